@@ -89,6 +89,27 @@ async fn the_upstream_comes_from_our_variable_and_never_from_openai_base_url() {
 }
 
 #[tokio::test]
+async fn a_built_in_profile_is_taken_by_name() {
+    let (provider, folder) = (Provider::start().await, TempDir::new().unwrap());
+    let (listen, admin) = (Port::reserve(), Port::reserve());
+    let mut serve = binary::command("orkas-gateway");
+    serve.args(["serve", "--upstream", &provider.url, "--profile", "classic"]).current_dir(&folder);
+    let _gateway =
+        serve.args(["--listen", &listen.to_string(), "--admin", &admin.to_string()]).spawn().unwrap();
+    let is_ready =
+        async || Request::get(&format!("http://{admin}/readyz")).status().await == Some(StatusCode::OK);
+    eventually("the gateway is ready", is_ready).await;
+
+    let call = Request::get(&format!("http://{listen}/v1/chat/completions"));
+    let answer = call.sending("POST", crate::harness::chat::agent_history(150).to_string()).await.ok();
+
+    assert!(answer.number("x-orkas-tokens-sent") < answer.number("x-orkas-tokens-in"));
+    let mut check = binary::command("orkas-gateway");
+    check.args(["check", "--upstream", &provider.url, "--profile", "codign"]);
+    assert!(binary::finish(&mut check).await.complaint().contains("default, coding, classic"));
+}
+
+#[tokio::test]
 async fn a_busy_port_is_one_line_and_a_failure() {
     let (provider, free, folder) = (Provider::start().await, Port::reserve(), TempDir::new().unwrap());
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

@@ -4,6 +4,7 @@ mod address;
 mod file;
 mod keys;
 mod preset;
+mod profile;
 mod provider;
 mod rollout;
 mod route;
@@ -19,6 +20,7 @@ use orkas_shared::config::{Mistake, Source, did_you_mean, read_text};
 pub use address::Address;
 pub use file::{Api, OutputLimitField, Secret};
 pub use keys::{ANONYMOUS, Caller, Key, Keys};
+pub use profile::Profile;
 pub use provider::{Credential, Provider};
 pub use route::{Role, Route, Target};
 pub use schema::{Span, schema};
@@ -40,12 +42,18 @@ pub struct Origin {
     /// Send every route to this base URL, with the client's own key. It needs no file
     #[arg(long, env = "ORKAS_UPSTREAM", value_name = "URL")]
     pub upstream: Option<String>,
+    /// With --upstream, compress with this built-in profile
+    #[arg(long, env = "ORKAS_PROFILE", value_name = "NAME", ignore_case = true)]
+    #[arg(requires = "upstream", conflicts_with = "config")]
+    pub profile: Option<Profile>,
 }
 
 impl Origin {
-    /// The file's text, which is empty if there is no file.
+    /// The text of the file or the profile, which is empty if there is neither.
     pub fn read(&self) -> Result<String, Mistake> {
-        self.config.as_deref().map_or_else(|| Ok(String::new()), read_text)
+        self.config
+            .as_deref()
+            .map_or_else(|| Ok(self.profile.map_or("", Profile::text).to_owned()), read_text)
     }
 
     fn source(&self, text: &str) -> Result<Source, Mistake> {
@@ -81,7 +89,7 @@ impl Config {
 
     /// For a command that needs only the gateway's state, which it can find without a file.
     pub fn without_serving(path: Option<&Path>) -> Result<Self, Mistake> {
-        let origin = Origin { config: path.map(Path::to_owned), upstream: None };
+        let origin = Origin { config: path.map(Path::to_owned), ..Origin::default() };
         let source = origin.source(&origin.read()?)?;
         Self::check(source.deserialize()?).map_err(|(key, cause)| source.mistake(&key, cause))
     }

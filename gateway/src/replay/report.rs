@@ -1,79 +1,128 @@
-//! The sums of a replay, as a table or as JSON.
+//! The sums of a replay, as tables or as JSON.
 
-use std::ops::AddAssign;
-
-use orkas_shared::tokens::Tokens;
+use orkas_shared::terminal::{table, visible};
 use serde::Serialize;
 
-/// Costs are in uncached input tokens.
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Tally {
-    pub conversations: usize,
-    pub requests: usize,
-    pub tokens_in: Tokens,
-    pub tokens_sent: Tokens,
-    pub cost_in: f64,
-    pub cost_sent: f64,
+use super::Tally;
+use crate::catalogue::NanoUsd;
+
+#[derive(Serialize)]
+struct Row {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<String>,
+    /// The file's path from the folder that was named.
+    #[serde(skip)]
+    label: String,
+    #[serde(flatten)]
+    tally: Tally,
+    /// `None` if no request has a price.
+    usd_in: Option<NanoUsd>,
+    usd_sent: Option<NanoUsd>,
 }
 
-impl AddAssign for Tally {
-    fn add_assign(&mut self, other: Self) {
-        self.conversations += other.conversations;
-        self.requests += other.requests;
-        self.tokens_in += other.tokens_in;
-        self.tokens_sent += other.tokens_sent;
-        self.cost_in += other.cost_in;
-        self.cost_sent += other.cost_sent;
+impl Row {
+    fn new(file: Option<String>, label: String, tally: Tally) -> Self {
+        let is_priced = tally.priced_requests() > 0;
+        let [usd_in, usd_sent] = [tally.bill_in, tally.bill_sent].map(|bill| is_priced.then(|| bill.total()));
+        Self { file, label, tally, usd_in, usd_sent }
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let Tally { requests, tokens_in, tokens_sent, cost_in, cost_sent, .. } = self.tally;
+        let mut cells = vec![self.label.clone(), requests.to_string(), tokens_in.to_string()];
+        cells.push(tokens_sent.to_string());
+        cells.push(share(tokens_sent.0 as f64, tokens_in.0 as f64));
+        cells.push(share(cost_sent, cost_in));
+        cells.extend(match self.usd_in.zip(self.usd_sent) {
+            Some((before, after)) => dollars(before, after),
+            None => [if requests == 0 { "-" } else { "no price" }, "-", "-"].map(String::from),
+        });
+        cells
     }
 }
 
 #[derive(Serialize)]
-struct Row {
-    file: String,
-    #[serde(flatten)]
-    tally: Tally,
-}
-
-#[derive(Default, Serialize)]
 pub struct Report {
     files: Vec<Row>,
-    total: Tally,
+    total: Row,
+    /// How many lines, conversations and files could not be read.
+    problems: usize,
 }
 
 impl Report {
-    pub fn add(&mut self, file: String, tally: Tally) {
-        let tally = Tally { cost_in: tally.cost_in.round(), cost_sent: tally.cost_sent.round(), ..tally };
-        self.total += tally;
-        self.files.push(Row { file, tally });
+    /// `files` has each file's path, its label in the table, and its sums.
+    pub fn new(files: Vec<(String, String, Tally)>, problems: usize) -> Self {
+        let mut total = Tally::default();
+        let row = |(file, label, tally): (_, _, Tally)| {
+            let tally = Tally { cost_in: tally.cost_in.round(), cost_sent: tally.cost_sent.round(), ..tally };
+            total += &tally;
+            Row::new(Some(file), label, tally)
+        };
+        let files = files.into_iter().map(row).collect();
+        Self { files, total: Row::new(None, "Total".to_owned(), total), problems }
     }
 
-    pub fn table(&self) -> String {
-        let rows = self.files.iter().map(|row| (&*row.file, &row.tally)).chain([("Total", &self.total)]);
-        let width = rows.clone().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
-        let line = |name: &str, cells: [String; 7]| {
-            format!("{name:width$}{}\n", cells.map(|cell| format!("{cell:>12}")).concat())
-        };
-        let share = |after: f64, before: f64| format!("{:.1}%", 100.0 * after / before.max(1.0));
-        let row = |(name, tally): (&str, &Tally)| {
-            let Tally { requests, tokens_in, tokens_sent, cost_in, cost_sent, .. } = *tally;
-            let (tokens, cost) = (share(tokens_sent.0 as f64, tokens_in.0 as f64), share(cost_sent, cost_in));
-            let [tokens_in, tokens_sent] = [tokens_in, tokens_sent].map(|tokens| tokens.to_string());
-            line(
-                name,
-                [
-                    requests.to_string(),
-                    tokens_in,
-                    tokens_sent,
-                    tokens,
-                    cost_in.to_string(),
-                    cost_sent.to_string(),
-                    cost,
-                ],
-            )
-        };
-        let heads = ["Requests", "Tokens in", "Sent", "Share", "Cost in", "Sent", "Share"].map(String::from);
-        line("File", heads)
-            + &rows.map(row).collect::<String>()
-            + "\nCost is in uncached input tokens: a cache read counts 0.1, and a cache write 1.25.\n"
+    pub fn text(&self) -> String {
+        let heads =
+            ["File", "Requests", "Tokens in", "Sent", "Share", "Input cost", "Bill", "With Orkas", "Share"];
+        let rows = self.files.iter().chain([&self.total]).map(Row::cells);
+        let mut text = table(std::iter::once(heads.map(String::from).into()).chain(rows).collect(), 1) + "\n";
+        let Tally { bill_in, bill_sent, .. } = &self.total.tally;
+        if self.total.usd_in.is_some() {
+            let mut rows = vec![["Paid for", "Bill", "With Orkas"].map(String::from).to_vec()];
+            for ((name, before), (_, after)) in std::iter::zip(bill_in.lines(), bill_sent.lines()) {
+                let [before, after, _] = dollars(before, after);
+                rows.push(vec![name.to_owned(), before, after]);
+            }
+            text += &(table(rows, 1) + "\n");
+        }
+        text + &self.notes().iter().map(|note| visible(note) + "\n").collect::<String>()
     }
+
+    fn notes(&self) -> Vec<String> {
+        let total = &self.total.tally;
+        let mut notes: Vec<_> =
+            total.settings.iter().map(|source| format!("Replayed with {source}.")).collect();
+        notes.push(format!(
+            "Compression broke the cache on {} of {} requests.",
+            total.cache_breaks, total.requests
+        ));
+        notes.push(
+            "Input cost is a share of sending everything, with a cache read at 0.1 and a cache write at 1.25.".into(),
+        );
+        let counts = [
+            (
+                "Requests still over the hard cap or the window, which would be refused",
+                total.over_limit_requests,
+            ),
+            ("Requests with no logged usage, billed by the gateway's count", total.estimated_requests),
+            (
+                "Requests whose output was logged too early, and is counted from the answer",
+                total.estimated_outputs,
+            ),
+            ("Calls that several logs repeat, counted once", total.repeated_requests),
+            ("Lines or files that could not be read, and are left out", self.problems),
+        ];
+        notes.extend(
+            counts.iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what}: {count}.")),
+        );
+        for (model, requests) in &total.unpriced {
+            notes.push(format!("Requests left out of the bill, since {model} has no price: {requests}."));
+        }
+        if !total.unpriced.is_empty() {
+            notes.push("A price can be given under `models` in a file for --config.".to_owned());
+        }
+        notes
+    }
+}
+
+fn share(after: f64, before: f64) -> String {
+    if before > 0.0 { format!("{:.1}%", 100.0 * after / before) } else { "-".to_owned() }
+}
+
+/// Both amounts, and the second as a share of the first.
+fn dollars(before: NanoUsd, after: NanoUsd) -> [String; 3] {
+    let (before, after) = (f64::from(before), f64::from(after));
+    let shown = |usd: f64| if usd > 0.0 && usd < 0.01 { format!("${usd:.4}") } else { format!("${usd:.2}") };
+    [shown(before), shown(after), share(after, before)]
 }

@@ -1,0 +1,73 @@
+//! Chooses the settings and the model's facts that a call is replayed with.
+
+use std::error::Error;
+
+use orkas_shared::tokens::Tokens;
+
+use super::logs::Conversation;
+use crate::catalogue::{Catalogue, Model};
+use crate::config::{Config, Origin, Profile};
+use crate::context::{Bounds, Settings};
+
+/// For a route that sets no budget.
+const DEFAULT_BUDGET: Tokens = Tokens(12_000);
+
+pub struct Policy {
+    config: Option<Config>,
+    budget: Option<Tokens>,
+    /// With their names: the profile for request bodies, then the one for coding agents' logs.
+    profiles: Option<[(&'static str, Settings); 2]>,
+    catalogue: Catalogue,
+}
+
+pub struct Terms<'p> {
+    pub settings: Settings,
+    pub bounds: Bounds,
+    pub model: &'p Model,
+    /// Where the settings came from, for the report.
+    pub source: String,
+}
+
+impl Policy {
+    pub fn new(
+        config: Option<Config>,
+        profile: Option<Profile>,
+        budget: Option<Tokens>,
+    ) -> Result<Self, Box<dyn Error>> {
+        let load = |profile: Profile| {
+            let config = Config::load(&Origin { profile: Some(profile), ..Origin::default() })?;
+            Ok::<_, Box<dyn Error>>((profile.name(), config.routes[0].context.clone()))
+        };
+        let profiles = match profile {
+            Some(named) => Some([load(named)?, load(named)?]),
+            None if config.is_none() && budget.is_none() => {
+                Some([load(Profile::Default)?, load(Profile::Coding)?])
+            }
+            None => None,
+        };
+        Ok(Self { config, budget, profiles, catalogue: Catalogue::built_in() })
+    }
+
+    /// A model takes the route that it matches, or else the first.
+    pub fn terms(&self, log: &Conversation, model: Option<&str>) -> Terms<'_> {
+        let name = model.unwrap_or_default();
+        let route = self.config.as_ref().and_then(|config| config.route(name).or(config.routes.first()));
+        let (source, settings) = match (&self.profiles, route) {
+            (Some(profiles), _) => {
+                let (name, settings) = &profiles[usize::from(log.is_client_log)];
+                (format!("the {name} profile"), settings.clone())
+            }
+            (None, Some(route)) => (format!("the route {:?}", route.name), route.context.clone()),
+            (None, None) => ("the default settings".to_owned(), Settings::default()),
+        };
+        let model = match self.config.as_ref().zip(route.map(|route| &route.targets[0])) {
+            Some((config, target)) => {
+                config.catalogue.find_hosted(&target.label(name), target.provider.catalogue_prefix)
+            }
+            None => self.catalogue.find(name),
+        };
+        let budget = self.budget.or(settings.budget).unwrap_or(DEFAULT_BUDGET);
+        let source = format!("{source}, at a budget of {budget} tokens");
+        Terms { bounds: settings.bounds(Some(budget), model.window), settings, model, source }
+    }
+}

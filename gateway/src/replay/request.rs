@@ -1,0 +1,96 @@
+//! One replayed call, and its history before and after as text or as a request body.
+
+use std::fmt::Write;
+
+use orkas_shared::terminal::visible;
+use orkas_shared::tokens::Tokens;
+
+use super::bill::Size;
+use super::logs::{self, Call, History};
+use super::policy::Terms;
+use crate::context::{Compressed, stretch};
+use crate::dialect::conversation::{Conversation, Entry};
+use crate::json::Json;
+
+pub struct Request<'r> {
+    pub(super) log: &'r logs::Conversation,
+    pub(super) history: &'r History,
+    pub(super) call: &'r Call,
+    /// The conversation's call before this one.
+    pub(super) previous: Option<&'r Call>,
+    pub(super) terms: &'r Terms<'r>,
+    pub(super) asked: Conversation<'r>,
+    pub(super) size: Size,
+    /// The tokens of the answer that was recorded.
+    pub(super) answer: Tokens,
+    pub(super) compressed: Option<Compressed>,
+    /// Whether compression changed what the request before had sent.
+    pub(super) breaks_cache: bool,
+}
+
+impl Request<'_> {
+    pub fn is_changed(&self) -> bool {
+        self.compressed.is_some()
+    }
+
+    pub(super) fn sent(&self) -> Size {
+        self.compressed.as_ref().map_or(self.size, |sent| Size { tokens: sent.tokens, repeated: sent.cached })
+    }
+
+    /// The body that the provider would have got, on one line.
+    pub fn body(mut self) -> String {
+        self.fill_summary();
+        let body =
+            self.history.body(self.log.api, self.call.model.as_deref(), self.sent_messages().into_iter());
+        // In JSON, a line end can only stand between values.
+        body.replace(['\n', '\r'], "")
+    }
+
+    pub fn before_and_after(mut self) -> String {
+        self.fill_summary();
+        let mut text = format!("=== Before: {} tokens ===\n", self.size.tokens);
+        for message in &self.history.messages[..self.call.length] {
+            self.write_message(&mut text, message);
+        }
+        if !self.is_changed() {
+            return text + "\n=== After: unchanged ===\n";
+        }
+        let _ = writeln!(text, "\n=== After: {} tokens, with {} ===", self.sent().tokens, self.terms.source);
+        for message in self.sent_messages() {
+            self.write_message(&mut text, message);
+        }
+        text
+    }
+
+    /// A replay calls no summarizer, so the summary is the one that stands in when a summarizer fails.
+    fn fill_summary(&mut self) {
+        let Some(sent) = &mut self.compressed else { return };
+        if let Some(vacancy) = &sent.vacancy {
+            let end = vacancy.stretches.last().map_or(0, |stretch| stretch.messages.end);
+            sent.fill(&stretch::extractive(&self.asked, "", 0..end, vacancy.tokens), &self.asked);
+        }
+    }
+
+    fn sent_messages(&self) -> Vec<&str> {
+        let messages = &self.history.messages[..self.call.length];
+        let Some(sent) = &self.compressed else { return messages.iter().map(|message| &**message).collect() };
+        let entries = sent.entries.iter().map(|entry| match entry {
+            Entry::Kept(index) => &*messages[*index],
+            Entry::Written(written) => str::from_utf8(&written.json).unwrap_or("null"),
+        });
+        entries.collect()
+    }
+
+    fn write_message(&self, text: &mut String, json: &str) {
+        let message = Json::parse(json.as_bytes()).unwrap_or(Json::NULL);
+        let heading = message.pick(["role", "type"]).into_iter().find_map(Json::text).unwrap_or_default();
+        let _ = writeln!(text, "\n--- {} ---", visible(&heading));
+        for part in self.asked.parts_of(message) {
+            let tool = part.tool.text().map(|tool| format!("{tool} ")).unwrap_or_default();
+            // A transcript's escape codes are not for the user's terminal.
+            for line in (tool + &part.text()).lines() {
+                let _ = writeln!(text, "{}", line.split('\t').map(visible).collect::<Vec<_>>().join("\t"));
+            }
+        }
+    }
+}

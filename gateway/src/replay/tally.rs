@@ -1,0 +1,133 @@
+//! The sums of replayed calls.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::AddAssign;
+
+use jiff::SignedDuration;
+use orkas_shared::tokens::Tokens;
+use serde::Serialize;
+
+use super::Request;
+use super::bill::{self, Bill};
+use super::logs::LoggedUsage;
+use crate::catalogue::ServiceTier;
+use crate::context::savings;
+use crate::usage::Usage;
+
+const CACHE_LIFETIME: SignedDuration = SignedDuration::from_mins(5);
+const LONG_CACHE_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
+
+#[derive(Clone, Default, Serialize)]
+pub struct Tally {
+    pub conversations: usize,
+    pub requests: usize,
+    pub tokens_in: Tokens,
+    pub tokens_sent: Tokens,
+    /// In uncached input tokens, with a cache that never expires.
+    pub cost_in: f64,
+    pub cost_sent: f64,
+    /// Of the requests whose model has a price.
+    pub bill_in: Bill,
+    pub bill_sent: Bill,
+    /// Requests in which compression changed what an earlier one had sent.
+    pub cache_breaks: usize,
+    /// Requests that would still be over the hard cap or the model's window.
+    pub over_limit_requests: usize,
+    /// Requests with no logged usage, which are billed by the gateway's count.
+    pub estimated_requests: usize,
+    /// Requests whose logged output was too low, and was counted from the answer.
+    pub estimated_outputs: usize,
+    /// Calls that another log had already given, and that are in no other sum.
+    pub repeated_requests: usize,
+    /// How many requests each model with no price had.
+    pub unpriced: BTreeMap<String, usize>,
+    /// Where the settings came from.
+    pub settings: BTreeSet<String>,
+}
+
+impl Tally {
+    pub fn add(&mut self, request: &Request<'_>) {
+        let (asked, sent) = (request.size, request.sent());
+        self.requests += 1;
+        self.tokens_in += asked.tokens;
+        self.tokens_sent += sent.tokens;
+        self.cost_in += savings::cost(asked.tokens, asked.repeated);
+        self.cost_sent += savings::cost(sent.tokens, sent.repeated);
+        self.cache_breaks += usize::from(request.breaks_cache);
+        self.over_limit_requests += usize::from(sent.tokens > request.terms.bounds.limit);
+        self.settings.insert(request.terms.source.clone());
+        self.add_bill(request);
+    }
+
+    pub fn priced_requests(&self) -> usize {
+        self.requests - self.unpriced.values().sum::<usize>()
+    }
+
+    fn add_bill(&mut self, request: &Request<'_>) {
+        let Request { call, previous, size, .. } = *request;
+        let tier = call.service_tier.as_deref().and_then(ServiceTier::named).unwrap_or_default();
+        let Some(price) = request.terms.model.price_at(tier) else {
+            let mut name = call.model.clone().unwrap_or_else(|| "(no model named)".to_owned());
+            if tier != ServiceTier::Standard {
+                name += &format!(" ({})", tier.word());
+            }
+            *self.unpriced.entry(name).or_default() += 1;
+            return;
+        };
+        let last_usage = previous.and_then(|previous| previous.usage);
+        let is_kept_long =
+            [call.usage, last_usage].iter().flatten().any(|it| it.cache_write_hour > Tokens::ZERO);
+        let lifetime = if is_kept_long { LONG_CACHE_LIFETIME } else { CACHE_LIFETIME };
+        let pause = call.time.zip(previous.and_then(|previous| previous.time));
+        let has_expired = pause.is_some_and(|(now, before)| now.duration_since(before) > lifetime);
+
+        let usage = match call.usage {
+            Some(logged) => self.logged_usage(logged, request.answer),
+            None => {
+                self.estimated_requests += 1;
+                let cached = if has_expired { Tokens::ZERO } else { size.repeated };
+                let cache_write = size.tokens - cached;
+                Usage { cached, cache_write, output: request.answer, ..Usage::of_input(size.tokens) }
+            }
+        };
+        let new = match last_usage {
+            _ if size.repeated == Tokens::ZERO => usage.input,
+            Some(last) if call.usage.is_some() && last.input < usage.input => usage.input - last.input,
+            _ => size.tokens - size.repeated,
+        };
+        let compressed = bill::compressed_usage(usage, size, request.sent(), request.asked.frame());
+        self.bill_in += Bill::of(usage, price, new, has_expired);
+        self.bill_sent += Bill::of(compressed, price, new, has_expired);
+    }
+
+    fn logged_usage(&mut self, logged: LoggedUsage, answer: Tokens) -> Usage {
+        let LoggedUsage { input, cached, cache_write, cache_write_hour, mut output, is_partial } = logged;
+        if is_partial && answer > output {
+            self.estimated_outputs += 1;
+            output = answer;
+        }
+        Usage { input, output, cached: cached.min(input), cache_write, cache_write_hour }
+    }
+}
+
+impl AddAssign<&Self> for Tally {
+    fn add_assign(&mut self, other: &Self) {
+        self.conversations += other.conversations;
+        self.requests += other.requests;
+        self.tokens_in += other.tokens_in;
+        self.tokens_sent += other.tokens_sent;
+        self.cost_in += other.cost_in;
+        self.cost_sent += other.cost_sent;
+        self.bill_in += other.bill_in;
+        self.bill_sent += other.bill_sent;
+        self.cache_breaks += other.cache_breaks;
+        self.over_limit_requests += other.over_limit_requests;
+        self.estimated_requests += other.estimated_requests;
+        self.estimated_outputs += other.estimated_outputs;
+        self.repeated_requests += other.repeated_requests;
+        for (model, requests) in &other.unpriced {
+            *self.unpriced.entry(model.clone()).or_default() += requests;
+        }
+        self.settings.extend(other.settings.iter().cloned());
+    }
+}
