@@ -9,6 +9,7 @@ use crate::config::Config;
 use crate::context::Compressor;
 use crate::dialect::counts::Counts;
 use crate::govern::Watches;
+use crate::holdout::Holdouts;
 use crate::json::ItemHints;
 use crate::keys::Keyring;
 use crate::memory::Memories;
@@ -38,6 +39,7 @@ pub struct Gateway {
     pub watches: Watches,
     pub quota: Arc<Quota>,
     pub rollouts: Rollouts,
+    pub holdouts: Holdouts,
     pub breakers: Breakers,
     pub clients: Clients,
     pub metrics: Metrics,
@@ -66,6 +68,7 @@ impl Gateway {
             watches: Watches::default(),
             quota,
             rollouts,
+            holdouts: Holdouts::open(&state.store)?,
             breakers: Breakers::default(),
             clients: Clients::from_environment(),
             metrics,

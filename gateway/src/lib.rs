@@ -9,6 +9,7 @@ pub mod dialect;
 pub mod fingerprint;
 pub mod gateway;
 pub mod govern;
+pub mod holdout;
 pub mod json;
 pub mod keys;
 pub mod memory;

@@ -10,6 +10,7 @@ mod context;
 mod exposure;
 mod failover;
 mod fleet;
+mod holdout;
 mod keys;
 mod limits;
 mod listener_tls;

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod check;
+mod holdouts;
 mod keys;
 mod place;
 mod replay;
@@ -35,6 +36,8 @@ enum Command {
     Usage(usage::Usage),
     /// Report on shadows and canaries, and advance or roll back a canary
     Rollouts(rollouts::Rollouts),
+    /// Compare compressed conversations with those that a route leaves uncompressed
+    Holdouts(holdouts::Holdouts),
     /// Show what compression would save on recorded conversations
     Replay(replay::Replay),
 }
@@ -48,6 +51,7 @@ impl Cli {
             Command::Keys(keys) => keys.run(),
             Command::Usage(usage) => usage.run(),
             Command::Rollouts(rollouts) => rollouts.run(),
+            Command::Holdouts(holdouts) => holdouts.run(),
             Command::Replay(replay) => replay.run(),
         }
     }

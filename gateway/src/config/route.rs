@@ -10,6 +10,7 @@ use super::file::RouteEntry;
 use super::rollout::Baseline;
 use super::{Fault, Provider};
 use crate::context;
+use crate::holdout::Holdout;
 use crate::memory::Orchestrator;
 use crate::refusal::Refusal;
 use crate::rollout::{Canary, Shadow};
@@ -24,6 +25,7 @@ pub struct Route {
     pub context: context::Settings,
     /// The route that `context.summarizer` is called on.
     pub summarizer: Option<Arc<Route>>,
+    pub holdout: Option<Holdout>,
     pub retry: RetrySettings,
     pub breaker: BreakerSettings,
     pub timeouts: Timeouts,
@@ -72,6 +74,7 @@ impl Route {
                 targets,
                 context: context::Settings::default(),
                 summarizer: None,
+                holdout: None,
                 // A request is waiting, and the extractive summary is ready at once.
                 retry: RetrySettings { max: 0, ..entry.retry },
                 breaker: entry.breaker,
@@ -88,6 +91,7 @@ impl Route {
         let baseline = Baseline { index, entry: &entry, providers };
         Ok(Self {
             summarizer: entry.context.summarizer.as_ref().map(summarizer).transpose()?,
+            holdout: Holdout::of(&entry.model, &entry.targets, &entry.context),
             shadow: entry.shadow.as_ref().map(|settings| baseline.shadow(settings)).transpose()?,
             canary: entry.canary.as_ref().map(|settings| baseline.canary(settings, &targets)).transpose()?,
             targets,

@@ -69,6 +69,8 @@ pub struct Settings {
     pub keep_turns: usize,
     /// The most tokens of a message of results, from the first time that it is sent.
     pub result_cap: Option<Tokens>,
+    /// The share of conversations that are left uncompressed, to compare with the rest.
+    pub holdout: f64,
 }
 
 impl Default for Settings {
@@ -83,6 +85,7 @@ impl Default for Settings {
             compact_to: 0.25,
             keep_turns: 1,
             result_cap: None,
+            holdout: 0.0,
         }
     }
 }
@@ -102,6 +105,12 @@ impl Settings {
         }
         if !(0.05..=0.9).contains(&self.compact_to) {
             return Err(format!("compact_to ({}) must be between 0.05 and 0.9", self.compact_to));
+        }
+        if !(0.0..1.0).contains(&self.holdout) {
+            return Err(format!("holdout ({}) must be from 0 to below 1; 10% is written 0.1", self.holdout));
+        }
+        if self.holdout > 0.0 && self.mode == Mode::Observe {
+            return Err("holdout has nothing to compare, since mode: observe compresses no call".into());
         }
         if self.summarizer.is_some() && times_listed(Stage::Summarize) == 0 {
             return Err("summarizer is set, but stages lacks summarize".into());

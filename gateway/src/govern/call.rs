@@ -11,8 +11,10 @@ use orkas_shared::tokens::Tokens;
 use super::spread;
 use crate::catalogue::{Model, NanoUsd};
 use crate::config::{Caller, Config, Role, Route, Target};
+use crate::context::Settings;
 use crate::dialect::{Ask, Dialect};
 use crate::gateway::Gateway;
+use crate::holdout::Member;
 use crate::json::Document;
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::overload::Upload;
@@ -55,6 +57,8 @@ pub struct Call {
     pub context_budget: Option<Tokens>,
     /// Bounds the output of a call whose body does not.
     pub output_budget: Option<Tokens>,
+    /// Only on a route with a holdout.
+    pub holdout: Option<Member>,
 }
 
 impl Call {
@@ -95,6 +99,10 @@ impl Call {
             (route, report.trial) = (chosen, Some(trial));
         }
         let candidates = candidates(config, &route, &ask.model, conversation);
+        let holdout = route.holdout.as_ref().and_then(|holdout| {
+            let (task, history) = (task.as_ref().map(|task| task.id.as_str()), dialect.history()?.field());
+            holdout.member(&caller.key.name, task, &head.headers, &document, history)
+        });
         Ok(Arc::new(Self {
             caller,
             dialect,
@@ -106,7 +114,16 @@ impl Call {
             task,
             context_budget,
             output_budget,
+            holdout,
         }))
+    }
+
+    /// The route's settings for compression, or those of its holdout.
+    pub fn context(&self) -> &Settings {
+        match (&self.route.holdout, self.holdout) {
+            (Some(holdout), Some(member)) if member.is_held_out => &holdout.context,
+            _ => &self.route.context,
+        }
     }
 
     /// The model of the route's first target, by which the call is counted.

@@ -94,7 +94,7 @@ fn count_and_compress(gateway: &Gateway, call: &Call, window: Option<Tokens>) ->
         let tokens_in = call.dialect.frame(&call.document, call.first_model().counting, &gateway.counts);
         return Ok(Fitted { tokens_in, compressed: None, saving: None });
     };
-    let settings = &call.route.context;
+    let settings = call.context();
     let bounds = settings.bounds(call.context_budget.or(settings.budget), window);
     let compress = || gateway.compressor.compress(&conversation, settings, bounds);
     let compressed = call.dialect.may_compress(&call.document).then(compress).flatten();

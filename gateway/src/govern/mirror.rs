@@ -71,6 +71,7 @@ fn copy(gateway: &Gateway, original: Arc<Call>, route: Arc<Route>, key: Arc<Key>
         task: None,
         context_budget: original.context_budget,
         output_budget: original.output_budget,
+        holdout: None,
     })
 }
 

@@ -101,6 +101,7 @@ async fn answer(gateway: &Arc<Gateway>, call: &Arc<Call>, report: &mut Report) -
     if let Some(trial) = &mut report.trial {
         trial.begin(call.candidates[0].target.role);
     }
+    report.holdout = call.holdout;
     let fitted = fit::fit(gateway, call, call.first_model().window).await?;
     report.fitted(fitted.tokens_in, fitted.tokens_sent(), fitted.stages());
     let input = reserve::calibrated(gateway, call, report.counted_input(), report);

@@ -121,12 +121,13 @@ fn ask<'a>(
             task: parent.task.clone(),
             context_budget: None,
             output_budget: None,
+            holdout: parent.holdout,
         });
 
         let mut report = Report::begin(gateway.clone());
         report.trace = Trace::of_errand(&parent.head.headers, call.dialect.name());
         (report.api, report.key, report.route) =
-            ("summary", Some(call.caller.key.clone()), Some(route.clone()));
+            (Report::SUMMARY, Some(call.caller.key.clone()), Some(route.clone()));
         (report.task, report.model) =
             (call.task.as_ref().map(|task| task.id.clone()), call.ask.model.clone());
         match super::answer(gateway, &call, &mut report).await {

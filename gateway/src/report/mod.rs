@@ -24,6 +24,7 @@ use crate::context::Stage;
 use crate::dialect::meter::Meter;
 use crate::fingerprint::Fingerprint;
 use crate::gateway::Gateway;
+use crate::holdout::Member;
 use crate::memory::{Exchange, Recall};
 use crate::quota::Hold;
 use crate::refusal::{Cause, Refusal};
@@ -55,6 +56,7 @@ pub struct Report {
     pub trace: Trace,
     /// Only on a route with a shadow or a canary.
     pub trial: Option<Box<Trial>>,
+    pub holdout: Option<Member>,
     /// This and `exchange` are only for a call with `x-orkas-memory`.
     pub recall: Option<Recall>,
     pub exchange: Option<Box<Exchange>>,
@@ -79,6 +81,9 @@ pub struct Report {
 }
 
 impl Report {
+    /// The `api` of a summarizer's call.
+    pub const SUMMARY: &str = "summary";
+
     pub fn begin(gateway: Arc<Gateway>) -> Self {
         gateway.metrics.in_flight.inc();
         let mut report = Self::aside(gateway);
@@ -100,6 +105,7 @@ impl Report {
             omitted: String::new(),
             stored_input: Tokens::ZERO,
             trial: None,
+            holdout: None,
             recall: None,
             exchange: None,
             gateway,
@@ -256,7 +262,7 @@ impl Report {
         let mut heir = Self::begin(self.gateway.clone());
         (heir.api, heir.status, heir.hold) = (api, StatusCode::OK, self.hold.take());
         (heir.key, heir.task, heir.route) = (self.key.clone(), self.task.clone(), self.route.clone());
-        (heir.id, heir.model) = (self.id.clone(), self.model.clone());
+        (heir.id, heir.model, heir.holdout) = (self.id.clone(), self.model.clone(), self.holdout);
         (heir.target, heir.deployment) = (self.target.clone(), self.deployment.clone());
         heir
     }
@@ -275,6 +281,11 @@ impl Drop for Report {
         let elapsed = self.began.elapsed();
         self.gateway.metrics.count_request(self, usage, elapsed);
         self.describe_spans(usage);
+        if let Some((member, usage)) =
+            self.holdout.zip(usage).filter(|(_, usage)| usage.total() > Tokens::ZERO)
+        {
+            self.gateway.holdouts.count(member, self.api != Self::SUMMARY, usage, self.cost);
+        }
         fn given(text: &str) -> Option<&str> {
             Some(text).filter(|text| !text.is_empty())
         }
@@ -289,6 +300,7 @@ impl Drop for Report {
             target = given(&self.target),
             deployment = given(&self.deployment),
             canary = self.canary(),
+            holdout = self.holdout.map(|member| member.is_held_out),
             attempts = self.attempts,
             skipped = given(&self.skipped),
             omitted = given(&self.omitted),

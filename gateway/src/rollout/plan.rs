@@ -47,7 +47,7 @@ impl Id {
         XxHash3_64::oneshot_with_seed(self.0, &conversation.to_le_bytes()) % PLACES < share.of(PLACES)
     }
 
-    pub(super) fn bytes(self) -> [u8; 8] {
+    pub fn bytes(self) -> [u8; 8] {
         self.0.to_le_bytes()
     }
 }

@@ -21,6 +21,7 @@ pub use reload::ConfigFile;
 
 use crate::config::{Config, ServerSettings};
 use crate::gateway::Gateway;
+use crate::holdout::Holdouts;
 use crate::keys::Keyring;
 use crate::overload;
 use crate::rollout::Rollouts;
@@ -66,6 +67,7 @@ pub fn serve(file: ConfigFile, config: Config) -> Result<(), String> {
     let keyring = Keyring::start(&state, &config, settings)?;
     let gateway = Gateway::new(config, state.clone(), keyring)?;
     Rollouts::start(gateway.clone());
+    Holdouts::start(gateway.clone());
     gateway.metrics.include(overload::METRICS.collectors());
     reload::start(&gateway, file, certificate)?;
     let capacity = Capacity::claim(settings)?;

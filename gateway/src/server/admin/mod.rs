@@ -1,6 +1,7 @@
 //! The admin port's routes.
 
 mod guard;
+mod holdouts;
 mod keys;
 mod rollouts;
 mod usage;
@@ -54,12 +55,14 @@ async fn route(admin: &Admin, request: Request<Incoming>) -> Result<Response<Byt
     let segments: Vec<_> = path.split('/').skip(1).collect();
     match (&head.method, &segments[..]) {
         (&Method::GET, ["usage"]) => usage::handle(gateway, head.uri.query().unwrap_or_default()).await,
+        (&Method::GET, ["holdouts"]) => holdouts::handle(gateway, head.uri.query().unwrap_or_default()).await,
         (method, ["keys", rest @ ..]) => keys::handle(gateway, method, rest, body).await,
         (method, ["rollouts", rest @ ..]) => {
             rollouts::handle(gateway, method, rest, head.uri.query().unwrap_or_default()).await
         }
         _ => {
-            let routes = "the admin port serves /healthz, /readyz, /metrics, /usage, /keys and /rollouts";
+            let routes =
+                "the admin port serves /healthz, /readyz, /metrics, /usage, /keys, /rollouts and /holdouts";
             Err(Problem(StatusCode::NOT_FOUND, routes.to_owned()))
         }
     }

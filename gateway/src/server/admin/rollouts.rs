@@ -9,6 +9,7 @@ use crate::gateway::Gateway;
 use crate::print;
 use crate::rollout::overview::{self, Format};
 use crate::rollout::{self, Unheeded};
+use crate::state::StateError;
 
 pub(super) async fn handle(
     gateway: &Gateway,
@@ -16,11 +17,7 @@ pub(super) async fn handle(
     path: &[&str],
     query: &str,
 ) -> Result<Response<Bytes>, Problem> {
-    let mut format = Format::Json;
-    for (name, value) in form_urlencoded::parse(query.as_bytes()) {
-        let chosen = if name == "format" { choice(&value) } else { Err("only `format` is taken".to_owned()) };
-        format = chosen.map_err(|cause| Problem::invalid(format!("{name}: {cause}")))?;
-    }
+    let format = format_of(query)?;
     let (config, rollouts) = (gateway.config.load_full(), &gateway.rollouts);
     let route = match (method, path) {
         (&Method::GET, []) => None,
@@ -37,7 +34,22 @@ pub(super) async fn handle(
     };
     // So that the report holds this replica's latest calls, and an order is in force here when it returns.
     rollouts.sync(&config).await;
-    let text = overview::render(&rollouts.archive, &config, route.as_deref(), format).await;
+    report_reply(overview::render(&rollouts.archive, &config, route.as_deref(), format).await, format)
+}
+
+pub(super) fn format_of(query: &str) -> Result<Format, Problem> {
+    let mut format = Format::Json;
+    for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+        let chosen = if name == "format" { choice(&value) } else { Err("only `format` is taken".to_owned()) };
+        format = chosen.map_err(|cause| Problem::invalid(format!("{name}: {cause}")))?;
+    }
+    Ok(format)
+}
+
+pub(super) fn report_reply(
+    text: Result<String, StateError>,
+    format: Format,
+) -> Result<Response<Bytes>, Problem> {
     let text = text.map_err(|error| Problem(StatusCode::SERVICE_UNAVAILABLE, error.to_string()))?;
     let shown_as = if format == Format::Json { print::Format::Json } else { print::Format::Table };
     Ok(text_reply(shown_as.content_type(), text))

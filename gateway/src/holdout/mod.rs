@@ -1,0 +1,138 @@
+//! Leaves a share of a route's conversations uncompressed, and compares their cost with that of the others.
+//!
+//! A request only hashes its conversation and adds to a sum in memory. The store is met in the background.
+
+mod conversation;
+mod interval;
+pub mod overview;
+mod sample;
+mod store;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::HeaderMap;
+use parking_lot::Mutex;
+use sample::{Sample, Spent};
+pub use store::Samples;
+use store::{Batch, Shard};
+
+use crate::catalogue::NanoUsd;
+use crate::context::Settings;
+use crate::gateway::Gateway;
+use crate::json::Document;
+use crate::rollout::Id;
+use crate::state::Store;
+use crate::usage::Usage;
+
+const SAVE_EVERY: Duration = Duration::from_secs(2);
+
+/// A route's `context.holdout`.
+#[derive(Debug)]
+pub struct Holdout {
+    /// Stands for the route, its targets and its settings, so a change to any starts a new comparison.
+    id: Id,
+    share: f64,
+    /// What a held-out conversation gets: compression only at the hard cap or the model's window.
+    pub context: Settings,
+}
+
+/// The conversation that a call belongs to, and its group.
+#[derive(Clone, Copy, Debug)]
+pub struct Member {
+    comparison: Id,
+    conversation: u64,
+    pub is_held_out: bool,
+}
+
+impl Holdout {
+    pub fn of(route: &str, targets: &[String], context: &Settings) -> Option<Self> {
+        let share = context.holdout;
+        (share > 0.0).then(|| Self {
+            id: Id::of(&format!("holdout {share}"), route, targets, Some(context)),
+            share,
+            context: Settings { budget: None, result_cap: None, ..context.clone() },
+        })
+    }
+
+    /// `history` names the list of the call's messages. `None` if nothing tells the call's conversation.
+    pub fn member(
+        &self,
+        key: &str,
+        task: Option<&str>,
+        headers: &HeaderMap,
+        document: &Document,
+        history: &str,
+    ) -> Option<Member> {
+        let hash = conversation::hash(key, task, headers, document, history)?;
+        // The halves are independent, so the group has no bearing on a conversation's place in the sample.
+        let (draw, conversation) = ((hash >> 64) as u64, hash as u64);
+        Some(Member {
+            comparison: self.id,
+            conversation,
+            is_held_out: (draw as f64) < self.share * u64::MAX as f64,
+        })
+    }
+}
+
+pub struct Holdouts {
+    pub samples: Samples,
+    unsaved: Mutex<foldhash::HashMap<Shard, Sample>>,
+    /// A batch that the store has not confirmed is sent again as it is, so that it counts once.
+    unconfirmed: tokio::sync::Mutex<foldhash::HashMap<Shard, Batch>>,
+}
+
+impl Holdouts {
+    pub fn open(store: &Store) -> Result<Self, String> {
+        Ok(Self {
+            samples: Samples::open(store)?,
+            unsaved: Mutex::default(),
+            unconfirmed: Default::default(),
+        })
+    }
+
+    /// Saves what calls spent until the background work is stopped.
+    pub fn start(gateway: Arc<Gateway>) {
+        let background = gateway.state.background.clone();
+        let stopping = background.stopping();
+        background.spawn(async move {
+            let mut is_last = false;
+            while !is_last {
+                is_last = tokio::time::timeout(SAVE_EVERY, stopping.cancelled()).await.is_ok();
+                gateway.holdouts.save().await;
+            }
+        });
+    }
+
+    /// A summarizer's call costs its conversation money, but is not one of the client's requests.
+    pub fn count(&self, member: Member, is_clients: bool, usage: Usage, cost: Option<NanoUsd>) {
+        let spent = Spent {
+            requests: u64::from(is_clients),
+            input_tokens: usage.input.0,
+            nano_usd: cost.unwrap_or_default().0,
+            unpriced_calls: u64::from(cost.is_none()),
+        };
+        self.unsaved.lock().entry(Shard::of(member)).or_default().add(member.conversation, spent);
+    }
+
+    pub async fn save(&self) {
+        let mut unconfirmed = self.unconfirmed.lock().await;
+        self.send(&mut unconfirmed).await;
+        let ready: Vec<_> =
+            self.unsaved.lock().extract_if(|shard, _| !unconfirmed.contains_key(shard)).collect();
+        if !ready.is_empty() {
+            unconfirmed.extend(ready.into_iter().map(|(shard, sample)| (shard, Batch::new(sample))));
+            self.send(&mut unconfirmed).await;
+        }
+    }
+
+    /// Stops at the first failure, since the rest would only wait for the same store.
+    async fn send(&self, batches: &mut foldhash::HashMap<Shard, Batch>) {
+        while let Some((&shard, batch)) = batches.iter().next() {
+            if let Err(error) = self.samples.add(shard, batch).await {
+                return tracing::warn!(cause = %error, "a holdout's figures are not saved yet");
+            }
+            batches.remove(&shard);
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The report on every holdout, as JSON or as tables.
+
+use orkas_shared::terminal::{table, visible};
+use serde::Serialize;
+
+use super::Samples;
+use super::interval::{Estimate, MIN_SAMPLE};
+use super::sample::Spent;
+use crate::catalogue::NanoUsd;
+use crate::config::Config;
+use crate::print;
+use crate::rollout::overview::Format;
+use crate::state::StateError;
+
+#[derive(Serialize)]
+struct Comparison<'c> {
+    route: &'c str,
+    /// Whether it is of the calls that the route's canary took.
+    canary: bool,
+    share: f64,
+    conversations: Groups<usize>,
+    /// These had a call with no price, and are left out of `cost_usd`.
+    unpriced_conversations: usize,
+    cost_usd: Measure,
+    requests: Measure,
+    input_tokens: Measure,
+}
+
+#[derive(Serialize)]
+struct Groups<T> {
+    held_out: T,
+    compressed: T,
+}
+
+/// Something that is averaged over conversations.
+#[derive(Serialize)]
+struct Measure {
+    #[serde(flatten)]
+    groups: Groups<Mean>,
+    /// Compressed less held out.
+    difference: Mean,
+    verdict: Verdict,
+}
+
+#[derive(Serialize)]
+struct Mean {
+    mean: Option<f64>,
+    interval: Option<[f64; 2]>,
+}
+
+/// How the compressed conversations compare with the others.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Verdict {
+    Lower,
+    Higher,
+    Unclear,
+    TooFew,
+}
+
+pub async fn render(samples: &Samples, config: &Config, format: Format) -> Result<String, StateError> {
+    let mut comparisons = Vec::new();
+    for route in &config.routes {
+        let candidate = route.canary.as_ref().map(|canary| (&canary.candidate, true));
+        for (route, canary) in std::iter::once((route, false)).chain(candidate) {
+            let Some(holdout) = &route.holdout else { continue };
+            let held_out = samples.read(holdout.id, true).await?;
+            let groups = Groups { held_out, compressed: samples.read(holdout.id, false).await? };
+            comparisons.push(Comparison::of(&route.name, canary, holdout.share, &groups));
+        }
+    }
+    Ok(match format {
+        Format::Json => print::json(&serde_json::json!({ "holdouts": comparisons })),
+        Format::Table if comparisons.is_empty() => {
+            "No route in the configuration has a `context.holdout`.\n".into()
+        }
+        Format::Table => comparisons.iter().map(Comparison::text).collect::<Vec<_>>().join("\n"),
+    })
+}
+
+impl<'c> Comparison<'c> {
+    fn of(route: &'c str, canary: bool, share: f64, groups: &Groups<Vec<Spent>>) -> Self {
+        let Groups { held_out, compressed } = groups;
+        let is_priced = |spent: &Spent| spent.unpriced_calls == 0;
+        Self {
+            route,
+            canary,
+            share,
+            conversations: Groups { held_out: held_out.len(), compressed: compressed.len() },
+            unpriced_conversations: held_out
+                .iter()
+                .chain(compressed)
+                .filter(|spent| !is_priced(spent))
+                .count(),
+            cost_usd: Measure::of(groups, |spent| is_priced(spent).then(|| NanoUsd(spent.nano_usd).into())),
+            requests: Measure::of(groups, |spent| Some(spent.requests as f64)),
+            input_tokens: Measure::of(groups, |spent| Some(spent.input_tokens as f64)),
+        }
+    }
+
+    fn text(&self) -> String {
+        let Groups { held_out, compressed } = self.conversations;
+        let (route, side) = (visible(self.route), if self.canary { "the canary of " } else { "" });
+        let mut text =
+            format!("Conversations on {side}{route}: {held_out} held out, {compressed} compressed\n");
+        let heads = ["Mean (95% interval)", "Held out", "Compressed", "Difference", "With compression"];
+        let rows = vec![
+            heads.map(String::from).into(),
+            self.cost_usd.row("Cost, USD", 4),
+            self.requests.row("Requests", 1),
+            self.input_tokens.row("Input tokens", 0),
+        ];
+        text += &table(rows, 1);
+        if self.requests.verdict == Verdict::TooFew {
+            text += &format!("An interval needs {MIN_SAMPLE} conversations in each group.\n");
+        }
+        if self.unpriced_conversations > 0 {
+            let count = self.unpriced_conversations;
+            text += &format!("Conversations left out of the cost, since a model has no price: {count}.\n");
+        }
+        text
+    }
+}
+
+impl Measure {
+    fn of(groups: &Groups<Vec<Spent>>, value: impl Fn(&Spent) -> Option<f64>) -> Self {
+        let estimate = |group: &[Spent]| Estimate::of(&group.iter().filter_map(&value).collect::<Vec<_>>());
+        let (held_out, compressed) = (estimate(&groups.held_out), estimate(&groups.compressed));
+        let difference =
+            Mean::of(compressed.zip(held_out).map(|(compressed, held_out)| compressed.minus(held_out)));
+        let verdict = match difference.interval {
+            None => Verdict::TooFew,
+            Some([_, high]) if high < 0.0 => Verdict::Lower,
+            Some([low, _]) if low > 0.0 => Verdict::Higher,
+            Some(_) => Verdict::Unclear,
+        };
+        Self {
+            groups: Groups { held_out: Mean::of(held_out), compressed: Mean::of(compressed) },
+            difference,
+            verdict,
+        }
+    }
+
+    fn row(&self, name: &str, decimals: usize) -> Vec<String> {
+        let change =
+            self.difference.mean.zip(self.groups.held_out.mean).map(|(change, base)| 100.0 * change / base);
+        let percent = change.unwrap_or_default().abs();
+        let verdict = match self.verdict {
+            Verdict::Lower => format!("{percent:.0}% lower"),
+            Verdict::Higher => format!("{percent:.0}% higher"),
+            Verdict::Unclear => "no clear difference".to_owned(),
+            Verdict::TooFew => "too few to tell".to_owned(),
+        };
+        let means =
+            [&self.groups.held_out, &self.groups.compressed, &self.difference].map(|it| it.cell(decimals));
+        std::iter::once(name.to_owned()).chain(means).chain([verdict]).collect()
+    }
+}
+
+impl Mean {
+    /// Figures are rounded to a billionth, so that an error of rounding is never taken for a difference.
+    fn of(estimate: Option<Estimate>) -> Self {
+        let rounded = |figure: f64| (figure * 1e9).round() / 1e9 + 0.0;
+        let interval = estimate.and_then(Estimate::interval).map(|ends| ends.map(rounded));
+        Self { mean: estimate.map(|estimate| rounded(estimate.mean)), interval }
+    }
+
+    fn cell(&self, decimals: usize) -> String {
+        match (self.mean, self.interval) {
+            (Some(mean), Some([low, high])) => {
+                format!("{mean:.decimals$} ({low:.decimals$} to {high:.decimals$})")
+            }
+            (Some(mean), None) => format!("{mean:.decimals$}"),
+            (None, _) => "-".to_owned(),
+        }
+    }
+}
