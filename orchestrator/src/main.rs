@@ -20,6 +20,7 @@ mod report;
 mod run;
 mod scheduler;
 mod service;
+mod sqlite;
 mod tool;
 
 use std::process::ExitCode;

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
@@ -72,6 +73,17 @@ pub async fn create(store: &dyn ObjectStore, path: &Path, content: PutPayload) -
             return Err(error);
         }
     }
+}
+
+/// A path that is not there counts as deleted.
+pub async fn delete(store: &dyn ObjectStore, paths: Vec<Path>) -> object_store::Result<()> {
+    let mut answers = store.delete_stream(stream::iter(paths).map(Ok).boxed());
+    while let Some(answer) = answers.next().await {
+        if !matches!(answer, Err(Error::NotFound { .. })) {
+            answer?;
+        }
+    }
+    Ok(())
 }
 
 fn is_a_broken_connection(error: &(dyn std::error::Error + 'static)) -> bool {

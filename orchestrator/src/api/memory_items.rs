@@ -12,7 +12,6 @@ use super::{Group, Problem, Shared};
 use crate::access::Role;
 use crate::memory::amend::{Correction, Forgetting, Forgotten};
 use crate::memory::browse::{Detail, EventListing, Listing, Page, ScopePage};
-use crate::memory::permanent::Author;
 use crate::memory::{Item, Scope};
 
 pub fn group() -> Group {
@@ -136,7 +135,7 @@ async fn forget_items(
     Ok(Json(gone))
 }
 
-/// Erase a whole scope for good, in all three tiers. Scopes under it stay
+/// Erase a whole scope for good, in all three tiers and with its runs. Scopes under it stay
 #[utoipa::path(
     delete, path = "/v1/memory/{scope}", params(("scope" = String, Path)),
     responses((status = 200, description = "Erased", body = Forgotten), (status = "default", description = "Refused", body = Problem))
@@ -146,11 +145,5 @@ async fn forget_scope(
     Asker(caller): Asker,
     Path(scope): Path<Scope>,
 ) -> Result<Json<Forgotten>, Problem> {
-    let gone = api
-        .service
-        .memory(&caller, Role::Admin, &scope)?
-        .forget_scope(Author::person(&caller), &scope)
-        .await?;
-    tracing::info!(caller = caller.name, %scope, items = gone.forgotten, "memory forgotten");
-    Ok(Json(gone))
+    Ok(Json(api.service.forget_scope(&caller, &scope).await?))
 }

@@ -1,4 +1,4 @@
-//! Starts, lists, shows, cancels and retries runs.
+//! Starts, lists, shows, cancels, retries and deletes runs.
 
 use std::time::Duration;
 
@@ -14,7 +14,8 @@ use utoipa::{IntoParams, OpenApi, ToSchema};
 use super::guard::Asker;
 use super::read::{Body, Path, Query, page_size};
 use super::{Group, Problem, Shared};
-use crate::engine::{RunFilter, RunSummary};
+use crate::engine::{Erased, Key, RunFilter, RunSummary, State as RunState};
+use crate::memory::Scope;
 use crate::run::{RunId, RunStatus, RunView, Signal, TraceContext};
 use crate::service::RunRequest;
 
@@ -23,12 +24,12 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 pub fn group() -> Group {
     #[derive(OpenApi)]
-    #[openapi(paths(start_run, list_runs, show_run, cancel_run, retry_run))]
+    #[openapi(paths(start_run, list_runs, show_run, cancel_run, retry_run, delete_run))]
     struct Part;
 
     let routes = Router::new()
         .route("/v1/runs", post(start_run).get(list_runs))
-        .route("/v1/runs/{id}", get(show_run))
+        .route("/v1/runs/{id}", get(show_run).delete(delete_run))
         .route("/v1/runs/{id}/cancel", post(cancel_run))
         .route("/v1/runs/{id}/retry", post(retry_run));
     (routes, Part::openapi())
@@ -81,6 +82,9 @@ struct Listing {
     status: Option<RunStatus>,
     /// The flow's name.
     name: Option<String>,
+    /// Only the runs that are for this scope or one under it, or have used its memory.
+    #[param(value_type = Option<String>)]
+    scope: Option<Scope>,
     /// Also lists the runs that other runs started.
     children: Option<bool>,
     /// The previous page's `next`.
@@ -107,13 +111,15 @@ async fn list_runs(
 ) -> Result<Json<Page>, Problem> {
     let limit = page_size(listing.limit)?;
     let filter = RunFilter {
-        status: listing.status,
+        state: listing.status.map_or(RunState::Any, RunState::Status),
+        key: listing.scope.map(Key::Within),
+        visible_to: None,
         name: listing.name,
         children: listing.children.unwrap_or_default(),
         after: listing.after.map(|id| RunId(id.into())),
         limit,
     };
-    let runs = api.service.list(&caller, &filter).await?;
+    let runs = api.service.list(&caller, filter).await?;
     Ok(Json(Page { next: runs.get(limit - 1).map(|last| last.id.clone()), runs }))
 }
 
@@ -145,7 +151,7 @@ async fn show_run(
     if let Some(wait) = wait {
         let settled = async {
             while view.status == RunStatus::Running {
-                let entries = api.service.next_entries(&caller, &id, view.seq).await?;
+                let entries = api.service.next_entries(&caller, &view.id, view.seq).await?;
                 entries.iter().for_each(|entry| view.apply(entry));
             }
             Ok::<_, Problem>(())
@@ -184,4 +190,25 @@ async fn retry_run(
 ) -> Result<Json<Accepted>, Problem> {
     api.service.signal(&caller, &id, |by| Signal::Retry { by }).await?;
     Ok(Json(Accepted { id }))
+}
+
+#[derive(Serialize, ToSchema)]
+struct RunDeleted {
+    #[schema(value_type = String)]
+    id: RunId,
+    erased: Erased,
+}
+
+/// Erase a run that has ended, with its children. The audit log keeps its calls, without their text
+#[utoipa::path(
+    delete, path = "/v1/runs/{id}", params(("id" = String, Path)),
+    responses((status = 200, description = "Erased", body = RunDeleted), (status = "default", description = "Refused", body = Problem))
+)]
+async fn delete_run(
+    State(api): State<Shared>,
+    Asker(caller): Asker,
+    Path(id): Path<RunId>,
+) -> Result<Json<RunDeleted>, Problem> {
+    let (id, erased) = api.service.delete(&caller, &id).await?;
+    Ok(Json(RunDeleted { id, erased }))
 }

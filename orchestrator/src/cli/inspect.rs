@@ -11,10 +11,11 @@ use super::local::Shelf;
 use super::setting::Setting;
 use super::transcript::transcript;
 use super::{Done, text};
-use crate::engine::RunSummary;
+use crate::engine::{Audited, RunSummary};
+use crate::memory::Scope;
 use crate::report::word;
 use crate::run::{Action, Event, Millis, NodeView, RunId, RunStatus, RunView};
-use crate::service::{AuditLine, Audited};
+use crate::service::AuditLine;
 
 #[derive(clap::Args)]
 pub struct Runs {
@@ -23,6 +24,9 @@ pub struct Runs {
     /// Only the runs of the flow with this name
     #[arg(long)]
     name: Option<String>,
+    /// Only the daemon's runs that are for this scope or one under it, or have used its memory
+    #[arg(long)]
+    scope: Option<Scope>,
     /// Also list the runs that the daemon's runs started
     #[arg(long)]
     children: bool,
@@ -43,10 +47,12 @@ impl Runs {
             runs: Vec<RunSummary>,
         }
 
-        let mut runs = Shelf::under(&self.setting.data()?).list();
+        let mut runs =
+            if self.scope.is_none() { Shelf::under(&self.setting.data()?).list() } else { Vec::new() };
         let query = [
             ("status", self.status.as_ref().map(word)),
             ("name", self.name.clone()),
+            ("scope", self.scope.as_ref().map(Scope::to_string)),
             ("children", Some(self.children.to_string())),
             ("limit", Some(self.limit.to_string())),
         ];
@@ -187,7 +193,7 @@ impl Audit {
         }
         let mut rows = vec![text::heading("TIME RUN CALLER NODE WHAT")];
         for line in entries {
-            let Audited { run, caller, entry } = match line {
+            let Audited { run, caller, erased_by, entry } = match line {
                 AuditLine::Run(audited) => audited,
                 AuditLine::Memory(change) => {
                     let (run, what) = (change.author.run.as_ref().map(RunId::to_string), change.describe());
@@ -198,7 +204,9 @@ impl Audit {
             };
             let (node, what) = match entry.event {
                 Event::Started { slot, action: Action::Tool { tool, domain }, input, .. } => {
-                    (slot.to_string(), format!("called {tool} ({domain}) with {input}"))
+                    let with =
+                        erased_by.map_or_else(|| format!(" with {input}"), |by| format!("; erased by {by}"));
+                    (slot.to_string(), format!("called {tool} ({domain}){with}"))
                 }
                 Event::Ended { slot, status, error, .. } => (
                     slot.to_string(),

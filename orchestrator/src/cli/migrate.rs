@@ -58,7 +58,9 @@ impl Migrate {
     }
 
     /// Only a replica can take a run in, so this is one meanwhile, with all its tools.
-    async fn move_runs(&self, config: Config, source: &Stopped) -> Done {
+    async fn move_runs(&self, mut config: Config, source: &Stopped) -> Done {
+        // A run must not expire between its copy and the check of that.
+        config.runs.keep = None;
         let gateway = self.gateway.client(&config.gateway)?;
         let moved = with_tools(&config.tools, &config.mcp, async |tools| {
             let (flows, memory, planner) = (config.flows, config.memory, config.planner);

@@ -3,6 +3,7 @@
 mod answer;
 mod check;
 mod daemon;
+mod delete;
 mod eval;
 mod inspect;
 mod local;
@@ -60,6 +61,8 @@ enum Command {
     Cancel(answer::Target),
     /// Run a failed run's failed nodes again
     Retry(answer::Target),
+    /// Erase a run that has ended, with its children
+    Delete(delete::Delete),
     /// Stop a run here, and print its snapshot
     Export(snapshot::Export),
     /// Take in a snapshot, and go on with its run
@@ -93,6 +96,7 @@ impl Cli {
             Command::Answer(answer) => answer.run().await,
             Command::Cancel(run) => run.tell("cancel").await,
             Command::Retry(run) => run.tell("retry").await,
+            Command::Delete(delete) => delete.run().await,
             Command::Export(export) => export.run().await,
             Command::Import(import) => import.run().await,
             Command::Migrate(migrate) => migrate.run().await,

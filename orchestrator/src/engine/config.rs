@@ -1,4 +1,4 @@
-//! `runs:`, which chooses the engine and where large values go.
+//! `runs:`, which chooses the engine where large values go, and how long runs are kept.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -22,6 +22,9 @@ pub struct RunsConfig {
     /// For large values, and on Temporal for journals too.
     pub store: Option<Place>,
     pub temporal: Option<TemporalConfig>,
+    /// How long a run stays after it has ended. The default is for ever.
+    #[serde(with = "humantime_serde")]
+    pub keep: Option<Duration>,
 }
 
 #[derive(Deserialize)]
@@ -64,6 +67,9 @@ impl TryFrom<String> for Address {
 impl RunsConfig {
     /// The key at fault, and the cause.
     pub fn check(&self) -> Result<(), (&'static str, &'static str)> {
+        if self.keep.is_some_and(|keep| keep < Duration::from_secs(1)) {
+            return Err(("runs.keep", "must be at least 1s; leave it out to keep runs for ever"));
+        }
         match &self.temporal {
             Some(TemporalConfig { url, tls: Some(_), .. }) if url.0.scheme() != "https" => {
                 Err(("runs.temporal.tls", "needs a `url` that starts with https://"))
@@ -100,7 +106,7 @@ impl RunsConfig {
                 .map_err(|error| format!("cannot use {place}: {error}"))?;
         }
         Ok(match &self.temporal {
-            None => Arc::new(Embedded::open(data, objects, effects, observer)?),
+            None => Arc::new(Embedded::open(data, objects, effects, observer).await?),
             #[cfg(feature = "temporal")]
             Some(config) => {
                 Arc::new(super::temporal::Temporal::open(config, &place, objects, effects, observer).await?)

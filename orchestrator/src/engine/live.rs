@@ -1,13 +1,14 @@
 //! One run in memory: its core, and what the core has decided that is not yet durable.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::now;
 use super::tally::Tally;
 use super::values::Values;
+use super::{Ask, RunSummary, now};
+use crate::memory::Scope;
 use crate::run::{
     Command, Entry, Event, Input, Millis, Order, Rejection, RunId, RunSpec, Signal, Slot, Step, Usage,
 };
@@ -35,6 +36,8 @@ pub struct Live {
     /// Entries up to this one happened elsewhere, and were reported there.
     imported: u64,
     earliest: Millis,
+    /// Those of the core's scopes that the index has.
+    indexed_scopes: BTreeSet<Scope>,
 }
 
 /// What follows from a commit.
@@ -106,12 +109,23 @@ impl Live {
         });
         let core = Core::restore(id.clone(), entries).map_err(|cause| format!("run {id}: {cause}"));
         let core = damage.map_or(core, Err)?;
-        Ok(Self::new(id, core, tally))
+        Ok(Self { indexed_scopes: core.scopes().clone(), ..Self::new(id, core, tally) })
+    }
+
+    /// Blocks. Of a damaged run it gives the start alone, which still says whose run it is, and false.
+    pub fn restore_or_start(values: &Values, id: RunId, packed: &[&String]) -> (Option<Self>, bool) {
+        match Self::restore(values, id.clone(), packed.iter().copied()) {
+            Ok(live) => (Some(live), true),
+            Err(error) => {
+                tracing::error!(run = %id, error, "a run is indexed only in part until it can be read");
+                (Self::restore(values, id, packed.first().copied()).ok(), false)
+            }
+        }
     }
 
     fn new(id: RunId, core: Core, tally: Tally) -> Self {
-        let (entries, letters, calls, imported, earliest) = Default::default();
-        Self { id, core, tally, entries, letters, calls, imported, earliest }
+        let (entries, letters, calls, imported, earliest, indexed_scopes) = Default::default();
+        Self { id, core, tally, entries, letters, calls, imported, earliest, indexed_scopes }
     }
 
     pub fn id(&self) -> &RunId {
@@ -132,6 +146,28 @@ impl Live {
 
     pub fn ended_at(&self) -> Option<Millis> {
         self.core.status().has_ended().then_some(self.tally.at)
+    }
+
+    pub fn summary(&self) -> RunSummary {
+        let start = RunSummary::at_start(self.id.clone(), self.core.spec(), self.tally.started_at);
+        RunSummary { status: self.core.status(), ended_at: self.ended_at(), usage: self.usage(), ..start }
+    }
+
+    pub fn asks(&self) -> Vec<Ask> {
+        self.tally.asks.values().copied().collect()
+    }
+
+    /// Whether an entry that is not yet stored has changed them.
+    pub fn have_asks_changed(&self) -> bool {
+        self.entries.first().is_some_and(|(first, _)| first.seq <= self.tally.asks_changed)
+    }
+
+    /// The scopes that it has come to use since its last commit.
+    pub fn unstored_scopes(&self) -> Vec<Scope> {
+        if self.core.scopes().len() == self.indexed_scopes.len() {
+            return Vec::new();
+        }
+        self.core.scopes().difference(&self.indexed_scopes).cloned().collect()
     }
 
     pub fn hear(&mut self, message: Message, is_from_a_run: bool) -> Result<(), Rejection> {
@@ -180,6 +216,7 @@ impl Live {
     }
 
     pub fn take_stored(&mut self) -> Stored {
+        self.indexed_scopes.extend(self.unstored_scopes());
         let entries = self.entries.drain(..).map(|(entry, _)| entry);
         let Calls { abandoned, orders, .. } = std::mem::take(&mut self.calls);
         Stored {

@@ -1,7 +1,9 @@
 //! Makes cores durable. The fronts know an engine only through [`Engine`].
 
 mod config;
+mod erasure;
 mod followers;
+mod index;
 pub mod journal;
 mod live;
 pub mod migrate;
@@ -16,9 +18,10 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 pub use config::RunsConfig;
-use serde::{Deserialize, Serialize};
+pub use erasure::{Audited, Erased, Erasure};
+pub use index::{Ask, Key, RunFilter, RunSummary, State};
 
-use crate::run::{Entry, Millis, Rejection, RunId, RunSpec, RunStatus, Signal, Usage};
+use crate::run::{Entry, Millis, Rejection, RunId, RunSpec, RunStatus, Signal};
 
 /// Called after each commit, with a run's entries in order. It must not block.
 pub type Observer = Arc<dyn Fn(&RunId, &RunSpec, &[Entry]) + Send + Sync>;
@@ -44,14 +47,33 @@ pub trait Engine: Send + Sync {
     /// As `entries`, but waits until there is one.
     async fn next_entries(&self, run: &RunId, after: u64) -> Result<Vec<Entry>, EngineError>;
 
+    /// The one entry with this `seq`.
+    async fn entry(&self, run: &RunId, seq: u64) -> Result<Entry, EngineError>;
+
+    /// The run's row in the index.
+    async fn summary(&self, run: &RunId) -> Result<RunSummary, EngineError>;
+
+    /// The run's nodes that wait for a person, from the index.
+    async fn asks(&self, run: &RunId) -> Result<Vec<Ask>, EngineError>;
+
     /// Newest first.
     async fn list(&self, filter: &RunFilter) -> Result<Vec<RunSummary>, EngineError>;
 
     /// How many outermost runs have this status. It may lag a little.
     async fn count(&self, status: RunStatus) -> Result<u64, EngineError>;
 
-    /// Calls of writing tools, how they ended, and people's decisions. Newest first.
-    async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<(RunId, Entry)>, EngineError>;
+    /// Calls of writing tools, how they ended, and people's decisions. It gives the newest `limit` at least.
+    async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<Audited>, EngineError>;
+
+    /// Erases outermost runs with their descendants, and the large values that no other run has. On return
+    /// their bytes have left the store, and none of them can write to memory.
+    async fn erase(&self, runs: &[RunId], erasure: Erasure) -> Result<Erased, EngineError>;
+
+    /// Erases the runs that ended before this time, and what the audit log holds from before it of erased runs.
+    async fn expire(&self, before: Millis) -> Result<Erased, EngineError>;
+
+    /// Finishes any erasure that broke off.
+    async fn tidy(&self) -> Result<(), EngineError>;
 
     /// Whether all that it depends on answers.
     async fn probe(&self) -> Result<(), EngineError>;
@@ -87,32 +109,6 @@ fn stopping() -> EngineError {
     storage("orkas is stopping")
 }
 
-fn now() -> Millis {
+pub fn now() -> Millis {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as Millis
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct RunFilter {
-    pub status: Option<RunStatus>,
-    pub name: Option<String>,
-    /// Also lists the runs that other runs started.
-    pub children: bool,
-    /// Goes on from the last run of the previous page.
-    pub after: Option<RunId>,
-    pub limit: usize,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
-pub struct RunSummary {
-    #[schema(value_type = String)]
-    pub id: RunId,
-    pub name: String,
-    pub status: RunStatus,
-    #[schema(value_type = Option<String>)]
-    pub parent: Option<RunId>,
-    #[schema(value_type = u64)]
-    pub started_at: Millis,
-    #[schema(value_type = Option<u64>)]
-    pub ended_at: Option<Millis>,
-    pub usage: Usage,
 }

@@ -4,7 +4,7 @@
 //! line maps JSON pointers to hashes. Users' data is only ever on the first line, so it cannot pose as a
 //! reference. A stored part is a packed document itself.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -16,6 +16,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use crate::place;
+
 const LARGE_BYTES: usize = 16 * 1024;
 
 /// The parser stops at 128 levels. A value that it once took lies deeper inside an event, so is cut here.
@@ -24,7 +26,7 @@ const DEEP_LEVELS: usize = 100;
 const TRANSFERS_AT_ONCE: usize = 16;
 const REMEMBERED_HASHES: usize = 10_000;
 
-type Hash = String;
+pub type Hash = String;
 
 /// By JSON pointer.
 type References = BTreeMap<String, Hash>;
@@ -50,14 +52,52 @@ impl Values {
         Self { store, stored: Cache::new(REMEMBERED_HASHES) }
     }
 
-    /// Returns once every part that was taken out is durable.
-    pub async fn pack(&self, document: &(impl Serialize + Sync)) -> Result<String, ValueError> {
-        let (text, parts) = split(document)?;
+    /// Returns once the parts that [`split`] took out are durable. The caller has made a run their owner.
+    pub async fn store(&self, parts: HashMap<Hash, String>) -> Result<(), ValueError> {
         stream::iter(parts)
             .map(Ok)
             .try_for_each_concurrent(TRANSFERS_AT_ONCE, |(hash, part)| self.put(hash, part))
-            .await?;
-        Ok(text)
+            .await
+    }
+
+    /// Whether this process knows that it is.
+    pub fn is_stored(&self, hash: &Hash) -> bool {
+        self.stored.contains_key(hash)
+    }
+
+    /// For a value that may have been deleted, so that it is written the next time that it is stored.
+    pub fn forget(&self, hash: &Hash) {
+        self.stored.remove(hash);
+    }
+
+    /// The caller knows that no run owns them.
+    pub async fn delete(&self, hashes: &[Hash]) -> Result<(), ValueError> {
+        hashes.iter().for_each(|hash| self.forget(hash));
+        Ok(place::delete(&*self.store, hashes.iter().map(|hash| path(hash)).collect()).await?)
+    }
+
+    /// The values that these packed documents refer to, and those that lie within them.
+    pub async fn needed_by(
+        &self,
+        documents: impl IntoIterator<Item = &String>,
+    ) -> Result<BTreeSet<Hash>, ValueError> {
+        fn referred_to(text: &str) -> impl Iterator<Item = Hash> + use<> {
+            let references = text.split_once('\n').and_then(|(_, line)| serde_json::from_str(line).ok());
+            Option::<References>::unwrap_or_default(references).into_values()
+        }
+        let mut unread: Vec<Hash> = documents.into_iter().flat_map(|text| referred_to(text)).collect();
+        let mut needed = BTreeSet::new();
+        while let Some(hash) = unread.pop() {
+            if !needed.insert(hash.clone()) {
+                continue;
+            }
+            match self.get(String::new(), hash).await {
+                Ok((_, _, text)) => unread.extend(referred_to(&text)),
+                Err(ValueError::Damaged(_) | ValueError::Store(object_store::Error::NotFound { .. })) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(needed)
     }
 
     pub async fn unpack<T: DeserializeOwned>(&self, text: &str) -> Result<T, ValueError> {
@@ -173,6 +213,13 @@ mod tests {
         (Values::new(store.clone()), store)
     }
 
+    impl Values {
+        async fn pack(&self, document: &Value) -> Result<String, ValueError> {
+            let (text, parts) = split(document)?;
+            self.store(parts).await.map(|()| text)
+        }
+    }
+
     async fn round_trip(values: &Values, document: &Value) -> String {
         let text = values.pack(document).await.unwrap();
         assert_eq!(values.unpack::<Value>(&text).await.unwrap().to_string(), document.to_string());
@@ -193,7 +240,10 @@ mod tests {
     #[tokio::test]
     async fn parts_nest() {
         let list = Value::from_iter((0..400).map(|page| format!("{page}{}", "x".repeat(LARGE_BYTES))));
-        assert!(round_trip(&values().0, &json!({"pages": list})).await.len() < 300);
+        let (values, _) = values();
+        let text = round_trip(&values, &json!({"pages": list})).await;
+        assert!(text.len() < 300);
+        assert_eq!(values.needed_by([&text]).await.unwrap().len(), 401);
     }
 
     #[tokio::test]

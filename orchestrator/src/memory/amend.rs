@@ -10,6 +10,7 @@ use super::browse::{LONGEST_PAGE, time};
 use super::consolidate::revise;
 use super::permanent::Author;
 use super::{Item, Kind, Memory, MemoryError, Result, Scope};
+use crate::engine::Erased;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema, clap::Args)]
 #[serde(deny_unknown_fields)]
@@ -39,6 +40,29 @@ pub struct Forgotten {
     /// After a whole scope, the first of those under it, which are still there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scopes_kept: Vec<String>,
+    /// After a whole scope, how many permanent documents were erased.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub documents: usize,
+    /// After a whole scope, how many open sessions were erased.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sessions: usize,
+    /// After a whole scope, what went with its runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub erased: Erased,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Forgotten {
+    /// Takes in a further forgetting of the same scope.
+    pub fn add(&mut self, more: Self) {
+        self.forgotten += more.forgotten;
+        self.documents += more.documents;
+        self.sessions += more.sessions;
+        self.scopes_kept = more.scopes_kept;
+    }
 }
 
 impl Memory {
@@ -94,12 +118,13 @@ impl Memory {
         Ok(Forgotten { forgotten: gone.len(), sources_kept: rested_on, ..Forgotten::default() })
     }
 
-    /// In all three tiers. The count is that of long-term items.
+    /// In all three tiers. The caller has erased the scope's runs.
     pub async fn forget_scope(&self, author: Author, scope: &Scope) -> Result<Forgotten> {
-        self.permanent.erase_scope(author, scope).await?;
-        self.short.forget_scope(scope).await?;
+        let documents = self.permanent.erase_scope(author, scope).await?;
+        let sessions = self.short.forget_scope(scope).await?;
         let forgotten = self.store.forget_scope(scope).await?;
-        Ok(Forgotten { forgotten, scopes_kept: self.scopes_under(scope).await?, ..Forgotten::default() })
+        let scopes_kept = self.scopes_under(scope).await?;
+        Ok(Forgotten { forgotten, documents, sessions, scopes_kept, ..Forgotten::default() })
     }
 
     /// In order of name, `ann2` comes between `ann` and `ann:reporter`.

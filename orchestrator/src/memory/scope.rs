@@ -23,6 +23,12 @@ impl Scope {
     pub fn covers(&self, other: &Self) -> bool {
         other.0.strip_prefix(&*self.0).is_some_and(|rest| rest.is_empty() || rest.starts_with(SEPARATOR))
     }
+
+    /// Every scope that covers this one, from the widest to itself.
+    pub fn with_ancestors(&self) -> impl Iterator<Item = Self> {
+        let ancestors = self.0.match_indices(SEPARATOR).map(|(end, _)| Self(self.0[..end].into()));
+        ancestors.chain([self.clone()])
+    }
 }
 
 impl FromStr for Scope {

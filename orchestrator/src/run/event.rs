@@ -138,6 +138,12 @@ pub enum Wait {
     Team,
 }
 
+impl Wait {
+    pub fn is_for_a_person(&self) -> bool {
+        matches!(self, Self::Approval { .. } | Self::Question { .. } | Self::Decision { .. })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RunStatus {

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
+const SHORT_ID_LENGTH: usize = 8;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct RunId(pub Arc<str>);
@@ -20,6 +22,15 @@ impl RunId {
     /// The run that `caller` gets every time it starts one with this idempotency key.
     pub fn keyed(caller: &str, key: &str) -> Self {
         Self(derive(&["start", caller, key]).to_string().into())
+    }
+
+    /// Its last eight characters, which lists show.
+    pub fn short(&self) -> &str {
+        self.0.get(self.0.len().saturating_sub(SHORT_ID_LENGTH)..).unwrap_or_default()
+    }
+
+    pub fn is_short(&self) -> bool {
+        self.0.len() == SHORT_ID_LENGTH && self.0.bytes().all(|byte| byte.is_ascii_hexdigit())
     }
 
     pub fn child(&self, slot: &Slot, attempt: u32) -> Self {

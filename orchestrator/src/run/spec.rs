@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Grant, Json, RunId, Slot, TraceContext, Whose};
+use crate::memory::Scope;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunSpec {
@@ -22,6 +23,14 @@ pub struct RunSpec {
     /// A digest of the request, if that had an idempotency key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
+}
+
+impl RunSpec {
+    /// Whom the run is for: its memory scope or, if it has none, its grant's only scope.
+    pub fn scope(&self) -> Option<&Scope> {
+        let own = self.memory.scope.as_ref().filter(|scope| self.grant.reaches(scope).is_ok());
+        own.or_else(|| self.grant.scopes.as_ref().filter(|scopes| scopes.len() == 1)?.first())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

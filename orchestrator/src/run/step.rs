@@ -140,6 +140,17 @@ pub enum Effect {
     Memory(MemoryCall),
 }
 
+impl Effect {
+    /// The call to memory that it makes, if any.
+    pub fn memory_call(&self) -> Option<&MemoryCall> {
+        match self {
+            Self::Memory(call) => Some(call),
+            Self::Model(call) => call.note.as_deref(),
+            Self::Tool { .. } => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ModelCall {
     pub model: String,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::stopwatch::Stopwatch;
+use crate::memory::Scope;
 use crate::run::{
     Action, Command, Event, Failure, Json, Millis, NodeStatus, Outcome, RunId, RunSpec, RunStatus, Signal,
     Slot, Usage, Wait,
@@ -18,6 +19,8 @@ pub struct Ledger {
     pub is_exported: bool,
     pub usage: Usage,
     pub stopwatch: Stopwatch,
+    /// The scope that the run is for, and those whose memory it has used.
+    pub scopes: BTreeSet<Scope>,
     result: Option<Result<Json, Failure>>,
     open: BTreeMap<Slot, Activity>,
     records: HashMap<Slot, Record>,
@@ -66,6 +69,7 @@ pub struct Record {
 impl Ledger {
     pub fn new(id: RunId, spec: Arc<RunSpec>) -> Self {
         Self {
+            scopes: spec.scope().into_iter().cloned().collect(),
             id,
             spec,
             status: RunStatus::Running,

@@ -13,12 +13,14 @@ mod stopwatch;
 mod team;
 mod turn;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::flow::Reached;
+use crate::memory::Scope;
 use crate::run::{
-    Entry, Event, Failure, FailureKind, Input, Millis, Outcome, Rejection, RunId, RunSpec, RunStatus, Signal,
-    Slot, Step, Work,
+    Action, Entry, Event, Failure, FailureKind, Input, Millis, Outcome, Rejection, RunId, RunSpec, RunStatus,
+    Signal, Slot, Step, Work,
 };
 use agent::AgentMachine;
 pub use agent::builtin_names;
@@ -60,6 +62,12 @@ impl Core {
         for entry in entries {
             core.ledger.apply(&entry.event, entry.at);
             core.machine.apply(&entry.event);
+            if let Event::Started { slot, action: Action::Tool { .. } | Action::Model { .. }, .. } =
+                &entry.event
+            {
+                let mut turn = Turn::new(&mut core.ledger, entry.at);
+                turn.use_scope(core.machine.scope_at(&turn, slot));
+            }
         }
         match &core.machine {
             Machine::Unreadable(cause) if !core.status().has_ended() => Err(cause.clone()),
@@ -126,6 +134,11 @@ impl Core {
         &self.ledger.spec
     }
 
+    /// The scope that the run is for, and those whose memory it has used.
+    pub fn scopes(&self) -> &BTreeSet<Scope> {
+        &self.ledger.scopes
+    }
+
     pub fn status(&self) -> RunStatus {
         self.ledger.status
     }
@@ -177,6 +190,16 @@ impl Machine {
             Self::Agent(agent) => agent.apply(event),
             Self::Team(team) => _ = team.apply(event),
             Self::Unreadable(_) => {}
+        }
+    }
+
+    /// The scope that the call at `slot` names for itself. Events do not hold it.
+    fn scope_at(&self, turn: &Turn, slot: &Slot) -> Option<Scope> {
+        match self {
+            Self::Goal(goal) => goal.flow()?.scope_at(turn, slot),
+            Self::Flow(flow) => flow.scope_at(turn, slot),
+            Self::Agent(agent) => agent.whose(turn.ledger).ok()?.scope,
+            Self::Team(_) | Self::Unreadable(_) => None,
         }
     }
 

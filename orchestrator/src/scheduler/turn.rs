@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::ledger::{Activity, Ledger};
 use crate::flow::{MAX_DEPTH, Retry};
+use crate::memory::Scope;
 use crate::run::{
     Action, Budget, Command, Effect, Event, Failure, FailureKind, Json, Millis, NodeStatus, Order, Outcome,
     Parent, RunId, RunSpec, RunStatus, Signal, Slot, Step, Usage, Whose, Work,
@@ -91,8 +92,15 @@ impl<'a> Turn<'a> {
         timeout: Option<Duration>,
     ) {
         let (attempt, again) = (self.attempt_at(&slot), self.ledger.record(&slot).unanswered);
+        self.use_scope(effect.memory_call().map(|call| call.scope.clone()));
         self.emit(Event::Started { slot: slot.clone(), attempt, action, input });
         self.step.commands.push(Command::Perform(Order { slot, attempt, again, timeout, effect }));
+    }
+
+    /// A call to a scope outside the grant is refused, and so uses nothing.
+    pub fn use_scope(&mut self, scope: Option<Scope>) {
+        let scope = scope.filter(|scope| self.ledger.spec.grant.reaches(scope).is_ok());
+        self.ledger.scopes.extend(scope);
     }
 
     /// Every attempt at a slot has the same child, which a later attempt reopens.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::Service;
+use super::{Service, erasure};
 use crate::config::Planner;
 use crate::effect::{Effects, GatewayClient};
 use crate::engine::journal::Stopped;
@@ -29,6 +29,7 @@ pub struct Parts {
 #[derive(Default)]
 pub struct Reporting {
     stop: CancellationToken,
+    stop_sweeping: CancellationToken,
     task: TaskTracker,
 }
 
@@ -41,7 +42,8 @@ impl Service {
     ) -> Result<Self, Box<dyn Error>> {
         let metrics = Arc::new(Metrics::new()?);
         let (reporter, observer) = Reporter::new(metrics.clone());
-        let memory = Memory::open(&memory, memory.folder.as_deref().unwrap_or(data), &gateway)?;
+        let folder = memory.folder.clone().unwrap_or_else(|| data.to_owned());
+        let memory = Memory::open(&memory, &folder, &gateway)?;
         memory.probe().await?;
         let effects = Arc::new(Effects::new(tools.clone(), gateway, memory.clone()));
         let engine = runs.open(data, effects, observer).await?;
@@ -49,8 +51,10 @@ impl Service {
         metrics.include(memory.collectors())?;
         let reporting = Reporting::default();
         reporting.task.spawn(reporter.run(engine.clone(), reporting.stop.clone().cancelled_owned()));
+        let sweeping = erasure::keep_sweeping(engine.clone(), runs.keep);
+        reporting.task.spawn(reporting.stop_sweeping.clone().run_until_cancelled_owned(sweeping));
         reporting.task.close();
-        Ok(Self { engine, tools, flows: Arc::new(flows), memory, planner, metrics, reporting })
+        Ok(Self { engine, tools, flows: Arc::new(flows), memory, planner, metrics, data: folder, reporting })
     }
 
     /// Takes in the finished runs of a folder. Whoever can read it and the configuration needs no token.
@@ -60,6 +64,7 @@ impl Service {
 
     /// Whoever started the tools stops them afterwards.
     pub async fn stop(&self) {
+        self.reporting.stop_sweeping.cancel();
         self.engine.stop().await;
         self.memory.stop().await;
         self.reporting.stop.cancel();

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audited, Refusal, Service};
-use crate::access::Caller;
+use super::{Refusal, Service, require};
+use crate::access::{Caller, Role};
+use crate::engine::Audited;
 use crate::memory::Scope;
 use crate::memory::permanent::Change;
 use crate::run::Millis;
@@ -41,7 +42,10 @@ impl Service {
         before: Option<Millis>,
         limit: usize,
     ) -> Result<Vec<AuditLine>, Refusal> {
-        let runs = self.audit_runs(caller, before, limit).await?.into_iter().map(AuditLine::Run);
+        require(caller, Role::Admin)?;
+        let runs =
+            if caller.grant.scopes.is_none() { self.engine.audit(before, limit).await? } else { Vec::new() };
+        let runs = runs.into_iter().map(AuditLine::Run);
         let reached = |scope: &Scope| caller.grant.reaches(scope).is_ok();
         let changes = self.memory.permanent.audit(reached, before, limit).await?;
         let mut lines = runs.chain(changes.into_iter().map(AuditLine::Memory)).collect();

@@ -1,12 +1,9 @@
-//! The door to memory: a caller needs the role, and a grant that reaches the scope. A run's record holds
-//! what it recalled, so a caller who is held to some scopes knows only of the runs that are held to those.
+//! The door to memory: a caller needs the role, and a grant that reaches the scope.
 
 use super::{Refusal, Service, require};
 use crate::access::{Caller, Role};
-use crate::engine::{EngineError, RunFilter, RunSummary};
 use crate::memory::permanent::Proposal;
 use crate::memory::{Memory, Scope};
-use crate::run::RunId;
 
 impl Service {
     /// To be used on `scope` alone.
@@ -33,41 +30,6 @@ impl Service {
     pub fn whole_memory(&self, caller: &Caller, role: Role) -> Result<&Memory, Refusal> {
         require(caller, role)?;
         require_every_scope(caller).map(|()| &*self.memory)
-    }
-
-    pub(super) async fn reach(&self, caller: &Caller, run: &RunId) -> Result<(), EngineError> {
-        if caller.grant.scopes.is_none() {
-            return Ok(());
-        }
-        let spec = self.engine.spec(run).await?;
-        let is_reached = match &spec.grant.scopes {
-            // Held to no scope, it would lie within every tenant's.
-            Some(scopes) if scopes.is_empty() => spec.caller == caller.name,
-            Some(scopes) => scopes.iter().all(|scope| caller.grant.reaches(scope).is_ok()),
-            None => false,
-        };
-        if is_reached { Ok(()) } else { Err(EngineError::NoSuchRun(run.clone())) }
-    }
-
-    pub(super) async fn list_within_reach(
-        &self,
-        caller: &Caller,
-        filter: &RunFilter,
-    ) -> Result<Vec<RunSummary>, Refusal> {
-        let (mut filter, mut runs) = (filter.clone(), Vec::new());
-        loop {
-            let page = self.engine.list(&filter).await?;
-            let is_last = page.len() < filter.limit;
-            filter.after = page.last().map(|run| run.id.clone());
-            for run in page {
-                if runs.len() < filter.limit && self.reach(caller, &run.id).await.is_ok() {
-                    runs.push(run);
-                }
-            }
-            if is_last || runs.len() == filter.limit {
-                return Ok(runs);
-            }
-        }
     }
 }
 

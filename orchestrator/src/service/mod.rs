@@ -2,32 +2,34 @@
 
 mod assemble;
 mod audit;
+mod erasure;
+mod find;
 mod goal;
 mod memory;
 mod overview;
 mod snapshot;
 mod start;
 
-use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use orkas_shared::config::Mistake;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use assemble::Parts;
 pub use audit::AuditLine;
+pub use erasure::erase_local_runs;
 pub use overview::{Inbox, gateway_admin};
 pub use start::{RunRequest, named};
 
 use crate::access::{Caller, Role};
 use crate::config::Planner;
-use crate::engine::{Engine, EngineError, RunFilter, RunSummary};
+use crate::engine::{Engine, EngineError};
 use crate::flow::Library;
 use crate::memory::{Memory, MemoryError};
 use crate::report::{Metrics, word};
-use crate::run::{Entry, Millis, RunId, RunStatus, RunView, Signal, Wait};
+use crate::run::{Entry, RunId, RunStatus, RunView, Signal, Wait};
 use crate::tool::Registry;
 
 /// Two counts fit in the 10 s that Prometheus gives a scrape.
@@ -40,6 +42,8 @@ pub struct Service {
     planner: Planner,
     memory: Arc<Memory>,
     metrics: Arc<Metrics>,
+    /// The data folder.
+    data: PathBuf,
     reporting: assemble::Reporting,
 }
 
@@ -59,24 +63,17 @@ pub enum Refusal {
     Memory(#[from] MemoryError),
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Audited {
-    pub run: RunId,
-    /// Who started the run. `None` if its start is unreadable.
-    pub caller: Option<String>,
-    #[serde(flatten)]
-    pub entry: Entry,
-}
-
 impl Service {
     pub async fn view(&self, caller: &Caller, run: &RunId) -> Result<RunView, Refusal> {
-        let entries = self.entries(caller, run, 0).await?;
+        require(caller, Role::Viewer)?;
+        let run = &self.reach(caller, run).await?;
+        let entries = self.engine.entries(run, 0).await?;
         Ok(RunView::of(run, &entries).ok_or_else(|| EngineError::NoSuchRun(run.clone()))?)
     }
 
     pub async fn entries(&self, caller: &Caller, run: &RunId, after: u64) -> Result<Vec<Entry>, Refusal> {
         require(caller, Role::Viewer)?;
-        self.reach(caller, run).await?;
+        let run = &self.reach(caller, run).await?;
         Ok(self.engine.entries(run, after).await?)
     }
 
@@ -87,13 +84,8 @@ impl Service {
         after: u64,
     ) -> Result<Vec<Entry>, Refusal> {
         require(caller, Role::Viewer)?;
-        self.reach(caller, run).await?;
+        let run = &self.reach(caller, run).await?;
         Ok(self.engine.next_entries(run, after).await?)
-    }
-
-    pub async fn list(&self, caller: &Caller, filter: &RunFilter) -> Result<Vec<RunSummary>, Refusal> {
-        require(caller, Role::Viewer)?;
-        self.list_within_reach(caller, filter).await
     }
 
     /// `signed` is given the caller's name.
@@ -111,7 +103,7 @@ impl Service {
             _ => return Err(Refusal::Forbidden("only runs send this signal".to_owned())),
         };
         require(caller, role)?;
-        self.reach(caller, run).await?;
+        let run = &self.reach(caller, run).await?;
         if let Signal::Retry { .. } = signal {
             let grant = &self.engine.spec(run).await?.grant;
             if grant.narrowed(&caller.grant) != *grant {
@@ -128,27 +120,6 @@ impl Service {
         Ok(self.engine.signal(run, signal).await?)
     }
 
-    async fn audit_runs(
-        &self,
-        caller: &Caller,
-        before: Option<Millis>,
-        limit: usize,
-    ) -> Result<Vec<Audited>, Refusal> {
-        require(caller, Role::Admin)?;
-        if caller.grant.scopes.is_some() {
-            return Ok(Vec::new());
-        }
-        let (mut callers, mut page) = (HashMap::new(), Vec::new());
-        for (run, entry) in self.engine.audit(before, limit).await? {
-            if !callers.contains_key(&run) {
-                callers
-                    .insert(run.clone(), self.engine.spec(&run).await.ok().map(|spec| spec.caller.clone()));
-            }
-            page.push(Audited { caller: callers[&run].clone(), run, entry });
-        }
-        Ok(page)
-    }
-
     pub fn tools(&self, caller: &Caller) -> Result<&Registry, Refusal> {
         require(caller, Role::Viewer).map(|()| &*self.tools)
     }
@@ -159,6 +130,8 @@ impl Service {
 
     pub async fn metrics(&self, caller: &Caller) -> Result<String, Refusal> {
         require(caller, Role::Viewer)?;
+        // They name and count every tenant's flows.
+        memory::require_every_scope(caller)?;
         for status in [RunStatus::Running, RunStatus::Waiting] {
             // The other metrics matter most while the store is down.
             if let Ok(Ok(runs)) = tokio::time::timeout(TIME_TO_COUNT, self.engine.count(status)).await {

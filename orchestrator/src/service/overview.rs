@@ -10,22 +10,28 @@ use super::memory::require_every_scope;
 use super::{Refusal, Service, require};
 use crate::access::{Caller, Role};
 use crate::console::GatewayAdmin;
-use crate::engine::{EngineError, RunFilter};
-use crate::run::{Action, Json, Millis, RunId, RunSpec, RunStatus, RunView, Wait};
+use crate::engine::{Ask, EngineError, RunFilter, RunSummary, State};
+use crate::memory::Scope;
+use crate::run::{Action, Event, Json, Millis, RunId, RunSpec, Wait};
 
-/// How many runs of each status one page reads.
+/// How many runs one page covers.
 const RUNS_READ: usize = 200;
 /// On Temporal each is a round trip to the store.
 const RUNS_AT_ONCE: usize = 8;
-/// A run is `running` while any node is, so one of those can ask too.
-const OPEN: [(&str, RunStatus); 2] = [("waiting.", RunStatus::Waiting), ("running.", RunStatus::Running)];
 
 #[derive(Serialize, ToSchema)]
 pub struct Asking {
     #[schema(value_type = String)]
     run: RunId,
-    /// The run's name.
+    /// The name of the run's flow or agent.
     name: String,
+    /// The name of the token that started the run.
+    caller: String,
+    /// Whom the run is for: its memory scope or, if it has none, its grant's only scope.
+    #[schema(value_type = Option<String>)]
+    scope: Option<Scope>,
+    #[schema(value_type = Option<String>)]
+    parent: Option<RunId>,
     node: String,
     /// When the node began.
     #[schema(value_type = Option<u64>)]
@@ -39,7 +45,7 @@ pub struct Asking {
     input: Json,
 }
 
-#[derive(Default, Serialize, ToSchema)]
+#[derive(Serialize, ToSchema)]
 pub struct Inbox {
     approvals: Vec<Asking>,
     /// Set while there are runs left to read, even if this page is empty.
@@ -49,56 +55,53 @@ pub struct Inbox {
 impl Service {
     pub async fn spec(&self, caller: &Caller, run: &RunId) -> Result<Arc<RunSpec>, Refusal> {
         require(caller, Role::Viewer)?;
-        self.reach(caller, run).await?;
+        let run = &self.reach(caller, run).await?;
         Ok(self.engine.spec(run).await?)
     }
 
     /// The nodes that wait for a person, in every open run.
     pub async fn inbox(&self, caller: &Caller, after: Option<&str>) -> Result<Inbox, Refusal> {
-        let first = after.map_or(Some(0), |after| OPEN.iter().position(|(mark, _)| after.starts_with(mark)));
-        let first = first.ok_or_else(|| Refusal::Invalid("after must be a page's `next`".to_owned()))?;
-        let mut inbox = Inbox::default();
-        for &(mark, status) in &OPEN[first..] {
-            let after = after.and_then(|after| after.strip_prefix(mark)).map(|run| RunId(run.into()));
-            let filter =
-                RunFilter { status: Some(status), children: true, after, limit: RUNS_READ, name: None };
-            let runs = self.list(caller, &filter).await?;
-            let reads: Vec<_> = runs.iter().map(|run| self.asked_in(caller, &run.id)).collect();
-            inbox.approvals.extend(stream::iter(reads).buffered(RUNS_AT_ONCE).concat().await);
-            if let Some(last) = runs.get(RUNS_READ - 1) {
-                inbox.next = Some(format!("{mark}{}", last.id));
-                break;
-            }
-        }
-        Ok(inbox)
+        let after = after.map(|run| RunId(run.into()));
+        let filter =
+            RunFilter { state: State::Asking, children: true, after, limit: RUNS_READ, ..Default::default() };
+        let runs = self.list(caller, filter).await?;
+        let reads: Vec<_> = runs.iter().map(|run| self.asked_in(run)).collect();
+        let approvals = stream::iter(reads).buffered(RUNS_AT_ONCE).concat().await;
+        Ok(Inbox { approvals, next: runs.get(RUNS_READ - 1).map(|last| last.id.to_string()) })
     }
 
     /// A run that cannot be read cannot be answered either, and must not hide the others.
-    async fn asked_in(&self, caller: &Caller, run: &RunId) -> Vec<Asking> {
-        match self.view(caller, run).await {
-            Ok(view) => return asking(&view).collect(),
-            Err(Refusal::Engine(EngineError::NoSuchRun(_))) => {}
-            Err(error) => tracing::error!(%run, %error, "the inbox leaves out a run that is unreadable"),
+    async fn asked_in(&self, run: &RunSummary) -> Vec<Asking> {
+        match self.read_asks(run).await {
+            Ok(asks) => return asks,
+            Err(EngineError::NoSuchRun(_)) => {}
+            Err(error) => {
+                tracing::error!(run = %run.id, %error, "the inbox leaves out a run that is unreadable")
+            }
         }
         Vec::new()
     }
-}
 
-fn asking(view: &RunView) -> impl Iterator<Item = Asking> {
-    view.slots().filter_map(|(slot, node)| {
-        let wait = node.wait.clone()?;
-        matches!(wait, Wait::Approval { .. } | Wait::Question { .. } | Wait::Decision { .. }).then(|| {
-            Asking {
-                run: view.id.clone(),
-                name: view.name.clone(),
-                node: slot.to_string(),
-                started_at: node.started_at,
-                wait,
-                action: node.action.clone(),
-                input: node.input.clone(),
+    /// Reads only the entries that the index points to.
+    async fn read_asks(&self, run: &RunSummary) -> Result<Vec<Asking>, EngineError> {
+        let mut asks = Vec::new();
+        for Ask { since, started, waiting } in self.engine.asks(&run.id).await? {
+            let Event::Waiting { slot, wait } = self.engine.entry(&run.id, waiting).await?.event else {
+                continue;
+            };
+            let (mut action, mut input) = Default::default();
+            if let Some(seq) = started
+                && let Event::Started { action: begun, input: given, .. } =
+                    self.engine.entry(&run.id, seq).await?.event
+            {
+                (action, input) = (Some(begun), given);
             }
-        })
-    })
+            let RunSummary { id, name, caller, scope, parent, .. } = run.clone();
+            let (node, started_at) = (slot.to_string(), Some(since));
+            asks.push(Asking { run: id, name, caller, scope, parent, node, started_at, wait, action, input });
+        }
+        Ok(asks)
+    }
 }
 
 /// The gateway reports on all its keys, also those that have nothing to do with this daemon.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::{Refusal, Service, require};
 use crate::access::{Caller, Role};
-use crate::engine::EngineError;
 use crate::engine::snapshot::{self, Journal, Snapshot};
+use crate::engine::{EngineError, RunSummary};
 use crate::flow::Reached;
 use crate::run::{Entry, Event, Grant, Rejection, RunId, RunSpec, Signal};
 
@@ -14,7 +14,7 @@ impl Service {
     /// Asking again gives the same snapshot.
     pub async fn export(&self, caller: &Caller, run: &RunId) -> Result<Snapshot, Refusal> {
         let export = Signal::Export { by: caller.name.clone(), export: uuid::Uuid::now_v7().to_string() };
-        self.signal_outermost(caller, run, export).await?;
+        let run = &self.signal_outermost(caller, run, export).await?;
         let journals = snapshot::gather(&*self.engine, run).await?;
         let written = tokio::task::spawn_blocking(|| Snapshot::of(journals)).await;
         Ok(written.map_err(|error| EngineError::Storage(error.to_string()))?)
@@ -22,7 +22,7 @@ impl Service {
 
     /// Lets an exported run go on here after all.
     pub async fn undo_export(&self, caller: &Caller, run: &RunId) -> Result<(), Refusal> {
-        self.signal_outermost(caller, run, Signal::Continue { by: caller.name.clone() }).await
+        self.signal_outermost(caller, run, Signal::Continue { by: caller.name.clone() }).await.map(drop)
     }
 
     /// The run, and whether this call let it go on or added to it. An import that broke off can be repeated.
@@ -56,18 +56,20 @@ impl Service {
         Ok((id, true))
     }
 
-    async fn signal_outermost(&self, caller: &Caller, run: &RunId, signal: Signal) -> Result<(), Refusal> {
+    /// Gives the run's whole id.
+    async fn signal_outermost(&self, caller: &Caller, run: &RunId, signal: Signal) -> Result<RunId, Refusal> {
         require(caller, Role::Runner)?;
-        self.reach(caller, run).await?;
+        let run = &self.reach(caller, run).await?;
         match &self.engine.spec(run).await?.parent {
             Some(parent) => Err(conflict(format!("run {} started this one, and moves with it", parent.run))),
-            None => Ok(self.engine.signal(run, signal).await?),
+            None => Ok(self.engine.signal(run, signal).await.map(|()| run.clone())?),
         }
     }
 
     /// How long this daemon's own journal of the run is. It has one if the run was here before.
     async fn entries_held(&self, caller: &Caller, theirs: &Journal) -> Result<usize, Refusal> {
         let id = theirs.id.clone();
+        self.may_import(caller, theirs).await?;
         let ours = match self.engine.entries(&id, 0).await {
             Err(EngineError::NoSuchRun(_)) => return Ok(0),
             entries => Journal { id, entries: entries? },
@@ -81,6 +83,21 @@ impl Service {
             return Err(Refusal::Forbidden(cause));
         }
         Ok(ours.entries.len())
+    }
+
+    /// A caller with some scopes neither adds to another tenant's runs, nor learns how far one has got.
+    async fn may_import(&self, caller: &Caller, theirs: &Journal) -> Result<(), Refusal> {
+        let Some(spec) = theirs.spec().filter(|_| caller.grant.scopes.is_some()) else { return Ok(()) };
+        let narrowed = RunSpec { grant: spec.grant.narrowed(&caller.grant), ..spec.clone() };
+        let ours = match self.engine.summary(&theirs.id).await {
+            Err(EngineError::NoSuchRun(_)) => None,
+            ours => Some(ours?),
+        };
+        let imported = RunSummary::at_start(theirs.id.clone(), &narrowed, 0);
+        if imported.is_visible_to(caller) && ours.is_none_or(|ours| ours.is_visible_to(caller)) {
+            return Ok(());
+        }
+        Err(Refusal::Forbidden(format!("run {} lies outside the scopes of {:?}", theirs.id, caller.name)))
     }
 
     /// A run that would fail for want of a tool is better left where it can be taken back.

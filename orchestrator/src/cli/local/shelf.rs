@@ -8,10 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::access::LOCAL;
 use crate::cli::Done;
-use crate::engine::RunSummary;
-use crate::engine::journal::audit_in;
+use crate::engine::journal::{CARD, CARD_DRAFT, audit_in};
+use crate::engine::{Audited, RunSummary};
 use crate::run::{Millis, RunId, RunView};
-use crate::service::Audited;
 
 const VERSION: u32 = 1;
 
@@ -36,8 +35,8 @@ impl Shelf {
 
     pub fn save(&self, run: &RunView) -> Done {
         let folder = self.folder(&run.id).ok_or("a run's id is a UUID")?;
-        fs::write(folder.join("run.tmp"), serde_json::to_vec(&Card { version: VERSION, run })?)?;
-        Ok(fs::rename(folder.join("run.tmp"), folder.join("run.json"))?)
+        fs::write(folder.join(CARD_DRAFT), serde_json::to_vec(&Card { version: VERSION, run })?)?;
+        Ok(fs::rename(folder.join(CARD_DRAFT), folder.join(CARD))?)
     }
 
     pub fn read(&self, run: &RunId) -> Done<Option<RunView>> {
@@ -57,7 +56,7 @@ impl Shelf {
         for folder in self.folders() {
             let page = audit_in(&folder, before, limit).await;
             let page = page.inspect_err(|error| eprintln!("note: {}: {error}", folder.display()));
-            let signed = |(run, entry)| Audited { run, caller: Some(LOCAL.to_owned()), entry };
+            let signed = |audited| Audited { caller: Some(LOCAL.to_owned()), ..audited };
             all.extend(page.into_iter().flatten().map(signed));
         }
         all
@@ -70,7 +69,7 @@ impl Shelf {
 }
 
 fn card<T: for<'a> Deserialize<'a>>(folder: &Path) -> Done<Option<T>> {
-    let path = folder.join("run.json");
+    let path = folder.join(CARD);
     let unreadable = |cause: &dyn std::fmt::Display| format!("{}: {cause}", path.display());
     let bytes = match fs::read(&path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {

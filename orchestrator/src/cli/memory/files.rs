@@ -52,7 +52,7 @@ pub async fn import(keeper: &Keeper, scope: &Scope, files: &[PathBuf]) -> Done<T
         progress.reach((taken.added + taken.skipped) as u64);
     }
     drop(progress);
-    if let Keeper::Folder(memory) = keeper {
+    if let Keeper::Folder(memory, _) = keeper {
         consolidate(memory).await?;
     }
     if !taken.clashes.is_empty() {

@@ -11,12 +11,15 @@ use crate::access::Caller;
 use crate::cli::Done;
 use crate::cli::daemon::{Daemon, Unreachable};
 use crate::cli::setting::{GatewayFlag, Setting};
+use crate::config::Config;
+use crate::engine::journal::{Wanted, erase_in};
 use crate::memory::amend::{Correction, Forgetting, Forgotten};
 use crate::memory::browse::{Detail, LONGEST_PAGE, Listing, Page, ScopePage};
 use crate::memory::permanent::Author;
 use crate::memory::transfer::{Batch, Taken};
 use crate::memory::{Hit, Item, Memory, Query, Scope};
 use crate::run::Grant;
+use crate::service::erase_local_runs;
 
 #[derive(clap::Args)]
 pub struct Whereabouts {
@@ -30,7 +33,8 @@ pub struct Whereabouts {
 
 pub enum Keeper {
     Daemon(Daemon),
-    Folder(Arc<Memory>),
+    /// With the settings that say where its runs are.
+    Folder(Arc<Memory>, Box<Config>),
 }
 
 impl Whereabouts {
@@ -50,7 +54,8 @@ impl Whereabouts {
             Some(_) => eprintln!("note: no daemon answers, so this uses PostgreSQL"),
             None => eprintln!("note: no daemon answers, so this uses {}", data.display()),
         }
-        Ok(Keeper::Folder(Memory::open(&config.memory, data, &self.gateway.client(&config.gateway)?)?))
+        let memory = Memory::open(&config.memory, data, &self.gateway.client(&config.gateway)?)?;
+        Ok(Keeper::Folder(memory, Box::new(config)))
     }
 }
 
@@ -62,7 +67,7 @@ impl Keeper {
                     [("after", after.map(Scope::to_string)), ("limit", Some(LONGEST_PAGE.to_string()))];
                 daemon.get(&["memory"], &query).await
             }
-            Self::Folder(memory) => Ok(memory.scopes(after, LONGEST_PAGE).await?),
+            Self::Folder(memory, _) => Ok(memory.scopes(after, LONGEST_PAGE).await?),
         }
     }
 
@@ -72,35 +77,35 @@ impl Keeper {
                 let mut found: Value = post(daemon, scope, &["search"], query).await?;
                 Ok(serde_json::from_value(found.get_mut("results").map(Value::take).unwrap_or_default())?)
             }
-            Self::Folder(memory) => Ok(memory.search(scope, query).await?),
+            Self::Folder(memory, _) => Ok(memory.search(scope, query).await?),
         }
     }
 
     pub async fn list(&self, scope: &Scope, listing: Listing) -> Done<Page> {
         match self {
             Self::Daemon(daemon) => daemon.get(&["memory", scope.as_str(), "items"], &listing).await,
-            Self::Folder(memory) => Ok(memory.list(scope, listing).await?),
+            Self::Folder(memory, _) => Ok(memory.list(scope, listing).await?),
         }
     }
 
     pub async fn detail(&self, scope: &Scope, id: &str) -> Done<Detail> {
         match self {
             Self::Daemon(daemon) => daemon.get(&["memory", scope.as_str(), "items", id], &()).await,
-            Self::Folder(memory) => Ok(memory.detail(scope, id).await?),
+            Self::Folder(memory, _) => Ok(memory.detail(scope, id).await?),
         }
     }
 
     pub async fn correct(&self, scope: &Scope, id: &str, correction: Correction) -> Done<Item> {
         match self {
             Self::Daemon(daemon) => post(daemon, scope, &["items", id, "correct"], &correction).await,
-            Self::Folder(memory) => Ok(memory.correct(scope, id, correction).await?),
+            Self::Folder(memory, _) => Ok(memory.correct(scope, id, correction).await?),
         }
     }
 
     pub async fn forget(&self, scope: &Scope, forgetting: Forgetting) -> Done<Forgotten> {
         match self {
             Self::Daemon(daemon) => post(daemon, scope, &["forget"], &forgetting).await,
-            Self::Folder(memory) => Ok(memory.forget(scope, forgetting).await?),
+            Self::Folder(memory, _) => Ok(memory.forget(scope, forgetting).await?),
         }
     }
 
@@ -109,9 +114,15 @@ impl Keeper {
             Self::Daemon(daemon) => {
                 daemon.send(daemon.request(Method::DELETE, &["memory", scope.as_str()])?).await
             }
-            Self::Folder(memory) => {
-                let author = Author::person(&Caller::local(Grant::default()));
-                Ok(memory.forget_scope(author, scope).await?)
+            Self::Folder(_, config) if config.runs.temporal.is_some() => {
+                Err("the scope's runs are on Temporal, where only a daemon can erase them; start one, or give --url".into())
+            }
+            Self::Folder(memory, config) => {
+                let (author, data) = (Author::person(&Caller::local(Grant::default())), &config.server.data);
+                let values = config.runs.objects(data)?.1;
+                let mut erased = erase_in(data, Some(values), Wanted::Scope(scope), &author.caller).await?;
+                erased += erase_local_runs(data, scope, &author.caller).await?;
+                Ok(Forgotten { erased, ..memory.forget_scope(author, scope).await? })
             }
         }
     }
@@ -119,7 +130,7 @@ impl Keeper {
     pub async fn take_in(&self, scope: &Scope, batch: Batch) -> Done<Taken> {
         match self {
             Self::Daemon(daemon) => post(daemon, scope, &["items"], &batch).await,
-            Self::Folder(memory) => Ok(memory.take_in(scope, batch).await?),
+            Self::Folder(memory, _) => Ok(memory.take_in(scope, batch).await?),
         }
     }
 }

@@ -11,6 +11,7 @@ use orkas_shared::terminal::{print, visible};
 use serde::Serialize;
 use serde_json::json;
 
+use super::delete::what_went;
 use super::{Done, text};
 use crate::memory::amend::{Correction, Forgetting, Forgotten};
 use crate::memory::browse::{EventListing, Listing};
@@ -73,7 +74,7 @@ enum Action {
         /// Also erase the messages that they rest on
         #[arg(long)]
         sources: bool,
-        /// Erase the whole scope, with its sessions and permanent memory
+        /// Erase the whole scope, with its sessions, permanent memory and runs
         #[arg(long, conflicts_with_all = ["ids", "sources"])]
         all: bool,
     },
@@ -92,7 +93,7 @@ impl Memory {
     pub async fn run(self) -> Done {
         let keeper = self.whereabouts.find(matches!(self.action, Action::Import { .. })).await?;
         let outcome = self.action.run(&keeper, Output { json: self.json }).await;
-        if let Keeper::Folder(memory) = keeper {
+        if let Keeper::Folder(memory, _) = keeper {
             memory.stop().await;
         }
         outcome
@@ -157,11 +158,14 @@ impl Action {
     }
 }
 
-fn forgotten(Forgotten { forgotten, sources_kept, scopes_kept }: &Forgotten) -> String {
+fn forgotten(
+    Forgotten { forgotten, sources_kept, scopes_kept, documents, sessions, erased }: &Forgotten,
+) -> String {
     let kept = |what: &str, names: &[String]| match visible(&names.join(" ")) {
         names if names.is_empty() => names,
         names => format!("{what}, and can be forgotten too: {names}\n"),
     };
     let messages = kept("these messages still say it", sources_kept);
-    format!("forgot {forgotten}\n{messages}{}", kept("these scopes under it remain", scopes_kept))
+    let also = what_went(&[(*documents as u64, "document"), (*sessions as u64, "session")], erased);
+    format!("forgot {forgotten}\n{also}{messages}{}", kept("these scopes under it remain", scopes_kept))
 }

@@ -4,29 +4,67 @@ use std::path::Path;
 use std::sync::Arc;
 
 use object_store::local::LocalFileSystem;
+use rusqlite::Connection;
 
 use super::folder::{DATABASE, VALUES};
-use super::read::{self, Readers};
+use super::read::{Readers, rows};
 use super::storage;
-use crate::engine::EngineError;
+use super::write::signed;
 use crate::engine::values::Values;
-use crate::run::{Entry, Millis, RunId};
+use crate::engine::{Audited, EngineError};
+use crate::run::{Millis, RunId};
 
-type Page = Result<Vec<(RunId, Entry)>, EngineError>;
+type Page = Result<Vec<Audited>, EngineError>;
 
-/// Takes no lock and resumes no run, so the folder may be in use.
+/// Takes no lock and resumes no run, so the folder may be in use, or of format 1.
 pub async fn audit_in(data: &Path, before: Option<Millis>, limit: usize) -> Page {
     let values = LocalFileSystem::new_with_prefix(data.join(VALUES)).map_err(storage)?;
     page(&Readers::new(data.join(DATABASE)), &Values::new(Arc::new(values)), before, limit).await
 }
 
+/// The newest `limit` entries of the runs that exist, and as many of those that were erased.
 pub async fn page(readers: &Arc<Readers>, values: &Values, before: Option<Millis>, limit: usize) -> Page {
+    let bounds = [before.map_or(i64::MAX, signed), signed(limit as u64)];
+    let (existing, erased) = readers.read(move |database| read(database, bounds)).await?;
     let mut entries = Vec::new();
-    for (run, body) in readers.read(move |database| read::audit(database, before, limit)).await? {
+    for (run, caller, body) in existing {
         match values.unpack(&body).await {
-            Ok(entry) => entries.push((run, entry)),
+            Ok(entry) => entries.push(Audited { run, caller, erased_by: None, entry }),
             Err(error) => tracing::error!(%run, %error, "an entry of the audit log is unreadable"),
         }
     }
+    for body in erased {
+        entries.push(serde_json::from_str(&body).map_err(storage)?);
+    }
     Ok(entries)
+}
+
+/// An entry's run, that run's caller, and the packed entry.
+type Row = (RunId, Option<String>, String);
+
+/// A page runs on to the end of its last millisecond, since the next one starts before that.
+fn read(database: &Connection, [before, limit]: [i64; 2]) -> rusqlite::Result<(Vec<Row>, Vec<String>)> {
+    let database = database.unchecked_transaction()?;
+    let is_format_1 = database.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? == 1;
+    let in_page = |table| {
+        format!(
+            "at < ?1 AND at >= (SELECT min(at) FROM (SELECT at FROM {table} WHERE at < ?1 ORDER BY at DESC LIMIT ?2))"
+        )
+    };
+    let sql = format!(
+        "SELECT runs.id, {}, entries.body
+         FROM audit CROSS JOIN entries USING (run, seq) CROSS JOIN runs ON runs.key = audit.run
+         WHERE {} ORDER BY at DESC, audit.run DESC, audit.seq DESC",
+        if is_format_1 { "NULL" } else { "nullif(caller, '')" },
+        in_page("audit"),
+    );
+    let existing = rows(&database, &sql, &[&before, &limit], |row| row.try_into())?;
+    if is_format_1 {
+        return Ok((existing, Vec::new()));
+    }
+    let sql = format!(
+        "SELECT body FROM erased_audit WHERE {} ORDER BY at DESC, rowid DESC",
+        in_page("erased_audit")
+    );
+    Ok((existing, rows(&database, &sql, &[&before, &limit], |row| row.get(0))?))
 }

@@ -27,6 +27,12 @@ impl Calls {
         }
     }
 
+    /// Returns once none of them can do anything more.
+    pub async fn drop_all(&mut self) {
+        self.by_slot.clear();
+        self.tasks.shutdown().await;
+    }
+
     /// Waits for ever if there is no call.
     pub async fn next(&mut self) -> Input {
         while let Some(joined) = self.tasks.join_next_with_id().await {

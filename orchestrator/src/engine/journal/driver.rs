@@ -79,7 +79,10 @@ impl Driver {
 
     async fn hear_letters(&mut self) {
         match self.shared.letters(&self.id).await {
-            Ok(letters) => {
+            Ok((letters, is_stored)) => {
+                if !is_stored && self.ledger.as_ref().is_some_and(Ledger::is_stored) {
+                    self.forget_run().await;
+                }
                 for (number, message) in letters.into_iter().skip(self.received.len()) {
                     self.hear(message, true).ok();
                     self.received.push(number);
@@ -87,6 +90,13 @@ impl Driver {
             }
             Err(error) => self.shared.set_aside(&self.id, &error),
         }
+    }
+
+    /// For a run that has been erased.
+    async fn forget_run(&mut self) {
+        self.ledger = None;
+        self.received.clear();
+        self.calls.drop_all().await;
     }
 
     fn hear_call(&mut self, done: Input) {
@@ -106,6 +116,11 @@ impl Driver {
     async fn commit(&mut self) -> bool {
         let mut pause = FIRST_RETRY;
         while let Err(error) = self.try_commit().await {
+            if let EngineError::NoSuchRun(_) = error {
+                self.forget_run().await;
+                self.refuse_all(&error);
+                return true;
+            }
             if pause == FIRST_RETRY {
                 tracing::error!(run = %self.id, %error, "a run is held up until it can be stored");
             }
@@ -136,10 +151,10 @@ impl Driver {
                 self.calls.obey(stored, &self.shared.effects, &self.id, ledger.live.core().spec());
             }
         } else if !self.received.is_empty() {
-            let received = self.received.clone();
-            let change =
-                Change { run: Subject::Nobody, entries: vec![], standing: None, sent: vec![], received };
-            self.shared.writer.commit(change).await?;
+            let (id, received) = (self.id.clone(), self.received.clone());
+            let (entries, standing, listing, sent) = Default::default();
+            let change = Change { id, run: Subject::Nobody, entries, standing, listing, sent, received };
+            self.shared.storage.writer.commit(change).await?;
         }
         self.received.clear();
         Ok(())

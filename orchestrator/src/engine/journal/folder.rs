@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::Connection;
 
 /// Each takes the format from the version that is its index to the next.
-const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("schema.sql"), include_str!("index.sql")];
 
 pub const DATABASE: &str = "runs.db";
 pub const VALUES: &str = "values";
@@ -41,6 +41,10 @@ impl Folder {
         if found as usize > MIGRATIONS.len() {
             return Err(OpenError::Newer { file: database, found: found as usize });
         }
+        // Format 1 did not overwrite what it deleted or moved.
+        if found == 1 {
+            crate::sqlite::rewrite(&connection, &database).map_err(failed(&database))?;
+        }
         prepare(&mut connection, found).map_err(failed(&database))?;
         Ok(Self { lock, database, connection })
     }
@@ -73,6 +77,8 @@ fn prepare(connection: &mut Connection, version: u32) -> rusqlite::Result<()> {
     // FULL syncs the log at every commit. Without `fullfsync`, macOS would leave it in the drive's cache.
     connection
         .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
+    connection.pragma_update(None, "secure_delete", true)?;
+    connection.set_prepared_statement_cache_capacity(64);
     // A short log is soon written over, which syncs twice as fast as making it longer.
     connection.pragma_update(None, "wal_autocheckpoint", 250)?;
     for (next, migration) in (1_u32..).zip(MIGRATIONS).skip(version as usize) {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::Shared;
+use super::listing::Listing;
 use super::read;
+use super::storage::{Claim, Storage};
 use super::write::{Change, LetterNumber, PackedEntry, RunKey, Standing, Subject};
 use crate::engine::live::{Live, Stored};
 use crate::engine::{EngineError, storage};
@@ -23,13 +25,15 @@ impl Ledger {
     /// A run that was stored with calls in flight has lost them, and is resumed.
     pub async fn load(shared: &Arc<Shared>, id: &RunId) -> Result<Option<Self>, EngineError> {
         let (id, wanted) = (id.clone(), id.clone());
-        let Some(stored) = shared.readers.read(move |database| read::run(database, &wanted, 0)).await? else {
+        let Some(stored) =
+            shared.storage.readers.read(move |database| read::run(database, &wanted, 0)).await?
+        else {
             return Ok(None);
         };
         let _turn = shared.restores.acquire().await;
         let shared = shared.clone();
         let restored =
-            tokio::task::spawn_blocking(move || Live::restore(&shared.values, id, &stored.entries));
+            tokio::task::spawn_blocking(move || Live::restore(&shared.storage.values, id, &stored.entries));
         let mut live = restored.await.map_err(storage)?.map_err(storage)?;
         if stored.standing.busy {
             live.resume();
@@ -42,7 +46,7 @@ impl Ledger {
     }
 
     /// Makes everything durable, posts the letters, and gives the calls to make or drop.
-    /// After a failure it can be tried again.
+    /// After a failure it can be tried again, unless that is `NoSuchRun`: the run has been erased.
     pub async fn commit(
         &mut self,
         shared: &Arc<Shared>,
@@ -52,8 +56,12 @@ impl Ledger {
         let (is_new, has_grown) =
             (self.stored.is_none_or(|(_, stored)| stored != standing), !entries.is_empty());
         if is_new || has_grown || !letters.is_empty() || !received.is_empty() {
-            let change = self.change(shared, is_new.then_some(standing), received).await?;
-            self.stored = Some((shared.writer.commit(change).await?, standing));
+            let mut claim = Claim::default();
+            let change =
+                self.change(&shared.storage, &mut claim, is_new.then_some(standing), received).await?;
+            let key = shared.storage.writer.commit(change).await?;
+            self.stored =
+                Some((key.ok_or_else(|| EngineError::NoSuchRun(self.live.id().clone()))?, standing));
         }
         let stored = self.live.take_stored();
         if !stored.news.is_empty() {
@@ -71,27 +79,37 @@ impl Ledger {
         Standing { status: core.status(), ended_at, usage, busy: !core.is_idle(), wake_at: core.wake_at() }
     }
 
-    async fn change(
+    async fn change<'a>(
         &mut self,
-        shared: &Shared,
+        storage: &'a Storage,
+        claim: &mut Claim<'a>,
         standing: Option<Standing>,
         received: &[LetterNumber],
     ) -> Result<Change, EngineError> {
         let (unstored, mut entries, mut sent) = (self.live.unstored(), Vec::new(), Vec::new());
         for (entry, audited) in unstored {
-            let body = shared.values.pack(entry).await?;
+            let body = storage.pack(entry, claim).await?;
             entries.push(PackedEntry { seq: entry.seq, body, audited_at: audited.then_some(entry.at) });
         }
         for (recipient, message) in self.live.unsent() {
-            sent.push((recipient.clone(), shared.values.pack(message).await?));
+            sent.push((recipient.clone(), storage.pack(message, claim).await?));
         }
-        let run = match self.stored {
-            Some((key, _)) => Subject::Stored(key),
-            None => {
-                let at = unstored.first().map_or(0, |(first, _)| first.at);
-                Subject::New { id: self.live.id().clone(), spec: self.live.core().spec().clone(), at }
-            }
+        let live = &self.live;
+        let run = self.stored.map_or_else(|| Subject::New(live.summary()), |(key, _)| Subject::Stored(key));
+        let has_new_status = self.stored.is_none_or(|(_, stored)| stored.status != live.core().status());
+        let listing = Listing {
+            state: (has_new_status || live.have_asks_changed()).then(|| (live.summary(), live.asks())),
+            scopes: live.unstored_scopes(),
+            values: std::mem::take(&mut claim.hashes),
         };
-        Ok(Change { run, entries, standing, sent, received: received.to_vec() })
+        Ok(Change {
+            id: live.id().clone(),
+            run,
+            entries,
+            standing,
+            listing,
+            sent,
+            received: received.to_vec(),
+        })
     }
 }

@@ -16,7 +16,7 @@ use crate::run::RunId;
 /// Hears, once the effect is durable, whether the run was started by this.
 pub type Reply = oneshot::Sender<Result<bool, EngineError>>;
 
-/// With no message, the run only looks at its letters and the clock.
+/// With no message, the run only looks at its letters, the clock, and whether it has been erased.
 pub struct Mail {
     pub message: Option<Message>,
     pub reply: Reply,
@@ -57,11 +57,17 @@ impl Shared {
         mailbox.is_empty() && mailboxes.remove(run).is_some()
     }
 
-    pub(super) async fn letters(&self, run: &RunId) -> Result<Vec<(LetterNumber, Message)>, EngineError> {
+    /// Also says whether the run is stored.
+    pub(super) async fn letters(
+        &self,
+        run: &RunId,
+    ) -> Result<(Vec<(LetterNumber, Message)>, bool), EngineError> {
         let (run, mut letters) = (run.clone(), Vec::new());
-        for (number, body) in self.readers.read(move |database| read::letters(database, &run)).await? {
-            letters.push((number, self.values.unpack(&body).await?));
+        let read = move |database: &_| Ok((read::letters(database, &run)?, read::exists(database, &run)?));
+        let (packed, is_stored) = self.storage.readers.read(read).await?;
+        for (number, body) in packed {
+            letters.push((number, self.storage.values.unpack(&body).await?));
         }
-        Ok(letters)
+        Ok((letters, is_stored))
     }
 }

@@ -5,12 +5,19 @@
 mod audit;
 mod calls;
 mod driver;
+mod erase;
 mod folder;
 mod ledger;
+mod list;
+mod listing;
 mod mail;
 mod read;
+mod reindex;
+mod shred;
 mod stopped;
+mod storage;
 mod timers;
+mod unattended;
 mod write;
 
 use std::collections::HashSet;
@@ -19,19 +26,23 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use audit::audit_in;
-use folder::Folder;
 pub use folder::{DATABASE, OpenError, VALUES};
+use futures_util::future::join_all;
 use mail::Mailboxes;
 use object_store::ObjectStore;
 use parking_lot::Mutex;
 pub use stopped::Stopped;
+use storage::Storage;
 use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+pub use unattended::{CARD, CARD_DRAFT, Wanted, erase_in};
 
 use super::live::{Message, RESTORES_AT_ONCE};
-use super::values::Values;
-use super::{Engine, EngineError, Observer, RunFilter, RunSummary, followers, now, stopping, storage};
+use super::{
+    Ask, Audited, Engine, EngineError, Erased, Erasure, Observer, RunFilter, RunSummary, followers, now,
+    stopping, storage,
+};
 use crate::effect::Effects;
 use crate::run::{Entry, Event, Millis, RunId, RunSpec, RunStatus, Signal};
 
@@ -40,9 +51,7 @@ pub struct Embedded(Arc<Shared>);
 struct Shared {
     effects: Arc<Effects>,
     observer: Observer,
-    values: Values,
-    writer: write::Writer,
-    readers: Arc<read::Readers>,
+    storage: Arc<Storage>,
     restores: Semaphore,
     mailboxes: Mutex<Mailboxes>,
     followers: followers::Followers,
@@ -54,22 +63,22 @@ struct Shared {
 }
 
 impl Embedded {
-    /// Locks the folder, and lets every run in it go on. Needs a Tokio runtime.
-    pub fn open(
+    /// Locks the folder, and lets every run in it go on.
+    pub async fn open(
         data: &Path,
         values: Arc<dyn ObjectStore>,
         effects: Arc<Effects>,
         observer: Observer,
     ) -> Result<Self, OpenError> {
-        let Folder { lock, database, connection } = Folder::open(data)?;
-        let failed = |cause: String| OpenError::Failed { path: database.clone(), cause };
-        let interrupted = read::interrupted(&connection).map_err(|error| failed(error.to_string()))?;
+        let storage = Arc::new(Storage::open(data, values)?);
+        let failed =
+            |error: EngineError| OpenError::Failed { path: data.join(DATABASE), cause: error.to_string() };
+        storage.reindex().await.map_err(failed)?;
+        let interrupted = storage.readers.read(read::interrupted).await.map_err(failed)?;
         let shared = Arc::new(Shared {
             effects,
             observer,
-            values: Values::new(values),
-            writer: write::Writer::start(connection, lock).map_err(|error| failed(error.to_string()))?,
-            readers: read::Readers::new(database),
+            storage,
             restores: Semaphore::new(RESTORES_AT_ONCE),
             mailboxes: Mutex::default(),
             followers: followers::Followers::default(),
@@ -90,8 +99,22 @@ impl Shared {
         self.set_aside.lock().insert(run.clone());
     }
 
+    /// Returns once the runs that were in memory have left it, and have dropped their calls.
+    async fn erase(self: &Arc<Self>, runs: Vec<RunId>, erasure: Erasure) -> Result<Erased, EngineError> {
+        let (erased, ids) = self.storage.erase_rows(runs, erasure).await?;
+        let loaded = ids.iter().filter(|id| self.mailboxes.lock().contains_key(*id));
+        let woken: Vec<_> = loaded.map(|id| self.post(id, None)).collect();
+        join_all(woken).await;
+        ids.iter().for_each(|id| self.followers.tell(id));
+        Ok(erased)
+    }
+
     async fn entry(&self, run: &RunId, body: &str) -> Result<Entry, EngineError> {
-        self.values.unpack(body).await.map_err(|error| storage(format!("run {run} is unreadable: {error}")))
+        self.storage
+            .values
+            .unpack(body)
+            .await
+            .map_err(|error| storage(format!("run {run} is unreadable: {error}")))
     }
 }
 
@@ -106,9 +129,7 @@ impl Engine for Embedded {
     }
 
     async fn spec(&self, run: &RunId) -> Result<Arc<RunSpec>, EngineError> {
-        let id = run.clone();
-        let first = self.0.readers.read(move |database| read::first_entry(database, &id)).await?;
-        match self.0.entry(run, &first.ok_or_else(|| EngineError::NoSuchRun(run.clone()))?).await?.event {
+        match self.entry(run, 1).await?.event {
             Event::RunStarted { spec } => Ok(spec),
             _ => Err(storage(format!("the journal of run {run} does not begin with its start"))),
         }
@@ -120,7 +141,7 @@ impl Engine for Embedded {
 
     async fn entries(&self, run: &RunId, after: u64) -> Result<Vec<Entry>, EngineError> {
         let id = run.clone();
-        let stored = self.0.readers.read(move |database| read::run(database, &id, after)).await?;
+        let stored = self.0.storage.readers.read(move |database| read::run(database, &id, after)).await?;
         let mut entries = Vec::new();
         for body in stored.ok_or_else(|| EngineError::NoSuchRun(run.clone()))?.entries {
             entries.push(self.0.entry(run, &body).await?);
@@ -140,17 +161,55 @@ impl Engine for Embedded {
         }
     }
 
+    async fn entry(&self, run: &RunId, seq: u64) -> Result<Entry, EngineError> {
+        let id = run.clone();
+        let body = self.0.storage.readers.read(move |database| read::entry(database, &id, seq)).await?;
+        self.0.entry(run, &body.ok_or_else(|| EngineError::NoSuchRun(run.clone()))?).await
+    }
+
+    async fn summary(&self, run: &RunId) -> Result<RunSummary, EngineError> {
+        self.0.storage.summary(run).await
+    }
+
+    async fn asks(&self, run: &RunId) -> Result<Vec<Ask>, EngineError> {
+        let id = run.clone();
+        self.0.storage.readers.read(move |database| list::asks(database, &id)).await
+    }
+
     async fn list(&self, filter: &RunFilter) -> Result<Vec<RunSummary>, EngineError> {
-        let filter = filter.clone();
-        self.0.readers.read(move |database| read::list(database, &filter)).await
+        self.0.storage.list(filter).await
     }
 
     async fn count(&self, status: RunStatus) -> Result<u64, EngineError> {
-        self.0.readers.read(move |database| read::count(database, status)).await
+        self.0.storage.readers.read(move |database| list::count(database, status)).await
     }
 
-    async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<(RunId, Entry)>, EngineError> {
-        audit::page(&self.0.readers, &self.0.values, before, limit).await
+    async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<Audited>, EngineError> {
+        audit::page(&self.0.storage.readers, &self.0.storage.values, before, limit).await
+    }
+
+    async fn erase(&self, runs: &[RunId], erasure: Erasure) -> Result<Erased, EngineError> {
+        let mut erased = Erased::default();
+        for runs in runs.chunks(erase::RUNS_A_COMMIT) {
+            erased += self.0.erase(runs.to_vec(), erasure.clone()).await?;
+        }
+        Ok(Erased { values: self.0.storage.tidy().await?, ..erased })
+    }
+
+    async fn expire(&self, before: Millis) -> Result<Erased, EngineError> {
+        let mut erased = Erased::default();
+        self.0.storage.expire_audit(before).await?;
+        loop {
+            let runs = self.0.storage.expired(before).await?;
+            if runs.is_empty() {
+                return Ok(Erased { values: self.0.storage.tidy().await?, ..erased });
+            }
+            erased += self.0.erase(runs, Erasure::Expire { before }).await?;
+        }
+    }
+
+    async fn tidy(&self) -> Result<(), EngineError> {
+        self.0.storage.tidy().await.map(drop)
     }
 
     async fn probe(&self) -> Result<(), EngineError> {
@@ -165,8 +224,7 @@ impl Engine for Embedded {
         self.0.stop.cancel();
         self.0.tasks.close();
         self.0.tasks.wait().await;
-        self.0.readers.close();
-        self.0.writer.close().await;
+        self.0.storage.close().await;
     }
 }
 

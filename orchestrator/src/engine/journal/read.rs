@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Result, Row, ToSql, params};
 use tokio::sync::Semaphore;
 
-use super::write::{LetterNumber, RunKey, Standing, signed, status_name};
-use crate::engine::{EngineError, RunFilter, RunSummary};
-use crate::run::{Millis, RunId, RunStatus, Usage};
+use super::write::{LetterNumber, RunKey, Standing, signed};
+use crate::engine::EngineError;
+use crate::run::{Millis, RunId, Usage};
 
 const CONNECTIONS: usize = 4;
 
@@ -54,6 +54,8 @@ pub struct StoredRun {
 
 /// A run, and its packed entries past `after`.
 pub fn run(database: &Connection, id: &RunId, after: u64) -> Result<Option<StoredRun>> {
+    // One snapshot, since an erased run's key can go to another.
+    let database = &database.unchecked_transaction()?;
     let mut find = database.prepare_cached("SELECT * FROM runs WHERE id = ?")?;
     let found = find.query_row([&id.0], |row| Ok((row.get("key")?, standing(row)?))).optional()?;
     let Some((key, standing)) = found else { return Ok(None) };
@@ -62,49 +64,13 @@ pub fn run(database: &Connection, id: &RunId, after: u64) -> Result<Option<Store
     Ok(Some(StoredRun { key, standing, entries }))
 }
 
-pub fn first_entry(database: &Connection, id: &RunId) -> Result<Option<String>> {
-    let sql = "SELECT body FROM entries WHERE run = (SELECT key FROM runs WHERE id = ?) AND seq = 1";
-    database.prepare_cached(sql)?.query_row([&id.0], |row| row.get(0)).optional()
+pub fn entry(database: &Connection, id: &RunId, seq: u64) -> Result<Option<String>> {
+    let sql = "SELECT body FROM entries WHERE run = (SELECT key FROM runs WHERE id = ?) AND seq = ?";
+    database.prepare_cached(sql)?.query_row(params![id.0, signed(seq)], |row| row.get(0)).optional()
 }
 
-pub fn count(database: &Connection, status: RunStatus) -> Result<u64> {
-    let sql = "SELECT count(*) FROM runs INDEXED BY runs_by_status WHERE status = ? AND parent IS NULL";
-    database.prepare_cached(sql)?.query_row([status_name(status)], |row| row.get(0)).map(i64::cast_unsigned)
-}
-
-pub fn list(database: &Connection, filter: &RunFilter) -> Result<Vec<RunSummary>> {
-    let (limit, status) = (signed(filter.limit as u64), filter.status.map(status_name));
-    let mut sql = String::from("SELECT * FROM runs WHERE true");
-    let mut values: Vec<&dyn ToSql> = Vec::new();
-    let conditions: [(_, Option<&dyn ToSql>); 3] = [
-        (" AND status = ?", status.as_ref().map(|status| status as _)),
-        (" AND name = ?", filter.name.as_ref().map(|name| name as _)),
-        (" AND key < (SELECT key FROM runs WHERE id = ?)", filter.after.as_ref().map(|run| &run.0 as _)),
-    ];
-    for (condition, value) in conditions.into_iter().filter(|(_, value)| value.is_some()) {
-        sql += condition;
-        values.extend(value);
-    }
-    if !filter.children {
-        sql += " AND parent IS NULL";
-    }
-    values.push(&limit);
-    rows(database, &(sql + " ORDER BY key DESC LIMIT ?"), &values, |row| {
-        let Standing { status, ended_at, usage, .. } = standing(row)?;
-        let (id, name, parent) = (row.get("id")?, row.get("name")?, row.get("parent")?);
-        let started_at = i64::cast_unsigned(row.get("started_at")?);
-        Ok(RunSummary { id, name, status, parent, started_at, ended_at, usage })
-    })
-}
-
-/// A page runs on to the end of its last millisecond, since the next one starts before that.
-pub fn audit(database: &Connection, before: Option<Millis>, limit: usize) -> Result<Vec<(RunId, String)>> {
-    let sql = "SELECT runs.id, entries.body
-        FROM audit JOIN entries USING (run, seq) JOIN runs ON runs.key = audit.run
-        WHERE at < ?1 AND at >= (SELECT min(at) FROM (SELECT at FROM audit WHERE at < ?1 ORDER BY at DESC LIMIT ?2))
-        ORDER BY at DESC, audit.run DESC, audit.seq DESC";
-    let bounds = params![before.map_or(i64::MAX, signed), signed(limit as u64)];
-    rows(database, sql, bounds, |row| row.try_into())
+pub fn exists(database: &Connection, id: &RunId) -> Result<bool> {
+    database.prepare_cached("SELECT 1 FROM runs WHERE id = ?")?.exists([&id.0])
 }
 
 /// Runs that had calls in flight or letters to read when the last process ended.
@@ -133,7 +99,7 @@ pub fn next_timer(database: &Connection, after: Millis) -> Result<Option<Millis>
     next.query_row([signed(after)], |row| Ok(row.get::<_, Option<i64>>(0)?.map(i64::cast_unsigned)))
 }
 
-fn standing(row: &Row) -> Result<Standing> {
+pub fn standing(row: &Row) -> Result<Standing> {
     let number = |name| row.get(name).map(i64::cast_unsigned);
     let time = |name| row.get::<_, Option<i64>>(name).map(|time| time.map(i64::cast_unsigned));
     Ok(Standing {
@@ -149,7 +115,7 @@ fn standing(row: &Row) -> Result<Standing> {
     })
 }
 
-fn rows<T>(
+pub fn rows<T>(
     database: &Connection,
     sql: &str,
     values: &[&dyn ToSql],

@@ -1,4 +1,4 @@
--- The truth. Rows are only ever added. `body` is a packed entry.
+-- The truth. Rows are added, and deleted only by `shred.rs`. `body` is a packed entry.
 -- With row ids, bodies are appended, and a commit writes fewer pages than if they were sorted by run.
 CREATE TABLE entries (
     run INTEGER NOT NULL,

@@ -40,9 +40,9 @@ pub async fn keep(shared: Arc<Shared>) {
 async fn wake_due(shared: &Arc<Shared>) -> Result<Option<Millis>, EngineError> {
     let (now, mut place) = (now(), (0, 0));
     loop {
-        let due = shared.readers.read(move |database| read::due(database, place, now)).await?;
+        let due = shared.storage.readers.read(move |database| read::due(database, place, now)).await?;
         let Some((last, _)) = due.last() else {
-            return shared.readers.read(move |database| read::next_timer(database, now)).await;
+            return shared.storage.readers.read(move |database| read::next_timer(database, now)).await;
         };
         place = *last;
         let runs = due.iter().map(|(_, run)| run).filter(|run| !shared.set_aside.lock().contains(*run));

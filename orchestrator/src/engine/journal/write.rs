@@ -1,15 +1,15 @@
 //! The one writer. Whatever arrives during one sync shares the next.
 
 use std::fs::File;
-use std::sync::Arc;
 use std::thread;
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, params};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::engine::EngineError;
-use crate::run::{Millis, RunId, RunSpec, RunStatus, Usage};
+use super::listing::{self, Listing};
+use crate::engine::{EngineError, RunSummary};
+use crate::run::{Millis, RunId, RunStatus, Usage};
 
 const MAX_GROUP: usize = 1024;
 
@@ -19,20 +19,18 @@ pub type LetterNumber = i64;
 
 /// All of it is stored, or none.
 pub struct Change {
+    pub id: RunId,
     pub run: Subject,
     pub entries: Vec<PackedEntry>,
     /// Absent if it is as it was.
     pub standing: Option<Standing>,
+    pub listing: Listing,
     pub sent: Vec<(RunId, String)>,
     pub received: Vec<LetterNumber>,
 }
 
 pub enum Subject {
-    New {
-        id: RunId,
-        spec: Arc<RunSpec>,
-        at: Millis,
-    },
+    New(RunSummary),
     Stored(RunKey),
     /// Letters for a run that does not exist are only struck off.
     Nobody,
@@ -55,8 +53,12 @@ pub struct Standing {
     pub wake_at: Option<Millis>,
 }
 
+/// `None` if the run has been erased, and so nothing was stored.
+type Committed = rusqlite::Result<Option<RunKey>>;
+
 enum Job {
-    Commit(Change, oneshot::Sender<rusqlite::Result<RunKey>>),
+    Commit(Box<Change>, oneshot::Sender<Committed>),
+    Run(Box<dyn FnOnce(&mut Connection) + Send>),
     Close(oneshot::Sender<()>),
 }
 
@@ -74,9 +76,10 @@ impl Writer {
                 for job in jobs.drain(..) {
                     match job {
                         Job::Commit(change, reply) => {
-                            changes.push(change);
+                            changes.push(*change);
                             waiting.push(reply);
                         }
+                        Job::Run(work) => work(&mut connection),
                         Job::Close(reply) => closed = Some(reply),
                     }
                 }
@@ -90,10 +93,34 @@ impl Writer {
         Ok(Self(jobs))
     }
 
-    pub async fn commit(&self, change: Change) -> Result<RunKey, EngineError> {
+    /// `None` if the run has been erased.
+    pub async fn commit(&self, change: Change) -> Result<Option<RunKey>, EngineError> {
         let (reply, key) = oneshot::channel();
-        self.0.send(Job::Commit(change, reply)).ok();
+        self.0.send(Job::Commit(Box::new(change), reply)).ok();
         Ok(key.await.map_err(|_| super::stopping())??)
+    }
+
+    /// Has the connection to itself, between two commits.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, EngineError> {
+        let (reply, outcome) = oneshot::channel();
+        self.0.send(Job::Run(Box::new(|connection| drop(reply.send(work(connection)))))).ok();
+        Ok(outcome.await.map_err(|_| super::stopping())??)
+    }
+
+    /// As `run`, in one transaction.
+    pub async fn transact<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, EngineError> {
+        self.run(|connection| {
+            let transaction = connection.transaction()?;
+            let outcome = work(&transaction)?;
+            transaction.commit().map(|()| outcome)
+        })
+        .await
     }
 
     pub async fn close(&self) {
@@ -104,7 +131,7 @@ impl Writer {
 }
 
 /// One change that cannot be stored does not fail those that came with it.
-fn commit_each(connection: &mut Connection, changes: &[Change]) -> Vec<rusqlite::Result<RunKey>> {
+fn commit_each(connection: &mut Connection, changes: &[Change]) -> Vec<Committed> {
     match commit_all(connection, changes) {
         Ok(keys) => keys.into_iter().map(Ok).collect(),
         Err(error) if changes.len() == 1 => vec![Err(error)],
@@ -112,26 +139,41 @@ fn commit_each(connection: &mut Connection, changes: &[Change]) -> Vec<rusqlite:
     }
 }
 
-fn commit_all(connection: &mut Connection, changes: &[Change]) -> rusqlite::Result<Vec<RunKey>> {
+fn commit_all(connection: &mut Connection, changes: &[Change]) -> rusqlite::Result<Vec<Option<RunKey>>> {
     let transaction = connection.transaction()?;
     let keys = changes.iter().map(|change| apply(&transaction, change)).collect::<Result<_, _>>()?;
     transaction.commit()?;
     Ok(keys)
 }
 
-fn apply(database: &Connection, change: &Change) -> rusqlite::Result<RunKey> {
+/// Erasure deletes a run's row, and the letter that was to start a child.
+fn was_erased(database: &Connection, change: &Change) -> rusqlite::Result<bool> {
+    let (sql, number) = match (&change.run, change.received.last()) {
+        (Subject::Stored(key), _) => ("SELECT 1 FROM runs WHERE key = ? AND id = ?", key),
+        (_, Some(letter)) => ("SELECT 1 FROM letters WHERE number = ? AND recipient = ?", letter),
+        (_, None) => return Ok(false),
+    };
+    Ok(!database.prepare_cached(sql)?.exists(params![number, change.id.0])?)
+}
+
+fn apply(database: &Connection, change: &Change) -> Committed {
+    if was_erased(database, change)? {
+        return Ok(None);
+    }
     let key = match &change.run {
         Subject::Stored(key) => *key,
         Subject::Nobody => 0,
-        Subject::New { id, spec, at } => database
-            .prepare_cached("INSERT INTO runs (id, name, parent, started_at) VALUES (?, ?, ?, ?)")?
-            .insert(params![
-                id.0,
-                spec.name,
-                spec.parent.as_ref().map(|parent| &parent.run.0),
-                signed(*at)
-            ])?,
+        Subject::New(run) => {
+            let parent = run.parent.as_ref().map(|parent| &parent.0);
+            let key = database
+                .prepare_cached(
+                    "INSERT INTO runs (id, name, parent, started_at, indexed) VALUES (?, ?, ?, ?, 1)",
+                )?
+                .insert(params![run.id.0, run.name, parent, signed(run.started_at)])?;
+            listing::set_owner(database, key, run).map(|()| key)?
+        }
     };
+    listing::apply(database, key, &change.listing)?;
     let mut append = database.prepare_cached("INSERT INTO entries VALUES (?, ?, ?)")?;
     for PackedEntry { seq, body, audited_at } in &change.entries {
         append.execute(params![key, signed(*seq), body])?;
@@ -161,10 +203,11 @@ fn apply(database: &Connection, change: &Change) -> rusqlite::Result<RunKey> {
         database.prepare_cached("DELETE FROM letters WHERE number = ?")?.execute([number])?;
     }
     for (recipient, body) in &change.sent {
-        let mut send = database.prepare_cached("INSERT INTO letters (recipient, body) VALUES (?, ?)")?;
-        send.execute(params![recipient.0, body])?;
+        let mut send =
+            database.prepare_cached("INSERT INTO letters (recipient, body, sender) VALUES (?, ?, ?)")?;
+        send.execute(params![recipient.0, body, key])?;
     }
-    Ok(key)
+    Ok(Some(key))
 }
 
 /// SQLite's integers are signed, and a provider or a flow can name any number.
@@ -195,13 +238,17 @@ mod tests {
 
     fn change(run: RunKey, bytes: usize) -> Change {
         let entries = vec![PackedEntry { seq: 1, body: "x".repeat(bytes), audited_at: None }];
-        Change { run: Subject::Stored(run), entries, standing: None, sent: vec![], received: vec![] }
+        let (id, run) = (RunId(run.to_string().into()), Subject::Stored(run));
+        let (listing, sent, received) = Default::default();
+        Change { id, run, entries, standing: None, listing, sent, received }
     }
 
     #[test]
     fn a_change_that_does_not_fit_fails_alone_and_can_be_tried_again() {
         let data = tempfile::tempdir().unwrap();
         let mut connection = Folder::open(data.path()).unwrap().connection;
+        let runs = "INSERT INTO runs (id, name, started_at) VALUES ('1', '', 0), ('2', '', 0), ('3', '', 0)";
+        connection.execute(runs, []).unwrap();
         connection.pragma_update(None, "max_page_count", 50).unwrap();
 
         let results = commit_each(&mut connection, &[change(1, 10), change(2, 1 << 20), change(3, 10)]);

@@ -4,12 +4,17 @@ use std::time::Duration;
 
 use super::Shared;
 use super::gate::MOST_WAITING;
+use super::pages::journal;
 use super::store::Parcel;
 use super::wire::{Call, Mail, Way};
 use crate::engine::EngineError;
-use crate::run::{Failure, FailureKind, Order, Outcome, Usage};
+use crate::run::{Effect, Failure, FailureKind, Order, Outcome, Usage};
 
 const STORE_AGAIN: Duration = Duration::from_secs(1);
+
+/// Ends the name of the object that a run's folder has during a call to memory. An erasure waits for it to go.
+pub const USING_MEMORY: &str = ".memory";
+pub const LONGEST_MEMORY_CALL: Duration = Duration::from_secs(35);
 
 impl Shared {
     /// False if it was `dropped` first.
@@ -17,13 +22,24 @@ impl Shared {
         // Temporal may have missed the end of an earlier try. The order is swept before the outcome,
         // so a call that has neither is over.
         if !self.store.has(&Parcel::Outcome.path(&call.id)).await? {
-            let Some(order) = self.store.open(Parcel::Order, &call.id).await? else {
+            let Some(order) = self.store.open::<Order>(Parcel::Order, &call.id).await? else {
                 return self.tell_run(call, way).await;
             };
+            let using_memory = matches!(order.effect, Effect::Memory(_))
+                .then(|| journal(&call.run).join(format!("{}{USING_MEMORY}", call.id)));
+            if let Some(mark) = &using_memory {
+                self.store.create(mark, String::new()).await?;
+            }
             let outcome = tokio::select! {
                 biased;
-                outcome = self.outcome(call, way, order) => outcome?,
-                _ = dropped => return Ok(false),
+                outcome = self.outcome(call, way, order) => Some(outcome),
+                _ = dropped => None,
+            };
+            self.store.sweep(Vec::from_iter(using_memory)).await;
+            let outcome = match outcome {
+                None => return Ok(false),
+                Some(Err(EngineError::NoSuchRun(_))) => return self.discard(call).await,
+                Some(outcome) => outcome?,
             };
             // It exists nowhere else.
             while let Err(error) = self.store.send(Parcel::Outcome, &call.id, &outcome).await {
@@ -31,7 +47,15 @@ impl Shared {
                 self.stop.run_until_cancelled(tokio::time::sleep(STORE_AGAIN)).await.ok_or(error)?;
             }
         }
+        if self.pages.generation(&call.run).await?.is_none() {
+            return self.discard(call).await;
+        }
         self.tell_run(call, way).await
+    }
+
+    /// For a call whose run has been erased.
+    async fn discard(&self, call: &Call) -> Result<bool, EngineError> {
+        self.store.delete(Parcel::of_call(&call.id)).await.map(|()| true)
     }
 
     async fn tell_run(&self, call: &Call, way: Way) -> Result<bool, EngineError> {

@@ -1,18 +1,21 @@
 //! A page that is not yet committed, with what must be stored before it and what can go after it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 
 use super::Shared;
-use super::index::{audit_mark, listings};
-use super::pages::{Letter, Page, Placed};
+use super::audit::audit_mark;
+use super::index::{lasting_marks, state_marks};
+use super::pages::{Added, Index, Letter, Page, Placed, path};
 use super::store::{Parcel, TRANSFERS_AT_ONCE, bundle, fresh_id};
 use super::turn::{Answer, Loaded};
 use super::wire::{Mail, Turn};
 use crate::engine::live::Message;
-use crate::engine::{EngineError, RunSummary};
+use crate::engine::values::{Hash, split};
+use crate::engine::{EngineError, storage};
 use crate::run::{Entry, RunSpec};
 
 pub struct Draft {
@@ -24,6 +27,8 @@ pub struct Draft {
     before: Vec<(Path, String)>,
     /// Each group is deleted in order.
     litter: Vec<Vec<Path>>,
+    /// The large values that the run came to own for this page.
+    claimed: Vec<Hash>,
 }
 
 impl Draft {
@@ -36,12 +41,23 @@ impl Draft {
     ) -> Result<Option<Self>, EngineError> {
         let (number, last) = (run.next_page(), run.last.as_deref());
         let Some(live) = &mut run.live else { return Ok(None) };
-        let (mut before, mut entries) = (Vec::new(), Vec::new());
+        let (mut before, mut entries, mut claimed) = (Vec::new(), Vec::new(), Vec::new());
         for (entry, is_audited) in live.unstored() {
-            entries.push(shared.values.pack(entry).await?);
+            let (text, mut parts) = split(entry).map_err(storage)?;
+            parts.retain(|hash, _| run.owned.insert(hash.clone()));
+            claimed.extend(parts.keys().cloned());
+            shared.claim(&turn.run, parts.keys().cloned().collect()).await?;
+            shared.values.store(parts).await?;
+            entries.push(text);
             before.extend(is_audited.then(|| (audit_mark(&turn.run, entry), String::new())));
         }
-        let first_at = live.unstored().first().map(|(first, _)| first.at);
+        let last = last.filter(|last| last.index.is_some());
+        let scopes = if last.is_some() {
+            live.unstored_scopes()
+        } else {
+            Vec::from_iter(live.core().scopes().clone())
+        };
+        let index = Index { is_first: last.is_none(), asks: live.asks(), scopes };
         let stored = live.take_stored();
 
         let mut letters = Vec::new();
@@ -63,17 +79,10 @@ impl Draft {
             calls.push(Placed { id, gate, slot: order.slot, attempt: order.attempt });
         }
 
-        let (core, status) = (live.core(), live.core().status());
-        let unchanged = last.filter(|last| last.summary.status == status);
-        let summary = RunSummary {
-            id: turn.run.clone(),
-            name: core.spec().name.clone(),
-            status,
-            parent: core.spec().parent.as_ref().map(|parent| parent.run.clone()),
-            started_at: last.map(|last| last.summary.started_at).or(first_at).unwrap_or_default(),
-            ended_at: live.ended_at(),
-            usage: live.usage(),
-        };
+        let (core, summary) = (live.core(), live.summary());
+        let unchanged = last.filter(|last| {
+            last.summary.status == summary.status && last.asks().is_empty() == index.asks.is_empty()
+        });
         let page = Page {
             number,
             execution: turn.execution.clone(),
@@ -86,37 +95,51 @@ impl Draft {
             wake_at: core.wake_at(),
             is_over: core.is_at_rest() && core.wake_at().is_none(),
             summary,
+            index: Some(index),
             status_since: unchanged.map_or(number, |last| last.status_since),
         };
         let litter = spent_parcels(&page);
-        let mut draft = Self { page, spec: core.spec().clone(), news: stored.news, before, litter };
+        let mut draft = Self { page, spec: core.spec().clone(), news: stored.news, before, litter, claimed };
         draft.relist(last);
         Ok(Some(draft))
     }
 
     fn relist(&mut self, last: Option<&Page>) {
-        let mut marks = Vec::new();
+        let mut marks = lasting_marks(&self.page);
         if self.page.status_since == self.page.number {
-            marks = listings(&self.page, Some(self.page.summary.status));
-            match last {
-                Some(last) => self.litter.push(listings(last, Some(last.summary.status))),
-                None => marks.extend(listings(&self.page, None)),
-            }
+            marks.extend(state_marks(&self.page));
+            self.litter.extend(last.into_iter().flat_map(state_marks).map(|mark| vec![mark]));
         }
         self.before.extend(marks.into_iter().map(|mark| (mark, String::new())));
     }
 
-    /// `None` if another try at this turn came first.
+    /// `None` if another try at this turn came first. `NoSuchRun` if the run was erased meanwhile.
     pub async fn commit(self, shared: &Shared) -> Result<Option<Arc<Page>>, EngineError> {
         let store = shared.store.clone();
         let write = |(path, content)| {
             let store = &store;
             async move { store.create(&path, content).await.map(drop) }
         };
+        let mut written: Vec<Path> = self.before.iter().map(|(path, _)| path.clone()).collect();
         stream::iter(self.before).map(Ok).try_for_each_concurrent(TRANSFERS_AT_ONCE, write).await?;
         let page = Arc::new(self.page);
-        if !shared.pages.add(&page).await? {
-            return Ok(None);
+        let run = &page.summary.id;
+        match shared.pages.add(&page).await? {
+            Added::New if !has_lost_its_parent(shared, &page).await? => {}
+            Added::Taken => {
+                // A write whose answer was lost meets its own page.
+                let used = sent_parcels(&*shared.pages.get(run, page.number).await?);
+                store
+                    .sweep(sent_parcels(&page).into_iter().filter(|own| !used.contains(own)).collect())
+                    .await;
+                return Ok(None);
+            }
+            Added::New | Added::Erased => {
+                written.push(path(run, page.number));
+                store.delete(written).await?;
+                shared.release(run, self.claimed).await?;
+                return Err(EngineError::NoSuchRun(run.clone()));
+            }
         }
         if !self.news.is_empty() {
             (shared.observer)(&page.summary.id, &self.spec, &self.news);
@@ -131,12 +154,21 @@ impl Draft {
     }
 }
 
+/// Whether this page starts a child whose parent has been erased. An imported child comes before its parent.
+async fn has_lost_its_parent(shared: &Shared, page: &Page) -> Result<bool, EngineError> {
+    let is_started_by_letter = page.heard.iter().any(|heard| matches!(heard, (Mail::Letter(_), Ok(true))));
+    match page.summary.parent.as_ref().filter(|_| is_started_by_letter) {
+        Some(parent) => Ok(shared.pages.generation(parent).await?.is_none()),
+        None => Ok(false),
+    }
+}
+
+fn sent_parcels(page: &Page) -> BTreeSet<Path> {
+    let orders = page.calls.iter().map(|call| Parcel::Order.path(&call.id));
+    orders.chain(page.letters.iter().map(|letter| Parcel::Message.path(&letter.id))).collect()
+}
+
 fn spent_parcels(page: &Page) -> Vec<Vec<Path>> {
-    let of_call = |id| [Parcel::Order, Parcel::Outcome, Parcel::Begun].map(|kind| kind.path(id)).to_vec();
-    let heard = page.heard.iter().map(|(mail, _)| match mail {
-        Mail::Request(id) | Mail::Letter(id) => vec![Parcel::Message.path(id)],
-        Mail::Outcome(id) => of_call(id),
-        Mail::Cancel(_) => Vec::new(),
-    });
-    heard.chain(page.dropped.iter().map(|call| of_call(&call.id))).collect()
+    let heard = page.heard.iter().map(|(mail, _)| Parcel::of_mail(mail));
+    heard.chain(page.dropped.iter().map(|call| Parcel::of_call(&call.id))).collect()
 }

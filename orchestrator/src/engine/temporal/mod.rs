@@ -5,14 +5,18 @@
 //! Temporal's retention.
 
 mod activities;
+mod audit;
 mod call;
 mod connect;
 mod draft;
+mod erase;
 mod flight;
 mod gate;
 mod index;
+mod owners;
 mod pages;
 mod post;
+mod reindex;
 #[cfg(test)]
 mod replay;
 mod store;
@@ -27,7 +31,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use object_store::ObjectStore;
-use pages::{Page, Pages};
+use pages::{Generation, Page, Pages};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use store::{Parcel, Store, fresh_id};
@@ -42,7 +46,9 @@ use super::config::TemporalConfig;
 use super::followers::Followers;
 use super::live::{Live, Message, RESTORES_AT_ONCE};
 use super::values::Values;
-use super::{Engine, EngineError, Observer, RunFilter, RunSummary, stopping, storage};
+use super::{
+    Ask, Audited, Engine, EngineError, Erased, Erasure, Observer, RunFilter, RunSummary, stopping, storage,
+};
 use crate::effect::Effects;
 use crate::place::Place;
 use crate::run::{Entry, Event, Millis, RunId, RunSpec, RunStatus, Signal};
@@ -64,10 +70,13 @@ struct Shared {
     store: Store,
     values: Arc<Values>,
     pages: Pages,
-    specs: Cache<RunId, Arc<RunSpec>>,
+    specs: Cache<RunId, (Generation, Arc<RunSpec>)>,
     loaded: Cache<RunId, Arc<Mutex<Option<turn::Loaded>>>>,
     restores: Semaphore,
     followers: Followers,
+    reindexing: tokio::sync::Mutex<()>,
+    /// Cancelled once the runs that an earlier release had written at this replica's start are indexed.
+    is_indexed: CancellationToken,
     tasks: TaskTracker,
     stop: CancellationToken,
 }
@@ -97,10 +106,13 @@ impl Temporal {
             loaded: Cache::new(worker::RUNS_IN_MEMORY),
             restores: Semaphore::new(RESTORES_AT_ONCE),
             followers: Followers::default(),
+            reindexing: Default::default(),
+            is_indexed: CancellationToken::new(),
             tasks: TaskTracker::new(),
             stop: CancellationToken::new(),
         });
         worker::spawn(shared.clone())?;
+        shared.tasks.spawn(shared.stop.clone().run_until_cancelled_owned(shared.clone().keep_indexed()));
         Ok(Self(shared))
     }
 }
@@ -133,6 +145,9 @@ impl Shared {
             if let Some(page) = self.pages.find(run, number).await? {
                 return Ok(page);
             }
+            if number > 0 && pause == SLOWEST_LOOK && self.pages.count(run).await? < number {
+                return Err(EngineError::NoSuchRun(run.clone()));
+            }
             let news = timeout(pause, following.next_commit());
             self.stop.run_until_cancelled(news).await.ok_or_else(stopping)?.ok();
             pause = pause.mul_f32(1.5).min(SLOWEST_LOOK);
@@ -148,15 +163,24 @@ impl Shared {
     }
 
     async fn spec(&self, run: &RunId) -> Result<Arc<RunSpec>, EngineError> {
+        let generation =
+            self.pages.generation(run).await?.ok_or_else(|| EngineError::NoSuchRun(run.clone()))?;
+        self.specs.remove_if(run, |(cached, _)| *cached != generation);
         let load = async {
-            self.existing(run).await?;
             let page = self.pages.get(run, 0).await?;
             match self.values.unpack::<Entry>(page.entries.first().map_or("", |first| first)).await?.event {
-                Event::RunStarted { spec } => Ok(spec),
+                Event::RunStarted { spec } => Ok((generation, spec)),
                 _ => Err(storage(format!("the journal of run {run} does not begin with its start"))),
             }
         };
-        self.specs.get_or_insert_async(run, load).await
+        Ok(self.specs.get_or_insert_async(run, load).await?.1)
+    }
+
+    async fn packed_entry(&self, run: &RunId, seq: u64) -> Result<Option<String>, EngineError> {
+        let pages = self.pages.count(run).await?;
+        let number = self.pages.holding(run, seq, pages).await?;
+        let page = if number < pages { self.pages.find(run, number).await? } else { None };
+        Ok(page.and_then(|page| page.entries_after(seq.saturating_sub(1)).first().cloned()))
     }
 
     async fn entries(&self, run: &RunId, after: u64, pages: u64) -> Result<Vec<Entry>, EngineError> {
@@ -175,7 +199,11 @@ impl Shared {
 #[async_trait]
 impl Engine for Temporal {
     async fn start(&self, run: &RunId, spec: Arc<RunSpec>) -> Result<bool, EngineError> {
-        Ok(self.0.pages.count(run).await? == 0 && self.0.ask(run, Message::Start(spec), 0).await?)
+        if self.0.pages.generation(run).await?.is_some() {
+            return Ok(false);
+        }
+        self.0.refuse_while_erasing(run).await?;
+        self.0.ask(run, Message::Start(spec), 0).await
     }
 
     async fn signal(&self, run: &RunId, signal: Signal) -> Result<(), EngineError> {
@@ -185,6 +213,7 @@ impl Engine for Temporal {
     async fn import(&self, run: &RunId, entries: Vec<Entry>) -> Result<(), EngineError> {
         // A refusal to begin a run would have no page to stand on.
         Live::begin(run.clone(), Message::Import(entries.clone()))?;
+        self.0.refuse_while_erasing(run).await?;
         self.0.ask(run, Message::Import(entries), self.0.pages.count(run).await?).await.map(drop)
     }
 
@@ -207,6 +236,20 @@ impl Engine for Temporal {
         }
     }
 
+    async fn entry(&self, run: &RunId, seq: u64) -> Result<Entry, EngineError> {
+        let body = self.0.packed_entry(run, seq).await?.ok_or_else(|| EngineError::NoSuchRun(run.clone()))?;
+        Ok(self.0.values.unpack(&body).await?)
+    }
+
+    async fn summary(&self, run: &RunId) -> Result<RunSummary, EngineError> {
+        let last = self.0.last_indexed(run).await?;
+        last.map(|last| last.summary.clone()).ok_or_else(|| EngineError::NoSuchRun(run.clone()))
+    }
+
+    async fn asks(&self, run: &RunId) -> Result<Vec<Ask>, EngineError> {
+        Ok(self.0.last_indexed(run).await?.map(|last| last.asks().to_vec()).unwrap_or_default())
+    }
+
     async fn list(&self, filter: &RunFilter) -> Result<Vec<RunSummary>, EngineError> {
         self.0.list(filter).await
     }
@@ -215,8 +258,20 @@ impl Engine for Temporal {
         self.0.count(status).await
     }
 
-    async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<(RunId, Entry)>, EngineError> {
+    async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<Audited>, EngineError> {
         self.0.audit(before, limit).await
+    }
+
+    async fn erase(&self, runs: &[RunId], erasure: Erasure) -> Result<Erased, EngineError> {
+        self.0.erase(runs, &erasure).await
+    }
+
+    async fn expire(&self, before: Millis) -> Result<Erased, EngineError> {
+        self.0.expire(before).await
+    }
+
+    async fn tidy(&self) -> Result<(), EngineError> {
+        self.0.finish_erasures(erase::STALE_TOMBSTONE).await.map(drop)
     }
 
     async fn probe(&self) -> Result<(), EngineError> {

@@ -2,6 +2,7 @@
 //!
 //! Creating a page is the commit. Whoever finds its number taken takes that page for its own, so a turn that
 //! Temporal repeats has one result. Pages never change, so any replica may cache them.
+//! An erased run's id can be used again, so a cached page belongs to one generation of its run.
 
 use std::num::NonZeroU32;
 use std::ops::Range;
@@ -13,14 +14,17 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 
+use super::reindex::INDEXED;
 use super::store::{Store, TRANSFERS_AT_ONCE};
 use super::wire::{Call, Id, Mail};
-use crate::engine::{EngineError, RunSummary, storage};
+use crate::engine::{Ask, EngineError, RunSummary, storage};
+use crate::memory::Scope;
 use crate::run::{Millis, Rejection, RunId, Slot};
 
 const CACHED_BYTES: u64 = 64 << 20;
 const CACHED_PAGES: usize = 50_000;
 const CACHED_LENGTHS: usize = 10_000;
+const PAGE: &str = ".json";
 
 type Result<T> = std::result::Result<T, EngineError>;
 
@@ -40,8 +44,21 @@ pub struct Page {
     pub wake_at: Option<Millis>,
     pub is_over: bool,
     pub summary: RunSummary,
-    /// The page on which the run got its status.
+    /// The page on which the run got its status, or began or ceased to ask.
     pub status_since: u64,
+    /// The first release wrote none.
+    #[serde(default)]
+    pub index: Option<Index>,
+}
+
+/// What the index holds of a run besides its summary.
+#[derive(Serialize, Deserialize)]
+pub struct Index {
+    /// The page before it has no index, or there is none.
+    pub is_first: bool,
+    pub asks: Vec<Ask>,
+    /// Those that the run came to use on this page.
+    pub scopes: Vec<Scope>,
 }
 
 /// A call that a run has ordered.
@@ -67,7 +84,10 @@ pub struct Letter {
     pub starts: bool,
 }
 
-type Key = (RunId, u64);
+/// Tells a run's first page from that of an erased run with the same id.
+pub type Generation = Arc<str>;
+
+type Key = (RunId, Generation, u64);
 
 #[derive(Clone)]
 struct BySize;
@@ -78,44 +98,96 @@ impl Weighter<Key, (Arc<Page>, usize)> for BySize {
     }
 }
 
+pub enum Added {
+    New,
+    /// There is such a page already.
+    Taken,
+    /// The run has been erased, and the page may have been stored after that.
+    Erased,
+}
+
 pub struct Pages {
     store: Store,
     cached: Cache<Key, (Arc<Page>, usize), BySize>,
-    /// A run has at least this many.
-    lengths: Cache<RunId, u64>,
+    /// As last seen, with a number of pages that the run has at least.
+    known: Cache<RunId, (Generation, u64)>,
 }
 
 impl Pages {
     pub fn new(store: Store) -> Self {
         let cached = Cache::with_weighter(CACHED_PAGES, CACHED_BYTES, BySize);
-        Self { store, cached, lengths: Cache::new(CACHED_LENGTHS) }
+        Self { store, cached, known: Cache::new(CACHED_LENGTHS) }
     }
 
-    /// False if there is such a page already.
-    pub async fn add(&self, page: &Arc<Page>) -> Result<bool> {
+    /// Asks the store. `None` if there is no such run.
+    pub async fn generation(&self, run: &RunId) -> Result<Option<Generation>> {
+        // Callers can send any text as an id.
+        if uuid::Uuid::try_parse(&run.0).is_err() {
+            return Ok(None);
+        }
+        let Some(first) = self.store.head(&path(run, 0)).await? else {
+            self.known.remove(run);
+            return Ok(None);
+        };
+        let generation = Generation::from(first.e_tag.unwrap_or_else(|| first.last_modified.to_string()));
+        if self.known.get(run).is_none_or(|(known, _)| known != generation) {
+            self.known.insert(run.clone(), (generation.clone(), 1));
+        }
+        Ok(Some(generation))
+    }
+
+    pub async fn add(&self, page: &Arc<Page>) -> Result<Added> {
         let (run, text) = (&page.summary.id, serde_json::to_string(page).map_err(storage)?);
         let bytes = text.len();
         let is_new = self.store.create(&path(run, page.number), text).await?;
-        if is_new {
-            self.cached.insert((run.clone(), page.number), (page.clone(), bytes));
+        let Some(generation) = self.generation(run).await? else { return Ok(Added::Erased) };
+        if !is_new {
+            return Ok(Added::Taken);
         }
-        Ok(is_new)
+        self.cached.insert((run.clone(), generation, page.number), (page.clone(), bytes));
+        Ok(Added::New)
     }
 
+    /// A cached page is of the generation that was last seen.
     pub async fn find(&self, run: &RunId, number: u64) -> Result<Option<Arc<Page>>> {
-        let key = (run.clone(), number);
-        if let Some((page, _)) = self.cached.get(&key) {
+        let key = self.known.get(run).map(|(generation, _)| (run.clone(), generation, number));
+        if let Some((page, _)) = key.as_ref().and_then(|key| self.cached.get(key)) {
             return Ok(Some(page));
         }
         let Some(text) = self.store.get(&path(run, number)).await? else { return Ok(None) };
         let unreadable = |error| storage(format!("page {number} of run {run} is unreadable: {error}"));
         let page: Arc<Page> = serde_json::from_slice(&text).map_err(unreadable)?;
-        self.cached.insert(key, (page.clone(), text.len()));
+        if let Some(key) = key {
+            self.cached.insert(key, (page.clone(), text.len()));
+        }
         Ok(Some(page))
     }
 
+    /// The pages that are not damaged, and whether that is all of them.
+    pub async fn readable(&self, run: &RunId) -> Result<(Vec<Arc<Page>>, bool)> {
+        let mut paths = self.store.paths(&journal(run)).await?;
+        paths.retain(|path| path.as_ref().ends_with(PAGE));
+        let pages: Vec<_> = self.read_uncached(&paths).await?.into_iter().flatten().collect();
+        let is_all = pages.len() == paths.len();
+        Ok((pages, is_all))
+    }
+
+    /// The pages among these objects, and those that stand for pages. One that is damaged or gone is `None`.
+    pub async fn read_uncached(&self, objects: &[Path]) -> Result<Vec<Option<Arc<Page>>>> {
+        let is_page = |path: &&Path| [PAGE, INDEXED].iter().any(|end| path.as_ref().ends_with(end));
+        let paths: Vec<Path> = objects.iter().filter(is_page).cloned().collect();
+        let read = |path: Path| async move {
+            Ok(self.store.get(&path).await?.and_then(|text| serde_json::from_slice(&text).ok()))
+        };
+        stream::iter(paths).map(read).buffered(TRANSFERS_AT_ONCE).try_collect().await
+    }
+
     pub async fn get(&self, run: &RunId, number: u64) -> Result<Arc<Page>> {
-        self.find(run, number).await?.ok_or_else(|| storage(format!("page {number} of run {run} is missing")))
+        match self.find(run, number).await? {
+            Some(page) => Ok(page),
+            None if self.generation(run).await?.is_none() => Err(EngineError::NoSuchRun(run.clone())),
+            None => Err(storage(format!("page {number} of run {run} is missing"))),
+        }
     }
 
     pub async fn range(&self, run: &RunId, numbers: Range<u64>) -> Result<Vec<Arc<Page>>> {
@@ -126,13 +198,11 @@ impl Pages {
             .await
     }
 
-    /// How many pages the run has now. It takes one request if none is new, and otherwise a binary search.
+    /// How many pages the run has now. It takes two requests if none is new, and otherwise a binary search.
     pub async fn count(&self, run: &RunId) -> Result<u64> {
-        // Callers can send any text as an id.
-        if uuid::Uuid::try_parse(&run.0).is_err() {
-            return Ok(0);
-        }
-        let (mut known, mut stride) = (self.lengths.get(run).unwrap_or(0), 1);
+        let Some(generation) = self.generation(run).await? else { return Ok(0) };
+        let seen = self.known.get(run).filter(|(seen, _)| *seen == generation);
+        let (mut known, mut stride) = (seen.map_or(1, |(_, length)| length), 1);
         while self.find(run, known + stride - 1).await?.is_some() {
             (known, stride) = (known + stride, stride * 2);
         }
@@ -142,16 +212,14 @@ impl Pages {
                 known += stride;
             }
         }
-        if known > 0 {
-            self.lengths.insert(run.clone(), known);
-        }
+        self.known.insert(run.clone(), (generation, known));
         Ok(known)
     }
 
     pub async fn last(&self, run: &RunId) -> Result<Option<Arc<Page>>> {
         match self.count(run).await? {
             0 => Ok(None),
-            count => self.get(run, count - 1).await.map(Some),
+            count => self.find(run, count - 1).await,
         }
     }
 
@@ -171,12 +239,43 @@ impl Pages {
 }
 
 impl Page {
+    /// What stands for a page that has no index.
+    pub fn standing_for(page: &Self, summary: RunSummary, index: Index) -> Self {
+        let Self { number, seq, wake_at, is_over, .. } = *page;
+        let (execution, heard, entries, calls, dropped, letters) = Default::default();
+        let (status_since, index) = (number, Some(index));
+        Self {
+            number,
+            execution,
+            heard,
+            entries,
+            seq,
+            calls,
+            dropped,
+            letters,
+            wake_at,
+            is_over,
+            summary,
+            status_since,
+            index,
+        }
+    }
+
+    pub fn asks(&self) -> &[Ask] {
+        self.index.as_ref().map_or(&[], |index| &index.asks)
+    }
+
     pub fn entries_after(&self, seq: u64) -> &[String] {
         let later = self.seq.saturating_sub(seq) as usize;
         &self.entries[self.entries.len().saturating_sub(later)..]
     }
 }
 
-fn path(run: &RunId, number: u64) -> Path {
-    Path::from_iter(["journals", &run.0, &format!("{number:010}.json")])
+/// The folder of all that belongs to a run alone.
+pub fn journal(run: &RunId) -> Path {
+    Path::from_iter(["journals", &run.0])
+}
+
+pub fn path(run: &RunId, number: u64) -> Path {
+    journal(run).join(format!("{number:010}{PAGE}"))
 }

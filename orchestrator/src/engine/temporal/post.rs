@@ -19,6 +19,10 @@ const MOST_A_SIGNAL: usize = 1000;
 
 impl Shared {
     pub async fn post(&self, Posting { run, page, delivered }: &Posting) -> Result<(), EngineError> {
+        // Its run may have been erased.
+        if self.pages.count(run).await? <= *page {
+            return Ok(());
+        }
         let (page, delivered) = (self.pages.get(run, *page).await?, HashSet::<_>::from_iter(delivered));
         let (mut mail, mut errands) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
         for letter in page.letters.iter().filter(|letter| !delivered.contains(&letter.id)) {

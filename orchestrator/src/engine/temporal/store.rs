@@ -2,25 +2,27 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{Error, ObjectStore, ObjectStoreExt};
+use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::wire::Id;
+use super::wire::{Id, Mail};
 use crate::engine::values::{ValueError, parse, split};
-use crate::engine::{EngineError, storage};
+use crate::engine::{EngineError, now, storage};
 use crate::place::{self, Place};
 
 /// Holds the format's version.
 const ROOT: &str = "temporal/v1";
 pub const TASK_QUEUE: &str = "task-queue";
 pub const TRANSFERS_AT_ONCE: usize = 16;
+const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
 type Result<T> = std::result::Result<T, EngineError>;
 
@@ -43,6 +45,20 @@ impl Parcel {
             Self::Outcome => "outcome",
         };
         Path::from_iter(["parcels", &format!("{id}.{kind}")])
+    }
+
+    /// In the order in which they are deleted.
+    pub fn of_call(id: &str) -> Vec<Path> {
+        [Self::Order, Self::Outcome, Self::Begun].map(|kind| kind.path(id)).to_vec()
+    }
+
+    /// Those that are spent once the mail has been heard.
+    pub fn of_mail(mail: &Mail) -> Vec<Path> {
+        match mail {
+            Mail::Request(id) | Mail::Letter(id) => vec![Self::Message.path(id)],
+            Mail::Outcome(id) => Self::of_call(id),
+            Mail::Cancel(_) => Vec::new(),
+        }
     }
 }
 
@@ -83,7 +99,44 @@ impl Store {
     }
 
     pub async fn has(&self, path: &Path) -> Result<bool> {
-        Ok(found(self.objects.head(path).await)?.is_some())
+        Ok(self.head(path).await?.is_some())
+    }
+
+    pub async fn head(&self, path: &Path) -> Result<Option<ObjectMeta>> {
+        found(self.objects.head(path).await)
+    }
+
+    pub async fn age(&self, path: &Path) -> Result<Option<Duration>> {
+        let written =
+            self.head(path).await?.map(|object| object.last_modified.timestamp_millis().unsigned_abs());
+        Ok(written.map(|at| Duration::from_millis(now().saturating_sub(at))))
+    }
+
+    /// Deletes it once it is `stale`, since whoever wrote it has then died.
+    pub async fn wait_until_gone(&self, path: &Path, stale: Duration) -> Result<()> {
+        while let Some(age) = self.age(path).await? {
+            if age > stale {
+                return self.delete(vec![path.clone()]).await;
+            }
+            tokio::time::sleep(LOOK_AGAIN).await;
+        }
+        Ok(())
+    }
+
+    pub async fn delete(&self, paths: Vec<Path>) -> Result<()> {
+        place::delete(&*self.objects, paths).await.map_err(storage)
+    }
+
+    pub async fn is_empty(&self, folder: &Path) -> Result<bool> {
+        Ok(self.objects.list(Some(folder)).try_next().await.map_err(storage)?.is_none())
+    }
+
+    /// All that lies under a folder, in order.
+    pub async fn paths(&self, folder: &Path) -> Result<Vec<Path>> {
+        let listing = self.objects.list(Some(folder)).map_ok(|object| object.location);
+        let mut paths: Vec<Path> = listing.try_collect().await.map_err(storage)?;
+        paths.sort_unstable();
+        Ok(paths)
     }
 
     /// False if it has gone out already.

@@ -12,6 +12,7 @@ use super::pages::{Page, Placed};
 use super::store::{Parcel, TRANSFERS_AT_ONCE};
 use super::wire::{Decision, Id, Mail, Turn};
 use crate::engine::live::{Live, Message};
+use crate::engine::values::Hash;
 use crate::engine::{EngineError, storage};
 use crate::run::{Failure, FailureKind, Input, Outcome, Rejection, RunId, Signal, Slot, Usage};
 
@@ -24,6 +25,8 @@ pub struct Loaded {
     pub live: Option<Live>,
     pub last: Option<Arc<Page>>,
     pub calls: HashMap<Slot, Placed>,
+    /// Large values that it is known to own, and that are stored.
+    pub owned: HashSet<Hash>,
     slots: HashMap<Id, Slot>,
     /// Mail may come twice.
     heard: HashSet<Mail>,
@@ -37,6 +40,14 @@ enum Content {
 
 impl Shared {
     pub async fn decide(&self, turn: &Turn) -> Result<Decision> {
+        match self.take_turn(turn).await {
+            // It was erased during the turn. Taken again, the turn finds no run.
+            Err(EngineError::NoSuchRun(_)) => self.take_turn(turn).await,
+            decision => decision,
+        }
+    }
+
+    async fn take_turn(&self, turn: &Turn) -> Result<Decision> {
         let kept = self.loaded.remove(&turn.run).and_then(|(_, kept)| kept.lock().take());
         let mut run = match kept.filter(|kept| turn.page == Some(kept.next_page())) {
             Some(kept) => kept,
@@ -55,6 +66,7 @@ impl Shared {
         }
         let heard = self.hear(&mut run, turn).await?;
         let Some(draft) = Draft::of(self, &mut run, turn, heard).await? else {
+            self.store.delete(turn.mail.iter().flat_map(Parcel::of_mail).collect()).await?;
             return Ok(Decision { heard: turn.mail.clone(), is_over: true, ..Decision::default() });
         };
         let number = run.next_page();
@@ -70,8 +82,10 @@ impl Shared {
 
     /// Temporal repeats the turns of a workflow task that failed, whose pages may exist.
     async fn page_for(&self, turn: &Turn, count: u64) -> Result<u64> {
-        let mut number = turn.page.unwrap_or(count);
-        while turn.page.is_none()
+        // The pages that the workflow knows of are gone if its run was erased.
+        let page = turn.page.filter(|page| *page <= count);
+        let mut number = page.unwrap_or(count);
+        while page.is_none()
             && number > 0
             && self.pages.get(&turn.run, number - 1).await?.execution == turn.execution
         {

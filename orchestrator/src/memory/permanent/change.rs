@@ -71,6 +71,13 @@ impl Author {
 }
 
 impl Change {
+    /// The reason for a rejection may quote the proposal, and so goes when its document is erased.
+    pub fn erase_reason(&mut self) {
+        if let Act::Rejected { reason, .. } = &mut self.act {
+            reason.clear();
+        }
+    }
+
     pub fn describe(&self) -> String {
         let Self { scope, name, .. } = self;
         match &self.act {

@@ -58,6 +58,9 @@ struct Document {
     versions: Vec<Version>,
     /// Of its versions and proposals.
     text_ids: Vec<String>,
+    /// The places in the log at which its proposals were rejected.
+    rejections: Vec<usize>,
+    is_erased: bool,
 }
 
 #[derive(Default)]
@@ -104,6 +107,14 @@ impl Index {
 
     pub fn text_ids(&self, scope: &Scope, name: &str) -> &[String] {
         self.document(scope, name).map_or(&[], |document| &document.text_ids)
+    }
+
+    pub fn rejections(&self, scope: &Scope, name: &str) -> &[usize] {
+        self.document(scope, name).map_or(&[], |document| &document.rejections)
+    }
+
+    pub fn is_erased(&self, scope: &Scope, name: &str) -> bool {
+        self.document(scope, name).is_some_and(|document| document.is_erased)
     }
 
     pub fn pending(&self) -> impl Iterator<Item = &Proposal> {
@@ -153,6 +164,7 @@ impl Index {
         if let Some(last) = document.versions.last_mut() {
             last.in_force &= matches!(act, Act::Proposed { .. } | Act::Rejected { .. });
         }
+        document.is_erased = act == Act::Erased;
         let mut add_version = |id, kind, version| {
             let (name, by) = (name.clone(), author.caller.clone());
             document.versions.push(Version { name, version, kind, at, by, id, in_force: true, text: None });
@@ -170,9 +182,15 @@ impl Index {
                 document.text_ids.push(id.clone());
                 pending.push(Proposal { id, scope, name, kind, at, author, replaces, text: None });
             }
-            Act::Rejected { proposal, .. } => pending.retain(|open| open.id != proposal),
+            Act::Rejected { proposal, .. } => {
+                pending.retain(|open| open.id != proposal);
+                document.rejections.push(self.changes.len());
+            }
             Act::Retired => {}
-            Act::Erased => pending.retain(|open| open.name != name),
+            Act::Erased => {
+                pending.retain(|open| open.name != name);
+                document.rejections.iter().for_each(|place| self.changes[*place].erase_reason());
+            }
         }
         self.places.insert(change.id.clone(), self.changes.len());
         self.changes.push(change);

@@ -123,6 +123,22 @@ impl Log {
         Ok(())
     }
 
+    /// Stores the document's rejections as the index has them, which is without reasons once it is erased.
+    pub async fn erase_reasons(&self, scope: &Scope, name: &str) -> Result<()> {
+        let places = self.index().rejections(scope, name).to_vec();
+        for place in places {
+            let (change, page) = {
+                let (index, start) = (self.index(), place - place % PAGE);
+                (index.changes()[place].clone(), index.changes().get(start..start + PAGE).map(<[_]>::to_vec))
+            };
+            self.objects.replace_json(Name::Change(place), &change).await?;
+            if let Some(page) = page {
+                self.objects.replace_json(Name::Page(place / PAGE), &page).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn read_on(&self) -> Result<()> {
         loop {
             let place = self.index().changes().len();

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::FOLDER;
-use super::change::Act;
+use super::change::{Act, Change};
 use super::log::Log;
 use super::objects::Objects;
 use crate::memory::{MemoryError, Result};
@@ -17,7 +17,7 @@ pub async fn migrate(data: &Path, to: &Place) -> Result<usize> {
     let differs = || {
         MemoryError::Conflict(format!("{to} holds another history of permanent memory; choose an empty path"))
     };
-    if target.index().changes().iter().zip(&changes).any(|(theirs, ours)| theirs != ours) {
+    if target.index().changes().iter().zip(&changes).any(|(theirs, ours)| !is_same(theirs, ours)) {
         return Err(differs());
     }
     let held = target.index().changes().len();
@@ -30,7 +30,9 @@ pub async fn migrate(data: &Path, to: &Place) -> Result<usize> {
 
     let copy = read(to).await?;
     let copied = copy.index().changes().to_vec();
-    if !copied.starts_with(&changes) {
+    if copied.len() < changes.len()
+        || copied.iter().zip(&changes).any(|(theirs, ours)| !is_same(theirs, ours))
+    {
         return Err(differs());
     }
     let mut erased = HashSet::new();
@@ -38,6 +40,7 @@ pub async fn migrate(data: &Path, to: &Place) -> Result<usize> {
         let document = (&change.scope, &change.name);
         if change.act == Act::Erased {
             erased.insert(document);
+            copy.erase_reasons(&change.scope, &change.name).await?;
         } else if erased.contains(&document) {
             copy.erase_text(&change.id).await?;
         } else if place < changes.len() {
@@ -50,6 +53,13 @@ pub async fn migrate(data: &Path, to: &Place) -> Result<usize> {
         }
     }
     Ok(changes.len())
+}
+
+/// Either side may have erased a reason since.
+fn is_same(theirs: &Change, ours: &Change) -> bool {
+    let mut both = [theirs.clone(), ours.clone()];
+    both.iter_mut().for_each(Change::erase_reason);
+    both[0] == both[1]
 }
 
 async fn read(place: &Place) -> Result<Log> {

@@ -143,16 +143,18 @@ impl Permanent {
         for id in ids {
             self.log.erase_text(&id).await?;
         }
-        Ok(())
+        self.log.erase_reasons(scope, name).await
     }
 
-    pub async fn erase_scope(&self, author: Author, scope: &Scope) -> Result<()> {
+    /// Gives the number of documents that were not erased already.
+    pub async fn erase_scope(&self, author: Author, scope: &Scope) -> Result<usize> {
         self.log.catch_up().await?;
         let names = self.log.index().names(scope);
+        let whole = names.iter().filter(|name| !self.log.index().is_erased(scope, name)).count();
         for name in names {
             self.erase(author.clone(), scope, &name).await?;
         }
-        Ok(())
+        Ok(whole)
     }
 
     pub async fn in_force(&self, scope: &Scope) -> Result<Vec<Version>> {

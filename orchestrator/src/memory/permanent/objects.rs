@@ -1,4 +1,4 @@
-//! The objects of permanent memory, in a folder or a bucket. None is ever overwritten.
+//! The objects of permanent memory, in a folder or a bucket. Only an erasure overwrites one.
 //!
 //! `log/N.json` is the Nth change, `texts/ID.txt` a text, and `index/N.json` a page of changes in one object.
 
@@ -50,6 +50,11 @@ impl Objects {
 
     pub async fn create_json(&self, name: Name<'_>, value: &impl Serialize) -> Result<bool> {
         self.create(name, serde_json::to_vec(value).map_err(storage)?).await
+    }
+
+    pub async fn replace_json(&self, name: Name<'_>, value: &impl Serialize) -> Result<()> {
+        let content = serde_json::to_vec(value).map_err(storage)?;
+        self.store.put(&self.path(name), content.into()).await.map(drop).map_err(storage)
     }
 
     pub async fn get(&self, name: Name<'_>) -> Result<Option<Bytes>> {

@@ -170,11 +170,13 @@ impl ShortTerm {
         Ok(())
     }
 
-    pub async fn forget_scope(&self, scope: &Scope) -> Result<()> {
-        for name in self.names(scope).await? {
-            self.end(scope, &name).await?;
+    /// Gives the number of sessions that went.
+    pub async fn forget_scope(&self, scope: &Scope) -> Result<usize> {
+        let names = self.names(scope).await?;
+        for name in &names {
+            self.end(scope, name).await?;
         }
-        Ok(())
+        Ok(names.len())
     }
 
     /// Expired sessions are never served. This frees what they hold.

@@ -4,7 +4,7 @@ use super::{AgentMachine, refused};
 use crate::memory::Scope;
 use crate::memory::inject::Recall;
 use crate::run::{
-    AgentState, Effect, Failure, Json, MemoryOp, NOTE_SLOT, NodeStatus, Outcome, Slot, text_of,
+    AgentState, Effect, Failure, Json, MemoryOp, NOTE_SLOT, NodeStatus, Outcome, Slot, Whose, text_of,
 };
 use crate::scheduler::ledger::Ledger;
 use crate::scheduler::turn::{Turn, free};
@@ -44,6 +44,11 @@ impl AgentMachine {
         }
     }
 
+    pub fn whose(&self, ledger: &Ledger) -> Result<Whose, Failure> {
+        let own = self.agent.memory.as_ref().ok_or_else(|| refused("this agent has no memory"))?;
+        ledger.spec.memory.narrowed(own.scope.as_ref().map(Scope::as_str), None)
+    }
+
     pub(super) fn call_memory(
         &self,
         turn: &mut Turn,
@@ -51,9 +56,7 @@ impl AgentMachine {
         op: MemoryOp,
         input: Json,
     ) -> Result<(), Failure> {
-        let own = self.agent.memory.as_ref().ok_or_else(|| refused("this agent has no memory"))?;
-        let whose = turn.ledger.spec.memory.narrowed(own.scope.as_ref().map(Scope::as_str), None)?;
-        let call = whose.call(&turn.ledger.id, op)?;
+        let call = self.whose(turn.ledger)?.call(&turn.ledger.id, op)?;
         turn.call(slot, call.op.action(), input, Effect::Memory(call), None);
         Ok(())
     }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::FlowMachine;
-use super::progress::Key;
+use super::progress::{Key, key_of};
 use crate::flow::Template;
+use crate::memory::Scope;
 use crate::memory::inject::Recall;
-use crate::run::{Effect, Failure, MemoryCall, MemoryOp, MemoryTool, Whose};
+use crate::run::{Effect, Failure, MemoryCall, MemoryOp, MemoryTool, Slot, Whose};
 use crate::scheduler::turn::Turn;
 
 impl FlowMachine {
@@ -17,6 +18,10 @@ impl FlowMachine {
             template.as_ref().map(render).transpose()
         };
         turn.ledger.spec.memory.narrowed(text(&own.scope)?.as_deref(), text(&own.session)?.as_deref())
+    }
+
+    pub fn scope_at(&self, turn: &Turn, slot: &Slot) -> Option<Scope> {
+        self.whose(turn, key_of(&self.plan, slot)?).ok()?.scope
     }
 
     pub(super) fn call_memory(

@@ -147,6 +147,10 @@ impl GoalMachine {
         }
     }
 
+    pub fn flow(&self) -> Option<&FlowMachine> {
+        self.flow.as_ref()
+    }
+
     pub fn restart(&self, turn: &mut Turn, slot: &Slot) {
         if slot.is_plan() {
             self.ask(turn, slot.clone(), self.setback.as_deref());

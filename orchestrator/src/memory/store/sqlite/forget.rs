@@ -7,6 +7,12 @@ use crate::memory::store::Key;
 use crate::memory::{MemoryError, Result, blocking};
 
 impl Sqlite {
+    /// Writes wait meanwhile, for a time that grows with the file.
+    pub(super) async fn rewrite(&self) -> Result<()> {
+        let (writer, file) = (self.writer.clone().lock_owned().await, self.file.clone());
+        blocking(move || Ok(crate::sqlite::rewrite(&writer, &file)?)).await
+    }
+
     /// The log still holds the pages as they were.
     pub(super) async fn empty_log(&self) -> Result<()> {
         let writer = self.writer.clone().lock_owned().await;

@@ -67,6 +67,7 @@ impl Items for Sqlite {
 
     async fn forget_scope(&self, scope: &Scope) -> Result<usize> {
         let gone = self.write_in(scope, forget::scope).await?;
+        self.rewrite().await?;
         self.empty_log().await.map(|()| gone)
     }
 

@@ -1,0 +1,123 @@
+//! What erasing runs takes and gives, and what it leaves in the audit log.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::run::{Entry, Millis, RunId};
+
+/// Stands where an erased entry must have some text.
+const ERASED: &str = "erased";
+
+/// The fields of an entry that hold nothing which a user, a tool or a model wrote.
+const FACTS: [&str; 11] =
+    ["seq", "at", "type", "slot", "attempt", "action", "status", "usage", "until", "by", "export"];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Erasure {
+    /// This caller deletes runs that have ended. The audit log keeps the facts.
+    Delete { by: String },
+    /// The same, but open runs are stopped and go too.
+    Forget { by: String },
+    /// Runs that ended before this time go, with their entries in the audit log.
+    Expire { before: Millis },
+}
+
+impl Erasure {
+    /// Whether it takes an outermost run that ended at this time. One may have been retried meanwhile.
+    pub fn takes(&self, ended_at: Option<Millis>) -> bool {
+        match self {
+            Self::Delete { .. } => ended_at.is_some(),
+            Self::Forget { .. } => true,
+            Self::Expire { before } => ended_at.is_some_and(|at| at < *before),
+        }
+    }
+
+    /// `None` if the audit log keeps nothing.
+    pub fn by(&self) -> Option<&str> {
+        match self {
+            Self::Delete { by } | Self::Forget { by } => Some(by),
+            Self::Expire { .. } => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(default)]
+pub struct Erased {
+    /// Children count too.
+    pub runs: u64,
+    /// How many of those were still open, and were stopped.
+    pub open_runs: u64,
+    /// The large values that no other run has.
+    pub values: u64,
+    /// The entries of the audit log that lost their text.
+    pub audit_entries: u64,
+}
+
+impl std::ops::AddAssign for Erased {
+    fn add_assign(&mut self, more: Self) {
+        self.runs += more.runs;
+        self.open_runs += more.open_runs;
+        self.values += more.values;
+        self.audit_entries += more.audit_entries;
+    }
+}
+
+/// A run's entry in the audit log.
+#[derive(Serialize, Deserialize)]
+pub struct Audited {
+    pub run: RunId,
+    /// Who started the run. `None` if its start is unreadable.
+    pub caller: Option<String>,
+    /// Who erased the run, and with it this entry's text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub erased_by: Option<String>,
+    #[serde(flatten)]
+    pub entry: Entry,
+}
+
+/// A packed entry without its text. It reads no large value. `None` for a run's start, which is all text.
+pub fn redact(packed: &str) -> Option<Entry> {
+    let mut whole: Value = serde_json::from_str(packed.lines().next()?).ok()?;
+    let fields = whole.as_object_mut()?;
+    let mut facts = Value::from_iter(FACTS.iter().filter_map(|name| fields.remove_entry(*name)));
+    for name in ["input", "output", "message"] {
+        facts[name] = Value::Null;
+    }
+    if let Some(kind) = whole["error"].get("kind") {
+        facts["error"] = serde_json::json!({"kind": kind, "cause": ERASED});
+    }
+    if let Some(kind) = whole["wait"].get("for") {
+        facts["wait"] = serde_json::json!({"for": kind, "cause": ERASED, "question": ERASED});
+    }
+    serde_json::from_value(facts).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_entry_keeps_its_facts_and_loses_its_text() {
+        let (slot, error) = (json!({"node": "pay"}), json!({"kind": "failed", "cause": "SECRET"}));
+        let action = json!({"kind": "tool", "tool": "refund", "domain": "business_write"});
+        for mut entry in [
+            json!({"type": "started", "slot": slot, "attempt": 1, "action": action, "input": ["SECRET"]}),
+            json!({"type": "retrying", "slot": slot, "error": error, "usage": {}, "until": 9}),
+            json!({"type": "waiting", "slot": slot, "wait": {"for": "decision", "cause": "SECRET"}}),
+            json!({"type": "answered", "slot": slot, "by": "ann", "later_field": "SECRET"}),
+            json!({"type": "ended", "slot": slot, "status": "failed", "output": "SECRET", "error": error}),
+            json!({"type": "run_ended", "status": "cancelled", "output": "SECRET", "error": error}),
+        ] {
+            (entry["seq"], entry["at"]) = (2.into(), 3.into());
+            let kept = json!(redact(&format!("{entry}\n{{}}")).unwrap());
+            assert!(!kept.to_string().contains("SECRET"), "{kept}");
+            for name in ["type", "slot", "action", "status", "by", "at"] {
+                assert_eq!(kept[name], entry[name], "{name} of {entry}");
+            }
+        }
+    }
+}

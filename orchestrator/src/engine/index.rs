@@ -1,0 +1,182 @@
+//! What every engine's index holds of a run, so that lists, the inbox, retention and erasure read no journal.
+//!
+//! A label names one list of runs. A query reads the shortest lists that hold its answer, and checks each
+//! run on them with [`RunFilter::matches`].
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::values::hash_of;
+use crate::access::Caller;
+use crate::memory::Scope;
+use crate::report::word;
+use crate::run::{Millis, RunId, RunSpec, RunStatus, Usage};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct RunSummary {
+    #[schema(value_type = String)]
+    pub id: RunId,
+    pub name: String,
+    pub status: RunStatus,
+    /// The name of the token that started it.
+    #[serde(default)]
+    pub caller: String,
+    /// Whom it is for: its memory scope or, if it has none, its grant's only scope.
+    #[schema(value_type = Option<String>)]
+    #[serde(default)]
+    pub scope: Option<Scope>,
+    /// The scopes of its grant, if that has only some.
+    #[schema(value_type = Option<Vec<String>>)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub granted_scopes: Option<BTreeSet<Scope>>,
+    #[schema(value_type = Option<String>)]
+    pub parent: Option<RunId>,
+    #[schema(value_type = u64)]
+    pub started_at: Millis,
+    #[schema(value_type = Option<u64>)]
+    pub ended_at: Option<Millis>,
+    pub usage: Usage,
+}
+
+/// A node that waits for a person. It points into the journal, so that the index holds no text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ask {
+    /// When the node began.
+    pub since: Millis,
+    /// The `seq` of the node's latest `Started` entry, if it has one.
+    pub started: Option<u64>,
+    /// The `seq` of its `Waiting` entry.
+    pub waiting: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RunFilter {
+    pub state: State,
+    pub name: Option<String>,
+    pub key: Option<Key>,
+    /// Only the runs that this caller may see.
+    pub visible_to: Option<Caller>,
+    /// Also lists the runs that other runs started.
+    pub children: bool,
+    /// Goes on from the last run of the previous page.
+    pub after: Option<RunId>,
+    pub limit: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum State {
+    #[default]
+    Any,
+    Status(RunStatus),
+    /// One of the run's own nodes waits for a person.
+    Asking,
+}
+
+/// What to look runs up by.
+#[derive(Clone, Debug)]
+pub enum Key {
+    ShortId(String),
+    /// The run is for this scope, or has used its memory.
+    Scope(Scope),
+    /// The same, for this scope or one under it.
+    Within(Scope),
+}
+
+/// It is a hash, so that an index spells out no scope.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Label(pub String);
+
+impl Label {
+    pub fn new(kind: &str, name: &str, state: State) -> Self {
+        let state = match state {
+            State::Any => "any".to_owned(),
+            State::Status(status) => word(&status),
+            State::Asking => "asking".to_owned(),
+        };
+        Self(hash_of(&format!("{kind}\n{name}\n{state}"))[..32].to_owned())
+    }
+}
+
+impl Key {
+    pub fn label(&self) -> Label {
+        match self {
+            Self::ShortId(id) => Label::new("id", id, State::Any),
+            Self::Scope(scope) => Label::new("scope", scope.as_str(), State::Any),
+            Self::Within(scope) => Label::new("within", scope.as_str(), State::Any),
+        }
+    }
+}
+
+/// The labels of a run that is for these scopes, or has used them.
+pub fn scope_labels<'a>(scopes: impl IntoIterator<Item = &'a Scope>) -> BTreeSet<Label> {
+    let keys = |scope: &'a Scope| scope.with_ancestors().map(Key::Within).chain([Key::Scope(scope.clone())]);
+    scopes.into_iter().flat_map(keys).map(|key| key.label()).collect()
+}
+
+impl RunSummary {
+    pub fn at_start(id: RunId, spec: &RunSpec, started_at: Millis) -> Self {
+        Self {
+            id,
+            name: spec.name.clone(),
+            status: RunStatus::Running,
+            caller: spec.caller.clone(),
+            scope: spec.scope().cloned(),
+            granted_scopes: spec.grant.scopes.clone(),
+            parent: spec.parent.as_ref().map(|parent| parent.run.clone()),
+            started_at,
+            ended_at: None,
+            usage: Usage::default(),
+        }
+    }
+
+    /// A run's record holds what it recalled, so a caller with some scopes sees only runs granted within them.
+    pub fn is_visible_to(&self, caller: &Caller) -> bool {
+        match (&caller.grant.scopes, &self.granted_scopes) {
+            (None, _) => true,
+            (_, None) => false,
+            // With no scope at all, it would lie within every tenant's.
+            (_, Some(scopes)) if scopes.is_empty() => self.caller == caller.name,
+            (_, Some(scopes)) => scopes.iter().all(|scope| caller.grant.reaches(scope).is_ok()),
+        }
+    }
+
+    /// The lists on which callers with some scopes find it. Whoever sees it reaches its first scope.
+    pub fn tenant_labels(&self, state: State) -> Vec<Label> {
+        match self.granted_scopes.as_ref().map(BTreeSet::first) {
+            None => Vec::new(),
+            Some(None) => vec![Label::new("starter", &self.caller, state)],
+            Some(Some(scope)) => {
+                scope.with_ancestors().map(|scope| Label::new("granted", scope.as_str(), state)).collect()
+            }
+        }
+    }
+
+    /// The states that it is in just now, besides [`State::Any`].
+    pub fn states(&self, asks: &[Ask]) -> impl Iterator<Item = State> + use<> {
+        [State::Status(self.status)].into_iter().chain((!asks.is_empty()).then_some(State::Asking))
+    }
+}
+
+impl RunFilter {
+    /// The lists of a caller who has only some scopes. A run may be on several.
+    pub fn tenant_labels(&self) -> Option<Vec<Label>> {
+        let caller = self.visible_to.as_ref()?;
+        let scopes = caller.grant.scopes.as_ref()?.iter();
+        let granted = scopes.map(|scope| Label::new("granted", scope.as_str(), self.state));
+        Some(granted.chain([Label::new("starter", &caller.name, self.state)]).collect())
+    }
+
+    /// Checks all but `key` and `after`, which decide where a query reads.
+    pub fn matches(&self, run: &RunSummary, is_asking: bool) -> bool {
+        let is_in_state = match self.state {
+            State::Any => true,
+            State::Status(status) => run.status == status,
+            State::Asking => is_asking,
+        };
+        is_in_state
+            && (self.children || run.parent.is_none())
+            && self.name.as_ref().is_none_or(|name| run.name == *name)
+            && self.visible_to.as_ref().is_none_or(|caller| run.is_visible_to(caller))
+    }
+}

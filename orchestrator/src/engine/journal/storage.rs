@@ -1,0 +1,97 @@
+//! An open data folder: its database and its large values. It runs nothing.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use object_store::ObjectStore;
+use serde::Serialize;
+use tokio::sync::{Mutex, RwLock, RwLockReadGuard};
+
+use super::folder::{Folder, OpenError};
+use super::list;
+use super::read::Readers;
+use super::write::Writer;
+use crate::engine::values::{Hash, Values, split};
+use crate::engine::{EngineError, RunFilter, RunSummary, storage};
+use crate::run::RunId;
+
+pub struct Storage {
+    pub values: Values,
+    pub writer: Writer,
+    pub readers: Arc<Readers>,
+    /// Shared by commits that store large values, and held alone to delete some.
+    pub value_lock: RwLock<()>,
+    /// The write-ahead log may hold erased text.
+    pub log_is_stale: AtomicBool,
+    pub emptying_log: Mutex<()>,
+}
+
+/// The large values of one commit. None of them can be deleted until this is dropped.
+#[derive(Default)]
+pub struct Claim<'a> {
+    pub hashes: BTreeSet<Hash>,
+    guard: Option<RwLockReadGuard<'a, ()>>,
+}
+
+impl Storage {
+    /// Locks the folder.
+    pub fn open(data: &Path, values: Arc<dyn ObjectStore>) -> Result<Self, OpenError> {
+        let Folder { lock, database, connection } = Folder::open(data)?;
+        let writer = Writer::start(connection, lock)
+            .map_err(|error| OpenError::Failed { path: database.clone(), cause: error.to_string() })?;
+        Ok(Self {
+            values: Values::new(values),
+            writer,
+            readers: Readers::new(database),
+            value_lock: RwLock::default(),
+            // The last process may have ended in the middle of an erasure.
+            log_is_stale: AtomicBool::new(true),
+            emptying_log: Mutex::default(),
+        })
+    }
+
+    /// Returns once the document's large values are durable.
+    pub async fn pack<'a>(
+        &'a self,
+        document: &(impl Serialize + Sync),
+        claim: &mut Claim<'a>,
+    ) -> Result<String, EngineError> {
+        let (text, parts) = split(document).map_err(storage)?;
+        if parts.is_empty() {
+            return Ok(text);
+        }
+        if claim.guard.is_none() {
+            claim.guard = Some(self.value_lock.read().await);
+        }
+        claim.hashes.extend(parts.keys().cloned());
+        // Noted first, so that a crash before the commit leaves no file that nothing knows of.
+        let new: Vec<Hash> = parts.keys().filter(|hash| !self.values.is_stored(hash)).cloned().collect();
+        if !new.is_empty() {
+            let note = self.writer.transact(move |database| {
+                let mut insert = database.prepare_cached("INSERT OR IGNORE INTO loose_values VALUES (?)")?;
+                new.iter().try_for_each(|hash| insert.execute([hash]).map(drop))
+            });
+            note.await?;
+        }
+        self.values.store(parts).await?;
+        Ok(text)
+    }
+
+    pub async fn summary(&self, run: &RunId) -> Result<RunSummary, EngineError> {
+        let id = run.clone();
+        let summary = self.readers.read(move |database| list::summary(database, &id)).await?;
+        summary.ok_or_else(|| EngineError::NoSuchRun(run.clone()))
+    }
+
+    pub async fn list(&self, filter: &RunFilter) -> Result<Vec<RunSummary>, EngineError> {
+        let filter = filter.clone();
+        self.readers.read(move |database| list::list(database, &filter)).await
+    }
+
+    pub async fn close(&self) {
+        self.readers.close();
+        self.writer.close().await;
+    }
+}

@@ -1,0 +1,77 @@
+//! Which runs own which large values. A value is deleted with its last owner.
+//!
+//! A new owner writes its mark and then looks for a lock; a deleter takes the lock and then looks for marks.
+//! So one of them sees the other, and a value that was deleted under a new owner is written again.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::path::Path;
+
+use super::Shared;
+use super::pages::journal;
+use super::store::TRANSFERS_AT_ONCE;
+use crate::engine::EngineError;
+use crate::engine::values::Hash;
+use crate::run::RunId;
+
+/// A lock this old was left by a replica that died. It is far longer than a request to the store may take.
+const STALE_LOCK: Duration = Duration::from_secs(300);
+
+/// Ends the name of the object by which a run's folder lists a value that it owns.
+pub const OWNED: &str = ".value";
+
+type Result<T> = std::result::Result<T, EngineError>;
+
+impl Shared {
+    /// The values must be stored after this.
+    pub async fn claim(&self, run: &RunId, hashes: Vec<Hash>) -> Result<()> {
+        let claim = |hash: Hash| async move {
+            self.store.create(&journal(run).join(format!("{hash}{OWNED}")), String::new()).await?;
+            self.store.create(&owners(&hash).join(&*run.0), String::new()).await?;
+            self.store.wait_until_gone(&lock(&hash), STALE_LOCK).await?;
+            self.values.forget(&hash);
+            Ok(())
+        };
+        stream::iter(hashes).map(Ok).try_for_each_concurrent(TRANSFERS_AT_ONCE, claim).await
+    }
+
+    /// Gives the number of values that went, since the run was their last owner.
+    pub async fn release(&self, run: &RunId, hashes: Vec<Hash>) -> Result<u64> {
+        let released = stream::iter(hashes).map(|hash| self.release_one(run, hash));
+        released
+            .buffer_unordered(TRANSFERS_AT_ONCE)
+            .try_fold(0, |sum, went| async move { Ok(sum + u64::from(went)) })
+            .await
+    }
+
+    async fn release_one(&self, run: &RunId, hash: Hash) -> Result<bool> {
+        self.store.delete(vec![owners(&hash).join(&*run.0)]).await?;
+        let mut went = false;
+        if self.store.is_empty(&owners(&hash)).await? {
+            while !self.store.create(&lock(&hash), String::new()).await? {
+                self.store.wait_until_gone(&lock(&hash), STALE_LOCK).await?;
+            }
+            let deleted = self.delete_if_unowned(&hash).await;
+            self.store.delete(vec![lock(&hash)]).await?;
+            went = deleted?;
+        }
+        self.store.delete(vec![journal(run).join(format!("{hash}{OWNED}"))]).await.map(|()| went)
+    }
+
+    async fn delete_if_unowned(&self, hash: &Hash) -> Result<bool> {
+        let is_unowned = self.store.is_empty(&owners(hash)).await?;
+        if is_unowned {
+            self.values.delete(std::slice::from_ref(hash)).await?;
+        }
+        Ok(is_unowned)
+    }
+}
+
+fn owners(hash: &str) -> Path {
+    Path::from_iter(["owners", hash])
+}
+
+fn lock(hash: &str) -> Path {
+    Path::from_iter(["deleting", hash])
+}

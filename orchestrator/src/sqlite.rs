@@ -1,0 +1,16 @@
+//! What the SQLite databases of runs and of memory have in common.
+
+use std::path::Path;
+
+use rusqlite::Connection;
+
+/// Writes the database anew from its rows. Only this removes the old copies that SQLite leaves in its pages
+/// when it moves rows. The working copy goes beside the file, since a container may have no other room.
+pub fn rewrite(connection: &Connection, file: &Path) -> rusqlite::Result<()> {
+    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let temp_store: i64 = connection.pragma_query_value(None, "temp_store", |row| row.get(0))?;
+    connection.pragma_update(None, "temp_store_directory", folder.to_string_lossy())?;
+    connection.pragma_update(None, "temp_store", "FILE")?;
+    let rewritten = connection.execute_batch("VACUUM");
+    connection.pragma_update(None, "temp_store", temp_store).and(rewritten)
+}
