@@ -34,7 +34,7 @@ pub fn group() -> Group {
     responses((status = 200, description = "`tools` and `servers`", body = Object), (status = "default", description = "Refused", body = Problem))
 )]
 async fn list_tools(State(api): State<Shared>, Asker(caller): Asker) -> Result<Json<Value>, Problem> {
-    Ok(Json(inventory(api.service.tools(&caller)?)))
+    Ok(Json(inventory(api.service.tools(&caller)?, &caller.grant)))
 }
 
 /// List the named flows and skills

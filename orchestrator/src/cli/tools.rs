@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::daemon::{Daemon, Unreachable};
 use super::setting::{Setting, with_tools};
 use super::{Done, text};
+use crate::run::Grant;
 use crate::service::inventory;
 
 #[derive(clap::Args)]
@@ -25,7 +26,10 @@ impl Tools {
         let found: Value = match self.daemon.get(&["tools"], &()).await {
             Err(error) if error.is::<Unreachable>() && self.setting.file().is_some() => {
                 let config = self.setting.load()?;
-                with_tools(&config.tools, &config.mcp, async |tools| Ok(inventory(&tools))).await?
+                with_tools(&config.tools, &config.mcp, async |tools| {
+                    Ok(inventory(&tools, &Grant::everything()))
+                })
+                .await?
             }
             found => found?,
         };

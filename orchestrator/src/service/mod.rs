@@ -29,7 +29,7 @@ use crate::engine::{Engine, EngineError};
 use crate::flow::Library;
 use crate::memory::{Memory, MemoryError};
 use crate::report::{Metrics, word};
-use crate::run::{Entry, RunId, RunStatus, RunView, Signal, Wait};
+use crate::run::{Entry, Grant, RunId, RunStatus, RunView, Signal, ToolInfo, Wait};
 use crate::tool::Registry;
 
 /// Two counts fit in the 10 s that Prometheus gives a scrape.
@@ -150,11 +150,16 @@ impl Service {
 }
 
 /// The tools, and the health of the MCP servers.
-pub fn inventory(tools: &Registry) -> Value {
-    let servers = tools.servers().map(|(name, outage)| {
+///
+/// A grant with some scopes is shown only the tools that it may call, and no server: what a server printed as it
+/// failed may be another tenant's.
+pub fn inventory(tools: &Registry, grant: &Grant) -> Value {
+    let is_tenant = grant.scopes.is_some();
+    let servers = tools.servers().filter(|_| !is_tenant).map(|(name, outage)| {
         json!({"name": name, "status": if outage.is_none() { "up" } else { "down" }, "cause": outage})
     });
-    let described = tools.describe().into_iter().map(|info| {
+    let is_shown = |info: &ToolInfo| !is_tenant || grant.permits(&info.name, info.domain).is_ok();
+    let described = tools.describe().into_iter().filter(is_shown).map(|info| {
         let mut tool = json!(info);
         if let Some(limits) = tools.limits(&info.name) {
             tool["timeout"] = humantime::format_duration(limits.timeout).to_string().into();
