@@ -1,6 +1,7 @@
 //! Who is asking, and what they may do.
 
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -53,7 +54,7 @@ impl Caller {
 
 pub const LOCAL: &str = "local";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Tokens(Vec<([u8; 32], Arc<Caller>)>);
 
 impl Tokens {
@@ -63,6 +64,16 @@ impl Tokens {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// With no tokens, the daemon serves only this machine.
+    pub fn check_exposure(&self, listen: SocketAddr) -> Result<(), String> {
+        if self.is_empty() && !listen.ip().to_canonical().is_loopback() {
+            return Err(format!(
+                "anyone who reaches {listen} could use the tools; add `tokens`, or listen on loopback"
+            ));
+        }
+        Ok(())
     }
 
     pub fn holder(&self, token: &str) -> Option<Arc<Caller>> {

@@ -3,6 +3,7 @@
 pub mod config;
 pub mod headers;
 pub mod loopback;
+pub mod reload;
 pub mod telemetry;
 pub mod terminal;
 pub mod tokens;

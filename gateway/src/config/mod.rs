@@ -15,7 +15,7 @@ mod terms;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use orkas_shared::config::{Mistake, Source, did_you_mean, read_text};
+use orkas_shared::config::{FileReader, Mistake, Source, did_you_mean};
 
 pub use address::Address;
 pub use file::{Api, OutputLimitField, Secret};
@@ -49,16 +49,14 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// The text of the file or the profile, which is empty if there is neither.
-    pub fn read(&self) -> Result<String, Mistake> {
-        self.config
-            .as_deref()
-            .map_or_else(|| Ok(self.profile.map_or("", Profile::text).to_owned()), read_text)
-    }
-
-    fn source(&self, text: &str) -> Result<Source, Mistake> {
+    /// The file or the profile. It is empty if there is neither.
+    fn source(&self, files: &mut FileReader) -> Result<Source, Mistake> {
+        let text = match &self.config {
+            Some(path) => files.document(path)?,
+            None => self.profile.map_or("", Profile::text).to_owned(),
+        };
         let name = self.config.as_deref().unwrap_or(Path::new("orkas-gateway")).display().to_string();
-        Source::parse(&name, text)?.expand(|name| std::env::var(name).ok())
+        Source::parse(&name, &text)?.expand(|name| std::env::var(name).ok(), files)
     }
 }
 
@@ -80,17 +78,17 @@ type Fault = (String, String);
 
 impl Config {
     pub fn load(origin: &Origin) -> Result<Self, Mistake> {
-        Self::from_text(origin, &origin.read()?)
+        Self::load_with(origin, &mut FileReader::default())
     }
 
-    pub fn from_text(origin: &Origin, text: &str) -> Result<Self, Mistake> {
-        Self::from_source(&origin.source(text)?, origin.upstream.as_deref())
+    pub fn load_with(origin: &Origin, files: &mut FileReader) -> Result<Self, Mistake> {
+        Self::from_source(&origin.source(files)?, origin.upstream.as_deref())
     }
 
     /// For a command that needs only the gateway's state, which it can find without a file.
     pub fn without_serving(path: Option<&Path>) -> Result<Self, Mistake> {
         let origin = Origin { config: path.map(Path::to_owned), ..Origin::default() };
-        let source = origin.source(&origin.read()?)?;
+        let source = origin.source(&mut FileReader::default())?;
         Self::check(source.deserialize()?).map_err(|(key, cause)| source.mistake(&key, cause))
     }
 

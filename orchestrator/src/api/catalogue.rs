@@ -34,7 +34,7 @@ pub fn group() -> Group {
     responses((status = 200, description = "`tools` and `servers`", body = Object), (status = "default", description = "Refused", body = Problem))
 )]
 async fn list_tools(State(api): State<Shared>, Asker(caller): Asker) -> Result<Json<Value>, Problem> {
-    Ok(Json(inventory(api.service.tools(&caller)?, &caller.grant)))
+    Ok(Json(inventory(&*api.service.tools(&caller)?, &caller.grant)))
 }
 
 /// List the named flows and skills
@@ -43,7 +43,8 @@ async fn list_tools(State(api): State<Shared>, Asker(caller): Asker) -> Result<J
     responses((status = 200, description = "`flows`", body = Object), (status = "default", description = "Refused", body = Problem))
 )]
 async fn list_flows(State(api): State<Shared>, Asker(caller): Asker) -> Result<Json<Value>, Problem> {
-    let flows = api.service.flows(&caller)?.sources().map(|source| {
+    let library = api.service.flows(&caller)?;
+    let flows = library.sources().map(|source| {
         let (flow, inputs) = (source.tree(), Inputs::of(source.tree()).parameters());
         json!({"name": flow["name"], "version": flow["version"], "description": flow["description"], "inputs": inputs})
     });
@@ -56,7 +57,8 @@ async fn list_flows(State(api): State<Shared>, Asker(caller): Asker) -> Result<J
     responses((status = 200, description = "`agents`", body = Object), (status = "default", description = "Refused", body = Problem))
 )]
 async fn list_agents(State(api): State<Shared>, Asker(caller): Asker) -> Result<Json<Value>, Problem> {
-    let agents = api.service.flows(&caller)?.agents.iter().map(|(name, agent)| {
+    let library = api.service.flows(&caller)?;
+    let agents = library.agents.iter().map(|(name, agent)| {
         let Agent { description, model, tools, skills, workers, .. } = agent;
         json!({"name": name, "description": description, "model": model, "tools": tools, "skills": skills, "workers": workers})
     });

@@ -30,7 +30,6 @@ use tokio_util::sync::CancellationToken;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 
-pub use guard::Guard;
 pub use listen::listen;
 use reply::Problem;
 
@@ -39,7 +38,6 @@ use crate::service::Service;
 
 pub struct Api {
     pub service: Arc<Service>,
-    pub guard: Guard,
     pub gateway: Option<GatewayAdmin>,
     pub max_body_bytes: usize,
     /// Ends the requests that would otherwise wait on.

@@ -63,8 +63,7 @@ impl Migrate {
         config.runs.keep = None;
         let gateway = self.gateway.client(&config.gateway)?;
         let moved = with_tools(&config.tools, &config.mcp, async |tools| {
-            let (flows, memory, planner) = (config.flows, config.memory, config.planner);
-            let parts = Parts { tools, flows, gateway, memory, planner };
+            let parts = Parts { config: config.activate(tools), gateway, memory: config.memory.clone() };
             let service = Service::open(parts, &config.runs, &config.server.data).await?;
             let progress = ProgressBar::new_spinner();
             let moved =

@@ -10,6 +10,7 @@ mod local;
 mod memory;
 mod migrate;
 mod permanent;
+mod reload;
 mod serve;
 mod setting;
 mod snapshot;

@@ -4,14 +4,16 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use orkas_shared::reload::ReloadMetrics;
 use orkas_shared::telemetry::{Logging, Tracing};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::Done;
 use super::check::named_flow_mistakes;
+use super::reload::{ConfigFile, Reloader};
 use super::setting::{GatewayFlag, Setting, told_to_stop, with_tools};
-use crate::api::{self, Api, Guard};
+use crate::api::{self, Api};
 use crate::console::GatewayAdmin;
 use crate::service::{Parts, Service};
 
@@ -31,9 +33,9 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self) -> Done {
-        let config = self.setting.load()?;
+        let (file, config) = ConfigFile::open(&self.setting)?;
         let address = self.listen.unwrap_or(config.server.listen);
-        let guard = Guard::new(config.tokens, config.grant, address)?;
+        config.tokens.check_exposure(address)?;
         let gateway = self.gateway.client(&config.gateway)?;
         let gateway_admin = GatewayAdmin::new(&config.gateway)?;
         let _logging = Logging::start()?;
@@ -47,16 +49,28 @@ impl Serve {
                 tracing::warn!(%mistake, "a flow or an agent cannot run as it stands");
             }
             let service = Service::open(
-                Parts { tools, flows: config.flows, gateway, memory: config.memory, planner: config.planner },
+                Parts {
+                    config: config.activate(tools),
+                    gateway: gateway.clone(),
+                    memory: config.memory.clone(),
+                },
                 &config.runs,
                 &config.server.data,
             )
             .await?;
             let (service, stopping) = (Arc::new(service), CancellationToken::new());
+            let reloader = Reloader {
+                service: &service,
+                gateway_flag: &self.gateway,
+                gateway,
+                listen: address,
+                started_with: &config.startup,
+                metrics: ReloadMetrics::new()?,
+            };
+            service.include_metrics(reloader.metrics.collectors())?;
             let max_body_bytes = config.server.max_body_bytes.get();
             let routes = api::router(Api {
                 service: service.clone(),
-                guard,
                 gateway: gateway_admin,
                 max_body_bytes,
                 stopping: stopping.clone(),
@@ -64,7 +78,10 @@ impl Serve {
             tracing::info!(listen = %listener.local_addr()?, data = %config.server.data.display(), "serving");
             let serving = tokio::spawn(api::listen(listener, routes, stopping.clone()));
 
-            stop.await;
+            tokio::select! {
+                () = stop => {}
+                () = reloader.watch(file, &self.setting) => {}
+            }
             tracing::info!("stopping");
             stopping.cancel();
             let _ = tokio::time::timeout(DRAIN, serving).await;

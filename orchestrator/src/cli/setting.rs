@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use orkas_shared::config::FileReader;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Done, text};
@@ -23,7 +24,11 @@ pub struct Setting {
 
 impl Setting {
     pub fn load(&self) -> Done<Config> {
-        let mut config = Config::load(self.file())?;
+        self.load_with(&mut FileReader::default())
+    }
+
+    pub fn load_with(&self, files: &mut FileReader) -> Done<Config> {
+        let mut config = Config::load_with(self.file(), files)?;
         config.server.data = self.data.clone().unwrap_or(config.server.data);
         Ok(config)
     }
@@ -96,8 +101,9 @@ pub async fn with_tools<T>(
     work: impl AsyncFnOnce(Arc<Registry>) -> Done<T>,
 ) -> Done<T> {
     let registry = Arc::new(Registry::start(tools, mcp).await?);
-    let outcome = work(registry.clone()).await;
-    registry.stop().await;
+    let supervisors = registry.supervisors();
+    let outcome = work(registry).await;
+    supervisors.stop().await;
     outcome
 }
 

@@ -1,19 +1,24 @@
 //! `orkas.yaml`, and the flows that it names.
 
+mod active;
 mod flows;
 mod planner;
+mod startup;
 mod tokens;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use orkas_shared::config::{Mistake, Source};
+use orkas_shared::config::{FileReader, Mistake, Source};
 use serde::Deserialize;
 
-pub use flows::is_flow_file;
+pub use active::{ActiveConfig, SharedConfig};
+pub use orkas_shared::config::is_yaml_or_json as is_flow_file;
 pub use planner::Planner;
+pub use startup::StartupSettings;
 
 use crate::access::Tokens;
 use crate::agent::{Agent, Roster};
@@ -79,26 +84,37 @@ pub struct Config {
     pub gateway: Gateway,
     pub tools: ToolsConfig,
     pub mcp: McpConfig,
-    pub flows: Library,
+    pub flows: Arc<Library>,
     pub memory: MemoryConfig,
     /// That of `orkas run`, of callers without a token, and of tokens without one of their own.
     pub grant: Grant,
     pub planner: Planner,
     pub tokens: Tokens,
+    pub startup: StartupSettings,
 }
 
 impl Config {
     pub fn load(path: Option<&Path>) -> Result<Self, Mistake> {
-        let source = read(path)?.expand(|name| std::env::var(name).ok())?;
+        Self::load_with(path, &mut FileReader::default())
+    }
+
+    pub fn load_with(path: Option<&Path>, files: &mut FileReader) -> Result<Self, Mistake> {
+        let source = read(path, files)?.expand(|name| std::env::var(name).ok(), files)?;
         let file: File = source.deserialize()?;
         Registry::check(&file.tools, &file.mcp).map_err(|error| source.mistake(&error.key, error.cause))?;
         file.memory.check().map_err(|(key, cause)| source.mistake(&key, cause))?;
         file.planner.check().map_err(|(key, cause)| source.mistake(key, cause))?;
         file.runs.check().map_err(|(key, cause)| source.mistake(key, cause))?;
         let grant = file.grant.over(&Grant::default());
-        let mut config = Self {
-            flows: flows::gather(&source, path.and_then(Path::parent).unwrap_or(Path::new("")), &file.flows)?,
-            tokens: tokens::gather(&source, file.tokens, &grant)?,
+        let folder = path.and_then(Path::parent).unwrap_or(Path::new(""));
+        let mut flows = flows::gather(&source, folder, &file.flows, files)?;
+        let tokens = tokens::gather(&source, file.tokens, &grant)?;
+        let startup = StartupSettings::of(source.tree());
+        flows.agents = Roster::new(source, file.agents)?;
+        Ok(Self {
+            flows: Arc::new(flows),
+            tokens,
+            startup,
             planner: file.planner,
             server: file.server,
             runs: file.runs,
@@ -107,20 +123,22 @@ impl Config {
             mcp: file.mcp,
             memory: file.memory,
             grant,
-        };
-        config.flows.agents = Roster::new(source, file.agents)?;
-        Ok(config)
+        })
     }
 
     /// For commands that only look at runs, and so should not need the secrets that the file names.
     pub fn data_folder(path: Option<&Path>) -> Result<PathBuf, Mistake> {
-        let source = read(path)?;
+        let files = &mut FileReader::default();
+        let source = read(path, files)?;
         let Some(data) = source.tree()["server"].get("data") else { return Ok(Server::default().data) };
         let only = Source::of_tree(source.file(), serde_json::json!({"server": {"data": data}}));
-        Ok(only.expand(|name| std::env::var(name).ok())?.deserialize::<File>()?.server.data)
+        Ok(only.expand(|name| std::env::var(name).ok(), files)?.deserialize::<File>()?.server.data)
     }
 }
 
-fn read(path: Option<&Path>) -> Result<Source, Mistake> {
-    path.map_or_else(|| Ok(Source::of_tree("the configuration", serde_json::Value::Null)), Source::read)
+fn read(path: Option<&Path>, files: &mut FileReader) -> Result<Source, Mistake> {
+    match path {
+        Some(path) => Source::parse(&path.display().to_string(), &files.document(path)?),
+        None => Ok(Source::of_tree("the configuration", serde_json::Value::Null)),
+    }
 }

@@ -1,7 +1,9 @@
 //! The one way to a model: a chat completion from the gateway, which retries and fails over by itself.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use bytes::Bytes;
 use orkas_shared::headers;
 use orkas_shared::telemetry::TRACEPARENT;
@@ -25,7 +27,8 @@ const MAX_CAUSE_CHARS: usize = 1000;
 
 #[derive(Clone)]
 pub struct GatewayClient {
-    http: Client,
+    /// It sends the key, which a reload can replace in every clone.
+    http: Arc<ArcSwap<Client>>,
     chat: Url,
     /// How many runs its calls are made within.
     nesting: u8,
@@ -46,7 +49,12 @@ impl GatewayClient {
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .ok_or_else(|| format!("the gateway {base:?} is not a URL such as http://127.0.0.1:6740/v1"))?;
         let embeddings = chat.join("../embeddings").map_err(|error| error.to_string())?;
-        Ok(Self { http: client_for(&chat, key)?, nesting: 1, chat, embeddings })
+        let http = Arc::new(ArcSwap::from_pointee(client_for(&chat, key)?));
+        Ok(Self { http, nesting: 1, chat, embeddings })
+    }
+
+    pub fn take_key_of(&self, newer: &Self) {
+        self.http.store(newer.http.load_full());
     }
 
     pub fn within(&self, trace: &TraceContext) -> Self {
@@ -68,7 +76,7 @@ impl GatewayClient {
         ];
         let mut patience = LONGEST_WAIT;
         loop {
-            let mut request = self.http.post(self.chat.clone()).body(body.clone());
+            let mut request = self.http.load().post(self.chat.clone()).body(body.clone());
             request = request.header(headers::TASK, &*budget.task.0).header(TRACEPARENT, traceparent);
             request = request.header(NESTING_HEADER, u16::from(self.nesting));
             for (name, tokens) in limits.iter().filter_map(|(name, tokens)| Some((*name, (*tokens)?))) {
@@ -114,7 +122,7 @@ impl GatewayClient {
         }
 
         let body = serde_json::json!({"model": model, "input": input}).to_string();
-        let reply = self.send(self.http.post(self.embeddings.clone()).body(body), timeout).await?;
+        let reply = self.send(self.http.load().post(self.embeddings.clone()).body(body), timeout).await?;
         if !reply.status.is_success() {
             return Err(reply.failure(&serde_json::from_slice(&reply.body).unwrap_or(Value::Null)));
         }

@@ -11,26 +11,27 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 pub use gateway::{GatewayClient, NESTING_HEADER, client_for};
 
+use crate::config::SharedConfig;
 use crate::memory::Memory;
 use crate::run::{Effect, Failure, FailureKind, Order, Outcome, RunId, RunSpec, Usage, add_note};
-use crate::tool::{Registry, ToolCall};
+use crate::tool::ToolCall;
 
 pub struct Effects {
-    tools: Arc<Registry>,
+    config: SharedConfig,
     gateway: GatewayClient,
     memory: Arc<Memory>,
 }
 
 impl Effects {
-    pub fn new(tools: Arc<Registry>, gateway: GatewayClient, memory: Arc<Memory>) -> Self {
-        Self { tools, gateway, memory }
+    pub fn new(config: SharedConfig, gateway: GatewayClient, memory: Arc<Memory>) -> Self {
+        Self { config, gateway, memory }
     }
 
     /// The tool that an order calls, and its limits if it is known just now.
     #[cfg(feature = "temporal")]
     pub fn tool_of<'a>(&self, order: &'a Order) -> Option<(&'a str, Option<crate::tool::Limits>)> {
         let Effect::Tool { tool, .. } = &order.effect else { return None };
-        Some((tool, self.tools.limits(tool)))
+        Some((tool, self.config.load().tools.limits(tool)))
     }
 
     /// Dropping the future cancels the call. A panic fails it alone.
@@ -68,7 +69,8 @@ impl Effects {
                     timeout: order.timeout,
                     traceparent: &traceparent,
                 };
-                Outcome { result: self.tools.call(call).await, usage: Usage::default() }
+                let tools = self.config.load().tools.clone();
+                Outcome { result: tools.call(call).await, usage: Usage::default() }
             }
         }
     }

@@ -4,25 +4,23 @@ use std::error::Error;
 use std::path::Path;
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
+use prometheus::core::Collector;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::{Service, erasure};
-use crate::config::Planner;
+use crate::config::ActiveConfig;
 use crate::effect::{Effects, GatewayClient};
 use crate::engine::journal::Stopped;
 use crate::engine::migrate::{self, Moved};
 use crate::engine::{EngineError, RunsConfig};
-use crate::flow::Library;
 use crate::memory::{Memory, MemoryConfig};
 use crate::report::{Metrics, Reporter};
-use crate::tool::Registry;
 
 pub struct Parts {
-    pub tools: Arc<Registry>,
-    pub flows: Library,
+    pub config: ActiveConfig,
     pub gateway: GatewayClient,
-    pub planner: Planner,
     pub memory: MemoryConfig,
 }
 
@@ -36,7 +34,7 @@ pub struct Reporting {
 impl Service {
     /// The runs in `data` go on at once.
     pub async fn open(
-        Parts { tools, flows, gateway, memory, planner }: Parts,
+        Parts { config, gateway, memory }: Parts,
         runs: &RunsConfig,
         data: &Path,
     ) -> Result<Self, Box<dyn Error>> {
@@ -45,7 +43,8 @@ impl Service {
         let folder = memory.folder.clone().unwrap_or_else(|| data.to_owned());
         let memory = Memory::open(&memory, &folder, &gateway)?;
         memory.probe().await?;
-        let effects = Arc::new(Effects::new(tools.clone(), gateway, memory.clone()));
+        let config = Arc::new(ArcSwap::from_pointee(config));
+        let effects = Arc::new(Effects::new(config.clone(), gateway, memory.clone()));
         let engine = runs.open(data, effects, observer).await?;
         memory.keep_consolidating();
         metrics.include(memory.collectors())?;
@@ -54,7 +53,14 @@ impl Service {
         let sweeping = erasure::keep_sweeping(engine.clone(), runs.keep);
         reporting.task.spawn(reporting.stop_sweeping.clone().run_until_cancelled_owned(sweeping));
         reporting.task.close();
-        Ok(Self { engine, tools, flows: Arc::new(flows), memory, planner, metrics, data: folder, reporting })
+        Ok(Self { engine, config, memory, metrics, data: folder, reporting })
+    }
+
+    pub fn include_metrics(
+        &self,
+        collectors: impl IntoIterator<Item = Box<dyn Collector>>,
+    ) -> prometheus::Result<()> {
+        self.metrics.include(collectors)
     }
 
     /// Takes in the finished runs of a folder. Whoever can read it and the configuration needs no token.

@@ -30,8 +30,9 @@ impl Service {
             ));
         };
         let grant = request.grant.map_or_else(|| caller.grant.clone(), |asked| asked.narrowed(&caller.grant));
-        let world = World { tools: &self.tools.describe(), flows: &self.flows, grant: &grant };
-        let planner = request.planner.unwrap_or_default().over(&self.planner);
+        let config = self.config();
+        let world = World { tools: &config.tools.describe(), flows: &config.flows, grant: &grant };
+        let planner = request.planner.unwrap_or_default().over(&config.planner);
         RunSpec::of_goal(id, (text, planner), request.inputs, &world, caller)
     }
 }

@@ -24,7 +24,7 @@ pub use overview::{Inbox, gateway_admin};
 pub use start::{RunRequest, named};
 
 use crate::access::{Caller, Role};
-use crate::config::Planner;
+use crate::config::{ActiveConfig, SharedConfig};
 use crate::engine::{Engine, EngineError};
 use crate::flow::Library;
 use crate::memory::{Memory, MemoryError};
@@ -37,9 +37,7 @@ const TIME_TO_COUNT: Duration = Duration::from_secs(4);
 
 pub struct Service {
     engine: Arc<dyn Engine>,
-    tools: Arc<Registry>,
-    flows: Arc<Library>,
-    planner: Planner,
+    config: SharedConfig,
     memory: Arc<Memory>,
     metrics: Arc<Metrics>,
     /// The data folder.
@@ -120,12 +118,21 @@ impl Service {
         Ok(self.engine.signal(run, signal).await?)
     }
 
-    pub fn tools(&self, caller: &Caller) -> Result<&Registry, Refusal> {
-        require(caller, Role::Viewer).map(|()| &*self.tools)
+    /// The configuration that is in force.
+    pub fn config(&self) -> Arc<ActiveConfig> {
+        self.config.load_full()
     }
 
-    pub fn flows(&self, caller: &Caller) -> Result<&Library, Refusal> {
-        require(caller, Role::Viewer).map(|()| &*self.flows)
+    pub fn replace_config(&self, config: ActiveConfig) {
+        self.config.store(Arc::new(config));
+    }
+
+    pub fn tools(&self, caller: &Caller) -> Result<Arc<Registry>, Refusal> {
+        require(caller, Role::Viewer).map(|()| self.config.load().tools.clone())
+    }
+
+    pub fn flows(&self, caller: &Caller) -> Result<Arc<Library>, Refusal> {
+        require(caller, Role::Viewer).map(|()| self.config.load().flows.clone())
     }
 
     pub async fn metrics(&self, caller: &Caller) -> Result<String, Refusal> {
@@ -138,7 +145,8 @@ impl Service {
                 self.metrics.set_open(status, runs);
             }
         }
-        self.metrics.set_servers(self.tools.servers().map(|(name, outage)| (name, outage.is_none())));
+        self.metrics
+            .set_servers(self.config().tools.servers().map(|(name, outage)| (name, outage.is_none())));
         self.memory.measure().await;
         Ok(self.metrics.text())
     }

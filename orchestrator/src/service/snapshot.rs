@@ -102,7 +102,7 @@ impl Service {
 
     /// A run that would fail for want of a tool is better left where it can be taken back.
     fn offers_tools_of(&self, spec: &RunSpec, caller: &Caller) -> Result<(), Refusal> {
-        let (tools, grant) = (self.tools.describe(), spec.grant.narrowed(&caller.grant));
+        let (tools, grant) = (self.config().tools.describe(), spec.grant.narrowed(&caller.grant));
         for name in Reached(spec.work.library()).tools() {
             let lacking = || Refusal::Invalid(format!("the run uses tool {name:?}, which this daemon lacks"));
             let tool = tools.iter().find(|tool| tool.name == name).ok_or_else(lacking)?;

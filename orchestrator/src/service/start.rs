@@ -109,13 +109,14 @@ impl Service {
     pub async fn check(&self, caller: &Caller, request: RunRequest) -> Result<(Checked, Grant), Refusal> {
         require(caller, Role::Viewer)?;
         let grant = request.grant.map_or_else(|| caller.grant.clone(), |asked| asked.narrowed(&caller.grant));
-        let (registry, flows) = (self.tools.clone(), self.flows.clone());
+        let config = self.config();
         // A large flow takes long enough to hold up other requests.
         let checked = tokio::task::spawn_blocking(move || {
-            let world = World { tools: &registry.describe(), flows: &flows, grant: &grant };
+            let (registry, flows) = (&config.tools, &config.flows);
+            let world = World { tools: &registry.describe(), flows, grant: &grant };
             let mut checked = match (request.flow, request.yaml, request.agent) {
                 (Value::Null, None, Some(agent)) => flow::check_agent(&agent, &world),
-                (Value::String(name), None, None) => flow::check(named(&flows, &name)?, &world),
+                (Value::String(name), None, None) => flow::check(named(flows, &name)?, &world),
                 (flow @ Value::Object(_), None, None) => flow::check(&Source::of_tree("flow", flow), &world),
                 (Value::Null, Some(yaml), None) => {
                     flow::parse(request.file.as_deref().unwrap_or("flow"), &yaml)

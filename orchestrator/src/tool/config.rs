@@ -35,7 +35,7 @@ impl SetupError {
 }
 
 /// A tool has either `http` or `command`.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ToolConfig {
     pub http: Option<HttpConfig>,
@@ -59,7 +59,7 @@ pub struct ToolConfig {
     pub output: OutputConfig,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HttpConfig {
     /// `{{ name }}` in the path or query stands for that argument.
@@ -70,7 +70,7 @@ pub struct HttpConfig {
     pub headers: BTreeMap<String, Secret>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Method {
     #[serde(alias = "get")]
@@ -86,7 +86,7 @@ pub enum Method {
     Delete,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CommandConfig {
     /// The program and its arguments, in which `{{ name }}` stands for that argument of the call.
@@ -98,7 +98,7 @@ pub struct CommandConfig {
     pub cwd: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OutputConfig {
     pub format: Option<Format>,
@@ -115,7 +115,7 @@ pub enum Format {
 }
 
 /// An MCP server has either `command` or `url`.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServerConfig {
     /// The program and arguments of a server that speaks over stdio.
@@ -154,7 +154,7 @@ pub struct ServerConfig {
 }
 
 /// What can be set for any one tool, whatever carries its calls.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "ToolSettings")]
 pub struct Settings {

@@ -23,7 +23,7 @@ pub use fault::root_cause;
 use mcp::Server;
 use orkas_shared::config::{Mistake, did_you_mean};
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use crate::run::{Failure, FailureKind, Grant, Json, ToolInfo};
@@ -48,31 +48,67 @@ pub struct ToolCall<'a> {
 pub struct Registry {
     tools: BTreeMap<String, Arc<Tool>>,
     servers: BTreeMap<String, Arc<Server>>,
-    supervisors: TaskTracker,
+    /// What the servers were made from, which tells a reload which of them have changed.
+    mcp: McpConfig,
+    /// A server ends with the last registry that has it, so it outlasts the calls in flight at a reload.
+    running: BTreeMap<String, Arc<DropGuard>>,
+    supervisors: Supervisors,
+}
+
+/// The tasks that keep MCP servers connected, for a registry and all that are made from it.
+#[derive(Clone, Default)]
+pub struct Supervisors {
+    tasks: TaskTracker,
     stopping: CancellationToken,
+}
+
+impl Supervisors {
+    /// Ends the MCP servers that we started.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
 }
 
 impl Registry {
     /// Returns once each MCP server has had one try. It fails only for a mistake in the configuration, never
     /// because a server is down.
     pub async fn start(tools: &ToolsConfig, mcp: &McpConfig) -> Result<Self, SetupError> {
-        let registry = Self::new(tools, mcp)?;
-        for server in registry.servers.values() {
-            registry.supervisors.spawn(server.clone().supervise(registry.stopping.clone()));
+        Self::default().reconfigured(tools, mcp).await
+    }
+
+    /// As [`Self::start`], but it shares with this registry the MCP servers whose settings are the same, and
+    /// the count of each tool's calls in flight.
+    pub async fn reconfigured(&self, tools: &ToolsConfig, mcp: &McpConfig) -> Result<Self, SetupError> {
+        let mut next = Self { supervisors: self.supervisors.clone(), ..Self::new(tools, mcp, self)? };
+        for (name, server) in &mut next.servers {
+            if self.mcp.get(name) == mcp.get(name) {
+                *server = self.servers[name].clone();
+                next.running.insert(name.clone(), self.running[name].clone());
+            } else {
+                let stop = self.supervisors.stopping.child_token();
+                self.supervisors.tasks.spawn(server.clone().supervise(stop.clone()));
+                next.running.insert(name.clone(), Arc::new(stop.drop_guard()));
+            }
         }
-        for server in registry.servers.values() {
+        for server in next.servers.values() {
             server.first_attempt().await;
         }
-        Ok(registry)
+        Ok(next)
+    }
+
+    pub fn supervisors(&self) -> Supervisors {
+        self.supervisors.clone()
     }
 
     /// Finds the mistakes that [`Self::start`] would, and starts nothing.
     pub fn check(tools: &ToolsConfig, mcp: &McpConfig) -> Result<(), SetupError> {
-        Self::new(tools, mcp).map(drop)
+        Self::new(tools, mcp, &Self::default()).map(drop)
     }
 
-    fn new(tools: &ToolsConfig, mcp: &McpConfig) -> Result<Self, SetupError> {
-        let mut registry = Self::default();
+    fn new(tools: &ToolsConfig, mcp: &McpConfig, earlier: &Self) -> Result<Self, SetupError> {
+        let mut registry = Self { mcp: mcp.clone(), ..Self::default() };
         for (name, config) in mcp {
             let server = Server::new(name, config).map_err(|error| error.under(&format!("mcp.{name}")))?;
             registry.servers.insert(name.clone(), Arc::new(server));
@@ -87,7 +123,12 @@ impl Registry {
                 let cause = format!("names that start like this belong to the MCP server {:?}", server.name);
                 return Err(SetupError::at(&key, cause));
             }
-            let tool = Tool::configured(name, config).map_err(|error| error.under(&key))?;
+            let mut tool = Tool::configured(name, config).map_err(|error| error.under(&key))?;
+            if let Some(earlier) = earlier.tools.get(name)
+                && earlier.limits.max_concurrency == tool.limits.max_concurrency
+            {
+                tool.slots.clone_from(&earlier.slots);
+            }
             registry.tools.insert(name.clone(), Arc::new(tool));
         }
         Ok(registry)
@@ -115,12 +156,17 @@ impl Registry {
 
     /// Says why, wherever a flow's check missed a tool of a server that is down.
     pub fn explain(&self, mistakes: &mut [Mistake]) {
-        for (server, outage) in self.outages() {
-            let quoted = format!("\"{server}{}", mcp::SEPARATOR);
-            for mistake in mistakes.iter_mut().filter(|mistake| mistake.cause.contains(&quoted)) {
+        for mistake in mistakes {
+            if let Some((server, outage)) = self.outage_behind(mistake) {
                 mistake.cause += &format!("; MCP server {server:?} is down: {outage}");
             }
         }
+    }
+
+    /// The MCP server that is down and whose tool the mistake names, with the cause.
+    pub fn outage_behind(&self, mistake: &Mistake) -> Option<(&str, String)> {
+        let is_named = |server: &str| mistake.cause.contains(&format!("\"{server}{}", mcp::SEPARATOR));
+        self.outages().into_iter().find(|(server, _)| is_named(server))
     }
 
     /// Enforces the timeout itself, since only it knows whether a late call may have acted. Dropping the future
@@ -136,13 +182,6 @@ impl Registry {
         tool.call(&call).await
     }
 
-    /// Ends the MCP servers that we started.
-    pub async fn stop(&self) {
-        self.stopping.cancel();
-        self.supervisors.close();
-        self.supervisors.wait().await;
-    }
-
     fn server_of(&self, tool: &str) -> Option<&Arc<Server>> {
         self.servers.get(tool.split_once(mcp::SEPARATOR)?.0)
     }
@@ -152,12 +191,6 @@ impl Registry {
         let granted = tools.iter().filter(|tool| call.grant.permits(&tool.name, tool.domain).is_ok());
         let hint = did_you_mean(call.tool, granted.map(|tool| tool.name.as_str()));
         Failure::new(FailureKind::Refused, format!("there is no tool {:?}{hint}", call.tool))
-    }
-}
-
-impl Drop for Registry {
-    fn drop(&mut self) {
-        self.stopping.cancel();
     }
 }
 

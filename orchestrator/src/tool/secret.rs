@@ -14,7 +14,7 @@ const SHORTEST_IN_PATH: usize = 20;
 const LONGEST_CAUSE: usize = 2000;
 
 /// A value that may hold a credential.
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(transparent)]
 #[schemars(inline)]
 pub struct Secret(String);

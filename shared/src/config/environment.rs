@@ -1,8 +1,10 @@
-//! `${NAME}` in values. It is replaced after parsing, so a variable can never add YAML structure.
+//! `${NAME}` and `${file:PATH}` in values. They are replaced after parsing, so they never add YAML structure.
 
 use serde_json::Value;
 
 use super::places::{self, Places};
+
+pub const FILE_PREFIX: &str = "file:";
 
 /// Shorter values are no secrets, and hiding them would garble the message.
 const SHORTEST_CONCEALED: usize = 6;
@@ -18,7 +20,7 @@ impl Expansion {
         value: &mut Value,
         key: &str,
         places: &Places,
-        variable: &impl Fn(&str) -> Option<String>,
+        variable: &mut impl FnMut(&str) -> Result<String, String>,
     ) -> Result<(), (String, String)> {
         match value {
             Value::Array(items) => (items.iter_mut().enumerate())
@@ -26,11 +28,11 @@ impl Expansion {
             Value::Object(fields) => (fields.iter_mut())
                 .try_for_each(|(name, field)| self.apply(field, &places::field(key, name), places, variable)),
             Value::String(text) if text.contains("${") => {
+                // A file holds a secret, which is text even if it is all digits.
+                let may_be_typed = places.is_unquoted_variable(key) && !text.contains(FILE_PREFIX);
                 let text = self.expanded(text, variable).map_err(|cause| (key.to_owned(), cause))?;
                 *value = match serde_json::from_str(&text) {
-                    Ok(typed @ (Value::Number(_) | Value::Bool(_))) if places.is_unquoted_variable(key) => {
-                        typed
-                    }
+                    Ok(typed @ (Value::Number(_) | Value::Bool(_))) if may_be_typed => typed,
                     _ => text.into(),
                 };
                 Ok(())
@@ -42,7 +44,7 @@ impl Expansion {
     fn expanded(
         &mut self,
         mut rest: &str,
-        variable: &impl Fn(&str) -> Option<String>,
+        variable: &mut impl FnMut(&str) -> Result<String, String>,
     ) -> Result<String, String> {
         let mut text = String::new();
         while let Some((before, after)) = rest.split_once("${") {
@@ -56,15 +58,13 @@ impl Expansion {
                 after.split_once('}').ok_or("a `${` is never closed; write `$${` for the text")?;
             let (name, fallback) =
                 reference.split_once(":-").map_or((reference, None), |(n, f)| (n, Some(f)));
-            match (variable(name).filter(|value| !value.is_empty()), fallback) {
-                (Some(value), _) => {
+            match (variable(name), fallback) {
+                (Ok(value), _) => {
                     text.push_str(&value);
                     self.0.push((name.to_owned(), value));
                 }
-                (None, Some(fallback)) => text.push_str(fallback),
-                (None, None) => {
-                    return Err(format!("the environment variable {name} is not set, or is empty"));
-                }
+                (Err(_), Some(fallback)) => text.push_str(fallback),
+                (Err(cause), None) => return Err(cause),
             }
             rest = after;
         }

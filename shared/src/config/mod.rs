@@ -1,6 +1,7 @@
 //! Reads a YAML file into a type, with mistakes that name the file, the line and the key.
 
 mod environment;
+mod files;
 mod places;
 
 use std::fmt;
@@ -10,10 +11,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-use environment::Expansion;
+use environment::{Expansion, FILE_PREFIX};
+pub use files::{FileReader, FileSet, is_yaml_or_json};
 use places::Places;
 
-/// Something wrong in a file that a person wrote. It never quotes a value from the environment.
+/// Something wrong in a file that a person wrote. It never quotes a value from the environment or a secret's file.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Mistake {
     pub file: String,
@@ -42,10 +44,6 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn read(path: &Path) -> Result<Self, Mistake> {
-        Self::parse(&path.display().to_string(), &read_text(path)?)
-    }
-
     pub fn parse(file: &str, text: &str) -> Result<Self, Mistake> {
         let text = text.trim_start_matches('\u{feff}');
         // The default would refuse a flow of 10,000 nodes.
@@ -75,9 +73,24 @@ impl Source {
         &self.file
     }
 
-    /// Replaces `${NAME}` and `${NAME:-fallback}` in values. `$${` stands for `${`.
-    pub fn expand(mut self, variable: impl Fn(&str) -> Option<String>) -> Result<Self, Mistake> {
-        match self.expansion.apply(&mut self.tree, "", &self.places, &variable) {
+    /// Replaces `${NAME}`, `${NAME:-fallback}` and `${file:PATH}` in values. `$${` stands for `${`.
+    pub fn expand(
+        mut self,
+        variable: impl Fn(&str) -> Option<String>,
+        files: &mut FileReader,
+    ) -> Result<Self, Mistake> {
+        let folder = Path::new(&self.file).parent().unwrap_or(Path::new(""));
+        let mut look_up = |name: &str| {
+            let (value, missing) = match name.strip_prefix(FILE_PREFIX).map(|path| folder.join(path)) {
+                Some(path) => {
+                    let text = files.secret(&path).map_err(|cause| format!("{}: {cause}", path.display()))?;
+                    (Some(text), format!("{} is empty", path.display()))
+                }
+                None => (variable(name), format!("the environment variable {name} is not set, or is empty")),
+            };
+            value.filter(|value| !value.is_empty()).ok_or(missing)
+        };
+        match self.expansion.apply(&mut self.tree, "", &self.places, &mut look_up) {
             Ok(()) => Ok(self),
             Err((key, cause)) => Err(self.mistake(&key, cause)),
         }
@@ -110,12 +123,7 @@ impl Source {
 }
 
 pub fn read_text(path: &Path) -> Result<String, Mistake> {
-    std::fs::read_to_string(path).map_err(|error| Mistake {
-        file: path.display().to_string(),
-        line: None,
-        key: String::new(),
-        cause: error.to_string(),
-    })
+    FileReader::default().document(path)
 }
 
 /// Serde quotes a value of the wrong type, which may be a secret written one level too high.

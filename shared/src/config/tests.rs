@@ -16,7 +16,8 @@ fn load(text: &str) -> Result<Sample, String> {
         "SECRET" => Some("sk-a: [b # c".to_owned()),
         _ => None,
     };
-    let source = Source::parse("f.yaml", text).and_then(|source| source.expand(variable));
+    let source =
+        Source::parse("f.yaml", text).and_then(|source| source.expand(variable, &mut FileReader::default()));
     source.and_then(|source| source.deserialize()).map_err(|mistake| mistake.to_string())
 }
 
@@ -65,7 +66,7 @@ fn a_variable_stays_text_unless_it_stands_unquoted_for_a_number() {
 #[test]
 fn a_mistake_never_quotes_the_environment() {
     let source = Source::parse("f.yaml", "name: ${SECRET}").unwrap();
-    let source = source.expand(|_| Some("sk-hidden".to_owned())).unwrap();
+    let source = source.expand(|_| Some("sk-hidden".to_owned()), &mut FileReader::default()).unwrap();
     assert_eq!(source.mistake("name", "sk-hidden is taken").cause, "${SECRET} is taken");
 }
 

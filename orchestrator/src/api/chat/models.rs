@@ -6,11 +6,10 @@ use axum::http::StatusCode;
 use orkas_shared::config::did_you_mean;
 use serde_json::{Value, json};
 
-use crate::access::Caller;
 use crate::api::guard::Asker;
 use crate::api::read::Path;
 use crate::api::{Problem, Shared};
-use crate::service::Service;
+use crate::flow::Library;
 
 pub enum Model<'a> {
     Agent(&'a str),
@@ -18,8 +17,8 @@ pub enum Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    pub fn find(service: &'a Service, caller: &Caller, id: &'a str) -> Result<Self, Problem> {
-        let (flows, known) = (service.flows(caller)?, ids(service, caller)?);
+    pub fn find(flows: &'a Library, id: &'a str) -> Result<Self, Problem> {
+        let known = ids(flows);
         let found = match id.split_once('/') {
             Some(("flow", name)) => flows.find(name).map(|flow| Self::Flow(name, flow.tree())),
             Some((_, name)) if known.iter().any(|known| known == id) => Some(Self::Agent(name)),
@@ -33,10 +32,9 @@ impl<'a> Model<'a> {
     }
 }
 
-fn ids(service: &Service, caller: &Caller) -> Result<Vec<String>, Problem> {
-    let library = service.flows(caller)?;
+fn ids(library: &Library) -> Vec<String> {
     let agents = library.agents.iter().map(|(name, _)| format!("agent/{name}"));
-    Ok(agents.chain(library.names().map(|name| format!("flow/{name}"))).collect())
+    agents.chain(library.names().map(|name| format!("flow/{name}"))).collect()
 }
 
 fn described(id: String) -> Value {
@@ -49,7 +47,7 @@ fn described(id: String) -> Value {
     responses((status = 200, description = "OpenAI's list of models", body = Object), (status = "default", description = "Refused", body = Problem))
 )]
 pub async fn list_models(State(api): State<Shared>, Asker(caller): Asker) -> Result<Json<Value>, Problem> {
-    let models: Value = ids(&api.service, &caller)?.into_iter().map(described).collect();
+    let models: Value = ids(&*api.service.flows(&caller)?).into_iter().map(described).collect();
     Ok(Json(json!({"object": "list", "data": models})))
 }
 
@@ -63,6 +61,6 @@ pub async fn show_model(
     Asker(caller): Asker,
     Path(id): Path<String>,
 ) -> Result<Json<Value>, Problem> {
-    Model::find(&api.service, &caller, &id)?;
+    Model::find(&*api.service.flows(&caller)?, &id)?;
     Ok(Json(described(id)))
 }

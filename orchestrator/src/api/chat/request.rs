@@ -40,7 +40,8 @@ impl ChatRequest {
     pub fn into_run(self, service: &Service, caller: &Caller) -> Result<RunRequest, Problem> {
         self.check().map_err(Problem::invalid)?;
         let mut run = RunRequest::default();
-        match Model::find(service, caller, &self.model)? {
+        let flows = service.flows(caller)?;
+        match Model::find(&flows, &self.model)? {
             Model::Agent(name) => {
                 (run.agent, run.inputs) = (Some(name.into()), json!({"messages": self.messages}))
             }

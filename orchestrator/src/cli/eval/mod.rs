@@ -106,12 +106,12 @@ impl Eval {
         work: impl AsyncFnOnce(&Service, &Caller) -> Done<T>,
     ) -> Done<T> {
         let (caller, gateway) =
-            (Caller::local(self.grant.over(config.grant)), self.gateway.client(&config.gateway)?);
+            (Caller::local(self.grant.over(config.grant.clone())), self.gateway.client(&config.gateway)?);
         let folder = data.join("eval").join(&*RunId::fresh().0);
         with_tools(&config.tools, &config.mcp, async |tools| {
             check::note_outages(&tools);
             let service = Service::open(
-                Parts { tools, flows: config.flows, gateway, memory: config.memory, planner: config.planner },
+                Parts { config: config.activate(tools), gateway, memory: config.memory.clone() },
                 &Default::default(),
                 &folder,
             )

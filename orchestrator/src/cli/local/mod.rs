@@ -74,7 +74,7 @@ impl Run {
         let mut config = self.setting.load()?;
         config.memory.folder = Some(config.server.data.clone());
         let (shelf, caller) =
-            (Shelf::under(&config.server.data), Caller::local(self.grant.over(config.grant)));
+            (Shelf::under(&config.server.data), Caller::local(self.grant.over(config.grant.clone())));
         let gateway = self.gateway.client(&config.gateway)?;
         let _logging = std::env::var_os("ORKAS_LOG").map(|_| Logging::start()).transpose()?;
         let _tracing = Tracing::start("orkas")?;
@@ -89,7 +89,7 @@ impl Run {
                 .ok_or_else(|| format!("`orkas run` left no run {id} in {}", config.server.data.display()))?;
             let stop = told_to_stop()?;
             let service = Service::open(
-                Parts { tools, flows: config.flows, gateway, memory: config.memory, planner: config.planner },
+                Parts { config: config.activate(tools), gateway, memory: config.memory.clone() },
                 &Default::default(),
                 &folder,
             )

@@ -65,7 +65,7 @@ async fn two_servers_offer_the_same_tool_and_hints_count_only_if_trusted() {
     let nowhere = tools.ask("plain__get_current_time", json!({"timezone": "Mars/Base"})).await;
     assert_fails(nowhere, FailureKind::Failed, "Mars/Base");
     assert_fails(tools.ask("plain__get_current_time", json!({})).await, FailureKind::Refused, "timezone");
-    tools.stop().await;
+    tools.supervisors().stop().await;
 }
 
 #[tokio::test]
@@ -84,7 +84,7 @@ async fn each_kind_of_result_becomes_data() {
     let long = tools.ask("ev__echo", json!({"message": "x".repeat(20)})).await;
     assert_fails(long, FailureKind::Uncertain, "over 20 bytes");
     assert_fails(tools.ask("ev__get-sum", json!({"a": 1, "b": 2})).await, FailureKind::Refused, "no tool");
-    tools.stop().await;
+    tools.supervisors().stop().await;
 }
 
 #[tokio::test]
@@ -155,7 +155,7 @@ async fn a_crash_in_a_call_is_uncertain_and_the_next_call_gets_a_new_server() {
     let server = tools.ask("odd__pid", json!({})).await.unwrap();
     assert_ends(child.as_str().unwrap()).await;
     let child = tools.ask("odd__spawn", json!({})).await.unwrap();
-    tools.stop().await;
+    tools.supervisors().stop().await;
     assert_ends(server.as_str().unwrap()).await;
     assert_ends(child.as_str().unwrap()).await;
 }

@@ -4,13 +4,13 @@ use prometheus::core::Collector;
 use prometheus::{IntCounterVec, IntGauge, IntGaugeVec, Opts};
 
 #[derive(Clone)]
-pub struct Metrics {
+pub struct ReloadMetrics {
     reloads: IntCounterVec,
     successful: IntGaugeVec,
-    pub restart_needed: IntGauge,
+    restart_needed: IntGauge,
 }
 
-impl Metrics {
+impl ReloadMetrics {
     pub fn new() -> prometheus::Result<Self> {
         let reloads = Opts::new("orkas_reloads_total", "Reloads of the configuration or the certificate.");
         let successful = Opts::new("orkas_last_reload_successful", "0 while a refused file is in place.");
@@ -36,6 +36,13 @@ impl Metrics {
         }
         self.successful.with_label_values(&[file]).set(result.is_ok().into());
         self.reloads.with_label_values(&[file, if result.is_ok() { "applied" } else { "refused" }]).inc();
+    }
+
+    pub fn awaiting_restart(&self, settings: &[&str]) {
+        if !settings.is_empty() {
+            tracing::warn!(settings = settings.join(", "), "these settings change only with a restart");
+        }
+        self.restart_needed.set(settings.len() as i64);
     }
 
     pub fn collectors(&self) -> [Box<dyn Collector>; 3] {

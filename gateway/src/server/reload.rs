@@ -1,61 +1,43 @@
 //! Reloads the configuration and the certificate: validate, then swap.
-//!
-//! Files are read by path and compared by content. Unlike events or times, that sees a swapped symlink, a
-//! rename and a network file system alike.
-
-mod metrics;
-mod settle;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use orkas_shared::config::Mistake;
+use orkas_shared::config::{FileReader, Mistake};
+use orkas_shared::reload::{LOOK_EVERY, QUIET, ReloadMetrics, Settling, Watcher};
 use tokio::signal::unix::SignalKind;
 
 use super::lifecycle::listen_for;
 use super::tls::{Certificate, Pem};
 use crate::config::{Config, Origin, ServerFlags, ServerSettings, TlsFiles};
 use crate::gateway::Gateway;
-use metrics::Metrics;
-use settle::{QUIET, Settling, quiet_for};
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
 const CONFIG: &str = "config";
 const CERTIFICATE: &str = "certificate";
 
 pub struct ConfigFile {
     origin: Origin,
     flags: ServerFlags,
-    text: Settling<Result<String, String>>,
+    watcher: Watcher,
 }
 
 impl ConfigFile {
     pub fn open(origin: Origin, flags: ServerFlags) -> Result<(Self, Config), Mistake> {
-        let text = origin.read()?;
-        let file = Self { origin, flags, text: Settling::new(Ok(text.clone())) };
-        let config = file.parse(&text)?;
-        Ok((file, config))
-    }
-
-    fn parse(&self, text: &str) -> Result<Config, Mistake> {
-        let mut config = Config::from_text(&self.origin, text)?;
-        config.server = self.flags.over(config.server);
-        Ok(config)
+        let mut files = FileReader::default();
+        let config = load(&origin, &flags, &mut files)?;
+        Ok((Self { origin, flags, watcher: Watcher::new(files.finish()) }, config))
     }
 
     fn change(&mut self, at_once: bool) -> Option<Result<Config, String>> {
-        let seen = self.origin.read().map_err(|mistake| mistake.to_string());
-        let quiet = match (self.text.taken(), &seen) {
-            (old, Ok(new)) => quiet_for(old.as_deref().unwrap_or_default(), new),
-            _ => QUIET,
-        };
-        if at_once {
-            self.text.take(&seen);
-        } else if !self.text.offer(&seen, quiet, Instant::now()) {
-            return None;
-        }
-        Some(seen.and_then(|text| self.parse(&text).map_err(|mistake| mistake.to_string())))
+        let loaded = self.watcher.load_if_changed(at_once, |files| load(&self.origin, &self.flags, files))?;
+        Some(loaded.map_err(|mistake| mistake.to_string()))
     }
+}
+
+fn load(origin: &Origin, flags: &ServerFlags, files: &mut FileReader) -> Result<Config, Mistake> {
+    let mut config = Config::load_with(origin, files)?;
+    config.server = flags.over(config.server);
+    Ok(config)
 }
 
 pub struct CertificateFiles {
@@ -80,9 +62,9 @@ impl CertificateFiles {
 struct Reloader {
     gateway: Arc<Gateway>,
     started_with: (ServerSettings, crate::state::Settings),
-    config: Option<ConfigFile>,
+    config: ConfigFile,
     certificate: Option<CertificateFiles>,
-    metrics: Metrics,
+    metrics: ReloadMetrics,
 }
 
 pub fn start(
@@ -91,18 +73,16 @@ pub fn start(
     certificate: Option<CertificateFiles>,
 ) -> Result<(), String> {
     let mut hang_ups = listen_for(SignalKind::hangup(), gateway)?;
-    let (metrics, first) = (Metrics::new().map_err(|error| error.to_string())?, gateway.config.load());
+    let (metrics, first) = (ReloadMetrics::new().map_err(|error| error.to_string())?, gateway.config.load());
     gateway.metrics.include(metrics.collectors());
     metrics.loaded_at_start(CONFIG);
     if certificate.is_some() {
         metrics.loaded_at_start(CERTIFICATE);
     }
-    // A pipe can be read only once.
-    let is_file = config.origin.config.as_ref().is_some_and(|path| path.is_file());
     let mut reloader = Reloader {
         gateway: gateway.clone(),
         started_with: (first.server.clone(), first.state.clone()),
-        config: is_file.then_some(config),
+        config,
         certificate,
         metrics,
     };
@@ -120,7 +100,7 @@ pub fn start(
 
 impl Reloader {
     fn look(mut self, at_once: bool) -> Self {
-        if let Some(change) = self.config.as_mut().and_then(|file| file.change(at_once)) {
+        if let Some(change) = self.config.change(at_once) {
             self.metrics.reloaded(CONFIG, change.and_then(|config| self.swap_in(config)));
         }
         if let Some(renewal) = self.certificate.as_mut().and_then(|files| files.renew(at_once)) {
@@ -135,9 +115,8 @@ impl Reloader {
         if !waiting.is_empty() {
             // Or the mistake would show only when that restart fails.
             super::check(&config.server)?;
-            tracing::warn!(settings = waiting.join(", "), "these settings change only with a restart");
         }
-        self.metrics.restart_needed.set(waiting.len() as i64);
+        self.metrics.awaiting_restart(&waiting);
         self.gateway.config.store(Arc::new(config));
         Ok(())
     }

@@ -37,7 +37,7 @@ impl<T: Clone + PartialEq> Settling<T> {
         has_settled
     }
 
-    pub fn take(&mut self, seen: &T) {
+    fn take(&mut self, seen: &T) {
         *self = Self::new(seen.clone());
     }
 }

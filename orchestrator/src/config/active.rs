@@ -1,0 +1,36 @@
+//! The part of the configuration that a reload replaces, as one snapshot.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+
+use super::{Config, Planner};
+use crate::access::Tokens;
+use crate::flow::Library;
+use crate::run::Grant;
+use crate::tool::Registry;
+
+/// A request or a call keeps the snapshot that it began with.
+pub struct ActiveConfig {
+    pub tools: Arc<Registry>,
+    pub flows: Arc<Library>,
+    pub planner: Planner,
+    pub tokens: Tokens,
+    /// That of callers without a token.
+    pub grant: Grant,
+}
+
+pub type SharedConfig = Arc<ArcSwap<ActiveConfig>>;
+
+impl Config {
+    /// `tools` are this configuration's, started.
+    pub fn activate(&self, tools: Arc<Registry>) -> ActiveConfig {
+        ActiveConfig {
+            tools,
+            flows: self.flows.clone(),
+            planner: self.planner.clone(),
+            tokens: self.tokens.clone(),
+            grant: self.grant.clone(),
+        }
+    }
+}
