@@ -105,7 +105,7 @@ orchestrator:
   image: {}
 
   # orkas.yaml, which needs `tokens`. `gateway.url` leads to this release's gateway unless you set it.
-  # It lands in a ConfigMap, so write secrets as ${NAME}.
+  # It lands in a ConfigMap, so write secrets as ${NAME}, or as ${file:PATH} with a Secret in extraVolumes.
   config: {}
   # Named flows and skills: each file's name, and its text.
   flows: {}

@@ -7,6 +7,7 @@ extern crate futures_util as futures;
 mod access;
 mod agent;
 mod api;
+mod backup;
 mod cli;
 mod config;
 mod console;

@@ -37,7 +37,11 @@ pub async fn alone_with_a_volume(tools: &Tools) {
         .helm("upgrade one charts/orkas --reuse-values --set orchestrator.config.gateway.key=k")
         .await
         .printed();
-    assert_ne!(deployment().await["template"], before["template"], "a new file takes a restart");
+    assert_eq!(deployment().await["template"], before["template"], "the daemon reloads its key");
+    let upgrade =
+        "upgrade one charts/orkas --reuse-values --set orchestrator.config.memory.short_term.ttl=1h";
+    tools.helm(upgrade).await.printed();
+    assert_ne!(deployment().await["template"], before["template"], "this setting takes a restart");
     tools.helm("uninstall one").await.printed();
     let claim = pod.spec["volumes"][1]["persistentVolumeClaim"]["claimName"].as_str().unwrap();
     assert_eq!(tools.get(&format!("pvc {claim}")).await["metadata"]["deletionTimestamp"], Value::Null);

@@ -28,12 +28,15 @@ macro_rules! on_scaled {
 }
 
 mod agents;
+mod backup;
 mod console;
 mod failures;
 mod flows;
+mod large;
 mod migrating;
 mod postgres;
 mod reading;
+mod reloading;
 mod settings;
 mod temporal;
 

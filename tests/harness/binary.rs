@@ -78,3 +78,9 @@ fn build(name: &str) -> PathBuf {
         .find_map(|message| message["executable"].as_str().map(PathBuf::from))
         .expect("Cargo names the binary that it built")
 }
+
+/// A zombie has ended, though in a container nothing may reap it.
+pub fn is_running(pid: &str) -> bool {
+    let state = std::process::Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
+    !matches!(state.trim_ascii().first(), None | Some(b'Z'))
+}

@@ -169,8 +169,36 @@ impl Daemon {
     }
 
     pub async fn start_again(&mut self) {
-        self.process = self.project.spawn_daemon();
+        self.spawn_again();
         self.become_ready().await;
+    }
+
+    /// For a daemon that may not live to be ready.
+    pub fn spawn_again(&mut self) {
+        self.process = self.project.spawn_daemon();
+    }
+
+    /// If it logs the text first, it is ready when this returns.
+    pub async fn dies_before_logging(&mut self, text: &str) -> bool {
+        let mut has_died = false;
+        eventually(&format!("the daemon dies or logs {text:?}"), async || {
+            has_died = self.process.try_wait().unwrap().is_some();
+            has_died || (self.log().contains(text) && self.get("/readyz").succeeds().await)
+        })
+        .await;
+        has_died
+    }
+
+    /// Writes `orkas.yaml`, sends SIGHUP, and waits until the file is applied or refused.
+    pub async fn reload(&self, config: impl Display) {
+        let reloads = async || {
+            let metrics = self.get("/metrics").await.ok().text();
+            metrics.lines().filter(|line| line.starts_with("orkas_reloads_total")).collect::<String>()
+        };
+        let before = reloads().await;
+        self.project.write("orkas.yaml", config);
+        binary::send_signal(&self.process, "HUP").await;
+        eventually("the file is read again", async || reloads().await != before).await;
     }
 
     /// Waits until it has printed this, on either stream.

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::harness::binary::is_running;
 use crate::harness::orchestrator::{Daemon, Project};
 use crate::harness::{Port, binary, eventually, json};
 
@@ -11,12 +12,6 @@ fn awkward_server() -> String {
 
 async fn serve(config: String) -> Daemon {
     Project::new(config).env("PATH", std::env::var_os("PATH").unwrap()).serve().await
-}
-
-/// A zombie has ended, though in a container nothing may reap it.
-fn is_running(pid: &str) -> bool {
-    let state = std::process::Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
-    !matches!(state.trim_ascii().first(), None | Some(b'Z'))
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::num::{NonZeroU32, NonZeroU64};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,8 +12,10 @@ use super::memory::AgentMemory;
 use super::{Debate, Peers, Seat};
 use crate::flow::{OWN_SETTINGS, Retry};
 use crate::memory::inject::bounds;
+use crate::run::DEFAULT_PAGE_BYTES;
 
 const MOST_STEPS: u32 = 10_000;
+const PAGE_BYTES: RangeInclusive<usize> = 1024..=16 << 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -47,6 +50,8 @@ pub struct Agent {
     pub max_tokens: Option<NonZeroU64>,
     /// Text that `max_tokens` cut short is an answer, and not a failure.
     pub allow_truncated: bool,
+    /// A longer result of a tool reaches the model one page at a time.
+    pub page_bytes: usize,
     /// Other fields of the chat request, such as `temperature`.
     pub settings: Map<String, Value>,
     /// With one of these two, it is a team, and has no model of its own.
@@ -112,6 +117,7 @@ impl Default for Agent {
             escalate: Escalation::default(),
             max_tokens: None,
             allow_truncated: false,
+            page_bytes: DEFAULT_PAGE_BYTES,
             settings: Map::new(),
             peers: None,
             debate: None,
@@ -146,6 +152,12 @@ impl Agent {
         }
         if self.max_steps.get() > MOST_STEPS {
             return Some((".max_steps", format!("the most is {MOST_STEPS}")));
+        }
+        if !PAGE_BYTES.contains(&self.page_bytes) {
+            return Some((
+                ".page_bytes",
+                format!("must be from {} to {}", PAGE_BYTES.start(), PAGE_BYTES.end()),
+            ));
         }
         if let Some(key) = OWN_SETTINGS.iter().find(|key| self.settings.contains_key(**key)) {
             return Some((".settings", format!("`{key}` follows from the agent's own keys")));

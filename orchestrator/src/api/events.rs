@@ -1,19 +1,25 @@
 //! A run's journal as server-sent events. An event's id is its `seq`, so a client resumes where it left off.
 
+use std::time::Duration;
+
 use axum::Router;
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use utoipa::{IntoParams, OpenApi};
 
 use super::guard::Asker;
+use super::large::{self, Chunks};
 use super::read::{Path, Query};
 use super::{Group, Problem, Shared};
 use crate::run::{Entry, Event, RunId};
+
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 pub fn group() -> Group {
     #[derive(OpenApi)]
@@ -63,13 +69,31 @@ async fn stream_events(
     }
     let stopping = api.stopping.clone().cancelled_owned();
     let live = stream::unfold((api, caller, id, next), async |(api, caller, id, after)| {
-        let entries = api.service.next_entries(&caller, &id, after?).await.ok()?;
+        let news = tokio::time::timeout(KEEP_ALIVE, api.service.next_entries(&caller, &id, after?)).await;
+        let Ok(entries) = news else { return Some((text(":\n\n"), (api, caller, id, after))) };
+        let entries = entries.ok()?;
         let next = goes_on_after(entries.last()?);
-        Some((stream::iter(entries), (api, caller, id, next)))
+        Some((as_events(entries), (api, caller, id, next)))
     });
-    let events = stream::iter(backlog).chain(live.flatten()).take_until(stopping);
-    let events = events.map(|entry| sse::Event::default().id(entry.seq.to_string()).json_data(entry));
-    Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response())
+    let events = as_events(backlog).chain(live.flatten()).take_until(stopping);
+    let headers =
+        [("content-type", "text/event-stream"), ("cache-control", "no-cache"), ("x-accel-buffering", "no")];
+    Ok((headers, Body::from_stream(events)).into_response())
+}
+
+fn as_events(entries: Vec<Entry>) -> Chunks {
+    let event = |entry: Entry| {
+        let head = format!("id: {}\ndata: ", entry.seq);
+        match large::whole(&entry) {
+            Some(json) => text([head.as_bytes(), &json, b"\n\n"].concat()),
+            None => text(head).chain(large::chunks(entry)).chain(text("\n\n")).boxed(),
+        }
+    };
+    stream::iter(entries).flat_map(event).boxed()
+}
+
+fn text(text: impl Into<Bytes>) -> Chunks {
+    stream::iter([Ok(text.into())]).boxed()
 }
 
 fn goes_on_after(entry: &Entry) -> Option<u64> {

@@ -8,6 +8,7 @@ mod documents;
 mod events;
 mod guard;
 mod health;
+mod large;
 mod listen;
 mod memory;
 mod memory_files;

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
 use super::guard::Asker;
+use super::large::LargeJson;
 use super::read::{Body, Path, Query, page_size};
 use super::{Group, Problem, Shared};
 use crate::engine::{Erased, Key, RunFilter, RunSummary, State as RunState};
@@ -143,7 +144,7 @@ async fn show_run(
     Asker(caller): Asker,
     Path(id): Path<RunId>,
     Query(Showing { wait }): Query<Showing>,
-) -> Result<Json<RunView>, Problem> {
+) -> Result<LargeJson<RunView>, Problem> {
     if wait > Some(LONGEST_WAIT) {
         return Err(Problem::invalid("wait may be 5m at most"));
     }
@@ -161,7 +162,7 @@ async fn show_run(
             outcome?;
         }
     }
-    Ok(Json(view))
+    Ok(LargeJson(view))
 }
 
 /// Cancel a run, its children and its calls in flight

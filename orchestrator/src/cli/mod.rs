@@ -1,6 +1,7 @@
 //! The command line. Each file holds one group of commands.
 
 mod answer;
+mod backup;
 mod check;
 mod daemon;
 mod delete;
@@ -68,6 +69,8 @@ enum Command {
     Export(snapshot::Export),
     /// Take in a snapshot, and go on with its run
     Import(snapshot::Import),
+    /// Copy the data folder, also while its daemon runs
+    Backup(backup::Backup),
     /// Copy a stopped daemon's memory and finished runs to the configured back ends, and verify them
     Migrate(migrate::Migrate),
     /// List the calls of writing tools, and people's decisions
@@ -100,6 +103,7 @@ impl Cli {
             Command::Delete(delete) => delete.run().await,
             Command::Export(export) => export.run().await,
             Command::Import(import) => import.run().await,
+            Command::Backup(backup) => backup.run(),
             Command::Migrate(migrate) => migrate.run().await,
             Command::Audit(audit) => audit.run().await,
             Command::Memory(memory) => memory.run().await,

@@ -8,6 +8,7 @@ use super::{Config, Planner};
 use crate::access::Tokens;
 use crate::flow::Library;
 use crate::run::Grant;
+use crate::scheduler::DEFAULT_MAX_BYTES;
 use crate::tool::Registry;
 
 /// A request or a call keeps the snapshot that it began with.
@@ -15,6 +16,7 @@ pub struct ActiveConfig {
     pub tools: Arc<Registry>,
     pub flows: Arc<Library>,
     pub planner: Planner,
+    pub max_run_bytes: usize,
     pub tokens: Tokens,
     /// That of callers without a token.
     pub grant: Grant,
@@ -29,6 +31,7 @@ impl Config {
             tools,
             flows: self.flows.clone(),
             planner: self.planner.clone(),
+            max_run_bytes: self.runs.max_bytes.map_or(DEFAULT_MAX_BYTES, usize::from),
             tokens: self.tokens.clone(),
             grant: self.grant.clone(),
         }

@@ -126,6 +126,11 @@ impl Config {
         })
     }
 
+    /// The file, with no `${NAME}` replaced.
+    pub fn as_written(path: Option<&Path>) -> Result<Source, Mistake> {
+        read(path, &mut FileReader::default())
+    }
+
     /// For commands that only look at runs, and so should not need the secrets that the file names.
     pub fn data_folder(path: Option<&Path>) -> Result<PathBuf, Mistake> {
         let files = &mut FileReader::default();

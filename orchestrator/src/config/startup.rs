@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 const SECTIONS: [&str; 4] = ["server", "runs", "memory", "gateway"];
-const RELOADED: [&str; 1] = ["gateway.key"];
+const RELOADED: [&str; 2] = ["gateway.key", "runs.max_bytes"];
 
 /// Values by key, such as `server.listen`, as the file has them.
 pub struct StartupSettings(BTreeMap<String, Value>);

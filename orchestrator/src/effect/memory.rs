@@ -1,6 +1,5 @@
 //! Carries out a run's calls to memory, within its grant. Each is safe to repeat under its key.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -35,7 +34,7 @@ impl Errand<'_> {
         }
         let timeout = self.order.timeout.unwrap_or(DEFAULT_TIMEOUT);
         match tokio::time::timeout(timeout, self.carry_out(call)).await {
-            Ok(Ok(output)) => Ok(Arc::new(output)),
+            Ok(Ok(output)) => Ok(Json::new(output)),
             Ok(Err(error @ MemoryError::Storage(_))) => Err(Failure::new(FailureKind::Unavailable, error)),
             Ok(Err(error)) => Err(refused(error.to_string())),
             Err(_) => {

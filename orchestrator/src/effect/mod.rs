@@ -34,6 +34,15 @@ impl Effects {
         Some((tool, self.config.load().tools.limits(tool)))
     }
 
+    pub fn max_run_bytes(&self) -> usize {
+        self.config.load().max_run_bytes
+    }
+
+    /// Whether the order makes a process on this machine work, which can take the daemon down with it.
+    pub fn is_local(&self, order: &Order) -> bool {
+        matches!(&order.effect, Effect::Tool { tool, .. } if self.config.load().tools.is_local(tool))
+    }
+
     /// Dropping the future cancels the call. A panic fails it alone.
     pub async fn perform_or_fail(&self, run: &RunId, spec: &RunSpec, order: &Order) -> Outcome {
         AssertUnwindSafe(self.perform(run, spec, order)).catch_unwind().await.unwrap_or_else(|_| Outcome {

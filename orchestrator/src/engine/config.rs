@@ -1,6 +1,7 @@
 //! `runs:`, which chooses the engine where large values go, and how long runs are kept.
 
 use std::error::Error;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +26,8 @@ pub struct RunsConfig {
     /// How long a run stays after it has ended. The default is for ever.
     #[serde(with = "humantime_serde")]
     pub keep: Option<Duration>,
+    /// The memory that one run's values may take.
+    pub max_bytes: Option<NonZeroUsize>,
 }
 
 #[derive(Deserialize)]

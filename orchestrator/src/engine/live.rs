@@ -12,7 +12,7 @@ use crate::memory::Scope;
 use crate::run::{
     Command, Entry, Event, Input, Millis, Order, Rejection, RunId, RunSpec, Signal, Slot, Step, Usage,
 };
-use crate::scheduler::Core;
+use crate::scheduler::{Bound, Core};
 
 /// A restore blocks a thread while other threads read its large values, so restores must not take them all.
 pub const RESTORES_AT_ONCE: usize = 4;
@@ -23,6 +23,12 @@ pub enum Message {
     Start(Arc<RunSpec>),
     Signal(Signal),
     Import(Vec<Entry>),
+}
+
+impl Message {
+    pub fn reopens(&self) -> bool {
+        matches!(self, Self::Signal(Signal::Retry { .. } | Signal::Reopen { .. }))
+    }
 }
 
 pub struct Live {
@@ -69,11 +75,11 @@ impl Calls {
 
 impl Live {
     /// `None` for a message that needs the run to exist.
-    pub fn begin(id: RunId, message: Message) -> Result<Option<Self>, Rejection> {
+    pub fn begin(id: RunId, message: Message, bound: Bound) -> Result<Option<Self>, Rejection> {
         Ok(match message {
             Message::Start(spec) => {
                 let now = now();
-                let (core, step) = Core::begin(id.clone(), spec, now);
+                let (core, step) = Core::begin(id.clone(), spec, now, bound);
                 let mut live = Self::new(id, core, Tally::default());
                 live.record(step, now);
                 Some(live)
@@ -93,12 +99,17 @@ impl Live {
         values: &Values,
         id: RunId,
         packed: impl IntoIterator<Item = &'a String>,
+        bound: Bound,
     ) -> Result<Self, String> {
         let runtime = tokio::runtime::Handle::current();
         let (mut tally, mut damage) = (Tally::default(), None);
         let entries = packed.into_iter().map_while(|body| {
             let seq = tally.seq + 1;
-            let entry = match runtime.block_on(values.unpack::<Entry>(body)) {
+            let unpacked = match bound {
+                Bound::MaxBytes(_) => runtime.block_on(values.unpack_entry(body)),
+                Bound::SetAside => runtime.block_on(values.unpack_entry_without_data(body)),
+            };
+            let entry = match unpacked {
                 Ok(entry) if entry.seq == seq => Ok(entry),
                 Ok(_) => Err(format!("entry {seq} of run {id} is missing")),
                 Err(error) => Err(format!("entry {seq} of run {id} is unreadable: {error}")),
@@ -107,18 +118,19 @@ impl Live {
             tally.note(&entry);
             Some(entry)
         });
-        let core = Core::restore(id.clone(), entries).map_err(|cause| format!("run {id}: {cause}"));
+        let core =
+            Core::restore_within(id.clone(), entries, bound).map_err(|cause| format!("run {id}: {cause}"));
         let core = damage.map_or(core, Err)?;
         Ok(Self { indexed_scopes: core.scopes().clone(), ..Self::new(id, core, tally) })
     }
 
     /// Blocks. Of a damaged run it gives the start alone, which still says whose run it is, and false.
     pub fn restore_or_start(values: &Values, id: RunId, packed: &[&String]) -> (Option<Self>, bool) {
-        match Self::restore(values, id.clone(), packed.iter().copied()) {
+        match Self::restore(values, id.clone(), packed.iter().copied(), Bound::default()) {
             Ok(live) => (Some(live), true),
             Err(error) => {
                 tracing::error!(run = %id, error, "a run is indexed only in part until it can be read");
-                (Self::restore(values, id, packed.first().copied()).ok(), false)
+                (Self::restore(values, id, packed.first().copied(), Bound::default()).ok(), false)
             }
         }
     }
@@ -193,6 +205,17 @@ impl Live {
         let now = self.now();
         let step = self.core.resume(now);
         self.record(step, now);
+    }
+
+    /// For a run that was restored to be set aside: ends it, unless it has ended.
+    pub fn end_as_set_aside(&mut self) {
+        self.step(Input::Clock).ok();
+    }
+
+    /// Whether anything that is not yet stored is more than the start of a call.
+    pub fn has_got_further(&self) -> bool {
+        let is_result = |event: &Event| matches!(event, Event::Ended { .. } | Event::Retrying { .. });
+        self.core.is_idle() || self.entries.iter().any(|(entry, _)| is_result(&entry.event))
     }
 
     pub fn look_at_clock(&mut self) {

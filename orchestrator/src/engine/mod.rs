@@ -1,6 +1,8 @@
 //! Makes cores durable. The fronts know an engine only through [`Engine`].
 
 mod config;
+mod crashes;
+mod entry;
 mod erasure;
 mod followers;
 mod index;

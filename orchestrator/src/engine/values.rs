@@ -4,7 +4,7 @@
 //! line maps JSON pointers to hashes. Users' data is only ever on the first line, so it cannot pose as a
 //! reference. A stored part is a packed document itself.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -14,22 +14,13 @@ use quick_cache::sync::Cache;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::place;
+use crate::run::{DEEP_LEVELS, LARGE_BYTES, References, packed};
+pub use crate::run::{Hash, hash_of};
 
-const LARGE_BYTES: usize = 16 * 1024;
-
-/// The parser stops at 128 levels. A value that it once took lies deeper inside an event, so is cut here.
-const DEEP_LEVELS: usize = 100;
-
-const TRANSFERS_AT_ONCE: usize = 16;
+pub const TRANSFERS_AT_ONCE: usize = 16;
 const REMEMBERED_HASHES: usize = 10_000;
-
-pub type Hash = String;
-
-/// By JSON pointer.
-type References = BTreeMap<String, Hash>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ValueError {
@@ -53,7 +44,7 @@ impl Values {
     }
 
     /// Returns once the parts that [`split`] took out are durable. The caller has made a run their owner.
-    pub async fn store(&self, parts: HashMap<Hash, String>) -> Result<(), ValueError> {
+    pub async fn store(&self, parts: HashMap<Hash, impl Into<String>>) -> Result<(), ValueError> {
         stream::iter(parts)
             .map(Ok)
             .try_for_each_concurrent(TRANSFERS_AT_ONCE, |(hash, part)| self.put(hash, part))
@@ -104,7 +95,15 @@ impl Values {
         if !text.contains('\n') {
             return Ok(serde_json::from_str(text)?);
         }
-        let (mut document, mut missing) = parse(text, "")?;
+        let (document, missing) = parse(text, "")?;
+        Ok(serde_json::from_value(self.fill(document, missing).await?)?)
+    }
+
+    pub(super) async fn fill(
+        &self,
+        mut document: Value,
+        mut missing: Vec<(String, Hash)>,
+    ) -> Result<Value, ValueError> {
         while !missing.is_empty() {
             let parts = stream::iter(std::mem::take(&mut missing)).map(|(at, hash)| self.get(at, hash));
             let mut parts = parts.buffer_unordered(TRANSFERS_AT_ONCE);
@@ -114,16 +113,16 @@ impl Values {
                 missing.extend(inner);
             }
         }
-        Ok(serde_json::from_value(document)?)
+        Ok(document)
     }
 
-    async fn put(&self, hash: Hash, part: String) -> Result<(), ValueError> {
+    async fn put(&self, hash: Hash, part: impl Into<String>) -> Result<(), ValueError> {
         // Those who store the same part at once wait for one write.
-        let write = async { self.store.put(&path(&hash), part.into()).await.map(drop) };
+        let write = async { self.store.put(&path(&hash), part.into().into()).await.map(drop) };
         Ok(self.stored.get_or_insert_async(&hash, write).await?)
     }
 
-    async fn get(&self, at: String, hash: Hash) -> Result<(String, Hash, String), ValueError> {
+    pub(super) async fn get(&self, at: String, hash: Hash) -> Result<(String, Hash, String), ValueError> {
         let bytes = self.store.get(&path(&hash)).await?.bytes().await?;
         match String::from_utf8(bytes.into()) {
             Ok(text) if hash_of(&text) == hash => Ok((at, hash, text)),
@@ -177,14 +176,6 @@ pub(super) fn take_parts(value: &mut Value, parts: &mut HashMap<Hash, String>) -
     rest
 }
 
-fn packed(value: &Value, references: &References) -> String {
-    if references.is_empty() {
-        value.to_string()
-    } else {
-        format!("{value}\n{}", serde_json::json!(references))
-    }
-}
-
 /// The references come back as pointers into the document in which this text belongs `at`.
 pub(super) fn parse(text: &str, at: &str) -> serde_json::Result<(Value, Vec<(String, Hash)>)> {
     let (value, references) = text.split_once('\n').unwrap_or((text, "{}"));
@@ -193,11 +184,7 @@ pub(super) fn parse(text: &str, at: &str) -> serde_json::Result<(Value, Vec<(Str
     Ok((serde_json::from_str(value)?, references.collect()))
 }
 
-pub(super) fn hash_of(text: &str) -> Hash {
-    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-fn path(hash: &str) -> Path {
+pub(super) fn path(hash: &str) -> Path {
     Path::from_iter(["v1", hash.get(..2).unwrap_or_default(), hash])
 }
 

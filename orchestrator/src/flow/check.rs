@@ -1,7 +1,6 @@
 //! Refuses a bad flow before anything runs, and freezes a good one with all that it reaches.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
 use orkas_shared::config::{Mistake, Source, did_you_mean};
 use serde_json::{Value, json};
@@ -41,7 +40,7 @@ impl Checked {
     pub fn with_inputs(&self, inputs: Value) -> Result<(Work, Json), String> {
         let is_agent = matches!(self.work, Work::Agent { .. });
         let inputs = if is_agent { agent::accept(inputs) } else { self.inputs.accept(inputs) };
-        Ok((self.work.clone(), Arc::new(inputs?)))
+        Ok((self.work.clone(), Json::new(inputs?)))
     }
 }
 
@@ -53,7 +52,7 @@ pub fn check(source: &Source, world: &World) -> Result<Checked, Vec<Mistake>> {
         name: name_of(source).to_owned(),
         tokens: flow["budget"]["tokens"].as_u64(),
         nodes: plan.nodes.len(),
-        work: Work::Flow { flow: Arc::new(flow.clone()), library: Arc::new(library) },
+        work: Work::Flow { flow: Json::new(flow.clone()), library: Json::new(library) },
         inputs: plan.inputs,
     })
 }

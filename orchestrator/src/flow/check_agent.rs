@@ -1,7 +1,6 @@
 //! Checks an agent against the tools, skills and grant at hand, and freezes it with all that it reaches.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use orkas_shared::config::{Mistake, Source, did_you_mean};
@@ -10,7 +9,7 @@ use serde_json::{Value, json};
 use super::check::Checker;
 use super::{Checked, Flaw, Inputs, World};
 use crate::agent::{Agent, NAME_RULE, Seat, is_name};
-use crate::run::{ToolInfo, Work};
+use crate::run::{Json, ToolInfo, Work};
 use crate::scheduler::builtin_names;
 
 const SHORTEST_DEFAULT_WATCHDOG: Duration = Duration::from_secs(300);
@@ -25,7 +24,7 @@ pub fn check_agent(name: &str, world: &World) -> Result<Checked, Vec<Mistake>> {
         name: name.to_owned(),
         tokens: agent.tokens(),
         nodes: 0,
-        work: Work::Agent { agent: name.to_owned(), library: Arc::new(checker.freeze()?) },
+        work: Work::Agent { agent: name.to_owned(), library: Json::new(checker.freeze()?) },
         inputs: Inputs::of(&Value::Null),
     })
 }

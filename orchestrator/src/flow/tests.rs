@@ -1,10 +1,8 @@
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::testing::{chain, checked};
 use super::*;
-use crate::run::RunId;
+use crate::run::{Json, RunId};
 
 const GREET: &str = "{name: greet, version: 1, inputs: {who: {type: string}}, nodes: {a: {tool: echo}}}";
 
@@ -133,7 +131,7 @@ fn inputs_are_typed_and_defaulted() {
 
 fn render(template: &str) -> Result<Value, String> {
     let inputs = json!({"n": 2, "list": [1, {"a": true}], "text": "{{ 7 * 7 }} <b>", "none": null});
-    let (run, inputs) = (RunId("r1".into()), Arc::new(inputs));
+    let (run, inputs) = (RunId("r1".into()), Json::new(inputs));
     let template = Template::value(&template.into(), "").map_err(|(_, cause)| cause)?;
     template.render(&Scope { run: &run, inputs: &inputs, nodes: &|_| None, item: None })
 }

@@ -76,7 +76,7 @@ impl Memory {
             .map(|config| Arc::new(search::Embedder::new(config, gateway.clone(), store.clone())));
         let consolidator = consolidate::Consolidator::new(config.consolidation.clone(), gateway.clone())?;
         let memory = Arc::new(Self {
-            short: Arc::new(short::ShortTerm::new(&config.short_term)?),
+            short: Arc::new(short::ShortTerm::new(&config.short_term, data)?),
             permanent: Arc::new(permanent::Permanent::open(config.permanent.clone(), data)?),
             counting: Arc::new(Semaphore::new(inject::MOST_COUNTING)),
             store,

@@ -4,14 +4,16 @@
 //! Whatever the model wrote, the messages stay valid to send: each call is followed by its own result.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::reply::arguments_of;
-use super::{Event, Failure, Json, NOTE_SLOT, NodeStatus, RunSpec, RunStatus, Slot, Work, add_note};
+use super::{
+    DEFAULT_PAGE_BYTES, Event, Failure, Json, NOTE_SLOT, NodeStatus, READ_RESULT, ResultText, RunSpec,
+    RunStatus, Slot, Work, add_note,
+};
 use crate::agent::is_name;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -44,6 +46,11 @@ pub struct Conversation {
     /// Those of the last step.
     #[serde(skip)]
     pub calls: Vec<Call>,
+    /// The results of which the messages hold only the first page.
+    #[serde(skip)]
+    pub large_results: Vec<(Slot, Json)>,
+    #[serde(skip)]
+    pub page_bytes: usize,
     #[serde(skip)]
     unanswered: usize,
     /// Messages that came between calls and their results.
@@ -83,7 +90,10 @@ impl Conversation {
         let messages = (said("system", &library["agents"][agent]["instructions"]).into_iter())
             .chain(spec.inputs["messages"].as_array().into_iter().flatten().cloned())
             .chain(said("user", &spec.inputs["prompt"]));
-        Some(Self { messages: messages.map(Arc::new).collect(), ..Self::default() })
+        let page_bytes = library["agents"][agent]["page_bytes"]
+            .as_u64()
+            .map_or(DEFAULT_PAGE_BYTES, |bytes| bytes as usize);
+        Some(Self { messages: messages.map(Json::new).collect(), page_bytes, ..Self::default() })
     }
 
     pub fn apply(&mut self, event: &Event) {
@@ -134,7 +144,7 @@ impl Conversation {
             message.insert("tool_calls".into(), asked.into());
         }
         (self.steps, self.unanswered) = (step, self.calls.len());
-        self.messages.push(Arc::new(message.into()));
+        self.messages.push(Json::new(message.into()));
     }
 
     fn take_result(&mut self, call: u32, result: Result<Json, Failure>) {
@@ -144,21 +154,28 @@ impl Conversation {
         call.result = Some(result);
         self.unanswered -= 1;
         if self.unanswered == 0 {
-            self.messages.extend(self.calls.iter().filter_map(Call::message));
+            self.add_results();
             self.messages.append(&mut self.held);
         }
     }
-}
 
-impl Call {
-    fn message(&self) -> Option<Json> {
-        let content = match self.result.as_ref()? {
-            Ok(data) => {
-                data.as_str().filter(|text| !text.is_empty()).map_or_else(|| data.to_string(), Into::into)
-            }
-            Err(failure) => json!({"status": "error", "data": failure.cause}).to_string(),
-        };
-        Some(Arc::new(json!({"role": "tool", "tool_call_id": self.id, "content": content})))
+    fn add_results(&mut self) {
+        for (call, at) in self.calls.iter().zip(0..) {
+            let slot = Slot::step(self.steps, Some(at));
+            let content = match &call.result {
+                Some(Ok(data)) => match ResultText::new(&slot, data, self.page_bytes) {
+                    text if text.is_large() && call.tool != READ_RESULT => {
+                        self.large_results.push((slot.clone(), data.clone()));
+                        text.page(0).unwrap_or_default()
+                    }
+                    text => text.into_whole(),
+                },
+                Some(Err(failure)) => json!({"status": "error", "data": failure.cause}).to_string(),
+                None => continue,
+            };
+            self.messages
+                .push(Json::new(json!({"role": "tool", "tool_call_id": call.id, "content": content})));
+        }
     }
 }
 
@@ -181,7 +198,7 @@ fn mend(call: &mut Value, (step, at): (u32, usize), ids: &mut HashSet<String>) -
 fn arguments(call: &Value) -> (String, Result<Json, String>) {
     let text = arguments_of(call);
     match serde_json::from_str(&text) {
-        Ok(args @ Value::Object(_)) => (text, Ok(Arc::new(args))),
+        Ok(args @ Value::Object(_)) => (text, Ok(Json::new(args))),
         Ok(_) => ("{}".into(), Err("the arguments were not a JSON object".into())),
         Err(error) => ("{}".into(), Err(format!("the arguments were not valid JSON: {error}"))),
     }

@@ -99,6 +99,23 @@ pub enum Event {
     },
 }
 
+impl Event {
+    pub fn share_data(&mut self) {
+        if let Some((_, data)) = self.data_mut() {
+            *data = std::mem::take(data).shared();
+        }
+    }
+
+    /// Its input or output, with the name of that field.
+    pub fn data_mut(&mut self) -> Option<(&'static str, &mut Json)> {
+        match self {
+            Self::Started { input, .. } => Some(("input", input)),
+            Self::Ended { output, .. } | Self::RunEnded { output, .. } => Some(("output", output)),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Action {

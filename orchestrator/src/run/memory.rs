@@ -1,7 +1,5 @@
 //! How a run uses memory. The run's spec and its author say whose memory that is; a model never does.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
@@ -155,11 +153,11 @@ pub fn add_note(messages: &mut Vec<Json>, note: &str) {
         return;
     }
     let Some(message) = messages.iter_mut().rfind(|message| message["role"] == "user") else {
-        return messages.push(Arc::new(json!({"role": "user", "content": note})));
+        return messages.push(Json::new(json!({"role": "user", "content": note})));
     };
-    match &mut Arc::make_mut(message)["content"] {
+    message.edit(|message| match &mut message["content"] {
         Value::String(text) => text.extend(["\n\n", note]),
         Value::Array(parts) => parts.push(json!({"type": "text", "text": note})),
         other => *other = note.into(),
-    }
+    });
 }

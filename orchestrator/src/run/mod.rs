@@ -8,9 +8,11 @@ mod event;
 mod goal;
 mod grant;
 mod id;
+mod json;
 mod memory;
 mod message;
 mod outcome;
+mod pages;
 mod reply;
 mod spec;
 mod step;
@@ -22,16 +24,15 @@ pub use event::{Action, Entry, Event, NodeStatus, RunStatus, Wait};
 pub use goal::{Goal, GoalMode};
 pub use grant::{Domain, Grant, ToolInfo};
 pub use id::{RunId, Slot, TraceContext};
+pub use json::{DEEP_LEVELS, Hash, Json, LARGE_BYTES, Members, References, Size, hash_of, packed};
 pub use memory::{MemoryCall, MemoryOp, MemoryTool, NOTE_SLOT, Whose, add_note};
 pub use message::{Envelope, Form, Post};
 pub use outcome::{Failure, FailureKind, Outcome, Usage};
+pub use pages::{DEFAULT_PAGE_BYTES, READ_RESULT, ResultText};
 pub use reply::{forced_answer, text_of};
 pub use spec::{Budget, Parent, RunSpec, Work};
 pub use step::{Command, Effect, Input, ModelCall, Order, Rejection, Signal, Step};
 pub use view::{NodeView, RunView};
-
-/// A value that is shared, not copied, between nodes, events and runs.
-pub type Json = std::sync::Arc<serde_json::Value>;
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = u64;

@@ -21,6 +21,12 @@ impl Failure {
     pub fn new(kind: FailureKind, cause: impl ToString) -> Self {
         Self { kind, cause: cause.to_string() }
     }
+
+    pub fn set_aside() -> Self {
+        let cause = "the run was set aside, because the daemon died three times in a row while it worked for it; \
+            retry it once the cause is mended, such as too little memory, or cancel it";
+        Self::new(FailureKind::SetAside, cause)
+    }
 }
 
 /// Cores read this, never a cause's words.
@@ -38,6 +44,8 @@ pub enum FailureKind {
     /// A writing tool that takes no idempotency key may have acted. Only a person can say.
     Uncertain,
     BudgetSpent,
+    /// The daemon kept dying while it worked for the run.
+    SetAside,
     Cancelled,
 }
 

@@ -1,7 +1,5 @@
 //! What an input means to any run. Most end an attempt, and the run's machine decides what follows.
 
-use std::sync::Arc;
-
 use serde_json::json;
 
 use super::ledger::Activity;
@@ -88,6 +86,10 @@ fn done(turn: &mut Turn, slot: Slot, attempt: u32, outcome: Outcome) -> EndedAtt
             turn.emit(Event::Waiting { slot, wait: Wait::Decision { cause } });
             None
         }
+        Err(failure @ Failure { kind: FailureKind::SetAside, .. }) => {
+            turn.end_run(Err(failure));
+            None
+        }
         _ => Some((slot, outcome)),
     }
 }
@@ -125,7 +127,7 @@ fn answer(turn: &mut Turn, slot: Slot, by: String, answer: Answer) -> Result<End
     let result = match (wait, answer) {
         (Wait::Decision { .. }, Answer::Approve(_)) => None,
         (Wait::Approval { .. } | Wait::Question { .. }, Answer::Approve(data)) => {
-            Some(Ok(Arc::new(json!({"by": by, "data": data}))))
+            Some(Ok(Json::new(json!({"by": by, "data": data}))))
         }
         (Wait::Callback { .. } | Wait::Decision { .. }, Answer::Data(data)) => Some(Ok(data)),
         (Wait::Team, _) => return conflict("waits for its team, not an answer"),
@@ -146,12 +148,15 @@ fn answer(turn: &mut Turn, slot: Slot, by: String, answer: Answer) -> Result<End
 }
 
 fn cancel(turn: &mut Turn, by: &str) -> Result<(), Rejection> {
+    // A child that was set aside stays failed, so that its parent's retry finds it as it was.
+    let is_set_aside = turn.ledger.spec.parent.is_none()
+        && turn.ledger.failure().is_some_and(|failure| failure.kind == FailureKind::SetAside);
     match turn.ledger.status {
-        RunStatus::Succeeded | RunStatus::Failed => {
+        RunStatus::Succeeded | RunStatus::Failed if !is_set_aside => {
             return Err(Rejection::Conflict("the run has already ended".into()));
         }
         RunStatus::Cancelled => {}
-        RunStatus::Running | RunStatus::Waiting => {
+        _ => {
             turn.end_run(Err(Failure::new(FailureKind::Cancelled, format!("cancelled by {by}"))));
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::footprint::Footprint;
 use super::stopwatch::Stopwatch;
 use crate::memory::Scope;
 use crate::run::{
@@ -13,6 +14,9 @@ use crate::run::{
 pub struct Ledger {
     pub id: RunId,
     pub spec: Arc<RunSpec>,
+    /// The spec's, with their large parts shared.
+    pub inputs: Json,
+    pub footprint: Footprint,
     pub status: RunStatus,
     /// Counts from 1, and rises when the run is reopened.
     pub attempt: u32,
@@ -67,9 +71,12 @@ pub struct Record {
 }
 
 impl Ledger {
-    pub fn new(id: RunId, spec: Arc<RunSpec>) -> Self {
+    pub fn new(id: RunId, spec: Arc<RunSpec>, max_bytes: usize) -> Self {
+        let inputs = spec.inputs.clone().shared();
         Self {
             scopes: spec.scope().into_iter().cloned().collect(),
+            footprint: Footprint::new(&spec, &inputs, max_bytes),
+            inputs,
             id,
             spec,
             status: RunStatus::Running,
@@ -92,6 +99,7 @@ impl Ledger {
         let follows_a_crash = matches!(event, Event::Started { slot, .. }
             if matches!(self.open.get(slot), Some(Activity::Calling | Activity::Supervising { .. })));
         self.stopwatch.apply(event, at, self.in_flight() > 0 && !follows_a_crash);
+        self.footprint.apply(event);
         self.is_exported = matches!(event, Event::RunExported { .. });
         match event {
             Event::RunStarted { .. } | Event::RunExported { .. } | Event::RunContinued { .. } => {}
@@ -234,6 +242,10 @@ impl Ledger {
                 && !self.open.get(slot).is_some_and(Activity::has_child)
         });
         dismissed.filter_map(|(_, record)| Some(record.child.as_ref()?.0.clone())).collect()
+    }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        self.result.as_ref()?.as_ref().err()
     }
 
     pub fn next_timer(&self) -> Option<&(Millis, Slot)> {

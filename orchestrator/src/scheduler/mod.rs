@@ -5,6 +5,7 @@
 
 mod agent;
 mod flow;
+mod footprint;
 mod goal;
 mod handover;
 mod hear;
@@ -25,6 +26,7 @@ use crate::run::{
 use agent::AgentMachine;
 pub use agent::builtin_names;
 use flow::FlowMachine;
+pub use footprint::DEFAULT_MAX_BYTES;
 use goal::GoalMachine;
 use ledger::Ledger;
 use team::TeamMachine;
@@ -41,12 +43,27 @@ enum Machine {
     Agent(Box<AgentMachine>),
     Team(Box<TeamMachine>),
     /// The spec cannot be run, for this reason.
-    Unreadable(String),
+    Unreadable(Failure),
+}
+
+/// How far a core may go. It is not frozen with the run, so a retry can go further.
+#[derive(Clone, Copy)]
+pub enum Bound {
+    /// The run fails once its values take more memory than this.
+    MaxBytes(usize),
+    /// Running it kills the process, so the core only ends it. It then needs no node's input or output.
+    SetAside,
+}
+
+impl Default for Bound {
+    fn default() -> Self {
+        Self::MaxBytes(DEFAULT_MAX_BYTES)
+    }
 }
 
 impl Core {
-    pub fn begin(id: RunId, spec: Arc<RunSpec>, now: Millis) -> (Self, Step) {
-        let mut core = Self::new(id, spec.clone());
+    pub fn begin(id: RunId, spec: Arc<RunSpec>, now: Millis, bound: Bound) -> (Self, Step) {
+        let mut core = Self::new(id, spec.clone(), bound);
         let mut turn = Turn::new(&mut core.ledger, now);
         turn.emit(Event::RunStarted { spec });
         let step = core.machine.conclude(turn);
@@ -54,11 +71,19 @@ impl Core {
     }
 
     pub fn restore(id: RunId, entries: impl IntoIterator<Item = Entry>) -> Result<Self, String> {
+        Self::restore_within(id, entries, Bound::default())
+    }
+
+    pub fn restore_within(
+        id: RunId,
+        entries: impl IntoIterator<Item = Entry>,
+        bound: Bound,
+    ) -> Result<Self, String> {
         let mut entries = entries.into_iter();
         let Some(Event::RunStarted { spec }) = entries.next().map(|entry| entry.event) else {
             return Err(format!("the journal of run {id} does not begin with its start"));
         };
-        let mut core = Self::new(id, spec);
+        let mut core = Self::new(id, spec, bound);
         for entry in entries {
             core.ledger.apply(&entry.event, entry.at);
             core.machine.apply(&entry.event);
@@ -70,12 +95,20 @@ impl Core {
             }
         }
         match &core.machine {
-            Machine::Unreadable(cause) if !core.status().has_ended() => Err(cause.clone()),
+            Machine::Unreadable(Failure { kind: FailureKind::Refused, cause })
+                if !core.status().has_ended() =>
+            {
+                Err(cause.clone())
+            }
             _ => Ok(core),
         }
     }
 
-    fn new(id: RunId, spec: Arc<RunSpec>) -> Self {
+    fn new(id: RunId, spec: Arc<RunSpec>, bound: Bound) -> Self {
+        let Bound::MaxBytes(max_bytes) = bound else {
+            let ledger = Ledger::new(id, spec, usize::MAX);
+            return Self { machine: Machine::Unreadable(Failure::set_aside()), ledger };
+        };
         let machine = match &spec.work {
             Work::Goal(goal) => Ok(Machine::Goal(Box::new(GoalMachine::new(goal.clone())))),
             Work::Flow { flow, library } => FlowMachine::new(flow, library).map(Box::new).map(Machine::Flow),
@@ -86,7 +119,8 @@ impl Core {
                 }
             }
         };
-        Self { machine: machine.unwrap_or_else(Machine::Unreadable), ledger: Ledger::new(id, spec) }
+        let unreadable = |cause| Machine::Unreadable(Failure::new(FailureKind::Refused, cause));
+        Self { machine: machine.unwrap_or_else(unreadable), ledger: Ledger::new(id, spec, max_bytes) }
     }
 
     /// After a restart, repeats every command that may have been lost.
@@ -169,13 +203,14 @@ impl Machine {
             while let Some((slot, outcome)) = hear::clock(&mut turn) {
                 self.attempt_ended(&mut turn, slot, outcome);
             }
+            turn.end_if_too_large();
             match self {
                 Self::Goal(goal) => goal.advance(&mut turn),
                 Self::Flow(flow) => flow.advance(&mut turn),
                 Self::Agent(agent) => agent.advance(&mut turn),
                 Self::Team(team) => team.advance(&mut turn),
                 Self::Unreadable(_) if turn.ledger.status.has_ended() => {}
-                Self::Unreadable(cause) => turn.end_run(Err(Failure::new(FailureKind::Refused, cause))),
+                Self::Unreadable(failure) => turn.end_run(Err(failure.clone())),
             }
             if turn.ledger.next_timer().is_none_or(|(at, _)| *at > turn.now) {
                 return turn.finish();
@@ -208,7 +243,7 @@ impl Machine {
             Self::Goal(goal) => goal.find(slot),
             Self::Flow(flow) => flow.find(slot),
             Self::Agent(_) | Self::Team(_) => AgentMachine::find(ledger, slot),
-            Self::Unreadable(cause) => Err(cause.clone()),
+            Self::Unreadable(failure) => Err(failure.cause.clone()),
         }
     }
 

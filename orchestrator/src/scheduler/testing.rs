@@ -160,7 +160,7 @@ impl Bench {
                 let step = match self.runs.get_mut(&run) {
                     Some((core, _)) => core.report(),
                     None => {
-                        let (core, step) = Core::begin(run.clone(), spec, self.now);
+                        let (core, step) = Core::begin(run.clone(), spec, self.now, Default::default());
                         self.runs.insert(run.clone(), (core, Vec::new()));
                         step
                     }
@@ -186,7 +186,7 @@ impl Bench {
             self.unanswered.remove(&(run.clone(), slot.clone()));
         }
         let usage = Usage { output_tokens: tokens, ..Usage::default() };
-        let outcome = Outcome { result: result.map(Arc::new), usage };
+        let outcome = Outcome { result: result.map(Json::new), usage };
         self.step(&run, Input::Done { slot, attempt, outcome }).unwrap();
     }
 

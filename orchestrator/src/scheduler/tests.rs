@@ -1,5 +1,3 @@
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::testing::{Bench, slot};
@@ -124,7 +122,9 @@ fn each_answer_reaches_its_own_wait() {
     for node in ["ask", "ask", "last"] {
         bench.signal(approve(node)).unwrap();
     }
-    bench.signal(Signal::Callback { slot: slot("hook"), by: "ci".into(), data: Arc::new(json!(7)) }).unwrap();
+    bench
+        .signal(Signal::Callback { slot: slot("hook"), by: "ci".into(), data: Json::new(json!(7)) })
+        .unwrap();
     assert_eq!((bench.pass(3_599_999).status(), bench.ended("late")), (RunStatus::Waiting, Some(TimedOut)));
     assert_eq!(bench.pass(1).result(), Ok(json!(["ann", 7])));
 }
@@ -132,7 +132,7 @@ fn each_answer_reaches_its_own_wait() {
 #[test]
 fn a_write_that_may_have_happened_waits_for_a_person() {
     let reject = Signal::Reject { slot: slot("a"), by: "ann".into(), reason: "no".into() };
-    let it_happened = Signal::Callback { slot: slot("a"), by: "ann".into(), data: Arc::new(json!(1)) };
+    let it_happened = Signal::Callback { slot: slot("a"), by: "ann".into(), data: Json::new(json!(1)) };
     for (signal, calls, result) in [
         (approve("a"), 3, Ok(json!({}))),
         (it_happened, 2, Ok(json!(1))),

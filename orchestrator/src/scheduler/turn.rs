@@ -42,7 +42,8 @@ impl<'a> Turn<'a> {
         Self { spent_before: ledger.usage, ledger, now, step: Step::default(), seen: 0, must_report: false }
     }
 
-    pub fn emit(&mut self, event: Event) {
+    pub fn emit(&mut self, mut event: Event) {
+        event.share_data();
         self.must_report |= matches!(event, Event::RunChanged { .. } | Event::RunEnded { .. });
         self.ledger.apply(&event, self.now);
         self.step.events.push(event);
@@ -174,6 +175,13 @@ impl<'a> Turn<'a> {
             _ => return,
         };
         self.step.commands.push(command);
+    }
+
+    /// Machines call this between their decisions, so a run passes its limit by one value at most.
+    pub fn end_if_too_large(&mut self) {
+        if let (Err(failure), false) = (self.ledger.footprint.check(), self.ledger.status.has_ended()) {
+            self.end_run(Err(failure));
+        }
     }
 
     /// Cancels whatever is still open.

@@ -74,7 +74,7 @@ impl RunSpec {
             max_replans: planner.max_replans.unwrap_or(DEFAULT_TRIES),
         };
         let work = ("goal".to_owned(), Work::Goal(Arc::new(goal)));
-        Ok(Self::outermost(id, work, Arc::new(inputs), planner.tokens.map(u64::from), grant, caller))
+        Ok(Self::outermost(id, work, Json::new(inputs), planner.tokens.map(u64::from), grant, caller))
     }
 }
 
@@ -104,7 +104,7 @@ fn skill(world: &World, name: &str, source: &Source) -> Result<ToolInfo, String>
     Ok(ToolInfo {
         name: name.to_owned(),
         description: source.tree()["description"].as_str().unwrap_or_default().to_owned(),
-        parameters: Arc::new(Inputs::of(source.tree()).parameters()),
+        parameters: Json::new(Inputs::of(source.tree()).parameters()),
         timeout: Default::default(),
         domain: domains.chain(writes.then_some(Domain::BusinessWrite)).max().unwrap_or(Domain::ReadOnly),
     })

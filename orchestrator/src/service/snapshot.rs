@@ -17,6 +17,7 @@ impl Service {
         let run = &self.signal_outermost(caller, run, export).await?;
         let journals = snapshot::gather(&*self.engine, run).await?;
         let written = tokio::task::spawn_blocking(|| Snapshot::of(journals)).await;
+        let written = written.map_err(|error| EngineError::Storage(error.to_string()))?;
         Ok(written.map_err(|error| EngineError::Storage(error.to_string()))?)
     }
 

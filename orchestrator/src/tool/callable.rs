@@ -102,6 +102,10 @@ impl Tool {
         })
     }
 
+    pub fn is_command(&self) -> bool {
+        matches!(self.transport, Transport::Command(_))
+    }
+
     pub async fn call(&self, call: &ToolCall<'_>) -> Result<Json, Failure> {
         self.attempt(call).await.map(Json::new).map_err(|fault| {
             failure(&self.info.name, &fault, self.limits.repeatable, self.transport.secrets())

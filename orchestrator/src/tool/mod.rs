@@ -154,6 +154,14 @@ impl Registry {
         self.tools.get(tool).cloned().or_else(|| self.server_of(tool)?.tool(tool)).map(|tool| tool.limits)
     }
 
+    /// Whether it is a command, or the tool of an MCP server that we start.
+    pub fn is_local(&self, tool: &str) -> bool {
+        match self.server_of(tool) {
+            Some(server) => self.mcp[&server.name].command.is_some(),
+            None => self.tools.get(tool).is_some_and(|tool| tool.is_command()),
+        }
+    }
+
     /// Says why, wherever a flow's check missed a tool of a server that is down.
     pub fn explain(&self, mistakes: &mut [Mistake]) {
         for mistake in mistakes {

@@ -21,6 +21,12 @@
 {{- toPrettyJson $config -}}
 {{- end -}}
 
+{{/* Changes with the settings that the daemon reads only at its start. It reloads the others in place. */}}
+{{- define "orkas.orchestrator.restartChecksum" -}}
+{{- $config := include "orkas.orchestrator.config" . | fromJson -}}
+{{- list $config.server $config.memory (omit ($config.runs | default dict) "max_bytes") (omit $config.gateway "key") | toJson | sha256sum -}}
+{{- end -}}
+
 {{/* The settings without which some state stays in the pod. Empty if all of it is shared. */}}
 {{- define "orkas.orchestrator.unshared" -}}
 {{- $config := .Values.orchestrator.config -}}

@@ -25,7 +25,7 @@ spec:
     metadata:
       labels: {{- merge (include "orkas.orchestrator.labels" . | fromYaml) $orchestrator.podLabels | toYaml | nindent 8 }}
       annotations:
-        checksum/restart: {{ list (include "orkas.orchestrator.config" .) $orchestrator.flows | toJson | sha256sum | quote }}
+        checksum/restart: {{ include "orkas.orchestrator.restartChecksum" . | quote }}
         {{- with $orchestrator.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       automountServiceAccountToken: false

@@ -1,7 +1,7 @@
 //! Where `orkas run` keeps its runs. Each has a journal of its own, so it needs no daemon and waits for none.
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -35,7 +35,9 @@ impl Shelf {
 
     pub fn save(&self, run: &RunView) -> Done {
         let folder = self.folder(&run.id).ok_or("a run's id is a UUID")?;
-        fs::write(folder.join(CARD_DRAFT), serde_json::to_vec(&Card { version: VERSION, run })?)?;
+        let mut file = BufWriter::new(fs::File::create(folder.join(CARD_DRAFT))?);
+        serde_json::to_writer(&mut file, &Card { version: VERSION, run })?;
+        file.flush()?;
         Ok(fs::rename(folder.join(CARD_DRAFT), folder.join(CARD))?)
     }
 

@@ -28,7 +28,7 @@ pub async fn page(readers: &Arc<Readers>, values: &Values, before: Option<Millis
     let (existing, erased) = readers.read(move |database| read(database, bounds)).await?;
     let mut entries = Vec::new();
     for (run, caller, body) in existing {
-        match values.unpack(&body).await {
+        match values.unpack_entry(&body).await {
             Ok(entry) => entries.push(Audited { run, caller, erased_by: None, entry }),
             Err(error) => tracing::error!(%run, %error, "an entry of the audit log is unreadable"),
         }

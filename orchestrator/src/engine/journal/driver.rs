@@ -10,9 +10,11 @@ use super::ledger::Ledger;
 use super::mail::{Mail, Mailbox, Reply};
 use super::write::{Change, LetterNumber, Subject};
 use super::{Shared, timers};
+use crate::engine::crashes::Watch;
 use crate::engine::live::{Live, Message};
 use crate::engine::{EngineError, storage};
 use crate::run::{Input, RunId};
+use crate::scheduler::Bound;
 
 /// An idle run stays in memory for longer the more it would cost to load, so that loading it again and
 /// again never takes more than a small share of its time.
@@ -36,10 +38,13 @@ struct Driver {
 }
 
 pub async fn drive(shared: Arc<Shared>, id: RunId, mut mailbox: Mailbox) {
-    let ledger = match Ledger::load(&shared, &id).await {
+    let unread: Vec<Mail> = std::iter::from_fn(|| mailbox.try_recv().ok()).collect();
+    let is_retried = unread.iter().any(|mail| mail.message.as_ref().is_some_and(Message::reopens));
+    let ledger = match Ledger::load(&shared, &id, is_retried).await {
         Ok(ledger) => ledger,
         Err(error) => {
             shared.set_aside(&id, &error);
+            unread.into_iter().for_each(|mail| drop(mail.reply.send(Err(error.clone()))));
             while !shared.close_mailbox(&id, &mailbox) {
                 mailbox.recv().await.map(|mail| mail.reply.send(Err(error.clone())));
             }
@@ -47,7 +52,7 @@ pub async fn drive(shared: Arc<Shared>, id: RunId, mut mailbox: Mailbox) {
         }
     };
     shared.set_aside.lock().remove(&id);
-    let (unread, calls, replies, received) = Default::default();
+    let (calls, replies, received) = Default::default();
     let mut driver = Driver { shared, id, mailbox, unread, ledger, calls, replies, received };
     if driver.ledger.is_some() {
         driver.hear_letters().await;
@@ -62,7 +67,14 @@ pub async fn drive(shared: Arc<Shared>, id: RunId, mut mailbox: Mailbox) {
 }
 
 impl Driver {
+    async fn begin_work(&mut self) {
+        if let Some(watch) = watch_of(&mut self.ledger) {
+            watch.begin_work().await;
+        }
+    }
+
     async fn hear_all(&mut self) {
+        self.begin_work().await;
         self.unread.extend(std::iter::from_fn(|| self.mailbox.try_recv().ok()));
         if self.unread.iter().any(|mail| mail.message.is_none()) {
             self.hear_letters().await;
@@ -107,7 +119,8 @@ impl Driver {
         if let Some(ledger) = &mut self.ledger {
             return Ok(ledger.live.hear(message, is_from_a_run).map(|()| false)?);
         }
-        let live = Live::begin(self.id.clone(), message)?;
+        let live =
+            Live::begin(self.id.clone(), message, Bound::MaxBytes(self.shared.effects.max_run_bytes()))?;
         self.ledger = Some(Ledger::begin(live.ok_or_else(|| EngineError::NoSuchRun(self.id.clone()))?));
         Ok(true)
     }
@@ -133,6 +146,9 @@ impl Driver {
                 EngineError::Storage(cause) => storage(format!("{cause}; this may yet take effect")),
                 other => other.clone(),
             });
+            if let Some(watch) = watch_of(&mut self.ledger) {
+                watch.pause_work().await;
+            }
             if !self.stall(pause, &error).await {
                 return false;
             }
@@ -191,10 +207,14 @@ impl Driver {
         }
         tokio::select! {
             biased;
-            done = self.calls.next() => self.hear_call(done),
+            done = self.calls.next() => {
+                self.begin_work().await;
+                self.hear_call(done);
+            }
             Some(mail) = self.mailbox.recv() => self.unread.push(mail),
             () = self.shared.stop.cancelled() => {}
             () = after(wake_at.map(timers::until)) => {}
+            () = keep_time(watch_of(&mut self.ledger)) => {}
             () = after(linger) => return !self.leave(),
         }
         true
@@ -219,6 +239,17 @@ impl Driver {
             self.shared.timers_changed.notify_one();
         }
         has_left
+    }
+}
+
+fn watch_of(ledger: &mut Option<Ledger>) -> Option<&mut Watch> {
+    ledger.as_mut()?.watch.as_mut()
+}
+
+async fn keep_time(watch: Option<&mut Watch>) {
+    match watch {
+        Some(watch) => match watch.keep_time().await {},
+        None => std::future::pending().await,
     }
 }
 

@@ -7,38 +7,65 @@ use super::listing::Listing;
 use super::read;
 use super::storage::{Claim, Storage};
 use super::write::{Change, LetterNumber, PackedEntry, RunKey, Standing, Subject};
+use crate::engine::crashes::{Watch, sets_aside};
 use crate::engine::live::{Live, Stored};
 use crate::engine::{EngineError, storage};
 use crate::run::RunId;
+use crate::scheduler::Bound;
 
 pub struct Ledger {
     pub live: Live,
     /// Absent until the first commit.
     stored: Option<(RunKey, Standing)>,
+    /// From its load until it gets further.
+    pub watch: Option<Watch>,
+    /// A process on this machine has worked for it since its load.
+    has_local_call: bool,
 }
 
 impl Ledger {
     pub fn begin(live: Live) -> Self {
-        Self { live, stored: None }
+        Self { live, stored: None, watch: None, has_local_call: false }
     }
 
-    /// A run that was stored with calls in flight has lost them, and is resumed.
-    pub async fn load(shared: &Arc<Shared>, id: &RunId) -> Result<Option<Self>, EngineError> {
+    /// A run that was stored with calls in flight has lost them, and is resumed. `is_retried` says whether its
+    /// mail asks for that.
+    pub async fn load(
+        shared: &Arc<Shared>,
+        id: &RunId,
+        is_retried: bool,
+    ) -> Result<Option<Self>, EngineError> {
         let (id, wanted) = (id.clone(), id.clone());
         let Some(stored) =
             shared.storage.readers.read(move |database| read::run(database, &wanted, 0)).await?
         else {
             return Ok(None);
         };
+        let mut watch = shared.crashes.watch(&id, None).await;
+        let stays_aside = stored.entries.last().is_some_and(|last| sets_aside(last))
+            && !is_retried
+            && !shared.letters(&id).await?.0.iter().any(|(_, letter)| letter.reopens());
+        let is_set_aside = stays_aside || watch.is_deadly();
+        let bound =
+            if is_set_aside { Bound::SetAside } else { Bound::MaxBytes(shared.effects.max_run_bytes()) };
+        watch.begin_work().await;
         let _turn = shared.restores.acquire().await;
         let shared = shared.clone();
-        let restored =
-            tokio::task::spawn_blocking(move || Live::restore(&shared.storage.values, id, &stored.entries));
+        let restored = tokio::task::spawn_blocking(move || {
+            Live::restore(&shared.storage.values, id, &stored.entries, bound)
+        });
         let mut live = restored.await.map_err(storage)?.map_err(storage)?;
-        if stored.standing.busy {
+        if is_set_aside {
+            live.end_as_set_aside();
+        } else if stored.standing.busy {
             live.resume();
         }
-        Ok(Some(Self { live, stored: Some((stored.key, stored.standing)) }))
+        Ok(Some(Self {
+            live,
+            stored: Some((stored.key, stored.standing)),
+            watch: Some(watch),
+            has_local_call: false,
+        }))
     }
 
     pub fn is_stored(&self) -> bool {
@@ -63,7 +90,16 @@ impl Ledger {
             self.stored =
                 Some((key.ok_or_else(|| EngineError::NoSuchRun(self.live.id().clone()))?, standing));
         }
+        let has_got_further = self.live.has_got_further();
         let stored = self.live.take_stored();
+        if let Some(watch) = self.watch.take_if(|_| has_got_further) {
+            watch.clear().await;
+        } else if let Some(watch) = &mut self.watch {
+            self.has_local_call |= stored.orders.iter().any(|order| shared.effects.is_local(order));
+            if !self.has_local_call {
+                watch.pause_work().await;
+            }
+        }
         if !stored.news.is_empty() {
             (shared.observer)(self.live.id(), self.live.core().spec(), &stored.news);
         }
@@ -88,7 +124,7 @@ impl Ledger {
     ) -> Result<Change, EngineError> {
         let (unstored, mut entries, mut sent) = (self.live.unstored(), Vec::new(), Vec::new());
         for (entry, audited) in unstored {
-            let body = storage.pack(entry, claim).await?;
+            let body = storage.pack_entry(entry, claim).await?;
             entries.push(PackedEntry { seq: entry.seq, body, audited_at: audited.then_some(entry.at) });
         }
         for (recipient, message) in self.live.unsent() {

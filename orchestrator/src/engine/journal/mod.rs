@@ -3,6 +3,7 @@
 //! Nothing is done, answered or shown before the events behind it are synced to disk.
 
 mod audit;
+mod backup;
 mod calls;
 mod driver;
 mod erase;
@@ -26,10 +27,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use audit::audit_in;
+pub use backup::copy_with_values;
 pub use folder::{DATABASE, OpenError, VALUES};
 use futures_util::future::join_all;
 use mail::Mailboxes;
 use object_store::ObjectStore;
+use object_store::local::LocalFileSystem;
 use parking_lot::Mutex;
 pub use stopped::Stopped;
 use storage::Storage;
@@ -38,6 +41,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use unattended::{CARD, CARD_DRAFT, Wanted, erase_in};
 
+use super::crashes::Crashes;
 use super::live::{Message, RESTORES_AT_ONCE};
 use super::{
     Ask, Audited, Engine, EngineError, Erased, Erasure, Observer, RunFilter, RunSummary, followers, now,
@@ -53,6 +57,7 @@ struct Shared {
     observer: Observer,
     storage: Arc<Storage>,
     restores: Semaphore,
+    crashes: Crashes,
     mailboxes: Mutex<Mailboxes>,
     followers: followers::Followers,
     /// Runs that could not be loaded. They are tried again now and then.
@@ -75,7 +80,13 @@ impl Embedded {
             |error: EngineError| OpenError::Failed { path: data.join(DATABASE), cause: error.to_string() };
         storage.reindex().await.map_err(failed)?;
         let interrupted = storage.readers.read(read::interrupted).await.map_err(failed)?;
+        let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
+        // These files only have to outlive the process, so they are not synced.
+        let unsynced = LocalFileSystem::new_with_prefix(data);
+        let unsynced = unsynced
+            .map_err(|error| OpenError::Failed { path: data.to_owned(), cause: error.to_string() })?;
         let shared = Arc::new(Shared {
+            crashes: Crashes::new(Arc::new(unsynced), &tasks, &stop),
             effects,
             observer,
             storage,
@@ -84,8 +95,8 @@ impl Embedded {
             followers: followers::Followers::default(),
             set_aside: Mutex::default(),
             timers_changed: Notify::new(),
-            tasks: TaskTracker::new(),
-            stop: CancellationToken::new(),
+            tasks,
+            stop,
         });
         interrupted.iter().for_each(|run| shared.wake(run));
         shared.tasks.spawn(timers::keep(shared.clone()));
@@ -95,7 +106,7 @@ impl Embedded {
 
 impl Shared {
     fn set_aside(&self, run: &RunId, error: &EngineError) {
-        tracing::error!(%run, %error, "a run is set aside until it can be read");
+        tracing::error!(%run, %error, "a run is held up until it can be read");
         self.set_aside.lock().insert(run.clone());
     }
 
@@ -112,7 +123,7 @@ impl Shared {
     async fn entry(&self, run: &RunId, body: &str) -> Result<Entry, EngineError> {
         self.storage
             .values
-            .unpack(body)
+            .unpack_entry(body)
             .await
             .map_err(|error| storage(format!("run {run} is unreadable: {error}")))
     }

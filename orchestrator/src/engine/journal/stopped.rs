@@ -35,7 +35,7 @@ impl Stopped {
             let stored = self.0.readers.read(move |database| read::run(database, &asked, 0)).await?;
             let mut entries = Vec::new();
             for body in stored.ok_or_else(|| EngineError::NoSuchRun(id.clone()))?.entries {
-                entries.push(self.0.values.unpack(&body).await?);
+                entries.push(self.0.values.unpack_entry(&body).await?);
             }
             let journal = Journal { id, entries };
             wanted.extend(journal.children().into_keys());

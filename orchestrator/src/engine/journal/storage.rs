@@ -1,6 +1,6 @@
 //! An open data folder: its database and its large values. It runs nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -13,9 +13,10 @@ use super::folder::{Folder, OpenError};
 use super::list;
 use super::read::Readers;
 use super::write::Writer;
+use crate::engine::entry::Outline;
 use crate::engine::values::{Hash, Values, split};
 use crate::engine::{EngineError, RunFilter, RunSummary, storage};
-use crate::run::RunId;
+use crate::run::{Entry, RunId};
 
 pub struct Storage {
     pub values: Values,
@@ -58,7 +59,22 @@ impl Storage {
         document: &(impl Serialize + Sync),
         claim: &mut Claim<'a>,
     ) -> Result<String, EngineError> {
-        let (text, parts) = split(document).map_err(storage)?;
+        self.store(split(document).map_err(storage)?, claim).await
+    }
+
+    pub async fn pack_entry<'a>(
+        &'a self,
+        entry: &Entry,
+        claim: &mut Claim<'a>,
+    ) -> Result<String, EngineError> {
+        self.store(Outline::split(entry).map_err(storage)?, claim).await
+    }
+
+    async fn store<'a>(
+        &'a self,
+        (text, parts): (String, HashMap<Hash, impl Into<String>>),
+        claim: &mut Claim<'a>,
+    ) -> Result<String, EngineError> {
         if parts.is_empty() {
             return Ok(text);
         }

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Journal;
-use crate::engine::values::{hash_of, parse, take_parts};
+use crate::engine::entry::Outline;
+use crate::engine::values::{hash_of, parse};
 use crate::run::RunId;
 
 const FORMAT: &str = "orkas.snapshot";
@@ -40,21 +41,23 @@ struct Run {
 }
 
 impl Snapshot {
-    pub fn of(journals: Vec<Journal>) -> Self {
+    pub fn of(journals: Vec<Journal>) -> serde_json::Result<Self> {
         let (mut runs, mut parts) = (Vec::new(), HashMap::new());
         for Journal { id, entries } in journals {
             let entries = entries.into_iter().map(|entry| {
-                let mut entry = json!(entry);
-                let references = take_parts(&mut entry, &mut parts).references;
+                let Outline { document: mut entry, references, parts: own } = Outline::of(&entry)?;
+                parts.extend(own);
                 if !references.is_empty() {
                     entry[REFERENCES] = json!(references);
                 }
-                entry
+                Ok(entry)
             });
-            runs.push(Value::from_iter([("id", json!(id)), ("entries", entries.collect())]));
+            let entries = entries.collect::<serde_json::Result<_>>()?;
+            runs.push(Value::from_iter([("id", json!(id)), ("entries", entries)]));
         }
-        let values = BTreeMap::from_iter(parts).into_iter().collect();
-        Self { format: FORMAT.into(), version: VERSION, runs: runs.into(), values }
+        let values =
+            BTreeMap::from_iter(parts).into_iter().map(|(hash, part)| (hash, String::from(part))).collect();
+        Ok(Self { format: FORMAT.into(), version: VERSION, runs: runs.into(), values })
     }
 
     pub fn open(self) -> Result<Vec<Journal>, String> {
@@ -88,7 +91,10 @@ impl Expansion<'_> {
                 serde_json::from_value(references).map_err(|error| error.to_string())?;
             self.fill(&mut entry, references, 0)?;
         }
-        serde_json::from_value(entry).map_err(|error| error.to_string())
+        let mut entry: crate::run::Entry =
+            serde_json::from_value(entry).map_err(|error| error.to_string())?;
+        entry.event.share_data();
+        Ok(entry)
     }
 
     fn fill(

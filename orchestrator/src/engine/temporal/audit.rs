@@ -46,7 +46,7 @@ impl Shared {
         let [_, run, seq] = mark.split('_').collect::<Vec<_>>()[..] else { return Ok(None) };
         let (run, seq) = (RunId(run.into()), !u64::from_str_radix(seq, 16).unwrap_or_default());
         if let Some(body) = self.packed_entry(&run, seq).await? {
-            match self.values.unpack(&body).await {
+            match self.values.unpack_entry(&body).await {
                 Ok(entry) if name(&run, &entry) == mark => {
                     let caller = self.spec(&run).await.ok().map(|spec| spec.caller.clone());
                     return Ok(Some(Audited { run, caller, erased_by: None, entry }));

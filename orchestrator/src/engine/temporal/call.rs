@@ -82,6 +82,24 @@ impl Shared {
         {
             order.again |= !self.store.send(Parcel::Begun, &call.id, &()).await?;
         }
-        Ok(self.effects.perform_or_fail(&call.run, &spec, &order).await)
+        let performing = self.effects.perform_or_fail(&call.run, &spec, &order);
+        Ok(if self.effects.is_local(&order) {
+            self.watched(call, performing).await
+        } else {
+            performing.await
+        })
+    }
+
+    /// For a call that can take its replica down.
+    async fn watched(&self, call: &Call, performing: impl Future<Output = Outcome>) -> Outcome {
+        let mut watch = self.crashes.watch(&call.run, Some(&call.id)).await;
+        if watch.is_deadly() {
+            return Outcome { result: Err(Failure::set_aside()), usage: Usage::default() };
+        }
+        watch.begin_work().await;
+        tokio::select! {
+            outcome = performing => outcome,
+            never = watch.keep_time() => match never {},
+        }
     }
 }

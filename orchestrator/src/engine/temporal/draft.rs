@@ -13,8 +13,9 @@ use super::pages::{Added, Index, Letter, Page, Placed, path};
 use super::store::{Parcel, TRANSFERS_AT_ONCE, bundle, fresh_id};
 use super::turn::{Answer, Loaded};
 use super::wire::{Mail, Turn};
+use crate::engine::entry::Outline;
 use crate::engine::live::Message;
-use crate::engine::values::{Hash, split};
+use crate::engine::values::Hash;
 use crate::engine::{EngineError, storage};
 use crate::run::{Entry, RunSpec};
 
@@ -43,7 +44,7 @@ impl Draft {
         let Some(live) = &mut run.live else { return Ok(None) };
         let (mut before, mut entries, mut claimed) = (Vec::new(), Vec::new(), Vec::new());
         for (entry, is_audited) in live.unstored() {
-            let (text, mut parts) = split(entry).map_err(storage)?;
+            let (text, mut parts) = Outline::split(entry).map_err(storage)?;
             parts.retain(|hash, _| run.owned.insert(hash.clone()));
             claimed.extend(parts.keys().cloned());
             shared.claim(&turn.run, parts.keys().cloned().collect()).await?;

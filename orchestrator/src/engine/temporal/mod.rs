@@ -43,6 +43,7 @@ use tokio_util::task::TaskTracker;
 use wire::Mail;
 
 use super::config::TemporalConfig;
+use super::crashes::Crashes;
 use super::followers::Followers;
 use super::live::{Live, Message, RESTORES_AT_ONCE};
 use super::values::Values;
@@ -73,6 +74,7 @@ struct Shared {
     specs: Cache<RunId, (Generation, Arc<RunSpec>)>,
     loaded: Cache<RunId, Arc<Mutex<Option<turn::Loaded>>>>,
     restores: Semaphore,
+    crashes: Crashes,
     followers: Followers,
     reindexing: tokio::sync::Mutex<()>,
     /// Cancelled once the runs that an earlier release had written at this replica's start are indexed.
@@ -94,7 +96,9 @@ impl Temporal {
         let store = Store::new(objects.clone(), place);
         let task_queue = store.task_queue().await.map_err(|error| format!("{place}: {error}"))?;
         tracing::info!(task_queue, store = %place, "runs are on Temporal");
+        let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
         let shared = Arc::new(Shared {
+            crashes: Crashes::new(objects.clone(), &tasks, &stop),
             client,
             task_queue,
             effects,
@@ -108,8 +112,8 @@ impl Temporal {
             followers: Followers::default(),
             reindexing: Default::default(),
             is_indexed: CancellationToken::new(),
-            tasks: TaskTracker::new(),
-            stop: CancellationToken::new(),
+            tasks,
+            stop,
         });
         worker::spawn(shared.clone())?;
         shared.tasks.spawn(shared.stop.clone().run_until_cancelled_owned(shared.clone().keep_indexed()));
@@ -188,7 +192,7 @@ impl Shared {
         let mut entries = Vec::new();
         for page in self.pages.range(run, first..pages).await? {
             for body in page.entries_after(after) {
-                entries.push(self.values.unpack(body).await?);
+                entries.push(self.values.unpack_entry(body).await?);
                 tokio::task::coop::consume_budget().await;
             }
         }
@@ -212,7 +216,7 @@ impl Engine for Temporal {
 
     async fn import(&self, run: &RunId, entries: Vec<Entry>) -> Result<(), EngineError> {
         // A refusal to begin a run would have no page to stand on.
-        Live::begin(run.clone(), Message::Import(entries.clone()))?;
+        Live::begin(run.clone(), Message::Import(entries.clone()), Default::default())?;
         self.0.refuse_while_erasing(run).await?;
         self.0.ask(run, Message::Import(entries), self.0.pages.count(run).await?).await.map(drop)
     }
@@ -238,7 +242,7 @@ impl Engine for Temporal {
 
     async fn entry(&self, run: &RunId, seq: u64) -> Result<Entry, EngineError> {
         let body = self.0.packed_entry(run, seq).await?.ok_or_else(|| EngineError::NoSuchRun(run.clone()))?;
-        Ok(self.0.values.unpack(&body).await?)
+        Ok(self.0.values.unpack_entry(&body).await?)
     }
 
     async fn summary(&self, run: &RunId) -> Result<RunSummary, EngineError> {

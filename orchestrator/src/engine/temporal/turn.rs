@@ -11,10 +11,12 @@ use super::draft::Draft;
 use super::pages::{Page, Placed};
 use super::store::{Parcel, TRANSFERS_AT_ONCE};
 use super::wire::{Decision, Id, Mail, Turn};
+use crate::engine::crashes::sets_aside;
 use crate::engine::live::{Live, Message};
 use crate::engine::values::Hash;
 use crate::engine::{EngineError, storage};
 use crate::run::{Failure, FailureKind, Input, Outcome, Rejection, RunId, Signal, Slot, Usage};
+use crate::scheduler::Bound;
 
 type Result<T> = std::result::Result<T, EngineError>;
 
@@ -30,6 +32,7 @@ pub struct Loaded {
     slots: HashMap<Id, Slot>,
     /// Mail may come twice.
     heard: HashSet<Mail>,
+    bound: Bound,
 }
 
 enum Content {
@@ -49,16 +52,45 @@ impl Shared {
 
     async fn take_turn(&self, turn: &Turn) -> Result<Decision> {
         let kept = self.loaded.remove(&turn.run).and_then(|(_, kept)| kept.lock().take());
-        let mut run = match kept.filter(|kept| turn.page == Some(kept.next_page())) {
-            Some(kept) => kept,
-            None => {
-                let count = self.pages.count(&turn.run).await?;
-                match self.page_for(turn, count).await? {
-                    number if number == count => self.load(&turn.run, count).await?,
-                    number => return Ok(self.pages.get(&turn.run, number).await?.decision()),
-                }
+        if let Some(kept) = kept.filter(|kept| turn.page == Some(kept.next_page())) {
+            return self.write_page(kept, turn).await;
+        }
+        // A turn that has killed its replica comes this way when Temporal repeats it.
+        let mut watch = self.crashes.watch(&turn.run, None).await;
+        let count = self.pages.count(&turn.run).await?;
+        let number = self.page_for(turn, count).await?;
+        if number != count {
+            return Ok(self.pages.get(&turn.run, number).await?.decision());
+        }
+        let is_set_aside = watch.is_deadly() || self.stays_aside(turn, count).await?;
+        let bound =
+            if is_set_aside { Bound::SetAside } else { Bound::MaxBytes(self.effects.max_run_bytes()) };
+        watch.begin_work().await;
+        let mut run = self.load(&turn.run, count, bound).await?;
+        if is_set_aside {
+            run.live.iter_mut().for_each(Live::end_as_set_aside);
+        }
+        let decision = self.write_page(run, turn).await?;
+        watch.clear().await;
+        Ok(decision)
+    }
+
+    /// Whether the run was set aside, and no mail of this turn retries it.
+    async fn stays_aside(&self, turn: &Turn, count: u64) -> Result<bool> {
+        let Some(last) = count.checked_sub(1) else { return Ok(false) };
+        let ending = self.pages.get(&turn.run, self.pages.get(&turn.run, last).await?.status_since).await?;
+        if !ending.entries.last().is_some_and(|entry| sets_aside(entry)) {
+            return Ok(false);
+        }
+        for mail in &turn.mail {
+            if matches!(self.open(mail).await?, Content::Message(message) if message.reopens()) {
+                return Ok(false);
             }
-        };
+        }
+        Ok(true)
+    }
+
+    async fn write_page(&self, mut run: Loaded, turn: &Turn) -> Result<Decision> {
         // The last execution was terminated, and took its calls and its unheard mail with it.
         if let Some(live) = run.live.as_mut().filter(|live| turn.page.is_none() && !live.core().is_at_rest())
         {
@@ -94,13 +126,14 @@ impl Shared {
         Ok(number)
     }
 
-    async fn load(&self, id: &RunId, count: u64) -> Result<Loaded> {
-        let (mut run, pages) = (Loaded::default(), self.pages.range(id, 0..count).await?);
+    async fn load(&self, id: &RunId, count: u64, bound: Bound) -> Result<Loaded> {
+        let (mut run, pages) = (Loaded { bound, ..Loaded::default() }, self.pages.range(id, 0..count).await?);
         pages.iter().for_each(|page| run.note(page));
         if count > 0 {
             let _turn = self.restores.acquire().await;
             let (values, id) = (self.values.clone(), id.clone());
-            let restore = move || Live::restore(&values, id, pages.iter().flat_map(|page| &page.entries));
+            let restore =
+                move || Live::restore(&values, id, pages.iter().flat_map(|page| &page.entries), bound);
             run.live = Some(tokio::task::spawn_blocking(restore).await.map_err(storage)?.map_err(storage)?);
         }
         Ok(run)
@@ -151,7 +184,7 @@ impl Loaded {
             (Content::Message(message), _) => match &mut self.live {
                 Some(live) => live.hear(message, matches!(mail, Mail::Letter(_)))?,
                 None => {
-                    self.live = Live::begin(id.clone(), message)?;
+                    self.live = Live::begin(id.clone(), message, self.bound)?;
                     return Ok(self.live.is_some());
                 }
             },

@@ -16,6 +16,7 @@ use values::{Allowance, Bounded};
 pub use values::{NodeFacts, Scope};
 
 use super::Flaw;
+use crate::run::Json;
 
 /// What one template may spend: 1 for an instruction, and 1 for every 64 bytes that it builds or writes.
 const FUEL: u64 = 500_000;
@@ -93,6 +94,11 @@ impl Template {
     }
 
     pub fn render(&self, scope: &Scope) -> Result<Value, String> {
+        self.render_shared(scope).map(Json::into_value)
+    }
+
+    /// A large list or object that it passes on whole is not copied.
+    pub fn render_shared(&self, scope: &Scope) -> Result<Json, String> {
         self.root.render(&self.context(scope), &mut Allowance::default())
     }
 
@@ -156,12 +162,12 @@ impl Part {
         inspect(&tag, key, mentions).map(|()| Self::Expression(source.to_owned()))
     }
 
-    fn render(&self, context: &minijinja::Value, allowance: &mut Allowance) -> Result<Value, String> {
+    fn render(&self, context: &minijinja::Value, allowance: &mut Allowance) -> Result<Json, String> {
         match self {
-            Self::Literal(value) => Ok(value.clone()),
+            Self::Literal(value) => Ok(value.clone().into()),
             Self::Expression(source) => match evaluate(source, context)? {
                 value if value.is_undefined() => Err(format!("`{}` is undefined", source.trim())),
-                value => values::to_json(&value, allowance, 0),
+                value => values::to_shared(&value, allowance),
             },
             Self::Text(source) => {
                 let mut out = Bounded { bytes: Vec::new(), allowance };
@@ -169,12 +175,19 @@ impl Part {
                     .and_then(|template| template.render_captured_to(context.clone(), &mut out).map(drop));
                 out.allowance.spend(0)?;
                 rendered.map_err(|error| describe(&error, source))?;
-                String::from_utf8(out.bytes).map(Value::String).map_err(|error| error.to_string())
+                String::from_utf8(out.bytes)
+                    .map(|text| Json::new(text.into()))
+                    .map_err(|error| error.to_string())
             }
-            Self::List(items) => items.iter().map(|item| item.render(context, allowance)).collect(),
+            Self::List(items) => items
+                .iter()
+                .map(|item| item.render(context, allowance))
+                .collect::<Result<_, _>>()
+                .map(Json::list),
             Self::Object(fields) => (fields.iter())
                 .map(|(name, field)| Ok((name.clone(), field.render(context, allowance)?)))
-                .collect(),
+                .collect::<Result<_, _>>()
+                .map(Json::object),
         }
     }
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use minijinja::value::{Enumerator, Object, ObjectRepr, Serde, ValueKind};
 use minijinja::{Error, ErrorKind, Output, State, Value};
 
-use crate::run::{Json, NodeStatus, RunId};
+use crate::run::{Json, Members, NodeStatus, RunId, Size};
 
 const MAX_RENDERED_BYTES: usize = 16 << 20;
 /// Keeps a value readable inside an event, since JSON parsers stop at 128 levels.
 const MAX_NESTING: usize = 100;
-/// What a value counts for besides its text.
-const BYTES_PER_VALUE: usize = 8;
+/// Each takes 80 bytes or more in memory, however short its text.
+const MAX_RENDERED_VALUES: usize = 3_000_000;
 
 /// A node as templates see it: its status, its output and the cause of its failure.
 pub type NodeFacts<'a> = (NodeStatus, &'a Json, Option<&'a str>);
@@ -38,7 +38,10 @@ impl Scope<'_> {
         let always =
             [("inputs", View::whole(self.inputs)), ("nodes", Value::from_pairs(nodes)), ("run", run)];
         let item = self.item.map(|(list, at)| {
-            [("item", View::at(list, vec![Key::Index(at)]).unwrap_or_default()), ("index", Value::from(at))]
+            [
+                ("item", View::root(list).member(Key::Index(at)).unwrap_or_default()),
+                ("index", Value::from(at)),
+            ]
         });
         Value::from_pairs(always.into_iter().chain(item.into_iter().flatten()))
     }
@@ -47,6 +50,7 @@ impl Scope<'_> {
 /// A list or an object somewhere inside shared JSON.
 #[derive(Debug)]
 struct View {
+    /// The innermost shared value that holds it.
     root: Json,
     path: Vec<Key>,
 }
@@ -58,62 +62,115 @@ enum Key {
 }
 
 impl View {
-    fn whole(root: &Json) -> Value {
-        Self::at(root, Vec::new()).unwrap_or_default()
+    fn root(root: &Json) -> Self {
+        Self { root: root.clone(), path: Vec::new() }
     }
 
-    fn at(root: &Json, path: Vec<Key>) -> Option<Value> {
-        let view = Self { root: root.clone(), path };
-        Some(match view.json()? {
-            serde_json::Value::Array(_) | serde_json::Value::Object(_) => Value::from_object(view),
-            scalar => Serde(scalar).into(),
+    fn whole(root: &Json) -> Value {
+        Self::root(root).into_value().unwrap_or_default()
+    }
+
+    fn into_value(self) -> Option<Value> {
+        Some(match self.members()? {
+            Members::Whole(scalar) if !scalar.is_array() && !scalar.is_object() => Serde(scalar).into(),
+            _ => Value::from_object(self),
         })
     }
 
-    fn json(&self) -> Option<&serde_json::Value> {
-        self.path.iter().try_fold(&*self.root, |json, key| match key {
+    fn members(&self) -> Option<Members<'_>> {
+        let Members::Whole(root) = self.root.members() else { return Some(self.root.members()) };
+        let found = self.path.iter().try_fold(root, |json, key| match key {
             Key::Index(at) => json.get(at),
             Key::Name(name) => json.get(&**name),
-        })
+        });
+        found.map(Members::Whole)
+    }
+
+    fn member(&self, key: Key) -> Option<Value> {
+        let member = match (self.root.members(), key) {
+            (Members::List(items), Key::Index(at)) => Self::root(items.get(at)?),
+            (Members::Object(fields), Key::Name(name)) => Self::root(fields.get(&*name)?),
+            (Members::Whole(_), key) => {
+                Self { root: self.root.clone(), path: self.path.iter().cloned().chain([key]).collect() }
+            }
+            _ => return None,
+        };
+        member.into_value()
+    }
+
+    /// Its value, which is copied only if it is not a shared one.
+    fn take(&self, allowance: &mut Allowance, depth: usize) -> Result<Json, String> {
+        match self.members() {
+            Some(Members::Whole(inner)) if !self.path.is_empty() => {
+                allowance.spend_on(Size::of(inner), depth).map(|()| inner.clone().into())
+            }
+            _ => allowance.spend_on(self.root.size(), depth).map(|()| self.root.clone()),
+        }
     }
 }
 
 impl Object for View {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
-        if self.json().is_some_and(serde_json::Value::is_array) { ObjectRepr::Seq } else { ObjectRepr::Map }
+        match self.members() {
+            Some(Members::List(_) | Members::Whole(serde_json::Value::Array(_))) => ObjectRepr::Seq,
+            _ => ObjectRepr::Map,
+        }
     }
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let key =
-            key.as_str().map(|name| Key::Name(name.into())).or_else(|| key.as_usize().map(Key::Index))?;
-        Self::at(&self.root, self.path.iter().cloned().chain([key]).collect())
+        self.member(
+            key.as_str().map(|name| Key::Name(name.into())).or_else(|| key.as_usize().map(Key::Index))?,
+        )
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        match self.json() {
-            Some(serde_json::Value::Array(items)) => Enumerator::Seq(items.len()),
-            Some(serde_json::Value::Object(fields)) => {
-                Enumerator::Values(fields.keys().map(|name| Value::from(name.as_str())).collect())
+        let name = |name: &String| Value::from(name.as_str());
+        match self.members() {
+            Some(Members::Object(fields)) => Enumerator::Values(fields.keys().map(name).collect()),
+            Some(Members::Whole(serde_json::Value::Object(fields))) => {
+                Enumerator::Values(fields.keys().map(name).collect())
             }
-            _ => Enumerator::Empty,
+            _ => self.enumerator_len().map_or(Enumerator::Empty, Enumerator::Seq),
         }
     }
 
     fn enumerator_len(self: &Arc<Self>) -> Option<usize> {
-        let json = self.json()?;
-        json.as_array().map(Vec::len).or_else(|| json.as_object().map(serde_json::Map::len))
+        match self.members()? {
+            Members::List(items) => Some(items.len()),
+            Members::Object(fields) => Some(fields.len()),
+            Members::Whole(json) => {
+                json.as_array().map(Vec::len).or_else(|| json.as_object().map(serde_json::Map::len))
+            }
+        }
     }
 }
 
-/// The bytes that one rendering has produced.
+/// What one rendering has produced, as JSON or text.
 #[derive(Default)]
-pub struct Allowance(usize);
+pub struct Allowance {
+    bytes: usize,
+    values: usize,
+}
 
 impl Allowance {
     pub fn spend(&mut self, bytes: usize) -> Result<(), String> {
-        self.0 = self.0.saturating_add(bytes);
-        if self.0 > MAX_RENDERED_BYTES {
+        self.bytes = self.bytes.saturating_add(bytes);
+        if self.bytes > MAX_RENDERED_BYTES {
             return Err(format!("a template gave more than {} MiB", MAX_RENDERED_BYTES >> 20));
+        }
+        Ok(())
+    }
+
+    fn spend_on(&mut self, size: Size, depth: usize) -> Result<(), String> {
+        self.spend(size.bytes)?;
+        self.values += size.values;
+        if self.values > MAX_RENDERED_VALUES {
+            return Err(format!(
+                "a template gave more than {MAX_RENDERED_VALUES} numbers, strings, lists and objects"
+            ));
+        }
+        if depth + size.levels > MAX_NESTING {
+            return Err(format!("a template gave a value that nests more than {MAX_NESTING} deep"));
         }
         Ok(())
     }
@@ -135,11 +192,19 @@ impl io::Write for Bounded<'_> {
     }
 }
 
-pub fn to_json(value: &Value, allowance: &mut Allowance, depth: usize) -> Result<serde_json::Value, String> {
-    allowance.spend(BYTES_PER_VALUE + value.as_str().map_or(0, str::len))?;
-    if depth > MAX_NESTING {
-        return Err(format!("a template gave a value that nests more than {MAX_NESTING} deep"));
+pub fn to_shared(value: &Value, allowance: &mut Allowance) -> Result<Json, String> {
+    match value.downcast_object_ref::<View>() {
+        Some(view) => view.take(allowance, 0),
+        None => to_json(value, allowance, 0).map(Json::new),
     }
+}
+
+fn to_json(value: &Value, allowance: &mut Allowance, depth: usize) -> Result<serde_json::Value, String> {
+    if let Some(view) = value.downcast_object_ref::<View>() {
+        return view.take(allowance, depth).map(Json::into_value);
+    }
+    // The byte is the comma or the bracket that follows it.
+    allowance.spend_on(Size { bytes: 1, values: 1, ..Size::default() }, depth)?;
     let members = || value.try_iter().map_err(|error| error.to_string());
     match value.kind() {
         ValueKind::Undefined => Err("a template gave an undefined value".into()),
@@ -149,11 +214,14 @@ pub fn to_json(value: &Value, allowance: &mut Allowance, depth: usize) -> Result
         ValueKind::Map => members()?
             .map(|key| {
                 let (name, field) = (key.to_string(), value.get_item(&key).unwrap_or_default());
-                allowance.spend(name.len())?;
+                allowance.spend(name.len() + r#""":"#.len())?;
                 Ok((name, to_json(&field, allowance, depth + 1)?))
             })
             .collect(),
-        _ => serde_json::to_value(value).map_err(|error| error.to_string()),
+        _ => {
+            let scalar = serde_json::to_value(value).map_err(|error| error.to_string())?;
+            allowance.spend(Size::of(&scalar).bytes).map(|()| scalar)
+        }
     }
 }
 
@@ -163,7 +231,7 @@ pub fn print(out: &mut Output, _: &mut State, value: &Value) -> Result<(), Error
         Some(text) => out.write_str(text)?,
         None if value.is_none() || value.is_undefined() => {}
         None => {
-            let json = to_json(value, &mut Allowance::default(), 0);
+            let json = to_shared(value, &mut Allowance::default());
             write!(out, "{}", json.map_err(|cause| Error::new(ErrorKind::InvalidOperation, cause))?)?;
         }
     }

@@ -1,15 +1,18 @@
 //! Short-term memory: each session's last turns, task stack and variables, until it has been idle too long.
 //!
-//! With Redis, the copy in the process is only a cache. Every read checks its stamp, so replicas never
-//! disagree, and it is served unchecked only while Redis is down.
+//! Sessions are in the data folder or in Redis, and the copy in the process is only a cache. Every read checks its
+//! stamp, so processes never disagree, and it is served unchecked only while the store fails.
 
+mod files;
 mod session;
 mod shared;
+mod store;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,15 +22,18 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+pub use files::FOLDER;
+use files::Files;
 use session::Record;
 pub use session::{Edit, Session};
-use shared::{Found, Redis};
+use shared::Redis;
+use store::{Found, Store};
 
 use super::{Item, MemoryError, Result, Scope};
 
 const MAX_NAME_BYTES: usize = 512;
 const MOST_TURNS: usize = 200;
-const CACHE_BYTES: u64 = 256 << 20;
+const CACHE_BYTES: u64 = 64 << 20;
 const USUAL_SESSIONS: usize = 10_000;
 const LOCKS: usize = 64;
 const MOST_RACES: u64 = 50;
@@ -110,19 +116,27 @@ pub struct ShortTerm {
     turns: usize,
     pub ttl: Duration,
     cache: Cache<Key, Held, ByBytes>,
-    redis: Option<Redis>,
+    store: Store,
+    /// They are swept with Redis too, since an earlier start may have had none.
+    files: Files,
     /// Writers in this process take turns. Those in others are found out by the stamp.
     locks: [Mutex<()>; LOCKS],
     hasher: RandomState,
 }
 
 impl ShortTerm {
-    pub fn new(config: &ShortConfig) -> Result<Self> {
+    pub fn new(config: &ShortConfig, data: &Path) -> Result<Self> {
+        Self::with_files(config, Files::under(data))
+    }
+
+    fn with_files(config: &ShortConfig, files: Files) -> Result<Self> {
+        let redis = config.redis().map_err(MemoryError::Invalid)?;
         Ok(Self {
             turns: config.turns,
             ttl: config.ttl,
             cache: Cache::with_weighter(USUAL_SESSIONS, CACHE_BYTES, ByBytes),
-            redis: config.redis().map_err(MemoryError::Invalid)?,
+            store: redis.map_or_else(|| Store::Files(files.clone()), Store::Redis),
+            files,
             locks: std::array::from_fn(|_| Mutex::default()),
             hasher: RandomState::new(),
         })
@@ -152,10 +166,7 @@ impl ShortTerm {
         let key = key(scope, name)?;
         let _turn = self.lock(&key).lock().await;
         self.cache.remove(&key);
-        match &self.redis {
-            Some(redis) => redis.remove(&key).await,
-            None => Ok(()),
-        }
+        self.store.remove(&key).await
     }
 
     pub async fn forget(&self, scope: &Scope, ids: &[String]) -> Result<()> {
@@ -185,17 +196,17 @@ impl ShortTerm {
             tokio::time::sleep(SWEEP).await;
             let now = Instant::now();
             self.cache.retain(|_, held| held.until > now);
+            if let Err(error) = self.files.sweep().await {
+                tracing::warn!(%error, "expired sessions were not removed");
+            }
         }
     }
 
     /// Also those that Redis has lost, since the cache would serve them in an outage.
     async fn names(&self, scope: &Scope) -> Result<HashSet<String>> {
-        let shared = match &self.redis {
-            Some(redis) => redis.names(scope).await?,
-            None => Vec::new(),
-        };
+        let stored = self.store.names(scope).await?;
         let cached = self.cache.iter().filter(|((own, _), _)| own == scope).map(|(key, _)| key.1);
-        Ok(cached.chain(shared).collect())
+        Ok(cached.chain(stored).collect())
     }
 
     async fn change(&self, key: &Key, change: impl Fn(&mut Record) -> Result<()>) -> Result<Session> {
@@ -209,21 +220,18 @@ impl ShortTerm {
                 return Ok(record.session);
             }
             let (json, stamp) = (serde_json::to_vec(&record).map_err(unreadable)?, fastrand::u64(1..));
-            if let Some(redis) = &self.redis
-                && !redis.swap(key, seen, stamp, &json, self.ttl).await?
-            {
+            if !self.store.swap(key, seen, stamp, &json, self.ttl).await? {
                 tokio::time::sleep(Duration::from_millis(fastrand::u64(..=races))).await;
                 continue;
             }
             return Ok(self.hold(key, record, stamp, self.ttl, json.len()).record.session.clone());
         }
-        Err(MemoryError::Storage("too many replicas change this session at once".to_owned()))
+        Err(MemoryError::Storage("too many processes change this session at once".to_owned()))
     }
 
     async fn current(&self, key: &Key) -> Result<Option<Held>> {
         let cached = self.cached(key);
-        let Some(redis) = &self.redis else { return Ok(cached) };
-        Ok(match redis.read(key, cached.as_ref().map(|held| held.stamp)).await? {
+        Ok(match self.store.read(key, cached.as_ref().map(|held| held.stamp)).await? {
             Found::Same => cached,
             Found::Other { stamp, json, left } => Some(self.hold(
                 key,

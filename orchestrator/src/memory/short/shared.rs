@@ -10,6 +10,7 @@ use redis::cluster_async::ClusterConnection;
 use redis::{AsyncConnectionConfig, Client, FromRedisValue, RedisResult, Script, ScriptInvocation};
 
 use super::Key;
+use super::store::Found;
 use crate::memory::{Item, MemoryError, Result, Scope};
 
 /// Holds the format's version.
@@ -42,17 +43,6 @@ static SWAP: LazyLock<Script> = LazyLock::new(|| {
 static REMOVE: LazyLock<Script> =
     LazyLock::new(|| Script::new("redis.call('DEL', KEYS[1]) redis.call('ZREM', KEYS[2], ARGV[1])"));
 static NAMES: LazyLock<Script> = LazyLock::new(|| Script::new("return redis.call('ZRANGE', KEYS[1], 0, -1)"));
-
-pub enum Found {
-    Nothing,
-    /// It has the stamp that the reader knows.
-    Same,
-    Other {
-        stamp: u64,
-        json: Vec<u8>,
-        left: Duration,
-    },
-}
 
 enum Server {
     Single(Box<Client>),

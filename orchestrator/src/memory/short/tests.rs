@@ -1,9 +1,22 @@
 use serde_json::json;
+use tempfile::TempDir;
 
 use super::*;
 
-fn short() -> ShortTerm {
-    ShortTerm::new(&ShortConfig { turns: 3, ..ShortConfig::default() }).unwrap()
+/// It reads the runtime's clock, which a test can move.
+fn short(data: &TempDir) -> ShortTerm {
+    thread_local!(static START: Instant = Instant::now());
+    let mut files = Files::under(data.path());
+    files.clock = || START.with(Instant::elapsed).as_millis() as u64;
+    ShortTerm::with_files(&ShortConfig { turns: 3, ..ShortConfig::default() }, files).unwrap()
+}
+
+/// The bytes of all the files in the folder.
+fn stored(folder: &Path) -> String {
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths
+        .map(|path| if path.is_dir() { stored(&path) } else { std::fs::read_to_string(path).unwrap() })
+        .collect()
 }
 
 fn turns(ids: &str) -> Vec<Item> {
@@ -20,7 +33,8 @@ fn edit(edit: serde_json::Value) -> Edit {
 
 #[tokio::test(start_paused = true)]
 async fn a_session_keeps_its_last_turns_until_it_has_been_idle_for_half_an_hour() {
-    let (short, ann) = (short(), "ann".parse().unwrap());
+    let data = TempDir::new().unwrap();
+    let (short, ann) = (short(&data), "ann".parse().unwrap());
     short.say(&ann, "s", &turns("ab")).await.unwrap();
     tokio::time::advance(Duration::from_mins(29)).await;
     short.say(&ann, "s", &turns("bcd")).await.unwrap();
@@ -28,11 +42,41 @@ async fn a_session_keeps_its_last_turns_until_it_has_been_idle_for_half_an_hour(
     assert_eq!(ids(&short, &ann).await, "bcd");
     tokio::time::advance(Duration::from_mins(1)).await;
     assert_eq!(ids(&short, &ann).await, "");
+    short.files.sweep().await.unwrap();
+    assert_eq!(stored(data.path()), "");
+}
+
+#[tokio::test]
+async fn two_processes_share_a_session_and_lose_no_edit() {
+    let data = TempDir::new().unwrap();
+    let (one, other, ann) = (short(&data), short(&data), "ann".parse().unwrap());
+    let push = async |short: &ShortTerm, name: &str| {
+        for n in 0..20 {
+            short.edit(&ann, "s", &format!("{name}{n}"), &edit(json!({"push": name}))).await.unwrap();
+        }
+    };
+    tokio::join!(push(&one, "one"), push(&other, "other"));
+    assert_eq!(short(&data).session(&ann, "s").await.unwrap().tasks.len(), 40);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_is_forgotten_leaves_the_folder_even_from_an_expired_session() {
+    let data = TempDir::new().unwrap();
+    let ann = "ann".parse().unwrap();
+    short(&data).say(&ann, "old", &turns("§")).await.unwrap();
+    tokio::time::advance(Duration::from_mins(31)).await;
+    short(&data).say(&ann, "s", &turns("§¶")).await.unwrap();
+
+    short(&data).forget(&ann, &["§".to_owned()]).await.unwrap();
+    assert!(stored(data.path()).contains('¶') && !stored(data.path()).contains('§'));
+    short(&data).forget_scope(&ann).await.unwrap();
+    assert_eq!(stored(data.path()), "");
 }
 
 #[tokio::test]
 async fn two_scopes_with_the_same_session_share_nothing() {
-    let (short, ann, bob) = (short(), "ann".parse().unwrap(), "bob".parse().unwrap());
+    let data = TempDir::new().unwrap();
+    let (short, ann, bob) = (short(&data), "ann".parse().unwrap(), "bob".parse().unwrap());
     short.say(&ann, "s", &turns("ab")).await.unwrap();
     short.say(&bob, "s", &turns("ac")).await.unwrap();
     short.forget(&ann, &["a".to_owned()]).await.unwrap();
@@ -43,7 +87,8 @@ async fn two_scopes_with_the_same_session_share_nothing() {
 
 #[tokio::test]
 async fn an_edit_is_applied_once_and_one_that_is_too_large_not_at_all() {
-    let (short, ann) = (short(), "ann".parse().unwrap());
+    let data = TempDir::new().unwrap();
+    let (short, ann) = (short(&data), "ann".parse().unwrap());
     for (key, change) in [
         ("1", json!({"push": "trip", "set": {"city": "Rome", "days": 3}})),
         ("2", json!({"push": "hotel"})),

@@ -1,7 +1,6 @@
 //! What an agent offers its model, and how each call is made. One that cannot be goes back as an error.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use orkas_shared::config::did_you_mean;
 use serde_json::{Value, json};
@@ -58,9 +57,18 @@ impl Toolbox {
         toolbox
     }
 
+    /// Last, so that the tools before it stay in the provider's cache.
+    pub fn offer_read_result(&mut self) {
+        let builtin = &builtin::READ_RESULT;
+        if !self.by_name.contains_key(builtin.name) {
+            let (description, parameters) = builtin::describe_read_result();
+            self.add(builtin.name, &description, &parameters, Offer::Builtin(builtin, parameters.clone()));
+        }
+    }
+
     fn add(&mut self, name: &str, description: &str, parameters: &Value, offer: Offer) {
         let function = json!({"name": name, "description": description, "parameters": parameters});
-        self.definitions.push(Arc::new(json!({"type": "function", "function": function})));
+        self.definitions.push(Json::new(json!({"type": "function", "function": function})));
         self.by_name.insert(name.to_owned(), offer);
     }
 
@@ -129,8 +137,8 @@ impl AgentMachine {
                 let flow = Reached(&self.library).flow(reference).unwrap_or(&Value::Null);
                 let child = Child {
                     name: call.tool.clone(),
-                    work: Work::Flow { flow: Arc::new(flow.clone()), library: self.library.clone() },
-                    inputs: Arc::new(inputs(flow)?),
+                    work: Work::Flow { flow: Json::new(flow.clone()), library: self.library.clone() },
+                    inputs: Json::new(inputs(flow)?),
                     tokens: self.share(turn).into_iter().chain(flow["budget"]["tokens"].as_u64()).min(),
                     timeout: self.agent.timeout,
                 };
@@ -180,7 +188,7 @@ pub fn child_run(library: &Json, name: &str, inputs: Value, share: Option<u64>) 
     Ok(Child {
         name: name.to_owned(),
         work: Work::Agent { agent: name.to_owned(), library: library.clone() },
-        inputs: Arc::new(agent::accept(inputs).map_err(refused)?),
+        inputs: Json::new(agent::accept(inputs).map_err(refused)?),
         tokens: share.into_iter().chain(agent.tokens()).min(),
         // The child keeps its own limit, and says more when it reaches it.
         timeout: agent.timeout.saturating_mul(2),

@@ -9,8 +9,6 @@ mod trouble;
 mod watchdog;
 mod writes;
 
-use std::sync::Arc;
-
 use serde_json::json;
 
 pub use builtin::names as builtin_names;
@@ -61,6 +59,9 @@ impl AgentMachine {
 
     pub fn apply(&mut self, event: &Event) {
         self.conversation.apply(event);
+        if !self.conversation.large_results.is_empty() {
+            self.toolbox.offer_read_result();
+        }
         self.allowance.apply(event, self.conversation.steps);
         self.trouble.apply(event, &self.conversation.calls);
         self.writes.apply(event, &self.conversation);
@@ -116,7 +117,7 @@ impl AgentMachine {
             self.enter(turn, AgentState::Responding);
             match self.agent.seat {
                 Some(_) => self.reply_to_team(turn),
-                None => turn.end_run(Ok(Arc::new(answer.clone()))),
+                None => turn.end_run(Ok(Json::new(answer.clone()))),
             }
         } else {
             self.plan(turn)?;
@@ -192,7 +193,7 @@ fn occupation(ledger: &Ledger) -> Option<AgentState> {
 /// Not a system message: many models take one only at the start.
 fn tell(turn: &mut Turn, note: impl std::fmt::Display) {
     turn.emit(Event::Told {
-        message: Arc::new(json!({"role": "user", "content": format!("[orkas] {note}")})),
+        message: Json::new(json!({"role": "user", "content": format!("[orkas] {note}")})),
     });
 }
 

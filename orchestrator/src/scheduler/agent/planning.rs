@@ -1,7 +1,5 @@
 //! A step's call to the model, and what counts as a reply.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 
 use super::AgentMachine;
@@ -60,7 +58,7 @@ impl AgentMachine {
 fn usable(mut reply: Json) -> Result<Json, Failure> {
     if reply["content"].is_array() {
         let text = text_of(&reply["content"]);
-        Arc::make_mut(&mut reply)["content"] = Value::String(text);
+        reply.edit(|reply| reply["content"] = Value::String(text));
     }
     let has_calls = reply["tool_calls"].as_array().is_some_and(|calls| !calls.is_empty());
     let has_text = reply["content"].as_str().is_some_and(|text| !text.trim().is_empty());

@@ -1,13 +1,11 @@
 //! Whose memory a node uses, and its calls to it.
 
-use std::sync::Arc;
-
 use super::FlowMachine;
 use super::progress::{Key, key_of};
 use crate::flow::Template;
 use crate::memory::Scope;
 use crate::memory::inject::Recall;
-use crate::run::{Effect, Failure, MemoryCall, MemoryOp, MemoryTool, Slot, Whose};
+use crate::run::{Effect, Failure, Json, MemoryCall, MemoryOp, MemoryTool, Slot, Whose};
 use crate::scheduler::turn::Turn;
 
 impl FlowMachine {
@@ -31,7 +29,7 @@ impl FlowMachine {
         tool: MemoryTool,
         args: &Template,
     ) -> Result<(), Failure> {
-        let args = Arc::new(self.evaluate(turn, Some(key), tool.name(), args, Template::render)?);
+        let args = Json::new(self.evaluate(turn, Some(key), tool.name(), args, Template::render)?);
         let call = self.whose(turn, key)?.call(&turn.ledger.id, MemoryOp::Tool(tool, args.clone()))?;
         turn.call(
             self.slot(key),

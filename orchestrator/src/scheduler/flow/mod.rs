@@ -7,7 +7,6 @@ mod progress;
 mod start;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use orkas_shared::config::did_you_mean;
 use serde_json::Value;
@@ -69,6 +68,7 @@ impl FlowMachine {
     /// Makes one decision at a time, each on the state that the last one left.
     pub fn advance(&mut self, turn: &mut Turn) {
         loop {
+            turn.end_if_too_large();
             for event in turn.news() {
                 self.apply(event);
             }
@@ -94,8 +94,8 @@ impl FlowMachine {
         } else if let Some(key) = next.filter(|_| self.has_room(turn)) {
             self.start(turn, key);
         } else if self.progress.unsettled == 0 {
-            let output = self.evaluate(turn, None, "output", &self.plan.output, Template::render);
-            return Next::Ended(output.map(Arc::new));
+            let output = self.evaluate(turn, None, "output", &self.plan.output, Template::render_shared);
+            return Next::Ended(output);
         } else {
             return Next::Idle;
         }
@@ -103,7 +103,7 @@ impl FlowMachine {
     }
 
     pub fn has_room(&self, turn: &Turn) -> bool {
-        turn.ledger.in_flight() < self.plan.concurrency
+        turn.ledger.in_flight() < self.plan.concurrency && turn.ledger.footprint.has_room_in_flight()
     }
 
     fn decide(&mut self, turn: &mut Turn, key @ (at, item): Key) {
@@ -131,7 +131,7 @@ impl FlowMachine {
         let failure = match self.evaluate(turn, None, "map", list, Template::render) {
             Ok(Value::Array(items)) if items.len() <= MAX_MAP_ITEMS => {
                 let (attempt, action) = (turn.attempt_at(&slot), Action::Map { items: items.len() as u32 });
-                return turn.emit(Event::Started { slot, attempt, action, input: Arc::new(items.into()) });
+                return turn.emit(Event::Started { slot, attempt, action, input: Json::new(items.into()) });
             }
             Ok(Value::Array(items)) => {
                 refused(format!("map: the list has {} items, and the limit is {MAX_MAP_ITEMS}", items.len()))
@@ -179,7 +179,7 @@ impl FlowMachine {
     ) -> Result<T, Failure> {
         let scope = Scope {
             run: &turn.ledger.id,
-            inputs: &turn.ledger.spec.inputs,
+            inputs: &turn.ledger.inputs,
             nodes: &|name| self.plan.index.get(name).map(|&at| self.progress.facts(at)),
             item: key
                 .and_then(|(at, item)| Some((&self.progress.nodes[at].items.as_ref()?.list, item? as usize))),
@@ -193,11 +193,11 @@ fn close_map(turn: &mut Turn, slot: Slot, items: &Items) {
     for item in turn.ledger.open_items(&slot.node) {
         turn.pass_over(item, NodeStatus::Cancelled);
     }
-    let output = items.outputs.iter().map(|output| output.as_deref().cloned().unwrap_or_default()).collect();
+    let output = items.outputs.iter().map(|output| output.clone().unwrap_or_default()).collect();
     let error =
         items.failure.as_ref().map(|(item, error)| Failure::new(error.kind, format!("item {item}: {error}")));
     let status = error.as_ref().map_or(NodeStatus::Succeeded, status_of);
-    turn.emit(Event::Ended { slot, status, output: Arc::new(output), error, usage: Usage::default() });
+    turn.emit(Event::Ended { slot, status, output: Json::list(output), error, usage: Usage::default() });
 }
 
 fn may_pass(kind: FailureKind) -> bool {

@@ -1,7 +1,5 @@
 //! A model node's request and its output. JSON is asked for through a forced tool call.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use crate::flow::{ModelNode, conforms};
@@ -15,7 +13,7 @@ pub fn call(node: &ModelNode, model: String, messages: Vec<Json>) -> ModelCall {
     let tool = node.schema.as_ref().map(|schema| {
         let function =
             json!({"name": ANSWER_TOOL, "description": "Gives your answer.", "parameters": parameters(schema)});
-        Arc::new(json!({"type": "function", "function": function}))
+        Json::new(json!({"type": "function", "function": function}))
     });
     ModelCall {
         model,
@@ -59,7 +57,7 @@ pub fn output(node: &ModelNode, message: &Value) -> Result<Json, Failure> {
         (None, _) => Ok(text.into()),
         (Some(schema), _) => structured(schema, &forced_answer(message)),
     };
-    output.map(Arc::new).map_err(|cause| Failure::new(FailureKind::Failed, cause))
+    output.map(Json::new).map_err(|cause| Failure::new(FailureKind::Failed, cause))
 }
 
 fn structured(schema: &Value, written: &str) -> Result<Value, String> {

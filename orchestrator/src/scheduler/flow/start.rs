@@ -1,6 +1,5 @@
 //! Starts one attempt at each kind of node.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -8,7 +7,7 @@ use serde_json::{Value, json};
 use super::progress::Key;
 use super::{FlowMachine, model, refused};
 use crate::flow::{Inputs, Kind, ModelNode, Reached, Template};
-use crate::run::{Action, Effect, Event, Failure, FailureKind, Wait, Work};
+use crate::run::{Action, Effect, Event, Failure, FailureKind, Json, Wait, Work};
 use crate::scheduler::agent::child_run;
 use crate::scheduler::turn::{Child, Turn, free};
 
@@ -35,7 +34,7 @@ impl FlowMachine {
                 match (&node.kind, Reached(&self.library).domain(name)) {
                     (Kind::Tool { .. }, Some(_)) if self.reuse(turn, &slot, name, &args) => {}
                     (Kind::Tool { .. }, Some(domain)) => {
-                        let (action, args) = (Action::Tool { tool: name.clone(), domain }, Arc::new(args));
+                        let (action, args) = (Action::Tool { tool: name.clone(), domain }, Json::new(args));
                         let effect = Effect::Tool { tool: name.clone(), args: args.clone(), repeats: None };
                         turn.call(slot, action, args, effect, node.timeout);
                     }
@@ -60,7 +59,7 @@ impl FlowMachine {
             }
             Kind::Callback => turn.emit(Event::Waiting { slot, wait: Wait::Callback { until } }),
             Kind::Value(template) => {
-                let output = Arc::new(value("value", template)?);
+                let output = self.evaluate(turn, Some(key), "value", template, Template::render_shared)?;
                 turn.end_slot(slot, free(Ok(output)));
             }
         }
@@ -74,13 +73,13 @@ impl FlowMachine {
         let prompt = text("prompt", &node.prompt)?;
         let note = self.note_for(turn, key, &prompt)?;
         let messages = messages.chain([("user", prompt)]);
-        let messages = messages.map(|(role, content)| Arc::new(json!({"role": role, "content": content})));
+        let messages = messages.map(|(role, content)| Json::new(json!({"role": role, "content": content})));
         let mut call = model::call(node, text("model", &node.model)?, messages.collect());
         (call.share, call.note) = (self.share(turn), note);
         if call.share == Some(0) {
             return Err(Failure::new(FailureKind::BudgetSpent, "the run's token budget is spent"));
         }
-        let (action, input) = (Action::Model { model: call.model.clone() }, Arc::new(json!(call.messages)));
+        let (action, input) = (Action::Model { model: call.model.clone() }, Json::new(json!(call.messages)));
         turn.call(self.slot(key), action, input, Effect::Model(call), self.plan.nodes[key.0].timeout);
         Ok(())
     }
@@ -94,8 +93,8 @@ impl FlowMachine {
         }
         let child = Child {
             name: flow["name"].as_str().unwrap_or(name).to_owned(),
-            work: Work::Flow { flow: Arc::new(flow.clone()), library: self.library.clone() },
-            inputs: Arc::new(inputs),
+            work: Work::Flow { flow: Json::new(flow.clone()), library: self.library.clone() },
+            inputs: Json::new(inputs),
             tokens: self.share(turn).into_iter().chain(flow["budget"]["tokens"].as_u64()).min(),
             timeout: self.plan.nodes[key.0].timeout.unwrap_or(CHILD_TIMEOUT),
         };

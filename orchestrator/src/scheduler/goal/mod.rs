@@ -170,7 +170,7 @@ impl GoalMachine {
                         (NodeStatus::Failed, draft, Some(Failure::new(FailureKind::Failed, cause)))
                     }
                 };
-                turn.emit(Event::Ended { slot, status, output: Arc::new(output), error, usage });
+                turn.emit(Event::Ended { slot, status, output: Json::new(output), error, usage });
             }
             (_, Some(flow)) if !slot.is_plan() && !slot.is_review() => {
                 flow.attempt_ended(turn, slot, outcome)
@@ -182,6 +182,7 @@ impl GoalMachine {
     /// Makes one decision at a time, each on the state that the last one left.
     pub fn advance(&mut self, turn: &mut Turn) {
         loop {
+            turn.end_if_too_large();
             for event in turn.news() {
                 self.apply(event);
             }
@@ -224,7 +225,7 @@ impl GoalMachine {
         let call =
             ModelCall { share: turn.ledger.tokens_left(), ..planning.call(replan, self.rejected.as_ref()) };
         // The rest of the prompt is in the journal already.
-        let input = Arc::new(json!({"after": setback, "repairs": self.rejected.is_some()}));
+        let input = Json::new(json!({"after": setback, "repairs": self.rejected.is_some()}));
         let action = Action::Model { model: call.model.clone() };
         if call.share == Some(0) {
             turn.emit(Event::Started { slot: slot.clone(), attempt: 1, action, input });

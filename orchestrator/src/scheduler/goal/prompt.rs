@@ -1,7 +1,5 @@
 //! What the planner is asked. Each call stands alone, so repairs and replans do not make it grow.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::draft::{MAX_RETRIES, Planning};
@@ -29,8 +27,8 @@ impl Planning<'_> {
         let messages = [("system", format!("{INSTRUCTIONS}{tools}")), ("user", parts.join("\n\n"))];
         ModelCall {
             model: self.goal.model.clone(),
-            messages: messages.map(|(role, text)| Arc::new(json!({"role": role, "content": text}))).into(),
-            tools: vec![Arc::new(plan_tool())],
+            messages: messages.map(|(role, text)| Json::new(json!({"role": role, "content": text}))).into(),
+            tools: vec![Json::new(plan_tool())],
             force: Some(PLAN_TOOL.to_owned()),
             ..ModelCall::default()
         }
@@ -38,7 +36,7 @@ impl Planning<'_> {
 
     fn progress(&self, plan: &Value, setback: &str) -> String {
         let finished = self.history.finished.iter().map(|done| {
-            let (work, output) = (excerpt(&done.node.to_string()), excerpt(&done.output.to_string()));
+            let (work, output) = (excerpt(&done.node.to_string()), excerpt_of_output(&done.output));
             format!("{}: {work} {}, output: {output}", done.name, json!(done.status))
         });
         let others = self.history.failures.iter().filter(|cause| *cause != setback);
@@ -58,6 +56,16 @@ impl Planning<'_> {
 
 fn lines(lines: impl Iterator<Item = String>) -> String {
     Some(lines.collect::<Vec<_>>().join("\n")).filter(|text| !text.is_empty()).unwrap_or("(none)".into())
+}
+
+/// An output can be far too large to write out.
+fn excerpt_of_output(output: &Json) -> String {
+    match output.size().bytes {
+        bytes if bytes > LONGEST_VALUE => {
+            format!("{}… ({bytes} bytes in all)", output.text_up_to(LONGEST_VALUE))
+        }
+        _ => excerpt(&output.to_string()),
+    }
 }
 
 fn excerpt(text: &str) -> String {

@@ -1,6 +1,5 @@
 //! A member is a child run. It starts with its first message, and lasts as long as the team.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
@@ -26,7 +25,7 @@ impl TeamMachine {
             let messages = self.pattern.relies_on(member).then(|| &turn.ledger.spec.inputs["messages"]);
             let seat = Seat { peers: self.peers_of(member) };
             let inputs = json!({"prompt": prompt, "messages": messages, "seat": seat});
-            self.start_member(turn, &slot, Arc::new(inputs));
+            self.start_member(turn, &slot, Json::new(inputs));
         }
     }
 

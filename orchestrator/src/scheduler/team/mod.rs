@@ -7,7 +7,6 @@ mod pattern;
 mod post;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use super::ledger::Ledger;
 use super::turn::{Turn, free, millis};
@@ -145,7 +144,7 @@ impl TeamMachine {
             call: None,
             traceparent,
         };
-        let slot = self.send(turn, envelope, Arc::new(text.into()));
+        let slot = self.send(turn, envelope, Json::new(text.into()));
         if let Some(slice) = slice {
             turn.emit(Event::Waiting { slot, wait: Wait::Timer { until: turn.after(slice) } });
         }

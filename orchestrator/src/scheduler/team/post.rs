@@ -1,7 +1,5 @@
 //! What the bus makes of a member's post, which messages it refuses, and what it answers.
 
-use std::sync::Arc;
-
 use serde_json::json;
 
 use super::bus::{Call, Message, Number};
@@ -109,7 +107,7 @@ impl TeamMachine {
         match (first.envelope.form, sequel) {
             (Form::Request, Some((_, reply))) => Some(Ok(reply.text.clone())),
             (Form::Request, None) => first.end.clone()?.err().map(Err),
-            (Form::Reply, Some((number, next))) => Some(Ok(Arc::new(next.worded(number).into()))),
+            (Form::Reply, Some((number, next))) => Some(Ok(Json::new(next.worded(number).into()))),
             (Form::Reply, None) => self.is_over().then(|| Ok(Json::default())),
             (Form::Notice | Form::Wake, _) => {
                 let (mut sent, mut refused) = (Vec::new(), Vec::new());
@@ -121,7 +119,7 @@ impl TeamMachine {
                 }
                 Some(match sent.is_empty() {
                     true => Err(Failure::new(FailureKind::Refused, refused.join("; "))),
-                    false => Ok(Arc::new(json!({"sent": sent, "refused": refused}))),
+                    false => Ok(Json::new(json!({"sent": sent, "refused": refused}))),
                 })
             }
         }

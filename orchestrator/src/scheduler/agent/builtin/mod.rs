@@ -2,11 +2,13 @@
 
 mod delegate;
 mod memory;
+mod read_result;
 mod team;
 mod wait;
 
 use serde_json::Value;
 
+pub use read_result::{READ as READ_RESULT, describe as describe_read_result};
 pub use team::{is_inbox, state_of_member};
 pub use wait::is_callback_alias;
 

@@ -1,7 +1,5 @@
 //! A member's side of its team's bus. It posts and waits; the team decides everything else.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::{Builtin, Request, Setting};
@@ -83,7 +81,7 @@ fn post(turn: &mut Turn, call: Slot, post: Post, text: &Value) {
     if !turn.ledger.awaits_team(&call) {
         turn.emit(Event::Waiting { slot: call.clone(), wait: Wait::Team });
     }
-    turn.tell(team.run, Signal::Post { member: team.slot, call, post, text: Arc::new(text.clone()) });
+    turn.tell(team.run, Signal::Post { member: team.slot, call, post, text: Json::new(text.clone()) });
 }
 
 pub fn is_inbox(slot: &Slot) -> bool {
@@ -107,9 +105,9 @@ impl AgentMachine {
         turn.end_slot(slot, free(Ok(Json::default())));
         match heard.result {
             Ok(text) if text.is_string() => {
-                turn.emit(Event::Told { message: Arc::new(json!({"role": "user", "content": text})) });
+                turn.emit(Event::Told { message: Json::new(json!({"role": "user", "content": text})) });
             }
-            _ => turn.end_run(Ok(Arc::new(self.conversation.answer().cloned().unwrap_or_default()))),
+            _ => turn.end_run(Ok(Json::new(self.conversation.answer().cloned().unwrap_or_default()))),
         }
     }
 }

@@ -1,0 +1,162 @@
+//! Copies a data folder while a daemon works in it. The copy is a data folder itself.
+//!
+//! Each folder's runs are copied before the rest, so the copy's memory has whatever its runs have written, as it
+//! would after a crash.
+
+use std::collections::BTreeSet;
+use std::error::Error;
+use std::ffi::OsString;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use rusqlite::{Connection, OpenFlags};
+
+use crate::engine::journal::{self, DATABASE, VALUES};
+
+/// The copy lies here, inside the target, until it is whole.
+const STAGE: &str = "incomplete";
+const PRIVATE_FOLDER: u32 = 0o700;
+const PRIVATE_FILE: u32 = 0o600;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+#[derive(Default)]
+pub struct Report {
+    pub files: u64,
+    pub bytes: u64,
+    /// Large values that runs name and the data folder has lost.
+    pub missing_values: usize,
+}
+
+/// `has_own_values` says that the daemon's journal, and nothing else, keeps its large values in `data`.
+pub fn back_up(data: &Path, target: &Path, has_own_values: bool) -> Result<Report> {
+    let is_new = !target.exists();
+    create_folder(target).map_err(at(target))?;
+    let stage = target.join(STAGE);
+    let outcome = check_target(data, target).and_then(|()| {
+        let copied = copy_through(data, &stage, target, has_own_values);
+        fs::remove_dir_all(&stage).ok();
+        copied
+    });
+    if outcome.is_err() && is_new {
+        fs::remove_dir(target).ok();
+    }
+    outcome
+}
+
+fn check_target(data: &Path, target: &Path) -> Result<()> {
+    if target.canonicalize()?.starts_with(data.canonicalize()?) {
+        return Err(
+            format!("{} is inside the data folder; choose a place outside it", target.display()).into()
+        );
+    }
+    if names_in(target)?.iter().any(|name| name != "lost+found") {
+        return Err(format!("{} is not empty; give a new folder", target.display()).into());
+    }
+    Ok(())
+}
+
+fn copy_through(data: &Path, stage: &Path, target: &Path, has_own_values: bool) -> Result<Report> {
+    let mut report = Report::default();
+    copy_folder(data, stage, has_own_values, &mut report)?;
+    sync_folder(stage, &mut report).map_err(at(stage))?;
+    for name in names_in(stage)? {
+        fs::rename(stage.join(&name), target.join(&name)).map_err(at(target))?;
+    }
+    File::open(target)?.sync_all().map_err(at(target))?;
+    Ok(report)
+}
+
+fn copy_folder(from: &Path, to: &Path, has_own_values: bool, report: &mut Report) -> Result<()> {
+    create_folder(to).map_err(at(to))?;
+    let is_journal = from.join(DATABASE).is_file();
+    if is_journal && has_own_values {
+        report.missing_values += journal::copy_with_values(from, to)?.len();
+    } else if is_journal {
+        copy_database(&from.join(DATABASE), &to.join(DATABASE))?;
+    }
+    for name in names_in(from)? {
+        let (source, copy, name) = (from.join(&name), to.join(&name), name.to_string_lossy());
+        if name == DATABASE || (name == VALUES && is_journal && has_own_values) || is_transient(&name) {
+            continue;
+        }
+        if source.is_dir() {
+            // The journals in it are those of `orkas run`.
+            copy_folder(&source, &copy, true, report)?;
+        } else if name.ends_with(".db") {
+            copy_database(&source, &copy)?;
+        } else {
+            copy_file(&source, &copy)?;
+        }
+    }
+    Ok(())
+}
+
+/// Locks, SQLite's logs, files that are being written, the runs of `orkas eval` and the counts of crashes.
+fn is_transient(name: &str) -> bool {
+    [".lock", ".db-wal", ".db-shm", ".db-journal", ".tmp"].iter().any(|end| name.ends_with(end))
+        || name.contains('#')
+        || ["pending", "eval", "crashes", "lost+found"].contains(&name)
+}
+
+/// In order, which for permanent memory is its index, its log and then the texts that the log names.
+///
+/// A listing may miss a new file and show a later one, which would leave a gap in that log. A second listing has
+/// every file that is older than the last of the first.
+fn names_in(folder: &Path) -> Result<BTreeSet<OsString>> {
+    let list = || match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(BTreeSet::new()),
+        files => files?.map(|file| Ok(file?.file_name())).collect::<io::Result<_>>(),
+    };
+    let (first, mut second) = (list().map_err(at(folder))?, list().map_err(at(folder))?);
+    second.retain(|name| first.last().is_some_and(|last| name <= last));
+    Ok(second)
+}
+
+/// From one snapshot, and without the file's free pages.
+pub fn copy_database(from: &Path, to: &Path) -> Result<()> {
+    create_file(to).map_err(at(to))?;
+    let name = to.to_str().ok_or("the folder's name is not UTF-8")?;
+    let database = Connection::open_with_flags(from, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(at(from))?;
+    Ok(database.execute("VACUUM INTO ?", [name]).map(drop).map_err(at(from))?)
+}
+
+/// False if the file is gone.
+pub fn copy_file(from: &Path, to: &Path) -> Result<bool> {
+    let mut source = match File::open(from) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+        source => source.map_err(at(from))?,
+    };
+    create_file(to).and_then(|mut copy| io::copy(&mut source, &mut copy)).map_err(at(to))?;
+    Ok(true)
+}
+
+fn sync_folder(folder: &Path, report: &mut Report) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.is_dir() {
+            sync_folder(&path, report)?;
+        } else {
+            let file = File::open(path)?;
+            file.sync_all()?;
+            report.files += 1;
+            report.bytes += file.metadata()?.len();
+        }
+    }
+    File::open(folder)?.sync_all()
+}
+
+fn create_folder(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(PRIVATE_FOLDER).create(folder)
+}
+
+fn create_file(path: &Path) -> io::Result<File> {
+    path.parent().into_iter().try_for_each(create_folder)?;
+    File::options().write(true).create_new(true).mode(PRIVATE_FILE).open(path)
+}
+
+fn at<E: Error>(path: &Path) -> impl FnOnce(E) -> String {
+    move |error| format!("{}: {error}", path.display())
+}

@@ -1,0 +1,182 @@
+//! Sessions in the data folder, one file each, so that ending one leaves none of its bytes in any other file.
+//!
+//! A file is `XX/SCOPE-NAME`, where both names are hashed. It has a line of [`Header`] and then the session's JSON.
+//! Whoever changes a folder `XX` locks it, so that several processes can share the sessions.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Key;
+use super::store::Found;
+use crate::memory::{MemoryError, Result, Scope, blocking};
+use crate::run::{Millis, hash_of};
+
+pub const FOLDER: &str = "sessions";
+const VERSION: &str = "v1";
+/// The file that is being written. One that a crash leaves goes with the next removal or sweep.
+const PENDING: &str = "pending";
+const HASH_CHARS: usize = 32;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    name: String,
+    stamp: u64,
+    until: Millis,
+}
+
+#[derive(Clone)]
+pub struct Files {
+    root: PathBuf,
+    pub clock: fn() -> Millis,
+}
+
+impl Files {
+    /// Nothing is created until a session is.
+    pub fn under(data: &Path) -> Self {
+        Self {
+            root: data.join(FOLDER).join(VERSION),
+            clock: || jiff::Timestamp::now().as_millisecond().unsigned_abs(),
+        }
+    }
+
+    pub async fn read(&self, key: &Key, known: Option<u64>) -> Result<Found> {
+        let (path, now) = (self.path(key), (self.clock)());
+        self.work(move || {
+            let Some((Header { stamp, until, .. }, mut rest)) = open(&path, now)? else {
+                return Ok(Found::Nothing);
+            };
+            if known == Some(stamp) {
+                return Ok(Found::Same);
+            }
+            let mut json = Vec::new();
+            rest.read_to_end(&mut json)?;
+            Ok(Found::Other { stamp, json, left: Duration::from_millis(until - now) })
+        })
+        .await
+    }
+
+    /// False if another writer came after `seen`. It is durable when it returns.
+    pub async fn swap(
+        &self,
+        key: &Key,
+        seen: Option<u64>,
+        stamp: u64,
+        json: &[u8],
+        ttl: Duration,
+    ) -> Result<bool> {
+        let (folder, path, json, now) = (self.folder(&key.0), self.path(key), json.to_vec(), (self.clock)());
+        let header = Header { name: key.1.clone(), stamp, until: now + ttl.as_millis() as Millis };
+        self.work(move || {
+            create_durably(&folder)?;
+            let Some(locked) = lock(&folder)? else { return Ok(false) };
+            if open(&path, now)?.map(|(header, _)| header.stamp) != seen {
+                return Ok(false);
+            }
+            let mut file = File::create(folder.join(PENDING))?;
+            file.write_all(&[&serde_json::to_vec(&header)?, b"\n".as_slice(), &json].concat())?;
+            file.sync_all()?;
+            fs::rename(folder.join(PENDING), path)?;
+            locked.sync_all().map(|()| true)
+        })
+        .await
+    }
+
+    pub async fn remove(&self, key: &Key) -> Result<()> {
+        let (folder, path) = (self.folder(&key.0), self.path(key));
+        self.work(move || {
+            let Some(locked) = lock(&folder)? else { return Ok(()) };
+            unless_missing(fs::remove_file(path))?;
+            unless_missing(fs::remove_file(folder.join(PENDING)))?;
+            locked.sync_all()
+        })
+        .await
+    }
+
+    /// The scope's sessions. Its other files are removed, since nobody could name them to have them forgotten.
+    pub async fn names(&self, scope: &Scope) -> Result<Vec<String>> {
+        let (folder, prefix, now) = (self.folder(scope), hashed(scope.as_str()), (self.clock)());
+        self.work(move || tidy(&folder, &prefix, now)).await
+    }
+
+    /// Removes the sessions that have expired.
+    pub async fn sweep(&self) -> Result<()> {
+        let (root, now) = (self.root.clone(), (self.clock)());
+        self.work(move || {
+            let mut folders = unless_missing(fs::read_dir(root))?.into_iter().flatten();
+            folders.try_for_each(|folder| tidy(&folder?.path(), "", now).map(drop))
+        })
+        .await
+    }
+
+    fn folder(&self, scope: &Scope) -> PathBuf {
+        self.root.join(&hashed(scope.as_str())[..2])
+    }
+
+    fn path(&self, (scope, name): &Key) -> PathBuf {
+        self.folder(scope).join(format!("{}-{}", hashed(scope.as_str()), hashed(name)))
+    }
+
+    async fn work<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let done = blocking(|| Ok(work())).await?;
+        done.map_err(|error| MemoryError::Storage(format!("{}: {error}", self.root.display())))
+    }
+}
+
+/// `None` if the session is missing, has expired or has a damaged header.
+fn open(path: &Path, now: Millis) -> io::Result<Option<(Header, BufReader<File>)>> {
+    let Some(file) = unless_missing(File::open(path))? else { return Ok(None) };
+    let (mut rest, mut line) = (BufReader::with_capacity(1024, file), Vec::new());
+    rest.read_until(b'\n', &mut line)?;
+    let header = serde_json::from_slice::<Header>(&line).ok();
+    Ok(header.filter(|header| header.until > now).map(|header| (header, rest)))
+}
+
+/// Gives the names of the live sessions whose files start with `prefix`, and removes the other such files.
+fn tidy(folder: &Path, prefix: &str, now: Millis) -> io::Result<Vec<String>> {
+    let Some(_locked) = lock(folder)? else { return Ok(Vec::new()) };
+    unless_missing(fs::remove_file(folder.join(PENDING)))?;
+    let mut names = Vec::new();
+    for file in fs::read_dir(folder)? {
+        let file = file?;
+        if file.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
+            match open(&file.path(), now)? {
+                Some((header, _)) => names.push(header.name),
+                None => fs::remove_file(file.path())?,
+            }
+        }
+    }
+    Ok(names)
+}
+
+fn lock(folder: &Path) -> io::Result<Option<File>> {
+    unless_missing(File::open(folder))?.map(|folder| folder.lock().map(|()| folder)).transpose()
+}
+
+fn create_durably(folder: &Path) -> io::Result<()> {
+    if folder.exists() {
+        return Ok(());
+    }
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    // Up to the data folder.
+    let parents = folder.ancestors().skip(1).take(3);
+    parents.filter(|parent| parent.exists()).try_for_each(|parent| File::open(parent)?.sync_all())
+}
+
+fn hashed(name: &str) -> String {
+    hash_of(name)[..HASH_CHARS].to_owned()
+}
+
+fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}

@@ -1,0 +1,201 @@
+//! A JSON value that nodes, events and runs share without copying it.
+//!
+//! Its large parts can be shared too: see [`Json::shared`]. Dereferencing such a value writes it out in full and
+//! keeps that copy, so code that handles any node's output walks [`Json::members`] or serializes it.
+
+mod parts;
+mod size;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::io::Write;
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+pub use parts::{DEEP_LEVELS, Hash, LARGE_BYTES, References, hash_of, packed};
+pub use size::Size;
+
+#[derive(Clone, Default)]
+pub struct Json(Arc<Node>);
+
+#[derive(Default)]
+struct Node {
+    form: Form,
+    /// Only a large part has one. It is the name under which the part is stored.
+    hash: Option<Hash>,
+    size: OnceLock<Size>,
+    written_out: OnceLock<Box<Value>>,
+}
+
+enum Form {
+    Plain(Value),
+    /// A large list or object, which takes a tenth of the memory as long as nobody looks inside.
+    Text(Box<RawValue>),
+    List(Vec<Json>),
+    Object(IndexMap<String, Json>),
+}
+
+/// The top level of a value.
+pub enum Members<'a> {
+    List(&'a [Json]),
+    Object(&'a IndexMap<String, Json>),
+    /// It has no shared part inside.
+    Whole(&'a Value),
+}
+
+impl Json {
+    pub fn new(value: Value) -> Self {
+        Self::of(Form::Plain(value))
+    }
+
+    pub fn list(items: Vec<Self>) -> Self {
+        Self::of(Form::List(items))
+    }
+
+    pub fn object(fields: IndexMap<String, Self>) -> Self {
+        Self::of(Form::Object(fields))
+    }
+
+    fn of(form: Form) -> Self {
+        Self(Arc::new(Node { form, ..Node::default() }))
+    }
+
+    pub fn members(&self) -> Members<'_> {
+        match &self.0.form {
+            Form::List(items) => Members::List(items),
+            Form::Object(fields) => Members::Object(fields),
+            Form::Plain(_) | Form::Text(_) => Members::Whole(self),
+        }
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        if let Form::Plain(value) = &self.0.form { value.as_str() } else { None }
+    }
+
+    /// A copy, which this value does not keep.
+    pub fn to_value(&self) -> Value {
+        match &self.0.form {
+            Form::Plain(value) => value.clone(),
+            // The text was written from a value that is less deep than the parser allows.
+            Form::Text(text) => serde_json::from_str(text.get()).unwrap_or_default(),
+            Form::List(items) => items.iter().map(Self::to_value).collect(),
+            Form::Object(fields) => {
+                fields.iter().map(|(name, field)| (name.clone(), field.to_value())).collect()
+            }
+        }
+    }
+
+    pub fn into_value(self) -> Value {
+        match self.into_form() {
+            Form::Plain(value) => value,
+            Form::List(items) => items.into_iter().map(Self::into_value).collect(),
+            Form::Object(fields) => {
+                fields.into_iter().map(|(name, field)| (name, field.into_value())).collect()
+            }
+            text => Self::of(text).to_value(),
+        }
+    }
+
+    /// Copies only the top level, and only if others share it.
+    fn into_form(self) -> Form {
+        Arc::try_unwrap(self.0).map(|node| node.form).unwrap_or_else(|node| match &node.form {
+            Form::Plain(value) => Form::Plain(value.clone()),
+            Form::Text(text) => Form::Text(text.clone()),
+            Form::List(items) => Form::List(items.clone()),
+            Form::Object(fields) => Form::Object(fields.clone()),
+        })
+    }
+
+    /// Others who share the value do not see the change.
+    pub fn edit(&mut self, change: impl FnOnce(&mut Value)) {
+        let mut value = std::mem::take(self).into_value();
+        change(&mut value);
+        *self = Self::new(value);
+    }
+
+    /// The start of its JSON text, at a cost that does not grow with the rest.
+    pub fn text_up_to(&self, bytes: usize) -> String {
+        let mut start = vec![0; bytes];
+        let mut room = &mut start[..];
+        // It fails once the room is full.
+        serde_json::to_writer(room.by_ref(), self).ok();
+        let written = bytes - room.len();
+        start[..written].utf8_chunks().next().map(|chunk| chunk.valid().to_owned()).unwrap_or_default()
+    }
+}
+
+impl Default for Form {
+    fn default() -> Self {
+        Self::Plain(Value::Null)
+    }
+}
+
+impl Deref for Json {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        match &self.0.form {
+            Form::Plain(value) => value,
+            _ => self.0.written_out.get_or_init(|| Box::new(self.to_value())),
+        }
+    }
+}
+
+impl From<Value> for Json {
+    fn from(value: Value) -> Self {
+        Self::new(value)
+    }
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.0.form, &other.0.form) {
+            _ if Arc::ptr_eq(&self.0, &other.0) => true,
+            (Form::Plain(one), Form::Plain(other)) => one == other,
+            (Form::List(one), Form::List(other)) => one == other,
+            (Form::Object(one), Form::Object(other)) => one == other,
+            _ => self.to_value() == other.to_value(),
+        }
+    }
+}
+
+impl Eq for Json {}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0.form {
+            Form::Plain(value) => value.serialize(serializer),
+            Form::Text(text) => text.serialize(serializer),
+            Form::List(items) => serializer.collect_seq(items),
+            Form::Object(fields) => serializer.collect_map(fields),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Value::deserialize(deserializer).map(Self::new)
+    }
+}
+
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0.form {
+            Form::Plain(value) => value.fmt(f),
+            _ if f.alternate() => self.to_value().fmt(f),
+            _ => f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?),
+        }
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

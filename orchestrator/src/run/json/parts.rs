@@ -1,0 +1,277 @@
+//! Cuts a value into large parts, each of which the process holds once however many values contain it.
+//!
+//! Parts are cut from the leaves up, and are named by the SHA-256 of their packed text. That is how engines store
+//! them too, so a part is hashed once, and one that is in memory is not read again.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::{Form, Json, Node};
+
+pub const LARGE_BYTES: usize = 16 * 1024;
+
+/// The parser stops at 128 levels. A value that it once took lies deeper inside an event, so is cut here.
+pub const DEEP_LEVELS: usize = 100;
+
+const HASH_BYTES: usize = 64;
+
+pub type Hash = String;
+
+/// By JSON pointer.
+pub type References = BTreeMap<String, Hash>;
+
+/// It keeps no part alive, and changes only how much memory and time a value takes.
+static IN_MEMORY: LazyLock<Mutex<Parts>> = LazyLock::new(Mutex::default);
+
+#[derive(Default)]
+struct Parts {
+    by_hash: HashMap<Hash, Weak<Node>>,
+    /// The latest string of each length. A template copies a string for each item of a list, and comparing is
+    /// much quicker than hashing.
+    by_length: HashMap<usize, Weak<Node>>,
+}
+
+/// What is left of a value once its large parts are out.
+#[derive(Clone, Copy)]
+struct Remainder {
+    bytes: usize,
+    levels: usize,
+}
+
+impl Remainder {
+    const CONTAINER: Self = Self { bytes: 4, levels: 0 };
+
+    fn of(value: &Value) -> Self {
+        match value {
+            Value::Array(items) => {
+                items.iter().fold(Self::CONTAINER, |all, item| all.with("", Self::of(item)))
+            }
+            Value::Object(fields) => {
+                fields.iter().fold(Self::CONTAINER, |all, (name, field)| all.with(name, Self::of(field)))
+            }
+            scalar => Self { bytes: scalar.as_str().map_or(4, str::len), levels: 0 },
+        }
+    }
+
+    fn with(self, name: &str, member: Self) -> Self {
+        Self { bytes: self.bytes + name.len() + member.bytes + 2, levels: self.levels.max(member.levels + 1) }
+    }
+
+    fn is_large(self) -> bool {
+        self.bytes >= LARGE_BYTES || self.levels >= DEEP_LEVELS
+    }
+}
+
+impl Json {
+    /// The same value, with each large part replaced by the process's one copy of it.
+    pub fn shared(self) -> Self {
+        if self.0.hash.is_some() {
+            return self;
+        }
+        if let Form::Plain(value) = &self.0.form
+            && !Remainder::of(value).is_large()
+        {
+            return self;
+        }
+        match self.into_form() {
+            Form::Plain(mut value) => cut(&mut value).1.unwrap_or_else(|| Self::new(value)),
+            Form::List(items) => Self::list(items.into_iter().map(Self::shared).collect()).sealed(),
+            Form::Object(fields) => {
+                Self::object(fields.into_iter().map(|(name, field)| (name, field.shared())).collect())
+                    .sealed()
+            }
+            text => Self::of(text),
+        }
+    }
+
+    /// The part of this name, if any value in the process has it.
+    pub fn part_in_memory(hash: &str) -> Option<Self> {
+        IN_MEMORY.lock().by_hash.get(hash)?.upgrade().map(Self)
+    }
+
+    /// Puts `part` at a JSON pointer. `None` if there is no such place.
+    pub fn graft(&mut self, pointer: &str, part: Self) -> Option<()> {
+        let mut place = self;
+        for step in pointer.split('/').skip(1) {
+            let node = Arc::get_mut(&mut place.0)?;
+            node.form = match std::mem::take(&mut node.form) {
+                Form::Plain(Value::Array(items)) => Form::List(items.into_iter().map(Self::new).collect()),
+                Form::Plain(Value::Object(fields)) => {
+                    Form::Object(fields.into_iter().map(|(name, field)| (name, Self::new(field))).collect())
+                }
+                form => form,
+            };
+            place = match &mut node.form {
+                Form::List(items) => items.get_mut(step.parse::<usize>().ok()?)?,
+                Form::Object(fields) => fields.get_mut(&step.replace("~1", "/").replace("~0", "~"))?,
+                Form::Plain(_) | Form::Text(_) => return None,
+            };
+        }
+        *place = part;
+        Some(())
+    }
+
+    /// The value with null for each part, which `references` then names under `at`. A part is all null.
+    pub fn outline(&self, at: &str, references: &mut References) -> Value {
+        match &self.0.hash {
+            Some(hash) => {
+                references.insert(at.to_owned(), hash.clone());
+                Value::Null
+            }
+            None => self.outline_inside(at, references),
+        }
+    }
+
+    fn outline_inside(&self, at: &str, references: &mut References) -> Value {
+        let mut member = |name: &str, json: &Self| {
+            json.outline(&format!("{at}/{}", name.replace('~', "~0").replace('/', "~1")), references)
+        };
+        match &self.0.form {
+            Form::Plain(_) | Form::Text(_) => self.to_value(),
+            Form::List(items) => {
+                items.iter().enumerate().map(|(index, item)| member(&index.to_string(), item)).collect()
+            }
+            Form::Object(fields) => {
+                fields.iter().map(|(name, field)| (name.clone(), member(name, field))).collect()
+            }
+        }
+    }
+
+    /// Adds the value if it is a part, and the parts inside it.
+    pub fn collect_parts(&self, parts: &mut HashMap<Hash, Self>) {
+        if self.0.hash.as_ref().is_none_or(|hash| parts.insert(hash.clone(), self.clone()).is_none()) {
+            self.children().for_each(|(_, child)| child.collect_parts(parts));
+        }
+    }
+
+    /// The text under which a part is stored.
+    pub fn packed(&self) -> String {
+        if self.children().all(|(_, child)| child.is_small()) {
+            return self.to_string();
+        }
+        let mut references = References::new();
+        let outline = self.outline_inside("", &mut references);
+        packed(&outline, &references)
+    }
+
+    fn children(&self) -> Box<dyn Iterator<Item = (&str, &Self)> + '_> {
+        match &self.0.form {
+            Form::List(items) => Box::new(items.iter().map(|item| ("", item))),
+            Form::Object(fields) => Box::new(fields.iter().map(|(name, field)| (name.as_str(), field))),
+            Form::Plain(_) | Form::Text(_) => Box::new(std::iter::empty()),
+        }
+    }
+
+    /// Of a value that is shared: it is no part, and has none inside.
+    fn is_small(&self) -> bool {
+        self.0.hash.is_none() && matches!(self.0.form, Form::Plain(_))
+    }
+
+    fn remainder(&self) -> Remainder {
+        match &self.0.form {
+            _ if self.0.hash.is_some() => Remainder { bytes: HASH_BYTES, levels: 0 },
+            Form::Plain(value) => Remainder::of(value),
+            _ => self
+                .children()
+                .fold(Remainder::CONTAINER, |all, (name, child)| all.with(name, child.remainder())),
+        }
+    }
+
+    /// Finishes a list or an object whose members are shared.
+    fn sealed(self) -> Self {
+        if self.remainder().is_large() {
+            self.into_part()
+        } else if self.children().all(|(_, child)| child.is_small()) {
+            Self::new(self.into_value())
+        } else {
+            self
+        }
+    }
+
+    fn into_part(self) -> Self {
+        let length = self.as_str().map(str::len);
+        let alike = length.and_then(|length| IN_MEMORY.lock().by_length.get(&length)?.upgrade()).map(Self);
+        if let Some(same) = alike.filter(|alike| *alike == self) {
+            return same;
+        }
+        let (text, size) = (self.packed(), self.size());
+        let hash = hash_of(&text);
+        let is_text = length.is_none() && self.children().all(|(_, child)| child.is_small());
+        let raw = if is_text { serde_json::value::RawValue::from_string(text).ok() } else { None };
+        let form = raw.map_or_else(|| self.into_form(), Form::Text);
+        let new = Arc::new(Node {
+            form,
+            hash: Some(hash.clone()),
+            size: size.into(),
+            written_out: OnceLock::new(),
+        });
+
+        let mut parts = IN_MEMORY.lock();
+        let node = parts.by_hash.get(&hash).and_then(Weak::upgrade).unwrap_or_else(|| new.clone());
+        remember(&mut parts.by_hash, hash, &node);
+        if let Some(length) = length {
+            remember(&mut parts.by_length, length, &node);
+        }
+        Self(node)
+    }
+}
+
+/// Takes the value if it is large or has a large part inside, and gives it back shared.
+fn cut(value: &mut Value) -> (Remainder, Option<Json>) {
+    let (mut remainder, mut taken) = (Remainder::CONTAINER, HashMap::new());
+    let mut visit = |index: usize, name: &str, member: &mut Value| {
+        let (inner, shared) = cut(member);
+        remainder = remainder.with(name, inner);
+        taken.extend(shared.map(|shared| (index, shared)));
+    };
+    match value {
+        Value::Array(items) => items.iter_mut().enumerate().for_each(|(index, item)| visit(index, "", item)),
+        Value::Object(fields) => {
+            fields.iter_mut().enumerate().for_each(|(index, (name, field))| visit(index, name, field));
+        }
+        _ => remainder = Remainder::of(value),
+    }
+    if taken.is_empty() && !remainder.is_large() {
+        return (remainder, None);
+    }
+    let has_parts = !taken.is_empty();
+    let mut member = |index: usize, value: Value| taken.remove(&index).unwrap_or_else(|| Json::new(value));
+    let shared = match value.take() {
+        Value::Array(items) if has_parts => {
+            Json::list(items.into_iter().enumerate().map(|(index, item)| member(index, item)).collect())
+                .sealed()
+        }
+        Value::Object(fields) if has_parts => {
+            let fields =
+                fields.into_iter().enumerate().map(|(index, (name, field))| (name, member(index, field)));
+            Json::object(fields.collect()).sealed()
+        }
+        whole => Json::new(whole).into_part(),
+    };
+    (shared.remainder(), Some(shared))
+}
+
+fn remember<K: Eq + std::hash::Hash>(known: &mut HashMap<K, Weak<Node>>, key: K, node: &Arc<Node>) {
+    if known.len() == known.capacity() {
+        known.retain(|_, node| node.strong_count() > 0);
+        known.reserve(known.len());
+    }
+    known.insert(key, Arc::downgrade(node));
+}
+
+/// A line of JSON with null for every part that was taken out, and if any was, a line that names them.
+pub fn packed(value: &Value, references: &References) -> String {
+    if references.is_empty() {
+        value.to_string()
+    } else {
+        format!("{value}\n{}", serde_json::json!(references))
+    }
+}
+
+pub fn hash_of(text: &str) -> Hash {
+    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
+}
