@@ -44,7 +44,8 @@ async fn a_replay_foretells_what_the_gateway_sends() {
 
 #[tokio::test]
 async fn a_transcript_reads_the_same_however_it_was_saved() {
-    let body = agent_history(15);
+    // A bare list names no model, and so has no price.
+    let body = json!({"messages": agent_history(15)["messages"]});
     let messages = &body["messages"];
     let one_a_line: String =
         messages.as_array().unwrap().iter().map(|message| format!("{message}\n")).collect();
@@ -80,7 +81,7 @@ async fn the_table_has_a_row_for_each_file_and_a_total() {
     let table = replay(agent_history(5).to_string(), &["--config", profile.to_str().unwrap()]).await.stdout;
 
     let rows: Vec<_> =
-        table.lines().filter(|row| row.contains("100.0%")).filter_map(|row| row.split(' ').next()).collect();
+        table.lines().filter(|row| row.contains("100.0%")).filter_map(|row| row.rsplit(' ').next()).collect();
     assert_eq!(rows, ["runs.json", "Total"], "{table}");
 }
 

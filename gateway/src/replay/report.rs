@@ -29,8 +29,7 @@ impl Row {
 
     fn cells(&self) -> Vec<String> {
         let Tally { requests, tokens_in, tokens_sent, cost_in, cost_sent, .. } = self.tally;
-        let mut cells = vec![self.label.clone(), requests.to_string(), tokens_in.to_string()];
-        cells.push(tokens_sent.to_string());
+        let mut cells = vec![requests.to_string(), tokens_in.to_string(), tokens_sent.to_string()];
         cells.push(share(tokens_sent.0 as f64, tokens_in.0 as f64));
         cells.push(share(cost_sent, cost_in));
         cells.extend(match self.usd_in.zip(self.usd_sent) {
@@ -63,10 +62,14 @@ impl Report {
     }
 
     pub fn text(&self) -> String {
-        let heads =
-            ["File", "Requests", "Tokens in", "Sent", "Share", "Input cost", "Bill", "With Orkas", "Share"];
-        let rows = self.files.iter().chain([&self.total]).map(Row::cells);
-        let mut text = table(std::iter::once(heads.map(String::from).into()).chain(rows).collect(), 1) + "\n";
+        let heads = ["Requests", "Tokens in", "Sent", "Share", "Input cost", "Bill", "With Orkas", "Share"];
+        let rows = || self.files.iter().chain([&self.total]);
+        let figures =
+            table(std::iter::once(heads.map(String::from).into()).chain(rows().map(Row::cells)).collect(), 0);
+        // The clients' paths are long, so they come last.
+        let labels = std::iter::once("File").chain(rows().map(|row| row.label.as_str()));
+        let line = |(figures, label)| format!("{figures}  {}\n", visible(label));
+        let mut text = figures.lines().zip(labels).map(line).collect::<String>() + "\n";
         let Tally { bill_in, bill_sent, .. } = &self.total.tally;
         if self.total.usd_in.is_some() {
             let mut rows = vec![["Paid for", "Bill", "With Orkas"].map(String::from).to_vec()];

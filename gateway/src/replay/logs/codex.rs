@@ -159,6 +159,8 @@ impl Log {
     fn end_history(&mut self) {
         self.calls.extend(self.unanswered.take());
         self.is_answering = false;
+        // A fork may copy its parent's answers without their usage. Those were not its own calls.
+        self.calls.retain(|call| call.usage.is_some() || self.sessions.len() < 2);
         if !self.calls.is_empty() {
             let (fields, messages) = (self.fields.clone(), self.items.clone());
             self.ended.push(History { fields, messages, calls: std::mem::take(&mut self.calls) });

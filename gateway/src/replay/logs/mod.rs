@@ -112,12 +112,19 @@ impl Reader {
     }
 }
 
+/// A client's records, if they were saved as one list.
+fn records(value: &str) -> Option<Vec<&str>> {
+    let is_record =
+        |item: &&str| matches!(Reader::for_record(item), Some(Reader::ClaudeCode(_) | Reader::Codex(_)));
+    values::list(value).filter(|items| items.first().is_some_and(is_record))
+}
+
 /// Gives `each` the file's conversations and problems. A bad line is left out, and the rest is read.
 ///
 /// Fails with the reason if nothing in the file has a known format.
 pub fn read(input: impl BufRead, mut each: impl FnMut(Result<Conversation, Problem>)) -> Result<(), String> {
     let (mut reader, mut first_unknown) = (None, None);
-    values::read(input, &mut |value| {
+    let mut add = |value: Result<(usize, &str), Problem>| {
         let (line, value) = match value {
             Ok(found) => found,
             Err(problem) => return each(Err(problem)),
@@ -140,6 +147,14 @@ pub fn read(input: impl BufRead, mut each: impl FnMut(Result<Conversation, Probl
         if let Err(cause) = read {
             each(Err(Problem { line, cause }));
         }
+    };
+    values::read(input, &mut |value| match value
+        .as_ref()
+        .ok()
+        .and_then(|(line, it)| Some((*line, records(it)?)))
+    {
+        Some((line, records)) => records.into_iter().for_each(|record| add(Ok((line, record)))),
+        None => add(value),
     });
     match reader {
         // The clients add kinds of record in most releases, so an unknown one is no problem.

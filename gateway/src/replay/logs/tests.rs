@@ -273,6 +273,18 @@ fn codexs_records_become_its_requests_each_with_its_usage() {
             vec![("go", 1), ("go|sum", 2)],
         ),
         (
+            "a fork that copied an answer without its usage",
+            vec![
+                line("session_meta", json!({"id": "child", "forked_from_id": "parent"})),
+                user("go"),
+                agent("A"),
+                user("on"),
+                agent("B"),
+                used(1),
+            ],
+            vec![("go|A|on", 1)],
+        ),
+        (
             "a turn that is rolled back",
             vec![
                 user("go"),
@@ -326,6 +338,7 @@ fn a_damaged_line_is_named_and_the_rest_is_read() {
             format!("{go}\n{{\"type\":\"user\"}}\n{answered}"),
             vec!["line 2: the record needs a `message` with `content`"],
         ),
+        (format!("[\n{go},\n{answered}\n]"), vec![]),
         (format!("{half_a_character}\n{answered}"), vec![]),
     ] {
         let (found, problems) = read_text(&text);

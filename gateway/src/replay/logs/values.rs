@@ -127,7 +127,8 @@ impl<'a> Object<'a> {
     }
 
     pub fn number(&self, name: &str) -> u64 {
-        self.get(name).and_then(|number| number.parse::<f64>().ok()).unwrap_or_default() as u64
+        self.get(name).and_then(|number| number.trim_matches('"').parse::<f64>().ok()).unwrap_or_default()
+            as u64
     }
 
     pub fn tokens(&self, name: &str) -> Tokens {
