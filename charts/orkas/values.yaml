@@ -115,6 +115,9 @@ orchestrator:
 
   bindAddress: 0.0.0.0 # "::" in an IPv6 cluster.
   port: 6742
+  # How long a stopping pod lets open chats and calls in flight finish. The grace period follows it.
+  shutdown:
+    timeoutSeconds: 45
 
   # More than one needs, under config: runs.temporal, runs.store and memory.permanent on S3,
   # memory.postgres and memory.short_term.redis.

@@ -16,6 +16,7 @@ mod engine;
 mod eval;
 mod flow;
 mod memory;
+mod number;
 mod place;
 mod report;
 mod run;

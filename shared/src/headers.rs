@@ -25,3 +25,7 @@ pub const COMPRESSION: &str = "x-orkas-compression";
 
 /// The orchestrator's: the run that answers a chat completion.
 pub const RUN: &str = "x-orkas-run";
+
+pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
+/// Starts an idempotency key that Orkas made for its own retries. Its sender comes back within seconds, or never.
+pub const RETRY_KEY_PREFIX: &str = "orkas-retry-";

@@ -28,6 +28,7 @@ macro_rules! on_scaled {
 }
 
 mod agents;
+mod answers;
 mod backup;
 mod console;
 mod failures;
@@ -39,6 +40,7 @@ mod reading;
 mod reloading;
 mod settings;
 mod temporal;
+mod writes;
 
 use crate::harness::orchestrator::Daemon;
 use crate::harness::*;

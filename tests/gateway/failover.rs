@@ -133,3 +133,21 @@ async fn a_provider_that_is_not_listening_is_reported_as_unavailable() {
 
     gateway.chat(hello()).await.refused(502, "upstream_unavailable");
 }
+
+#[tokio::test]
+async fn a_calls_attempts_share_one_idempotency_key_which_is_the_clients_if_it_has_one() {
+    let (sick, spare) = (Provider::start().await, Provider::start().await);
+    let gateway = Setup::to(&[&sick, &spare]).route("retry: {max: 1, backoff: 1ms}").start().await;
+    sick.always(Reply::error(503, "overloaded"));
+
+    gateway.chat(hello()).await.ok();
+    gateway.chat(hello()).header("idempotency-key", "mine").await.ok();
+    gateway.chat(hello()).await.ok();
+
+    let keys = |provider: &Provider| -> Vec<String> {
+        provider.calls().iter().map(|call| call.header("idempotency-key").unwrap().to_owned()).collect()
+    };
+    let (tried, answered) = (keys(&sick), keys(&spare));
+    assert_eq!(tried[..4], [&*answered[0], &*answered[0], "mine", "mine"]);
+    assert!(answered[1] == "mine" && answered[2] != answered[0]);
+}

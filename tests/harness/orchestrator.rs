@@ -39,10 +39,12 @@ impl Project {
             .env("ORKAS_GATEWAY", gateway)
     }
 
-    /// With `tool` as the tools `echo` (read_only), `send` (business_write) and `wipe` (dangerous).
+    /// With `tool` as the tools `echo` (read_only), `send` (business_write) and `wipe` (dangerous). All are
+    /// idempotent.
     pub fn with_tools(tool: &Provider, more_config: &str) -> Self {
-        let line =
-            |(name, domain)| format!("  {name}: {{ http: {{ url: '{}' }}, domain: {domain} }}\n", tool.url);
+        let line = |(name, domain)| {
+            format!("  {name}: {{ http: {{ url: '{}' }}, domain: {domain}, idempotent: true }}\n", tool.url)
+        };
         let tools = [("echo", "read_only"), ("send", "business_write"), ("wipe", "dangerous")].map(line);
         Self::new(format!("tools:\n{}{more_config}\n", tools.concat()))
     }

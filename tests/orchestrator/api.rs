@@ -160,7 +160,7 @@ async fn bad_requests_are_told_why() {
 async fn a_stop_ends_streams_and_the_next_start_goes_on() {
     let tool = Provider::echo().await;
     tool.script([Reply::silence()]);
-    let mut daemon = Project::with_tools(&tool, "").serve().await;
+    let mut daemon = Project::with_tools(&tool, "server: {shutdown_timeout: 100ms}").serve().await;
     let id = daemon.begin_flow(one_call(), json!({"n": 1})).await;
     let stream = daemon.get(&format!("/v1/runs/{id}/events")).open().await;
     tool.has_had_calls(1).await;
@@ -170,4 +170,63 @@ async fn a_stop_ends_streams_and_the_next_start_goes_on() {
     assert_eq!(stream.finish().await.events()[0]["type"], "run_started");
     daemon.start_again().await;
     assert_eq!(daemon.reaches(&id, "succeeded").await["nodes"]["a"]["output"], json!({"n": 1}));
+}
+
+#[tokio::test]
+async fn no_route_accepts_a_field_or_a_parameter_that_it_does_not_read() {
+    let daemon = Project::new("{}").serve().await;
+    let document = daemon.get("/openapi.json").await.json();
+    let is_ours =
+        |path: &str| path.starts_with("/v1/") && !path.contains("/chat/") && !path.contains("/models");
+    for (path, operations) in document["paths"].as_object().unwrap().iter().filter(|(path, _)| is_ours(path))
+    {
+        let takes_any_body = ["/callback", "/upload", "/runs/import"].iter().any(|end| path.ends_with(end));
+        let path = path.replace(['{', '}'], "");
+        for method in operations.as_object().unwrap().keys().map(|method| method.to_uppercase()) {
+            let with_query = daemon.get(&format!("{path}?surplus=1")).sending(&method, "");
+            let with_field = daemon.get(&path).sending(&method, json!({"surplus": 1}));
+            for request in [with_query].into_iter().chain((!takes_any_body).then_some(with_field)) {
+                let answer = request.await;
+                assert!(
+                    answer.status == 400 && answer.text().contains("surplus"),
+                    "{method} {path}: {}",
+                    answer.text()
+                );
+            }
+        }
+    }
+    let message = json!({"role": "user", "content": "Hi", "tool_calls": [], "surplus": 1});
+    let item = json!({"id": "i", "kind": "fact", "text": "A", "at": "2030-01-01T00:00:00Z", "surplus": 1});
+    for (path, body, cause) in [
+        ("/v1/memory/s/import", json!({"messages": [message]}), "surplus"),
+        ("/v1/memory/s/turns", json!({"session": "s", "messages": [message]}), "surplus"),
+        ("/v1/memory/s/items", json!({"items": [item]}), "surplus"),
+        ("/v1/runs/import", json!({"format": "orkas.snapshot", "version": 1, "surplus": 1}), "surplus"),
+        ("/v1/runs", json!({"flow": {"nodes": {"a": {"value": 1}}}, "file": "f.yaml"}), "`file`"),
+        ("/v1/check", json!({"flow": {"nodes": {"a": {"value": 1}}}, "planner": {}}), "`planner`"),
+    ] {
+        assert!(
+            daemon.post(path, body).await.refused(400, "invalid_request").text().contains(cause),
+            "{path}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_template_in_the_configuration_is_refused_where_none_is_read() {
+    for (config, key) in [
+        (
+            "tools: {t: {http: {url: 'http://localhost/a', headers: {x-id: '{{ id }}'}}}}",
+            "tools.t.http.headers.x-id",
+        ),
+        ("tools: {t: {http: {url: 'http://localhost/{{ inputs.id }}'}}}", "tools.t.http.url"),
+        ("tools: {t: {command: {run: [env], env: {ID: '{{ id }}'}}}}", "tools.t.command.env.ID"),
+        ("tools: {t: {command: {run: [echo, '{{ id | upper }}']}}}", "tools.t.command.run[1]"),
+        ("mcp: {s: {url: 'http://localhost/{{ id }}'}}", "mcp.s.url"),
+        ("agents: {a: {model: m, instructions: 'Help {{ inputs.name }}'}}", "agents.a.instructions"),
+        ("agents: {a: {model: m, settings: {user: '{{ run.id }}'}}}", "agents.a.settings"),
+    ] {
+        let complaint = Project::new(config).orkas("check").await.complaint();
+        assert!(complaint.contains(key) && complaint.contains("template"), "{complaint}");
+    }
 }

@@ -128,9 +128,37 @@ async fn a_model_that_takes_too_long_is_hung_up_on() {
 async fn a_gateway_that_is_down_is_named() {
     let daemon = Project::new("{}").serve().await;
 
-    let run = daemon.reaches(&daemon.begin(json!({"a": ask()})).await, "failed").await;
+    let run = daemon.begin(json!({"a": chat::with(ask(), "timeout", "500ms")})).await;
 
+    let run = daemon.reaches(&run, "failed").await;
     assert!(run["error"]["cause"].as_str().unwrap().contains("is orkas-gateway running there?"), "{run}");
+}
+
+#[tokio::test]
+async fn a_model_call_rides_out_a_gateways_restart_under_one_key() {
+    let model = Provider::start().await;
+    let (listen, admin) = (Port::reserve(), Port::reserve());
+    let daemon = Project::new("{}").env("ORKAS_GATEWAY", format!("http://{listen}/v1")).serve().await;
+    model.script([Reply::error(503, "overloaded").header("retry-after", "0.3")]);
+
+    let run = daemon.begin(json!({"a": ask()})).await;
+    let _gateway = to(&model).start_on(listen, admin).await;
+
+    assert_eq!(daemon.reaches(&run, "succeeded").await["nodes"]["a"]["attempts"], 1);
+    let calls = model.calls();
+    assert!((calls[1].at - calls[0].at).as_millis() >= 300);
+    assert_eq!(calls[0].header("idempotency-key").unwrap(), calls[1].header("idempotency-key").unwrap());
+}
+
+#[tokio::test]
+async fn a_model_call_is_sent_again_after_a_broken_answer_and_a_load_balancers_error() {
+    let gateway = Provider::start().await;
+    let daemon = Project::new("{}").env("ORKAS_GATEWAY", gateway.url.clone()).serve().await;
+    gateway.script([Reply::new(200, "application/json").send("{").die(), Reply::new(502, "text/html")]);
+
+    daemon.reaches(&daemon.begin(json!({"a": ask()})).await, "succeeded").await;
+
+    assert_eq!(gateway.calls().len(), 3);
 }
 
 #[tokio::test]

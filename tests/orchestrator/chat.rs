@@ -191,7 +191,7 @@ async fn a_waiting_runs_stream_begins_its_hang_up_cancels_and_its_failure_is_an_
 #[tokio::test]
 async fn with_an_idempotency_key_a_client_comes_back_for_its_run_after_a_restart() {
     let tool = Provider::echo().await;
-    let mut daemon = project(&tool).serve().await;
+    let mut daemon = project(&tool).env("ORKAS_ORCHESTRATOR_SHUTDOWN_TIMEOUT", "100ms").serve().await;
     tool.script([Reply::silence()]);
     let request = |daemon: &Daemon| complete(daemon, ask("flow/one", "a")).header("idempotency-key", "k1");
     let first = request(&daemon).spawn();
@@ -203,4 +203,29 @@ async fn with_an_idempotency_key_a_client_comes_back_for_its_run_after_a_restart
 
     let answer = request(&daemon).await.ok();
     assert_eq!(answer.header("x-orkas-run"), Some(&*only_run(&daemon).await));
+}
+
+#[tokio::test]
+async fn a_gateways_retry_joins_the_run_and_its_clients_hang_up_still_cancels_it() {
+    let (tool, gate) = (Provider::echo().await, Gate::default());
+    let daemon = project(&tool).serve().await;
+    let route = json!({
+        "model": "*", "targets": ["orkas"], "timeouts": {"first_byte": "300ms"},
+        "retry": {"max": 100, "backoff": "1ms"}, "breaker": {"failures": 1000},
+    });
+    let config = json!({"providers": {"orkas": {"base_url": daemon.url() + "/v1"}}, "routes": [route]});
+    let gateway = Setup::yaml(config.to_string()).env("ORKAS_LOG", "orkas_gateway=debug").start().await;
+    tool.script([Reply::json(200, 1).after(&gate), Reply::silence()]);
+
+    let client = gateway.chat(ask("flow/one", "a")).spawn();
+    gateway.logs_times("attempt failed", 2).await;
+    gate.open();
+
+    client.await.unwrap().ok();
+    only_run(&daemon).await;
+    assert_eq!(tool.calls().len(), 1);
+    let client = gateway.chat(ask("flow/one", "a")).spawn();
+    tool.has_had_calls(2).await;
+    client.abort();
+    tool.has_seen_hang_ups(1).await;
 }

@@ -20,7 +20,10 @@ fn done() -> Reply {
 }
 
 async fn serve(tool: &Provider) -> Daemon {
-    Project::with_tools(tool, "").env("ORKAS_ORCHESTRATOR_DATA", "data").serve().await
+    Project::with_tools(tool, "server: {shutdown_timeout: 100ms}")
+        .env("ORKAS_ORCHESTRATOR_DATA", "data")
+        .serve()
+        .await
 }
 
 async fn approve(daemon: &Daemon, run: &str, node: &str) -> Answer {

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use http::{HeaderName, HeaderValue};
+use orkas_shared::headers::{IDEMPOTENCY_KEY, RETRY_KEY_PREFIX};
 use orkas_shared::tokens::Tokens;
+use twox_hash::XxHash3_64;
 
 use super::call::{Call, Candidate};
 use super::fit::{self, Fitted};
@@ -42,6 +45,8 @@ struct Delivery<'a> {
     gateway: &'a Arc<Gateway>,
     call: &'a Arc<Call>,
     fitted: Fitted,
+    /// How often a target has refused the body, and got a changed one.
+    rewrites: u32,
     report: &'a mut Report,
 }
 
@@ -51,7 +56,7 @@ pub async fn first_to_answer(
     fitted: Fitted,
     report: &mut Report,
 ) -> Result<Answer, Evidence> {
-    let mut delivery = Delivery { gateway, call, fitted, report };
+    let mut delivery = Delivery { gateway, call, fitted, rewrites: 0, report };
     let (mut overflow, mut failure, mut shortest_wait) = (None, None, Duration::MAX);
     for (index, candidate) in call.candidates.iter().enumerate() {
         let window = candidate.model.window;
@@ -108,6 +113,9 @@ impl Delivery<'_> {
         loop {
             let (mut request, way_back) =
                 outbound::request(call, candidate, translation, &self.fitted, self.report).await?;
+            if !request.headers().contains_key(IDEMPOTENCY_KEY) {
+                request.headers_mut().extend(self.retry_key(target.model(&call.ask.model)));
+            }
             let meter = dialect.meter(&call.document, model.counting);
             self.report.attempt_began(label, target);
             self.report.trace.propagate(request.headers_mut());
@@ -147,6 +155,7 @@ impl Delivery<'_> {
                 }
                 Step::Compress(overflow) => {
                     rescues += 1;
+                    self.rewrites += 1;
                     match fit::rescue(gateway, call, &self.fitted, overflow).await {
                         Some(smaller) if rescues <= MAX_RESCUES => self.send_instead(smaller),
                         _ => return Err(Miss::Overflowed(failure.evidence)),
@@ -156,6 +165,7 @@ impl Delivery<'_> {
                 Step::Stop
                     if fit::drop_refused_thinking(gateway, call, &mut self.fitted, &failure.evidence) =>
                 {
+                    self.rewrites += 1;
                     self.report.fitted(
                         self.fitted.tokens_in,
                         self.fitted.tokens_sent(),
@@ -170,6 +180,14 @@ impl Delivery<'_> {
             }
             permit = admit().map_err(|_| Miss::Failed(failure.evidence))?;
         }
+    }
+
+    /// An idempotency key that is the same for every attempt that asks the same model the same thing, also on
+    /// another deployment or provider. An orchestrator then gives a retry the run that the first attempt started.
+    fn retry_key(&self, model: &str) -> Option<(HeaderName, HeaderValue)> {
+        let version = XxHash3_64::oneshot_with_seed(self.rewrites.into(), model.as_bytes());
+        let key = format!("{RETRY_KEY_PREFIX}{}-{version:016x}", self.report.id());
+        Some((HeaderName::from_static(IDEMPOTENCY_KEY), HeaderValue::try_from(key).ok()?))
     }
 
     /// A fallback's window may be smaller than the one that the call was fitted to.

@@ -126,6 +126,10 @@ impl Report {
         }
     }
 
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
     pub fn received(&mut self, body: &[u8]) {
         self.received = Some(Instant::now());
         self.trace.capture(body);

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::memory::AgentMemory;
 use super::{Debate, Peers, Seat};
-use crate::flow::{OWN_SETTINGS, Retry};
+use crate::flow::{OWN_SETTINGS, Retry, plain_prose, refuse_tags, refuse_templates};
 use crate::memory::inject::bounds;
 use crate::run::DEFAULT_PAGE_BYTES;
 
@@ -140,6 +140,17 @@ impl Agent {
     /// Each skill's name as a tool, and its reference.
     pub fn skills(&self) -> impl Iterator<Item = (&str, &str)> {
         self.skills.iter().map(|skill| (skill.split('@').next().unwrap_or_default(), skill.as_str()))
+    }
+
+    /// Nothing in an agent is a template. This also takes the `{% raw %}` marks out of its prose.
+    pub(super) fn refuse_templates(&mut self) -> Result<(), (&'static str, String)> {
+        let at = |key| move |cause| (key, cause);
+        self.instructions = plain_prose(&self.instructions).map_err(at(".instructions"))?;
+        self.description = plain_prose(&self.description).map_err(at(".description"))?;
+        refuse_tags(&self.model).map_err(at(".model"))?;
+        let scope = self.memory.as_ref().and_then(|memory| memory.scope.as_ref());
+        refuse_tags(scope.map_or("", |scope| scope.as_str())).map_err(at(".memory.scope"))?;
+        refuse_templates(&self.settings.clone().into()).map_err(at(".settings"))
     }
 
     /// What is wrong whatever tools there are, with its key.

@@ -19,9 +19,13 @@ pub struct Roster(Option<(Source, BTreeMap<String, Agent>)>);
 
 impl Roster {
     /// `config` is the file that `agents` was read from.
-    pub fn new(config: Source, agents: BTreeMap<String, Agent>) -> Result<Self, Mistake> {
-        for (name, agent) in &agents {
-            let flaw = if is_name(name) { agent.flaw() } else { Some(("", NAME_RULE.to_owned())) };
+    pub fn new(config: Source, mut agents: BTreeMap<String, Agent>) -> Result<Self, Mistake> {
+        for (name, agent) in &mut agents {
+            let flaw = if is_name(name) {
+                agent.flaw().or_else(|| agent.refuse_templates().err())
+            } else {
+                Some(("", NAME_RULE.to_owned()))
+            };
             if let Some((key, cause)) = flaw {
                 return Err(config.mistake(&format!("agents.{name}{key}"), cause));
             }

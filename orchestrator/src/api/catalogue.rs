@@ -11,6 +11,7 @@ use super::read::Body;
 use super::{Group, Problem, Shared};
 use crate::agent::Agent;
 use crate::flow::{self, Inputs};
+use crate::run::RunId;
 use crate::service::{RunRequest, inventory};
 
 pub fn group() -> Group {
@@ -75,6 +76,10 @@ async fn check_flow(
     Asker(caller): Asker,
     Body(mut request): Body<RunRequest>,
 ) -> Result<Json<Value>, Problem> {
+    if request.goal.is_some() || request.planner.is_some() {
+        let spec = api.service.specify(&caller, &RunId::fresh(), request).await?;
+        return Ok(Json(json!({"name": spec.name, "nodes": 0})));
+    }
     let inputs = request.inputs.take();
     let (flow, _) = api.service.check(&caller, request).await?;
     if !inputs.is_null() {

@@ -29,6 +29,7 @@ pub fn group() -> Group {
 struct PastSession {
     /// Names the session, so that a later import can add to it.
     session: Option<String>,
+    #[serde(deserialize_with = "super::read::messages")]
     messages: Vec<Message>,
 }
 

@@ -21,6 +21,7 @@ mod reply;
 mod runs;
 mod sessions;
 mod snapshots;
+mod unread;
 
 use std::sync::Arc;
 
@@ -31,6 +32,7 @@ use tokio_util::sync::CancellationToken;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 
+pub use chat::Chats;
 pub use listen::listen;
 use reply::Problem;
 
@@ -43,6 +45,7 @@ pub struct Api {
     pub max_body_bytes: usize,
     /// Ends the requests that would otherwise wait on.
     pub stopping: CancellationToken,
+    pub chats: Chats,
 }
 
 type Shared = Arc<Api>;
@@ -71,7 +74,9 @@ fn groups() -> Vec<Group> {
 
 pub fn router(api: Api) -> Router {
     let routes = groups().into_iter().fold(Router::new(), |all, (routes, _)| all.merge(routes));
+    let api = Arc::new(api);
     routes
+        .route_layer(axum::middleware::from_fn_with_state(api.clone(), unread::refuse_unread))
         .fallback(async |uri: Uri| {
             let cause = format!("there is no route {}; /openapi.json lists them", uri.path());
             Problem::new(StatusCode::NOT_FOUND, "not_found", cause)
@@ -81,7 +86,7 @@ pub fn router(api: Api) -> Router {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", cause)
         })
         .layer(DefaultBodyLimit::max(api.max_body_bytes))
-        .with_state(Arc::new(api))
+        .with_state(api)
 }
 
 pub fn openapi() -> utoipa::openapi::OpenApi {

@@ -28,7 +28,7 @@ pub fn group() -> Group {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Approval {
-    /// Passed on in the node's output.
+    /// For an agent's call, the arguments to make it with instead. Otherwise it is passed on in the node's output.
     #[serde(default)]
     data: Value,
 }

@@ -6,9 +6,12 @@ use axum::body::Bytes;
 use axum::extract::{self, FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
 
 use super::{Problem, Shared};
+use crate::memory::Message;
 
 const BODY_PATIENCE: Duration = Duration::from_secs(60);
 const LONGEST_PAGE: usize = 1000;
@@ -64,6 +67,37 @@ pub async fn whole(request: Request, api: &Shared) -> Result<Bytes, Problem> {
             Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", "the body took over a minute"))
         }
     }
+}
+
+/// What a chat message can have besides the fields that memory keeps. They say nothing that it would remember.
+const CHAT_FIELDS: [&str; 11] = [
+    "tool_calls",
+    "tool_call_id",
+    "function_call",
+    "refusal",
+    "annotations",
+    "audio",
+    "reasoning",
+    "reasoning_content",
+    "reasoning_details",
+    "thinking_blocks",
+    "cache_control",
+];
+
+/// Reads chat messages, and refuses a field that is neither memory's nor a chat API's, such as a misspelt `at`.
+pub fn messages<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Message>, D::Error> {
+    let read = |(at, mut message): (usize, Map<String, Value>)| {
+        message.retain(|name, _| !CHAT_FIELDS.contains(&name.as_str()));
+        let known = ["id", "role", "name", "content", "at"];
+        let read = match message.keys().find(|name| !known.contains(&name.as_str())) {
+            Some(name) => Err(format!("unknown field `{name}`, expected one of {}", known.join(", "))),
+            None => {
+                serde_path_to_error::deserialize(Value::Object(message)).map_err(|error| error.to_string())
+            }
+        };
+        read.map_err(|cause| D::Error::custom(format!("message {at}: {cause}")))
+    };
+    Vec::deserialize(from)?.into_iter().enumerate().map(read).collect()
 }
 
 pub fn page_size(limit: Option<usize>) -> Result<usize, Problem> {

@@ -44,6 +44,11 @@ impl Problem {
         Self { status, error: Detail { r#type, code, message: message.to_string(), mistakes: Vec::new() } }
     }
 
+    /// Whether it is the daemon that cannot answer just now.
+    pub fn is_unavailable(&self) -> bool {
+        self.status == StatusCode::SERVICE_UNAVAILABLE
+    }
+
     pub fn invalid(message: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, "invalid_request", message)
     }
@@ -55,7 +60,9 @@ impl From<Refusal> for Problem {
             Refusal::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
             Refusal::Memory(error) => return error.clone().into(),
             Refusal::BadFlow(_) => (StatusCode::BAD_REQUEST, "invalid_flow"),
-            Refusal::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid_request"),
+            Refusal::Invalid(_) | Refusal::Engine(EngineError::Rejected(Rejection::Invalid(_))) => {
+                (StatusCode::BAD_REQUEST, "invalid_request")
+            }
             Refusal::KeyReused => (StatusCode::CONFLICT, "idempotency_key_reused"),
             Refusal::Engine(EngineError::NoSuchRun(_) | EngineError::Rejected(Rejection::Unknown(_))) => {
                 (StatusCode::NOT_FOUND, "not_found")

@@ -62,6 +62,7 @@ async fn recall_for_call(
 struct NewTurns {
     session: String,
     /// One without an id is always new.
+    #[serde(deserialize_with = "super::read::messages")]
     messages: Vec<Message>,
 }
 

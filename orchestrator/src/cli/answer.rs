@@ -25,7 +25,7 @@ pub struct Approve {
     target: Target,
     /// The node, unless only one asks
     node: Option<String>,
-    /// Passed on in the node's output
+    /// For an agent's call, the arguments to make it with instead; otherwise passed on in the node's output
     #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Value>(text))]
     with: Option<Value>,
 }

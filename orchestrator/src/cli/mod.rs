@@ -14,6 +14,7 @@ mod permanent;
 mod reload;
 mod serve;
 mod setting;
+mod shutdown;
 mod snapshot;
 mod start;
 mod text;

@@ -17,9 +17,6 @@ use crate::api::{self, Api};
 use crate::console::GatewayAdmin;
 use crate::service::{Parts, Service};
 
-/// How long a stop waits for requests that are being answered.
-const DRAIN: Duration = Duration::from_secs(5);
-
 #[derive(clap::Args)]
 pub struct Serve {
     #[command(flatten)]
@@ -27,6 +24,9 @@ pub struct Serve {
     /// Where the API is served [default: 127.0.0.1:6742]
     #[arg(long, env = "ORKAS_ORCHESTRATOR_LISTEN", value_name = "ADDR")]
     listen: Option<SocketAddr>,
+    /// How long a stop waits for open chats and calls in flight [default: 15s]
+    #[arg(long, env = "ORKAS_ORCHESTRATOR_SHUTDOWN_TIMEOUT", value_name = "TIME", value_parser = humantime::parse_duration)]
+    shutdown_timeout: Option<Duration>,
     #[command(flatten)]
     gateway: GatewayFlag,
 }
@@ -68,12 +68,14 @@ impl Serve {
                 metrics: ReloadMetrics::new()?,
             };
             service.include_metrics(reloader.metrics.collectors())?;
+            let close_chats = CancellationToken::new();
             let max_body_bytes = config.server.max_body_bytes.get();
             let routes = api::router(Api {
                 service: service.clone(),
                 gateway: gateway_admin,
                 max_body_bytes,
                 stopping: stopping.clone(),
+                chats: api::Chats::closed_by(close_chats.clone()),
             });
             tracing::info!(listen = %listener.local_addr()?, data = %config.server.data.display(), "serving");
             let serving = tokio::spawn(api::listen(listener, routes, stopping.clone()));
@@ -84,7 +86,8 @@ impl Serve {
             }
             tracing::info!("stopping");
             stopping.cancel();
-            let _ = tokio::time::timeout(DRAIN, serving).await;
+            let limit = self.shutdown_timeout.unwrap_or(config.server.shutdown_timeout);
+            super::shutdown::drain(&service, serving, close_chats, limit).await;
             service.stop().await;
             Ok(())
         })

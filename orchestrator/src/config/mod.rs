@@ -11,6 +11,7 @@ use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use orkas_shared::config::{FileReader, Mistake, Source};
 use serde::Deserialize;
@@ -50,6 +51,9 @@ pub struct Server {
     pub listen: SocketAddr,
     pub data: PathBuf,
     pub max_body_bytes: NonZeroUsize,
+    /// How long a stop waits for open chats and calls in flight.
+    #[serde(with = "humantime_serde")]
+    pub shutdown_timeout: Duration,
 }
 
 impl Default for Server {
@@ -59,6 +63,7 @@ impl Default for Server {
             listen: ([127, 0, 0, 1], 6742).into(),
             data: "orkas-state".into(),
             max_body_bytes: MAX_BODY_BYTES,
+            shutdown_timeout: Duration::from_secs(15),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The one way to a model: a chat completion from the gateway, which retries and fails over by itself.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -11,7 +12,8 @@ use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY
 use reqwest::{Client, RequestBuilder, StatusCode, Url, redirect};
 use serde_json::Value;
 
-use super::request;
+use super::patience::{Patience, Setback};
+use super::{InFlight, request};
 use crate::run::{Budget, Failure, FailureKind, ModelCall, Outcome, TraceContext, Usage};
 use crate::tool::root_cause;
 
@@ -21,8 +23,6 @@ pub const NESTING_HEADER: &str = "orkas-nesting";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_WAIT: Duration = Duration::from_millis(50);
-/// For all the 429s of one call.
-const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const MAX_CAUSE_CHARS: usize = 1000;
 
 #[derive(Clone)]
@@ -33,6 +33,18 @@ pub struct GatewayClient {
     /// How many runs its calls are made within.
     nesting: u8,
     embeddings: Url,
+    has_answered: Arc<AtomicBool>,
+}
+
+/// How one chat completion is asked for.
+pub struct Sending<'a> {
+    pub budget: &'a Budget,
+    pub traceparent: &'a str,
+    /// For each try.
+    pub timeout: Option<Duration>,
+    /// The idempotency key. The model may be an agent, whose writes a second run would repeat.
+    pub key: &'a str,
+    pub in_flight: &'a InFlight,
 }
 
 struct Reply {
@@ -50,7 +62,7 @@ impl GatewayClient {
             .ok_or_else(|| format!("the gateway {base:?} is not a URL such as http://127.0.0.1:6740/v1"))?;
         let embeddings = chat.join("../embeddings").map_err(|error| error.to_string())?;
         let http = Arc::new(ArcSwap::from_pointee(client_for(&chat, key)?));
-        Ok(Self { http, nesting: 1, chat, embeddings })
+        Ok(Self { http, nesting: 1, chat, embeddings, has_answered: Arc::default() })
     }
 
     pub fn take_key_of(&self, newer: &Self) {
@@ -61,47 +73,49 @@ impl GatewayClient {
         Self { nesting: trace.nesting.saturating_add(1), ..self.clone() }
     }
 
-    /// Gives the assistant's message. The timeout does not run while a 429 is waited out.
-    pub async fn chat(
-        &self,
-        call: &ModelCall,
-        budget: &Budget,
-        traceparent: &str,
-        timeout: Option<Duration>,
-    ) -> Outcome {
+    /// Gives the assistant's message. The timeout does not run between tries.
+    pub async fn chat(&self, call: &ModelCall, sending: &Sending<'_>) -> Outcome {
         let body = Bytes::from(request::body(call).to_string());
-        let limits = [
-            (headers::TASK_BUDGET, budget.task_tokens),
-            (headers::OUTPUT_BUDGET, request::output_budget(call)),
-        ];
-        let mut patience = LONGEST_WAIT;
+        let timeout = sending.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let mut patience = Patience::new(timeout, self.has_answered.load(Ordering::Relaxed));
         loop {
-            let mut request = self.http.load().post(self.chat.clone()).body(body.clone());
-            request = request.header(headers::TASK, &*budget.task.0).header(TRACEPARENT, traceparent);
-            request = request.header(NESTING_HEADER, u16::from(self.nesting));
-            for (name, tokens) in limits.iter().filter_map(|(name, tokens)| Some((*name, (*tokens)?))) {
-                request = request.header(name, tokens);
-            }
-            let reply = match self.send(request, timeout.unwrap_or(DEFAULT_TIMEOUT)).await {
-                Ok(reply) => reply,
-                Err(failure) => return Outcome { result: Err(failure), usage: Usage::default() },
+            sending.in_flight.set(true);
+            let request = self.chat_request(call, sending).body(body.clone());
+            let (mut failure, setback) = match self.send(request, timeout).await {
+                Ok(reply) => {
+                    let json = serde_json::from_slice(&reply.body).unwrap_or(Value::Null);
+                    let Some(setback) = reply.setback(&json) else { return reply.outcome(json, call) };
+                    (reply.failure(&json), Some(setback))
+                }
+                Err(unanswered) => unanswered,
             };
-            let json = serde_json::from_slice(&reply.body).unwrap_or(Value::Null);
-            match reply.wait(&json) {
-                Some(wait) if wait <= patience => {
-                    // Spread out, so that a fan-out does not come back all at once.
-                    let wait = wait.mul_f64(1.0 + fastrand::f64() / 4.0);
-                    patience = patience.saturating_sub(wait);
+            match setback.map_or(Err(""), |setback| patience.wait_after(setback, fastrand::f64())) {
+                Ok(wait) => {
+                    sending.in_flight.set(false);
                     tokio::time::sleep(wait).await;
                 }
-                Some(_) => {
-                    let mut failure = reply.failure(&json);
-                    failure.cause += "; a call waits out rate limits for an hour at most";
+                Err(limit) => {
+                    failure.cause += limit;
                     return Outcome { result: Err(failure), usage: Usage::default() };
                 }
-                None => return reply.outcome(json, call),
             }
         }
+    }
+
+    fn chat_request(&self, call: &ModelCall, sending: &Sending) -> RequestBuilder {
+        let mut request = (self.http.load().post(self.chat.clone()))
+            .header(headers::TASK, &*sending.budget.task.0)
+            .header(headers::IDEMPOTENCY_KEY, sending.key)
+            .header(TRACEPARENT, sending.traceparent)
+            .header(NESTING_HEADER, u16::from(self.nesting));
+        if let Some(tokens) = sending.budget.task_tokens {
+            request = request.header(headers::TASK_BUDGET, tokens);
+        }
+        // The gateway lowers this to the model's own maximum, and gives it the name that the provider knows.
+        if let Some(tokens) = call.max_output_tokens {
+            request = request.header(headers::OUTPUT_BUDGET, tokens);
+        }
+        request
     }
 
     /// Vectors in the order of `input`. It asks once.
@@ -122,7 +136,8 @@ impl GatewayClient {
         }
 
         let body = serde_json::json!({"model": model, "input": input}).to_string();
-        let reply = self.send(self.http.load().post(self.embeddings.clone()).body(body), timeout).await?;
+        let reply = self.send(self.http.load().post(self.embeddings.clone()).body(body), timeout).await;
+        let reply = reply.map_err(|(failure, _)| failure)?;
         if !reply.status.is_success() {
             return Err(reply.failure(&serde_json::from_slice(&reply.body).unwrap_or(Value::Null)));
         }
@@ -133,21 +148,29 @@ impl GatewayClient {
         Ok(data.into_iter().map(|entry| entry.embedding).collect())
     }
 
-    async fn send(&self, request: RequestBuilder, timeout: Duration) -> Result<Reply, Failure> {
+    async fn send(
+        &self,
+        request: RequestBuilder,
+        timeout: Duration,
+    ) -> Result<Reply, (Failure, Option<Setback>)> {
         let exchange = async {
             let mut response = request.send().await?;
+            self.has_answered.store(true, Ordering::Relaxed);
             let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
             Ok::<_, reqwest::Error>(Reply { status, headers, body: response.bytes().await? })
         };
         let reply = tokio::time::timeout(timeout, exchange).await.map_err(|_| {
             let timeout = humantime::format_duration(timeout);
-            Failure::new(FailureKind::TimedOut, format!("the model did not answer within {timeout}"))
+            (Failure::new(FailureKind::TimedOut, format!("the model did not answer within {timeout}")), None)
         })?;
         reply.map_err(|error| {
             let (place, cause) = (self.chat.origin().ascii_serialization(), root_cause(&error));
-            let hint = if error.is_connect() { "; is orkas-gateway running there?" } else { "" };
+            let (hint, setback) = match error.is_connect() {
+                true => ("; is orkas-gateway running there?", Setback::Unreachable),
+                false => ("", Setback::BrokenOff),
+            };
             let cause = format!("the gateway at {place} did not answer: {cause}{hint}");
-            Failure::new(FailureKind::Unavailable, cause)
+            (Failure::new(FailureKind::Unavailable, cause), Some(setback))
         })
     }
 }
@@ -161,12 +184,22 @@ impl Reply {
         self.header(name)?.parse().ok()
     }
 
-    /// How long to wait before asking again, for a refusal that will pass.
-    fn wait(&self, json: &Value) -> Option<Duration> {
-        let is_final = is_out_of_budget(json) || self.header("x-should-retry") == Some("false");
-        if self.status != StatusCode::TOO_MANY_REQUESTS || is_final {
+    /// `None` unless this is a refusal that will pass.
+    fn setback(&self, json: &Value) -> Option<Setback> {
+        if is_out_of_budget(json) || self.header("x-should-retry") == Some("false") {
             return None;
         }
+        // A gateway's own errors are JSON, and one that it relays names its request.
+        let is_from_the_gateway = json.is_object() || self.headers.contains_key(headers::REQUEST_ID);
+        match (self.status.as_u16(), self.retry_after()) {
+            (429, Some(wait)) => Some(Setback::RateLimited(wait)),
+            (503, Some(wait)) => Some(Setback::Overloaded(wait)),
+            (502 | 503, _) if !is_from_the_gateway => Some(Setback::Unreachable),
+            _ => None,
+        }
+    }
+
+    fn retry_after(&self) -> Option<Duration> {
         let until_date = || {
             let date = jiff::fmt::rfc2822::parse(self.header(RETRY_AFTER.as_str())?).ok()?;
             Some(date.timestamp().duration_since(jiff::Timestamp::now()).as_secs_f64())

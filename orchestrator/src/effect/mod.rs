@@ -1,7 +1,9 @@
 //! Carries out a core's orders. Every engine uses this, and nothing here is durable.
 
 mod gateway;
+mod in_flight;
 mod memory;
+mod patience;
 mod request;
 
 use std::borrow::Cow;
@@ -9,7 +11,9 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-pub use gateway::{GatewayClient, NESTING_HEADER, client_for};
+pub use gateway::{GatewayClient, NESTING_HEADER, Sending, client_for};
+pub use in_flight::InFlight;
+use orkas_shared::headers::RETRY_KEY_PREFIX;
 
 use crate::config::SharedConfig;
 use crate::memory::Memory;
@@ -44,14 +48,23 @@ impl Effects {
     }
 
     /// Dropping the future cancels the call. A panic fails it alone.
-    pub async fn perform_or_fail(&self, run: &RunId, spec: &RunSpec, order: &Order) -> Outcome {
-        AssertUnwindSafe(self.perform(run, spec, order)).catch_unwind().await.unwrap_or_else(|_| Outcome {
-            result: Err(Failure::new(FailureKind::Failed, "the call met a fault in orkas; its log has more")),
-            usage: Usage::default(),
+    pub async fn perform_or_fail(
+        &self,
+        run: &RunId,
+        spec: &RunSpec,
+        order: &Order,
+        in_flight: &InFlight,
+    ) -> Outcome {
+        let performed = AssertUnwindSafe(self.perform(run, spec, order, in_flight)).catch_unwind().await;
+        performed.unwrap_or_else(|_| {
+            let may_have_written = matches!(order.effect, Effect::Tool { .. });
+            let kind = if may_have_written { FailureKind::Uncertain } else { FailureKind::Failed };
+            let failure = Failure::new(kind, "the call met a fault in orkas; its log has more");
+            Outcome { result: Err(failure), usage: Usage::default() }
         })
     }
 
-    async fn perform(&self, run: &RunId, spec: &RunSpec, order: &Order) -> Outcome {
+    async fn perform(&self, run: &RunId, spec: &RunSpec, order: &Order, in_flight: &InFlight) -> Outcome {
         let traceparent = spec.trace.traceparent(run, &order.slot);
         let errand = memory::Errand { memory: &self.memory, run, spec, order };
         match &order.effect {
@@ -63,9 +76,18 @@ impl Effects {
                         failure => return Outcome { result: failure, usage: Usage::default() },
                     }
                 }
-                self.gateway.within(&spec.trace).chat(&call, &spec.budget, &traceparent, order.timeout).await
+                let key = format!("{RETRY_KEY_PREFIX}{}-{}", run.idempotency_key(&order.slot), call.round);
+                let sending = Sending {
+                    budget: &spec.budget,
+                    traceparent: &traceparent,
+                    timeout: order.timeout,
+                    key: &key,
+                    in_flight,
+                };
+                self.gateway.within(&spec.trace).chat(&call, &sending).await
             }
             Effect::Memory(call) => {
+                in_flight.set(true);
                 Outcome { result: Box::pin(errand.perform(call)).await, usage: Usage::default() }
             }
             Effect::Tool { tool, args, repeats } => {
@@ -77,6 +99,7 @@ impl Effects {
                     again: order.again,
                     timeout: order.timeout,
                     traceparent: &traceparent,
+                    in_flight,
                 };
                 let tools = self.config.load().tools.clone();
                 Outcome { result: tools.call(call).await, usage: Usage::default() }

@@ -65,7 +65,7 @@ impl Values {
         let inside = references.extract_if(.., |(at, _)| at.starts_with(field));
         let inside: Vec<_> = inside.map(|(at, hash)| (at[field.len()..].to_owned(), hash)).collect();
         let outline = document.pointer_mut(field).map(Value::take).unwrap_or_default();
-        let mut entry: Entry = serde_json::from_value(self.fill(document, references).await?)?;
+        let mut entry: Entry = crate::number::from_value(self.fill(document, references).await?)?;
         if let Some((_, data)) = entry.event.data_mut() {
             *data = self.assemble(outline, inside).await?;
         }
@@ -78,7 +78,7 @@ impl Values {
         if document.get("slot").is_some() {
             references.retain(|(at, _)| !at.starts_with("/input") && !at.starts_with("/output"));
         }
-        Ok(serde_json::from_value(self.fill(document, references).await?)?)
+        Ok(crate::number::from_value(self.fill(document, references).await?)?)
     }
 
     fn assemble(

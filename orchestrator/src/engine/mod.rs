@@ -83,6 +83,9 @@ pub trait Engine: Send + Sync {
     /// Other processes work on the same runs, and each observes only its own commits.
     fn is_shared(&self) -> bool;
 
+    /// Begins to stop: starts no more calls, and returns once those in flight have ended and are durable.
+    async fn finish_calls(&self);
+
     /// Drops calls in flight, which run again at the next start or on another replica, and makes the rest durable.
     async fn stop(&self);
 }

@@ -96,7 +96,7 @@ impl Values {
             return Ok(serde_json::from_str(text)?);
         }
         let (document, missing) = parse(text, "")?;
-        Ok(serde_json::from_value(self.fill(document, missing).await?)?)
+        Ok(crate::number::from_value(self.fill(document, missing).await?)?)
     }
 
     pub(super) async fn fill(

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Number, Value, json};
 
+use super::numbers::DecimalMark;
 use crate::flow::{conforms, validator};
+use crate::number::{is_integer, normalized};
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -33,15 +35,63 @@ pub struct Case {
     calls: Vec<String>,
     #[serde(deserialize_with = "texts")]
     avoids: Vec<String>,
+
+    #[serde(skip)]
+    decimal_mark: DecimalMark,
 }
 
 impl Case {
-    /// `prompt` and `messages` are inputs like any other, so an agent and a flow can share a case.
-    pub fn inputs(&self) -> Value {
-        let mut inputs = self.inputs.clone();
-        inputs.extend(self.prompt.as_ref().map(|prompt| ("prompt".to_owned(), json!(prompt))));
-        inputs.extend(self.messages.as_ref().map(|messages| ("messages".to_owned(), json!(messages))));
-        inputs.into()
+    pub(super) fn with_decimal_mark(self, decimal_mark: DecimalMark) -> Self {
+        Self { decimal_mark, ..self }
+    }
+
+    /// The inputs for a flow that declares these `schemas`, by name. `prompt` and `messages` are inputs like any
+    /// other, so an agent and a flow can share a case.
+    pub fn inputs(&self, schemas: &Value) -> Result<Value, String> {
+        let prompt = self.prompt.as_ref().map(|prompt| ("prompt".to_owned(), json!(prompt)));
+        let messages = self.messages.as_ref().map(|messages| ("messages".to_owned(), json!(messages)));
+        let mut inputs = Map::new();
+        for (written, value) in self.inputs.clone().into_iter().chain(prompt).chain(messages) {
+            let name = declared_name(&written, schemas);
+            let value =
+                self.typed(value, &schemas[name]).map_err(|cause| format!("input {name:?}: {cause}"))?;
+            if inputs.insert(name.to_owned(), value).is_some() {
+                return Err(format!("input {name:?} is given twice"));
+            }
+        }
+        Ok(inputs.into())
+    }
+
+    /// Reads text that the input does not take as the number or the truth value that a spreadsheet meant.
+    fn typed(&self, value: Value, schema: &Value) -> Result<Value, String> {
+        match value.as_str().filter(|_| schema.is_object() && schema["type"] != "string") {
+            Some(text) if conforms(schema, &value).is_err() => {
+                Ok(self.decimal_mark.read(text)?.map_or_else(|| as_json(&value), Value::Number))
+            }
+            _ => Ok(value),
+        }
+    }
+
+    /// A number from a file with decimal commas, as a program or a model would write it.
+    fn with_point(&self, text: &str) -> Option<Number> {
+        self.decimal_mark.read(text).ok()?.filter(|_| self.decimal_mark == DecimalMark::Comma)
+    }
+
+    /// A model and a spreadsheet have only text, so text is read as JSON where the other side is not text.
+    fn miss_of_equals(&self, output: &Value) -> Option<String> {
+        let wanted = self.equals.as_ref()?;
+        let is_same = |wanted: Value| normalized(wanted) == normalized(as_json(output));
+        let number = wanted.as_str().map_or(Ok(None), |text| self.decimal_mark.read(text));
+        let is_equal = match (wanted, output, number) {
+            (Value::String(wanted), Value::String(output), _) => {
+                wanted.trim().lines().eq(output.trim().lines())
+                    || self.with_point(wanted).is_some_and(|number| number.as_str() == output.trim())
+            }
+            (_, _, Ok(Some(number))) => is_same(number.into()),
+            (_, _, Ok(None)) => is_same(as_json(wanted)),
+            (_, _, Err(doubt)) => return Some(format!("cannot be judged: {doubt}")),
+        };
+        (!is_equal).then(|| format!("is not {wanted}"))
     }
 
     pub fn named_tools(&self) -> impl Iterator<Item = &str> {
@@ -67,14 +117,14 @@ impl Case {
     pub fn judge(&self, output: &Value, called: &BTreeMap<String, u64>) -> Result<(), String> {
         let text = output.as_str().map_or_else(|| output.to_string(), |text| text.trim().to_owned());
         let lower = text.to_lowercase();
-        let has = |part: &&String| lower.contains(&part.to_lowercase());
+        let has = |part: &&String| {
+            lower.contains(&part.to_lowercase())
+                || self.with_point(part).is_some_and(|it| lower.contains(it.as_str()))
+        };
         let was_called = |tool: &&String| called.contains_key(*tool);
         let misfit = |schema| conforms(schema, output).or_else(|_| conforms(schema, &as_json(output))).err();
         let misses = [
-            self.equals
-                .as_ref()
-                .filter(|wanted| !is_equal(wanted, output))
-                .map(|wanted| format!("is not {wanted}")),
+            self.miss_of_equals(output),
             self.contains.iter().find(|part| !has(part)).map(|part| format!("lacks {part:?}")),
             self.excludes.iter().find(has).map(|part| format!("has {part:?}")),
             (self.pattern().filter(|pattern| conforms(pattern, &json!(text)).is_err()))
@@ -90,12 +140,13 @@ impl Case {
     }
 }
 
-/// A model and a spreadsheet have only text, so text is read as JSON where the other side is not text.
-fn is_equal(wanted: &Value, output: &Value) -> bool {
-    match (wanted, output) {
-        (Value::String(wanted), Value::String(output)) => wanted.trim().lines().eq(output.trim().lines()),
-        // JSON Schema's equality, under which 1 is 1.0.
-        _ => conforms(&json!({"const": as_json(wanted)}), &as_json(output)).is_ok(),
+/// The one input that has this name in any letter case, and with spaces for `_` or `-`.
+fn declared_name<'a>(written: &'a str, schemas: &'a Value) -> &'a str {
+    let plain = |name: &str| name.to_lowercase().replace([' ', '-'], "_");
+    let declared = schemas.as_object().into_iter().flat_map(Map::keys);
+    match declared.filter(|name| plain(name) == plain(written)).collect::<Vec<_>>()[..] {
+        [only] => only,
+        _ => written,
     }
 }
 
@@ -128,7 +179,7 @@ fn texts<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
 fn as_text<E: serde::de::Error>(value: Value) -> Result<String, E> {
     match value {
         Value::String(text) => Ok(text),
-        Value::Number(number) if !number.is_f64() => Ok(number.to_string()),
+        Value::Number(number) if is_integer(&number) => Ok(number.to_string()),
         _ => Err(E::custom("expected text; put it in quotes")),
     }
 }

@@ -7,6 +7,7 @@ use orkas_shared::config::{Mistake, Source, read_text};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::numbers::DecimalMark;
 use super::{Case, sheet};
 
 #[derive(Deserialize)]
@@ -26,15 +27,17 @@ pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Case>, Mistake> {
     let extension = Path::new(file).extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let records = match extension.as_str() {
         "csv" | "tsv" => Some(sheet::records(text)),
-        "jsonl" | "ndjson" => Some(json_lines(text)),
+        "jsonl" | "ndjson" => Some(json_lines(text).map(|records| (records, DecimalMark::Unknown))),
         _ => None,
     };
-    let mut cases = match records {
-        Some(records) => (records.map_err(|(line, cause)| mistake(Some(line), cause))?.into_iter())
-            .map(|(line, record)| {
-                Source::of_tree(file, record).deserialize().map_err(|bad| Mistake { line: Some(line), ..bad })
-            })
-            .collect::<Result<_, _>>()?,
+    let mut cases = match records.transpose().map_err(|(line, cause)| mistake(Some(line), cause))? {
+        Some((records, mark)) => {
+            let read = |(line, record)| match Source::of_tree(file, record).deserialize::<Case>() {
+                Ok(case) => Ok(case.with_decimal_mark(mark)),
+                Err(bad) => Err(Mistake { line: Some(line), ..bad }),
+            };
+            records.into_iter().map(read).collect::<Result<_, _>>()?
+        }
         None => document(&Source::parse(file, text)?)?,
     };
     if cases.is_empty() {
@@ -59,10 +62,11 @@ fn document(source: &Source) -> Result<Vec<Case>, Mistake> {
     }
 }
 
-/// Each record, or a cause, with its line.
-pub(super) type Records = Result<Vec<(usize, Value)>, (usize, String)>;
+/// Each with its line.
+pub(super) type Records = Vec<(usize, Value)>;
+pub(super) type LineError = (usize, String);
 
-fn json_lines(text: &str) -> Records {
+fn json_lines(text: &str) -> Result<Records, LineError> {
     let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
     let record = |(number, line)| match serde_json::from_str(line) {
         Ok(record) => Ok((number, record)),

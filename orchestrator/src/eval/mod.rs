@@ -2,8 +2,10 @@
 
 mod case;
 mod file;
+mod numbers;
 mod report;
 mod sheet;
+mod totals;
 
 pub use case::Case;
 pub use file::read_cases;

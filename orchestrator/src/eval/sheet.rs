@@ -3,7 +3,9 @@
 use csv::{ReaderBuilder, StringRecord, Trim};
 use serde_json::{Value, json};
 
-use super::file::Records;
+use super::file::{LineError, Records};
+use super::numbers::DecimalMark;
+use super::totals::Totals;
 
 const TEXTS: [&str; 6] = ["name", "id", "prompt", "equals", "expected", "matches"];
 /// These may have several columns.
@@ -17,7 +19,8 @@ const END: &str = "\0";
 
 type Row = (usize, StringRecord);
 
-pub fn records(text: &str) -> Records {
+/// Each case with its line, and the decimal mark that the cells show.
+pub fn records(text: &str) -> Result<(Records, DecimalMark), LineError> {
     let text = format!("{}\n{END}", text.replace("\r\n", "\n"));
     let readings = [b'\t', b';', b','].map(|delimiter| rows(&text, delimiter));
     let fit = |rows: &Vec<Row>| {
@@ -29,11 +32,17 @@ pub fn records(text: &str) -> Records {
         return Err((line, "a quote opens in this row, and never closes".into()));
     }
     let Some(((_, header), rows)) = rows[header(&rows).unwrap_or(0)..].split_first() else {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     };
-    let numbered =
-        |(line, row): &Row| record(header, row).map(|case| (*line, case)).map_err(|cause| (*line, cause));
-    rows.iter().map(numbered).collect()
+    let mark = DecimalMark::of(rows.iter().flat_map(|(_, row)| row));
+    let (mut totals, mut cases) = (Totals::new(mark, header.len()), Vec::new());
+    for (at, (line, row)) in rows.iter().enumerate() {
+        let here = |cause| (*line, cause);
+        if !totals.is_total(row, at + 1 == rows.len()).map_err(here)? {
+            cases.push((*line, record(header, row).map_err(here)?));
+        }
+    }
+    Ok((cases, mark))
 }
 
 fn rows(text: &str, delimiter: u8) -> Vec<Row> {
@@ -71,7 +80,8 @@ fn record(header: &StringRecord, row: &StringRecord) -> Result<Value, String> {
         } else if TEXTS.contains(&key) {
             (&mut case[key], cell.into())
         } else {
-            (&mut case["inputs"][column.strip_prefix("inputs.").unwrap_or(column)], cell.into())
+            let name = column.split_once('.').filter(|(head, _)| head.eq_ignore_ascii_case("inputs"));
+            (&mut case["inputs"][name.map_or(column, |(_, name)| name)], cell.into())
         };
         if !std::mem::replace(place, value).is_null() {
             return Err(format!("{column}: another column gives this too"));

@@ -33,7 +33,7 @@ fn every_way_to_save_the_cases_gives_the_same_ones() {
             assert_eq!(parse(file, &text), parse("c.yaml", CASES), "{text}");
         }
     }
-    assert_eq!(parse("c.yaml", CASES).unwrap()[0].inputs(), json!({"text": "one, two"}));
+    assert_eq!(parse("c.yaml", CASES).unwrap()[0].inputs(&json!({})), Ok(json!({"text": "one, two"})));
 }
 
 #[test]
@@ -59,12 +59,67 @@ fn a_bad_file_is_refused_with_its_place_and_cause() {
 }
 
 #[test]
+fn a_total_row_is_no_case() {
+    let names = |last: &str| {
+        let cases = parse("c.csv", &format!("name;amount;note;expected\na;1,5;x;3\nb;2;y;4\n{last}\n"));
+        cases
+            .map(|cases| cases.iter().map(|case| case.name.as_str()).collect::<String>())
+            .map_err(|bad| bad.to_string())
+    };
+    for total in ["Total;3,5;;7", "SUMME:;3,5;;", "Total;;;", ";3,5;;7", "Yhteensä;3,5;;7", ";;total;7"] {
+        assert_eq!(names(total).as_deref(), Ok("ab"), "{total}");
+    }
+    assert_eq!(names("Subtotal;3,5;;7\nc;1;z;2\nSubtotal;1;;2\nGrand total;4,5;;9").as_deref(), Ok("abc"));
+    assert_eq!(names("c;3,5;z;7").as_deref(), Ok("abc"));
+    assert_eq!(names("total;9;z;18").as_deref(), Ok("abtotal"));
+    assert!(
+        names("Total;99;;").unwrap_err().starts_with("c.csv:4: the row \"Total\" could be a total or a case")
+    );
+}
+
+#[test]
+fn a_sheets_numbers_and_headings_are_read_as_the_flow_declares_them() {
+    let schemas =
+        json!({"unit_price": {"type": "number"}, "code": {"type": "string"}, "ok": {"type": "boolean"}});
+    let first = |rows: &str| {
+        parse("c.csv", &format!("UNIT PRICE;Inputs.Code;Ok;Expected\n{rows}")).unwrap().remove(0)
+    };
+    for (rows, price) in [
+        ("12,5", "12.5"),
+        ("-0,125", "-0.125"),
+        ("1.234,5", "1234.5"),
+        ("1\u{a0}234,5", "1234.5"),
+        ("1,234.5", "1234.5"),
+        ("1.234", "1.234"),
+        ("1,234\n2,5", "1.234"),
+        ("1,234\n2.5", "1234"),
+    ] {
+        assert_eq!(first(rows).inputs(&schemas).unwrap()["unit_price"].to_string(), price, "{rows}");
+    }
+    for rows in ["1,234", "1.234\n2,5"] {
+        assert!(first(rows).inputs(&schemas).unwrap_err().contains("could be"), "{rows}");
+    }
+    let case = first("12,5;1,2;TRUE;25,0");
+    assert_eq!(case.inputs(&schemas), Ok(json!({"unit_price": 12.5, "code": "1,2", "ok": true})));
+    for (output, passes) in
+        [(json!(25), true), (json!("25,0"), true), (json!("25.0"), true), (json!(250), false)]
+    {
+        assert_eq!(case.judge(&output, &Default::default()).is_ok(), passes, "{output}");
+    }
+}
+
+#[test]
 fn each_expectation_passes_what_it_should_and_nothing_else() {
     let called = [("search".to_owned(), 1)].into();
     for (case, good, bad) in [
         (json!({"equals": "Paris"}), json!(" Paris\n"), json!("paris")),
         (json!({"equals": "007"}), json!("007"), json!(7)),
         (json!({"equals": 3}), json!("3.0"), json!("3 words")),
+        (
+            json!({"equals": "89014103211118510720"}),
+            json!(89014103211118510720_u128),
+            json!(89014103211118510721_u128),
+        ),
         (json!({"equals": "TRUE"}), json!(true), json!(false)),
         (json!({"equals": {"a": 1, "b": [2]}}), json!("{\"b\": [2], \"a\": 1}"), json!({"a": 1})),
         (json!({"equals": null}), Value::Null, json!(0)),

@@ -106,6 +106,7 @@ impl<'a> Checker<'a> {
         let file: FlowFile = source.deserialize().map_err(|mistake| self.mistakes.push(mistake)).ok()?;
         let plan = Plan::build(file, source.tree()).map_err(|flaws| self.note(source, flaws)).ok()?;
         self.note(source, plan.inputs.flaws());
+        self.note(source, super::stray::in_flow(source.tree()));
         self.note(source, references(&plan));
         self.path.push(source);
         for node in &plan.nodes {

@@ -9,6 +9,7 @@ mod kind;
 mod library;
 mod memory;
 mod plan;
+mod stray;
 mod template;
 mod text;
 mod validate;
@@ -20,8 +21,9 @@ pub use inputs::Inputs;
 pub use kind::{Kind, ModelNode};
 pub use library::{Library, Reached};
 pub use plan::{Node, OnFailure, Plan};
+pub use stray::{plain_prose, refuse_tags, refuse_templates};
 pub use template::{NodeFacts, Scope, Template};
-pub use text::{parse, read};
+pub use text::{parse, read, to_yaml};
 pub use validate::{conforms, validator};
 
 pub const MAX_NODES: usize = 20_000;
@@ -32,12 +34,6 @@ pub const MAX_DEPTH: u32 = 8;
 /// The JSON Schema of a flow file.
 pub fn schema() -> serde_json::Value {
     schemars::schema_for!(file::FlowFile).to_value()
-}
-
-/// A flow, or a part of one, as a person would write it.
-pub fn to_yaml(flow: &serde_json::Value) -> String {
-    // JSON is YAML too.
-    serde_saphyr::to_string(flow).unwrap_or_else(|_| format!("{flow:#}\n"))
 }
 
 /// A mistake that has no line yet: a key such as `nodes.a.needs[0]`, and a cause.

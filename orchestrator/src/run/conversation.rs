@@ -101,6 +101,11 @@ impl Conversation {
             Event::AgentChanged { state } => self.state = *state,
             Event::RunEnded { status: RunStatus::Failed, .. } => self.state = AgentState::Failed,
             Event::RunEnded { .. } => self.state = AgentState::Idle,
+            Event::Corrected { slot, args } => {
+                if let Some(call) = slot.item.and_then(|at| self.calls.get_mut(at as usize)) {
+                    call.args = Ok(args.clone());
+                }
+            }
             Event::Told { message } if self.unanswered > 0 => self.held.push(message.clone()),
             Event::Told { message } => self.messages.push(message.clone()),
             Event::Ended { slot, status, output, error, .. } if *status != NodeStatus::Cancelled => {

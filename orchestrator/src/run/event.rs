@@ -93,6 +93,25 @@ pub enum Event {
     Delivered {
         slot: Slot,
     },
+    /// The call that was just started at `slot` was not sent, because the daemon was stopping.
+    Postponed {
+        slot: Slot,
+    },
+    /// An approver replaced the arguments of the call at `slot`.
+    Corrected {
+        slot: Slot,
+        args: Json,
+    },
+    /// The model call or the child that starts next at `slot` may use this much of the run's budget.
+    Reserved {
+        slot: Slot,
+        tokens: u64,
+    },
+    /// Model calls at or below `slot` timed out. The budget is charged the most that they could have used.
+    Unanswered {
+        slot: Slot,
+        tokens: u64,
+    },
     /// The watchdog dropped these calls, which start again.
     Stalled {
         slots: Vec<Slot>,
@@ -132,6 +151,9 @@ pub enum Wait {
     Approval {
         question: String,
         until: Option<Millis>,
+        /// Those of an agent's call, which the approver may correct.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        args: Option<Json>,
     },
     /// As an approval, but the answer is text.
     Question {

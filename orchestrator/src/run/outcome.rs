@@ -41,7 +41,7 @@ pub enum FailureKind {
     Unavailable,
     /// It took too long, and another try is safe.
     TimedOut,
-    /// A writing tool that takes no idempotency key may have acted. Only a person can say.
+    /// A writing tool that is not idempotent may have acted. Only a person can say.
     Uncertain,
     BudgetSpent,
     /// The daemon kept dying while it worked for the run.

@@ -62,6 +62,19 @@ pub struct Budget {
     pub task_tokens: Option<u64>,
     /// The part of it that this run shares out among its own calls.
     pub tokens: Option<u64>,
+    /// How far a call that does not fit in `tokens` may go, where the gateway enforces every limit over it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ceiling: Option<u64>,
+    /// This run or an ancestor has a budget of its own inside the task, which the gateway knows nothing of.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_inner_limit: bool,
+}
+
+impl Budget {
+    /// For an outermost run.
+    pub fn new(task: RunId, tokens: Option<u64>) -> Self {
+        Self { task, task_tokens: tokens, tokens, ceiling: None, has_inner_limit: false }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -15,6 +15,11 @@ pub enum Input {
         attempt: u32,
         outcome: Outcome,
     },
+    /// An order was not carried out, because the engine is stopping.
+    Postponed {
+        slot: Slot,
+        attempt: u32,
+    },
     /// The time that the core asked to be woken at has come.
     Clock,
     Signal(Signal),
@@ -40,6 +45,10 @@ pub enum Signal {
         data: Json,
     },
     Cancel {
+        by: String,
+    },
+    /// Cancels a child whose time is up, so that its model calls in flight count as timed out.
+    Expire {
         by: String,
     },
     /// Reopens a failed run at the nodes that failed. Finished work is kept.
@@ -74,6 +83,9 @@ pub enum Signal {
     Spent {
         slot: Slot,
         usage: Usage,
+        /// What its budget was charged for calls that timed out.
+        #[serde(default)]
+        unanswered: u64,
     },
     /// A child began or stopped waiting, or ended, in which case it has an outcome.
     Child {
@@ -92,6 +104,8 @@ pub enum Rejection {
     Unknown(String),
     #[error("{0}")]
     Conflict(String),
+    #[error("{0}")]
+    Invalid(String),
 }
 
 /// The events are durable before any command is obeyed.
@@ -163,8 +177,9 @@ pub struct ModelCall {
     /// Text that the output limit cut short is an answer, and not a failure.
     #[serde(default)]
     pub allow_truncated: bool,
-    /// This call's share of a budget, input included. It bounds the output where no limit was given.
-    pub share: Option<u64>,
+    /// How many calls at this slot have had an answer. A call that repeats an unanswered one keeps its key.
+    #[serde(default)]
+    pub round: u32,
     /// Gives a note, which is added to the user's last message.
     #[serde(default)]
     pub note: Option<Box<MemoryCall>>,

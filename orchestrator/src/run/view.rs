@@ -114,6 +114,8 @@ impl RunView {
         match &entry.event {
             Event::RunStarted { .. } => {}
             Event::AgentChanged { .. } | Event::Told { .. } | Event::Stalled { .. } => {}
+            Event::Postponed { .. } | Event::Corrected { .. } => {}
+            Event::Reserved { .. } | Event::Unanswered { .. } => {}
             Event::RunReopened { .. } => self.nodes.values_mut().for_each(NodeView::reopen),
             Event::RunExported { by, .. } => self.exported_by = Some(by.clone()),
             Event::RunContinued { .. } | Event::Delivered { .. } => {}

@@ -14,7 +14,7 @@ impl Core {
             }
             (Input::Signal(Signal::Continue { by }), true) => self.release(by, now),
             (Input::Signal(Signal::Export { .. } | Signal::Continue { .. }), _) => Step::default(),
-            (Input::Signal(Signal::Cancel { .. }), _) | (_, false) => return None,
+            (Input::Signal(Signal::Cancel { .. } | Signal::Expire { .. }), _) | (_, false) => return None,
             (Input::Signal(_), true) => {
                 let cause = "this run was exported; answer it where it was imported, or undo the export";
                 return Some(Err(Rejection::Conflict(cause.into())));

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::ledger::Activity;
 use super::turn::{Turn, free};
 use crate::run::{
-    Action, Event, Failure, FailureKind, Input, Json, NodeStatus, Outcome, Rejection, RunId, RunStatus,
-    Signal, Slot, Wait, Work,
+    Action, Event, Failure, FailureKind, Input, Json, Outcome, Rejection, RunId, RunStatus, Signal, Slot,
+    Usage, Wait, Work,
 };
 
 type EndedAttempt = Option<(Slot, Outcome)>;
@@ -30,20 +30,29 @@ pub fn input(turn: &mut Turn, input: Input) -> Result<EndedAttempt, Rejection> {
             Ok(turn.ledger.awaits_team(&call).then(|| (call, free(result))))
         }
         Input::Done { slot, attempt, outcome } => Ok(done(turn, slot, attempt, outcome)),
+        Input::Postponed { slot, attempt } => {
+            if is_calling(turn, &slot, attempt) {
+                turn.emit(Event::Postponed { slot });
+            }
+            Ok(None)
+        }
         Input::Signal(Signal::Approve { slot, by, data }) => answer(turn, slot, by, Answer::Approve(data)),
         Input::Signal(Signal::Reject { slot, by, reason }) => answer(turn, slot, by, Answer::Reject(reason)),
         Input::Signal(Signal::Callback { slot, by, data }) => answer(turn, slot, by, Answer::Data(data)),
         Input::Signal(Signal::Cancel { by }) => cancel(turn, &by).map(|()| None),
+        Input::Signal(Signal::Expire { by }) => {
+            turn.charge_all_in_flight();
+            turn.report();
+            cancel(turn, &by).ok();
+            Ok(None)
+        }
         Input::Signal(Signal::Retry { by }) => retry(turn, by).map(|()| None),
         Input::Signal(Signal::Reopen { attempt }) => {
             reopen_for_parent(turn, attempt);
             Ok(None)
         }
-        Input::Signal(Signal::Spent { slot, usage }) => {
-            let usage = usage.beyond(turn.ledger.record(&slot).usage);
-            if !usage.is_zero() && !turn.ledger.status.has_ended() {
-                turn.emit(Event::Spent { slot, usage });
-            }
+        Input::Signal(Signal::Spent { slot, usage, unanswered }) => {
+            count_childs_spending(turn, &slot, usage, unanswered);
             Ok(None)
         }
         Input::Signal(Signal::Child { slot, run, attempt, status, outcome }) => {
@@ -69,15 +78,37 @@ pub fn clock(turn: &mut Turn) -> EndedAttempt {
             Activity::Waiting(_) => timed_out("no callback came in time"),
             _ => timed_out("the child run did not end in time"),
         };
-        turn.interrupt(&slot);
+        turn.expire(&slot);
         return Some((slot, free(result)));
     }
 }
 
+fn is_calling(turn: &Turn, slot: &Slot, attempt: u32) -> bool {
+    matches!(turn.ledger.activity(slot), Some(Activity::Calling))
+        && turn.ledger.record(slot).attempt == attempt
+}
+
+/// A child reports its totals, over all its attempts.
+fn count_childs_spending(turn: &mut Turn, slot: &Slot, usage: Usage, unanswered: u64) {
+    if turn.ledger.status.has_ended() {
+        return;
+    }
+    let record = turn.ledger.record(slot);
+    let (usage, tokens) = (usage.beyond(record.usage), unanswered.saturating_sub(record.unanswered_tokens));
+    if !usage.is_zero() {
+        turn.emit(Event::Spent { slot: slot.clone(), usage });
+    }
+    if tokens > 0 {
+        turn.emit(Event::Unanswered { slot: slot.clone(), tokens });
+    }
+}
+
 fn done(turn: &mut Turn, slot: Slot, attempt: u32, outcome: Outcome) -> EndedAttempt {
-    let awaited = matches!(turn.ledger.activity(&slot), Some(Activity::Calling));
-    if !awaited || turn.ledger.record(&slot).attempt != attempt {
+    if !is_calling(turn, &slot, attempt) {
         return None;
+    }
+    if outcome.result.as_ref().is_err_and(|failure| failure.kind == FailureKind::TimedOut) {
+        turn.charge_timeout(&slot);
     }
     // An agent's model can look whether the write happened, so it hears first.
     let has_model = matches!(turn.ledger.spec.work, Work::Agent { .. });
@@ -100,6 +131,17 @@ enum Answer {
     Data(Json),
 }
 
+impl Answer {
+    /// Whether it says again what ended a wait with this output.
+    fn repeats(&self, output: &Json) -> bool {
+        match self {
+            Self::Approve(data) => output.get("data") == Some(data),
+            Self::Data(data) => data == output,
+            Self::Reject(_) => false,
+        }
+    }
+}
+
 fn answer(turn: &mut Turn, slot: Slot, by: String, answer: Answer) -> Result<EndedAttempt, Rejection> {
     let conflict = |state: &str| Err(Rejection::Conflict(format!("node {:?} {state}", slot.to_string())));
     let wait = match (turn.ledger.activity(&slot), turn.ledger.record(&slot)) {
@@ -113,9 +155,9 @@ fn answer(turn: &mut Turn, slot: Slot, by: String, answer: Answer) -> Result<End
         }
         (Some(_), _) => return conflict("is running, and waits for no answer"),
         (None, record) => {
-            let was_a_wait = record.attempt == 0 && record.ended == Some(NodeStatus::Succeeded);
-            return match (record.ended, answer) {
-                (_, Answer::Approve(_) | Answer::Data(_)) if was_a_wait => Ok(None),
+            return match (record.ended, record.answer.filter(|_| record.attempt == 0)) {
+                (_, Some(output)) if answer.repeats(&output) => Ok(None),
+                (_, Some(_)) => conflict("has already ended, with another answer"),
                 (Some(_), _) => conflict("has already ended"),
                 (None, _) if turn.ledger.status.has_ended() => {
                     conflict("never started, and its run has ended")
@@ -192,6 +234,9 @@ fn child(
     status: RunStatus,
     outcome: Option<Outcome>,
 ) -> EndedAttempt {
+    if let Some(last) = outcome.as_ref().filter(|_| turn.ledger.expiring.remove(&slot)) {
+        count_childs_spending(turn, &slot, last.usage, 0);
+    }
     let record = turn.ledger.record(&slot);
     let activity = turn.ledger.activity(&slot).filter(|activity| activity.has_child())?;
     let (_, input) = record.child.filter(|(child, _)| *child == run)?;

@@ -7,8 +7,8 @@ use super::footprint::Footprint;
 use super::stopwatch::Stopwatch;
 use crate::memory::Scope;
 use crate::run::{
-    Action, Command, Event, Failure, Json, Millis, NodeStatus, Outcome, RunId, RunSpec, RunStatus, Signal,
-    Slot, Usage, Wait,
+    Action, Command, Event, Failure, FailureKind, Json, Millis, NodeStatus, Outcome, RunId, RunSpec,
+    RunStatus, Signal, Slot, Usage, Wait,
 };
 
 pub struct Ledger {
@@ -22,6 +22,11 @@ pub struct Ledger {
     pub attempt: u32,
     pub is_exported: bool,
     pub usage: Usage,
+    /// What the budget was charged for model calls that timed out, with those of children.
+    pub unanswered_tokens: u64,
+    /// Children that ran out of time, whose tokens stay reserved until they say what they used. No event records
+    /// this, so a restart cannot leave a run waiting for word that was lost.
+    pub expiring: BTreeSet<Slot>,
     pub stopwatch: Stopwatch,
     /// The scope that the run is for, and those whose memory it has used.
     pub scopes: BTreeSet<Scope>,
@@ -64,10 +69,27 @@ pub struct Record {
     pub retries: u32,
     /// The last attempt has no known result, so it may have had its effect.
     pub unanswered: bool,
+    /// What `unanswered` was before the last attempt started.
+    was_unanswered: bool,
+    /// How many attempts got an answer, good or bad.
+    pub round: u32,
     pub usage: Usage,
+    /// The most that its last model call may use, or its child over all attempts.
+    pub reserved: u64,
+    pub unanswered_tokens: u64,
+    /// Whether a person or a callback ended its wait, and then the output that this gave.
+    pub was_answered: bool,
+    pub answer: Option<Json>,
     /// The run that it started, and that run's inputs.
     pub child: Option<(RunId, Json)>,
     pub ended: Option<NodeStatus>,
+}
+
+impl Record {
+    /// What its child has not used of its tokens.
+    pub fn unused(&self) -> u64 {
+        self.reserved.saturating_sub(self.usage.tokens()).saturating_sub(self.unanswered_tokens)
+    }
 }
 
 impl Ledger {
@@ -83,6 +105,8 @@ impl Ledger {
             attempt: 1,
             is_exported: false,
             usage: Usage::default(),
+            unanswered_tokens: 0,
+            expiring: BTreeSet::new(),
             stopwatch: Stopwatch::default(),
             result: None,
             open: BTreeMap::new(),
@@ -104,7 +128,22 @@ impl Ledger {
         match event {
             Event::RunStarted { .. } | Event::RunExported { .. } | Event::RunContinued { .. } => {}
             Event::AgentChanged { .. } | Event::Told { .. } | Event::Stalled { .. } => {}
-            Event::Delivered { .. } => {}
+            Event::Delivered { .. } | Event::Corrected { .. } => {}
+            Event::Postponed { slot } => {
+                let record = self.records.entry(slot.clone()).or_default();
+                record.unanswered = record.was_unanswered;
+            }
+            Event::Reserved { slot, tokens } => {
+                self.records.entry(slot.clone()).or_default().reserved = *tokens
+            }
+            Event::Unanswered { slot, tokens } => {
+                let record = self.records.entry(slot.clone()).or_default();
+                record.unanswered_tokens = record.unanswered_tokens.saturating_add(*tokens);
+                if record.child.is_none() {
+                    record.reserved = 0;
+                }
+                self.unanswered_tokens = self.unanswered_tokens.saturating_add(*tokens);
+            }
             Event::RunChanged { status } => self.status = *status,
             Event::RunReopened { attempt, .. } => (self.attempt, self.result) = (*attempt, None),
             Event::RunEnded { status, output, error } => {
@@ -116,7 +155,7 @@ impl Ledger {
                 (record.attempt, record.ended) = (*attempt, None);
                 let activity = match action {
                     Action::Tool { .. } | Action::Model { .. } => {
-                        record.unanswered = true;
+                        record.was_unanswered = std::mem::replace(&mut record.unanswered, true);
                         Activity::Calling
                     }
                     Action::Child { run, until } => {
@@ -136,18 +175,24 @@ impl Ledger {
                 };
                 self.set(slot, Some(activity));
             }
-            Event::Retrying { slot, usage, until, .. } => {
+            Event::Retrying { slot, usage, until, error } => {
                 let record = self.bill(slot, *usage);
+                record.round +=
+                    u32::from(!matches!(error.kind, FailureKind::TimedOut | FailureKind::Unavailable));
                 (record.retries, record.unanswered) = (record.retries + 1, false);
                 self.set(slot, Some(Activity::Backoff { until: *until }));
             }
             Event::Spent { slot, usage } => _ = self.bill(slot, *usage),
             Event::Answered { slot, .. } => {
-                self.records.entry(slot.clone()).or_default().unanswered = false;
+                let record = self.records.entry(slot.clone()).or_default();
+                (record.unanswered, record.was_answered) = (false, true);
                 self.make_due(slot);
             }
-            Event::Ended { slot, status, usage, .. } => {
+            Event::Ended { slot, status, usage, output, .. } => {
                 let record = self.bill(slot, *usage);
+                record.round += 1;
+                record.answer =
+                    (record.was_answered && *status == NodeStatus::Succeeded).then(|| output.clone());
                 (record.retries, record.ended) = (0, Some(*status));
                 record.unanswered &= *status == NodeStatus::Cancelled;
                 self.set(slot, None);
@@ -263,7 +308,7 @@ impl Ledger {
 
     /// Whether the run goes on without word from outside or a timer node.
     pub fn is_busy(&self) -> bool {
-        self.in_flight() + self.pauses > 0
+        self.in_flight() + self.pauses + self.expiring.len() > 0
     }
 
     pub fn worked(&self, now: Millis) -> Millis {
@@ -278,7 +323,31 @@ impl Ledger {
 
     /// What is left of this run's part of the budget.
     pub fn tokens_left(&self) -> Option<u64> {
-        self.spec.budget.tokens.map(|tokens| tokens.saturating_sub(self.usage.tokens()))
+        self.spec.budget.tokens.map(|tokens| tokens.saturating_sub(self.charged()))
+    }
+
+    pub fn charged(&self) -> u64 {
+        self.usage.tokens().saturating_add(self.unanswered_tokens)
+    }
+
+    /// What the model calls and children at other slots may still use.
+    pub fn tokens_held_beside(&self, slot: &Slot) -> u64 {
+        let held = |(other, activity): (&Slot, &Activity)| {
+            let record =
+                self.records.get(other).filter(|_| other != slot && !self.expiring.contains(other))?;
+            match activity {
+                Activity::Calling => Some(record.reserved),
+                Activity::Supervising { .. } => Some(record.unused()),
+                // A child may wait for days. Where the gateway keeps the limit, others can use its tokens meanwhile.
+                Activity::ChildWaiting { .. } | Activity::Backoff { .. } if record.child.is_some() => {
+                    self.spec.budget.has_inner_limit.then(|| record.unused())
+                }
+                _ => None,
+            }
+        };
+        let expiring =
+            self.expiring.iter().filter(|other| *other != slot).map(|other| self.record(other).unused());
+        self.open.iter().filter_map(held).chain(expiring).fold(0, u64::saturating_add)
     }
 
     /// This run's status, addressed to its parent.

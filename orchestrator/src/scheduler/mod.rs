@@ -4,6 +4,7 @@
 //! [`ledger`], [`turn`] and [`hear`] serve any run; a [`Machine`] holds what is particular to one kind.
 
 mod agent;
+mod budget;
 mod flow;
 mod footprint;
 mod goal;
@@ -20,15 +21,15 @@ use std::sync::Arc;
 use crate::flow::Reached;
 use crate::memory::Scope;
 use crate::run::{
-    Action, Entry, Event, Failure, FailureKind, Input, Millis, Outcome, Rejection, RunId, RunSpec, RunStatus,
-    Signal, Slot, Step, Work,
+    Action, Entry, Event, Failure, FailureKind, Input, Json, Millis, Outcome, Rejection, RunId, RunSpec,
+    RunStatus, Signal, Slot, Step, Wait, Work,
 };
 use agent::AgentMachine;
 pub use agent::builtin_names;
 use flow::FlowMachine;
 pub use footprint::DEFAULT_MAX_BYTES;
 use goal::GoalMachine;
-use ledger::Ledger;
+use ledger::{Activity, Ledger};
 use team::TeamMachine;
 use turn::Turn;
 
@@ -128,6 +129,7 @@ impl Core {
         if self.ledger.is_exported {
             return Step::default();
         }
+        self.ledger.expiring.clear();
         let mut turn = Turn::new(&mut self.ledger, now);
         turn.repeat_word_to_relatives();
         for slot in turn.ledger.calls() {
@@ -147,6 +149,9 @@ impl Core {
         let mut turn = Turn::new(&mut self.ledger, now);
         if let Some(slot) = hear::addressee(&mut input) {
             self.machine.find(turn.ledger, slot).map_err(Rejection::Unknown)?;
+        }
+        if let Input::Signal(Signal::Approve { slot, by, data }) = &input {
+            self.machine.take_approval_data(&mut turn, slot, by, data).map_err(Rejection::Invalid)?;
         }
         if let (Machine::Team(team), Input::Signal(Signal::Post { member, call, post, text })) =
             (&mut self.machine, &input)
@@ -247,10 +252,29 @@ impl Machine {
         }
     }
 
+    /// Acts on the data that comes with an approval, or refuses it. A flow's own approval passes it on.
+    fn take_approval_data(&self, turn: &mut Turn, slot: &Slot, by: &str, data: &Json) -> Result<(), String> {
+        match (turn.ledger.activity(slot), self) {
+            _ if data.is_null() => Ok(()),
+            (Some(Activity::Waiting(Wait::Approval { .. })), Self::Agent(agent)) => {
+                agent.correct_call(turn, slot, by, data)
+            }
+            (Some(Activity::Waiting(Wait::Approval { .. })), Self::Goal(_)) if slot.is_review() => {
+                Err("a plan is approved as it stands, so this takes no `data`".into())
+            }
+            (Some(Activity::Waiting(Wait::Decision { .. })), _) => Err(
+                "approving sends the same call again, so it takes no `data`; to give the call's result instead, \
+                 post that as the node's callback"
+                    .into(),
+            ),
+            _ => Ok(()),
+        }
+    }
+
     fn restart(&self, turn: &mut Turn, slot: &Slot) {
         match self {
             Self::Goal(goal) => goal.restart(turn, slot),
-            Self::Flow(flow) => flow.restart(turn, slot),
+            Self::Flow(flow) => _ = flow.restart(turn, slot),
             Self::Agent(agent) => agent.start(turn, slot),
             Self::Team(team) => team.restart(turn, slot),
             Self::Unreadable(_) => {}

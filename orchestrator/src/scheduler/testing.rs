@@ -37,7 +37,7 @@ pub fn spec(flow: &str, library: &[&str]) -> Arc<RunSpec> {
         inputs,
         grant: Grant::default(),
         trace: TraceContext::rooted_at(&root),
-        budget: Budget { task: root, task_tokens: flow.tokens, tokens: flow.tokens },
+        budget: Budget::new(root, flow.tokens),
         caller: "ann".into(),
         memory: Default::default(),
         parent: None,
@@ -190,7 +190,7 @@ impl Bench {
         self.step(&run, Input::Done { slot, attempt, outcome }).unwrap();
     }
 
-    /// A tool gives back its arguments, but fails its first `fail` attempts. `send` takes no idempotency key.
+    /// A tool gives back its arguments, but fails its first `fail` attempts. `send` is not idempotent.
     pub fn perform(&mut self, call: usize) {
         let order = &self.calls[call].1;
         let result = match &order.effect {
@@ -229,6 +229,11 @@ impl Bench {
 
     pub fn signal(&mut self, signal: Signal) -> Result<(), Rejection> {
         self.step(&self.root.clone(), Input::Signal(signal))
+    }
+
+    /// The tokens that the call or child at `slot` may use.
+    pub fn reserved(&self, run: &RunId, slot: &Slot) -> u64 {
+        self.runs[run].0.ledger.record(slot).reserved
     }
 
     pub fn status(&self) -> RunStatus {

@@ -14,8 +14,7 @@ fn retry() -> Signal {
 }
 
 fn shares(bench: &Bench) -> Vec<u64> {
-    let share = |order: &Order| if let Effect::Model(call) = &order.effect { call.share } else { None };
-    bench.calls.iter().filter_map(|(_, order)| share(order)).collect()
+    bench.calls.iter().map(|(run, order)| bench.reserved(run, &order.slot)).collect()
 }
 
 #[test]

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::budget::{Claim, NotStarted};
 use super::ledger::{Activity, Ledger};
 use crate::flow::{MAX_DEPTH, Retry};
 use crate::memory::Scope;
 use crate::run::{
-    Action, Budget, Command, Effect, Event, Failure, FailureKind, Json, Millis, NodeStatus, Order, Outcome,
-    Parent, RunId, RunSpec, RunStatus, Signal, Slot, Step, Usage, Whose, Work,
+    Action, Command, Effect, Event, Failure, FailureKind, Json, Millis, NodeStatus, Order, Outcome, Parent,
+    RunId, RunSpec, RunStatus, Signal, Slot, Step, Usage, Whose, Work,
 };
 
 /// About 136 years, which keeps every stored time a date.
@@ -25,7 +26,7 @@ pub struct Turn<'a> {
     seen: usize,
     /// The parent is owed this run's status.
     must_report: bool,
-    spent_before: Usage,
+    spent_before: (Usage, u64),
 }
 
 /// A run to start under a slot.
@@ -33,13 +34,16 @@ pub struct Child {
     pub name: String,
     pub work: Work,
     pub inputs: Json,
-    pub tokens: Option<u64>,
+    /// The budget that its flow or agent sets.
+    pub own_limit: Option<u64>,
+    pub claim: Claim,
     pub timeout: Duration,
 }
 
 impl<'a> Turn<'a> {
     pub fn new(ledger: &'a mut Ledger, now: Millis) -> Self {
-        Self { spent_before: ledger.usage, ledger, now, step: Step::default(), seen: 0, must_report: false }
+        let spent_before = (ledger.usage, ledger.unanswered_tokens);
+        Self { spent_before, ledger, now, step: Step::default(), seen: 0, must_report: false }
     }
 
     pub fn emit(&mut self, mut event: Event) {
@@ -89,9 +93,12 @@ impl<'a> Turn<'a> {
         slot: Slot,
         action: Action,
         input: Json,
-        effect: Effect,
+        mut effect: Effect,
         timeout: Option<Duration>,
     ) {
+        if let Effect::Model(call) = &mut effect {
+            call.round = self.ledger.record(&slot).round;
+        }
         let (attempt, again) = (self.attempt_at(&slot), self.ledger.record(&slot).unanswered);
         self.use_scope(effect.memory_call().map(|call| call.scope.clone()));
         self.emit(Event::Started { slot: slot.clone(), attempt, action, input });
@@ -106,15 +113,18 @@ impl<'a> Turn<'a> {
 
     /// Every attempt at a slot has the same child, which a later attempt reopens.
     pub fn start_child(&mut self, slot: Slot, child: Child) -> Result<(), Failure> {
-        self.start_child_with(slot, child, self.ledger.spec.memory.clone())
+        self.start_child_with(slot, child, self.ledger.spec.memory.clone()).map_err(NotStarted::into_failure)
     }
 
-    pub fn start_child_with(&mut self, slot: Slot, child: Child, memory: Whose) -> Result<(), Failure> {
+    pub fn start_child_with(&mut self, slot: Slot, child: Child, memory: Whose) -> Result<(), NotStarted> {
         let (id, own) = (self.ledger.id.clone(), self.ledger.spec.clone());
         let depth = own.parent.as_ref().map_or(0, |parent| parent.depth) + 1;
         if depth >= MAX_DEPTH {
-            return Err(Failure::new(FailureKind::Refused, format!("runs nest more than {MAX_DEPTH} deep")));
+            return Err(
+                Failure::new(FailureKind::Refused, format!("runs nest more than {MAX_DEPTH} deep")).into()
+            );
         }
+        let budget = self.reserve_for_child(&slot, child.own_limit, child.claim)?;
         let (run, attempt) = (id.child(&slot, 1), self.attempt_at(&slot));
         // After a restart, a running child has its whole limit again: the time down was not its own.
         if !matches!(self.ledger.activity(&slot), Some(Activity::ChildWaiting { .. })) {
@@ -125,7 +135,7 @@ impl<'a> Turn<'a> {
             name: child.name,
             work: child.work,
             inputs: child.inputs,
-            budget: Budget { tokens: child.tokens, ..own.budget.clone() },
+            budget,
             trace: own.trace.under(&id, &slot),
             memory,
             request: None,
@@ -163,6 +173,22 @@ impl<'a> Turn<'a> {
             error: None,
             usage: Usage::default(),
         });
+    }
+
+    /// As `interrupt`, for a slot whose time is up. Its model calls in flight count against the budget.
+    pub fn expire(&mut self, slot: &Slot) {
+        self.charge_timeout(slot);
+        let record = self.ledger.record(slot);
+        let is_running_child = matches!(self.ledger.activity(slot), Some(Activity::Supervising { .. }));
+        match record.child.clone() {
+            Some((run, _)) if is_running_child => {
+                self.tell(run, Signal::Expire { by: format!("run {}", self.ledger.id) });
+                if record.unused() > 0 {
+                    self.ledger.expiring.insert(slot.clone());
+                }
+            }
+            _ => self.interrupt(slot),
+        }
     }
 
     /// Stops the call or the child at `slot`.
@@ -204,11 +230,12 @@ impl<'a> Turn<'a> {
         if !self.ledger.status.has_ended() && status != self.ledger.status {
             self.emit(Event::RunChanged { status });
         }
-        if let Some(Parent { run, slot, .. }) = &self.ledger.spec.parent
-            && self.ledger.usage != self.spent_before
-            && self.ledger.status != RunStatus::Succeeded
-        {
-            let signal = Signal::Spent { slot: slot.clone(), usage: self.ledger.usage };
+        let (usage, unanswered) = (self.ledger.usage, self.ledger.unanswered_tokens);
+        // The report of a success has the usage in it.
+        let has_news = unanswered != self.spent_before.1
+            || (usage != self.spent_before.0 && self.ledger.status != RunStatus::Succeeded);
+        if let Some(Parent { run, slot, .. }) = self.ledger.spec.parent.as_ref().filter(|_| has_news) {
+            let signal = Signal::Spent { slot: slot.clone(), usage, unanswered };
             self.step.commands.push(Command::Tell { run: run.clone(), signal });
         }
         if self.must_report {

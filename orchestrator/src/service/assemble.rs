@@ -68,6 +68,16 @@ impl Service {
         migrate::runs(source, &*self.engine, note).await
     }
 
+    /// Starts no more calls, and returns once those in flight have ended. [`Self::stop`] must follow.
+    pub async fn finish_calls(&self) {
+        self.engine.finish_calls().await;
+    }
+
+    /// Whether other daemons serve the same runs.
+    pub fn has_replicas(&self) -> bool {
+        self.engine.is_shared()
+    }
+
     /// Whoever started the tools stops them afterwards.
     pub async fn stop(&self) {
         self.reporting.stop_sweeping.cancel();

@@ -47,6 +47,13 @@ pub struct RunRequest {
 }
 
 impl RunRequest {
+    fn check_file(&self) -> Result<(), Refusal> {
+        if self.file.is_some() && self.yaml.is_none() {
+            return Err(Refusal::Invalid("`file` names the text in `yaml`, and goes only with it".into()));
+        }
+        Ok(())
+    }
+
     /// The same text is the same request, whatever its file is called.
     fn digest(&self) -> String {
         let mut request = json!(self);
@@ -88,6 +95,7 @@ impl Service {
         mut request: RunRequest,
     ) -> Result<RunSpec, Refusal> {
         let memory = request.memory.clone();
+        request.check_file()?;
         let spec = if request.goal.is_some() || request.planner.is_some() {
             self.specify_goal(caller, id, request)?
         } else {
@@ -108,7 +116,9 @@ impl Service {
     /// The flow, and the grant that its run would have.
     pub async fn check(&self, caller: &Caller, request: RunRequest) -> Result<(Checked, Grant), Refusal> {
         require(caller, Role::Viewer)?;
+        request.check_file()?;
         let grant = request.grant.map_or_else(|| caller.grant.clone(), |asked| asked.narrowed(&caller.grant));
+        request.memory.scope.iter().try_for_each(|scope| grant.reaches(scope)).map_err(Refusal::Forbidden)?;
         let config = self.config();
         // A large flow takes long enough to hold up other requests.
         let checked = tokio::task::spawn_blocking(move || {
@@ -178,7 +188,7 @@ impl RunSpec {
             work,
             inputs,
             grant,
-            budget: Budget { task: id.clone(), task_tokens: tokens, tokens },
+            budget: Budget::new(id.clone(), tokens),
             trace: TraceContext::rooted_at(id),
             caller: caller.name.clone(),
             memory: Whose::default(),

@@ -49,11 +49,12 @@ pub enum Transport {
 
 impl Tool {
     pub fn configured(name: &str, config: &ToolConfig) -> Result<Self, SetupError> {
+        super::braces::check_tool(config)?;
         let settings = config.settings();
         let transport = match (&config.http, &config.command) {
-            (Some(http), None) => Endpoint::new(http, settings.idempotent == Some(true))
-                .map(Transport::Http)
-                .map_err(|error| error.under("http"))?,
+            (Some(http), None) => {
+                Endpoint::new(http).map(Transport::Http).map_err(|error| error.under("http"))?
+            }
             (None, Some(command)) => {
                 Command::new(command).map(Transport::Command).map_err(|error| error.under("command"))?
             }
@@ -123,6 +124,7 @@ impl Tool {
             Some(slots) => slots.acquire().await.ok(),
             None => None,
         };
+        call.in_flight.set(true);
         self.output.read(self.send(call, call.timeout.unwrap_or(self.limits.timeout)).await?)
     }
 

@@ -47,8 +47,7 @@ pub struct ToolConfig {
     pub parameters: Option<Value>,
     /// `business_write` unless given.
     pub domain: Option<Domain>,
-    /// Whether a call repeated with its idempotency key is harmless. True for HTTP and false for a command
-    /// unless given.
+    /// Whether a call repeated with its idempotency key is harmless. False unless given.
     pub idempotent: Option<bool>,
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
@@ -172,7 +171,7 @@ impl ToolConfig {
     pub(super) fn settings(&self) -> Settings {
         Settings {
             domain: self.domain,
-            idempotent: self.idempotent.or(Some(self.http.is_some())),
+            idempotent: self.idempotent,
             timeout: self.timeout,
             max_concurrency: self.max_concurrency,
             output: self.output.clone(),

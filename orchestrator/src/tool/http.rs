@@ -25,11 +25,10 @@ pub struct Endpoint {
     pub secrets: Secrets,
     method: reqwest::Method,
     headers: HeaderMap,
-    takes_key: bool,
 }
 
 impl Endpoint {
-    pub fn new(config: &HttpConfig, takes_key: bool) -> Result<Self, SetupError> {
+    pub fn new(config: &HttpConfig) -> Result<Self, SetupError> {
         let url = Pattern::parse(config.url.expose());
         let past_host = url.head.split_once("://").is_some_and(|(_, rest)| rest.contains(['/', '?']));
         if !url.is_literal() && !past_host {
@@ -43,7 +42,7 @@ impl Endpoint {
             Method::Patch => reqwest::Method::PATCH,
             Method::Delete => reqwest::Method::DELETE,
         };
-        Ok(Self { url, secrets, method, headers: parse_headers(&config.headers)?, takes_key })
+        Ok(Self { url, secrets, method, headers: parse_headers(&config.headers)? })
     }
 
     pub async fn call(
@@ -59,7 +58,9 @@ impl Endpoint {
             if response.status().is_success() {
                 return read(response, output).await;
             }
-            match pause(&response).filter(|pause| *pause < timeout.saturating_sub(began.elapsed())) {
+            match pause(&response, repeatable)
+                .filter(|pause| *pause < timeout.saturating_sub(began.elapsed()))
+            {
                 Some(pause) => tokio::time::sleep(pause).await,
                 None => return Err(refusal(response).await),
             }
@@ -77,9 +78,7 @@ impl Endpoint {
         } else {
             request.json(&rest.map(|(name, value)| (name.clone(), value.clone())).collect::<Map<_, _>>())
         };
-        if self.takes_key {
-            request = request.header("idempotency-key", call.key);
-        }
+        request = request.header("idempotency-key", call.key);
         Ok(request.header("traceparent", call.traceparent).headers(self.headers.clone()))
     }
 
@@ -149,8 +148,10 @@ pub fn answered(status: StatusCode, body: &str) -> Fault {
     let body = if status.is_redirection() { "redirects are not followed" } else { body.trim() };
     let cause = format!("it answered {status}{}{body}", if body.is_empty() { "" } else { ": " });
     match status.as_u16() {
-        408 | 429 | 503 => Fault::Unreached(cause),
-        // A proxy's 502 or 504, or a crash halfway, may come after the work was done.
+        408 | 429 => Fault::Unreached(cause),
+        // These are how a form says that it was accepted.
+        302 | 303 => Fault::BadOutput(cause),
+        // Any of these may come after the work was done: Envoy answers 503 when its server hangs up.
         500.. => Fault::Lost(cause),
         _ => Fault::Failed(cause),
     }
@@ -177,9 +178,10 @@ async fn refusal(mut response: Response) -> Fault {
     answered(response.status(), &String::from_utf8_lossy(&body))
 }
 
-/// How long a 429 asks us to wait.
-fn pause(response: &Response) -> Option<Duration> {
-    let asked = response.headers().get(RETRY_AFTER).filter(|_| response.status() == 429)?;
+/// How long the server asks us to wait, if it is safe to send the call again.
+fn pause(response: &Response, repeatable: bool) -> Option<Duration> {
+    let may_resend = response.status() == 429 || (repeatable && response.status() == 503);
+    let asked = response.headers().get(RETRY_AFTER).filter(|_| may_resend)?;
     Some(Duration::try_from_secs_f64(asked.to_str().ok()?.parse().ok()?).ok()?.max(SHORTEST_PAUSE))
 }
 

@@ -1,5 +1,6 @@
 //! Every tool that a run can call. [`Registry::call`] is the only way to one, and it checks the grant first.
 
+mod braces;
 mod callable;
 mod command;
 mod config;
@@ -26,6 +27,7 @@ use serde_json::Value;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+use crate::effect::InFlight;
 use crate::run::{Failure, FailureKind, Grant, Json, ToolInfo};
 
 /// The longest name that chat completions allow a function.
@@ -42,6 +44,8 @@ pub struct ToolCall<'a> {
     /// In place of the tool's own. Neither runs while the call is queued for `max_concurrency`.
     pub timeout: Option<Duration>,
     pub traceparent: &'a str,
+    /// Set once the call has left the queue, and may have its effect.
+    pub in_flight: &'a InFlight,
 }
 
 #[derive(Default)]

@@ -55,13 +55,15 @@ impl Source {
             with_snippet: false,
             budget: budget,
         };
-        let tree = serde_saphyr::from_str_with_options(text, options).map_err(|error| Mistake {
+        let mut tree = serde_saphyr::from_str_with_options(text, options).map_err(|error| Mistake {
             file: file.to_owned(),
             line: error.location().map(|location| location.line() as usize),
             key: String::new(),
             cause: error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
         })?;
-        Ok(Self { file: file.to_owned(), tree, places: Places::of(text), expansion: Expansion::default() })
+        let places = Places::of(text);
+        places.restore_digits(&mut tree, "");
+        Ok(Self { file: file.to_owned(), tree, places, expansion: Expansion::default() })
     }
 
     /// For what did not come as text, and so has no lines.
@@ -135,6 +137,10 @@ fn without_misplaced_value(cause: String) -> String {
 
 /// Serde says what it expected by the name of a Rust type.
 fn in_plain_words(cause: String) -> String {
+    // This is all that `serde_json` says of a number that it holds as text.
+    if cause == "invalid number" {
+        return "expected a whole number from 0 that is not too large".into();
+    }
     let Some((found, expected)) = cause.rsplit_once(", expected ") else { return cause };
     let plain = match expected {
         "f32" | "f64" => "a number, with no unit or % sign",
@@ -142,6 +148,9 @@ fn in_plain_words(cause: String) -> String {
         _ if expected.starts_with("a nonzero u") => "a whole number from 1, with no unit",
         _ => expected,
     };
+    // How a number is named depends on the features that `serde_json` was built with.
+    let found =
+        found.replace("type: integer", "type: number").replace("type: floating point", "type: number");
     let is_text_for_number = plain != expected && found.ends_with("string");
     format!(
         "{found}, expected {plain}{}",

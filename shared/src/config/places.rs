@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use serde_json::{Number, Value};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
 pub fn field(path: &str, name: &str) -> String {
@@ -16,6 +17,8 @@ pub fn item(path: &str, index: usize) -> String {
 pub struct Places {
     lines: HashMap<String, usize>,
     unquoted: HashSet<String>,
+    /// Numbers with more digits than a float holds.
+    long_numbers: HashMap<String, Number>,
 }
 
 enum Awaited {
@@ -57,6 +60,12 @@ impl Places {
             }) {
                 places.unquoted.insert(key.clone());
             }
+            if let Some((text, ScalarStyle::Plain { .. })) = scalar
+                && text.bytes().filter(u8::is_ascii_digit).count() > f64::DIGITS as usize
+                && let Ok(number) = text.parse()
+            {
+                places.long_numbers.insert(key.clone(), number);
+            }
             places.lines.entry(key.clone()).or_insert(span.start.line());
             open.extend(opens.map(|awaited| (key, awaited)));
         }
@@ -70,6 +79,29 @@ impl Places {
                 return Some(*line);
             }
             key = &key[..key.rfind(['.', '['])?];
+        }
+    }
+
+    /// Gives back the digits that the YAML parser dropped when it read a number at `key`, or below it, as a float.
+    pub fn restore_digits(&self, value: &mut Value, key: &str) {
+        match value {
+            _ if self.long_numbers.is_empty() => {}
+            Value::Array(items) => {
+                items
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(at, inner)| self.restore_digits(inner, &item(key, at)));
+            }
+            Value::Object(fields) => {
+                fields.iter_mut().for_each(|(name, inner)| self.restore_digits(inner, &field(key, name)));
+            }
+            Value::Number(number) if number.is_f64() => {
+                if let Some(long) = self.long_numbers.get(key).filter(|long| long.as_f64() == number.as_f64())
+                {
+                    number.clone_from(long);
+                }
+            }
+            _ => {}
         }
     }
 

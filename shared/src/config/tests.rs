@@ -74,7 +74,7 @@ fn a_mistake_never_quotes_the_environment() {
 fn a_mistake_never_quotes_a_misplaced_value() {
     for (text, message) in [
         ("parts: ['sk-a, expected b']", "f.yaml:1: parts[0]: invalid type: string, expected struct Sample"),
-        ("name: 123456789", "f.yaml:1: name: invalid type: integer, expected a string"),
+        ("name: 123456789", "f.yaml:1: name: invalid type: number, expected a string"),
         ("name: [a]", "f.yaml:1: name: invalid type: sequence, expected a string"),
     ] {
         assert_eq!(load(text).unwrap_err(), message);

@@ -30,7 +30,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 45
+      terminationGracePeriodSeconds: {{ add $orchestrator.shutdown.timeoutSeconds 20 }}
       securityContext: {{- toYaml $orchestrator.podSecurityContext | nindent 8 }}
       containers:
         - name: orkas
@@ -43,6 +43,7 @@ spec:
             - { name: ORKAS_ORCHESTRATOR_CONFIG, value: /etc/orkas/config/orkas.yaml }
             - { name: ORKAS_ORCHESTRATOR_DATA, value: /var/lib/orkas/orchestrator }
             - { name: ORKAS_ORCHESTRATOR_LISTEN, value: "{{ ternary "[::]" "0.0.0.0" (eq $orchestrator.bindAddress "::") }}:{{ $orchestrator.port }}" }
+            - { name: ORKAS_ORCHESTRATOR_SHUTDOWN_TIMEOUT, value: "{{ int $orchestrator.shutdown.timeoutSeconds }}s" }
             - { name: ORKAS_URL, value: "http://127.0.0.1:{{ $orchestrator.port }}" }
             {{- with $orchestrator.env }}{{ toYaml . | nindent 12 }}{{ end }}
           {{- with $orchestrator.existingSecrets }}

@@ -1,6 +1,7 @@
 //! Serves agents and flows as models, in the shape of OpenAI's chat completions. Each request is one run.
 
 mod answer;
+mod attended;
 mod models;
 mod request;
 
@@ -25,8 +26,10 @@ use super::runs::idempotency_key;
 use super::{Group, Problem, Shared};
 use crate::access::Caller;
 use crate::effect::NESTING_HEADER;
-use crate::run::{RunId, RunStatus, RunView, Signal, TraceContext};
+use crate::run::{RunId, RunView, TraceContext};
 use answer::Completion;
+use attended::Attended;
+pub use attended::Chats;
 use request::ChatRequest;
 
 /// Until a stream begins, a failure still has its status, and a gateway can fall back.
@@ -67,6 +70,7 @@ async fn complete_chat(
     let run =
         started.map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", error))??;
     let (completion, named) = (Completion::new(&run.id, model), [(headers::RUN, run.id.to_string())]);
+    let can_rejoin = run.has_key();
     let waits = CancellationToken::new();
     let mut ending: Ending = Box::pin(run.ending(waits.clone()));
     let ended = match streams {
@@ -74,6 +78,9 @@ async fn complete_chat(
         false => Some(ending.as_mut().await),
     };
     Ok(match ended {
+        Some(Err(problem)) if can_rejoin && problem.is_unavailable() => {
+            (named, [("retry-after", "1")], problem).into_response()
+        }
         // A client that tried again by itself would start another run, and repeat this one's writes.
         Some(Err(problem)) => (named, [("x-should-retry", "false")], problem).into_response(),
         Some(Ok(view)) if !streams => (named, completion.whole(&view)).into_response(),
@@ -104,54 +111,5 @@ async fn start(
     let mut request = request.into_run(&api.service, &caller)?;
     request.memory = super::sessions::whose(&headers)?;
     let (id, _) = api.service.start(&caller, request, key, Some(trace)).await?;
-    Ok(Attended { api, caller, id, is_kept: key.is_some() })
-}
-
-/// A run that a client waits for. Dropping this cancels it.
-struct Attended {
-    api: Shared,
-    caller: Arc<Caller>,
-    id: RunId,
-    /// It has ended, or its client can come back for it.
-    is_kept: bool,
-}
-
-impl Attended {
-    /// The run, if it succeeds. `waits` is set off once no quick end is to be expected.
-    async fn ending(mut self, waits: CancellationToken) -> Result<RunView, Problem> {
-        let (service, caller, id) = (&self.api.service, &self.caller, &self.id);
-        let ended = async {
-            let mut view = service.view(caller, id).await?;
-            while !view.status.has_ended() {
-                if view.status == RunStatus::Waiting {
-                    waits.cancel();
-                }
-                service.next_entries(caller, id, view.seq).await?.iter().for_each(|entry| view.apply(entry));
-            }
-            Ok::<_, Problem>(view)
-        };
-        let Some(view) = self.api.stopping.run_until_cancelled(ended).await.transpose()? else {
-            if let Some(cancel) = self.cancellation() {
-                cancel.await;
-            }
-            return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "stopping", "orkas is stopping"));
-        };
-        self.is_kept = true;
-        match &view.error {
-            Some(failure) => Err(answer::problem(&view, failure)),
-            None => Ok(view),
-        }
-    }
-
-    fn cancellation(&mut self) -> Option<impl Future<Output = ()> + use<>> {
-        let (api, caller, id) = (self.api.clone(), self.caller.clone(), self.id.clone());
-        let cancel = async move { drop(api.service.signal(&caller, &id, |by| Signal::Cancel { by }).await) };
-        (!std::mem::replace(&mut self.is_kept, true)).then_some(cancel)
-    }
-}
-
-impl Drop for Attended {
-    fn drop(&mut self) {
-        self.cancellation().map(tokio::spawn);
-    }
+    Ok(Attended::new(api, caller, id, key))
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use orkas_shared::config::{did_you_mean, read_text};
+use serde::Deserialize;
 use serde_json::json;
 
 use crate::access::Caller;
@@ -30,8 +31,10 @@ pub async fn check(versions: &[Version<'_>], cases: &[Case]) -> Done {
     for version in versions {
         tools.extend(version.service.tools(version.caller)?.describe().into_iter().map(|tool| tool.name));
         for case in cases {
-            let spec = version.service.specify(version.caller, &RunId::fresh(), version.request(case)?).await;
-            spec.map_err(|refusal| format!("{}, case {:?}: {refusal}", version.label, case.name))?;
+            let here = |cause: String| format!("{}, case {:?}: {cause}", version.label, case.name);
+            let request = version.request(case).await.map_err(|error| here(error.to_string()))?;
+            let spec = version.service.specify(version.caller, &RunId::fresh(), request).await;
+            spec.map_err(|refusal| here(refusal.to_string()))?;
         }
     }
     for case in cases {
@@ -44,19 +47,20 @@ pub async fn check(versions: &[Version<'_>], cases: &[Case]) -> Done {
 }
 
 impl Version<'_> {
-    fn request(&self, case: &Case) -> Done<RunRequest> {
-        let (key, value) = match self.name.split_once('/') {
-            Some((kind @ ("agent" | "flow"), name)) if !is_flow_file(Path::new(name)) => {
-                (kind, name.to_owned())
-            }
-            _ if is_file(&self.name) => ("yaml", read_text(Path::new(&self.name))?),
-            _ => ("flow", self.name.clone()),
+    async fn request(&self, case: &Case) -> Done<RunRequest> {
+        let named = match self.name.split_once('/') {
+            Some((kind @ ("agent" | "flow"), name)) if !is_flow_file(Path::new(name)) => json!({kind: name}),
+            _ if is_file(&self.name) => json!({"yaml": read_text(Path::new(&self.name))?, "file": self.name}),
+            _ => json!({"flow": self.name}),
         };
-        Ok(serde_json::from_value(json!({key: value, "file": self.name, "inputs": case.inputs()}))?)
+        let (checked, _) = self.service.check(self.caller, RunRequest::deserialize(&named)?).await?;
+        let inputs = case.inputs(&checked.inputs.parameters()["properties"])?;
+        Ok(RunRequest { inputs, ..RunRequest::deserialize(named)? })
     }
 
     pub async fn run(&self, case: &Case, timeout: Duration) -> Done<Trial> {
-        let (id, _) = self.service.start(self.caller, self.request(case)?, None, None).await?;
+        let request = self.request(case).await?;
+        let (id, _) = self.service.start(self.caller, request, None, None).await?;
         let late = || Ok(Some(format!("it took over {}", humantime::format_duration(timeout))));
         let unfinished =
             tokio::time::timeout(timeout, self.follow(&id, case)).await.unwrap_or_else(|_| late())?;

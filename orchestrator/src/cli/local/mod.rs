@@ -19,6 +19,7 @@ use progress::Progress;
 pub use shelf::Shelf;
 
 use super::setting::{GatewayFlag, GrantFlags, Setting, told_to_stop, with_tools};
+use super::shutdown::finish_writes;
 use super::start::{AgentFlags, Inputs, is_file, pair};
 use super::{Done, check, inspect, text};
 use crate::access::Caller;
@@ -95,6 +96,7 @@ impl Run {
             )
             .await?;
             let outcome = self.drive(&service, &caller, &shelf, (&id, spec), stop).await;
+            finish_writes(&service, &caller, &id, config.server.shutdown_timeout).await;
             service.stop().await;
             outcome
         })

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 
-use crate::effect::Effects;
+use super::Shared;
+use crate::effect::InFlight;
 use crate::engine::live::Stored;
-use crate::run::{Input, Order, Outcome, RunId, RunSpec, Slot};
+use crate::run::{Input, Order, RunId, RunSpec, Slot};
 
-type Finished = (Slot, u32, Outcome);
+/// A call that a stop dropped in flight has nothing to tell its run.
+type Finished = (Slot, Option<Input>);
 
 #[derive(Default)]
 pub struct Calls {
@@ -18,11 +20,11 @@ pub struct Calls {
 }
 
 impl Calls {
-    pub fn obey(&mut self, stored: Stored, effects: &Arc<Effects>, run: &RunId, spec: &Arc<RunSpec>) {
+    pub(super) fn obey(&mut self, stored: Stored, shared: &Arc<Shared>, run: &RunId, spec: &Arc<RunSpec>) {
         stored.abandoned.iter().filter_map(|slot| self.by_slot.remove(slot)).for_each(|call| call.abort());
         for order in stored.orders {
             let slot = order.slot.clone();
-            let call = self.tasks.spawn(perform(effects.clone(), run.clone(), spec.clone(), order));
+            let call = self.tasks.spawn(perform(shared.clone(), run.clone(), spec.clone(), order));
             self.by_slot.insert(slot, call);
         }
     }
@@ -33,14 +35,16 @@ impl Calls {
         self.tasks.shutdown().await;
     }
 
-    /// Waits for ever if there is no call.
-    pub async fn next(&mut self) -> Input {
-        while let Some(joined) = self.tasks.join_next_with_id().await {
-            if let Some(input) = self.input(joined) {
-                return input;
-            }
+    pub fn is_empty(&self) -> bool {
+        self.tasks.is_empty()
+    }
+
+    /// Waits until a call is over, and for ever if there is none.
+    pub async fn next(&mut self) -> Option<Input> {
+        match self.tasks.join_next_with_id().await {
+            Some(joined) => self.input(joined),
+            None => std::future::pending().await,
         }
-        std::future::pending().await
     }
 
     pub fn next_ready(&mut self) -> Option<Input> {
@@ -53,15 +57,28 @@ impl Calls {
     }
 
     fn input(&mut self, joined: Result<(Id, Finished), JoinError>) -> Option<Input> {
-        let (task, (slot, attempt, outcome)) = joined.ok()?;
+        let (task, (slot, input)) = joined.ok()?;
         if self.by_slot.get(&slot).is_some_and(|call| call.id() == task) {
             self.by_slot.remove(&slot);
         }
-        Some(Input::Done { slot, attempt, outcome })
+        input
     }
 }
 
-async fn perform(effects: Arc<Effects>, run: RunId, spec: Arc<RunSpec>, order: Order) -> Finished {
-    let outcome = effects.perform_or_fail(&run, &spec, &order).await;
-    (order.slot, order.attempt, outcome)
+/// A stop puts off a call that has not been sent, so that nobody has to wonder later whether it was.
+async fn perform(shared: Arc<Shared>, run: RunId, spec: Arc<RunSpec>, order: Order) -> Finished {
+    let (slot, attempt, in_flight) = (order.slot.clone(), order.attempt, InFlight::default());
+    let stopped_unsent = async {
+        shared.stop.cancelled().await;
+        in_flight.cleared().await;
+    };
+    let input = tokio::select! {
+        biased;
+        () = stopped_unsent => Some(Input::Postponed { slot, attempt }),
+        outcome = shared.effects.perform_or_fail(&run, &spec, &order, &in_flight) => {
+            Some(Input::Done { slot, attempt, outcome })
+        }
+        () = shared.drop_calls.cancelled() => None,
+    };
+    (order.slot, input)
 }

@@ -58,9 +58,9 @@ pub async fn drive(shared: Arc<Shared>, id: RunId, mut mailbox: Mailbox) {
         driver.hear_letters().await;
     }
     loop {
-        let is_last = driver.shared.stop.is_cancelled();
+        let is_stopping = driver.shared.stop.is_cancelled();
         driver.hear_all().await;
-        if !driver.commit().await || is_last || !driver.wait().await {
+        if !driver.commit().await || (is_stopping && driver.calls.is_empty()) || !driver.wait().await {
             break;
         }
     }
@@ -163,9 +163,7 @@ impl Driver {
     async fn try_commit(&mut self) -> Result<(), EngineError> {
         if let Some(ledger) = &mut self.ledger {
             let stored = ledger.commit(&self.shared, &self.received).await?;
-            if !self.shared.stop.is_cancelled() {
-                self.calls.obey(stored, &self.shared.effects, &self.id, ledger.live.core().spec());
-            }
+            self.calls.obey(stored, &self.shared, &self.id, ledger.live.core().spec());
         } else if !self.received.is_empty() {
             let (id, received) = (self.id.clone(), self.received.clone());
             let (entries, standing, listing, sent) = Default::default();
@@ -209,10 +207,10 @@ impl Driver {
             biased;
             done = self.calls.next() => {
                 self.begin_work().await;
-                self.hear_call(done);
+                done.into_iter().for_each(|done| self.hear_call(done));
             }
             Some(mail) = self.mailbox.recv() => self.unread.push(mail),
-            () = self.shared.stop.cancelled() => {}
+            () = self.shared.stop.cancelled(), if self.calls.is_empty() => {}
             () = after(wake_at.map(timers::until)) => {}
             () = keep_time(watch_of(&mut self.ledger)) => {}
             () = after(linger) => return !self.leave(),

@@ -65,6 +65,8 @@ struct Shared {
     timers_changed: Notify,
     tasks: TaskTracker,
     stop: CancellationToken,
+    /// Follows `stop`, once the calls in flight have had their time.
+    drop_calls: CancellationToken,
 }
 
 impl Embedded {
@@ -97,6 +99,7 @@ impl Embedded {
             timers_changed: Notify::new(),
             tasks,
             stop,
+            drop_calls: CancellationToken::new(),
         });
         interrupted.iter().for_each(|run| shared.wake(run));
         shared.tasks.spawn(timers::keep(shared.clone()));
@@ -231,10 +234,16 @@ impl Engine for Embedded {
         false
     }
 
-    async fn stop(&self) {
+    async fn finish_calls(&self) {
         self.0.stop.cancel();
         self.0.tasks.close();
         self.0.tasks.wait().await;
+    }
+
+    async fn stop(&self) {
+        self.0.stop.cancel();
+        self.0.drop_calls.cancel();
+        self.finish_calls().await;
         self.0.storage.close().await;
     }
 }
@@ -242,6 +251,7 @@ impl Engine for Embedded {
 impl Drop for Embedded {
     fn drop(&mut self) {
         self.0.stop.cancel();
+        self.0.drop_calls.cancel();
     }
 }
 

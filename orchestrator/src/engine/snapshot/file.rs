@@ -32,9 +32,14 @@ pub struct Snapshot {
     /// Large values by their SHA-256.
     #[schema(value_type = Object)]
     values: Value,
+    /// Refused, but only once the version is known to be this one.
+    #[schema(ignore)]
+    #[serde(flatten)]
+    unknown: BTreeMap<String, Value>,
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Run {
     id: RunId,
     entries: Vec<Value>,
@@ -57,7 +62,13 @@ impl Snapshot {
         }
         let values =
             BTreeMap::from_iter(parts).into_iter().map(|(hash, part)| (hash, String::from(part))).collect();
-        Ok(Self { format: FORMAT.into(), version: VERSION, runs: runs.into(), values })
+        Ok(Self {
+            format: FORMAT.into(),
+            version: VERSION,
+            runs: runs.into(),
+            values,
+            unknown: BTreeMap::new(),
+        })
     }
 
     pub fn open(self) -> Result<Vec<Journal>, String> {
@@ -66,6 +77,9 @@ impl Snapshot {
         }
         if self.version != VERSION {
             return Err(format!("it has version {}, and this orkas reads version {VERSION}", self.version));
+        }
+        if let Some(name) = self.unknown.keys().next() {
+            return Err(format!("it has the unknown field `{name}`"));
         }
         let runs: Vec<Run> = serde_json::from_value(self.runs).map_err(|error| format!("runs: {error}"))?;
         let mut values = Expansion { values: &self.values, bytes: 0 };
@@ -92,7 +106,7 @@ impl Expansion<'_> {
             self.fill(&mut entry, references, 0)?;
         }
         let mut entry: crate::run::Entry =
-            serde_json::from_value(entry).map_err(|error| error.to_string())?;
+            crate::number::from_value(entry).map_err(|error| error.to_string())?;
         entry.event.share_data();
         Ok(entry)
     }

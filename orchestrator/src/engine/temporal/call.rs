@@ -7,7 +7,8 @@ use super::gate::MOST_WAITING;
 use super::pages::journal;
 use super::store::Parcel;
 use super::wire::{Call, Mail, Way};
-use crate::engine::EngineError;
+use crate::effect::InFlight;
+use crate::engine::{EngineError, stopping};
 use crate::run::{Effect, Failure, FailureKind, Order, Outcome, Usage};
 
 const STORE_AGAIN: Duration = Duration::from_secs(1);
@@ -34,6 +35,8 @@ impl Shared {
                 biased;
                 outcome = self.outcome(call, way, order) => Some(outcome),
                 _ = dropped => None,
+                // Temporal passes a call that fails to another replica.
+                () = self.drop_calls.cancelled() => Some(Err(stopping())),
             };
             self.store.sweep(Vec::from_iter(using_memory)).await;
             let outcome = match outcome {
@@ -82,7 +85,8 @@ impl Shared {
         {
             order.again |= !self.store.send(Parcel::Begun, &call.id, &()).await?;
         }
-        let performing = self.effects.perform_or_fail(&call.run, &spec, &order);
+        let in_flight = InFlight::default();
+        let performing = self.effects.perform_or_fail(&call.run, &spec, &order, &in_flight);
         Ok(if self.effects.is_local(&order) {
             self.watched(call, performing).await
         } else {

@@ -57,6 +57,8 @@ use crate::run::{Entry, Event, Millis, RunId, RunSpec, RunStatus, Signal};
 /// Longer than it takes Temporal to give up on a dead replica.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(30);
 
+const TIME_TO_HAND_BACK: Duration = Duration::from_secs(3);
+
 /// A page from this replica wakes its followers at once. For another's they look this often.
 const FIRST_LOOK: Duration = Duration::from_millis(20);
 const SLOWEST_LOOK: Duration = Duration::from_millis(500);
@@ -81,6 +83,8 @@ struct Shared {
     is_indexed: CancellationToken,
     tasks: TaskTracker,
     stop: CancellationToken,
+    /// Follows `stop`, once the calls in flight have had their time.
+    drop_calls: CancellationToken,
 }
 
 impl Temporal {
@@ -114,6 +118,7 @@ impl Temporal {
             is_indexed: CancellationToken::new(),
             tasks,
             stop,
+            drop_calls: CancellationToken::new(),
         });
         worker::spawn(shared.clone())?;
         shared.tasks.spawn(shared.stop.clone().run_until_cancelled_owned(shared.clone().keep_indexed()));
@@ -290,16 +295,22 @@ impl Engine for Temporal {
         true
     }
 
-    async fn stop(&self) {
+    async fn finish_calls(&self) {
         self.0.stop.cancel();
         self.0.tasks.close();
+        self.0.tasks.wait().await;
+    }
+
+    async fn stop(&self) {
+        self.0.drop_calls.cancel();
         // A worker that cannot reach Temporal would go on trying to hand its work back.
-        timeout(worker::GRACE + Duration::from_secs(5), self.0.tasks.wait()).await.ok();
+        timeout(TIME_TO_HAND_BACK, self.finish_calls()).await.ok();
     }
 }
 
 impl Drop for Temporal {
     fn drop(&mut self) {
         self.0.stop.cancel();
+        self.0.drop_calls.cancel();
     }
 }

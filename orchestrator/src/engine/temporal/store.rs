@@ -188,7 +188,7 @@ fn unbundle<T: DeserializeOwned>(bytes: &[u8]) -> std::result::Result<T, ValueEr
         *place = part;
         missing.extend(inner);
     }
-    Ok(serde_json::from_value(content)?)
+    Ok(crate::number::from_value(content)?)
 }
 
 fn found<T>(answer: object_store::Result<T>) -> Result<Option<T>> {

@@ -22,8 +22,6 @@ const TURNS_AT_ONCE: usize = 100;
 /// How long a run's next turn waits for the replica that has it in memory, which may be dead.
 const WAIT_FOR_OWN_REPLICA: Duration = Duration::from_secs(2);
 
-/// How long a stop lets calls finish, before they pass to other replicas.
-pub const GRACE: Duration = Duration::from_secs(15);
 const START_AGAIN: Duration = Duration::from_secs(5);
 
 pub fn spawn(shared: Arc<Shared>) -> std::io::Result<()> {
@@ -54,7 +52,6 @@ async fn work(shared: &Arc<Shared>) -> Result<(), Box<dyn Error>> {
         .max_cached_workflows(RUNS_IN_MEMORY)
         .sticky_queue_schedule_to_start_timeout(WAIT_FOR_OWN_REPLICA)
         .max_heartbeat_throttle_interval(HEARTBEAT)
-        .graceful_shutdown_period(GRACE)
         .register_activities(Activities(shared.clone()))
         .register_workflow::<RunWorkflow>()?
         .register_workflow::<GateWorkflow>()?;

@@ -1,9 +1,12 @@
 //! Templates and expressions. Only a flow's own text is evaluated; what it reads is data, and stays data.
 
+mod comparisons;
+mod numbers;
 mod order;
 mod scan;
 mod values;
 
+use std::cell::OnceCell;
 use std::sync::LazyLock;
 
 use minijinja::syntax::SyntaxConfig;
@@ -11,7 +14,8 @@ use minijinja::{Environment, ErrorKind, UndefinedBehavior};
 use orkas_shared::config::did_you_mean;
 use serde_json::Value;
 
-pub use scan::Mention;
+use numbers::Fractions;
+pub use scan::{Mention, reads_a_variable, whole_expression};
 use values::{Allowance, Bounded};
 pub use values::{NodeFacts, Scope};
 
@@ -31,7 +35,8 @@ static ENGINE: LazyLock<Environment<'static>> = LazyLock::new(|| {
     engine.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     engine.set_formatter(values::print);
     engine.remove_global("debug");
-    engine.add_function(order::FUNCTION, order::compare);
+    order::install(&mut engine);
+    numbers::install(&mut engine);
     engine
 });
 
@@ -99,7 +104,7 @@ impl Template {
 
     /// A large list or object that it passes on whole is not copied.
     pub fn render_shared(&self, scope: &Scope) -> Result<Json, String> {
-        self.root.render(&self.context(scope), &mut Allowance::default())
+        self.root.render(&self.contexts(scope), &mut Allowance::default())
     }
 
     pub fn render_text(&self, scope: &Scope) -> Result<String, String> {
@@ -112,17 +117,44 @@ impl Template {
     /// Whether it is true as `{% if %}` sees it.
     pub fn holds(&self, scope: &Scope) -> Result<bool, String> {
         match &self.root {
-            Part::Expression(source) => Ok(evaluate(source, &self.context(scope))?.is_true()),
+            Part::Expression(source) => {
+                self.contexts(scope).read(false, |context| Ok(evaluate(source, context)?.is_true()))
+            }
             _ => Ok(self.render(scope)? == true),
         }
     }
 
-    /// Holds only the nodes that are named, so its cost does not grow with the flow.
-    fn context(&self, scope: &Scope) -> minijinja::Value {
-        scope.context(self.mentions.iter().filter_map(|(_, mention)| match mention {
-            Mention::Node(name) => Some(name.as_str()),
-            _ => None,
-        }))
+    /// They hold only the nodes that are named, so their cost does not grow with the flow.
+    fn contexts<'a>(&'a self, scope: &'a Scope) -> Contexts<impl Fn(Fractions) -> minijinja::Value + 'a> {
+        let build = |fractions| {
+            let names = self.mentions.iter().filter_map(|(_, mention)| match mention {
+                Mention::Node(name) => Some(name.as_str()),
+                _ => None,
+            });
+            scope.context(names, fractions)
+        };
+        Contexts { build, built: Default::default() }
+    }
+}
+
+/// A template's variables, built once for each kind of [`Fractions`] that is needed.
+struct Contexts<F> {
+    build: F,
+    built: [OnceCell<minijinja::Value>; 3],
+}
+
+impl<F: Fn(Fractions) -> minijinja::Value> Contexts<F> {
+    /// Keeps every digit if it can. Arithmetic on a long fraction fails that way, and is then done with floats.
+    fn read<T>(
+        &self,
+        only_passes_on: bool,
+        mut read: impl FnMut(&minijinja::Value) -> Result<T, String>,
+    ) -> Result<T, String> {
+        let context = |fractions| self.built[fractions as usize].get_or_init(|| (self.build)(fractions));
+        if only_passes_on {
+            return read(context(Fractions::AsWritten));
+        }
+        read(context(Fractions::Exact)).or_else(|_| read(context(Fractions::Rounded)))
     }
 }
 
@@ -162,38 +194,56 @@ impl Part {
         inspect(&tag, key, mentions).map(|()| Self::Expression(source.to_owned()))
     }
 
-    fn render(&self, context: &minijinja::Value, allowance: &mut Allowance) -> Result<Json, String> {
+    fn render(
+        &self,
+        contexts: &Contexts<impl Fn(Fractions) -> minijinja::Value>,
+        allowance: &mut Allowance,
+    ) -> Result<Json, String> {
         match self {
             Self::Literal(value) => Ok(value.clone().into()),
-            Self::Expression(source) => match evaluate(source, context)? {
-                value if value.is_undefined() => Err(format!("`{}` is undefined", source.trim())),
-                value => values::to_shared(&value, allowance),
-            },
+            Self::Expression(source) => {
+                match contexts.read(scan::is_path(source), |context| evaluate(source, context))? {
+                    value if value.is_undefined() => Err(format!("`{}` is undefined", source.trim())),
+                    value => values::to_shared(&value, allowance),
+                }
+            }
             Self::Text(source) => {
-                let mut out = Bounded { bytes: Vec::new(), allowance };
-                let rendered = (ENGINE.template_from_str(source))
-                    .and_then(|template| template.render_captured_to(context.clone(), &mut out).map(drop));
-                out.allowance.spend(0)?;
-                rendered.map_err(|error| describe(&error, source))?;
-                String::from_utf8(out.bytes)
-                    .map(|text| Json::new(text.into()))
-                    .map_err(|error| error.to_string())
+                let only_passes_on =
+                    scan::tags(source).all(|tag| !tag.is_statement && scan::is_path(&source[tag.code]));
+                let before = *allowance;
+                contexts.read(only_passes_on, |context| {
+                    *allowance = before;
+                    render_text(source, context, allowance).map(|text| Json::new(text.into()))
+                })
             }
             Self::List(items) => items
                 .iter()
-                .map(|item| item.render(context, allowance))
+                .map(|item| item.render(contexts, allowance))
                 .collect::<Result<_, _>>()
                 .map(Json::list),
             Self::Object(fields) => (fields.iter())
-                .map(|(name, field)| Ok((name.clone(), field.render(context, allowance)?)))
+                .map(|(name, field)| Ok((name.clone(), field.render(contexts, allowance)?)))
                 .collect::<Result<_, _>>()
                 .map(Json::object),
         }
     }
 }
 
+fn render_text(
+    source: &str,
+    context: &minijinja::Value,
+    allowance: &mut Allowance,
+) -> Result<String, String> {
+    let (strict, mut out) = (comparisons::in_text(source), Bounded { bytes: Vec::new(), allowance });
+    let rendered = (ENGINE.template_from_str(&strict))
+        .and_then(|template| template.render_captured_to(context.clone(), &mut out).map(drop));
+    out.allowance.spend(0)?;
+    rendered.map_err(|error| describe(&error, source))?;
+    String::from_utf8(out.bytes).map_err(|error| error.to_string())
+}
+
 fn evaluate(source: &str, context: &minijinja::Value) -> Result<minijinja::Value, String> {
-    let strict = order::with_calls(source);
+    let strict = comparisons::in_expression(source);
     let value = ENGINE.compile_expression(&strict).and_then(|expression| expression.eval(context.clone()));
     value.map_err(|error| describe(&error, source))
 }
@@ -235,3 +285,6 @@ fn describe(error: &minijinja::Error, source: &str) -> String {
     let line = source.lines().nth(error.line().unwrap_or(1).saturating_sub(1)).unwrap_or_default().trim();
     format!("{}{detail}, in `{}`", error.kind(), &line[..line.floor_char_boundary(LONGEST_QUOTE)])
 }
+
+#[cfg(test)]
+mod tests;

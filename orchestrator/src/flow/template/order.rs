@@ -1,92 +1,50 @@
-//! Makes `<` and `>` refuse to compare a number with text, a list or an object.
-//!
-//! minijinja orders unlike values by their kind, so that `"5" > 10` holds, and it has no hook for operators.
-//! So an expression's comparisons are turned into calls before it is compiled.
+//! Every way to order values in a template. Each fails on null and on unlike types, which have no order.
 
-use std::ops::Range;
+use std::cmp::Ordering;
 
-use minijinja::value::{Rest, ValueKind};
-use minijinja::{Error, ErrorKind, Value};
+use minijinja::value::{Kwargs, Rest, ValueKind};
+use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
 
-use super::scan::Token::{Mark, Word};
-use super::scan::first_token;
+use super::numbers::{self, Digits};
 
-/// The name under which expressions reach [`compare`].
+/// The name under which templates reach [`compare`].
 pub const FUNCTION: &str = "__compare";
 
-/// Operands and the signs between them, as places in the text written so far.
-#[derive(Default)]
-struct Chain {
-    start: usize,
-    signs: Vec<Range<usize>>,
-    /// It also has `==`, `!=` or `in`, and is left as it is.
-    is_mixed: bool,
+type Relation = fn(Ordering) -> bool;
+
+const RELATIONS: [(&[&str], Relation); 4] = [
+    (&["<", "lt", "lessthan"], Ordering::is_lt),
+    (&["<=", "le"], Ordering::is_le),
+    (&[">", "gt", "greaterthan"], Ordering::is_gt),
+    (&[">=", "ge"], Ordering::is_ge),
+];
+
+pub fn install(engine: &mut Environment) {
+    engine.add_function(FUNCTION, compare);
+    for (names, holds) in RELATIONS {
+        for name in names {
+            engine.add_test(*name, move |state: &State, left: &Value, right: &Value| {
+                order(state, left, right).map(holds)
+            });
+        }
+    }
+    engine.add_filter("sort", sort);
+    engine.add_filter("min", |state: &State, list: Value, options: Kwargs| {
+        extreme(state, list, options, Ordering::Less)
+    });
+    engine.add_filter("max", |state: &State, list: Value, options: Kwargs| {
+        extreme(state, list, options, Ordering::Greater)
+    });
+    engine.add_filter("dictsort", dictsort);
 }
 
-impl Chain {
-    fn after(text: &str) -> Self {
-        Self { start: text.len(), ..Self::default() }
-    }
-
-    fn close(self, text: &mut String) {
-        if self.signs.is_empty() || self.is_mixed {
-            return;
-        }
-        for sign in self.signs.into_iter().rev() {
-            text.insert_str(sign.end, "',");
-            text.insert_str(sign.start, ",'");
-        }
-        text.insert_str(self.start, &format!(" {FUNCTION}("));
-        text.push(')');
-    }
-}
-
-/// `a < b` as `__compare(a, '<', b)`, on the same lines.
-pub fn with_calls(mut rest: &str) -> String {
-    let (mut text, mut chain, mut outer) = (String::new(), Chain::default(), Vec::new());
-    while let Some((token, length)) = first_token(rest) {
-        let is_pair = matches!(token, Mark('<' | '>' | '=' | '!')) && rest[length..].starts_with('=');
-        let spelling;
-        (spelling, rest) = rest.split_at(length + usize::from(is_pair));
-        match token {
-            Word(_) if text.ends_with('.') => {}
-            Mark('<' | '>') => chain.signs.push(text.len()..text.len() + spelling.len()),
-            Mark('=' | '!') if is_pair => chain.is_mixed = true,
-            Word("in") => chain.is_mixed = true,
-            Mark(')' | ']' | '}') => {
-                chain.close(&mut text);
-                chain = outer.pop().unwrap_or_default();
-            }
-            Mark('(' | '[' | '{') => {
-                outer.push(chain);
-                text.push_str(spelling);
-                chain = Chain::after(&text);
-                continue;
-            }
-            Mark(',' | ':' | '=') | Word("and" | "or" | "not" | "if" | "else") => {
-                chain.close(&mut text);
-                text.push_str(spelling);
-                chain = Chain::after(&text);
-                continue;
-            }
-            _ => {}
-        }
-        text.push_str(spelling);
-    }
-    chain.close(&mut text);
-    text
-}
-
-/// Whether a chain such as `1, '<', x, '<=', 9` holds.
-pub fn compare(chain: Rest<Value>) -> Result<bool, Error> {
+/// Whether a chain such as `1, '<', x, '<=', 9` holds. Each sign is the name of a test.
+pub fn compare(state: &mut State, chain: Rest<Value>) -> Result<bool, Error> {
     for link in chain.0.windows(3).step_by(2) {
-        let (left, right) = (&link[0], &link[2]);
-        check(left.kind(), right.kind())?;
-        let holds = match link[1].as_str() {
-            Some("<") => left < right,
-            Some("<=") => left <= right,
-            Some(">") => left > right,
-            _ => left >= right,
+        let (sign, operands) = (link[1].as_str().unwrap_or_default(), [link[0].clone(), link[2].clone()]);
+        let holds = match sign.strip_prefix("not") {
+            Some(_) => !state.perform_test("in", &operands)?,
+            None => state.perform_test(sign, &operands)?,
         };
         if !holds {
             return Ok(false);
@@ -95,18 +53,124 @@ pub fn compare(chain: Rest<Value>) -> Result<bool, Error> {
     Ok(true)
 }
 
-/// Null passes, since it is a skipped node's output.
-fn check(left: ValueKind, right: ValueKind) -> Result<(), Error> {
-    let other = match (left, right) {
-        (ValueKind::Undefined, _) | (_, ValueKind::Undefined) => return Err(ErrorKind::UndefinedError.into()),
-        (ValueKind::Number, other) | (other, ValueKind::Number) => other,
-        _ => return Ok(()),
+fn order(state: &State, left: &Value, right: &Value) -> Result<Ordering, Error> {
+    state.consume_fuel(1)?;
+    if let (Some(left), Some(right)) = (numbers::decimal(left), numbers::decimal(right)) {
+        return Ok(left.cmp(&right));
+    }
+    match (left.kind(), right.kind()) {
+        (ValueKind::Undefined, _) | (_, ValueKind::Undefined) => Err(ErrorKind::UndefinedError.into()),
+        (ValueKind::String, ValueKind::String) | (ValueKind::Bool, ValueKind::Bool) => Ok(left.cmp(right)),
+        (ValueKind::Seq | ValueKind::Iterable, ValueKind::Seq | ValueKind::Iterable) => {
+            let (mut lefts, mut rights) = (left.try_iter()?, right.try_iter()?);
+            loop {
+                let ordering = match (lefts.next(), rights.next()) {
+                    (Some(left), Some(right)) => order(state, &left, &right)?,
+                    (left, right) => return Ok(left.is_some().cmp(&right.is_some())),
+                };
+                if ordering.is_ne() {
+                    return Ok(ordering);
+                }
+            }
+        }
+        _ => Err(unordered(left, right)),
+    }
+}
+
+fn unordered(left: &Value, right: &Value) -> Error {
+    let describe = |value: &Value| match value.kind() {
+        _ if numbers::decimal(value).is_some() => ("a number", ""),
+        ValueKind::None => ("null", "; a failed or skipped node gives null, so test for that with `is none`"),
+        ValueKind::String => ("text", "; use `| int` or `| float`"),
+        ValueKind::Seq | ValueKind::Iterable => ("a list", "; use `| length`"),
+        ValueKind::Map => ("an object", "; use one of its fields"),
+        ValueKind::Bool => ("true or false", ""),
+        _ => ("a value that is no finite number", ""),
     };
-    let (what, remedy) = match other {
-        ValueKind::String => ("text", "`| int` or `| float`"),
-        ValueKind::Seq | ValueKind::Iterable => ("a list", "`| length`"),
-        ValueKind::Map => ("an object", "one of its fields"),
-        _ => return Ok(()),
+    // The side that needs mending is named first.
+    let is_right_at_fault = right.is_none() || (numbers::decimal(left).is_some() && !left.is_none());
+    let (wrong, other) = if is_right_at_fault { (right, left) } else { (left, right) };
+    let ((wrong, remedy), (other, _)) = (describe(wrong), describe(other));
+    Error::new(ErrorKind::InvalidOperation, format!("{wrong} is compared with {other}{remedy}"))
+}
+
+fn sort(state: &State, list: Value, options: Kwargs) -> Result<Value, Error> {
+    let mut keyed = Keyed::of(state, &list, &options)?;
+    if !keyed.has_long_numbers {
+        return filters::sort(state, keyed.into_list(), options);
+    }
+    let is_reversed = options.get::<Option<bool>>("reverse")?.unwrap_or_default();
+    keyed.items.sort_by(|one, other| if is_reversed { by_keys(other, one) } else { by_keys(one, other) });
+    Ok(keyed.into_list())
+}
+
+/// The first of the least or the greatest items.
+fn extreme(state: &State, list: Value, options: Kwargs, wanted: Ordering) -> Result<Value, Error> {
+    let keyed = Keyed::of(state, &list, &options)?;
+    if keyed.has_long_numbers {
+        let better = |best, next| if by_keys(&next, &best) == wanted { next } else { best };
+        return Ok(keyed.items.into_iter().reduce(better).map(|(_, item)| item).unwrap_or_default());
+    }
+    let builtin = if wanted.is_lt() { filters::min } else { filters::max };
+    builtin(state, keyed.into_list(), options)
+}
+
+fn dictsort(state: &State, object: &Value, options: Kwargs) -> Result<Value, Error> {
+    state.consume_fuel(object.len().unwrap_or_default() as u64)?;
+    let is_by_value = options.peek::<Option<&str>>("by")? == Some("value");
+    let key = |name: Value| if is_by_value { object.get_item(&name) } else { Ok(name) };
+    let keys = object.try_iter()?.map(key).collect::<Result<Vec<_>, _>>()?;
+    keys.windows(2).try_for_each(|pair| order(state, &pair[0], &pair[1]).map(drop))?;
+    if keys.iter().any(Digits::is) {
+        return Err(Error::new(ErrorKind::InvalidOperation, "a number has too many digits for `dictsort`"));
+    }
+    filters::dictsort(object, options)
+}
+
+/// An item, after what it is ordered by.
+type KeyedItem = (Vec<Value>, Value);
+
+/// A list whose items can be ordered.
+struct Keyed {
+    items: Vec<KeyedItem>,
+    /// The built-in filters would not take those for numbers.
+    has_long_numbers: bool,
+}
+
+impl Keyed {
+    fn of(state: &State, list: &Value, options: &Kwargs) -> Result<Self, Error> {
+        if list.is_undefined() {
+            return Err(ErrorKind::UndefinedError.into());
+        }
+        let paths = options.peek::<Option<&str>>("attribute")?.unwrap_or_default();
+        let mut items: Vec<KeyedItem> = Vec::new();
+        for item in list.try_iter()? {
+            let keys: Vec<_> = paths.split(',').map(|path| at_path(&item, path.trim())).collect();
+            for (before, key) in items.last().into_iter().flat_map(|(before, _)| before).zip(&keys) {
+                order(state, before, key)?;
+            }
+            items.push((keys, item));
+        }
+        Ok(Self { has_long_numbers: items.iter().flat_map(|(keys, _)| keys).any(Digits::is), items })
+    }
+
+    fn into_list(self) -> Value {
+        self.items.into_iter().map(|(_, item)| item).collect()
+    }
+}
+
+fn by_keys((left, _): &KeyedItem, (right, _): &KeyedItem) -> Ordering {
+    let by_key = |(left, right): (&Value, &Value)| match (numbers::decimal(left), numbers::decimal(right)) {
+        (Some(left), Some(right)) => left.cmp(&right),
+        _ => left.cmp(right),
     };
-    Err(Error::new(ErrorKind::InvalidOperation, format!("{what} is compared with a number; use {remedy}")))
+    left.iter().zip(right).map(by_key).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+}
+
+/// `path` is such as `customer.name` or `0`, or empty for the item itself.
+fn at_path(item: &Value, path: &str) -> Value {
+    path.split('.').filter(|step| !step.is_empty()).fold(item.clone(), |value, step| {
+        let key = step.parse::<usize>().map_or_else(|_| Value::from(step), Value::from);
+        value.get_item(&key).unwrap_or_default()
+    })
 }

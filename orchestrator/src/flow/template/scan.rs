@@ -1,6 +1,7 @@
 //! Finds the nodes and inputs that a template names. minijinja's own analysis misses slices and `["NAME"]`.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use orkas_shared::config::did_you_mean;
 
@@ -34,21 +35,68 @@ pub fn whole_expression(text: &str) -> Option<&str> {
     Some(inside.strip_suffix(['-', '+']).unwrap_or(inside))
 }
 
-pub fn mentions(mut rest: &str) -> Result<BTreeSet<Mention>, String> {
-    let (mut found, mut elifs) = (BTreeSet::new(), 0);
-    while let Some((_, after)) = rest.split_once('{') {
-        let tokens;
-        (tokens, rest) = match after.split_at_checked(1) {
-            Some(("{", inside)) => tag(inside, "}}"),
-            Some(("%", inside)) => tag(inside, "%}"),
-            Some(("#", inside)) => (Vec::new(), inside.split_once("#}").unwrap_or_default().1),
-            _ => (Vec::new(), after),
-        };
-        match tokens.iter().find(|token| matches!(token, Word(_))) {
-            Some(Word("raw")) if after.starts_with('%') => rest = after_raw(rest),
-            Some(Word("elif")) => elifs += 1,
-            _ => {}
+/// One `{{ }}` or `{% %}`.
+pub struct Tag<'a> {
+    pub is_statement: bool,
+    /// Where its code stands, without the braces and their `-` or `+`.
+    pub code: Range<usize>,
+    tokens: Vec<Token<'a>>,
+}
+
+/// The tags outside comments and `{% raw %}`.
+pub fn tags(source: &str) -> impl Iterator<Item = Tag<'_>> {
+    let mut rest = source;
+    std::iter::from_fn(move || {
+        loop {
+            let (_, after) = rest.split_once('{')?;
+            let (closing, inside) = match after.split_at_checked(1) {
+                Some(("{", inside)) => ("}}", inside),
+                Some(("%", inside)) => ("%}", inside),
+                Some(("#", inside)) => {
+                    rest = inside.split_once("#}").unwrap_or_default().1;
+                    continue;
+                }
+                _ => {
+                    rest = after;
+                    continue;
+                }
+            };
+            let (tokens, after) = tag(inside, closing);
+            let code = inside[..inside.len() - after.len()].strip_prefix(['-', '+']);
+            let start = source.len() - inside.len() + usize::from(code.is_some());
+            let code = &source[start..source.len() - after.len()];
+            let code = code.strip_suffix(closing).unwrap_or(code);
+            let code = start..start + code.strip_suffix(['-', '+']).unwrap_or(code).len();
+            let is_statement = closing == "%}";
+            rest = if is_statement && keyword(&tokens) == Some("raw") { after_raw(after) } else { after };
+            return Some(Tag { is_statement, code, tokens });
         }
+    })
+}
+
+fn keyword<'a>(tokens: &[Token<'a>]) -> Option<&'a str> {
+    tokens.iter().find_map(|token| if let Word(word) = token { Some(*word) } else { None })
+}
+
+/// Whether the code only names a value, as `nodes.a.output['price']` does.
+pub fn is_path(code: &str) -> bool {
+    let mut rest = code.trim();
+    while let Some((Word(_) | Quoted(_) | Mark('.' | '[' | ']'), length)) = first_token(rest) {
+        rest = &rest[length..];
+    }
+    rest.is_empty()
+}
+
+/// Whether a text that is no template has a tag that reads one of a flow's variables.
+pub fn reads_a_variable(text: &str) -> bool {
+    let is_variable = |token: &Token| matches!(token, Word(word) if super::VARIABLES.contains(word));
+    tags(text).any(|tag| tag.tokens.iter().any(is_variable))
+}
+
+pub fn mentions(source: &str) -> Result<BTreeSet<Mention>, String> {
+    let (mut found, mut elifs) = (BTreeSet::new(), 0);
+    for Tag { tokens, .. } in tags(source) {
+        elifs += usize::from(keyword(&tokens) == Some("elif"));
         if tokens.len() > MAX_TOKENS_IN_TAG || elifs > MAX_ELIFS {
             return Err(format!(
                 "a template has at most {MAX_TOKENS_IN_TAG} words and signs in one tag, and {MAX_ELIFS} `elif`s"

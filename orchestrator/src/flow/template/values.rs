@@ -6,6 +6,7 @@ use std::sync::Arc;
 use minijinja::value::{Enumerator, Object, ObjectRepr, Serde, ValueKind};
 use minijinja::{Error, ErrorKind, Output, State, Value};
 
+use super::numbers::{self, Fractions};
 use crate::run::{Json, Members, NodeStatus, RunId, Size};
 
 const MAX_RENDERED_BYTES: usize = 16 << 20;
@@ -27,19 +28,19 @@ pub struct Scope<'a> {
 }
 
 impl Scope<'_> {
-    pub(super) fn context<'n>(&self, names: impl Iterator<Item = &'n str>) -> Value {
+    pub(super) fn context<'n>(&self, names: impl Iterator<Item = &'n str>, fractions: Fractions) -> Value {
+        let whole = |root| View::root(root, fractions).into_value().unwrap_or_default();
         let nodes = names.filter_map(|name| {
             let (status, output, error) = (self.nodes)(name)?;
             let error = error.map_or(Value::from(()), Value::from);
-            let facts = [("status", Serde(status).into()), ("output", View::whole(output)), ("error", error)];
+            let facts = [("status", Serde(status).into()), ("output", whole(output)), ("error", error)];
             Some((name, Value::from_pairs(facts)))
         });
         let run = Value::from_pairs([("id", &*self.run.0)]);
-        let always =
-            [("inputs", View::whole(self.inputs)), ("nodes", Value::from_pairs(nodes)), ("run", run)];
+        let always = [("inputs", whole(self.inputs)), ("nodes", Value::from_pairs(nodes)), ("run", run)];
         let item = self.item.map(|(list, at)| {
             [
-                ("item", View::root(list).member(Key::Index(at)).unwrap_or_default()),
+                ("item", View::root(list, fractions).member(Key::Index(at)).unwrap_or_default()),
                 ("index", Value::from(at)),
             ]
         });
@@ -53,6 +54,7 @@ struct View {
     /// The innermost shared value that holds it.
     root: Json,
     path: Vec<Key>,
+    fractions: Fractions,
 }
 
 #[derive(Clone, Debug)]
@@ -62,16 +64,13 @@ enum Key {
 }
 
 impl View {
-    fn root(root: &Json) -> Self {
-        Self { root: root.clone(), path: Vec::new() }
-    }
-
-    fn whole(root: &Json) -> Value {
-        Self::root(root).into_value().unwrap_or_default()
+    fn root(root: &Json, fractions: Fractions) -> Self {
+        Self { root: root.clone(), path: Vec::new(), fractions }
     }
 
     fn into_value(self) -> Option<Value> {
         Some(match self.members()? {
+            Members::Whole(serde_json::Value::Number(number)) => numbers::from_json(number, self.fractions),
             Members::Whole(scalar) if !scalar.is_array() && !scalar.is_object() => Serde(scalar).into(),
             _ => Value::from_object(self),
         })
@@ -88,10 +87,11 @@ impl View {
 
     fn member(&self, key: Key) -> Option<Value> {
         let member = match (self.root.members(), key) {
-            (Members::List(items), Key::Index(at)) => Self::root(items.get(at)?),
-            (Members::Object(fields), Key::Name(name)) => Self::root(fields.get(&*name)?),
+            (Members::List(items), Key::Index(at)) => Self::root(items.get(at)?, self.fractions),
+            (Members::Object(fields), Key::Name(name)) => Self::root(fields.get(&*name)?, self.fractions),
             (Members::Whole(_), key) => {
-                Self { root: self.root.clone(), path: self.path.iter().cloned().chain([key]).collect() }
+                let path = self.path.iter().cloned().chain([key]).collect();
+                Self { root: self.root.clone(), path, fractions: self.fractions }
             }
             _ => return None,
         };
@@ -146,7 +146,7 @@ impl Object for View {
 }
 
 /// What one rendering has produced, as JSON or text.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Allowance {
     bytes: usize,
     values: usize,
@@ -205,9 +205,13 @@ fn to_json(value: &Value, allowance: &mut Allowance, depth: usize) -> Result<ser
     }
     // The byte is the comma or the bracket that follows it.
     allowance.spend_on(Size { bytes: 1, values: 1, ..Size::default() }, depth)?;
+    if let Some(number) = numbers::to_number(value) {
+        return allowance.spend(number.as_str().len()).map(|()| number.into());
+    }
     let members = || value.try_iter().map_err(|error| error.to_string());
     match value.kind() {
         ValueKind::Undefined => Err("a template gave an undefined value".into()),
+        ValueKind::Number => Err("a template gave a number that is not finite".into()),
         ValueKind::Seq | ValueKind::Iterable => {
             members()?.map(|item| to_json(&item, allowance, depth + 1)).collect()
         }

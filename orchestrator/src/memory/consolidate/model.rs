@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use orkas_shared::headers::RETRY_KEY_PREFIX;
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::prompt::Prompt;
-use crate::effect::GatewayClient;
+use crate::effect::{GatewayClient, InFlight, Sending};
 use crate::run::{Budget, ModelCall, RunId, Slot, TraceContext};
 
 const MOST_OUTPUT_TOKENS: u64 = 4096;
@@ -45,11 +46,15 @@ impl<'a> Model<'a> {
             settings: [("response_format".to_owned(), format)].into_iter().collect(),
             ..ModelCall::default()
         };
-        let budget = Budget { task: self.task.clone(), task_tokens: None, tokens: None };
+        let budget = Budget::new(self.task.clone(), None);
         let trace = TraceContext::rooted_at(&self.task).traceparent(&self.task, &Slot::named("consolidate"));
         let left = self.deadline.saturating_duration_since(Instant::now());
-        // The client's own timeout does not run while it waits out a 429.
-        let outcome = tokio::time::timeout(left, self.gateway.chat(&call, &budget, &trace, Some(left))).await;
+        let key = format!("{RETRY_KEY_PREFIX}{}", RunId::fresh());
+        let in_flight = &InFlight::default();
+        let sending =
+            Sending { budget: &budget, traceparent: &trace, timeout: Some(left), key: &key, in_flight };
+        // The client's own timeout does not run between its tries.
+        let outcome = tokio::time::timeout(left, self.gateway.chat(&call, &sending)).await;
         let message = outcome.map_err(|_| "it did not answer in time")?.result;
         // A provider's message may quote the prompt.
         let message =

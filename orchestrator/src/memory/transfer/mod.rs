@@ -30,6 +30,7 @@ const MOST_CLASHES: usize = 20;
 #[serde(deny_unknown_fields)]
 pub struct Batch {
     /// Each after those that it was made from.
+    #[serde(deserialize_with = "items_with_known_fields")]
     pub items: Vec<Item>,
     /// Whether facts, events and summaries are still to be made of the turns.
     #[serde(default)]
@@ -38,6 +39,23 @@ pub struct Batch {
     #[serde(default)]
     #[schema(value_type = Vec<Vec<String>>)]
     pub supersede: Vec<(String, String)>,
+}
+
+/// `Item` cannot refuse unknown fields itself, since a search result flattens it.
+fn items_with_known_fields<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Item>, D::Error> {
+    #[derive(Deserialize)]
+    struct WithRest {
+        #[serde(flatten)]
+        item: Item,
+        #[serde(flatten)]
+        unknown: serde_json::Map<String, Value>,
+    }
+
+    let check = |WithRest { item, unknown }| match unknown.keys().next() {
+        Some(name) => Err(serde::de::Error::custom(format!("item {:?}: unknown field `{name}`", item.id))),
+        None => Ok(item),
+    };
+    Vec::deserialize(from)?.into_iter().map(check).collect()
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]

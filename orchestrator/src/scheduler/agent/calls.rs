@@ -6,12 +6,13 @@ use orkas_shared::config::did_you_mean;
 use serde_json::{Value, json};
 
 use super::builtin::{self, Builtin, Request, Setting};
-use super::{AgentMachine, refused};
+use super::{AgentMachine, refused, tell};
 use crate::agent;
 use crate::flow::{Inputs, Reached, conforms};
 use crate::run::{
     Action, Call, Domain, Effect, Event, Failure, FailureKind, Json, Outcome, Slot, Wait, Work,
 };
+use crate::scheduler::budget::Claim;
 use crate::scheduler::ledger::{Activity, Ledger};
 use crate::scheduler::turn::{Child, Turn, free};
 
@@ -113,7 +114,7 @@ impl AgentMachine {
                 if self.writes.is_doubtful(call) { " The same call may have acted before." } else { "" };
             let question = format!("Call {} with {args}?{doubt}", call.tool);
             let until = self.agent.escalate.timeout.map(|timeout| turn.after(timeout));
-            turn.emit(Event::Waiting { slot, wait: Wait::Approval { question, until } });
+            turn.emit(Event::Waiting { slot, wait: Wait::Approval { question, until, args: Some(args) } });
             return Ok(());
         }
         match offer {
@@ -139,7 +140,8 @@ impl AgentMachine {
                     name: call.tool.clone(),
                     work: Work::Flow { flow: Json::new(flow.clone()), library: self.library.clone() },
                     inputs: Json::new(inputs(flow)?),
-                    tokens: self.share(turn).into_iter().chain(flow["budget"]["tokens"].as_u64()).min(),
+                    own_limit: flow["budget"]["tokens"].as_u64(),
+                    claim: self.claim(turn),
                     timeout: self.agent.timeout,
                 };
                 turn.start_child(slot, child)
@@ -151,16 +153,33 @@ impl AgentMachine {
         }
     }
 
+    /// Makes an approver's `args` those of the call that waits at `slot`, if the tool takes them.
+    pub fn correct_call(&self, turn: &mut Turn, slot: &Slot, by: &str, args: &Json) -> Result<(), String> {
+        let call = self.conversation.call(slot).ok_or("this approval takes no `data`")?;
+        let asked = call.args.as_ref()?;
+        if asked == args {
+            return Ok(());
+        }
+        let mut offers = self.toolbox.definitions.iter().map(|definition| &definition["function"]);
+        let offer = offers.find(|offer| offer["name"] == call.tool).unwrap_or(&Value::Null);
+        check_correction(&offer["parameters"], asked, args)
+            .map_err(|cause| format!("`data` replaces the arguments of {:?}, and {cause}", call.tool))?;
+        turn.emit(Event::Corrected { slot: slot.clone(), args: args.clone() });
+        tell(turn, format!("{by} approved your call to {} only with other arguments: {args}", call.tool));
+        Ok(())
+    }
+
     fn needs_approval(&self, turn: &Turn, slot: &Slot, call: &Call) -> bool {
         (self.agent.approve.contains(&call.tool) || self.writes.is_doubtful(call))
             && turn.ledger.record(slot).attempt == 0
     }
 
-    /// What each child of this step may spend. The agent keeps as much again, to read their answers.
-    pub(super) fn share(&self, turn: &Turn) -> Option<u64> {
+    /// Each child of this step gets one share. The agent keeps another, to read their answers.
+    pub(super) fn claim(&self, turn: &Turn) -> Claim {
         let open = self.conversation.calls.iter().filter(|call| call.result.is_none());
         let children = open.filter(|call| self.toolbox.spends_tokens(&call.tool)).count() as u64;
-        turn.ledger.tokens_left().map(|left| left / (children + 1))
+        let share = turn.ledger.tokens_left().map(|left| left / (children + 1));
+        Claim { share, can_wait: false, will_retry: false }
     }
 
     pub(super) fn call_ended(&self, turn: &mut Turn, slot: Slot, call: &Call, outcome: Outcome) {
@@ -182,14 +201,23 @@ impl AgentMachine {
     }
 }
 
-/// A run of one of the library's agents, with at most `share` tokens.
-pub fn child_run(library: &Json, name: &str, inputs: Value, share: Option<u64>) -> Result<Child, Failure> {
+fn check_correction(parameters: &Value, asked: &Value, corrected: &Value) -> Result<(), String> {
+    let mut names = corrected.as_object().ok_or("must be an object")?.keys();
+    conforms(parameters, corrected).map_err(|cause| format!("does not fit its schema: {cause}"))?;
+    // Without this, a tool that has no schema would be called with an approver's comment.
+    let is_argument = |name: &String| asked.get(name).or(parameters["properties"].get(name)).is_some();
+    if *asked == json!({}) || names.any(is_argument) { Ok(()) } else { Err("names none of them".into()) }
+}
+
+/// A run of one of the library's agents.
+pub fn child_run(library: &Json, name: &str, inputs: Value, claim: Claim) -> Result<Child, Failure> {
     let agent = Reached(library).agent(name).map_err(refused)?;
     Ok(Child {
         name: name.to_owned(),
         work: Work::Agent { agent: name.to_owned(), library: library.clone() },
         inputs: Json::new(agent::accept(inputs).map_err(refused)?),
-        tokens: share.into_iter().chain(agent.tokens()).min(),
+        own_limit: agent.tokens(),
+        claim,
         // The child keeps its own limit, and says more when it reaches it.
         timeout: agent.timeout.saturating_mul(2),
     })

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::AgentMachine;
 use crate::run::{Action, AgentState, Effect, Failure, FailureKind, Json, ModelCall, Outcome, Slot, text_of};
-use crate::scheduler::turn::Turn;
+use crate::scheduler::budget::Claim;
+use crate::scheduler::turn::{Turn, free};
 
 impl AgentMachine {
     pub(super) fn plan(&mut self, turn: &mut Turn) -> Result<(), Failure> {
@@ -23,12 +24,18 @@ impl AgentMachine {
             tools: self.toolbox.definitions.clone(),
             max_output_tokens: self.agent.max_tokens.map(u64::from),
             allow_truncated: self.agent.allow_truncated,
-            share: turn.ledger.tokens_left(),
             settings: self.agent.settings.clone(),
             ..ModelCall::default()
         };
         if self.steps_left() == 1 && !call.tools.is_empty() {
             call.settings.insert("tool_choice".into(), "none".into());
+        }
+        let will_retry = turn.ledger.record(&slot).retries < self.agent.retry.max;
+        let claim = Claim { share: turn.ledger.tokens_left(), can_wait: false, will_retry };
+        if let Err(spent) = turn.reserve_for_call(&slot, &mut call, claim) {
+            let failure = spent.into_failure();
+            turn.end_slot(slot, free(Err(failure.clone())));
+            return turn.end_run(Err(failure));
         }
         let action = Action::Model { model: call.model.clone() };
         turn.call(slot, action, Json::default(), Effect::Model(call), Some(self.agent.model_timeout));

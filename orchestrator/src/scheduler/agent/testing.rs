@@ -63,6 +63,12 @@ impl Bench {
         found.inspect(|(_, call)| assert_paired(&call.messages)).expect("no model is being asked")
     }
 
+    /// The tokens that this call may use, with its input.
+    pub fn share(&self) -> u64 {
+        let (run, order) = &self.calls[self.asked().0];
+        self.reserved(run, &order.slot)
+    }
+
     /// The text of the last message that the model is being shown.
     pub fn last_shown(&self) -> &str {
         self.asked().1.messages.last().unwrap()["content"].as_str().unwrap()

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::json;
 
+use crate::number::normalized;
 use crate::run::{AgentState, Call, Conversation, Digest, Event, FailureKind, Slot, digest};
 
 /// It changes only between steps, so a call's key is the same at each of its attempts.
@@ -60,5 +61,5 @@ impl Writes {
 }
 
 fn identity(call: &Call) -> Digest {
-    digest(json!([call.tool, call.args]))
+    digest(normalized(json!([call.tool, call.args])))
 }

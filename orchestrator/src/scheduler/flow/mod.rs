@@ -59,10 +59,9 @@ impl FlowMachine {
             .ok_or_else(|| format!("the run has no node {:?}{}", slot.node, did_you_mean(&slot.node, names)))
     }
 
-    pub fn restart(&self, turn: &mut Turn, slot: &Slot) {
-        if let Some(key) = key_of(&self.plan, slot) {
-            self.start(turn, key);
-        }
+    /// False if the slot must wait until others give tokens back.
+    pub fn restart(&self, turn: &mut Turn, slot: &Slot) -> bool {
+        key_of(&self.plan, slot).is_some_and(|key| self.start(turn, key))
     }
 
     /// Makes one decision at a time, each on the state that the last one left.
@@ -92,7 +91,9 @@ impl FlowMachine {
         } else if let Some(key) = self.progress.ready.pop_first() {
             self.decide(turn, key);
         } else if let Some(key) = next.filter(|_| self.has_room(turn)) {
-            self.start(turn, key);
+            if !self.start(turn, key) {
+                return Next::Idle;
+            }
         } else if self.progress.unsettled == 0 {
             let output = self.evaluate(turn, None, "output", &self.plan.output, Template::render_shared);
             return Next::Ended(output);
@@ -109,7 +110,8 @@ impl FlowMachine {
     fn decide(&mut self, turn: &mut Turn, key @ (at, item): Key) {
         let (node, state) = (&self.plan.nodes[at], &self.progress.nodes[at]);
         if item.is_some() {
-            return self.start(turn, key);
+            self.start(turn, key);
+            return;
         }
         if let Some(items) = state.items.as_ref().filter(|items| items.open) {
             return close_map(turn, self.slot(key), items);
@@ -123,7 +125,7 @@ impl FlowMachine {
             (Ok(false), _) => turn.pass_over(self.slot(key), NodeStatus::Skipped),
             (Ok(true), Some(list)) => self.open_map(turn, self.slot(key), list),
             (Ok(true), None) if takes_room(node) => drop(self.progress.queued.insert(key)),
-            (Ok(true), None) => self.start(turn, key),
+            (Ok(true), None) => _ = self.start(turn, key),
         }
     }
 

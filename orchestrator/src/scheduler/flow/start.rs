@@ -7,22 +7,30 @@ use serde_json::{Value, json};
 use super::progress::Key;
 use super::{FlowMachine, model, refused};
 use crate::flow::{Inputs, Kind, ModelNode, Reached, Template};
-use crate::run::{Action, Effect, Event, Failure, FailureKind, Json, Wait, Work};
+use crate::run::{Action, Effect, Event, Json, Wait, Work};
 use crate::scheduler::agent::child_run;
+use crate::scheduler::budget::{Claim, NotStarted};
+use crate::scheduler::ledger::Activity;
 use crate::scheduler::turn::{Child, Turn, free};
 
 const CHILD_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl FlowMachine {
-    pub(super) fn start(&self, turn: &mut Turn, key: Key) {
-        if let Err(failure) = self.try_start(turn, key) {
-            let slot = self.slot(key);
-            turn.interrupt(&slot);
-            turn.end_slot(slot, free(Err(failure)));
+    /// False if the node must wait until others give tokens back.
+    pub(super) fn start(&self, turn: &mut Turn, key: Key) -> bool {
+        match self.try_start(turn, key) {
+            Ok(()) => {}
+            Err(NotStarted::Crowded) => return false,
+            Err(NotStarted::Failed(failure)) => {
+                let slot = self.slot(key);
+                turn.interrupt(&slot);
+                turn.end_slot(slot, free(Err(failure)));
+            }
         }
+        true
     }
 
-    fn try_start(&self, turn: &mut Turn, key: Key) -> Result<(), Failure> {
+    fn try_start(&self, turn: &mut Turn, key: Key) -> Result<(), NotStarted> {
         let (node, slot) = (&self.plan.nodes[key.0], self.slot(key));
         let value = |field, template| self.evaluate(turn, Some(key), field, template, Template::render);
         let text = |field, template| self.evaluate(turn, Some(key), field, template, Template::render_text);
@@ -44,14 +52,14 @@ impl FlowMachine {
             Kind::Model(model) => self.ask_model(turn, key, model)?,
             Kind::Agent { name, prompt } => {
                 let inputs = json!({"prompt": text("prompt", prompt)?});
-                let child = child_run(&self.library, name, inputs, self.share(turn))?;
+                let child = child_run(&self.library, name, inputs, self.claim(turn, key))?;
                 let child = Child { timeout: node.timeout.unwrap_or(child.timeout), ..child };
                 turn.start_child_with(slot, child, self.whose(turn, key)?)?;
             }
             Kind::Memory { tool, args } => self.call_memory(turn, key, *tool, args)?,
             Kind::Approval(question) => {
                 let question = text("approval", question)?;
-                turn.emit(Event::Waiting { slot, wait: Wait::Approval { question, until } });
+                turn.emit(Event::Waiting { slot, wait: Wait::Approval { question, until, args: None } });
             }
             Kind::Timer(timer) => {
                 let until = Kind::timer_due(&text("timer", timer)?, turn.now).map_err(refused)?;
@@ -66,7 +74,7 @@ impl FlowMachine {
         Ok(())
     }
 
-    fn ask_model(&self, turn: &mut Turn, key: Key, node: &ModelNode) -> Result<(), Failure> {
+    fn ask_model(&self, turn: &mut Turn, key: Key, node: &ModelNode) -> Result<(), NotStarted> {
         let text = |field, template| self.evaluate(turn, Some(key), field, template, Template::render_text);
         let system = node.system.as_ref().map(|system| text("system", system)).transpose()?;
         let messages = system.map(|system| ("system", system)).into_iter();
@@ -75,16 +83,15 @@ impl FlowMachine {
         let messages = messages.chain([("user", prompt)]);
         let messages = messages.map(|(role, content)| Json::new(json!({"role": role, "content": content})));
         let mut call = model::call(node, text("model", &node.model)?, messages.collect());
-        (call.share, call.note) = (self.share(turn), note);
-        if call.share == Some(0) {
-            return Err(Failure::new(FailureKind::BudgetSpent, "the run's token budget is spent"));
-        }
+        call.note = note;
+        let claim = self.claim(turn, key);
+        turn.reserve_for_call(&self.slot(key), &mut call, claim)?;
         let (action, input) = (Action::Model { model: call.model.clone() }, Json::new(json!(call.messages)));
         turn.call(self.slot(key), action, input, Effect::Model(call), self.plan.nodes[key.0].timeout);
         Ok(())
     }
 
-    fn start_flow(&self, turn: &mut Turn, key: Key, name: &str, args: Value) -> Result<(), Failure> {
+    fn start_flow(&self, turn: &mut Turn, key: Key, name: &str, args: Value) -> Result<(), NotStarted> {
         let flow = Reached(&self.library).flow(name);
         let flow = flow.ok_or_else(|| refused(format!("the run was started without {name:?}")))?;
         let inputs = Inputs::of(flow).accept(args).map_err(|cause| refused(format!("args: {cause}")))?;
@@ -95,15 +102,22 @@ impl FlowMachine {
             name: flow["name"].as_str().unwrap_or(name).to_owned(),
             work: Work::Flow { flow: Json::new(flow.clone()), library: self.library.clone() },
             inputs: Json::new(inputs),
-            tokens: self.share(turn).into_iter().chain(flow["budget"]["tokens"].as_u64()).min(),
+            own_limit: flow["budget"]["tokens"].as_u64(),
+            claim: self.claim(turn, key),
             timeout: self.plan.nodes[key.0].timeout.unwrap_or(CHILD_TIMEOUT),
         };
         turn.start_child_with(self.slot(key), child, self.whose(turn, key)?)
     }
 
-    /// What is left, divided among as many calls as could still run together.
-    fn share(&self, turn: &Turn) -> Option<u64> {
+    /// What is left is divided among as many calls as could still run together.
+    fn claim(&self, turn: &Turn, key: Key) -> Claim {
+        let (slot, retry) = (self.slot(key), self.plan.nodes[key.0].retry);
         let together = self.progress.spenders.clamp(1, self.plan.concurrency) as u64;
-        turn.ledger.tokens_left().map(|left| left.div_ceil(together))
+        Claim {
+            share: turn.ledger.tokens_left().map(|left| left / together),
+            // Nothing would come back to a call that a restart found open.
+            can_wait: !matches!(turn.ledger.activity(&slot), Some(Activity::Calling)),
+            will_retry: retry.is_some_and(|retry| turn.ledger.record(&slot).retries < retry.max),
+        }
     }
 }

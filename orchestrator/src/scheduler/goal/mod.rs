@@ -11,13 +11,13 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::budget::Claim;
 use super::flow::{FlowMachine, Next};
 use super::ledger::Activity;
 use super::turn::{Turn, free};
 use crate::flow::to_yaml;
 use crate::run::{
-    Action, Effect, Event, Failure, FailureKind, Goal, GoalMode, Json, ModelCall, NodeStatus, Outcome, Slot,
-    Wait,
+    Action, Effect, Event, Failure, FailureKind, Goal, GoalMode, Json, NodeStatus, Outcome, Slot, Wait,
 };
 use history::History;
 
@@ -222,15 +222,14 @@ impl GoalMachine {
         let inputs = turn.ledger.spec.inputs.clone();
         let planning = draft::Planning { goal: &self.goal, inputs: &inputs, history: &self.history };
         let replan = setback.map(|setback| (&*self.plan, setback));
-        let call =
-            ModelCall { share: turn.ledger.tokens_left(), ..planning.call(replan, self.rejected.as_ref()) };
+        let mut call = planning.call(replan, self.rejected.as_ref());
         // The rest of the prompt is in the journal already.
         let input = Json::new(json!({"after": setback, "repairs": self.rejected.is_some()}));
         let action = Action::Model { model: call.model.clone() };
-        if call.share == Some(0) {
+        let claim = Claim { share: turn.ledger.tokens_left(), can_wait: false, will_retry: true };
+        if let Err(spent) = turn.reserve_for_call(&slot, &mut call, claim) {
             turn.emit(Event::Started { slot: slot.clone(), attempt: 1, action, input });
-            let spent = Failure::new(FailureKind::BudgetSpent, "the run's token budget is spent");
-            return turn.end_slot(slot, free(Err(spent)));
+            return turn.end_slot(slot, free(Err(spent.into_failure())));
         }
         turn.call(slot, action, input, Effect::Model(call), Some(PLANNING_TIMEOUT));
     }
@@ -241,7 +240,7 @@ impl GoalMachine {
         let question = format!("Run this plan?\n{}", to_yaml(&rest));
         turn.emit(Event::Waiting {
             slot: Slot::review(self.call),
-            wait: Wait::Approval { question, until: None },
+            wait: Wait::Approval { question, until: None, args: None },
         });
     }
 }
@@ -252,8 +251,9 @@ fn stuck(kind: FailureKind, cause: String, then: Phase) -> Phase {
 
 /// Starts no new node, and lets every call end: the planner must know whether each write happened.
 fn wind_down(flow: &FlowMachine, turn: &mut Turn, failure: Failure) -> Next {
-    if let Some(slot) = turn.ledger.next_due().filter(|_| flow.has_room(turn)).cloned() {
-        flow.restart(turn, &slot);
+    if let Some(slot) = turn.ledger.next_due().filter(|_| flow.has_room(turn)).cloned()
+        && flow.restart(turn, &slot)
+    {
         return Next::Acted;
     }
     if turn.ledger.is_busy() {

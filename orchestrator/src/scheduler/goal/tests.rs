@@ -262,11 +262,13 @@ fn under_review_every_plan_waits_for_its_own_approval() {
 
 #[test]
 fn planning_and_work_spend_one_budget() {
-    let mut bench = begin(json!({"tokens": 200}));
-    assert_eq!(bench.planner_call().share, Some(200));
-    assert_eq!(bench.submit(json!({})).planner_call().share, Some(100));
-    let cause = bench.submit(plan(json!({"a": {"prompt": "Hi"}}))).result().unwrap_err();
-    assert_eq!(cause, "node \"a\": the run's token budget is spent");
+    let mut bench = begin(json!({"tokens": 3000}));
+    assert_eq!(bench.share(), 3000);
+    assert_eq!(bench.submit(json!({})).share(), 2900);
+    let nodes = json!({"a": {"prompt": "Hi"}, "b": {"needs": ["a"], "prompt": "Hi"}});
+    assert_eq!(bench.submit(plan(nodes)).share(), 2800);
+    bench.answer(0, Ok(json!({"content": "Hello"})), 2800);
+    assert_eq!(bench.result(), Err("node \"b\": the run's token budget is spent".into()));
 }
 
 #[test]

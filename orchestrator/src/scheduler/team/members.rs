@@ -9,6 +9,7 @@ use super::bus::Number;
 use crate::agent::Seat;
 use crate::run::{Action, Event, Json, NodeStatus, Signal, Slot, Wait};
 use crate::scheduler::agent::child_run;
+use crate::scheduler::budget::Claim;
 use crate::scheduler::ledger::Activity;
 use crate::scheduler::turn::{Child, Turn, free};
 
@@ -39,9 +40,10 @@ impl TeamMachine {
     fn start_member(&self, turn: &mut Turn, slot: &Slot, inputs: Json) {
         let share =
             turn.ledger.spec.budget.tokens.map(|tokens| tokens / self.bus.members.len().max(1) as u64);
+        let claim = Claim { share, can_wait: false, will_retry: false };
         // No caller can give a seat, so it is added past the check of inputs. The team keeps the time.
         let started =
-            child_run(&self.library, &slot.node, json!({"prompt": "seat"}), share).and_then(|child| {
+            child_run(&self.library, &slot.node, json!({"prompt": "seat"}), claim).and_then(|child| {
                 turn.start_child(slot.clone(), Child { inputs, timeout: Duration::MAX, ..child })
             });
         if let Err(failure) = started {

@@ -68,7 +68,8 @@ impl Bench {
 #[test]
 fn a_request_gets_its_reply_and_the_team_never_seems_to_wait() {
     let mut bench = Bench::agents(&[&config(&format!("{PEERS}}}, budget: {{tokens: 9000}}"))]);
-    assert_eq!(bench.turn_of("x").unwrap().1.share, Some(3000));
+    let (run, order) = &bench.calls[bench.turn_of("x").unwrap().0];
+    assert_eq!(bench.reserved(run, &order.slot), 3000);
     assert!(bench.says("x", ask("y")).shown_to("y").ends_with("x asks, and waits for your answer]\nWell?"));
     assert_eq!(bench.says("y", saying("Yes.")).shown_to("x"), "Yes.");
     assert_eq!(bench.says("x", saying("Done.")).result(), Ok(json!("Done.")));

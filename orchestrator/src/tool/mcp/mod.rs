@@ -42,6 +42,7 @@ pub struct Server {
 
 impl Server {
     pub fn new(name: &str, config: &ServerConfig) -> Result<Self, SetupError> {
+        super::braces::check_server(config)?;
         let (reach, secrets) = Reach::new(config)?;
         let link = Arc::new(Link::new(name, secrets));
         Ok(Self {

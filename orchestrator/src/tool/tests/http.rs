@@ -68,8 +68,6 @@ async fn a_call_carries_its_arguments_key_trace_and_headers() {
     assert_eq!(server.header("idempotency-key").unwrap(), "key-1");
     assert_eq!(server.header("traceparent").unwrap(), TRACEPARENT);
     assert_eq!(server.header("authorization").unwrap(), "Bearer abc");
-    server.tool("echo", json!({"idempotent": false})).await.ask("t", json!({})).await.unwrap();
-    assert_eq!(server.header("idempotency-key"), None);
 }
 
 #[tokio::test]
@@ -92,7 +90,8 @@ async fn only_a_tool_that_is_safe_to_repeat_is_offered_for_another_try() {
         ("400", Failed, Failed),
         ("307", Failed, Failed),
         ("429", Unavailable, Unavailable),
-        ("503", Unavailable, Unavailable),
+        ("503", Unavailable, Uncertain),
+        ("303", Failed, Uncertain),
         ("500", Unavailable, Uncertain),
         ("504", Unavailable, Uncertain),
         ("break", Unavailable, Uncertain),
@@ -101,9 +100,9 @@ async fn only_a_tool_that_is_safe_to_repeat_is_offered_for_another_try() {
         ("endless", Failed, Uncertain),
     ] {
         for (mut settings, kind) in [
-            (json!({}), repeatable),
+            (json!({"idempotent": true}), repeatable),
             (json!({"idempotent": false, "domain": "read_only"}), repeatable),
-            (json!({"idempotent": false}), otherwise),
+            (json!({}), otherwise),
         ] {
             settings["timeout"] = if path == "hang" { "50ms" } else { "30s" }.into();
             settings["output"] = json!({"max_bytes": 10_000});
@@ -119,11 +118,11 @@ async fn an_interrupted_write_is_sent_again_only_with_a_key() {
     let server = endpoint().await;
     let again = |call: &mut ToolCall| call.again = true;
 
-    let keyless = server.tool("echo", json!({"idempotent": false})).await;
-    assert_fails(keyless.ask_with("t", json!({}), again).await, FailureKind::Uncertain, "may have acted");
+    let write = server.tool("echo", json!({})).await;
+    assert_fails(write.ask_with("t", json!({}), again).await, FailureKind::Uncertain, "may have acted");
     assert!(server.calls.lock().is_empty());
 
-    server.tool("echo", json!({})).await.ask_with("t", json!({}), again).await.unwrap();
+    server.tool("echo", json!({"idempotent": true})).await.ask_with("t", json!({}), again).await.unwrap();
 }
 
 #[tokio::test]
@@ -147,8 +146,12 @@ async fn output_is_held_to_its_format_and_schema() {
     let server = endpoint().await;
     let text = server.tool("text", json!({"output": {"format": "text"}})).await;
     assert_eq!(text.ask("t", json!({})).await.unwrap(), "plain");
-    let typed =
-        server.tool("echo", json!({"output": {"schema": {"required": ["id"]}, "max_bytes": 8}})).await;
+    let typed = server
+        .tool(
+            "echo",
+            json!({"domain": "read_only", "output": {"schema": {"required": ["id"]}, "max_bytes": 8}}),
+        )
+        .await;
     assert_eq!(typed.ask("t", json!({"id": 1})).await.unwrap(), json!({"id": 1}));
     assert_fails(typed.ask("t", json!({"id": 10})).await, FailureKind::Failed, "over 8 bytes");
     assert_fails(typed.ask("t", json!({})).await, FailureKind::Failed, "\"id\" is a required");

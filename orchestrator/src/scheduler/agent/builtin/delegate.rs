@@ -34,6 +34,6 @@ fn describe(setting: &Setting) -> (String, Value) {
 
 fn start(turn: &mut Turn, Request { machine, slot, args }: Request) -> Result<(), Failure> {
     let (worker, task) = (args["worker"].as_str().unwrap_or_default(), json!({"prompt": args["task"]}));
-    let child = child_run(&machine.library, worker, task, machine.share(turn))?;
+    let child = child_run(&machine.library, worker, task, machine.claim(turn))?;
     turn.start_child(slot, child)
 }

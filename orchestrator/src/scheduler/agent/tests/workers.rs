@@ -11,14 +11,14 @@ fn delegate(task: &str) -> (&'static str, Value) {
 fn workers_run_at_once_each_with_its_own_context_and_a_share_of_the_budget() {
     let mut bench = Bench::agents(&[TEAM]);
     bench.reply(calling(&[delegate("One."), delegate("Two.")]));
-    assert_eq!((bench.calls.len(), bench.asked().1.share), (2, Some(300)));
+    assert_eq!((bench.calls.len(), bench.share()), (2, 300));
     assert_eq!(
         json!(bench.asked().1.messages),
         json!([{"role": "system", "content": "Work."}, {"role": "user", "content": "One."}])
     );
     assert!(bench.runs.values().all(|(core, _)| core.spec().grant == Grant::default()));
     bench.reply(saying("1")).reply(saying("2"));
-    assert_eq!((bench.last_shown(), bench.asked().1.share), ("2", Some(700)));
+    assert_eq!((bench.last_shown(), bench.share()), ("2", 700));
 }
 
 #[test]

@@ -1,0 +1,76 @@
+//! Stops without cutting work short: open chats finish, then calls in flight, all within one limit.
+
+use std::time::Duration;
+
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::setting::told_to_stop;
+use crate::access::Caller;
+use crate::run::{Action, NodeStatus, NodeView, RunId};
+use crate::service::Service;
+
+/// For the replies to chats that were cut off.
+const TIME_TO_REPLY: Duration = Duration::from_secs(1);
+
+/// `serving` ends when the open requests are answered, and `close_chats` makes the chats among them answer now.
+pub async fn drain(
+    service: &Service,
+    mut serving: JoinHandle<()>,
+    close_chats: CancellationToken,
+    limit: Duration,
+) {
+    let began = Instant::now();
+    // A chat's run starts calls until the chat ends, and the last of those need time too.
+    let chats = wait_within(limit / 3 * 2, &mut serving).await;
+    close_chats.cancel();
+    if chats != Waited::Finished {
+        timeout(TIME_TO_REPLY, serving).await.ok();
+    }
+    if chats != Waited::Interrupted {
+        finish_calls(service, limit.saturating_sub(began.elapsed())).await;
+    }
+}
+
+/// For a run at a terminal, where a person waits: only a write that could not be made again is worth the time.
+pub async fn finish_writes(service: &Service, caller: &Caller, run: &RunId, limit: Duration) {
+    let (Ok(view), Ok(tools)) = (service.view(caller, run).await, service.tools(caller)) else { return };
+    let may_write = |node: &NodeView| match &node.action {
+        Some(Action::Tool { tool, .. }) => tools.limits(tool).is_some_and(|limits| !limits.repeatable),
+        action => matches!(action, Some(Action::Child { .. })),
+    };
+    if view.slots().any(|(_, node)| node.status == NodeStatus::Running && may_write(node)) {
+        eprintln!("waiting for calls in flight; press Ctrl-C to drop them");
+        finish_calls(service, limit).await;
+    }
+}
+
+async fn finish_calls(service: &Service, limit: Duration) {
+    tracing::info!("waiting for calls in flight");
+    if wait_within(limit, service.finish_calls()).await != Waited::Finished {
+        tracing::warn!("calls in flight are dropped, as in a crash");
+    }
+}
+
+#[derive(PartialEq)]
+enum Waited {
+    Finished,
+    TimedOut,
+    /// A second signal came.
+    Interrupted,
+}
+
+async fn wait_within(limit: Duration, work: impl Future) -> Waited {
+    let signal = told_to_stop().ok();
+    let second_signal = async {
+        match signal {
+            Some(signal) => signal.await,
+            None => std::future::pending().await,
+        }
+    };
+    tokio::select! {
+        finished = timeout(limit, work) => if finished.is_ok() { Waited::Finished } else { Waited::TimedOut },
+        () = second_signal => Waited::Interrupted,
+    }
+}

@@ -1,0 +1,131 @@
+//! Finds a template in a place that takes none, where it would be used as it is written.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::Flaw;
+use super::template::{reads_a_variable, whole_expression};
+
+const CAUSE: &str = "this takes no template, so the `{{ }}` would be used as it is written";
+
+/// The keys of a node whose strings are templates or expressions.
+const TEMPLATED: [&str; 14] = [
+    "when",
+    "map",
+    "args",
+    "value",
+    "model",
+    "system",
+    "prompt",
+    "approval",
+    "timer",
+    "recall",
+    "remember",
+    "propose",
+    "scratchpad",
+    "memory",
+];
+
+/// A tag that starts with a name or a statement. Go's `{{.ID}}` and JSON's `{{"a"` do not.
+static TAG: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?s)\{\{[-+]?\s*[A-Za-z_].*?\}\}|\{%[-+]?\s*(if|for|set)\s.*?%\}").unwrap()
+});
+static RAW: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?s)\{%\s*raw\s*%\}(.*?)\{%\s*endraw\s*%\}").unwrap());
+
+/// The first in a flow. A default or a schema may well hold braces, so only a flow's own variables give one away.
+pub(super) fn in_flow(flow: &Value) -> Option<Flaw> {
+    flow.as_object()?.iter().find_map(|(key, value)| match key.as_str() {
+        "output" => find(value, key, Strings::Templates),
+        "nodes" => value.as_object()?.iter().find_map(|(name, node)| {
+            node.as_object()?.iter().find_map(|(key, value)| {
+                let strings =
+                    if TEMPLATED.contains(&key.as_str()) { Strings::Templates } else { Strings::Plain };
+                find(value, key, strings).map(|(key, cause)| (format!("nodes.{name}.{key}"), cause))
+            })
+        }),
+        _ => find(value, key, Strings::Plain),
+    })
+}
+
+/// For a value in the configuration, such as an agent's `settings`.
+pub fn refuse_templates(value: &Value) -> Result<(), String> {
+    find(value, "", Strings::Plain).map_or(Ok(()), |(_, cause)| Err(cause))
+}
+
+/// For a text in the configuration, such as a header.
+pub fn refuse_tags(text: &str) -> Result<(), String> {
+    if TAG.is_match(text) { Err(CAUSE.into()) } else { Ok(()) }
+}
+
+/// For prose, which may speak of templates inside `{% raw %}`. Gives it without those marks.
+pub fn plain_prose(text: &str) -> Result<String, String> {
+    let advice = |cause| format!("{cause}; to keep braces, put them between {{% raw %}} and {{% endraw %}}");
+    refuse_tags(&RAW.replace_all(text, "")).map_err(advice)?;
+    Ok(RAW.replace_all(text, "$1").into_owned())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Strings {
+    Templates,
+    Plain,
+}
+
+/// An object's keys are never templates.
+fn find(value: &Value, key: &str, strings: Strings) -> Option<Flaw> {
+    match value {
+        Value::String(text) if strings == Strings::Plain && is_template(text) => {
+            Some((key.into(), CAUSE.into()))
+        }
+        Value::Array(items) => {
+            items.iter().enumerate().find_map(|(at, item)| find(item, &format!("{key}[{at}]"), strings))
+        }
+        Value::Object(fields) => fields.iter().find_map(|(name, field)| {
+            if is_template(name) {
+                let cause =
+                    "a key takes no template; build the object in one, as in \"{{ {inputs.name: 1} }}\"";
+                return Some((key.into(), cause.into()));
+            }
+            find(field, &format!("{key}.{name}"), strings)
+        }),
+        _ => None,
+    }
+}
+
+fn is_template(text: &str) -> bool {
+    reads_a_variable(text) || whole_expression(text).is_some_and(|code| code.starts_with(' '))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::flow::testing::checked;
+
+    #[test]
+    fn a_flow_with_a_template_where_none_is_read_is_refused() {
+        for (more, node, key) in [
+            ("", "{model: m, prompt: p, settings: {user: 'u-{{ run.id }}'}}", "nodes.a.settings.user"),
+            ("", "{model: m, prompt: p, settings: {stop: ['{{ 1 }}']}}", "nodes.a.settings.stop[0]"),
+            ("", "{model: m, prompt: p, schema: {enum: ['{{inputs.x}}']}}", "nodes.a.schema.enum[0]"),
+            ("", "{tool: echo, args: {'{{ inputs.x }}': 1}}", "nodes.a.args"),
+            ("inputs: {x: {default: '{{ run.id }}'}},", "{value: 1}", "inputs.x.default"),
+            ("name: 'for {{ inputs.x }}',", "{value: 1}", "name"),
+        ] {
+            let cause = checked(&format!("{{{more} nodes: {{a: {node}}}}}"), &[]).unwrap_err();
+            assert!(cause.contains(&format!(" {key}: ")) && cause.contains("takes no template"), "{cause}");
+        }
+        checked("{inputs: {x: {default: 'Dear {{name}}'}}, nodes: {a: {value: 1}}}", &[]).unwrap();
+    }
+
+    #[test]
+    fn prose_keeps_braces_that_are_raw_or_no_tag() {
+        assert!(plain_prose("You help {{ customer }}.").unwrap_err().contains("{% raw %}"));
+        assert_eq!(plain_prose("Write {% raw %}{{ name }}{% endraw %}.").unwrap(), "Write {{ name }}.");
+        assert_eq!(
+            plain_prose(r#"Say {"a": {"b": 1}} or {{.ID}}"#).unwrap(),
+            r#"Say {"a": {"b": 1}} or {{.ID}}"#
+        );
+    }
+}

@@ -1,0 +1,130 @@
+use super::*;
+use crate::run::RunId;
+
+const INPUTS: &str = r#"{"none": null, "n": 5, "text": "5", "yes": true, "list": [3, 1, 2], "holed": [3, null],
+    "rows": [{"v": 2}, {"v": null}], "by": {"a": 1, "b": null}, "price": 19.90, "id": 89014103211118510720,
+    "huge": 123456789012345678901234567890123456789012345, "long": 0.12345678901234567890123,
+    "mixed": [0.2, 0.12345678901234567890123, 0.1], "in": 1}"#;
+
+/// In `template`, `@` stands for `inputs.`. Gives the result as JSON.
+fn render(template: &str) -> Result<String, String> {
+    let template =
+        Template::value(&template.replace('@', "inputs.").into(), "").map_err(|(_, cause)| cause)?;
+    let inputs = Json::new(INPUTS.parse().unwrap());
+    let scope = Scope { run: &RunId("r".into()), inputs: &inputs, nodes: &|_| None, item: None };
+    template.render(&scope).map(|value| value.to_string())
+}
+
+#[test]
+fn every_way_to_order_null_or_unlike_values_fails() {
+    for template in [
+        "{{ @none < 10 }}",
+        "{{ 10 >= @none }}",
+        "{{ @none <= @none }}",
+        "{{ @none < 'a' }}",
+        "{{ @text > 10 }}",
+        "{{ @yes < 10 }}",
+        "{{ @list > 'a' }}",
+        "{{ @by < @by }}",
+        "{{ [1, @none] < [1, 2] }}",
+        "{{ not @none > 1 }}",
+        "{{ 1 < 2 < @none }}",
+        "{{ @none < 10 == true }}",
+        "{{ @none < 1 not in @list }}",
+        "It is {{ @none < 10 }}",
+        "It is {{- 'low' if @none<10 else 'high' -}}.",
+        "{% if @none < 10 %}low{% endif %}",
+        "{%- if false %}{%- elif(@none < 10) -%}low{% endif %}",
+        "{% set low = @none < 10 %}",
+        "{% with low = @none < 10 %}{% endwith %}",
+        "{% for x in @holed if x < 10 %}{% endfor %}",
+        "{% macro low(x) %}{{ x < 10 }}{% endmacro %}{{ low(@none) }}",
+        "{% raw %}{{ a < b }}{% endraw %}{# c #}{{ @none < 10 }}",
+        "{{ @none is lt(10) }}",
+        "{{ @text is greaterthan 10 }}",
+        "{{ @holed | select('lt', 10) | list }}",
+        "{{ @holed | reject('>=', 10) | list }}",
+        "{{ @rows | selectattr('v', 'le', 10) | list }}",
+        "{{ @holed | sort }}",
+        "{{ @holed | min }}",
+        "{{ [1, '2'] | max }}",
+        "{{ @rows | sort(attribute='v') }}",
+        "{{ @rows | max(attribute='v') }}",
+        "{{ [@holed] | map('min') | list }}",
+        "{{ @by | dictsort(by='value') }}",
+    ] {
+        let cause = render(template).expect_err(template);
+        assert!(cause.contains("is compared with"), "{template}: {cause}");
+    }
+    for template in ["{{ @none | int < 10 }}", "{{ @none | float < 10 }}"] {
+        assert!(render(template).unwrap_err().contains("null is not a number"));
+    }
+}
+
+#[test]
+fn values_of_one_type_are_ordered_as_ever() {
+    for (template, expected) in [
+        ("{{ 1 < @n <= 5.0 }}", "true"),
+        ("{{ 'a' < 'b' and [1, 2] < [1, 3] and [1] < [1, 0] }}", "true"),
+        ("{{ @none is not none and @none < 10 }}", "false"),
+        ("{{ @none | int(0) < 10 }}", "true"),
+        ("{{ @in < 2 in @list }}", "true"),
+        ("{{ 1 < 2 not in @list }}", "false"),
+        ("{{ @n is not in @list and 1 < 2 }}", "true"),
+        ("{{ {'a': 1 < 2, 'b': '<'} }}", r#"{"a":true,"b":"<"}"#),
+        ("a < b {% if @n > 1 -%} <b> {%- endif %}", r#""a < b <b>""#),
+        ("{% for x in @list if x > 1 %}{{ x < 3 }} {% endfor %}", r#""false true ""#),
+        ("{% raw %}{{ a < b }}{% endraw %}", r#""{{ a < b }}""#),
+        ("{{ @list | select('gt', 1) | sort(reverse=true) }}", "[3,2]"),
+        ("{{ ['b', 'A'] | sort + [@list | min, @list | max] }}", r#"["A","b",1,3]"#),
+        ("{{ @by | dictsort }}", r#"[["a",1],["b",null]]"#),
+    ] {
+        assert_eq!(render(template).as_deref(), Ok(expected), "{template}");
+    }
+}
+
+#[test]
+fn a_number_keeps_its_digits_however_it_is_passed_on() {
+    for (name, digits) in [
+        ("id", "89014103211118510720"),
+        ("huge", "123456789012345678901234567890123456789012345"),
+        ("long", "0.12345678901234567890123"),
+    ] {
+        for template in [
+            "{{ X }}",
+            "no. {{ X }}",
+            "{{ @none or X }}",
+            "{{ {'a': [X]} }}",
+            "{{ 'no. ' ~ X }}",
+            "{{ [X, X] | join(',') }}",
+            "{{ [X] | tojson }}",
+            "{{ [0.1, X] | max }}",
+            "{% if X is number and X > 0.12 %}{{ X }}{% endif %}",
+            "{{ inputs }}",
+        ] {
+            let rendered = render(&template.replace('X', &format!("@{name}"))).unwrap();
+            assert!(
+                rendered.contains(digits) && !rendered.contains(&format!("\\\"{digits}")),
+                "{template}: {rendered}"
+            );
+        }
+    }
+}
+
+#[test]
+fn arithmetic_is_exact_on_integers_and_in_floats_on_fractions() {
+    for (template, expected) in [
+        ("{{ @price }}", "19.90"),
+        ("{{ -@price * 2 }}", "-39.8"),
+        ("{{ @id + 1 }}", "89014103211118510721"),
+        ("{{ @id > 89014103211118510719 }}", "true"),
+        ("{{ (@huge | string | int) == @huge }}", "true"),
+        ("{{ (@long * 100) | round(2) }}", "12.35"),
+        ("{{ @mixed | sort }}", "[0.1,0.12345678901234567890123,0.2]"),
+    ] {
+        assert_eq!(render(template).as_deref(), Ok(expected), "{template}");
+    }
+    for template in ["{{ @huge + 1 }}", "{{ 1e308 * 10 }}"] {
+        render(template).expect_err(template);
+    }
+}

@@ -1,0 +1,61 @@
+//! Refuses a `{{ }}` in a tool's configuration that would be sent as it is written.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::config::{ServerConfig, SetupError, ToolConfig};
+use super::secret::Secret;
+use crate::flow::refuse_tags;
+
+/// A name that is followed by a field, an index or a filter. Go's `{{json .Config}}` is not.
+static EXPRESSION: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\{\{\s*[A-Za-z_]\w*([.\[]|\s*\|)").unwrap());
+
+pub fn check_tool(tool: &ToolConfig) -> Result<(), SetupError> {
+    if let Some(http) = &tool.http {
+        only_names("http.url", http.url.expose())?;
+        none_in_map("http.headers", &http.headers)?;
+    }
+    if let Some(command) = &tool.command {
+        for (at, arg) in command.run.iter().enumerate() {
+            only_names(&format!("command.run[{at}]"), arg)?;
+        }
+        only_names("command.stdin", command.stdin.as_deref().unwrap_or_default())?;
+        none_in_map("command.env", &command.env)?;
+        none_in_folder("command.cwd", &command.cwd)?;
+    }
+    Ok(())
+}
+
+pub fn check_server(server: &ServerConfig) -> Result<(), SetupError> {
+    none_in("url", server.url.as_ref().map_or("", Secret::expose))?;
+    server.command.iter().flatten().try_for_each(|arg| none_in("command", arg))?;
+    none_in_map("headers", &server.headers)?;
+    none_in_map("env", &server.env)?;
+    none_in_folder("cwd", &server.cwd)
+}
+
+fn only_names(key: &str, text: &str) -> Result<(), SetupError> {
+    if EXPRESSION.is_match(text) {
+        return Err(SetupError::at(
+            key,
+            "this takes only an argument's name, as in `{{ id }}`, and no template",
+        ));
+    }
+    Ok(())
+}
+
+fn none_in(key: &str, text: &str) -> Result<(), SetupError> {
+    refuse_tags(text).map_err(|cause| SetupError::at(key, cause))
+}
+
+fn none_in_map(key: &str, values: &BTreeMap<String, Secret>) -> Result<(), SetupError> {
+    values.iter().try_for_each(|(name, value)| none_in(&format!("{key}.{name}"), value.expose()))
+}
+
+fn none_in_folder(key: &str, folder: &Option<PathBuf>) -> Result<(), SetupError> {
+    folder.iter().try_for_each(|folder| none_in(key, &folder.to_string_lossy()))
+}
