@@ -35,7 +35,6 @@ pub struct Replay {
     json: bool,
     /// Print a conversation before and after; give its id or its number from 1 [default: the first that changes]
     #[arg(long, group = "output", value_name = "CONVERSATION")]
-    #[allow(clippy::option_option, reason = "clap's way to make a flag's value optional")]
     show: Option<Option<String>>,
     /// Print each request body that would have been sent, one a line
     #[arg(long, group = "output")]

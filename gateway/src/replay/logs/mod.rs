@@ -95,7 +95,7 @@ impl History {
 
 enum Reader {
     ClaudeCode(claude_code::Log),
-    Codex(codex::Log),
+    Codex(Box<codex::Log>),
     /// One conversation, with a message on each line.
     Messages(bodies::MessageLines),
     Bodies,
