@@ -63,6 +63,12 @@ async fn a_person_sees_corrects_moves_and_forgets_memories(project: &Project) {
     );
     assert_eq!(memory(project, "forget copy --all").await["forgotten"], 6);
 
+    let alone = memory(project, &format!("forget ann {bonn} --dry-run")).await;
+    assert_eq!(texts(&alone["erased"]), ["Bonn"]);
+    assert!(alone["kept"].as_array().unwrap().iter().any(|item| item["id"] == "m/2"), "{alone}");
+    let with_sources = memory(project, &format!("forget ann {bonn} --sources --dry-run")).await;
+    assert_eq!(with_sources["erased"].as_array().unwrap().len(), 4);
+    assert_eq!(texts(&with_sources["kept"]), ["Ann lives in Paris"]);
     assert_eq!(memory(project, &format!("forget ann {bonn} --sources")).await["forgotten"], 4);
     assert_eq!(memory(project, "import ann log.jsonl ann.jsonl").await["added"], 0);
     assert_eq!(memory(project, "scopes").await["scopes"], json!([{"scope": "ann", "items": 2}]));

@@ -46,8 +46,11 @@ async fn list_tools(State(api): State<Shared>, Asker(caller): Asker) -> Result<J
 async fn list_flows(State(api): State<Shared>, Asker(caller): Asker) -> Result<Json<Value>, Problem> {
     let library = api.service.flows(&caller)?;
     let flows = library.sources().map(|source| {
-        let (flow, inputs) = (source.tree(), Inputs::of(source.tree()).parameters());
-        json!({"name": flow["name"], "version": flow["version"], "description": flow["description"], "inputs": inputs})
+        let flow = source.tree();
+        json!({
+            "name": flow["name"], "version": flow["version"], "description": flow["description"],
+            "inputs": Inputs::of(flow).parameters(), "needs_scope": library.flow_needs_scope(flow),
+        })
     });
     Ok(Json(json!({"flows": flows.collect::<Vec<_>>()})))
 }
@@ -61,7 +64,10 @@ async fn list_agents(State(api): State<Shared>, Asker(caller): Asker) -> Result<
     let library = api.service.flows(&caller)?;
     let agents = library.agents.iter().map(|(name, agent)| {
         let Agent { description, model, tools, skills, workers, .. } = agent;
-        json!({"name": name, "description": description, "model": model, "tools": tools, "skills": skills, "workers": workers})
+        json!({
+            "name": name, "description": description, "model": model, "tools": tools, "skills": skills,
+            "workers": workers, "needs_scope": library.agent_needs_scope(name),
+        })
     });
     Ok(Json(json!({"agents": agents.collect::<Vec<_>>()})))
 }

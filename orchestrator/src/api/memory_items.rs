@@ -10,7 +10,7 @@ use super::guard::Asker;
 use super::read::{Body, Path, Query, page_size};
 use super::{Group, Problem, Shared};
 use crate::access::Role;
-use crate::memory::amend::{Correction, Forgetting, Forgotten};
+use crate::memory::amend::{Correction, ForgetPreview, Forgetting, Forgotten};
 use crate::memory::browse::{Detail, EventListing, Listing, Page, ScopePage};
 use crate::memory::{Item, Scope};
 
@@ -22,6 +22,7 @@ pub fn group() -> Group {
         list_events,
         show_item,
         correct_item,
+        preview_forget,
         forget_items,
         forget_scope
     ))]
@@ -34,6 +35,7 @@ pub fn group() -> Group {
         .route("/v1/memory/{scope}/items/{id}", get(show_item))
         .route("/v1/memory/{scope}/items/{id}/correct", post(correct_item))
         .route("/v1/memory/{scope}/events", get(list_events))
+        .route("/v1/memory/{scope}/forget/preview", post(preview_forget))
         .route("/v1/memory/{scope}/forget", post(forget_items));
     (routes, Part::openapi())
 }
@@ -117,6 +119,20 @@ async fn correct_item(
     let item = api.service.memory(&caller, Role::Runner, &scope)?.correct(&scope, &id, correction).await?;
     tracing::info!(caller = caller.name, %scope, item = item.id, "memory corrected");
     Ok(Json(item))
+}
+
+/// List what forgetting these items would erase and what would stay, and change nothing
+#[utoipa::path(
+    post, path = "/v1/memory/{scope}/forget/preview", params(("scope" = String, Path)), request_body = Forgetting,
+    responses((status = 200, description = "Both lists", body = ForgetPreview), (status = "default", description = "Refused", body = Problem))
+)]
+async fn preview_forget(
+    State(api): State<Shared>,
+    Asker(caller): Asker,
+    Path(scope): Path<Scope>,
+    Body(forgetting): Body<Forgetting>,
+) -> Result<Json<ForgetPreview>, Problem> {
+    Ok(Json(api.service.memory(&caller, Role::Viewer, &scope)?.preview_forget(&scope, &forgetting).await?))
 }
 
 /// Erase items for good, with all that was derived from them

@@ -15,12 +15,13 @@ use crate::run::{RunId, Signal, Slot};
 
 pub fn group() -> Group {
     #[derive(OpenApi)]
-    #[openapi(paths(approve_node, reject_node, call_back))]
+    #[openapi(paths(approve_node, reject_node, resend_write, call_back))]
     struct Part;
 
     let routes = Router::new()
         .route("/v1/runs/{id}/nodes/{node}/approve", post(approve_node))
         .route("/v1/runs/{id}/nodes/{node}/reject", post(reject_node))
+        .route("/v1/runs/{id}/nodes/{node}/resend", post(resend_write))
         .route("/v1/runs/{id}/nodes/{node}/callback", post(call_back));
     (routes, Part::openapi())
 }
@@ -71,6 +72,30 @@ async fn reject_node(
 ) -> Result<Json<Accepted>, Problem> {
     let slot = Slot::named(&node);
     api.service.signal(&caller, &id, |by| Signal::Reject { slot, by, reason }).await?;
+    Ok(Json(Accepted { id }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Resend {
+    /// The node's `wait.attempt`. If another attempt is in doubt by now, nothing is sent.
+    attempt: u32,
+}
+
+/// Send an uncertain write again, once
+#[utoipa::path(
+    post, path = "/v1/runs/{id}/nodes/{node}/resend", request_body = Resend,
+    params(("id" = String, Path), ("node" = String, Path)),
+    responses((status = 200, description = "Recorded", body = Accepted), (status = "default", description = "Refused", body = Problem))
+)]
+async fn resend_write(
+    State(api): State<Shared>,
+    Asker(caller): Asker,
+    Path((id, node)): Path<(RunId, String)>,
+    Body(Resend { attempt }): Body<Resend>,
+) -> Result<Json<Accepted>, Problem> {
+    let slot = Slot::named(&node);
+    api.service.signal(&caller, &id, |by| Signal::Resend { slot, by, attempt }).await?;
     Ok(Json(Accepted { id }))
 }
 

@@ -43,10 +43,14 @@ impl Daemon {
         }
         let request = client.build()?.request(method, url);
         // There is no flag, since other users can read a process's arguments.
-        Ok(match std::env::var("ORKAS_TOKEN") {
-            Ok(token) => request.bearer_auth(token.trim()),
-            Err(_) => request,
-        })
+        let Ok(token) = std::env::var("ORKAS_TOKEN") else { return Ok(request) };
+        if let Some(stray) = token.trim().chars().find(|letter| !letter.is_ascii_graphic()) {
+            return Err(format!(
+                "ORKAS_TOKEN has the character {stray:?}, which no token has; copy it again"
+            )
+            .into());
+        }
+        Ok(request.bearer_auth(token.trim()))
     }
 
     pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Done<T> {

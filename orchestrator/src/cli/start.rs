@@ -78,7 +78,7 @@ impl AgentFlags {
 
 #[derive(clap::Args)]
 pub struct Inputs {
-    /// An input. One that is not a string is written as JSON
+    /// An input. One that is not a string is written as JSON; if it has no type, as NAME:=JSON
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     input: Vec<(String, String)>,
 }
@@ -87,7 +87,14 @@ impl Inputs {
     pub fn object(&self) -> Done<Value> {
         let mut inputs = Map::new();
         for (name, text) in &self.input {
-            if inputs.insert(name.clone(), text.as_str().into()).is_some() {
+            let (name, value) = match name.strip_suffix(':') {
+                Some(name) => {
+                    let not_json = |error| format!("the input {name:?} is not JSON: {error}");
+                    (name, serde_json::from_str(text).map_err(not_json)?)
+                }
+                None => (name.as_str(), Value::from(text.as_str())),
+            };
+            if inputs.insert(name.to_owned(), value).is_some() {
                 return Err(format!("the input {name:?} is given twice").into());
             }
         }

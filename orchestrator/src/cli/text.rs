@@ -58,7 +58,10 @@ pub fn wait(wait: &Wait) -> String {
         Wait::Approval { question, .. } | Wait::Question { question, .. } => question.clone(),
         Wait::Timer { until } => format!("until {}", time(*until)),
         Wait::Callback { .. } => "for a callback".to_owned(),
-        Wait::Decision { cause } => format!("{cause}. Send it again?"),
+        Wait::Decision { cause, attempt: attempt @ 2.. } => {
+            format!("attempt {attempt} is in doubt too: {cause}. Send it again?")
+        }
+        Wait::Decision { cause, .. } => format!("{cause}. Send it again?"),
         Wait::Team => "for its team".to_owned(),
         Wait::Child { run } => format!("in run {run}"),
     }

@@ -8,6 +8,7 @@ mod inputs;
 mod kind;
 mod library;
 mod memory;
+mod needs_scope;
 mod plan;
 mod stray;
 mod template;

@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 
 use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -29,6 +31,15 @@ pub struct Forgetting {
     /// Also forgets the messages that they rest on.
     #[serde(default)]
     pub sources: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ForgetPreview {
+    /// Every item that would be erased.
+    pub erased: Vec<Item>,
+    /// What would stay and may say the same: the named items' messages, all else that was made of those, and
+    /// the items' other versions.
+    pub kept: Vec<Item>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -70,7 +81,13 @@ impl Memory {
     pub async fn correct(&self, scope: &Scope, id: &str, correction: Correction) -> Result<Item> {
         let (old, text) = (self.item(scope, id).await?, correction.text.trim());
         let at = time("at", correction.at.as_deref())?;
-        let new_id = Item::derive_id(old.kind.as_str(), &["correction", id, text]);
+        let (text, at) = match old.kind {
+            Kind::Event => redate(text, at, old.at)?,
+            _ => (text.to_owned(), at),
+        };
+        let time_given = at.map(|at| at.to_string());
+        let parts: Vec<&str> = ["correction", id, &text].into_iter().chain(time_given.as_deref()).collect();
+        let new_id = Item::derive_id(old.kind.as_str(), &parts);
         let refusal = match (old.kind, &old.superseded_by) {
             (_, Some(successor)) if *successor == new_id => return self.item(scope, &new_id).await,
             (_, Some(successor)) => Some(format!("{id:?} was superseded; correct {successor:?}")),
@@ -84,7 +101,7 @@ impl Memory {
         }
         let new = Item {
             id: new_id.clone(),
-            text: text.to_owned(),
+            text,
             // A fact is as of now, so that nothing said earlier can supersede it.
             at: if old.kind == Kind::Fact { Timestamp::now().max(old.at) } else { at.unwrap_or(old.at) },
             role: Some("correction".to_owned()),
@@ -100,13 +117,7 @@ impl Memory {
         scope: &Scope,
         Forgetting { mut ids, sources }: Forgetting,
     ) -> Result<Forgotten> {
-        if !(1..=LONGEST_PAGE).contains(&ids.len()) {
-            return Err(MemoryError::Invalid(format!("name from 1 to {LONGEST_PAGE} ids")));
-        }
-        let mut rested_on = Vec::new();
-        for id in &ids {
-            rested_on.extend(self.item(scope, id).await?.sources);
-        }
+        let mut rested_on = self.sources_of(scope, &ids).await?;
         if sources {
             ids.append(&mut rested_on);
         }
@@ -116,6 +127,32 @@ impl Memory {
         let mut seen: HashSet<String> = gone.iter().cloned().collect();
         rested_on.retain(|id| seen.insert(id.clone()));
         Ok(Forgotten { forgotten: gone.len(), sources_kept: rested_on, ..Forgotten::default() })
+    }
+
+    /// Says what [`Memory::forget`] would do now, and changes nothing.
+    pub async fn preview_forget(&self, scope: &Scope, forgetting: &Forgetting) -> Result<ForgetPreview> {
+        let Forgetting { ids, sources } = forgetting;
+        let with_sources = [ids.clone(), self.sources_of(scope, ids).await?].concat();
+        let erased = self.store.with_derived(scope, if *sources { &with_sources } else { ids }).await?;
+        let mut kept = self.store.with_derived(scope, &with_sources).await?;
+        for id in ids {
+            kept.extend(self.store.history(scope, id).await?);
+        }
+        let mut seen: HashSet<String> = erased.iter().map(|item| item.id.clone()).collect();
+        kept.retain(|item| seen.insert(item.id.clone()));
+        Ok(ForgetPreview { erased, kept })
+    }
+
+    /// The ids of the messages that these items rest on. Fails if one of the items is unknown.
+    async fn sources_of(&self, scope: &Scope, ids: &[String]) -> Result<Vec<String>> {
+        if !(1..=LONGEST_PAGE).contains(&ids.len()) {
+            return Err(MemoryError::Invalid(format!("name from 1 to {LONGEST_PAGE} ids")));
+        }
+        let mut sources = Vec::new();
+        for id in ids {
+            sources.extend(self.item(scope, id).await?.sources);
+        }
+        Ok(sources)
     }
 
     /// In all three tiers. The caller has erased the scope's runs.
@@ -137,5 +174,42 @@ impl Memory {
             under.extend(names.filter(|name| scope.covers(name)).map(|name| name.to_string()));
         }
         Ok(under)
+    }
+}
+
+/// An event's text starts with its day. Whichever of that day and its time was corrected, the other follows.
+fn redate(text: &str, at: Option<Timestamp>, old_at: Timestamp) -> Result<(String, Option<Timestamp>)> {
+    let dated = text.split_once(": ").and_then(|(day, rest)| Some((Date::strptime("%F", day).ok()?, rest)));
+    let Some((written, rest)) = dated else { return Ok((text.to_owned(), at)) };
+    let day_of = |time| TimeZone::UTC.to_datetime(time).date();
+    let is_rewritten = written != day_of(old_at);
+    match at.map(day_of) {
+        Some(day) if is_rewritten && day != written => {
+            Err(MemoryError::Invalid(format!("the text starts with {written}, but `at` is on {day} in UTC")))
+        }
+        Some(day) => Ok((format!("{day}: {rest}"), at)),
+        None if is_rewritten => Ok((text.to_owned(), time("text", Some(&written.to_string()))?)),
+        None => Ok((text.to_owned(), None)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_events_text_and_time_name_the_same_day() {
+        let may = |day: u8| format!("2026-05-{day:02}T00:00:00Z").parse::<Timestamp>().unwrap();
+        for (text, at, expected) in [
+            ("2026-05-03: Ran", Some(4), Some(("2026-05-04: Ran", Some(4)))),
+            ("2026-05-04: Ran", None, Some(("2026-05-04: Ran", Some(4)))),
+            ("2026-05-04: Ran", Some(4), Some(("2026-05-04: Ran", Some(4)))),
+            ("2026-05-03: Swam", None, Some(("2026-05-03: Swam", None))),
+            ("Note: ran", Some(4), Some(("Note: ran", Some(4)))),
+            ("2026-05-04: Ran", Some(5), None),
+        ] {
+            let expected = expected.map(|(text, at): (&str, Option<u8>)| (text.to_owned(), at.map(may)));
+            assert_eq!(redate(text, at.map(may), may(3)).ok(), expected, "{text} {at:?}");
+        }
     }
 }

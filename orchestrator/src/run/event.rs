@@ -169,6 +169,9 @@ pub enum Wait {
     /// A write may or may not have happened, and a person decides whether to send it again.
     Decision {
         cause: String,
+        /// The attempt that is in doubt, counted from 1. 0 if the journal does not say.
+        #[serde(default)]
+        attempt: u32,
     },
     Child {
         run: RunId,

@@ -44,6 +44,12 @@ pub enum Signal {
         by: String,
         data: Json,
     },
+    /// Sends an uncertain write again, but only while `attempt` is the one in doubt.
+    Resend {
+        slot: Slot,
+        by: String,
+        attempt: u32,
+    },
     Cancel {
         by: String,
     },

@@ -60,6 +60,7 @@ pub struct NodeView {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answered_by: Option<String>,
     pub attempts: u32,
+    /// A node that had ended starts anew when its run is retried.
     #[schema(value_type = Option<u64>)]
     pub started_at: Option<Millis>,
     #[schema(value_type = Option<u64>)]
@@ -143,6 +144,7 @@ impl RunView {
             }
             Event::Ended { slot, status, output, error, usage } => {
                 let node = self.node_mut(slot);
+                node.clear_result();
                 (node.status, node.wait, node.ended_at) = (*status, None, Some(entry.at));
                 (node.output, node.error) = (output.clone(), error.clone());
                 self.spend(slot, *usage);
@@ -155,7 +157,7 @@ impl RunView {
 
     /// What an earlier plan never started is dropped.
     fn follow(&mut self, plan: &Json) {
-        self.nodes.retain(|_, node| node.status != NodeStatus::Pending || node.started_at.is_some());
+        self.nodes.retain(|_, node| node.status != NodeStatus::Pending || node.attempts > 0);
         for name in plan["nodes"].as_object().into_iter().flat_map(|nodes| nodes.keys()) {
             self.nodes.entry(name.clone()).or_default();
         }
@@ -186,7 +188,8 @@ impl RunView {
 
     fn opened(&mut self, slot: &Slot, status: NodeStatus, at: Millis) -> &mut NodeView {
         let node = self.node_mut(slot);
-        (node.status, node.wait, node.ended_at) = (status, None, None);
+        node.clear_result();
+        (node.status, node.wait) = (status, None);
         node.started_at.get_or_insert(at);
         node
     }
@@ -203,8 +206,20 @@ impl RunView {
 impl NodeView {
     fn reopen(&mut self) {
         if self.status == NodeStatus::Cancelled {
-            (self.status, self.ended_at, self.error) = (NodeStatus::Pending, None, None);
+            self.clear_result();
         }
         self.items.values_mut().for_each(Self::reopen);
+    }
+
+    /// Makes a node that has ended pending again, with its items that did not succeed. Its attempts and its
+    /// usage go on counting.
+    fn clear_result(&mut self) {
+        if self.ended_at.take().is_none() {
+            return;
+        }
+        (self.status, self.started_at, self.answered_by) = (NodeStatus::Pending, None, None);
+        (self.output, self.error) = (Json::default(), None);
+        let unfinished = self.items.values_mut().filter(|item| item.status != NodeStatus::Succeeded);
+        unfinished.for_each(Self::clear_result);
     }
 }

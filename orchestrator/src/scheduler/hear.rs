@@ -17,6 +17,7 @@ pub fn addressee(input: &mut Input) -> Option<&mut Slot> {
         Input::Signal(
             Signal::Approve { slot, .. } | Signal::Reject { slot, .. } | Signal::Callback { slot, .. },
         ) => Some(slot),
+        Input::Signal(Signal::Resend { slot, .. }) => Some(slot),
         _ => None,
     }
 }
@@ -39,6 +40,7 @@ pub fn input(turn: &mut Turn, input: Input) -> Result<EndedAttempt, Rejection> {
         Input::Signal(Signal::Approve { slot, by, data }) => answer(turn, slot, by, Answer::Approve(data)),
         Input::Signal(Signal::Reject { slot, by, reason }) => answer(turn, slot, by, Answer::Reject(reason)),
         Input::Signal(Signal::Callback { slot, by, data }) => answer(turn, slot, by, Answer::Data(data)),
+        Input::Signal(Signal::Resend { slot, by, attempt }) => resend(turn, slot, by, attempt).map(|()| None),
         Input::Signal(Signal::Cancel { by }) => cancel(turn, &by).map(|()| None),
         Input::Signal(Signal::Expire { by }) => {
             turn.charge_all_in_flight();
@@ -114,7 +116,7 @@ fn done(turn: &mut Turn, slot: Slot, attempt: u32, outcome: Outcome) -> EndedAtt
     let has_model = matches!(turn.ledger.spec.work, Work::Agent { .. });
     match outcome.result {
         Err(Failure { kind: FailureKind::Uncertain, cause }) if !has_model => {
-            turn.emit(Event::Waiting { slot, wait: Wait::Decision { cause } });
+            turn.emit(Event::Waiting { slot, wait: Wait::Decision { cause, attempt } });
             None
         }
         Err(failure @ Failure { kind: FailureKind::SetAside, .. }) => {
@@ -187,6 +189,21 @@ fn answer(turn: &mut Turn, slot: Slot, by: String, answer: Answer) -> Result<End
     };
     turn.emit(Event::Answered { slot: slot.clone(), by });
     Ok(result.map(|result| (slot, free(result))))
+}
+
+/// Two people who saw the same attempt in doubt, or one whose reply was lost, send the write once between them.
+fn resend(turn: &mut Turn, slot: Slot, by: String, attempt: u32) -> Result<(), Rejection> {
+    let state = match turn.ledger.activity(&slot) {
+        Some(Activity::Waiting(Wait::Decision { attempt: doubtful, .. })) if *doubtful == attempt => {
+            turn.emit(Event::Answered { slot, by });
+            return Ok(());
+        }
+        Some(Activity::Waiting(Wait::Decision { attempt: doubtful, .. })) => {
+            format!("is in doubt about attempt {doubtful}, not {attempt}")
+        }
+        _ => "has no write in doubt".to_owned(),
+    };
+    Err(Rejection::Conflict(format!("node {:?} {state}, so nothing was sent", slot.to_string())))
 }
 
 fn cancel(turn: &mut Turn, by: &str) -> Result<(), Rejection> {

@@ -74,6 +74,34 @@ fn a_failure_stops_the_rest_and_a_retry_keeps_finished_work() {
 }
 
 #[test]
+fn a_retried_node_shows_its_own_times_and_no_earlier_error() {
+    let flow = "nodes: {a: {tool: echo, map: '[0, 1]', args: {fail: '{{ item }}'}}, b: {tool: echo}}";
+    let mut bench = Bench::start(flow, &[]);
+    let view = |bench: &Bench| RunView::of(&bench.root, &bench.runs[&bench.root].1).unwrap();
+    assert_eq!(bench.settle().pass(20_000).status(), RunStatus::Failed);
+    bench.signal(retry()).unwrap();
+    assert!(view(&bench).slots().all(|(_, node)| node.error.is_none()));
+
+    let done = view(bench.pass(5).settle());
+    let times = ["a", "a[0]", "a[1]"].map(|name| done.node(&Slot::named(name)).unwrap());
+    let times = times.map(|node| (node.started_at.unwrap(), node.ended_at.unwrap()));
+    assert_eq!(times, [(20_000, 20_005), (0, 0), (20_000, 20_005)]);
+}
+
+#[test]
+fn an_attempt_in_doubt_is_sent_again_only_once() {
+    let mut bench = Bench::start("nodes: {a: {tool: send}}", &[]);
+    let resend = |attempt| Signal::Resend { slot: slot("a"), by: "ann".into(), attempt };
+    for attempt in 1..=2 {
+        assert!(bench.signal(resend(attempt)).is_err());
+        bench.answer(0, Err(Failure::new(FailureKind::Uncertain, "it may have been sent")), 0);
+        assert!(bench.signal(resend(attempt - 1)).is_err());
+        bench.signal(resend(attempt)).unwrap();
+    }
+    assert_eq!((bench.settle().status(), bench.performed.len()), (RunStatus::Succeeded, 3));
+}
+
+#[test]
 fn an_alternate_stands_in_only_after_a_failure() {
     for (fail, called, output) in [(0, "a use", "a"), (1, "a b c use", "it broke")] {
         let flow = json!({"nodes": {

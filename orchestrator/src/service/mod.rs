@@ -95,7 +95,7 @@ impl Service {
     ) -> Result<(), Refusal> {
         let signal = signed(caller.name.clone());
         let role = match signal {
-            Signal::Approve { .. } | Signal::Reject { .. } => Role::Approver,
+            Signal::Approve { .. } | Signal::Reject { .. } | Signal::Resend { .. } => Role::Approver,
             Signal::Callback { .. } => Role::Callback,
             Signal::Cancel { .. } | Signal::Retry { .. } => Role::Runner,
             _ => return Err(Refusal::Forbidden("only runs send this signal".to_owned())),

@@ -13,7 +13,7 @@ use crate::cli::daemon::{Daemon, Unreachable};
 use crate::cli::setting::{GatewayFlag, Setting};
 use crate::config::Config;
 use crate::engine::journal::{Wanted, erase_in};
-use crate::memory::amend::{Correction, Forgetting, Forgotten};
+use crate::memory::amend::{Correction, ForgetPreview, Forgetting, Forgotten};
 use crate::memory::browse::{Detail, LONGEST_PAGE, Listing, Page, ScopePage};
 use crate::memory::permanent::Author;
 use crate::memory::transfer::{Batch, Taken};
@@ -99,6 +99,13 @@ impl Keeper {
         match self {
             Self::Daemon(daemon) => post(daemon, scope, &["items", id, "correct"], &correction).await,
             Self::Folder(memory, _) => Ok(memory.correct(scope, id, correction).await?),
+        }
+    }
+
+    pub async fn preview_forget(&self, scope: &Scope, forgetting: &Forgetting) -> Done<ForgetPreview> {
+        match self {
+            Self::Daemon(daemon) => post(daemon, scope, &["forget", "preview"], forgetting).await,
+            Self::Folder(memory, _) => Ok(memory.preview_forget(scope, forgetting).await?),
         }
     }
 

@@ -4,6 +4,7 @@ mod files;
 mod keeper;
 mod sheets;
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
@@ -74,6 +75,9 @@ enum Action {
         /// Also erase the messages that they rest on
         #[arg(long)]
         sources: bool,
+        /// List what would be erased and what would stay, and erase nothing
+        #[arg(long, conflicts_with = "all")]
+        dry_run: bool,
         /// Erase the whole scope, with its sessions, permanent memory and runs
         #[arg(long, conflicts_with_all = ["ids", "sources"])]
         all: bool,
@@ -142,8 +146,16 @@ impl Action {
             Self::Forget { scope, all: true, .. } => {
                 output.print(&keeper.forget_scope(&scope).await?, forgotten)
             }
-            Self::Forget { scope, ids, sources, .. } => {
-                output.print(&keeper.forget(&scope, Forgetting { ids, sources }).await?, forgotten)
+            Self::Forget { scope, ids, sources, dry_run, .. } => {
+                let forgetting = Forgetting { ids, sources };
+                let preview = keeper.preview_forget(&scope, &forgetting).await?;
+                if dry_run {
+                    return output.print(&preview, sheets::forget_preview);
+                }
+                if preview.erased.len() > forgetting.ids.len() {
+                    confirm(&sheets::forget_preview(&preview))?;
+                }
+                output.print(&keeper.forget(&scope, forgetting).await?, forgotten)
             }
             Self::Export { scope } => files::export(keeper, &scope).await,
             Self::Import { scope, files } => {
@@ -155,6 +167,19 @@ impl Action {
                 })
             }
         }
+    }
+}
+
+/// Asks the person at the terminal, if there is one.
+fn confirm(consequences: &str) -> Done {
+    if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
+        return Ok(());
+    }
+    eprint!("{consequences}\nGo on? [y/n] ");
+    let line = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+    match line.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err("nothing was erased".into()),
     }
 }
 

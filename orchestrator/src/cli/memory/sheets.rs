@@ -3,6 +3,7 @@
 use orkas_shared::terminal::{table, visible};
 
 use crate::cli::text::{brief, heading, lines};
+use crate::memory::amend::ForgetPreview;
 use crate::memory::browse::{Detail, Page, ScopePage};
 use crate::memory::{Hit, Item, Kind};
 
@@ -39,12 +40,22 @@ pub fn detail(Detail { item, sources, derived_from, history }: &Detail) -> Strin
         ("superseded by", item.superseded_by.clone()),
     ];
     let fields = fields.into_iter().filter_map(|(name, value)| Some(vec![name.to_owned(), value?]));
-    let mut shown = format!("{}\n\n{}", lines(&item.text), table(fields.collect(), usize::MAX));
+    let shown = format!("{}\n\n{}", lines(&item.text), table(fields.collect(), usize::MAX));
     let history = if history.len() > 1 { &history[..] } else { &[] };
-    for (title, items) in [("Sources", &sources[..]), ("Made from", derived_from), ("History", history)] {
-        if !items.is_empty() {
-            shown += &format!("\n{title}\n{}", table(items.iter().map(row).collect(), usize::MAX));
-        }
+    shown + &sections(&[("Sources", sources), ("Made from", derived_from), ("History", history)])
+}
+
+pub fn forget_preview(ForgetPreview { erased, kept }: &ForgetPreview) -> String {
+    let lists =
+        sections(&[("This would be erased", erased), ("This would stay, and may say the same", kept)]);
+    lists.trim_start().to_owned()
+}
+
+/// Each list that is not empty, after a blank line and its title.
+fn sections(lists: &[(&str, &[Item])]) -> String {
+    let mut shown = String::new();
+    for (title, items) in lists.iter().filter(|(_, items)| !items.is_empty()) {
+        shown += &format!("\n{title}\n{}", table(items.iter().map(row).collect(), usize::MAX));
     }
     shown
 }

@@ -41,6 +41,9 @@ pub trait Items: Send + Sync {
     /// Counts a use of each.
     async fn touch(&self, scope: &Scope, ids: &[String], now: Timestamp) -> Result<()>;
 
+    /// What [`Items::forget`] would erase: these and all that was derived from them, as they were added.
+    async fn with_derived(&self, scope: &Scope, ids: &[String]) -> Result<Vec<Item>>;
+
     /// Erases these and all that was derived from them, and gives the ids of what went. The ids alone are
     /// kept, so that they are not added again. What an erased item had superseded stays superseded.
     async fn forget(&self, scope: &Scope, ids: &[String]) -> Result<Vec<String>>;

@@ -100,6 +100,19 @@ impl Items for Postgres {
         self.ask(sql, &[&scope.as_str(), &ids, &now.as_microsecond()]).await.map(drop)
     }
 
+    async fn with_derived(&self, scope: &Scope, ids: &[String]) -> Result<Vec<Item>> {
+        let sql = format!(
+            "WITH RECURSIVE family (member) AS (
+                 SELECT unnest($2::text[]) COLLATE \"C\"
+                 UNION SELECT unnest(ARRAY (
+                     SELECT (SELECT id FROM memory_items WHERE key = item)
+                     FROM memory_origins WHERE scope = {SCOPE} AND origin = member)) FROM family)
+             SELECT {ITEM} FROM memory_items WHERE scope = {SCOPE} AND id = ANY (ARRAY (TABLE family))
+             ORDER BY key"
+        );
+        row::items(self.ask(&sql, &[&scope.as_str(), &ids]).await?)
+    }
+
     async fn forget(&self, scope: &Scope, ids: &[String]) -> Result<Vec<String>> {
         persevering(|| async {
             let mut connection = self.connection().await?;

@@ -59,6 +59,22 @@ impl Items for Sqlite {
         .await
     }
 
+    async fn with_derived(&self, scope: &Scope, ids: &[String]) -> Result<Vec<Item>> {
+        let ids = row::list(ids);
+        self.read_in(scope, move |db, scope| {
+            let mut family = db.prepare_cached(&format!(
+                "WITH RECURSIVE family (member) AS (
+                     SELECT value FROM json_each(?2)
+                     UNION SELECT id FROM family
+                         CROSS JOIN origins ON origins.scope = ?1 AND origin = member
+                         CROSS JOIN items ON key = item)
+                 SELECT {ITEM} FROM family CROSS JOIN items ON scope = ?1 AND id = member ORDER BY key"
+            ))?;
+            Ok(family.query_map((scope, ids), row::item)?.collect::<Result<_, _>>()?)
+        })
+        .await
+    }
+
     async fn forget(&self, scope: &Scope, ids: &[String]) -> Result<Vec<String>> {
         let ids = ids.to_vec();
         let gone = self.write_in(scope, move |db, scope| forget::items(db, scope, ids)).await?;
