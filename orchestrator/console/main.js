@@ -3,7 +3,9 @@
 import { gatewayPage } from "./gateway/page.js";
 import { inboxPage } from "./inbox/page.js";
 import { session } from "./kit/api.js";
+import { closeDialogs } from "./kit/dialog.js";
 import { fill, h } from "./kit/dom.js";
+import { watchMoves } from "./kit/moves.js";
 import { empty, tick, toasts } from "./kit/parts.js";
 import { memoryPage } from "./memory/page.js";
 import { runPage } from "./run/page.js";
@@ -29,7 +31,7 @@ function pageFor(visit) {
 function show() {
   visit.abort();
   visit = new AbortController();
-  for (const open of document.querySelectorAll("dialog")) open.close();
+  closeDialogs();
   const [route, query] = location.hash.replace(/^#\/?/, "").split("?");
   // Unlike decodeURIComponent, this takes a stray `%`.
   const path = (route || "runs").split("/").map((part) => new URLSearchParams(`_=${part}`).get("_") ?? "");
@@ -46,5 +48,6 @@ const skip = h("button", { class: "skip", click: () => main.focus() }, "Skip to 
 fill(document.body, skip, header(), main, toasts);
 addEventListener("hashchange", show);
 listenForKeys();
+watchMoves(main);
 setInterval(tick, 1000);
 show();

@@ -11,7 +11,14 @@ type Visit = { path: string[]; query: URLSearchParams; signal: AbortSignal };
 type Usage = { input_tokens: number; output_tokens: number; nano_usd: number };
 type Failure = { kind: string; cause: string };
 type Span = { started_at: number | null; ended_at: number | null };
-type Wait = { for: string; question?: string; cause?: string; until?: number | null; run?: string };
+type Wait = {
+  for: string;
+  attempt?: number;
+  question?: string;
+  cause?: string;
+  until?: number | null;
+  run?: string;
+};
 type Envelope = { form?: string; from?: string | null; to?: string | null; cause?: number | null };
 type Action = Envelope & {
   kind: string;
@@ -37,7 +44,13 @@ type NodeView = Span & {
 
 type FlowNode = Record<string, unknown> & { needs?: string[]; on_failure?: { run?: string } };
 type Flow = { nodes: Record<string, FlowNode> };
-type Spec = { work: { kind: string; flow?: Flow; text?: string }; budget: { tokens: number | null } };
+type Spec = {
+  work: { kind: string; flow?: Flow; text?: string };
+  inputs: { prompt?: unknown; messages?: Message[] } | null;
+  memory?: { scope: string | null };
+  budget: { tokens: number | null };
+};
+type Schema = { type?: string | string[]; enum?: unknown[]; default?: unknown; description?: string };
 type ToolCall = { function?: { name?: string; arguments?: string } };
 type Message = { role: string; name?: string; content?: unknown; tool_calls?: ToolCall[] };
 
@@ -68,6 +81,8 @@ type Slot = { name: string; node: NodeView; needs?: string[]; written?: FlowNode
 type Asking = {
   run: string;
   name: string;
+  caller?: string;
+  scope?: string | null;
   node: string;
   started_at: number | null;
   wait: Wait;

@@ -37,4 +37,15 @@ await browse("runs", async ({ page, shortcut, sees, the, press, part }) => {
   await part("li:has-text('p2/gpt-4o'):has(.status)").sees("closed");
   await press("Tokens");
   await page.getByRole("img", { name: "p2/gpt-4o: 87" }).waitFor();
+
+  // While the gateway is down, the figures follow the measure, and never stand under another period.
+  const down = { error: { code: "gateway_unavailable", message: "the gateway did not answer" } };
+  await page.route("**/v1/gateway*", (route) => route.fulfill({ status: 502, json: down }));
+  await press("Requests");
+  await sees("the gateway did not answer");
+  await sees("Requests by day");
+  await press("7 days");
+  await page.locator(".tiles").waitFor({ state: "hidden" });
+  await press("30 days");
+  await part(".tiles").sees("$0.0004");
 });

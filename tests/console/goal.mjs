@@ -13,8 +13,7 @@ await browse(`runs/${id}`, async ({ page, shortcut, sees, the, press, part }) =>
 
   await details.sees("pay may already have acted");
   await press("Send it again");
-  await sees("Approved refund");
-  while (!(await api(`runs/${id}`)).nodes.refund.wait) await page.waitForTimeout(50);
+  await sees("it is in doubt again");
 
   await shortcut("gi");
   await the("heading", "Inbox").waitFor();

@@ -15,6 +15,8 @@ await browse(`runs/${run}`, async ({ page, shortcut, sees, the, press }) => {
     await the("button", "Cancel").isEnabled(),
   ];
 
+  await signIn("“viewer");
+  await sees("a curly quote");
   await signIn("unknown");
   await sees("does not know this token");
   await signIn("callback");

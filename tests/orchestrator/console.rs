@@ -52,6 +52,93 @@ async fn an_agent_is_shown_step_by_step_and_its_cost_is_charted() {
 }
 
 #[tokio::test]
+async fn an_answer_reaches_its_own_question_once() {
+    let (model, tool) = (Provider::start().await, Provider::echo().await);
+    model.answer_with(|call| {
+        match call.json()["messages"].as_array().unwrap().last().unwrap()["role"].as_str() {
+            Some("tool") => saying("Done."),
+            _ => calling(&[("ask_person", json!({"question": "Which colour?"}))]),
+        }
+    });
+    tool.script([(); 3].map(|()| Reply::new(200, "application/json").send("{").die()));
+    let gateway = Setup::to(&[&model]).start().await;
+    let config = json!({
+        "tools": {"pay": {"http": {"url": tool.url}, "idempotent": false}},
+        "agents": {"helper": {"model": "gpt-4o", "waits": ["person"]}},
+    });
+
+    browse(&Project::new(config).gateway(&gateway).serve().await, "answers.mjs").await;
+
+    assert_eq!(tool.calls().len(), 4);
+}
+
+#[tokio::test]
+async fn a_run_starts_once_with_what_was_typed_and_its_retry_is_shown_truly() {
+    let (model, tool) = (Provider::start().await, Provider::start().await);
+    let failure = |cause| Reply::json(400, json!({"error": cause}));
+    tool.script([failure("the old cause"), Reply::json(200, "{}"), failure("the new cause")]);
+    let gateway = Setup::to(&[&model]).start().await;
+    let inputs = json!({"anything": {}, "code": {"type": "string", "default": ""}});
+    let keep = json!({"name": "keep", "inputs": inputs, "nodes": {"kept": {"value": 1}}});
+    let config = "flows: [keep.json]\nagents: {keeper: {model: gpt-4o, memory: {}}}";
+    let project = Project::with_tools(&tool, config).file("keep.json", keep);
+    browse(&project.gateway(&gateway).serve().await, "starts.mjs").await;
+}
+
+#[tokio::test]
+async fn the_command_line_is_as_plain_about_answers_inputs_and_tokens() {
+    let (model, tool) = (Provider::start().await, Provider::echo().await);
+    model.always(calling(&[("ask_person", json!({"question": "Which colour?"}))]));
+    tool.script([(); 2].map(|()| Reply::new(200, "application/json").send("{").die()));
+    let gateway = Setup::to(&[&model]).start().await;
+    let config = json!({
+        "tools": {"pay": {"http": {"url": tool.url}, "idempotent": false}},
+        "agents": {"helper": {"model": "gpt-4o", "waits": ["person"]}},
+    });
+    let flow = "{inputs: {order: {}}, nodes: {refund: {tool: pay, args: '{{ inputs.order }}'}}}";
+    let daemon = Project::new(config).file("refund.yaml", flow).gateway(&gateway).serve().await;
+    let orkas = async |words: String| daemon.project.orkas(&words).await;
+
+    let run = orkas(r#"start refund.yaml --input order:={"a":1}"#.into()).await.printed();
+    daemon.reaches(&run, "waiting").await;
+    assert!(orkas(format!("approve {run}")).await.complaint().contains("in doubt again"));
+    assert!(orkas(format!("show {run}")).await.printed().contains("attempt 2 is in doubt too"));
+    assert_eq!(orkas(format!("approve {run}")).await.printed(), "sent refund again, and it went through");
+    assert_eq!(tool.last_call().json(), json!({"a": 1}));
+
+    let run = orkas("start --agent helper --prompt Paint".into()).await.printed();
+    daemon.reaches(&run, "waiting").await;
+    assert!(orkas(format!("answer {run} ")).await.complaint().contains("the answer is empty"));
+    assert!(orkas(format!("approve {run}")).await.complaint().contains("asks a question"));
+
+    let quoted =
+        binary::finish(daemon.project.command("runs").env("ORKAS_TOKEN", format!("“{ADMIN}”"))).await;
+    assert!(quoted.complaint().contains("has the character '“'"));
+}
+
+#[tokio::test]
+async fn the_catalogue_says_what_needs_a_scope() {
+    let config = "flows: [flows]
+agents:
+  bare: {model: m, memory: {}}
+  lead: {model: m, memory: {scope: lead}, workers: [bare]}
+  own: {model: m, memory: {scope: own}}
+  plain: {model: m}";
+    let daemon = Project::new(config)
+        .file("flows/a.yaml", "{name: asks, nodes: {a: {agent: lead, prompt: p}}}")
+        .file("flows/b.yaml", "{name: keeps, nodes: {a: {remember: x}}}")
+        .file("flows/c.yaml", "{name: nests, nodes: {a: {flow: keeps}}}")
+        .file("flows/d.yaml", "{name: scoped, nodes: {a: {flow: keeps, memory: {scope: s}}}}")
+        .serve()
+        .await;
+    for (kind, expected) in [("agents", vec!["bare", "lead"]), ("flows", vec!["asks", "keeps", "nests"])] {
+        let listed = daemon.get(&format!("/v1/{kind}")).await.ok().json();
+        let needy = listed[kind].as_array().unwrap().iter().filter(|each| each["needs_scope"] == true);
+        assert_eq!(needy.map(|each| each["name"].as_str().unwrap()).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[tokio::test]
 async fn a_run_of_a_thousand_nodes_is_drawn_and_searched() {
     browse(&Project::new("").serve().await, "large.mjs").await;
 }

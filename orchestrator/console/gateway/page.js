@@ -1,7 +1,7 @@
 import { get, page, Refusal, session } from "../kit/api.js";
-import { h, sync } from "../kit/dom.js";
-import { keepFresh, refreshAll } from "../kit/live.js";
-import { choices, empty, value } from "../kit/parts.js";
+import { fill, h, sync } from "../kit/dom.js";
+import { keepFresh, refreshAll, setStale } from "../kit/live.js";
+import { choices, empty, value, when } from "../kit/parts.js";
 import { MEASURES, panels } from "./panels.js";
 
 const REST_MS = 10_000;
@@ -19,19 +19,28 @@ export function gatewayPage({ query, signal }) {
     days: PERIODS.find((days) => days === query.get("days")) ?? "30",
     show: Object.keys(MEASURES).find((name) => name === query.get("show")) ?? "cost",
   };
+  const [body, age] = [h("div"), h("span", "muted")];
+  /** @type {{report: GatewayReport, days: string, at: number} | undefined} */
+  let last;
+  const draw = () => {
+    if (!last) return;
+    const { report, days, at } = last;
+    setStale(days !== wanted.days, body, age);
+    sync(body, [[report, days, wanted.show]], () => panels(report, Number(days), MEASURES[wanted.show]));
+    fill(age, "Read ", when(at));
+  };
   /** @param {Partial<typeof wanted>} change */
   const want = (change) => {
     history.replaceState(null, "", page(["gateway"], Object.assign(wanted, change)));
+    draw();
     refreshAll();
   };
 
-  const body = h("div");
   const read = async () => {
-    const { days, show } = wanted;
+    const { days } = wanted;
     try {
-      /** @type {GatewayReport} */
-      const report = await get(["gateway"], { days });
-      sync(body, [[report, show]], () => panels(report, Number(days), MEASURES[show]));
+      last = { report: await get(["gateway"], { days }), days, at: Date.now() };
+      draw();
     } catch (error) {
       if (!(error instanceof Refusal && error.code === "not_configured")) throw error;
       sync(body, [null], setUp);
@@ -52,7 +61,7 @@ export function gatewayPage({ query, signal }) {
   return h(
     "div",
     "page",
-    h("div", "row", h("h1", "grow", "Gateway"), measures, periods),
+    h("div", "row", h("h1", {}, "Gateway"), age, h("span", "grow"), measures, periods),
     keepFresh(signal, read, REST_MS),
     body,
   );

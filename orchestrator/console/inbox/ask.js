@@ -1,76 +1,134 @@
 // A node's question to a person, with the means to answer it.
 
-import { page, parse, post } from "../kit/api.js";
+import { page } from "../kit/api.js";
 import { dialog, field } from "../kit/dialog.js";
 import { h } from "../kit/dom.js";
 import { moment } from "../kit/format.js";
+import { parseTyped } from "../kit/json.js";
 import { action, status, value, when } from "../kit/parts.js";
+import { answer, resend } from "./answer.js";
+import { draftBox, dropDraft } from "./draft.js";
+import { origin } from "./origin.js";
 
-/** @type {Record<string, {title: string, yes: string}>} */
+/** @typedef {import("./cards.js").Answering} Answering */
+
+/** Where an agent that keeps failing asks how to go on. */
+const ESCALATION = /^help\d+$/;
+
+/** @type {Record<string, {title: string, parts: (asking: Asking, answering: Answering) => {body: Child, buttons: Child}}>} */
 const KINDS = {
-  approval: { title: "Approval", yes: "Approve" },
-  question: { title: "Question", yes: "Answer" },
-  decision: { title: "Uncertain write", yes: "Send it again" },
+  approval: { title: "Approval", parts: approvalParts },
+  question: { title: "Question", parts: questionParts },
+  decision: { title: "Uncertain write", parts: decisionParts },
 };
 
-/** @param {string} what @param {string[]} route */
-export function rejectButton(what, route) {
+/** @param {Asking} asking */
+export const keyOf = ({ run, node, wait, started_at }) => JSON.stringify([run, node, wait, started_at]);
+
+/** @param {Asking} asking @param {boolean} namesItsRun @returns {import("./cards.js").Card} */
+export function askCard(asking, namesItsRun = false) {
+  const { run, node, wait, started_at } = asking;
+  const name = namesItsRun ? `${asking.name} › ${node}` : node;
+  /** @param {Answering} answering */
+  const draw = (answering) => {
+    const { title, parts } = KINDS[wait.for];
+    const { body, buttons } = parts(asking, answering);
+    const source = namesItsRun ? h("a", { href: page(["runs", run], { node }) }, name) : name;
+    return h(
+      "article",
+      { class: "card stack ask", tabindex: -1, "data-row": true },
+      h(
+        "div",
+        "row",
+        status("waiting", title),
+        h("strong", "grow", source),
+        started_at !== null && when(started_at),
+      ),
+      namesItsRun && origin(asking),
+      body,
+      h(
+        "div",
+        "row",
+        buttons,
+        rejectButton(node, (reason) => answering(() => answer(asking, "reject", { reason }))),
+        wait.until ? h("span", "muted", `Times out ${moment(wait.until)}`) : null,
+      ),
+    );
+  };
+  return { key: keyOf(asking), name, draw };
+}
+
+/** @param {string} what @param {(reason: string) => Promise<unknown>} send */
+export function rejectButton(what, send) {
   const reject = async () => {
     const reason = h("input");
-    const offer = {
-      label: "Reject",
-      style: "danger",
-      act: () => post([...route, "reject"], { reason: reason.value }),
-    };
+    const offer = { label: "Reject", style: "danger", act: () => send(reason.value) };
     return (await dialog(`Reject ${what}?`, field("Reason (optional)", reason), offer)) && `Rejected ${what}`;
   };
   return action("Reject", "approver", reject);
 }
 
-/** Ends an uncertain write without sending it again. @param {string} node @param {string[]} route */
-function wentThroughButton(node, route) {
-  const settle = async () => {
+/** @param {Asking} asking @param {Answering} answering */
+function approvalParts(asking, answering) {
+  const approve = async () => {
+    await answering(() => answer(asking, "approve", {}));
+    return `Approved ${asking.node}`;
+  };
+  return {
+    body: [value(asking.wait.question, "prose"), asking.input != null && value(asking.input)],
+    buttons: action("Approve", "approver", approve, "primary"),
+  };
+}
+
+/** @param {Asking} asking @param {Answering} answering */
+function questionParts(asking, answering) {
+  const box = draftBox(keyOf(asking), { rows: 2, "aria-label": "Your answer", placeholder: "Your answer" });
+  const send = async () => {
+    if (!box.value.trim()) {
+      box.focus();
+      throw new Error("Write an answer first. Nothing was sent");
+    }
+    await answering(() => answer(asking, "approve", { data: box.value }));
+    dropDraft(keyOf(asking));
+    return `Answered ${asking.node}`;
+  };
+  const goOn = async () => {
+    await answering(() => answer(asking, "approve", {}));
+    return "The agent goes on";
+  };
+  return {
+    body: [value(asking.wait.question, "prose"), box],
+    buttons: [
+      action("Answer", "approver", send, "primary"),
+      ESCALATION.test(asking.node) && action("Go on without advice", "approver", goOn),
+    ],
+  };
+}
+
+/** @param {Asking} asking @param {Answering} answering */
+function decisionParts(asking, answering) {
+  const { node, wait, action: call, input } = asking;
+  const wentThrough = async () => {
     const output = h("textarea", { rows: 3 });
-    const act = async () => post([...route, "callback"], parse(output.value.trim() || "null"));
+    const act = async () => {
+      const data = parseTyped(output.value.trim() || "null", "The output");
+      await answering(() => answer(asking, "callback", data));
+    };
     const content = field("The tool’s output as JSON, if later nodes need it", output);
     const offer = { label: "Go on", style: "primary", act };
     return (await dialog(`Did ${node} go through?`, content, offer)) && `Went on from ${node}`;
   };
-  return action("It went through", "approver", settle);
-}
-
-/** @param {Asking} asking @param {boolean} namesItsRun */
-export function askCard({ run, name, node, wait, action: call, input, started_at }, namesItsRun = false) {
-  const { title, yes } = KINDS[wait.for];
-  const isDoubt = wait.for === "decision";
-  const route = ["runs", run, "nodes", node];
-  const answer = h("textarea", { rows: 2, "aria-label": "Your answer", placeholder: "Your answer" });
-  const approve = async () => {
-    await post([...route, "approve"], { data: answer.value || null });
-    return `${wait.for === "question" ? "Answered" : "Approved"} ${node}`;
+  const attempt = wait.attempt ?? 0;
+  return {
+    body: [
+      attempt > 1 && h("p", "notice waiting", `It was tried again, and attempt ${attempt} ended in doubt.`),
+      value(wait.cause, "prose"),
+      h("p", "muted", `${call?.tool ?? "The tool"} may already have acted. Look before you answer.`),
+      input != null && value(input),
+    ],
+    buttons: [
+      action("Send it again", "approver", () => resend(asking, answering)),
+      action("It went through", "approver", wentThrough),
+    ],
   };
-  const source = namesItsRun ? h("a", { href: page(["runs", run], { node }) }, `${name} › ${node}`) : node;
-  return h(
-    "article",
-    { class: "card stack ask", tabindex: -1, "data-row": true },
-    h(
-      "div",
-      "row",
-      status("waiting", title),
-      h("strong", "grow", source),
-      started_at !== null && when(started_at),
-    ),
-    value(wait.question ?? wait.cause, "prose"),
-    isDoubt && h("p", "muted", `${call?.tool ?? "The tool"} may already have acted. Look before you answer.`),
-    input != null && value(input),
-    wait.for === "question" && answer,
-    h(
-      "div",
-      "row",
-      action(yes, "approver", approve, isDoubt ? "" : "primary"),
-      isDoubt && wentThroughButton(node, route),
-      rejectButton(node, route),
-      wait.until ? h("span", "muted", `Times out ${moment(wait.until)}`) : null,
-    ),
-  );
 }

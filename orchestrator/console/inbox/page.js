@@ -2,6 +2,7 @@ import { h, sync } from "../kit/dom.js";
 import { keepFresh } from "../kit/live.js";
 import { empty } from "../kit/parts.js";
 import { askCard } from "./ask.js";
+import { cardList } from "./cards.js";
 import { proposalCard } from "./proposal.js";
 import { readInbox } from "./read.js";
 
@@ -9,11 +10,10 @@ const REST_MS = 4000;
 
 /** @param {Visit} visit */
 export function inboxPage({ signal }) {
-  const [asks, proposed, note] = [h("div", "stack"), h("div", "stack"), h("div")];
+  const [cards, note] = [cardList(), h("div")];
   const read = async () => {
     const { approvals, proposals, isCut } = await readInbox(Number.POSITIVE_INFINITY);
-    sync(asks, approvals, (asking) => askCard(asking, true));
-    sync(proposed, proposals, proposalCard);
+    cards.update([...approvals.map((asking) => askCard(asking, true)), ...proposals.map(proposalCard)]);
     sync(note, isCut || !(approvals.length + proposals.length) ? [isCut] : [], () =>
       isCut
         ? empty("There is more", "The rest will show as you answer these.")
@@ -23,13 +23,5 @@ export function inboxPage({ signal }) {
           ),
     );
   };
-  return h(
-    "div",
-    "page narrow",
-    h("h1", {}, "Inbox"),
-    keepFresh(signal, read, REST_MS),
-    asks,
-    proposed,
-    note,
-  );
+  return h("div", "page narrow", h("h1", {}, "Inbox"), keepFresh(signal, read, REST_MS), cards.element, note);
 }

@@ -6,10 +6,17 @@ import { causeOf } from "../kit/live.js";
 import { action, status, value, when } from "../kit/parts.js";
 import { rejectButton } from "./ask.js";
 
-/** @param {Proposal} proposal */
-export function proposalCard({ id, scope, name, kind, at, caller, run, replaces, text }) {
+/** @param {Proposal} proposal @returns {import("./cards.js").Card} */
+export const proposalCard = (proposal) => ({
+  key: JSON.stringify(proposal),
+  name: `${proposal.scope} › ${proposal.name}`,
+  draw: (answering) => draw(proposal, answering),
+});
+
+/** @param {Proposal} proposal @param {import("./cards.js").Answering} answering */
+function draw({ id, scope, name, kind, at, caller, run, replaces, text }, answering) {
   const route = ["memory", scope, "proposals", id];
-  const approve = () => post([...route, "approve"]).then(() => `${name} is now in force`);
+  const approve = () => answering(() => post([...route, "approve"])).then(() => `${name} is now in force`);
   const old = h("div");
   const readOld = async () => {
     try {
@@ -35,7 +42,7 @@ export function proposalCard({ id, scope, name, kind, at, caller, run, replaces,
       "div",
       "row",
       action("Approve", "approver", approve, "primary"),
-      rejectButton(name, route),
+      rejectButton(name, (reason) => answering(() => post([...route, "reject"], { reason }))),
       h("span", "muted", "From ", run ? h("a", { href: page(["runs", run]) }, `a run of ${caller}`) : caller),
     ),
   );

@@ -1,6 +1,14 @@
 // The daemon's API, under the token of this tab.
 
+import { parse } from "./json.js";
+
 const TOKEN = "orkas.token";
+const PATIENCE_MS = 30_000;
+const NO_ANSWER = "The daemon does not answer.";
+const MAY_BE_DONE = "No reply came from the daemon, so this may or may not have been done.";
+
+/** The request may have reached the daemon all the same. */
+export class NoReply extends Error {}
 
 export class Refusal extends Error {
   /** @param {number} status @param {{code: string, message: string}} error */
@@ -39,28 +47,36 @@ export const page = (path, query) => `#/${address(path, query)}`;
 
 /** @param {string} route @param {RequestInit} options */
 export async function send(route, options = {}) {
-  const token = session.token();
-  const headers = new Headers(token ? { authorization: `Bearer ${token}` } : {});
-  const reply = await fetch(`../v1/${route}`, { ...options, headers, cache: "no-store" }).catch((error) => {
-    throw options.signal?.aborted ? error : new Error("The daemon does not answer.");
+  const [token, headers] = [session.token(), new Headers(options.headers)];
+  if (token) headers.set("authorization", `Bearer ${token}`);
+  const reply = await fetch(`../v1/${route}`, { ...options, headers, cache: "no-store" }).catch(() => {
+    throw new NoReply(NO_ANSWER);
   });
   if (reply.ok) return reply;
   if (reply.status === 401) session.expired();
   const body = await reply.json().catch(() => null);
+  // An error in another shape than the daemon's is a proxy's, which may have passed the request on.
+  if (!body?.error && reply.status >= 500) throw new NoReply(NO_ANSWER);
   throw new Refusal(reply.status, body?.error ?? { message: `The daemon answered ${reply.status}.` });
 }
 
-/** @type {<T>(path: string[], query?: Parameters<typeof address>[1]) => Promise<T>} */
-export const get = async (path, query) => parse(await (await send(address(path, query))).text());
-
-/** @type {<T>(path: string[], body?: unknown) => Promise<T>} */
-export const post = async (path, body = {}) =>
-  (await send(address(path), { method: "POST", body: JSON.stringify(body) })).json();
-
-/** As `JSON.parse`, but a whole number too long for a float, such as an id, keeps its digits. @param {string} text */
-export function parse(text) {
-  /** @type {(key: string, value: unknown, context?: {source: string}) => unknown} */
-  const exact = (_, value, context) =>
-    context && Number.isInteger(value) && !Number.isSafeInteger(value) ? JSON.rawJSON(context.source) : value;
-  return JSON.parse(text, /\d{16}/.test(text) ? exact : undefined);
+/** @param {string} route @param {RequestInit} options @param {string} silence What to say if no reply comes. */
+async function call(route, options, silence) {
+  try {
+    const reply = await send(route, { ...options, signal: AbortSignal.timeout(PATIENCE_MS) });
+    return parse((await reply.text()) || "null");
+  } catch (error) {
+    throw error instanceof Refusal ? error : new NoReply(silence);
+  }
 }
+
+/** @type {<T>(path: string[], query?: Parameters<typeof address>[1]) => Promise<T>} */
+export const get = (path, query) => call(address(path, query), {}, NO_ANSWER);
+
+/** A POST that changes nothing. @type {<T>(path: string[], body: unknown) => Promise<T>} */
+export const lookUp = (path, body) =>
+  call(address(path), { method: "POST", body: JSON.stringify(body) }, NO_ANSWER);
+
+/** @type {<T>(path: string[], body?: unknown, headers?: HeadersInit) => Promise<T>} */
+export const post = (path, body = {}, headers = {}) =>
+  call(address(path), { method: "POST", body: JSON.stringify(body), headers }, MAY_BE_DONE);

@@ -9,6 +9,7 @@ const crumbs = new Intl.NumberFormat("en", {
   maximumSignificantDigits: 2,
 });
 const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const calendarDay = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeZone: "UTC" });
 
 /** @param {number} number */
 export const count = (number) => (Math.abs(number) < 100_000 ? whole : compact).format(number);
@@ -44,6 +45,12 @@ export function moment(time) {
   const date = new Date(time);
   return Number.isNaN(date.getTime()) ? String(time) : calendar.format(date);
 }
+
+/** A day is stored as its start in UTC, and is the same day wherever it is read. @param {string} time */
+export const day = (time) => calendarDay.format(new Date(time));
+
+/** As the list of runs shows it. @param {string} id */
+export const shortId = (id) => id.slice(-8);
 
 /** @param {number | string} time */
 export function ago(time) {

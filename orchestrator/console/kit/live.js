@@ -49,6 +49,16 @@ export function keepFresh(leaving, read, rest) {
   return trouble;
 }
 
+/**
+ * Marks what answers a question that the person has since changed. It fades unless the new answer is quick,
+ * so that it is never read as that answer.
+ * @param {boolean} isStale
+ * @param {Element[]} elements
+ */
+export function setStale(isStale, ...elements) {
+  for (const element of elements) element.classList.toggle("stale", isStale);
+}
+
 /** @param {unknown} error */
 export function causeOf(error) {
   const cause = error instanceof Error ? error.message : String(error);

@@ -4,6 +4,7 @@ import { session } from "./api.js";
 import { fill, h, set } from "./dom.js";
 import { ago, count, moment, took, words } from "./format.js";
 import { causeOf, refreshAll } from "./live.js";
+import { hasJustMoved } from "./moves.js";
 
 const CHARACTERS_AT_FIRST = 10_000;
 
@@ -90,6 +91,10 @@ export function choices(label, options, chosen, choose) {
   return h("div", { class: "choices", role: "group", "aria-label": label }, buttons);
 }
 
+/** @param {string} label @param {() => void} close */
+export const closeButton = (label, close) =>
+  h("button", { class: "quiet", "aria-label": label, click: close }, "✕");
+
 export const toasts = h("div", { class: "toasts", role: "status" });
 
 /** @param {string} text */
@@ -110,6 +115,10 @@ export function action(label, role, act, style = "") {
   const click = async (event) => {
     // A double click's second half would hit the card that moved up. `disabled` would take the focus away.
     if (button.ariaBusy || event.detail > 1) return;
+    const isByPointer = event.detail === 1;
+    if (isByPointer && hasJustMoved(button)) {
+      return toast("The page changed just as you pressed, so nothing was done. Look again.", "waiting");
+    }
     button.ariaBusy = "true";
     try {
       const done = await act();
@@ -121,6 +130,7 @@ export function action(label, role, act, style = "") {
     refreshAll();
   };
   const title = !session.may(role) && `This needs the ${role} role`;
-  const button = h("button", { type: "button", class: style, disabled: Boolean(title), title, click }, label);
+  const looks = { class: style, disabled: Boolean(title), title };
+  const button = h("button", { type: "button", "data-action": true, ...looks, click }, label);
   return button;
 }

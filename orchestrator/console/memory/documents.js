@@ -4,7 +4,7 @@ import { get } from "../kit/api.js";
 import { h } from "../kit/dom.js";
 import { moment } from "../kit/format.js";
 import { section, value } from "../kit/parts.js";
-import { preview } from "./item.js";
+import { preview } from "./row.js";
 
 /** @param {string} scope @param {string} words */
 export async function readDocuments(scope, words) {

@@ -1,12 +1,13 @@
 // One scope's memory: listed or searched, with the chosen item beside it.
 
-import { get, page, post, session } from "../kit/api.js";
+import { get, lookUp, page, session } from "../kit/api.js";
 import { h, sync } from "../kit/dom.js";
 import { counted } from "../kit/format.js";
-import { keepFresh, pause, refreshAll } from "../kit/live.js";
-import { choices, empty } from "../kit/parts.js";
+import { keepFresh, pause, refreshAll, setStale } from "../kit/live.js";
+import { choices, closeButton, empty } from "../kit/parts.js";
 import { documentDetails, documentRow, readDocuments } from "./documents.js";
-import { itemDetails, itemRow } from "./item.js";
+import { itemDetails } from "./item.js";
+import { itemRow } from "./row.js";
 
 const PAGE = 50;
 
@@ -26,16 +27,30 @@ export function memoryPage({ path: [, scope], query, signal }) {
   let wanted = Object.fromEntries(["q", "kind", "after", "item"].map((key) => [key, query.get(key) ?? ""]));
   /** @param {Record<string, string>} change */
   const want = (change) => {
+    // A dialog may finish after the person has gone to another page.
+    if (signal.aborted) return;
     wanted = { ...wanted, ...change };
+    if ("after" in change) setStale(true, list, foot);
+    if ("item" in change) setStale(true, side);
+    pane.classList.toggle("chosen", Boolean(wanted.item));
     history.replaceState(null, "", page(["memory", scope], wanted));
     refreshAll();
   };
   /** @param {string} item */
   const open = (item) => want({ item });
   const [list, foot, side] = [h("div", "entries"), h("div"), h("div")];
+  const closer = h(
+    "div",
+    "row title",
+    h("h2", "grow", "Details"),
+    closeButton("Close the details", () => open("")),
+  );
+  const pane = h("aside", { class: "card side", tabindex: -1, "aria-label": "Details" }, closer, side);
+  pane.classList.toggle("chosen", Boolean(wanted.item));
 
   const readList = async () => {
-    const { q, kind, after } = wanted;
+    const asked = wanted;
+    const { q, kind, after } = asked;
     let [size, next] = [0, ""];
     if (kind === "permanent") {
       const documents = await readDocuments(scope, q);
@@ -44,7 +59,7 @@ export function memoryPage({ path: [, scope], query, signal }) {
     } else {
       /** @type {{results?: MemoryItem[], items?: MemoryItem[], next?: string}} */
       const found = await (q
-        ? post(["memory", scope, "search"], { query: q, k: PAGE, kinds: kind ? [kind] : [] })
+        ? lookUp(["memory", scope, "search"], { query: q, k: PAGE, kinds: kind ? [kind] : [] })
         : get(["memory", scope, "items"], { kind, after, limit: PAGE }));
       const items = found.results ?? found.items ?? [];
       sync(list, items, (item) => itemRow(item, open));
@@ -56,9 +71,11 @@ export function memoryPage({ path: [, scope], query, signal }) {
     sync(foot, [[size, q, after, next]], () =>
       size ? pager : empty(q ? "Nothing was found" : "Nothing is here"),
     );
+    if (asked === wanted) setStale(false, list, foot);
   };
   const readChosen = async () => {
-    const { item, kind } = wanted;
+    const asked = wanted;
+    const { item, kind } = asked;
     for (const row of list.children) row.ariaCurrent = String(row.getAttribute("data-row") === item);
     if (!item) {
       sync(side, [item], () => empty("Choose a memory", "Its sources and its history show here."));
@@ -71,6 +88,7 @@ export function memoryPage({ path: [, scope], query, signal }) {
       const detail = await get(["memory", scope, "items", item]);
       sync(side, [detail], () => itemDetails(scope, detail, open));
     }
+    if (asked === wanted) setStale(false, side);
   };
 
   const search = h("input", {
@@ -91,12 +109,7 @@ export function memoryPage({ path: [, scope], query, signal }) {
     h("div", "row", h("a", { class: "crumb", href: page(["memory"]) }, "Memory"), h("h1", {}, scope)),
     h("form", { class: "row", submit }, search, h("button", {}, "Search"), h("span", "grow"), kinds),
     keepFresh(signal, () => readList().then(readChosen), pause),
-    h(
-      "div",
-      "split",
-      h("div", "card flush", list, foot),
-      h("aside", { class: "card side", tabindex: -1, "aria-label": "Details" }, side),
-    ),
+    h("div", "split", h("div", "card flush", list, foot), pane),
   );
 }
 

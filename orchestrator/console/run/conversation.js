@@ -1,9 +1,10 @@
 // An agent's conversation: what it was told, and each step with its calls and their results.
 // A team's is its messages.
 
-import { page, parse } from "../kit/api.js";
+import { page } from "../kit/api.js";
 import { h, sync } from "../kit/dom.js";
 import { cost, counted, tokens, words } from "../kit/format.js";
+import { parse } from "../kit/json.js";
 import { elapsed, status, value } from "../kit/parts.js";
 import { childOf, messagesOf, roleOf } from "./slots.js";
 

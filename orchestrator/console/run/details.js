@@ -1,10 +1,9 @@
 // The side panel: one node in full, or the run's own inputs and output.
 
-import { askCard } from "../inbox/ask.js";
 import { page } from "../kit/api.js";
 import { h } from "../kit/dom.js";
 import { cost, count, moment, tokens, words } from "../kit/format.js";
-import { elapsed, facts, section, status, value } from "../kit/parts.js";
+import { closeButton, elapsed, facts, section, status, value } from "../kit/parts.js";
 import { plainMessage } from "./conversation.js";
 import { asksAPerson, childOf, roleOf } from "./slots.js";
 
@@ -22,18 +21,16 @@ export function askingOf({ id, name }, { name: node, node: view }) {
   return wait && asksAPerson(view) ? [{ run: id, name, node, wait, action, input, started_at }] : [];
 }
 
-/** @param {Run} run @param {Slot} slot @param {() => void} close */
-export function nodeDetails(run, slot, close) {
+/** @param {Slot} slot @param {() => void} close */
+export function nodeDetails(slot, close) {
   const { name, node, written } = slot;
   const child = childOf(node);
   const isChat = node.action?.kind === "model" && Array.isArray(node.input);
   const input = isChat ? /** @type {Message[]} */ (node.input).map(plainMessage) : value(node.input);
-  const closer = h("button", { class: "quiet", "aria-label": "Close the node", click: close }, "✕");
   return h(
     "div",
     "stack",
-    h("div", "row", h("h2", "grow", name), status(node.status), closer),
-    askingOf(run, slot).map((asking) => askCard(asking)),
+    h("div", "row title", h("h2", "grow", name), status(node.status), closeButton("Close the node", close)),
     facts({
       Does: roleOf(slot),
       Domain: words(node.action?.domain ?? ""),

@@ -39,10 +39,12 @@ export function title({ id, name, parent, status: now }) {
   );
 }
 
-/** @param {Run} run */
-export function totals(run) {
+/** @param {Run} run @param {Spec} spec */
+export function totals(run, spec) {
+  const scope = spec.memory?.scope;
   const named = {
     Started: [when(run.started_at), ` by ${run.caller}`],
+    For: scope && h("a", { href: page(["memory", scope]) }, scope),
     Duration: elapsed(run),
     Tokens: tokensInAndOut(run.usage) || "–",
     Cost: cost(run.usage),

@@ -1,6 +1,7 @@
 // One run, live: its graph or conversation, its timeline, and the chosen node.
 
-import { askCard } from "../inbox/ask.js";
+import { askCard, keyOf } from "../inbox/ask.js";
+import { cardList } from "../inbox/cards.js";
 import { page } from "../kit/api.js";
 import { h, set, sync } from "../kit/dom.js";
 import { count, words } from "../kit/format.js";
@@ -21,6 +22,8 @@ export function runPage({ path: [, id], query, signal }) {
   /** @type {{run: Run, spec: Spec, slots: Map<string, Slot>} | undefined} */
   let known;
   let [selected, onlyStatus, tab] = [query.get("node") ?? "", "", "conversation"];
+  /** @type {Set<string>} */
+  const shownKeys = new Set();
 
   /** @param {string} name */
   const select = (name) => {
@@ -34,10 +37,15 @@ export function runPage({ path: [, id], query, signal }) {
     h("div"),
     h("div"),
     h("div", "row tally"),
-    h("div", "stack"),
-    h("div"),
+    cardList(),
+    h("div", "details"),
   ];
-  const side = h("aside", { class: "card side stack", tabindex: -1, "aria-label": "Details" }, asks, details);
+  const side = h(
+    "aside",
+    { class: "card side stack", tabindex: -1, "aria-label": "Details" },
+    asks.element,
+    details,
+  );
   const finder = h("input", {
     type: "search",
     placeholder: "Find a node",
@@ -82,7 +90,7 @@ export function runPage({ path: [, id], query, signal }) {
     [body.hidden, tabs.hidden, talk.element.hidden, dag.element.hidden] = [false, !hasTalk, !isTalk, isTalk];
 
     sync(heading, [run], title, () => run.status);
-    sync(figures, [run], totals, () => [run.usage, run.ended_at, run.exported_by, run.agent?.state]);
+    sync(figures, [[run.usage, run.ended_at, run.exported_by, run.agent?.state]], () => totals(run, spec));
     for (const { name, button } of filters) {
       const number = all.filter(({ node }) => node.status === name).length;
       set(button, { hidden: !number && name !== onlyStatus, "aria-pressed": String(name === onlyStatus) });
@@ -93,10 +101,20 @@ export function runPage({ path: [, id], query, signal }) {
     lanes.update(all.filter(matches), selected);
 
     const slot = slots.get(selected);
-    const asking = slot ? [] : all.flatMap((each) => askingOf(run, each)).slice(0, MOST_ASKS);
-    sync(asks, asking, (each) => askCard(each));
-    const panel = () => (slot ? nodeDetails(run, slot, () => select("")) : runDetails(run, spec));
-    sync(details, [slot ? [slot.name, { ...slot.node, items: roleOf(slot) }] : run.status], panel);
+    side.classList.toggle("chosen", Boolean(slot));
+    const asking = all.flatMap((each) => askingOf(run, each));
+    const wanted = slot ? askingOf(run, slot) : asking.slice(0, MOST_ASKS);
+    const wantedKeys = new Set(wanted.map(keyOf));
+    // A card that has been shown stays in the list while it waits, with what was typed into it.
+    for (const key of wantedKeys) shownKeys.add(key);
+    const cards = asking.filter((each) => shownKeys.has(keyOf(each))).map((each) => askCard(each));
+    asks.update(cards, (key) => wantedKeys.has(key));
+
+    const panel = () => (slot ? nodeDetails(slot, () => select("")) : runDetails(run, spec));
+    const essence = slot
+      ? [slot.name, { ...slot.node, items: roleOf(slot) }]
+      : [run.status, run.ended_at, run.error];
+    sync(details, [essence], panel);
   }
 
   const trouble = follow(id, signal, (run, spec) => {

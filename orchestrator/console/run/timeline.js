@@ -48,6 +48,8 @@ export function timeline(select) {
       at,
       slot.name,
       slot.node.status,
+      slot.node.started_at,
+      slot.node.ended_at,
       roleOf(slot),
       slot.name === chosen,
     ]);

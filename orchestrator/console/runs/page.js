@@ -2,8 +2,8 @@
 
 import { get, page } from "../kit/api.js";
 import { fill, h, sync } from "../kit/dom.js";
-import { cost, count, tokens } from "../kit/format.js";
-import { keepFresh, refreshAll } from "../kit/live.js";
+import { cost, count, shortId, tokens } from "../kit/format.js";
+import { keepFresh, refreshAll, setStale } from "../kit/live.js";
 import { action, choices, elapsed, empty, status, when } from "../kit/parts.js";
 import { readCatalogue, startRun } from "./start.js";
 
@@ -20,6 +20,7 @@ export function runsPage({ query, signal }) {
   const narrow = (change) => {
     filter = { ...filter, after: "", ...change };
     history.replaceState(null, "", page(["runs"], filter));
+    setStale(true, rows, foot);
     refreshAll();
   };
 
@@ -29,6 +30,7 @@ export function runsPage({ query, signal }) {
     /** @type {{runs: RunSummary[], next: string | null}} */
     const { runs, next } = await get(["runs"], asked);
     if (asked !== filter) return;
+    setStale(false, rows, foot);
     sync(rows, runs, row);
     sync(foot, [{ next, filter, isEmpty: !runs.length }], footer);
   };
@@ -67,7 +69,12 @@ export function runsPage({ query, signal }) {
   return h(
     "div",
     "page",
-    h("div", "row spread", h("h1", {}, "Runs"), action("New run", "runner", startRun, "primary")),
+    h(
+      "div",
+      "row spread",
+      h("h1", {}, "Runs"),
+      action("New run", "runner", () => startRun(signal), "primary"),
+    ),
     h(
       "div",
       "row",
@@ -85,7 +92,7 @@ export function runsPage({ query, signal }) {
 function row(run) {
   const link = h("a", { href: page(["runs", run.id]), class: "cover", "data-row": true }, run.name);
   const cells = [
-    [link, h("code", "muted", run.id.slice(-8)), run.parent && h("span", "tag", "child")],
+    [link, h("code", "muted", shortId(run.id)), run.parent && h("span", "tag", "child")],
     status(run.status),
     when(run.started_at),
     elapsed(run),

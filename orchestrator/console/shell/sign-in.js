@@ -24,6 +24,7 @@ export async function signIn() {
 /** @param {string | null} trouble @returns {Promise<string>} */
 function askForToken(trouble) {
   const token = h("input", { type: "password", required: true, autocomplete: "current-password" });
+  const notice = h("div", { class: "notice failed", role: "alert" }, trouble);
   const form = h(
     "form",
     "card stack sign-in",
@@ -31,7 +32,7 @@ function askForToken(trouble) {
     h("h1", {}, "Sign in to Orkas"),
     h("p", "muted", "Use one of the daemon’s tokens. It is kept in this tab until you close it."),
     field("Token", token),
-    h("div", { class: "notice failed", role: "alert" }, trouble),
+    notice,
     h("button", "primary", "Sign in"),
   );
   fill(document.body, h("main", {}, form));
@@ -39,7 +40,17 @@ function askForToken(trouble) {
   return new Promise((give) => {
     form.addEventListener("submit", (event) => {
       event.preventDefault();
-      give(token.value.trim());
+      const [stray] = token.value.trim().match(/[^!-~]/u) ?? [];
+      if (stray)
+        fill(notice, `This has ${nameOf(stray)}, which no token has. Copy the token alone, as plain text.`);
+      else give(token.value.trim());
     });
   });
+}
+
+/** @param {string} character */
+function nameOf(character) {
+  if (/[“”„‘’]/.test(character)) return "a curly quote";
+  if (/\s/.test(character)) return "a space";
+  return /\p{C}/u.test(character) ? "an invisible character" : `the character ${character}`;
 }

@@ -1,5 +1,7 @@
 //! `orkas approve`, `reject`, `answer`, `cancel` and `retry`.
 
+use std::time::Duration;
+
 use orkas_shared::terminal::print;
 use serde_json::{Value, json};
 
@@ -7,7 +9,10 @@ use super::daemon::Daemon;
 use super::local::Shelf;
 use super::setting::Setting;
 use super::{Done, text};
-use crate::run::{RunId, RunView, Slot, Wait};
+use crate::run::{NodeStatus, NodeView, RunId, RunView, Slot, Wait};
+
+/// The rests between looks at a write that was sent again double until they would be this long.
+const LONGEST_REST: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Target {
@@ -54,13 +59,12 @@ pub struct Answer {
 
 impl Answer {
     pub async fn run(self) -> Done {
+        if self.text.trim().is_empty() {
+            return Err("the answer is empty".into());
+        }
         let (run, node) = self.target.asker(self.node).await?;
-        let view: RunView = self.target.daemon.get(&["runs", &run], &()).await?;
         // To an approval, even the answer "no" would be a yes.
-        if !matches!(
-            view.node(&Slot::named(&node)).and_then(|node| node.wait.as_ref()),
-            Some(Wait::Question { .. })
-        ) {
+        if !matches!(self.target.node(&run, &node).await?.wait, Some(Wait::Question { .. })) {
             return Err(format!("node {node:?} waits for no text; approve or reject it if it asks").into());
         }
         self.target
@@ -73,14 +77,35 @@ impl Answer {
 
 impl Approve {
     pub async fn run(self) -> Done {
-        let node = self.target.answer(self.node, "approve", json!({"data": self.with})).await?;
+        let (run, node) = self.target.asker(self.node).await?;
+        let slot = Slot::named(&node);
+        match (self.target.node(&run, &node).await?.wait, &self.with) {
+            (Some(Wait::Decision { attempt, .. }), None) => {
+                return self.target.resend(&run, &node, attempt).await;
+            }
+            // A tool call's slot has an item. Without one, it is an escalation, which needs no advice.
+            (Some(Wait::Question { .. }), None) if slot.item.is_some() => {
+                return Err(
+                    format!("node {node:?} asks a question; give your answer to `orkas answer`").into()
+                );
+            }
+            _ => {}
+        }
+        self.target
+            .daemon
+            .post(&["runs", &run, "nodes", &node, "approve"], &json!({"data": self.with}))
+            .await?;
         Ok(print(&format!("approved {}\n", text::lines(&node)))?)
     }
 }
 
 impl Reject {
     pub async fn run(self) -> Done {
-        let node = self.target.answer(self.node, "reject", json!({"reason": self.reason})).await?;
+        let (run, node) = self.target.asker(self.node).await?;
+        self.target
+            .daemon
+            .post(&["runs", &run, "nodes", &node, "reject"], &json!({"reason": self.reason}))
+            .await?;
         Ok(print(&format!("rejected {}\n", text::lines(&node)))?)
     }
 }
@@ -91,10 +116,33 @@ impl Target {
         self.daemon.post(&["runs", &self.run, verb], &json!({})).await.map(drop)
     }
 
-    async fn answer(&self, node: Option<String>, verb: &str, body: Value) -> Done<String> {
-        let (run, node) = self.asker(node).await?;
-        self.daemon.post(&["runs", &run, "nodes", &node, verb], &body).await?;
-        Ok(node)
+    /// One that the run does not have counts as pending: answering it gets the daemon's own error.
+    async fn node(&self, run: &str, node: &str) -> Done<NodeView> {
+        let view: RunView = self.daemon.get(&["runs", run], &()).await?;
+        Ok(view.node(&Slot::named(node)).cloned().unwrap_or_default())
+    }
+
+    /// Sends an uncertain write again, and says what came of it.
+    async fn resend(&self, run: &str, node: &str, attempt: u32) -> Done {
+        self.daemon.post(&["runs", run, "nodes", node, "resend"], &json!({"attempt": attempt})).await?;
+        let sent = format!("sent {} again", text::lines(node));
+        let mut rest = Duration::from_millis(100);
+        while rest < LONGEST_REST {
+            let now = self.node(run, node).await?;
+            match (now.status, now.wait) {
+                (_, Some(Wait::Decision { cause, .. })) => {
+                    return Err(format!("{sent}, and it is in doubt again: {cause}").into());
+                }
+                (NodeStatus::Succeeded, _) => return Ok(print(&format!("{sent}, and it went through\n"))?),
+                (NodeStatus::Running | NodeStatus::Waiting, _) => tokio::time::sleep(rest).await,
+                _ => {
+                    let cause = now.error.map_or_else(|| "it was cancelled".to_owned(), |error| error.cause);
+                    return Err(format!("{sent}, and it failed: {cause}").into());
+                }
+            }
+            rest *= 2;
+        }
+        Ok(print(&format!("{sent}; its tool has not answered yet\n"))?)
     }
 
     /// A run, and a node in it.

@@ -12,12 +12,14 @@ macro_rules! embedded {
 const FILES: &[(&str, &str)] = embedded! {
     "icon.svg" "index.html" "main.js"
     "gateway/charts.js" "gateway/page.js" "gateway/panels.js"
-    "inbox/ask.js" "inbox/page.js" "inbox/proposal.js" "inbox/read.js"
-    "kit/api.js" "kit/dialog.js" "kit/dom.js" "kit/format.js" "kit/live.js" "kit/parts.js"
-    "memory/documents.js" "memory/item.js" "memory/page.js"
+    "inbox/answer.js" "inbox/ask.js" "inbox/cards.js" "inbox/draft.js" "inbox/origin.js" "inbox/page.js"
+    "inbox/proposal.js" "inbox/read.js"
+    "kit/api.js" "kit/dialog.js" "kit/dom.js" "kit/format.js" "kit/json.js" "kit/live.js"
+    "kit/moves.js" "kit/parts.js"
+    "memory/documents.js" "memory/forget.js" "memory/item.js" "memory/page.js" "memory/row.js"
     "run/conversation.js" "run/details.js" "run/follow.js" "run/graph.js" "run/heading.js" "run/layout.js"
     "run/page.js" "run/slots.js" "run/time-scale.js" "run/timeline.js" "run/viewport.js"
-    "runs/page.js" "runs/start.js"
+    "runs/input.js" "runs/page.js" "runs/start.js"
     "shell/header.js" "shell/keys.js" "shell/sign-in.js" "shell/theme.js"
     "styles/base.css" "styles/pages.css" "styles/parts.css" "styles/run.css" "styles/shell.css"
 };

@@ -49,7 +49,7 @@ pub struct Run {
     #[arg(long, value_name = "NODE")]
     approve: Vec<String>,
     /// Say this to an agent that asks at this node
-    #[arg(long, value_name = "NODE=TEXT", value_parser = pair)]
+    #[arg(long, value_name = "NODE=TEXT", value_parser = answer)]
     answer: Vec<(String, String)>,
     /// Give this to a node that waits for a callback
     #[arg(long, value_name = "NODE=JSON", value_parser = callback)]
@@ -215,4 +215,9 @@ async fn resume(service: &Service, id: &RunId) -> Result<RunView, Refusal> {
 fn callback(text: &str) -> Result<(String, Value), String> {
     let (node, json) = pair(text)?;
     Ok((node, serde_json::from_str(json.as_str()).map_err(|error| error.to_string())?))
+}
+
+fn answer(text: &str) -> Result<(String, String), &'static str> {
+    let (node, answer) = pair(text)?;
+    if answer.trim().is_empty() { Err("the answer is empty") } else { Ok((node, answer)) }
 }
