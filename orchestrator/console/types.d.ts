@@ -14,6 +14,7 @@ type Span = { started_at: number | null; ended_at: number | null };
 type Wait = {
   for: string;
   attempt?: number;
+  args?: unknown;
   question?: string;
   cause?: string;
   until?: number | null;
@@ -58,6 +59,8 @@ type RunSummary = {
   id: string;
   name: string;
   status: string;
+  caller: string;
+  scope?: string | null;
   parent: string | null;
   started_at: number;
   ended_at: number | null;
@@ -65,7 +68,6 @@ type RunSummary = {
 };
 
 type Run = RunSummary & {
-  caller: string;
   trace_id: string;
   exported_by?: string;
   seq: number;
@@ -89,6 +91,7 @@ type Asking = {
   action?: Action | null;
   input: unknown;
 };
+type Erased = { runs: number; open_runs: number; values: number; audit_entries: number };
 type Point = { x: number; y: number };
 
 type MemoryItem = {

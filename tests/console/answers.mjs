@@ -64,7 +64,8 @@ await browse("inbox", async ({ page, go, refresh, loseReply, onPhone, sees, lack
   }
   await page.reload();
   for (const [name, id] of Object.entries(asked)) {
-    for (const text of ["helper", `Paint for ${name}`]) await card(id.slice(-8)).sees(text);
+    for (const text of ["helper", "local", `acme:${name}`, `Paint for ${name}`])
+      await card(id.slice(-8)).sees(text);
   }
 
   // An empty answer is refused, and what is typed outlives a change of page or of step.
@@ -93,6 +94,26 @@ await browse("inbox", async ({ page, go, refresh, loseReply, onPhone, sees, lack
   await sees("What you typed was not sent");
   assert.equal(await the("textbox", "Your answer").inputValue(), "Green");
   await api(`runs/${asked.cy}/cancel`, {});
+
+  // A call's arguments are corrected. A long id is shown and sent unchanged.
+  const clerk = (await api("runs", { agent: "clerk", inputs: { prompt: "Refund it" } })).id;
+  await go(`runs/${clerk}`);
+  const args = the("textbox", "Arguments");
+  const askedFor = await args.inputValue();
+  assert.match(askedFor, /"order": 12345678901234567891,/);
+  for (const [wrong, cause] of [
+    ["", "is not JSON"],
+    ["null", "must be an object"],
+    [askedFor.replace("84.5", '"ten"'), "does not fit its schema"],
+  ]) {
+    await args.fill(wrong);
+    await press("Approve");
+    await sees(cause);
+  }
+  await args.fill(askedFor.replace("84.5", "10"));
+  await press("Approve");
+  await sees("with your arguments");
+  await reaches(clerk, "succeeded");
 
   // A write is sent again, and ends in doubt again.
   const refund = await waiting("refund", { refund: { tool: "pay" } });

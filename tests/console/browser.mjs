@@ -71,10 +71,10 @@ export async function browse(route, test) {
   };
   const go = (route) => page.goto(`${ORKAS_URL}/console/#/${route}`);
   const refresh = () => page.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
-  /** The next POST to such a URL reaches the daemon, and its reply is lost. */
+  /** The next change sent to such a URL reaches the daemon, and its reply is lost. */
   const loseReply = async (url) => {
     const lose = async (route) => {
-      if (route.request().method() !== "POST") return route.fallback();
+      if (route.request().method() === "GET") return route.fallback();
       await route.fetch();
       await route.abort();
       await page.unroute(url, lose);

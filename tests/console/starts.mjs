@@ -114,4 +114,33 @@ await browse("runs", async ({ page, go, loseReply, onPhone, sees, lacks, the, pr
   await sees("The daemon does not answer");
   await the("link", "keeper").waitFor({ state: "hidden" });
   await page.unrouteAll();
+
+  // A run is found by its scope, and by the short id that the list shows. It is deleted, and the reply is lost.
+  await press("All");
+  await the("link", "mended").waitFor();
+  await the("textbox", "Filter by scope").fill("acme");
+  await the("link", "mended").waitFor({ state: "hidden" });
+  await part("tr:has-text('keeper')").sees("for acme:ann");
+  await go("runs");
+  const shortId = await page.locator("tr:has-text('mended') code").innerText();
+  await page.getByRole("combobox").fill(shortId);
+  await the("link", "keeper").waitFor({ state: "hidden" });
+  await the("link", "mended").press("Enter");
+  await press("Delete");
+  await loseReply(`**/v1/runs/${mended}`);
+  await press("Delete the run");
+  await dialog.sees("may or may not have been done");
+  await press("Delete the run");
+  await sees("It had been erased already");
+  assert.deepEqual(await runsOf("mended"), []);
+
+  // Forgetting a scope takes its name, and says what went.
+  await go("memory/acme:ann");
+  await press("Forget the scope");
+  await page.keyboard.type("acme\n");
+  await dialog.sees("Nothing was erased");
+  await page.keyboard.type(":ann\n");
+  await part("dialog dl div:has(dt:text-is('Runs'))").sees("1");
+  await sees("Nothing is here");
+  assert.deepEqual(await runsOf("keeper"), []);
 });

@@ -10,6 +10,7 @@ use crate::harness::*;
 
 /// For all of a script's steps, each of which has its own limit.
 const SCRIPT_PATIENCE: Duration = Duration::from_secs(300);
+const LONG_ID: u64 = 12_345_678_901_234_567_891;
 const ADMIN: &str = "admin-0123456789abcdef";
 const VIEWER: &str = "viewer-0123456789abcdef";
 
@@ -55,21 +56,35 @@ async fn an_agent_is_shown_step_by_step_and_its_cost_is_charted() {
 async fn an_answer_reaches_its_own_question_once() {
     let (model, tool) = (Provider::start().await, Provider::echo().await);
     model.answer_with(|call| {
-        match call.json()["messages"].as_array().unwrap().last().unwrap()["role"].as_str() {
-            Some("tool") => saying("Done."),
-            _ => calling(&[("ask_person", json!({"question": "Which colour?"}))]),
+        let call = call.json();
+        let messages = call["messages"].as_array().unwrap();
+        if messages.iter().any(|message| message["role"] == "tool") {
+            saying("Done.")
+        } else if call["tools"][0]["function"]["name"] == "refund" {
+            calling(&[("refund", json!({"order": LONG_ID, "amount": 84.5}))])
+        } else {
+            calling(&[("ask_person", json!({"question": "Which colour?"}))])
         }
     });
     tool.script([(); 3].map(|()| Reply::new(200, "application/json").send("{").die()));
     let gateway = Setup::to(&[&model]).start().await;
+    let refunds = Provider::echo().await;
+    let parameters = json!({"type": "object", "properties": {"amount": {"type": "number"}}});
     let config = json!({
-        "tools": {"pay": {"http": {"url": tool.url}, "idempotent": false}},
-        "agents": {"helper": {"model": "gpt-4o", "waits": ["person"]}},
+        "tools": {
+            "pay": {"http": {"url": tool.url}, "idempotent": false},
+            "refund": {"http": {"url": refunds.url}, "parameters": parameters},
+        },
+        "agents": {
+            "helper": {"model": "gpt-4o", "waits": ["person"]},
+            "clerk": {"model": "gpt-4o", "tools": ["refund"], "approve": ["refund"]},
+        },
     });
 
     browse(&Project::new(config).gateway(&gateway).serve().await, "answers.mjs").await;
 
     assert_eq!(tool.calls().len(), 4);
+    assert_eq!(refunds.last_call().json(), json!({"order": LONG_ID, "amount": 10}));
 }
 
 #[tokio::test]

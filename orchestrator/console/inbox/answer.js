@@ -32,16 +32,11 @@ export async function answer(asking, verb, body) {
   );
   const node = await readNode(asking);
   const isAnothers = node?.answered_by && node.answered_by !== session.caller.name;
-  const hasOtherText =
-    asking.wait.for === "question" && verb === "approve" && node && textOf(node.output) !== textOf(body);
-  if (node?.answered_by && !node.wait && (conflict || isAnothers || hasOtherText)) {
+  if (node?.answered_by && !node.wait && (conflict || isAnothers)) {
     throw new Error(`${node.answered_by} had already answered ${asking.node}, so this changed nothing`);
   }
   if (conflict) throw conflict;
 }
-
-/** @param {unknown} answer */
-const textOf = (answer) => Object(answer).data ?? null;
 
 /**
  * Gives what to say if the write went through or is still under way, and fails otherwise.

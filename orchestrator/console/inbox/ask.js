@@ -1,8 +1,8 @@
 // A node's question to a person, with the means to answer it.
 
-import { page } from "../kit/api.js";
+import { page, session } from "../kit/api.js";
 import { dialog, field } from "../kit/dialog.js";
-import { h } from "../kit/dom.js";
+import { escapeReordering, h } from "../kit/dom.js";
 import { moment } from "../kit/format.js";
 import { parseTyped } from "../kit/json.js";
 import { action, status, value, when } from "../kit/parts.js";
@@ -12,6 +12,7 @@ import { origin } from "./origin.js";
 
 /** @typedef {import("./cards.js").Answering} Answering */
 
+const MOST_ARGUMENT_ROWS = 14;
 /** Where an agent that keeps failing asks how to go on. */
 const ESCALATION = /^help\d+$/;
 
@@ -23,7 +24,7 @@ const KINDS = {
 };
 
 /** @param {Asking} asking */
-export const keyOf = ({ run, node, wait, started_at }) => JSON.stringify([run, node, wait, started_at]);
+export const keyOf = ({ run, node, wait }) => JSON.stringify([run, node, wait]);
 
 /** @param {Asking} asking @param {boolean} namesItsRun @returns {import("./cards.js").Card} */
 export function askCard(asking, namesItsRun = false) {
@@ -70,12 +71,28 @@ export function rejectButton(what, send) {
 
 /** @param {Asking} asking @param {Answering} answering */
 function approvalParts(asking, answering) {
+  const { node, wait, input } = asking;
+  const asked = escapeReordering(JSON.stringify(wait.args, null, 2) ?? "");
+  const rows = Math.min(MOST_ARGUMENT_ROWS, asked.split("\n").length);
+  const box = draftBox(
+    keyOf(asking),
+    { class: "value", rows, spellcheck: "false", readonly: !session.may("approver") },
+    asked,
+  );
   const approve = async () => {
-    await answering(() => answer(asking, "approve", {}));
-    return `Approved ${asking.node}`;
+    const data = box.value === asked ? undefined : parseTyped(box.value, "What you wrote");
+    // To the daemon, null would approve the call as it was asked.
+    if (data === null) throw new Error("The arguments must be an object. Nothing was sent");
+    await answering(() => answer(asking, "approve", { data }));
+    dropDraft(keyOf(asking));
+    return `Approved ${node}${data ? " with your arguments" : ""}`;
   };
   return {
-    body: [value(asking.wait.question, "prose"), asking.input != null && value(asking.input)],
+    body: [
+      value(wait.question, "prose"),
+      input != null && value(input),
+      asked && field("Arguments", box, "The call is made with what this box holds, so you can correct it."),
+    ],
     buttons: action("Approve", "approver", approve, "primary"),
   };
 }

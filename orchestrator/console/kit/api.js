@@ -80,3 +80,12 @@ export const lookUp = (path, body) =>
 /** @type {<T>(path: string[], body?: unknown, headers?: HeadersInit) => Promise<T>} */
 export const post = (path, body = {}, headers = {}) =>
   call(address(path), { method: "POST", body: JSON.stringify(body), headers }, MAY_BE_DONE);
+
+/** Gives null if it was gone already, as after a reply that was lost. @type {<T>(path: string[]) => Promise<T | null>} */
+export const remove = (path) => call(address(path), { method: "DELETE" }, MAY_BE_DONE).catch(nullIfMissing);
+
+/** @param {unknown} error */
+export function nullIfMissing(error) {
+  if (error instanceof Refusal && error.status === 404) return null;
+  throw error;
+}

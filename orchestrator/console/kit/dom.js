@@ -3,6 +3,10 @@
 /** These would show a command or an address in another order than it has. */
 const REORDERING = /[\u202a-\u202e\u2066-\u2069]/g;
 
+/** In JSON, the escape means the same as the mark. @param {string} text */
+export const escapeReordering = (text) =>
+  text.replace(REORDERING, (mark) => `\\u${mark.charCodeAt(0).toString(16)}`);
+
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
@@ -42,8 +46,7 @@ export const fill = (element, ...children) => {
   const add = (child) => {
     if (Array.isArray(child)) child.forEach(add);
     else if (child instanceof Node) all.append(child);
-    else if (child)
-      all.append(String(child).replace(REORDERING, (mark) => `\\u${mark.charCodeAt(0).toString(16)}`));
+    else if (child) all.append(escapeReordering(String(child)));
   };
   add(children);
   element.replaceChildren(all);

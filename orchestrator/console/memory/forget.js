@@ -1,6 +1,6 @@
 // Forgets an item, after showing all that will go and what will stay.
 
-import { lookUp, post, Refusal } from "../kit/api.js";
+import { lookUp, nullIfMissing, post } from "../kit/api.js";
 import { dialog } from "../kit/dialog.js";
 import { fill, h } from "../kit/dom.js";
 import { counted } from "../kit/format.js";
@@ -37,9 +37,7 @@ export async function forget(scope, { id, kind, sources }) {
   let outcome = "";
   const act = async () => {
     const listed = new Set(chosen().erased.map((item) => item.id));
-    const now = await readPreview(withSources.checked).catch((error) => {
-      if (!(error instanceof Refusal && error.status === 404)) throw error;
-    });
+    const now = await readPreview(withSources.checked).catch(nullIfMissing);
     if (!now) {
       outcome = "It had been erased already";
       return;

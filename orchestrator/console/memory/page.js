@@ -4,8 +4,9 @@ import { get, lookUp, page, session } from "../kit/api.js";
 import { h, sync } from "../kit/dom.js";
 import { counted } from "../kit/format.js";
 import { keepFresh, pause, refreshAll, setStale } from "../kit/live.js";
-import { choices, closeButton, empty } from "../kit/parts.js";
+import { action, choices, closeButton, empty } from "../kit/parts.js";
 import { documentDetails, documentRow, readDocuments } from "./documents.js";
+import { forgetScope } from "./forget-scope.js";
 import { itemDetails } from "./item.js";
 import { itemRow } from "./row.js";
 
@@ -106,7 +107,14 @@ export function memoryPage({ path: [, scope], query, signal }) {
   return h(
     "div",
     "page memory",
-    h("div", "row", h("a", { class: "crumb", href: page(["memory"]) }, "Memory"), h("h1", {}, scope)),
+    h(
+      "div",
+      "row",
+      h("a", { class: "crumb", href: page(["memory"]) }, "Memory"),
+      h("h1", "grow", scope),
+      h("a", { href: page(["runs"], { scope }) }, "Its runs"),
+      action("Forget the scope", "admin", () => forgetScope(scope, () => want({ after: "", item: "" }))),
+    ),
     h("form", { class: "row", submit }, search, h("button", {}, "Search"), h("span", "grow"), kinds),
     keepFresh(signal, () => readList().then(readChosen), pause),
     h("div", "split", h("div", "card flush", list, foot), pane),

@@ -1,14 +1,15 @@
 // A run's name, its totals, and what can be done to it.
 
-import { page, post } from "../kit/api.js";
+import { page, post, remove } from "../kit/api.js";
 import { dialog } from "../kit/dialog.js";
 import { h } from "../kit/dom.js";
-import { cost, words } from "../kit/format.js";
+import { cost, counted, words } from "../kit/format.js";
 import { action, elapsed, facts, status, when } from "../kit/parts.js";
 import { tokensInAndOut } from "./details.js";
 
 /** @param {Run} run */
-export function title({ id, name, parent, status: now }) {
+export function title({ id, name, parent, status: now, error }) {
+  const isOpen = now === "running" || now === "waiting";
   const cancel = async () => {
     const warning = h(
       "p",
@@ -34,8 +35,34 @@ export function title({ id, name, parent, status: now }) {
     h("h1", {}, name),
     status(now),
     h("span", "grow"),
-    (now === "running" || now === "waiting") && action("Cancel", "runner", cancel),
-    now === "failed" && !parent && action("Retry from the failed node", "runner", retry, "primary"),
+    isOpen && action("Cancel", "runner", cancel),
+    !isOpen && !parent && action("Delete", "admin", () => deleteRun(id, name)),
+    now === "failed" &&
+      !parent &&
+      action(
+        error?.kind === "set_aside" ? "Retry" : "Retry from the failed node",
+        "runner",
+        retry,
+        "primary",
+      ),
+  );
+}
+
+/** @param {string} id @param {string} name */
+async function deleteRun(id, name) {
+  let outcome = "";
+  const act = async () => {
+    /** @type {{erased: Erased} | null} */
+    const reply = await remove(["runs", id]);
+    outcome = reply ? `Erased ${counted(reply.erased.runs, "run")}` : "It had been erased already";
+    location.hash = page(["runs"]);
+  };
+  const warning = [
+    h("p", {}, "The run and its child runs are erased for good, with their inputs and outputs."),
+    h("p", "muted", "What it put into memory stays. The audit log keeps its calls, without their text."),
+  ];
+  return (
+    (await dialog(`Delete ${name}?`, warning, { label: "Delete the run", style: "danger", act })) && outcome
   );
 }
 

@@ -89,7 +89,7 @@ export function runPage({ path: [, id], query, signal }) {
     const isTalk = hasTalk && tab === "conversation";
     [body.hidden, tabs.hidden, talk.element.hidden, dag.element.hidden] = [false, !hasTalk, !isTalk, isTalk];
 
-    sync(heading, [run], title, () => run.status);
+    sync(heading, [run], title, () => [run.status, run.error?.kind]);
     sync(figures, [[run.usage, run.ended_at, run.exported_by, run.agent?.state]], () => totals(run, spec));
     for (const { name, button } of filters) {
       const number = all.filter(({ node }) => node.status === name).length;

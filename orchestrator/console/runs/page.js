@@ -1,6 +1,6 @@
 // The list of runs. Its filters are in the address, so a view can be shared.
 
-import { get, page } from "../kit/api.js";
+import { get, nullIfMissing, page } from "../kit/api.js";
 import { fill, h, sync } from "../kit/dom.js";
 import { cost, count, shortId, tokens } from "../kit/format.js";
 import { keepFresh, refreshAll, setStale } from "../kit/live.js";
@@ -9,12 +9,13 @@ import { readCatalogue, startRun } from "./start.js";
 
 const REST_MS = 2000;
 const RUN_ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
+const SHORT_ID = /^[\da-f]{8}$/i;
 const STATUSES = ["Running", "Waiting", "Succeeded", "Failed", "Cancelled"];
 
 /** @param {Visit} visit */
 export function runsPage({ query, signal }) {
   let filter = Object.fromEntries(
-    ["status", "name", "children", "after"].map((key) => [key, query.get(key) ?? ""]),
+    ["status", "name", "scope", "children", "after"].map((key) => [key, query.get(key) ?? ""]),
   );
   /** @param {Record<string, string>} change */
   const narrow = (change) => {
@@ -27,8 +28,12 @@ export function runsPage({ query, signal }) {
   const [rows, foot] = [h("tbody"), h("div")];
   const read = async () => {
     const asked = filter;
+    /** @type {RunSummary | null} */
+    const named = SHORT_ID.test(asked.name)
+      ? await get(["runs", asked.name.toLowerCase()]).catch(nullIfMissing)
+      : null;
     /** @type {{runs: RunSummary[], next: string | null}} */
-    const { runs, next } = await get(["runs"], asked);
+    const { runs, next } = named ? { runs: [named], next: null } : await get(["runs"], asked);
     if (asked !== filter) return;
     setStale(false, rows, foot);
     sync(rows, runs, row);
@@ -58,6 +63,14 @@ export function runsPage({ query, signal }) {
     if (RUN_ID.test(name)) location.hash = page(["runs", name.toLowerCase()]);
     else narrow({ name });
   });
+  const scope = h("input", {
+    value: filter.scope,
+    placeholder: "Scope",
+    "aria-label": "Filter by scope",
+    autocapitalize: "off",
+  });
+  // On the way to `acme:ann` comes `acme:`, which is no scope.
+  scope.addEventListener("input", () => narrow({ scope: scope.value.trim().replace(/:$/, "") }));
   const children = h("input", { type: "checkbox", checked: Boolean(filter.children) });
   children.addEventListener("change", () => narrow({ children: children.checked ? "true" : "" }));
   /** @type {[string, string][]} */
@@ -81,6 +94,7 @@ export function runsPage({ query, signal }) {
       choices("Status", [["", "All"], ...statuses], filter.status, (status) => narrow({ status })),
       search,
       names,
+      scope,
       h("label", "row", children, "Child runs"),
     ),
     keepFresh(signal, read, REST_MS),
@@ -92,7 +106,12 @@ export function runsPage({ query, signal }) {
 function row(run) {
   const link = h("a", { href: page(["runs", run.id]), class: "cover", "data-row": true }, run.name);
   const cells = [
-    [link, h("code", "muted", shortId(run.id)), run.parent && h("span", "tag", "child")],
+    [
+      link,
+      h("code", "muted", shortId(run.id)),
+      run.scope && h("span", "muted", `for ${run.scope}`),
+      run.parent && h("span", "tag", "child"),
+    ],
     status(run.status),
     when(run.started_at),
     elapsed(run),
@@ -109,8 +128,8 @@ function row(run) {
 /** @param {{next: string | null, filter: Record<string, string>, isEmpty: boolean}} listing */
 function footer({ next, filter, isEmpty }) {
   if (isEmpty && !filter.after) {
-    return filter.status || filter.name
-      ? empty("No run matches", "A name must be given in full.")
+    return filter.status || filter.name || filter.scope
+      ? empty("No run matches", "Give a name or a scope in full, and an id in full or as the list shows it.")
       : empty("No runs yet", "Start one here, or with ", h("code", {}, "orkas start FLOW"), ".");
   }
   /** @param {string} text @param {string} after */

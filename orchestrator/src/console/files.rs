@@ -16,7 +16,7 @@ const FILES: &[(&str, &str)] = embedded! {
     "inbox/proposal.js" "inbox/read.js"
     "kit/api.js" "kit/dialog.js" "kit/dom.js" "kit/format.js" "kit/json.js" "kit/live.js"
     "kit/moves.js" "kit/parts.js"
-    "memory/documents.js" "memory/forget.js" "memory/item.js" "memory/page.js" "memory/row.js"
+    "memory/documents.js" "memory/forget.js" "memory/forget-scope.js" "memory/item.js" "memory/page.js" "memory/row.js"
     "run/conversation.js" "run/details.js" "run/follow.js" "run/graph.js" "run/heading.js" "run/layout.js"
     "run/page.js" "run/slots.js" "run/time-scale.js" "run/timeline.js" "run/viewport.js"
     "runs/input.js" "runs/page.js" "runs/start.js"
