@@ -106,6 +106,14 @@ await browse("runs", async ({ page, go, loseReply, onPhone, sees, lacks, the, pr
     await the("heading", "This run").waitFor();
   });
 
+  // Setting a run aside takes three crashes, so only its view is changed here.
+  const view = await api(`runs/${mended}`);
+  const json = { ...view, error: { ...view.error, kind: "set_aside" } };
+  await page.route(`**/v1/runs/${mended}`, (route) => route.fulfill({ json }));
+  await page.reload();
+  for (const label of ["Cancel", "Retry"]) await the("button", label).waitFor();
+  await page.unrouteAll();
+
   // Rows do not stay under another filter while the daemon is away.
   await go("runs");
   await the("link", "keeper").waitFor();

@@ -10,6 +10,7 @@ import { tokensInAndOut } from "./details.js";
 /** @param {Run} run */
 export function title({ id, name, parent, status: now, error }) {
   const isOpen = now === "running" || now === "waiting";
+  const isSetAside = error?.kind === "set_aside" && !parent;
   const cancel = async () => {
     const warning = h(
       "p",
@@ -33,18 +34,13 @@ export function title({ id, name, parent, status: now, error }) {
       parent ? "Parent run" : "Runs",
     ),
     h("h1", {}, name),
-    status(now),
+    isSetAside ? status(now, "set aside") : status(now),
     h("span", "grow"),
-    isOpen && action("Cancel", "runner", cancel),
+    (isOpen || isSetAside) && action("Cancel", "runner", cancel),
     !isOpen && !parent && action("Delete", "admin", () => deleteRun(id, name)),
     now === "failed" &&
       !parent &&
-      action(
-        error?.kind === "set_aside" ? "Retry" : "Retry from the failed node",
-        "runner",
-        retry,
-        "primary",
-      ),
+      action(isSetAside ? "Retry" : "Retry from the failed node", "runner", retry, "primary"),
   );
 }
 
