@@ -94,6 +94,7 @@ async fn a_built_in_profile_is_taken_by_name() {
     let (listen, admin) = (Port::reserve(), Port::reserve());
     let mut serve = binary::command("orkas-gateway");
     serve.args(["serve", "--upstream", &provider.url, "--profile", "classic"]).current_dir(&folder);
+    serve.stdout(std::process::Stdio::null()).stderr(std::process::Stdio::null());
     let _gateway =
         serve.args(["--listen", &listen.to_string(), "--admin", &admin.to_string()]).spawn().unwrap();
     let is_ready =
