@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::order::FUNCTION;
 use super::scan::Token::{Mark, Word};
 use super::scan::{first_token, tags};
+use super::values::AS_TEXT;
 
 /// Operands and the signs between them, as places in the text written so far.
 #[derive(Default)]
@@ -35,7 +36,7 @@ impl Chain {
     }
 }
 
-/// Rewrites every `{{ }}` and `{% %}` of a text.
+/// Rewrites every `{{ }}` and `{% %}` of a text, and passes what a `{{ }}` prints through [`AS_TEXT`].
 pub fn in_text(source: &str) -> String {
     let (mut text, mut copied) = (String::with_capacity(source.len()), 0);
     for tag in tags(source) {
@@ -43,7 +44,9 @@ pub fn in_text(source: &str) -> String {
         // A statement's first word is its keyword.
         let keyword = code.trim_start().trim_start_matches(char::is_alphabetic);
         let (keyword, rest) = code.split_at(if tag.is_statement { code.len() - keyword.len() } else { 0 });
-        text.extend([&source[copied..tag.code.start], keyword, &rewrite(rest, keyword.trim() == "for")]);
+        let code = rewrite(rest, keyword.trim() == "for");
+        let code = if tag.is_statement { code } else { format!(" {AS_TEXT}(({code})) ") };
+        text.extend([&source[copied..tag.code.start], keyword, &code]);
         copied = tag.code.end;
     }
     text + &source[copied..]

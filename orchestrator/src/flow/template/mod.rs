@@ -23,7 +23,7 @@ use super::Flaw;
 use crate::run::Json;
 
 /// What one template may spend: 1 for an instruction, and 1 for every 64 bytes that it builds or writes.
-const FUEL: u64 = 500_000;
+const FUEL: u64 = 1_000_000;
 const VARIABLES: [&str; 5] = ["inputs", "nodes", "run", "item", "index"];
 
 static ENGINE: LazyLock<Environment<'static>> = LazyLock::new(|| {
@@ -35,6 +35,8 @@ static ENGINE: LazyLock<Environment<'static>> = LazyLock::new(|| {
     engine.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     engine.set_formatter(values::print);
     engine.remove_global("debug");
+    engine.add_function(values::AS_TEXT, values::as_text);
+    engine.add_filter("string", values::string);
     order::install(&mut engine);
     numbers::install(&mut engine);
     engine

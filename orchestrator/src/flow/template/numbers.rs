@@ -8,7 +8,7 @@ use minijinja::value::{DynObject, Kwargs, Object, ObjectRepr, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
 use serde_json::Number;
 
-use super::values::{Allowance, to_shared};
+use super::values::{Allowance, size_if_read, to_shared};
 use crate::number::{Decimal, exact_float, is_integer};
 use crate::run::Json;
 
@@ -126,7 +126,7 @@ fn tojson(state: &State, value: &Value, indent: Option<Value>, options: Kwargs) 
     if indent.as_ref().and_then(Value::as_usize) > Some(MAX_INDENT) {
         return Err(Error::new(ErrorKind::InvalidOperation, format!("`indent` is at most {MAX_INDENT}")));
     }
-    if has_digits(state, value, 0)? {
+    if has_digits(Some(state), value, 0)? {
         let json = to_shared(value, &mut Allowance::default()).map(Json::into_value);
         let json = json.map_err(|cause| Error::new(ErrorKind::InvalidOperation, cause))?;
         let is_indented = indent.is_some_and(|indent| indent.is_true());
@@ -138,10 +138,17 @@ fn tojson(state: &State, value: &Value, indent: Option<Value>, options: Kwargs) 
     }
 }
 
-/// Also charges for the value's size, before its JSON is built.
-fn has_digits(state: &State, value: &Value, depth: usize) -> Result<bool, Error> {
+/// Also charges `state` for the value's size, before its JSON is built. What the template has read costs less than
+/// what it has built, so that a large result fits.
+fn has_digits(mut state: Option<&State>, value: &Value, depth: usize) -> Result<bool, Error> {
     const MAX_DEPTH: usize = 200;
-    state.consume_fuel(1 + value.as_str().map_or(0, str::len) as u64 / 64)?;
+    if let Some(paying) = state {
+        let read = size_if_read(value);
+        let steps = read
+            .map_or(value.as_str().map_or(0, str::len) / 64, |size| (size.bytes / 64).max(size.values / 8));
+        paying.consume_fuel(1 + steps as u64)?;
+        state = state.filter(|_| read.is_none());
+    }
     if depth > MAX_DEPTH {
         return Err(Error::new(ErrorKind::InvalidOperation, "the value nests too deep for `tojson`"));
     }

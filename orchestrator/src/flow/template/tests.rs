@@ -128,3 +128,42 @@ fn arithmetic_is_exact_on_integers_and_in_floats_on_fractions() {
         render(template).expect_err(template);
     }
 }
+
+fn render_with(template: &str, inputs: &Json) -> Result<Json, String> {
+    let template = Template::value(&template.into(), "").map_err(|(_, cause)| cause)?;
+    template.render_shared(&Scope { run: &RunId("r".into()), inputs, nodes: &|_| None, item: None })
+}
+
+#[test]
+fn five_megabytes_of_json_fit_a_template() {
+    let note = "n".repeat(80);
+    let rows = Value::from_iter((0..50_000).map(|id| serde_json::json!({"id": id, "note": note})));
+    let (text, inputs) = (rows.to_string(), Json::new(serde_json::json!({"rows": rows})).shared());
+    assert!(text.len() > 5_000_000);
+    let rendered = |template| render_with(template, &inputs).unwrap();
+
+    assert!(rendered("{{ inputs.rows }}").to_string() == text);
+    assert!(rendered("{{ {'all': inputs.rows} }}")["all"] == rows);
+    assert!(rendered("Rows: {{ inputs.rows }}").as_str() == Some(&format!("Rows: {text}")));
+    assert!(
+        rendered("Rows: {{ inputs.rows | tojson }}").as_str().unwrap().replace(' ', "")
+            == format!("Rows:{text}")
+    );
+    assert_eq!(*rendered("{{ inputs.rows | string | length > 5000000 }}"), true);
+    let too_large = render_with("{% for n in range(4) %}{{ inputs.rows }}{% endfor %}", &inputs);
+    assert_eq!(too_large.unwrap_err(), "a template gave more than 16 MiB");
+}
+
+#[test]
+fn collecting_a_shared_string_from_every_item_copies_it_once() {
+    let document = Json::new("x".repeat(1 << 20).into()).shared();
+    let item = |_| Json::object([("doc".to_owned(), document.clone())].into());
+    let inputs = Json::list((0..100).map(item).collect()).shared();
+    let scope = Scope { run: &RunId("r".into()), inputs: &inputs, nodes: &|_| None, item: None };
+    let context = scope.context(std::iter::empty(), Fractions::Exact);
+
+    let documents = evaluate("inputs | map(attribute='doc') | list", &context).unwrap();
+
+    let places = documents.try_iter().unwrap().map(|document| document.as_str().unwrap().as_ptr());
+    assert_eq!(places.collect::<std::collections::HashSet<_>>().len(), 1);
+}

@@ -1,10 +1,12 @@
 //! JSON into templates, without a copy, and back out, within a size limit.
 
+use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
 use minijinja::value::{Enumerator, Object, ObjectRepr, Serde, ValueKind};
-use minijinja::{Error, ErrorKind, Output, State, Value};
+use minijinja::{Error, ErrorKind, Output, State, Value, filters};
+use parking_lot::Mutex;
 
 use super::numbers::{self, Fractions};
 use crate::run::{Json, Members, NodeStatus, RunId, Size};
@@ -14,6 +16,10 @@ const MAX_RENDERED_BYTES: usize = 16 << 20;
 const MAX_NESTING: usize = 100;
 /// Each takes 80 bytes or more in memory, however short its text.
 const MAX_RENDERED_VALUES: usize = 3_000_000;
+const LONG_STRING_BYTES: usize = 128;
+
+/// The name of [`as_text`] in templates.
+pub const AS_TEXT: &str = "__text";
 
 /// A node as templates see it: its status, its output and the cause of its failure.
 pub type NodeFacts<'a> = (NodeStatus, &'a Json, Option<&'a str>);
@@ -29,7 +35,8 @@ pub struct Scope<'a> {
 
 impl Scope<'_> {
     pub(super) fn context<'n>(&self, names: impl Iterator<Item = &'n str>, fractions: Fractions) -> Value {
-        let whole = |root| View::root(root, fractions).into_value().unwrap_or_default();
+        let reading = Arc::new(Reading { fractions, strings: Mutex::default() });
+        let whole = |root| View::root(root, &reading).into_value().unwrap_or_default();
         let nodes = names.filter_map(|name| {
             let (status, output, error) = (self.nodes)(name)?;
             let error = error.map_or(Value::from(()), Value::from);
@@ -40,7 +47,7 @@ impl Scope<'_> {
         let always = [("inputs", whole(self.inputs)), ("nodes", Value::from_pairs(nodes)), ("run", run)];
         let item = self.item.map(|(list, at)| {
             [
-                ("item", View::root(list, fractions).member(Key::Index(at)).unwrap_or_default()),
+                ("item", View::root(list, &reading).member(Key::Index(at)).unwrap_or_default()),
                 ("index", Value::from(at)),
             ]
         });
@@ -54,7 +61,16 @@ struct View {
     /// The innermost shared value that holds it.
     root: Json,
     path: Vec<Key>,
+    reading: Arc<Reading>,
+}
+
+/// What the views of one rendering have in common.
+#[derive(Debug)]
+struct Reading {
     fractions: Fractions,
+    /// The copies of long strings, by the address of the original, which the context keeps alive. Without them, a
+    /// template that collects one shared string from every item of a list would copy it each time.
+    strings: Mutex<HashMap<usize, Value>>,
 }
 
 #[derive(Clone, Debug)]
@@ -64,13 +80,19 @@ enum Key {
 }
 
 impl View {
-    fn root(root: &Json, fractions: Fractions) -> Self {
-        Self { root: root.clone(), path: Vec::new(), fractions }
+    fn root(root: &Json, reading: &Arc<Reading>) -> Self {
+        Self { root: root.clone(), path: Vec::new(), reading: reading.clone() }
     }
 
     fn into_value(self) -> Option<Value> {
         Some(match self.members()? {
-            Members::Whole(serde_json::Value::Number(number)) => numbers::from_json(number, self.fractions),
+            Members::Whole(serde_json::Value::Number(number)) => {
+                numbers::from_json(number, self.reading.fractions)
+            }
+            Members::Whole(serde_json::Value::String(text)) if text.len() >= LONG_STRING_BYTES => {
+                let mut copies = self.reading.strings.lock();
+                copies.entry(text.as_ptr().addr()).or_insert_with(|| text.as_str().into()).clone()
+            }
             Members::Whole(scalar) if !scalar.is_array() && !scalar.is_object() => Serde(scalar).into(),
             _ => Value::from_object(self),
         })
@@ -87,11 +109,11 @@ impl View {
 
     fn member(&self, key: Key) -> Option<Value> {
         let member = match (self.root.members(), key) {
-            (Members::List(items), Key::Index(at)) => Self::root(items.get(at)?, self.fractions),
-            (Members::Object(fields), Key::Name(name)) => Self::root(fields.get(&*name)?, self.fractions),
+            (Members::List(items), Key::Index(at)) => Self::root(items.get(at)?, &self.reading),
+            (Members::Object(fields), Key::Name(name)) => Self::root(fields.get(&*name)?, &self.reading),
             (Members::Whole(_), key) => {
                 let path = self.path.iter().cloned().chain([key]).collect();
-                Self { root: self.root.clone(), path, fractions: self.fractions }
+                Self { root: self.root.clone(), path, reading: self.reading.clone() }
             }
             _ => return None,
         };
@@ -229,15 +251,49 @@ fn to_json(value: &Value, allowance: &mut Allowance, depth: usize) -> Result<ser
     }
 }
 
+/// The size of a list or an object that a template has read, and not built.
+pub fn size_if_read(value: &Value) -> Option<Size> {
+    let view = value.downcast_object_ref::<View>()?;
+    match view.members()? {
+        Members::Whole(inner) if !view.path.is_empty() => Some(Size::of(inner)),
+        _ => Some(view.root.size()),
+    }
+}
+
+/// Turns a list or an object into JSON before it is printed. minijinja charges 16 times as much for the bytes of
+/// one that it prints itself, so only 2 MB of it would fit a template.
+pub fn as_text(value: &Value) -> Result<Value, Error> {
+    if value.as_object().is_none() {
+        return Ok(value.clone());
+    }
+    json_text(value).map(Value::from)
+}
+
+/// The filter `string`, without that charge for what a template has read.
+pub fn string(state: &State, value: &Value) -> Result<Value, Error> {
+    match size_if_read(value) {
+        Some(size) => {
+            Allowance::default().spend_on(size, 0).map_err(invalid)?;
+            Ok(value.to_string().into())
+        }
+        None => filters::string(state, value),
+    }
+}
+
+fn json_text(value: &Value) -> Result<String, Error> {
+    to_shared(value, &mut Allowance::default()).map(|json| json.to_string()).map_err(invalid)
+}
+
+fn invalid(cause: String) -> Error {
+    Error::new(ErrorKind::InvalidOperation, cause)
+}
+
 /// In text, a string is itself, null is nothing, and anything else is JSON.
 pub fn print(out: &mut Output, _: &mut State, value: &Value) -> Result<(), Error> {
     match value.as_str() {
         Some(text) => out.write_str(text)?,
         None if value.is_none() || value.is_undefined() => {}
-        None => {
-            let json = to_shared(value, &mut Allowance::default());
-            write!(out, "{}", json.map_err(|cause| Error::new(ErrorKind::InvalidOperation, cause))?)?;
-        }
+        None => out.write_str(&json_text(value)?)?,
     }
     Ok(())
 }
