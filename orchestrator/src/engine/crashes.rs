@@ -9,6 +9,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,7 @@ const ROOT: &str = "crashes/v1";
 const MAX_CRASHES: u32 = 3;
 const SHORTEST_HOLD: Duration = Duration::from_secs(3);
 const LONGEST_HOLD: Duration = Duration::from_secs(120);
+const KEPT_FOR: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Record {
@@ -59,6 +61,7 @@ struct Work {
 
 impl Crashes {
     pub fn new(store: Arc<dyn ObjectStore>, tasks: &TaskTracker, stop: &CancellationToken) -> Self {
+        tasks.spawn(stop.clone().run_until_cancelled_owned(remove_old_records(store.clone())));
         Self {
             store,
             started: Instant::now(),
@@ -134,6 +137,17 @@ impl Watch {
         } else if self.is_stored {
             self.crashes.store.delete(&self.path).await.ok();
             self.is_stored = false;
+        }
+    }
+}
+
+/// A process that is killed just after a run has ended leaves a record that nothing would clear.
+async fn remove_old_records(store: Arc<dyn ObjectStore>) {
+    let oldest = super::now().saturating_sub(KEPT_FOR.as_millis() as u64);
+    let mut records = store.list(Some(&ROOT.into()));
+    while let Some(Ok(record)) = records.next().await {
+        if record.last_modified.timestamp_millis().unsigned_abs() < oldest {
+            store.delete(&record.location).await.ok();
         }
     }
 }
