@@ -6,6 +6,7 @@ mod client;
 mod daemon;
 mod flows;
 mod load;
+mod many_runs;
 mod memory;
 mod peer;
 mod plot;
@@ -51,7 +52,7 @@ struct Options {
     #[arg(long, num_args = 2, value_names = ["URL", "MODEL"], requires = "locomo")]
     embedder: Vec<String>,
     /// Run only the workloads with these names
-    #[arg(long, value_name = "NAME", value_parser = ["small", "conversations", "large", "streams", "transcripts", "latency", "threads", "open-streams", "flows", "waiting-runs", "agents", "waiting-agents", "search", "recall"])]
+    #[arg(long, value_name = "NAME", value_parser = ["small", "conversations", "large", "streams", "transcripts", "latency", "threads", "open-streams", "flows", "waiting-runs", "lists", "retention", "agents", "waiting-agents", "search", "recall"])]
     only: Vec<String>,
     /// How often each peer runs each workload; the median is shown
     #[arg(long, default_value = "3")]
@@ -117,6 +118,12 @@ async fn main() -> Result<()> {
     }
     if is_wanted("waiting-runs") {
         flows.waiting().await?;
+    }
+    if is_wanted("lists") {
+        many_runs::lists(orkas, provider, *scale).await?;
+    }
+    if is_wanted("retention") {
+        many_runs::disk_use(orkas, provider).await?;
     }
     let agents = agents::Agents { orkas, gateway: &options.gateway, scale: *scale };
     if is_wanted("agents") {

@@ -1,7 +1,7 @@
 //! `orkas migrate`, from an embedded installation to the other back ends.
 
 use super::{call, called, tell};
-use crate::harness::backends::Backends;
+use crate::harness::backends::{Backends, holds};
 use crate::harness::orchestrator::{Daemon, Project};
 use crate::harness::*;
 
@@ -101,7 +101,15 @@ async fn all_that_was_shown_is_shown_alike_after_a_move_and_after_another(backen
     assert!(!new.get("/v1/memory/ann/export").await.ok().text().contains("Oslo"));
 
     new.project.orkas("memory forget ann --all").await.printed();
-    assert!(new.project.orkas(&words).await.printed().contains("scope ann was forgotten there"));
+    new.project.orkas(&format!("delete {}", runs[0])).await.printed();
+    let report = new.project.orkas(&words).await.printed();
+    assert!(
+        report.contains("scope ann was forgotten there") && report.contains("1 more were erased"),
+        "{report}"
+    );
+    new.get(&format!("/v1/runs/{}", runs[0])).await.refused(404, "not_found");
+    let Backends::Scaled { s3, .. } = &backends else { unreachable!() };
+    assert!(!holds(&s3.bucket(), "bulk bulk"));
     assert_eq!(new.get("/v1/memory").await.ok().json()["scopes"], json!([]));
     assert_eq!(called(&tool), ["child"]);
 }

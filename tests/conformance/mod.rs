@@ -31,6 +31,7 @@ mod agents;
 mod answers;
 mod backup;
 mod console;
+mod erasure;
 mod failures;
 mod flows;
 mod large;
@@ -41,6 +42,8 @@ mod reloading;
 mod settings;
 mod temporal;
 mod writes;
+mod tenants;
+mod upgrading;
 
 use crate::harness::orchestrator::Daemon;
 use crate::harness::*;

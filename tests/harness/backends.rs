@@ -1,7 +1,9 @@
 //! The two sets of back ends, and an installation of `orkas` on either.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::ops::Deref;
+use std::path::{Path, PathBuf};
 
 use super::minio::Minio;
 use super::orchestrator::{Daemon, Project};
@@ -23,7 +25,7 @@ impl Backends {
     /// Starts one daemon. Every replica gets a `project` of its own.
     pub async fn serve<'a>(self, project: impl Fn() -> Project + 'a) -> Installation<'a> {
         let first = self.configure(project()).serve().await;
-        Installation { replicas: vec![first], backends: self, project: Box::new(project) }
+        Installation { replicas: vec![first], backends: self, make_project: Box::new(project) }
     }
 
     /// Adds the settings that choose these back ends. The project's own `memory: {…}` must come first.
@@ -31,14 +33,16 @@ impl Backends {
         let Self::Scaled { temporal, s3, postgres } = self else { return project };
         let own = fs::read_to_string(project.path("orkas.yaml")).unwrap();
         let temporal = format!("{{url: 'http://{}', namespace: {NAMESPACE}}}", temporal.port);
-        let runs = format!("runs: {{store: 's3://memory/runs', temporal: {temporal}}}");
+        let runs = format!("runs: {{store: 's3://memory/runs', temporal: {temporal},");
+        let own =
+            if own.contains("runs: {") { own.replace("runs: {", &runs) } else { format!("{own}\n{runs} }}") };
         let memory =
             format!("memory: {{ postgres: '{}', permanent: 's3://memory/permanent',", postgres.url());
         let own = match own.strip_prefix("memory: {") {
             Some(rest) => memory + rest,
             None => format!("{own}\n{memory} }}"),
         };
-        s3.serving(project.file("orkas.yaml", format!("{own}\n{runs}\n")))
+        s3.serving(project.file("orkas.yaml", own))
     }
 }
 
@@ -46,14 +50,14 @@ impl Backends {
 pub struct Installation<'a> {
     pub replicas: Vec<Daemon>,
     backends: Backends,
-    project: Box<dyn Fn() -> Project + 'a>,
+    make_project: Box<dyn Fn() -> Project + 'a>,
 }
 
 impl Installation<'_> {
     /// Adds a replica, where the back ends allow more than one.
     pub async fn grow(&mut self) {
         if let Backends::Scaled { .. } = self.backends {
-            self.replicas.push(self.backends.configure((self.project)()).serve().await);
+            self.replicas.push(self.backends.configure((self.make_project)()).serve().await);
         }
     }
 
@@ -70,6 +74,24 @@ impl Installation<'_> {
             self.grow().await;
         }
         self.replicas.remove(0);
+    }
+
+    /// Whether the bytes of any data folder or of the bucket have this text.
+    pub fn holds(&self, text: &str) -> bool {
+        let folders = self.replicas.iter().map(|replica| replica.project.path("orkas-state"));
+        folders.chain([self.store()]).any(|folder| holds(&folder, text))
+    }
+
+    /// The files of the store of runs. With the embedded engine, those are the large values.
+    pub fn objects(&self) -> BTreeSet<PathBuf> {
+        files_in(&self.store()).into_iter().collect()
+    }
+
+    fn store(&self) -> PathBuf {
+        match &self.backends {
+            Backends::Embedded => self.replicas[0].project.path("orkas-state/values"),
+            Backends::Scaled { s3, .. } => s3.bucket(),
+        }
     }
 
     pub fn postgres(&self) -> &Postgres {
@@ -94,4 +116,16 @@ impl Deref for Installation<'_> {
     fn deref(&self) -> &Daemon {
         &self.replicas[0]
     }
+}
+
+/// Files may come and go meanwhile.
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
+}
+
+pub fn holds(folder: &Path, text: &str) -> bool {
+    files_in(folder)
+        .iter()
+        .any(|file| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).contains(text))
 }

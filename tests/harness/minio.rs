@@ -25,6 +25,11 @@ impl Minio {
         server
     }
 
+    /// Where the bucket's objects lie, each as a folder.
+    pub fn bucket(&self) -> std::path::PathBuf {
+        self.folder.path().join("data/memory")
+    }
+
     pub async fn kill(&mut self) {
         self.process.take().unwrap().kill().await.unwrap();
     }

@@ -1,5 +1,6 @@
 //! Nothing crosses between scopes, and a scope that is forgotten is gone from every tier.
 
+use crate::harness::backends::holds;
 use crate::harness::orchestrator::{Daemon, Project};
 use crate::harness::*;
 
@@ -32,13 +33,6 @@ async fn fill(daemon: &Daemon, scope: &str, word: &str) {
 async fn note(daemon: &Daemon, scope: &str) -> String {
     let ask = json!({"query": "door code", "session": "s"});
     daemon.post(&format!("/v1/memory/{scope}/recall"), ask).await.ok().json()["text"].as_str().unwrap().into()
-}
-
-fn is_in_a_file(folder: &std::path::Path, word: &str) -> bool {
-    std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).any(|path| match path.is_dir() {
-        true => is_in_a_file(&path, word),
-        false => String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).contains(word),
-    })
 }
 
 #[tokio::test]
@@ -112,7 +106,7 @@ async fn forgetting_reaches_every_tier_of_its_scope_and_no_other() {
 
     daemon.post("/v1/memory/ann/forget", json!({"ids": ["m"]})).await.ok();
     assert_eq!(daemon.get("/v1/memory/ann/sessions/s").await.ok().json()["turns"], json!([]));
-    assert!(is_in_a_file(&files, "zqheron"));
+    assert!(holds(&files, "zqheron"));
 
     let gone = daemon.get("/v1/memory/ann").sending("DELETE", "").await.ok().json();
 
@@ -121,6 +115,6 @@ async fn forgetting_reaches_every_tier_of_its_scope_and_no_other() {
     for path in ["/v1/memory/ann/documents/d", "/v1/memory-proposals"] {
         assert!(!daemon.get(path).await.ok().text().contains("zqheron"), "{path}");
     }
-    assert!(!is_in_a_file(&files, "zqheron"));
+    assert!(!holds(&files, "zqheron"));
     assert_eq!(note(&daemon, "ann:reporter").await.matches("zqegret").count(), 3);
 }

@@ -45,20 +45,21 @@ impl Migrate {
         let store = runs.objects(data)?.1;
         let source = Stopped::open(data, store.clone())?;
         move_memory(memory, data).await?;
-        match &runs.store {
+        let copied = match &runs.store {
             Some(to) => {
-                say(format!("large values: {} verified in {to}", migrate::values(data, &*store).await?))?
+                let (verified, copied) = migrate::values(data, &*store).await?;
+                say(format!("large values: {verified} verified in {to}")).map(|()| copied)?
             }
-            None => stays("large values", "runs.store")?,
-        }
+            None => stays("large values", "runs.store").map(|()| Vec::new())?,
+        };
         if runs.temporal.is_some() {
-            return self.move_runs(config, &source).await;
+            return self.move_runs(config, &source, &copied).await;
         }
         stays("runs", "runs.temporal")
     }
 
     /// Only a replica can take a run in, so this is one meanwhile, with all its tools.
-    async fn move_runs(&self, mut config: Config, source: &Stopped) -> Done {
+    async fn move_runs(&self, mut config: Config, source: &Stopped, copied: &[String]) -> Done {
         // A run must not expire between its copy and the check of that.
         config.runs.keep = None;
         let gateway = self.gateway.client(&config.gateway)?;
@@ -66,14 +67,18 @@ impl Migrate {
             let parts = Parts { config: config.activate(tools), gateway, memory: config.memory.clone() };
             let service = Service::open(parts, &config.runs, &config.server.data).await?;
             let progress = ProgressBar::new_spinner();
-            let moved =
-                service.adopt(source, |moved| progress.set_message(format!("{} runs", moved.runs))).await;
+            let moved = service
+                .adopt(source, copied, |moved| progress.set_message(format!("{} runs", moved.runs)))
+                .await;
             progress.finish_and_clear();
             service.stop().await;
             Ok(moved?)
         })
         .await?;
         say(format!("runs: {} verified on Temporal, with their children", moved.runs))?;
+        if moved.erased > 0 {
+            say(format!("{} more were erased there, and stay so", moved.erased))?;
+        }
         for run in &moved.unfinished {
             say(format!("run {run} has not ended, and stays; let it end and migrate again, or export it"))?;
         }

@@ -77,6 +77,11 @@ pub trait Engine: Send + Sync {
     /// Finishes any erasure that broke off.
     async fn tidy(&self) -> Result<(), EngineError>;
 
+    /// `None` unless `orkas migrate` can move runs here.
+    fn migration_target(&self) -> Option<&dyn migrate::MigrationTarget> {
+        None
+    }
+
     /// Whether all that it depends on answers.
     async fn probe(&self) -> Result<(), EngineError>;
 

@@ -64,8 +64,13 @@ impl Service {
     }
 
     /// Takes in the finished runs of a folder. Whoever can read it and the configuration needs no token.
-    pub async fn adopt(&self, source: &Stopped, note: impl Fn(&Moved)) -> Result<Moved, EngineError> {
-        migrate::runs(source, &*self.engine, note).await
+    pub async fn adopt(
+        &self,
+        source: &Stopped,
+        copied: &[String],
+        note: impl Fn(&Moved),
+    ) -> Result<Moved, EngineError> {
+        migrate::runs(source, &*self.engine, copied, note).await
     }
 
     /// Starts no more calls, and returns once those in flight have ended. [`Self::stop`] must follow.

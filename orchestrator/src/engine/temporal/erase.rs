@@ -46,9 +46,11 @@ impl Shared {
         // A value must not go while a run that is not indexed yet needs it.
         self.wait_until_indexed().await?;
         self.reindex().await?;
-        let mut erased = self.finish_erasures(Duration::ZERO).await?;
-        erased += sum(stream::iter(runs.to_vec()).map(|run| self.erase_if_taken(run, erasure))).await?;
-        Ok(erased)
+        // An earlier try at this forgetting may have broken off, and its runs are on no list any more.
+        if let Erasure::Forget { .. } = erasure {
+            self.finish_erasures(Duration::ZERO).await?;
+        }
+        sum(stream::iter(runs.to_vec()).map(|run| self.erase_if_taken(run, erasure))).await
     }
 
     pub async fn expire(&self, before: Millis) -> Result<Erased> {
@@ -69,14 +71,13 @@ impl Shared {
     }
 
     /// Finishes those that began at least this long ago.
-    pub async fn finish_erasures(&self, age: Duration) -> Result<Erased> {
-        let mut erased = Erased::default();
+    pub async fn finish_erasures(&self, age: Duration) -> Result<()> {
         for path in self.store.paths(&TOMBSTONES.into()).await? {
             if self.store.age(&path).await?.is_some_and(|own| own >= age) {
-                erased += self.finish(RunId(path.filename().unwrap_or_default().into())).await?;
+                self.finish(RunId(path.filename().unwrap_or_default().into())).await?;
             }
         }
-        Ok(erased)
+        Ok(())
     }
 
     /// A new run under the same id would mix its pages with the old one's.

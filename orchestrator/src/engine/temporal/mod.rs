@@ -13,6 +13,7 @@ mod erase;
 mod flight;
 mod gate;
 mod index;
+mod migrated;
 mod owners;
 mod pages;
 mod post;
@@ -46,6 +47,7 @@ use super::config::TemporalConfig;
 use super::crashes::Crashes;
 use super::followers::Followers;
 use super::live::{Live, Message, RESTORES_AT_ONCE};
+use super::migrate::MigrationTarget;
 use super::values::Values;
 use super::{
     Ask, Audited, Engine, EngineError, Erased, Erasure, Observer, RunFilter, RunSummary, stopping, storage,
@@ -280,7 +282,11 @@ impl Engine for Temporal {
     }
 
     async fn tidy(&self) -> Result<(), EngineError> {
-        self.0.finish_erasures(erase::STALE_TOMBSTONE).await.map(drop)
+        self.0.finish_erasures(erase::STALE_TOMBSTONE).await
+    }
+
+    fn migration_target(&self) -> Option<&dyn MigrationTarget> {
+        Some(&*self.0)
     }
 
     async fn probe(&self) -> Result<(), EngineError> {

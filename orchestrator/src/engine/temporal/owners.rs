@@ -47,19 +47,22 @@ impl Shared {
 
     async fn release_one(&self, run: &RunId, hash: Hash) -> Result<bool> {
         self.store.delete(vec![owners(&hash).join(&*run.0)]).await?;
-        let mut went = false;
-        if self.store.is_empty(&owners(&hash)).await? {
-            while !self.store.create(&lock(&hash), String::new()).await? {
-                self.store.wait_until_gone(&lock(&hash), STALE_LOCK).await?;
-            }
-            let deleted = self.delete_if_unowned(&hash).await;
-            self.store.delete(vec![lock(&hash)]).await?;
-            went = deleted?;
-        }
+        let went = self.delete_if_unowned(&hash).await?;
         self.store.delete(vec![journal(run).join(format!("{hash}{OWNED}"))]).await.map(|()| went)
     }
 
-    async fn delete_if_unowned(&self, hash: &Hash) -> Result<bool> {
+    pub async fn delete_if_unowned(&self, hash: &Hash) -> Result<bool> {
+        if !self.store.is_empty(&owners(hash)).await? {
+            return Ok(false);
+        }
+        while !self.store.create(&lock(hash), String::new()).await? {
+            self.store.wait_until_gone(&lock(hash), STALE_LOCK).await?;
+        }
+        let deleted = self.delete_under_lock(hash).await;
+        self.store.delete(vec![lock(hash)]).await.and(deleted)
+    }
+
+    async fn delete_under_lock(&self, hash: &Hash) -> Result<bool> {
         let is_unowned = self.store.is_empty(&owners(hash)).await?;
         if is_unowned {
             self.values.delete(std::slice::from_ref(hash)).await?;
