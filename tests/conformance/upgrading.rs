@@ -98,4 +98,8 @@ async fn runs_of_the_first_format_are_indexed_and_own_their_values(backends: Bac
     assert_eq!(listed(&daemon, "status=succeeded").await, [&*waiting]);
     delete(&daemon, &format!("runs/{waiting}")).await.ok();
     assert!(!holds(&data, "zqegret"));
+    for folder in ["journals", "labels", "owners", "lists/all/any"] {
+        let left = fs::read_dir(data.join("values/temporal/v1").join(folder)).into_iter().flatten();
+        assert_eq!(left.count(), 0, "{folder}");
+    }
 }

@@ -9,8 +9,8 @@ use crate::run::{Entry, Millis, RunId};
 const ERASED: &str = "erased";
 
 /// The fields of an entry that hold nothing which a user, a tool or a model wrote.
-const FACTS: [&str; 11] =
-    ["seq", "at", "type", "slot", "attempt", "action", "status", "usage", "until", "by", "export"];
+const FACTS: [&str; 12] =
+    ["seq", "at", "type", "slot", "attempt", "action", "status", "usage", "until", "by", "export", "tokens"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -82,7 +82,7 @@ pub fn redact(packed: &str) -> Option<Entry> {
     let mut whole: Value = serde_json::from_str(packed.lines().next()?).ok()?;
     let fields = whole.as_object_mut()?;
     let mut facts = Value::from_iter(FACTS.iter().filter_map(|name| fields.remove_entry(*name)));
-    for name in ["input", "output", "message"] {
+    for name in ["input", "output", "args"] {
         facts[name] = Value::Null;
     }
     if let Some(kind) = whole["error"].get("kind") {

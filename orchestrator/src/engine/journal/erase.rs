@@ -53,8 +53,12 @@ impl Storage {
             self.values.delete(&unowned).await?;
             deleted += unowned.len() as u64;
             let settle = self.writer.transact(move |database| {
-                let mut delete = database.prepare_cached("DELETE FROM loose_values WHERE hash = ?")?;
-                loose.iter().try_for_each(|(hash, _)| delete.execute([hash]).map(drop))
+                // One that had an owner just now may have lost it since.
+                let mut delete = database.prepare_cached(
+                    "DELETE FROM loose_values WHERE hash = ?1
+                     AND (NOT ?2 OR EXISTS (SELECT 1 FROM value_owners WHERE hash = ?1))",
+                )?;
+                loose.iter().try_for_each(|(hash, owned)| delete.execute((hash, owned)).map(drop))
             });
             settle.await?;
         }

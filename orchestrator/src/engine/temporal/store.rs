@@ -1,6 +1,7 @@
 //! The engine's objects, which all replicas share. None is ever overwritten.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -69,13 +70,14 @@ pub fn fresh_id() -> Id {
 #[derive(Clone)]
 pub struct Store {
     objects: Arc<dyn ObjectStore>,
-    lists_in_order: bool,
+    /// `None` for a bucket.
+    folder: Option<PathBuf>,
 }
 
 impl Store {
     pub fn new(objects: Arc<dyn ObjectStore>, place: &Place) -> Self {
-        let lists_in_order = matches!(place, Place::Bucket(_));
-        Self { objects: Arc::new(PrefixStore::new(objects, ROOT)), lists_in_order }
+        let folder = if let Place::Folder(folder) = place { Some(folder.join(ROOT)) } else { None };
+        Self { objects: Arc::new(PrefixStore::new(objects, ROOT)), folder }
     }
 
     /// The first replica names it. So only replicas that share a store share work, whatever they are told.
@@ -124,7 +126,16 @@ impl Store {
     }
 
     pub async fn delete(&self, paths: Vec<Path>) -> Result<()> {
-        place::delete(&*self.objects, paths).await.map_err(storage)
+        // A run, a value and a label each have a folder, which would stay behind empty.
+        let nested = paths.iter().filter(|path| path.parts().count() > 2);
+        let folders: BTreeSet<PathBuf> = nested
+            .filter_map(|path| Some(self.folder.as_ref()?.join(path.as_ref()).parent()?.to_owned()))
+            .collect();
+        place::delete(&*self.objects, paths).await.map_err(storage)?;
+        for folder in folders {
+            tokio::fs::remove_dir(folder).await.ok();
+        }
+        Ok(())
     }
 
     pub async fn is_empty(&self, folder: &Path) -> Result<bool> {
@@ -164,7 +175,8 @@ impl Store {
             _ => self.objects.list_with_offset(Some(folder), &folder.clone().join(after)),
         };
         let names = listing.map_ok(|object| object.location.filename().unwrap_or_default().to_owned());
-        if self.lists_in_order {
+        // A bucket lists in order.
+        if self.folder.is_none() {
             return Ok(names.map_err(storage).boxed());
         }
         let mut names: Vec<_> = names.try_collect().await.map_err(storage)?;
