@@ -1,14 +1,16 @@
 //! A run in memory beside its rows in the database.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Shared;
 use super::listing::Listing;
 use super::read;
-use super::storage::{Claim, Storage};
 use super::write::{Change, LetterNumber, PackedEntry, RunKey, Standing, Subject};
 use crate::engine::crashes::{Watch, sets_aside};
+use crate::engine::entry::{Outline, Part};
 use crate::engine::live::{Live, Stored};
+use crate::engine::values::{Hash, split};
 use crate::engine::{EngineError, storage};
 use crate::run::RunId;
 use crate::scheduler::Bound;
@@ -83,9 +85,8 @@ impl Ledger {
         let (is_new, has_grown) =
             (self.stored.is_none_or(|(_, stored)| stored != standing), !entries.is_empty());
         if is_new || has_grown || !letters.is_empty() || !received.is_empty() {
-            let mut claim = Claim::default();
-            let change =
-                self.change(&shared.storage, &mut claim, is_new.then_some(standing), received).await?;
+            let (change, parts) = self.change(is_new.then_some(standing), received).map_err(storage)?;
+            let _claim = shared.storage.store_values(parts).await?;
             let key = shared.storage.writer.commit(change).await?;
             self.stored =
                 Some((key.ok_or_else(|| EngineError::NoSuchRun(self.live.id().clone()))?, standing));
@@ -115,20 +116,22 @@ impl Ledger {
         Standing { status: core.status(), ended_at, usage, busy: !core.is_idle(), wake_at: core.wake_at() }
     }
 
-    async fn change<'a>(
-        &mut self,
-        storage: &'a Storage,
-        claim: &mut Claim<'a>,
+    /// Also gives the large values that the change refers to.
+    fn change(
+        &self,
         standing: Option<Standing>,
         received: &[LetterNumber],
-    ) -> Result<Change, EngineError> {
-        let (unstored, mut entries, mut sent) = (self.live.unstored(), Vec::new(), Vec::new());
-        for (entry, audited) in unstored {
-            let body = storage.pack_entry(entry, claim).await?;
+    ) -> serde_json::Result<(Change, HashMap<Hash, Part>)> {
+        let (mut entries, mut sent, mut parts) = (Vec::new(), Vec::new(), HashMap::new());
+        for (entry, audited) in self.live.unstored() {
+            let (body, own) = Outline::split(entry)?;
+            parts.extend(own);
             entries.push(PackedEntry { seq: entry.seq, body, audited_at: audited.then_some(entry.at) });
         }
         for (recipient, message) in self.live.unsent() {
-            sent.push((recipient.clone(), storage.pack(message, claim).await?));
+            let (body, own) = split(message)?;
+            parts.extend(own.into_iter().map(|(hash, text)| (hash, Part::Packed(text))));
+            sent.push((recipient.clone(), body));
         }
         let live = &self.live;
         let run = self.stored.map_or_else(|| Subject::New(live.summary()), |(key, _)| Subject::Stored(key));
@@ -136,16 +139,9 @@ impl Ledger {
         let listing = Listing {
             state: (has_new_status || live.have_asks_changed()).then(|| (live.summary(), live.asks())),
             scopes: live.unstored_scopes(),
-            values: std::mem::take(&mut claim.hashes),
+            values: parts.keys().cloned().collect(),
         };
-        Ok(Change {
-            id: live.id().clone(),
-            run,
-            entries,
-            standing,
-            listing,
-            sent,
-            received: received.to_vec(),
-        })
+        let (id, received) = (live.id().clone(), received.to_vec());
+        Ok((Change { id, run, entries, standing, listing, sent, received }, parts))
     }
 }

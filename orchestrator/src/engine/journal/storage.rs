@@ -1,22 +1,21 @@
 //! An open data folder: its database and its large values. It runs nothing.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use object_store::ObjectStore;
-use serde::Serialize;
 use tokio::sync::{Mutex, RwLock, RwLockReadGuard};
 
 use super::folder::{Folder, OpenError};
 use super::list;
 use super::read::Readers;
 use super::write::Writer;
-use crate::engine::entry::Outline;
-use crate::engine::values::{Hash, Values, split};
-use crate::engine::{EngineError, RunFilter, RunSummary, storage};
-use crate::run::{Entry, RunId};
+use crate::engine::entry::Part;
+use crate::engine::values::{Hash, Values};
+use crate::engine::{EngineError, RunFilter, RunSummary};
+use crate::run::RunId;
 
 pub struct Storage {
     pub values: Values,
@@ -29,12 +28,8 @@ pub struct Storage {
     pub emptying_log: Mutex<()>,
 }
 
-/// The large values of one commit. None of them can be deleted until this is dropped.
-#[derive(Default)]
-pub struct Claim<'a> {
-    pub hashes: BTreeSet<Hash>,
-    guard: Option<RwLockReadGuard<'a, ()>>,
-}
+/// While a commit holds it, no large value can be deleted.
+pub type Claim<'a> = Option<RwLockReadGuard<'a, ()>>;
 
 impl Storage {
     /// Locks the folder.
@@ -53,35 +48,12 @@ impl Storage {
         })
     }
 
-    /// Returns once the document's large values are durable.
-    pub async fn pack<'a>(
-        &'a self,
-        document: &(impl Serialize + Sync),
-        claim: &mut Claim<'a>,
-    ) -> Result<String, EngineError> {
-        self.store(split(document).map_err(storage)?, claim).await
-    }
-
-    pub async fn pack_entry<'a>(
-        &'a self,
-        entry: &Entry,
-        claim: &mut Claim<'a>,
-    ) -> Result<String, EngineError> {
-        self.store(Outline::split(entry).map_err(storage)?, claim).await
-    }
-
-    async fn store<'a>(
-        &'a self,
-        (text, parts): (String, HashMap<Hash, impl Into<String>>),
-        claim: &mut Claim<'a>,
-    ) -> Result<String, EngineError> {
+    /// Returns once the large values of one commit are durable.
+    pub async fn store_values(&self, parts: HashMap<Hash, Part>) -> Result<Claim<'_>, EngineError> {
         if parts.is_empty() {
-            return Ok(text);
+            return Ok(None);
         }
-        if claim.guard.is_none() {
-            claim.guard = Some(self.value_lock.read().await);
-        }
-        claim.hashes.extend(parts.keys().cloned());
+        let claim = self.value_lock.read().await;
         // Noted first, so that a crash before the commit leaves no file that nothing knows of.
         let new: Vec<Hash> = parts.keys().filter(|hash| !self.values.is_stored(hash)).cloned().collect();
         if !new.is_empty() {
@@ -92,7 +64,7 @@ impl Storage {
             note.await?;
         }
         self.values.store(parts).await?;
-        Ok(text)
+        Ok(Some(claim))
     }
 
     pub async fn summary(&self, run: &RunId) -> Result<RunSummary, EngineError> {

@@ -1,6 +1,6 @@
 //! A page that is not yet committed, with what must be stored before it and what can go after it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -42,16 +42,16 @@ impl Draft {
     ) -> Result<Option<Self>, EngineError> {
         let (number, last) = (run.next_page(), run.last.as_deref());
         let Some(live) = &mut run.live else { return Ok(None) };
-        let (mut before, mut entries, mut claimed) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut before, mut entries, mut parts) = (Vec::new(), Vec::new(), HashMap::new());
         for (entry, is_audited) in live.unstored() {
-            let (text, mut parts) = Outline::split(entry).map_err(storage)?;
-            parts.retain(|hash, _| run.owned.insert(hash.clone()));
-            claimed.extend(parts.keys().cloned());
-            shared.claim(&turn.run, parts.keys().cloned().collect()).await?;
-            shared.values.store(parts).await?;
+            let (text, own) = Outline::split(entry).map_err(storage)?;
+            parts.extend(own.into_iter().filter(|(hash, _)| run.owned.insert(hash.clone())));
             entries.push(text);
             before.extend(is_audited.then(|| (audit_mark(&turn.run, entry), String::new())));
         }
+        let claimed: Vec<Hash> = parts.keys().cloned().collect();
+        shared.claim(&turn.run, claimed.clone()).await?;
+        shared.values.store(parts).await?;
         let last = last.filter(|last| last.index.is_some());
         let scopes = if last.is_some() {
             live.unstored_scopes()
