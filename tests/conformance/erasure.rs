@@ -6,6 +6,7 @@ use super::{call, tell};
 use crate::harness::backends::{Backends, Installation};
 use crate::harness::chat::saying;
 use crate::harness::orchestrator::{Daemon, Project};
+use crate::harness::redis::Redis;
 use crate::harness::*;
 
 on_both!(
@@ -138,7 +139,14 @@ async fn an_idempotency_key_starts_a_new_run_once_its_run_is_deleted(backends: B
     }
 }
 
-const HELPER: &str = "agents: { helper: { model: gpt-4o, memory: {} } }";
+/// The settings for an agent with memory. Replicas share their sessions in Redis; a lone daemon has files.
+fn with_helper(backends: &Backends) -> (String, Option<Redis>) {
+    let redis = matches!(backends, Backends::Scaled { .. }).then(Redis::start);
+    let sessions =
+        redis.as_ref().map(|redis| format!("short_term: {{redis: '{}', timeout: 10s}}", redis.url()));
+    let agents = "agents: { helper: { model: gpt-4o, memory: {} } }";
+    (format!("memory: {{ {} }}\n{agents}", sessions.unwrap_or_default()), redis)
+}
 
 fn asking_helper(scope: &str, prompt: &str) -> Value {
     json!({"agent": "helper", "inputs": {"prompt": prompt}, "memory": {"scope": scope}})
@@ -147,7 +155,9 @@ fn asking_helper(scope: &str, prompt: &str) -> Value {
 async fn forgetting_a_scope_erases_every_run_that_used_it_and_no_other(backends: Backends) {
     let (model, tool) = (Provider::start().await, Provider::echo().await);
     let gateway = Setup::to(&[&model]).start().await;
-    let mut orkas = backends.serve(|| Project::with_tools(&tool, HELPER).gateway(&gateway)).await;
+    let (config, _redis) = with_helper(&backends);
+    let config = format!("{config}\ntools: {}", json!({"send": {"http": {"url": tool.url}}}));
+    let mut orkas = backends.serve(|| Project::new(&config).gateway(&gateway)).await;
     orkas.grow().await;
     let said = json!({"role": "user", "content": "My passport number is zqheron."});
     orkas.post("/v1/memory/ann/turns", json!({"session": "s", "messages": [said]})).await.ok();
@@ -196,9 +206,10 @@ async fn forgetting_a_scope_erases_every_run_that_used_it_and_no_other(backends:
 }
 
 async fn forgetting_a_scope_stops_its_open_runs(backends: Backends) {
-    let (model, tool, gate) = (Provider::start().await, Provider::echo().await, Gate::default());
+    let (model, gate) = (Provider::start().await, Gate::default());
     let gateway = Setup::to(&[&model]).start().await;
-    let mut orkas = backends.serve(|| Project::with_tools(&tool, HELPER).gateway(&gateway)).await;
+    let (config, _redis) = with_helper(&backends);
+    let mut orkas = backends.serve(|| Project::new(&config).gateway(&gateway)).await;
     orkas.grow().await;
     model.always(saying("It is zqheron.").after(&gate));
     let supervising = json!({"ask": {"agent": "helper", "prompt": "Is it zqheron?"}});

@@ -41,9 +41,9 @@ mod reading;
 mod reloading;
 mod settings;
 mod temporal;
-mod writes;
 mod tenants;
 mod upgrading;
+mod writes;
 
 use crate::harness::orchestrator::Daemon;
 use crate::harness::*;

@@ -149,10 +149,11 @@ async fn a_large_output_is_stored_once() {
 
     assert_eq!(daemon.reaches(&run, "succeeded").await["nodes"]["pass_on"]["output"], bulk());
     daemon.stop().await;
-    let files = files_under(&daemon.project.path("data"));
-    let of_runs = files.iter().filter(|file| !file.ends_with("memory.db"));
-    let sizes = of_runs.map(|file| file.metadata().unwrap().len());
-    assert!((200_000..300_000).contains(&sizes.sum::<u64>()));
+    let values = files_under(&daemon.project.path("data/values"));
+    assert!(
+        (200_000..250_000).contains(&values.iter().map(|file| file.metadata().unwrap().len()).sum::<u64>())
+    );
+    assert!(daemon.project.path("data/runs.db").metadata().unwrap().len() < 200_000);
 }
 
 #[tokio::test]
