@@ -28,16 +28,20 @@ pub struct Patience {
     for_rate_limits: Duration,
     for_overload: Duration,
     for_outage: Duration,
+    /// Added to `for_outage` once a connection shows that there is a gateway.
+    for_known_gateway: Duration,
     resends_left: u32,
     pause: Duration,
 }
 
 impl Patience {
     pub fn new(timeout: Duration, has_ever_answered: bool) -> Self {
+        let for_outage = if has_ever_answered { timeout } else { timeout.min(MAX_WAIT_FOR_FIRST_CONTACT) };
         Self {
             for_rate_limits: MAX_RATE_LIMIT_WAIT,
             for_overload: MAX_OVERLOAD_WAIT,
-            for_outage: if has_ever_answered { timeout } else { timeout.min(MAX_WAIT_FOR_FIRST_CONTACT) },
+            for_outage,
+            for_known_gateway: timeout - for_outage,
             resends_left: MAX_RESENDS,
             pause: FIRST_PAUSE,
         }
@@ -55,6 +59,7 @@ impl Patience {
             Setback::Unreachable | Setback::BrokenOff => {
                 if let Setback::BrokenOff = setback {
                     self.resends_left = self.resends_left.checked_sub(1).ok_or("")?;
+                    self.for_outage += std::mem::take(&mut self.for_known_gateway);
                 }
                 let pause = self.pause;
                 self.pause = (pause * 2).min(LONGEST_PAUSE);
@@ -88,6 +93,15 @@ mod tests {
             let waited: Duration = std::iter::from_fn(|| patience.wait_after(setback, 0.0).ok()).sum();
             assert_eq!(waited.as_secs(), seconds, "{setback:?}");
         }
+    }
+
+    #[test]
+    fn a_gateway_that_dies_in_its_first_call_is_waited_for_like_any_other() {
+        let mut patience = Patience::new(Duration::from_secs(60), false);
+        patience.wait_after(Setback::BrokenOff, 0.0).unwrap();
+        let waited: Duration =
+            std::iter::from_fn(|| patience.wait_after(Setback::Unreachable, 0.0).ok()).sum();
+        assert_eq!(waited.as_secs(), 59);
     }
 
     #[test]
