@@ -43,7 +43,7 @@ agents: {{clerk: {{model: m, tools: [refund], approve: [refund]}}}}",
 }
 
 async fn a_second_answer_that_differs_is_refused(backends: Backends) {
-    let orkas = backends.serve(|| Project::new("{}")).await;
+    let orkas = backends.serve(|| Project::new("flows: []")).await;
     let run = orkas.begin(json!({"a": {"approval": "How much?"}, "b": {"callback": true}})).await;
     for path in ["a/approve", "b/callback"] {
         let answer = |usd: u32| orkas.post(&format!("/v1/runs/{run}/nodes/{path}"), json!({"data": usd}));

@@ -266,7 +266,7 @@ fn planning_and_work_spend_one_budget() {
     assert_eq!(bench.share(), 3000);
     assert_eq!(bench.submit(json!({})).share(), 2900);
     let nodes = json!({"a": {"prompt": "Hi"}, "b": {"needs": ["a"], "prompt": "Hi"}});
-    assert_eq!(bench.submit(plan(nodes)).share(), 2800);
+    assert_eq!(bench.submit(plan(nodes)).share(), 2800 / 2);
     bench.answer(0, Ok(json!({"content": "Hello"})), 2800);
     assert_eq!(bench.result(), Err("node \"b\": the run's token budget is spent".into()));
 }

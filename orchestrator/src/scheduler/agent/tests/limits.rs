@@ -21,10 +21,15 @@ fn an_agent_is_told_once_to_wrap_up_and_fails_when_its_steps_run_out() {
 
 #[test]
 fn an_agent_is_warned_and_then_stopped_within_its_tokens() {
-    let mut bench = Bench::agent("tools: [echo], budget: {tokens: 450}");
-    assert_eq!(bench.reply(echo(1)).use_tools().share(), 349);
-    assert!(bench.reply(echo(2)).use_tools().last_shown().contains("Wrap up"));
-    bench.reply(echo(3)).use_tools().reply(echo(4)).use_tools();
+    fn step(bench: &mut Bench, n: u32) -> &mut Bench {
+        bench.answer(bench.asked().0, Ok(echo(n)), 1000);
+        bench.use_tools()
+    }
+
+    let mut bench = Bench::agent("tools: [echo], budget: {tokens: 4500}");
+    assert_eq!(step(&mut bench, 1).share(), 3499);
+    assert!(step(&mut bench, 2).last_shown().contains("Wrap up"));
+    step(step(&mut bench, 3), 4);
     assert_eq!(bench.result(), Err("too few tokens are left for another step".into()));
 }
 
