@@ -68,7 +68,7 @@ async fn add_orchestrators_keys(keys: &mut Keys) {
             }
         } else if said.contains("map, expected a sequence") {
             unread.push(below(ITEM));
-        } else if said.contains("integer, expected struct") {
+        } else if said.contains("number, expected struct") {
             unread.push(below(ANY_NAME));
         }
     }

@@ -58,7 +58,8 @@ async fn pairs_are_compared_and_billed_to_the_shadow_alone() {
         |side| json!(["errors", "input_tokens", "output_tokens", "cost_usd"].map(|it| &report[side][it]));
     assert_eq!(figures("baseline"), json!([0, 21, 8, 0.0001325]));
     assert_eq!(figures("candidate"), json!([1, 1000, 100, 0.00021]));
-    assert_eq!((new.calls().len(), new.last_call().header("idempotency-key")), (2, None));
+    assert_eq!(new.calls().len(), 2);
+    assert!(new.last_call().header("idempotency-key").unwrap().starts_with("orkas-retry-"));
     assert_eq!(new.last_call().json(), chat::with(hello(), "model", "gpt-4o-mini"));
     assert_eq!(gateway.usage("?task=job", 2).await["input_tokens"], 2 * chat::INPUT_TOKENS);
     assert_eq!(gateway.usage("?key=shadow:gpt-4o", 2).await["input_tokens"], 1000);

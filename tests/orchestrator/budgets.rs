@@ -142,7 +142,7 @@ async fn a_model_call_rides_out_a_gateways_restart_under_one_key() {
     model.script([Reply::error(503, "overloaded").header("retry-after", "0.3")]);
 
     let run = daemon.begin(json!({"a": ask()})).await;
-    let _gateway = to(&model).start_on(listen, admin).await;
+    let _gateway = to(&model).flag("--listen", &listen).flag("--admin", &admin).start_on(listen, admin).await;
 
     assert_eq!(daemon.reaches(&run, "succeeded").await["nodes"]["a"]["attempts"], 1);
     let calls = model.calls();

@@ -86,18 +86,28 @@ const CHAT_FIELDS: [&str; 11] = [
 
 /// Reads chat messages, and refuses a field that is neither memory's nor a chat API's, such as a misspelt `at`.
 pub fn messages<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Message>, D::Error> {
-    let read = |(at, mut message): (usize, Map<String, Value>)| {
-        message.retain(|name, _| !CHAT_FIELDS.contains(&name.as_str()));
-        let known = ["id", "role", "name", "content", "at"];
-        let read = match message.keys().find(|name| !known.contains(&name.as_str())) {
-            Some(name) => Err(format!("unknown field `{name}`, expected one of {}", known.join(", "))),
-            None => {
-                serde_path_to_error::deserialize(Value::Object(message)).map_err(|error| error.to_string())
-            }
-        };
-        read.map_err(|cause| D::Error::custom(format!("message {at}: {cause}")))
+    #[derive(Deserialize)]
+    struct WithRest {
+        id: Option<String>,
+        role: String,
+        name: Option<String>,
+        #[serde(default)]
+        content: Value,
+        at: Option<jiff::Timestamp>,
+        #[serde(flatten)]
+        rest: Map<String, Value>,
+    }
+
+    let check = |(index, WithRest { id, role, name, content, at, rest })| match rest
+        .keys()
+        .find(|field| !CHAT_FIELDS.contains(&field.as_str()))
+    {
+        Some(field) => Err(D::Error::custom(format!(
+            "message {index} has the unknown field `{field}`; memory keeps `id`, `role`, `name`, `content` and `at`"
+        ))),
+        None => Ok(Message { id, role, name, content, at }),
     };
-    Vec::deserialize(from)?.into_iter().enumerate().map(read).collect()
+    Vec::<WithRest>::deserialize(from)?.into_iter().enumerate().map(check).collect()
 }
 
 pub fn page_size(limit: Option<usize>) -> Result<usize, Problem> {
