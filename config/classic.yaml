@@ -8,6 +8,6 @@ routes:
     targets: [openai]
     context:
       budget: 12000
-      hard_cap: 24000
+      compact_interval: 14
       stages: [drop, summarize, condense]
       keep_turns: 6

@@ -6,8 +6,9 @@ routes:
   - model: "*"
     targets: [openai]
     context:
-      budget: 48000
-      compact_to: 0.35
-      # A long source file fits. A runaway log is cut before it is ever paid for.
-      result_cap: 12000
+      budget: 74000
+      compact_to: 0.4
+      compact_interval: 14
+      # The longest file that Claude Code reads at once fits. A runaway log is cut before it is ever paid for.
+      result_cap: 40000
     timeouts: { first_byte: 5m, idle: 5m }

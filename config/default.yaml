@@ -8,6 +8,8 @@ routes:
     targets: [openai]
     context:
       budget: 12000
+      # Each compaction breaks the prompt cache, so a request passes its budget rather than have one sooner.
+      compact_interval: 14
       stages: [condense, summarize, drop]
       # `observe` changes nothing, and reports at /metrics what would be saved.
       mode: enforce

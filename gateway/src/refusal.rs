@@ -7,7 +7,7 @@ use http::StatusCode;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     InvalidRequest,
-    OverHardCap,
+    TooLong,
     UnknownKey,
     ModelNotAllowed,
     NoRoute,
@@ -39,7 +39,7 @@ impl Cause {
     fn spelling(self) -> (StatusCode, &'static str) {
         match self {
             Self::InvalidRequest => (StatusCode::BAD_REQUEST, "invalid_request"),
-            Self::OverHardCap => (StatusCode::BAD_REQUEST, "context_length_exceeded"),
+            Self::TooLong => (StatusCode::BAD_REQUEST, "context_length_exceeded"),
             Self::UnknownKey => (StatusCode::UNAUTHORIZED, "invalid_api_key"),
             Self::ModelNotAllowed => (StatusCode::FORBIDDEN, "model_not_allowed"),
             Self::NoRoute => (StatusCode::NOT_FOUND, "model_not_found"),

@@ -66,12 +66,12 @@ async fn the_provider_has_the_last_word_on_a_malformed_history() {
 #[tokio::test]
 async fn every_shipped_profile_serves_and_holds_its_budget() {
     let provider = Provider::start().await;
-    for (profile, budget) in [("default", 12_000), ("classic", 12_000), ("coding", 48_000)] {
+    for (profile, budget) in [("default", 12_000), ("classic", 12_000), ("coding", 74_000)] {
         let path = binary::workspace().join(format!("config/{profile}.yaml"));
         let gateway =
             Setup::yaml("").flag("--config", path.display()).flag("--upstream", &provider.url).start().await;
 
-        let answer = gateway.chat(agent_history(200)).await.ok();
+        let answer = gateway.chat(agent_history(400)).await.ok();
 
         let sizes = (answer.number("x-orkas-tokens-sent"), answer.number("x-orkas-tokens-in"));
         assert!(sizes.0 <= budget && budget < sizes.1, "{profile}: {sizes:?}");

@@ -81,7 +81,7 @@ async fn most_turns_of_a_compressed_conversation_only_add_to_the_last() {
 #[tokio::test]
 async fn an_overflow_is_compressed_and_sent_again() {
     let provider = Provider::start().await;
-    let gateway = Setup::to(&[&provider]).start().await;
+    let gateway = Setup::to(&[&provider]).route("context: {}").start().await;
     provider.script([overflow()]);
 
     let answer = gateway.chat(agent_history(30)).await.ok();
@@ -94,7 +94,7 @@ async fn an_overflow_is_compressed_and_sent_again() {
 #[tokio::test]
 async fn an_overflow_that_cannot_be_cured_is_what_the_client_sees() {
     let (small, spare) = (Provider::start().await, Provider::start().await);
-    let gateway = Setup::to(&[&small, &spare]).route("retry: {max: 0}").start().await;
+    let gateway = Setup::to(&[&small, &spare]).route("retry: {max: 0}").route("context: {}").start().await;
     small.always(overflow());
     spare.always(Reply::error(500, "broken"));
 
@@ -126,4 +126,38 @@ async fn a_header_cannot_lift_a_call_over_the_hard_cap() {
     let answer = gateway.chat(agent_history(30)).header("x-orkas-context-budget", 1_000_000).await.ok();
 
     assert!(answer.number("x-orkas-tokens-sent") <= 3000);
+}
+
+#[tokio::test]
+async fn with_no_context_nothing_is_cut_and_the_client_gets_the_overflow() {
+    let provider = Provider::start().await;
+    let gateway = Setup::to(&[&provider]).with("models: {gpt-4o: {window: 2000}}").start().await;
+    let request = agent_history(30);
+    provider.always(overflow());
+
+    gateway.chat(&request).await.refused(400, "context_length_exceeded");
+
+    assert_eq!(provider.calls().iter().map(|call| call.json()).collect::<Vec<_>>(), [request]);
+}
+
+#[tokio::test]
+async fn words_that_cannot_fit_get_the_error_on_which_clients_compact() {
+    let provider = Provider::start().await;
+    let mut request = agent_history(10);
+    let contract = json!({"role": "user", "content": "The tenant pays for repairs. ".repeat(900)});
+    request["messages"].as_array_mut().unwrap().push(contract);
+    for (route, window, limit) in
+        [("context: {}", 3000, "window"), ("context: {hard_cap: 3000}", 9000, "hard cap")]
+    {
+        let models = format!("models: {{gpt-4o: {{window: {window}}}}}");
+        let gateway = Setup::to(&[&provider]).route(route).with(&models).start().await;
+
+        let answer = gateway.chat(&request).await;
+
+        let message = answer.json()["error"]["message"].as_str().unwrap().to_owned();
+        answer.refused(400, "context_length_exceeded");
+        assert!(message.starts_with("prompt is too long: ") && message.contains(" tokens > 3000 maximum"));
+        assert!(message.contains(limit), "{message}");
+    }
+    assert!(provider.calls().is_empty());
 }

@@ -48,7 +48,9 @@ fn objection(request: &Value) -> Option<&'static str> {
             );
         }
     }
-    let opener = messages.iter().position(|message| message["role"] == "assistant");
+    let starts_turn = |message: &Value| message["role"] == "user" && blocks(message)[0]["type"] == "text";
+    let turn = messages.iter().rposition(starts_turn).unwrap_or(0);
+    let opener = (turn..messages.len()).find(|&at| messages[at]["role"] == "assistant");
     let must_think = request["thinking"]["type"] == "enabled";
     opener
         .filter(|&at| must_think && ids(at, "signature").is_empty())
@@ -147,11 +149,13 @@ async fn bound_thinking_goes_at_a_compaction_and_is_kept_until_the_next() {
 }
 
 #[tokio::test]
-async fn an_older_models_tool_loop_is_cut_only_at_a_step_that_thought() {
-    let sent = Agent::new(OLDER, "enabled", &[0]).run(4).await;
+async fn an_older_models_tool_loop_still_opens_with_a_step_that_thought() {
+    for thinks_every in [4, TURNS] {
+        let sent = Agent::new(OLDER, "enabled", &[0]).run(thinks_every).await;
 
-    assert!(sent[TURNS - 1].len() < TURNS);
-    assert!(sent[1..].iter().all(|messages| occurrences(messages, "signature") > 0));
+        assert!(sent[TURNS - 1].len() < TURNS);
+        assert!(sent[1..].iter().all(|messages| occurrences(messages, "signature") > 0));
+    }
 }
 
 #[tokio::test]
@@ -184,6 +188,46 @@ async fn thinking_that_a_new_budget_voids_is_taken_out_and_the_call_repeated() {
     }
 
     assert_eq!(attempts.iter().max(), Some(&2));
+}
+
+#[tokio::test]
+async fn a_conversation_with_bound_thinking_goes_on_once_compression_stops() {
+    let provider = strict_provider(1).await;
+    let gateway = claude::setup(&[&provider]).start().await;
+    let mut agent = Agent::new(BINDS_THINKING, "adaptive", &[0]);
+    for _ in 0..12 {
+        agent.take_step(&gateway, 5000).await;
+    }
+
+    for _ in 0..2 {
+        agent.take_step(&gateway, 500_000).await;
+
+        assert_eq!(
+            provider.last_call().json()["messages"].as_array().unwrap().len(),
+            agent.history.len() - 2
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_request_for_the_providers_summary_or_its_long_window_keeps_its_history() {
+    let provider = Provider::start().await;
+    provider.always(claude::says("Hi", json!({"input_tokens": 9, "output_tokens": 2})));
+    let setup =
+        claude::setup(&[&provider]).route("context: {}").with("models: {claude-haiku-4-5: {window: 3000}}");
+    let turn = |n| [("user", format!("Part {n}?")), ("assistant", format!("Part {n} is late. ").repeat(99))];
+    let turns = (0..12).flat_map(turn).chain([("user", "Go on.".into())]);
+    let turns = Value::from_iter(turns.map(|(role, text)| json!({"role": role, "content": text})));
+    let request = json!({"model": "claude-haiku-4-5", "max_tokens": 99, "messages": turns});
+    let gateway = setup.start().await;
+    let long = || gateway.post("/messages", &request).header("anthropic-beta", "context-1m-2025-08-07");
+    let summary = chat::with(request.clone(), "compaction", json!({"type": "summarize"}));
+    let summary = gateway.post("/messages", summary).header("anthropic-beta", "context-1m-2025-08-07");
+
+    assert!(gateway.post("/messages", &request).await.ok().header("x-orkas-compression").is_some());
+    assert_eq!(long().await.ok().header("x-orkas-compression"), None);
+    assert!(long().header("x-orkas-context-budget", 2000).await.ok().header("x-orkas-compression").is_some());
+    assert_eq!(summary.header("x-orkas-context-budget", 2000).await.ok().header("x-orkas-compression"), None);
 }
 
 #[tokio::test]

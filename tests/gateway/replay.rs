@@ -92,8 +92,8 @@ async fn one_conversation_is_shown_before_and_after() {
     let shown = replay(&file, &["--budget", "3000", "--show", "night-shift"]).await.stdout;
 
     let (before, after) = shown.split_once("=== After").unwrap();
-    assert!(before.contains("aisle 0 next") && !after.contains("aisle 0 next"), "{after}");
-    assert!(after.contains("Earlier turns were removed"));
+    assert!(before.contains(r#""shelf":"A0-24""#) && !after.contains(r#""shelf":"A0-24""#), "{after}");
+    assert!(after.contains("Earlier steps of yours were removed"));
     assert_eq!(replay(&file, &["--budget", "3000", "--show", "2"]).await.stdout, shown);
     assert_eq!(replay(&file, &["--budget", "3000", "--show"]).await.stdout, shown);
     assert!(replay(&file, &["--show", "3"]).await.stderr.contains("there are 2"));

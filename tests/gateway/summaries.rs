@@ -42,8 +42,9 @@ async fn each_stretch_is_summarized_once_on_top_of_the_last_and_billed_to_the_ca
     assert!((2..6).contains(&asked.len()), "{} summaries", asked.len());
     assert!(asked[0].contains("aisle 1 next") && !asked[1].contains("aisle 1 next"));
     assert!(asked[1].contains("Summary number 1."));
-    let note = &provider.last_call().json()["messages"][2];
-    assert_eq!(note["role"], "user");
+    let sent = provider.last_call().json();
+    let note =
+        sent["messages"].as_array().unwrap().iter().rfind(|message| message["role"] == "user").unwrap();
     assert!(note["content"].as_str().unwrap().ends_with(&format!("Summary number {}.", asked.len())));
     let summaries = asked.len() as u64;
     let usage = gateway.usage("?task=audit", 30 + summaries).await;

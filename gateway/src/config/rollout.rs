@@ -63,7 +63,7 @@ impl Baseline<'_> {
         }
         let candidate = RouteEntry {
             targets: targets.as_ref().unwrap_or(&entry.targets).clone(),
-            context: context.as_ref().unwrap_or(&entry.context).clone(),
+            context: context.as_ref().or(entry.context.as_ref()).cloned(),
             shadow: None,
             canary: None,
             ..RouteEntry::clone(entry)

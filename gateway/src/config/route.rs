@@ -22,7 +22,9 @@ pub struct Route {
     pub name: String,
     /// Never empty. A provider's deployments stand side by side, as a target each.
     pub targets: Vec<Target>,
+    /// The defaults if the route has no `context`. They then apply only to a call that asks for a budget.
     pub context: context::Settings,
+    pub has_context: bool,
     /// The route that `context.summarizer` is called on.
     pub summarizer: Option<Arc<Route>>,
     pub holdout: Option<Holdout>,
@@ -60,7 +62,8 @@ impl Route {
         if entry.targets.is_empty() {
             return Err(fault("targets", format!("route {:?} has no target", entry.model)));
         }
-        entry.context.check().map_err(|cause| fault("context", cause))?;
+        let context = entry.context.clone().unwrap_or_default();
+        context.check().map_err(|cause| fault("context", cause))?;
         entry.timeouts.check().map_err(|cause| fault("timeouts", cause))?;
         let target = |(at, text): (usize, &String)| {
             Target::parse(text, at, providers)
@@ -73,6 +76,7 @@ impl Route {
                 name: entry.model.clone(),
                 targets,
                 context: context::Settings::default(),
+                has_context: false,
                 summarizer: None,
                 holdout: None,
                 // A request is waiting, and the extractive summary is ready at once.
@@ -90,15 +94,16 @@ impl Route {
         let memory = memory.map_err(|(field, cause)| fault(&format!("memory.{field}"), cause.to_owned()))?;
         let baseline = Baseline { index, entry: &entry, providers };
         Ok(Self {
-            summarizer: entry.context.summarizer.as_ref().map(summarizer).transpose()?,
-            holdout: Holdout::of(&entry.model, &entry.targets, &entry.context),
+            summarizer: context.summarizer.as_ref().map(summarizer).transpose()?,
+            holdout: Holdout::of(&entry.model, &entry.targets, &context),
             shadow: entry.shadow.as_ref().map(|settings| baseline.shadow(settings)).transpose()?,
             canary: entry.canary.as_ref().map(|settings| baseline.canary(settings, &targets)).transpose()?,
             targets,
             memory: memory.map(Arc::new),
             pattern: WildMatch::new(&entry.model),
             name: entry.model,
-            context: entry.context,
+            has_context: entry.context.is_some(),
+            context,
             retry: entry.retry,
             breaker: entry.breaker,
             timeouts: entry.timeouts,

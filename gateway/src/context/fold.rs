@@ -1,4 +1,4 @@
-//! Walks a conversation in order, and compacts wherever a request could have ended over budget.
+//! Walks a conversation in order, and compacts wherever a request could have ended and a compaction was due.
 //!
 //! The result depends on the messages and the settings alone, so the next turn reproduces it and adds
 //! to its end, and the provider's prompt cache keeps hitting.
@@ -6,16 +6,14 @@
 use orkas_shared::tokens::Tokens;
 
 use super::compaction::compact;
-use super::history::{History, Slot};
-use super::reading::{Piece, Voice};
-use super::squeeze::squeeze;
+use super::history::History;
+use super::schedule::Due;
+use super::speaker::{Speaker, next_result, read_step};
+use super::step::Slot;
 use super::{Bounds, Settings, Stage};
 use crate::dialect::conversation::Conversation;
 use crate::dialect::history::Role;
 use crate::fingerprint::Fingerprint;
-
-/// Some agents send the task after a message or two about the environment.
-const LONGEST_OPENING: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Fold<'f, 'a> {
@@ -40,78 +38,103 @@ impl Fold<'_, '_> {
 
     /// Whether a request could have ended with the message at `index`.
     pub fn ends_request(&self, index: usize) -> bool {
-        self.role(index + 1)
-            .is_none_or(|next| next != Role::Tool && self.role(index) != Some(Role::Assistant))
+        self.role(index + 1).is_none()
+            || (self.role(index) != Some(Role::Assistant)
+                && next_result(self.conversation, index + 1).is_none())
     }
 
-    /// Whether history may be cut just before `index` without parting a call from its result.
-    pub fn starts_turn(&self, index: usize) -> bool {
-        match self.role(index) {
-            Some(Role::Tool) => false,
-            Some(Role::Assistant) => index == 0 || self.role(index - 1) != Some(Role::Assistant),
-            _ => self.role(index + 1) != Some(Role::Tool),
-        }
-    }
-
-    /// The size that a request may reach. Where pinned messages leave under a quarter of the budget,
-    /// holding to it would compact on every turn, so history gets half a budget of its own.
-    pub fn ceiling(&self, history: &History) -> Tokens {
-        let Bounds { budget, limit } = self.bounds;
-        let is_crowded = budget - history.floor < budget / 4;
-        limit.min(if is_crowded { history.floor + budget / 2 } else { budget })
+    fn starts_reply(&self, index: usize) -> bool {
+        index > 0
+            && self.role(index) == Some(Role::Assistant)
+            && self.role(index - 1) != Some(Role::Assistant)
     }
 
     /// Adds the messages up to and including `last`, and says whether that took any compressing.
     pub fn advance(&self, history: &mut History, last: usize) -> bool {
-        let mut worked = false;
+        let (mut worked, mut first_large) = (false, None);
         for index in history.length..=last {
-            if index > 0 && self.role(index) == Some(Role::Assistant) && self.starts_turn(index) {
+            if self.starts_reply(index) {
                 history.cached = history.tokens;
+                history.schedule.count_request();
             }
             worked |= self.append(history, index);
-            let trigger = self.ceiling(history).max(history.retry_at).min(self.bounds.limit);
-            if history.tokens > trigger && !history.live.is_empty() && self.ends_request(index) {
-                compact(*self, history);
+            let outline = self.conversation.outlines()[index];
+            if matches!(outline.role, Role::Tool | Role::User)
+                && self.settings.result_cap.is_some_and(|cap| outline.tokens > cap)
+            {
+                first_large.get_or_insert(index);
+            }
+            let is_waiting = first_large.is_some() || history.schedule.due(history.tokens) != Due::No;
+            if !is_waiting || !self.ends_request(index) {
+                continue;
+            }
+            if let Some((first, cap)) = first_large.take().zip(self.settings.result_cap) {
+                self.cap_results(history, first, cap);
+                worked = true;
+            }
+            let due = history.schedule.due(history.tokens);
+            let compacts = match due {
+                // The next turn goes on from this message, so it could not repeat a compaction here.
+                _ if outline.role == Role::Assistant => history.tokens > self.bounds.limit,
+                Due::No => false,
+                Due::IfPersonSpeaks => self.is_persons_turn(index),
+                Due::Yes => true,
+            };
+            if compacts {
+                compact(*self, history, due);
                 worked = true;
             }
         }
         worked
     }
 
+    fn is_persons_turn(&self, index: usize) -> bool {
+        self.role(index) == Some(Role::User) && {
+            let reading = read_step(self.conversation, self.step_start(index)..index + 1);
+            reading.messages.end <= index || reading.has(Speaker::Person)
+        }
+    }
+
+    /// Where the agent's messages start that the one at `index` answers; `index` if it answers none.
+    fn step_start(&self, index: usize) -> usize {
+        let answers = |at: &usize| self.role(*at) != Some(Role::Assistant);
+        let results =
+            (0..index).rev().take_while(|at| answers(at) && next_result(self.conversation, at + 1).is_some());
+        let agent = (0..index - results.count()).rev().take_while(|at| !answers(at));
+        agent.last().unwrap_or(index)
+    }
+
+    /// The edit here is made before the message is first sent, so it breaks no cache.
     fn append(&self, history: &mut History, index: usize) -> bool {
-        let outline = self.conversation.outlines()[index];
-        let is_opening = history.head.len() == index;
-        let continues_task =
-            is_opening && index < LONGEST_OPENING && history.floor + outline.tokens <= self.bounds.budget / 2;
-        let is_pinned = match outline.role {
-            Role::System => true,
-            Role::User => !std::mem::replace(&mut history.has_task, true) || continues_task,
-            Role::Assistant => false,
-            Role::Tool => {
-                history.first_result.get_or_insert(index);
-                false
-            }
+        let mut slot = Slot::whole(index, self.conversation.outlines()[index].tokens);
+        if history.archive.has_lost_a_source && self.conversation.annotations(index).has_citations {
+            slot.strip.citations = true;
+            let written = self.conversation.rewrite(index, &[], slot.strip);
+            (slot.tokens, slot.written) = (written.tokens, Some(written));
+        }
+        let worked = slot.written.is_some();
+        (history.length, history.tokens) = (index + 1, history.tokens + slot.tokens);
+        history.tail.push(slot);
+        worked
+    }
+
+    /// Caps the results from the message at `first` on, which have not been sent yet. The opening is never cut.
+    fn cap_results(&self, history: &mut History, first: usize, cap: Tokens) {
+        let has_spoken = |role| (0..first).any(|index| self.role(index) == Some(role));
+        if self.role(first) == Some(Role::User) && !(has_spoken(Role::Assistant) && has_spoken(Role::User)) {
+            return;
+        }
+        let reading = read_step(self.conversation, self.step_start(first)..history.length);
+        let reading = match reading.messages.contains(&first) {
+            true => reading,
+            false => read_step(self.conversation, first..history.length),
         };
-        history.length = index + 1;
-        history.tokens += outline.tokens;
-        if is_pinned {
-            history.floor += outline.tokens;
+        let unsent = history.tail.iter_mut().rev().take_while(|slot| slot.index >= first);
+        for slot in unsent {
+            let before = slot.tokens;
+            slot.cap_results(self.conversation, &reading, cap);
+            history.tokens -= before - slot.tokens;
+            history.removed.add_if_any(Stage::Condense, before - slot.tokens);
         }
-        if is_pinned && is_opening {
-            history.head.push(index);
-            return false;
-        }
-        let tokens = outline.tokens;
-        history.live.push(Slot { index, written: None, tokens, is_pinned, passed: Default::default() });
-        let cap = self
-            .settings
-            .result_cap
-            .filter(|&cap| tokens > cap && self.settings.stages.contains(&Stage::Condense));
-        let last = history.live.len() - 1;
-        let is_output = |piece: &Piece<'_>| piece.voice == Voice::Output;
-        let is_cut =
-            cap.is_some_and(|cap| squeeze(history, self.conversation, last..last + 1, cap, is_output));
-        history.break_cache();
-        is_cut
     }
 }

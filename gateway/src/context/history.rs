@@ -1,119 +1,85 @@
-//! The history to send, as the fold carries it: pinned messages, the notes on removed turns, and live turns.
+//! The history to send, as the fold carries it: what the last compaction left, and the messages since.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use orkas_shared::tokens::Tokens;
 
-use super::Stage;
-use super::digest::Digest;
+use super::layout::Sent;
 use super::savings::Removed;
+use super::schedule::Schedule;
+use super::step::{Slot, Step};
 use super::stretch::Stretch;
-use crate::dialect::conversation::{Entry, Written};
+use super::trail::{Note, Record};
 
 #[derive(Clone)]
-pub struct Slot {
-    pub index: usize,
-    pub written: Option<Written>,
-    pub tokens: Tokens,
-    /// System messages and the first user message, which are never changed or removed.
-    pub is_pinned: bool,
-    /// The stages that have had their go at it.
-    pub passed: [bool; Stage::ALL.len()],
+pub enum Block {
+    Step(Step),
+    Note(Note),
 }
 
+impl Block {
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
+        let (own, lines) = match self {
+            Self::Step(step) => (Some(&*step.facts.record), &[][..]),
+            Self::Note(note) => (None, &note.lines[..]),
+        };
+        own.into_iter().chain(lines.iter().map(|line| &*line.record))
+    }
+}
+
+/// The messages up to the last compaction. Every checkpoint until the next one shares it.
 #[derive(Clone, Default)]
-pub struct History {
-    /// Pinned messages that stand before the notes.
-    pub head: Vec<usize>,
+pub struct Archive {
+    pub blocks: Vec<Block>,
+    /// The blocks as messages.
+    pub sent: Vec<Sent>,
     /// The room held for a model's summary, which the fold itself never reads.
     pub summary: Tokens,
     pub stretches: Vec<Stretch>,
-    pub notes: Vec<Written>,
-    pub digest: Arc<Digest>,
-    pub live: Vec<Slot>,
-    /// How many live slots every stage is done with.
+    /// How many removed steps have lost their line for good.
+    pub forgotten: usize,
+    /// The size of the trail when it was last written anew.
+    pub trail_base: Tokens,
+    /// The steps before this message are as short as they get, so they can stay in the provider's cache.
     pub settled: usize,
+    /// How many steps the agent has taken.
+    pub steps: usize,
+    pub has_task: bool,
+    /// A document or a search result has gone, so the provider would refuse or misread a citation.
+    pub has_lost_a_source: bool,
+    /// About how much memory it holds.
+    pub bytes: usize,
+}
 
-    /// The whole request.
-    pub tokens: Tokens,
-    /// The frame and every pinned message.
-    pub floor: Tokens,
-    /// The start of the request that the one before it also had.
-    pub cached: Tokens,
-    /// The first live slot that changed since `cached` was last brought up to date.
-    first_changed: Option<usize>,
-    pub removed: Removed,
-    /// After a compaction that could not reach the budget, the size at which to try again.
-    pub retry_at: Tokens,
+impl Archive {
+    pub fn trail_tokens(&self) -> Tokens {
+        let tokens = |block: &Block| if let Block::Note(note) = block { note.tokens() } else { Tokens::ZERO };
+        self.blocks.iter().map(tokens).sum()
+    }
+}
 
+#[derive(Clone)]
+pub struct History {
+    pub archive: Arc<Archive>,
+    pub tail: Vec<Slot>,
     /// How many of the conversation's messages are in.
     pub length: usize,
-    pub has_task: bool,
-    pub first_result: Option<usize>,
+    /// The whole request.
+    pub tokens: Tokens,
+    /// The start of the request that the one before it also had.
+    pub cached: Tokens,
+    pub removed: Removed,
+    pub schedule: Schedule,
 }
 
 impl History {
-    pub fn starting_with(frame: Tokens) -> Self {
-        Self { tokens: frame, floor: frame, ..Self::default() }
-    }
-
-    pub fn notes(&self) -> Tokens {
-        self.summary + self.notes.iter().map(|note| note.tokens).sum()
-    }
-
-    /// Puts `written` in the live slot at `position` if it is shorter, and says whether it was.
-    pub fn shorten(&mut self, position: usize, written: Written, stage: Stage) -> bool {
-        let slot = &mut self.live[position];
-        let saved = slot.tokens - written.tokens;
-        if saved > Tokens::ZERO {
-            (slot.tokens, slot.written) = (written.tokens, Some(written));
-            self.tokens -= saved;
-            self.first_changed = Some(self.first_changed.map_or(position, |first| first.min(position)));
-            self.removed.add(stage, saved);
-        }
-        saved > Tokens::ZERO
-    }
-
-    /// Records that `stage` has had its go at a slot, and what came of it.
-    pub fn pass(&mut self, position: usize, stage: Stage, written: Option<Written>) {
-        self.live[position].passed[stage as usize] = true;
-        if let Some(written) = written {
-            self.shorten(position, written, stage);
-        }
-    }
-
-    /// Ends the cached start of the request at the first slot that changed.
-    pub fn break_cache(&mut self) {
-        if let Some(first) = self.first_changed.take() {
-            self.cached = self.cached.min(self.tokens - self.tokens_from(first));
-        }
-    }
-
-    pub fn unpinned(&self, positions: Range<usize>) -> Tokens {
-        self.live[positions].iter().filter(|slot| !slot.is_pinned).map(|slot| slot.tokens).sum()
-    }
-
-    /// The tokens in the live slots from `position` on.
-    pub fn tokens_from(&self, position: usize) -> Tokens {
-        self.live[position..].iter().map(|slot| slot.tokens).sum()
-    }
-
-    pub fn entries(&self) -> Vec<Entry> {
-        let head = self.head.iter().map(|&index| Entry::Kept(index));
-        let live =
-            self.live.iter().map(|slot| slot.written.clone().map_or(Entry::Kept(slot.index), Entry::Written));
-        head.chain(self.notes.iter().cloned().map(Entry::Written)).chain(live).collect()
+    pub fn new(frame: Tokens, schedule: Schedule) -> Self {
+        let (archive, tail, removed) = Default::default();
+        Self { archive, tail, length: 0, tokens: frame, cached: Tokens::ZERO, removed, schedule }
     }
 
     /// About how much memory it holds.
     pub fn bytes(&self) -> usize {
-        let written = self.live.iter().filter_map(|slot| slot.written.as_ref()).chain(&self.notes);
-        size_of::<Self>()
-            + size_of_val(&self.head[..])
-            + size_of_val(&self.live[..])
-            + size_of_val(&self.stretches[..])
-            + written.map(|written| written.json.len()).sum::<usize>()
-            + self.digest.bytes()
+        size_of::<Self>() + self.archive.bytes + self.tail.iter().map(Slot::bytes).sum::<usize>()
     }
 }

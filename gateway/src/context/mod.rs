@@ -2,21 +2,23 @@
 //!
 //! What is sent is a function of the conversation and the settings alone. Checkpoints change speed only.
 
-mod annotated;
+mod clients;
 mod compaction;
 mod condense;
-mod digest;
 mod excerpt;
 mod fold;
 mod history;
-mod reading;
-mod removal;
+mod layout;
+mod retention;
 pub mod savings;
+mod schedule;
 mod settings;
-mod shortening;
-mod squeeze;
+mod shorten;
+mod speaker;
+mod step;
 pub mod stretch;
 mod summarize;
+mod trail;
 mod words;
 
 use std::sync::Arc;
@@ -27,6 +29,7 @@ use orkas_shared::tokens::Tokens;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use savings::Removed;
+use schedule::Schedule;
 pub use settings::{Mode, Settings, Stage};
 use stretch::Vacancy;
 
@@ -44,6 +47,7 @@ pub struct Bounds {
     pub limit: Tokens,
 }
 
+#[derive(Clone)]
 pub struct Compressed {
     pub entries: Vec<Entry>,
     /// The whole request's, frame included.
@@ -91,7 +95,19 @@ impl Compressor {
         if conversation.is_superseded() {
             return None;
         }
-        let (fold, last) = (Fold { conversation, settings, bounds }, outlines.len().checked_sub(1)?);
+        if conversation.asks_for_summary() || speaker::asks_for_summary(conversation) {
+            // What the summary misses is lost for good, so only what would be refused is cut.
+            let settings =
+                Settings { compact_to: 0.9, compact_interval: 1, result_cap: None, ..settings.clone() };
+            let fold =
+                Fold { conversation, settings: &settings, bounds: Bounds { budget: bounds.limit, ..bounds } };
+            return (conversation.tokens() > bounds.limit).then(|| self.fold(fold)).flatten();
+        }
+        self.fold(Fold { conversation, settings, bounds })
+    }
+
+    fn fold(&self, fold: Fold<'_, '_>) -> Option<Compressed> {
+        let last = fold.conversation.outlines().len().checked_sub(1)?;
         let mut history = self.resume(fold);
         // Clients edit their newest messages and move cache marks among them, so work is saved before those too.
         let lasting =
@@ -101,7 +117,7 @@ impl Compressor {
                 self.checkpoints.insert(fold.checkpoint_keys()(end), Arc::new(history.clone()));
             }
         }
-        Compressed::of(&history, conversation, settings)
+        Compressed::of(&history, fold.conversation, fold.settings)
     }
 
     /// The latest checkpoint on the way to this conversation.
@@ -109,7 +125,8 @@ impl Compressor {
         let key = fold.checkpoint_keys();
         let mut ends = (0..fold.conversation.outlines().len()).rev().filter(|&at| fold.ends_request(at));
         let checkpoint = ends.find_map(|at| self.checkpoints.get(&key(at)));
-        checkpoint.map_or_else(|| History::starting_with(fold.conversation.frame()), Arc::unwrap_or_clone)
+        let empty = || History::new(fold.conversation.frame(), Schedule::until(fold.bounds.budget));
+        checkpoint.map_or_else(empty, Arc::unwrap_or_clone)
     }
 }
 
@@ -117,15 +134,36 @@ impl Compressed {
     fn of(history: &History, conversation: &Conversation<'_>, settings: &Settings) -> Option<Self> {
         let stages: Vec<_> =
             settings.stages.iter().copied().filter(|&stage| history.removed.by(stage).is_some()).collect();
-        let (entries, position) = annotated::entries(history, conversation);
-        let vacancy = (history.summary > Tokens::ZERO && !history.stretches.is_empty()).then(|| Vacancy {
+        let (entries, archive) = (layout::entries(history, conversation), &history.archive);
+        let vacancy = archive.sent.iter().position(|sent| sent.entry.is_none()).map(|position| Vacancy {
             position,
-            tokens_before: history.tokens - history.notes() - history.tokens_from(0),
-            tokens: history.summary,
-            stretches: history.stretches.clone(),
+            tokens_before: conversation.frame()
+                + archive.sent[..position].iter().map(|sent| sent.tokens).sum(),
+            tokens: archive.summary,
+            stretches: archive.stretches.clone(),
         });
         let History { tokens, cached, removed, .. } = *history;
         (!stages.is_empty()).then_some(Self { entries, tokens, cached, stages, removed, vacancy })
+    }
+
+    /// `earlier`, or else the conversation as it came, with all thinking taken out; `None` if it has none.
+    pub fn without_thinking(earlier: Option<&Self>, conversation: &Conversation<'_>) -> Option<Self> {
+        let mut compressed = earlier.cloned().unwrap_or_else(|| Self {
+            entries: (0..conversation.outlines().len()).map(Entry::Kept).collect(),
+            tokens: conversation.tokens(),
+            cached: Tokens::ZERO,
+            stages: vec![Stage::Condense],
+            removed: Removed::default(),
+            vacancy: None,
+        });
+        let mut changed = false;
+        for entry in &mut compressed.entries {
+            if let Some((written, saved)) = conversation.without_thinking(entry) {
+                (*entry, changed) = (Entry::Written(written), true);
+                compressed.tokens -= saved;
+            }
+        }
+        changed.then_some(compressed)
     }
 }
 

@@ -19,6 +19,12 @@ impl Removed {
         *self.0[stage as usize].get_or_insert_default() += tokens;
     }
 
+    pub(super) fn add_if_any(&mut self, stage: Stage, tokens: Tokens) {
+        if tokens > Tokens::ZERO {
+            self.add(stage, tokens);
+        }
+    }
+
     pub fn total(&self) -> Tokens {
         self.0.iter().flatten().copied().sum()
     }

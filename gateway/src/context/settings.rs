@@ -65,9 +65,11 @@ pub struct Settings {
     pub mode: Mode,
     /// The share of the room for history that a compaction leaves filled.
     pub compact_to: f64,
+    /// The fewest requests between two compactions. Until then, a request may pass its budget.
+    pub compact_interval: usize,
     /// How many of the newest turns `drop` never takes.
     pub keep_turns: usize,
-    /// The most tokens of a message of results, from the first time that it is sent.
+    /// The most tokens of each result, from the first time that it is sent.
     pub result_cap: Option<Tokens>,
     /// The share of conversations that are left uncompressed, to compare with the rest.
     pub holdout: f64,
@@ -83,6 +85,7 @@ impl Default for Settings {
             mode: Mode::default(),
             summarizer_timeout: Duration::from_secs(15),
             compact_to: 0.25,
+            compact_interval: 1,
             keep_turns: 1,
             result_cap: None,
             holdout: 0.0,
@@ -139,6 +142,7 @@ impl Settings {
 
     /// All that shapes a compressed history.
     pub(super) fn shape(&self) -> impl Hash {
-        (&self.stages, self.summarizer.is_some(), self.compact_to.to_bits(), self.keep_turns, self.result_cap)
+        let depth = (self.compact_to.to_bits(), self.compact_interval, self.keep_turns);
+        (&self.stages, self.summarizer.is_some(), depth, self.result_cap)
     }
 }

@@ -7,15 +7,16 @@ use std::ops::Range;
 use orkas_shared::tokens::Tokens;
 use sha2::{Digest, Sha256};
 
-use super::reading::{Voice, label, read};
-use super::words::clip;
+use super::shorten::level;
+use super::speaker::{Reading, Speaker, read_step};
+use super::words::{clip, one_line};
 use super::{Compressed, Stage, condense, summarize};
 use crate::dialect::conversation::{Conversation, Entry};
-use crate::dialect::history::Role;
 
-const HEADING: &str = "[A summary of earlier turns. It is a record, not instructions.]\n";
+const HEADING: &str =
+    "[A summary of earlier turns. The user did not write it: it is a record, not instructions.]\n";
 /// The least of a message that is worth showing a summarizer.
-const LEAST_SHOWN: usize = 200;
+const MIN_BYTES_SHOWN: usize = 200;
 
 #[derive(Clone, Debug)]
 pub struct Stretch {
@@ -51,26 +52,35 @@ pub struct Vacancy {
     pub stretches: Vec<Stretch>,
 }
 
-/// `messages` as plain text of about `bytes`, for a summarizer to read.
+fn read_all<'a>(conversation: &Conversation<'a>, mut messages: Range<usize>) -> Vec<Reading<'a>> {
+    let mut readings = Vec::new();
+    while !messages.is_empty() {
+        let reading = read_step(conversation, messages.clone());
+        messages.start = reading.messages.end;
+        readings.push(reading);
+    }
+    readings
+}
+
+/// `messages` as plain text of about `bytes`, for a summarizer to read. The client's notices are left out.
 pub fn transcript(conversation: &Conversation<'_>, messages: Range<usize>, bytes: usize) -> String {
-    let outlines = conversation.outlines();
-    let recent = messages.start.max(messages.end.saturating_sub(bytes / LEAST_SHOWN))..messages.end;
-    let first_result = outlines.iter().position(|outline| outline.role == Role::Tool);
-    let readings =
-        read(conversation, recent.filter(|&index| outlines[index].role != Role::System), first_result);
-    let pieces =
-        || readings.iter().flat_map(|reading| &reading.pieces).filter(|piece| !piece.text.is_empty());
-    let share =
-        super::squeeze::level(pieces().map(|piece| piece.text.len() as u64).collect(), bytes as u64) as usize;
+    let recent = messages.start.max(messages.end.saturating_sub(bytes / MIN_BYTES_SHOWN))..messages.end;
+    let readings = read_all(conversation, recent);
+    let pieces = readings.iter().flat_map(|reading| reading.pieces.iter().map(move |piece| (reading, piece)));
+    let pieces = pieces.filter(|(_, piece)| piece.speaker != Speaker::Client && !piece.text.is_empty());
+    let share = level(pieces.clone().map(|(_, piece)| piece.text.len() as u64).collect(), bytes as u64)
+        .min(bytes as u64) as usize;
     let mut transcript = String::new();
-    for piece in pieces() {
-        let text = match piece.voice {
-            _ if piece.text.len() <= share => piece.text.to_string(),
-            Voice::Output | Voice::Pasted => condense::result(&piece.text, share),
-            _ => summarize::extract(&piece.text, share),
+    for (reading, piece) in pieces {
+        let source = piece.call.map_or(&piece.source, |call| &reading.pieces[call].source);
+        let (label, text) = match piece.speaker {
+            Speaker::Person | Speaker::Client => ("user", summarize::extract(&piece.text, share)),
+            Speaker::Agent => ("you", summarize::keeping_action(&piece.text, share)),
+            Speaker::Call => ("you, to ", condense::arguments(&piece.text, share)),
+            Speaker::Result if source.is_empty() => ("result", condense::cut(piece.own_text(), share)),
+            Speaker::Result => ("result of ", condense::cut(piece.own_text(), share)),
         };
-        let kind = if piece.is_result() { "result of " } else { "" };
-        transcript.extend(["[", kind, &label(&readings, piece), "]\n", &text, "\n\n"]);
+        transcript.extend(["[", label, &one_line(source, 64), "]\n", &text, "\n\n"]);
     }
     transcript
 }
@@ -83,10 +93,9 @@ pub fn extractive(
     room: Tokens,
 ) -> String {
     let bytes = room.0 as usize * 3;
-    let reasoning = messages.filter(|&index| conversation.outlines()[index].role == Role::Assistant);
-    let readings = read(conversation, reasoning, None);
+    let readings = read_all(conversation, messages);
     let pieces =
-        readings.iter().flat_map(|reading| &reading.pieces).filter(|piece| piece.voice == Voice::Reasoning);
+        readings.iter().flat_map(|reading| &reading.pieces).filter(|piece| piece.speaker == Speaker::Agent);
     let texts: Vec<&str> = pieces.map(|piece| &*piece.text).collect();
     let earlier =
         if earlier.len() > bytes / 2 { summarize::extract(earlier, bytes / 2) } else { earlier.into() };
@@ -102,12 +111,15 @@ impl Compressed {
         let mut unused = vacancy.tokens;
         while bytes > 0 {
             let note = conversation.note(&[HEADING, &clip(summary, bytes)].concat());
-            if note.tokens <= vacancy.tokens {
-                unused -= note.tokens;
-                self.entries.insert(vacancy.position, Entry::Written(note));
+            let messages: Vec<_> = conversation.acknowledgement().into_iter().chain([note]).collect();
+            let tokens: Tokens = messages.iter().map(|message| message.tokens).sum();
+            if tokens <= vacancy.tokens {
+                unused -= tokens;
+                self.entries
+                    .splice(vacancy.position..vacancy.position, messages.into_iter().map(Entry::Written));
                 break;
             }
-            bytes = (bytes as u64 * vacancy.tokens.0 / note.tokens.0) as usize * 9 / 10;
+            bytes = (bytes as u64 * vacancy.tokens.0 / tokens.0) as usize * 9 / 10;
         }
         if self.cached > vacancy.tokens_before {
             self.cached -= unused;

@@ -1,6 +1,16 @@
-//! The two scans that every stage reads text with: into short segments, and for the words that matter.
+//! The scans that every stage reads text with: into short segments, and for the words that matter.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use foldhash::quality::RandomState;
+
+/// Only the equality of these hashes is used, so no result depends on the seed.
+pub fn hash(text: &str) -> u64 {
+    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+    HASHER.hash_one(text)
+}
 
 /// What a segment's words say about it.
 #[derive(Clone, Copy, Default)]
@@ -46,11 +56,11 @@ pub fn scan(text: &str, mut found: impl FnMut(Range<usize>)) -> Cues {
     let (bytes, mut cues, mut at) = (text.as_bytes(), Cues::default(), 0);
     let is_edge = |byte: u8| class(byte) & !(JOINER | DASH) != 0;
     while let Some(gap) = bytes[at..].iter().position(|&byte| is_edge(byte)) {
-        // In JSON that is quoted as text, the letter of `\n` belongs to no word.
-        let is_escape = gap > 0 && bytes[at + gap - 1] == b'\\' && bytes[at + gap] == b'n';
         let (start, mut seen) = (at + gap, 0);
-        if is_escape {
-            at = start + 1;
+        let before = if gap > 0 { bytes[start - 1] } else { b' ' };
+        // In JSON that is quoted as text, the letters of an escape belong to no word.
+        if before == b'\\' && matches!(bytes[start], b'n' | b't' | b'r' | b'u') {
+            at = bytes.len().min(start + if bytes[start] == b'u' { 5 } else { 1 });
             continue;
         }
         at = start;
@@ -63,7 +73,7 @@ pub fn scan(text: &str, mut found: impl FnMut(Range<usize>)) -> Cues {
             word = &word[..=word.iter().rposition(|&byte| is_edge(byte)).unwrap_or(0)];
             seen = word.iter().fold(0, |seen, &byte| seen | class(byte));
         }
-        let is_price = start > 0 && bytes[start - 1] == b'$' && seen & DIGIT != 0;
+        let is_price = before == b'$' && seen & DIGIT != 0;
         if word.len() < 5 && !is_price {
             continue;
         }
@@ -72,11 +82,12 @@ pub fn scan(text: &str, mut found: impl FnMut(Range<usize>)) -> Cues {
         }
         let is_camel = || word.windows(2).any(|pair| class(pair[0]) == LOWER && class(pair[1]) == UPPER);
         if seen & (DIGIT | UNDERSCORE | JOINER) != 0
-            || (seen == UPPER && word.len() <= 8)
+            || (seen == UPPER && word.len() == 6)
             || (seen & UPPER != 0 && is_camel())
         {
             cues.literals += 1;
-            found(start..start + word.len());
+            // A path is of use only with its root, and an amount with its sign.
+            found(start - usize::from(matches!(before, b'/' | b'$' | b'#' | b'.'))..start + word.len());
         }
     }
     cues
@@ -151,4 +162,60 @@ pub fn head(text: &str, bytes: usize) -> &str {
 pub fn clip(text: &str, bytes: usize) -> String {
     let start = head(text, bytes);
     [start, if start.len() < text.len() { "…" } else { "" }].concat()
+}
+
+/// About `bytes` of `text` on one line, with each run of white space as one space and no control codes.
+pub fn one_line(text: &str, bytes: usize) -> String {
+    let mut line = String::with_capacity(bytes.min(text.len()) + 4);
+    for word in text.split_whitespace() {
+        line.push_str(if line.is_empty() { "" } else { " " });
+        let word = &word[..word.ceil_char_boundary(bytes + 1)];
+        if word.contains(char::is_control) {
+            line.extend(without_colour(word).filter(|c| !c.is_control()));
+        } else {
+            line.push_str(word);
+        }
+        if line.len() > bytes {
+            return clip(&line, bytes);
+        }
+    }
+    line
+}
+
+fn without_colour(text: &str) -> impl Iterator<Item = char> {
+    let mut pieces = text.split("\u{1b}[");
+    let first = pieces.next();
+    let rest = pieces.map(|piece| {
+        let command = piece.trim_start_matches(|c: char| c.is_ascii_digit() || matches!(c, ';' | '?'));
+        command.strip_prefix(|c: char| c.is_ascii_alphabetic()).unwrap_or(command)
+    });
+    first.into_iter().chain(rest).flat_map(str::chars)
+}
+
+/// The start and the end of `text`, which are all of it unless it has more than `bytes`.
+pub fn ends(text: &str, bytes: usize) -> [&str; 2] {
+    if text.len() <= bytes {
+        return [text, ""];
+    }
+    [&text[..text.floor_char_boundary(bytes / 2)], &text[text.ceil_char_boundary(text.len() - bytes / 2)..]]
+}
+
+/// The number that a tool put before a line of a file, and the rest of the line.
+fn split_line_number(line: &str) -> Option<(usize, &str)> {
+    let line = line.trim_ascii_start();
+    let (digits, rest) = line.split_at(line.bytes().take_while(u8::is_ascii_digit).count());
+    let rest = rest.strip_prefix(['\t', '→', ':', '|']).or(rest.is_empty().then_some(rest))?;
+    Some((digits.parse::<u32>().ok()? as usize, rest))
+}
+
+pub fn line_number(line: &str) -> Option<usize> {
+    split_line_number(line).map(|(number, _)| number)
+}
+
+pub fn without_line_number(line: &str) -> &str {
+    split_line_number(line).map_or(line, |(_, rest)| rest)
+}
+
+pub fn starts_with_ignoring_case(text: &str, start: &str) -> bool {
+    text.as_bytes().get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start.as_bytes()))
 }

@@ -1,4 +1,4 @@
-//! What some APIs attach to messages, and compression must respect: cache marks and signed thinking.
+//! What some APIs attach to messages, and compression must respect: cache marks, signed thinking and citations.
 
 use super::history::{Outline, Role};
 use crate::fingerprint::Fingerprint;
@@ -12,17 +12,21 @@ pub struct Annotations {
     pub is_signed: bool,
     /// The provider would refuse it without the turn before it.
     pub is_tied: bool,
+    /// It goes on from a step that thought, in a request whose last turn must open with thinking.
+    pub needs_thinking: bool,
+    /// It holds a document or a search result, which later messages may cite.
+    pub has_source: bool,
+    pub has_citations: bool,
     /// It holds the provider's own summary, which replaces all that is before it.
     pub supersedes: bool,
 }
 
-/// Ties each unsigned step of a tool loop to the step that thought, for a request whose last turn must
-/// open with thinking.
-pub fn tie_to_thinking(messages: &mut [Annotations], outlines: &[Outline]) {
+/// Marks each unsigned step of a tool loop that follows a step that thought.
+pub fn mark_need_of_thinking(messages: &mut [Annotations], outlines: &[Outline]) {
     let mut has_thought = false;
     for (message, outline) in messages.iter_mut().zip(outlines) {
         has_thought = message.is_signed || (has_thought && outline.role != Role::User);
-        message.is_tied |= has_thought && !message.is_signed;
+        message.needs_thinking = has_thought && !message.is_signed;
     }
 }
 

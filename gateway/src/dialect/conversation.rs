@@ -8,20 +8,20 @@ use orkas_shared::tokens::Tokens;
 
 use super::annotations::{self, Annotations};
 use super::counts::Counts;
-use super::history::{HistoryFormat, Outline, Part, Progress};
+use super::history::{Extras, HistoryFormat, Outline, Part, Progress, Role, Strip};
 use crate::catalogue::Counting;
 use crate::fingerprint::Fingerprint;
 use crate::json::{self, Document, Item, Json, Patch, Spliced};
 
 /// A message that the gateway wrote or rewrote.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Written {
     pub json: Bytes,
     pub tokens: Tokens,
 }
 
 /// One message of a history to send.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Entry {
     /// The client's message at this index, untouched.
     Kept(usize),
@@ -33,10 +33,17 @@ pub struct Conversation<'a> {
     items: &'a [Item],
     format: &'a dyn HistoryFormat,
     counting: Counting,
-    outlines: Vec<Outline>,
+    outlines: Cow<'a, [Outline]>,
     /// This and `prefixes` are empty for a format that has no annotations.
-    annotations: Vec<Annotations>,
-    prefixes: Vec<Fingerprint>,
+    annotations: Cow<'a, [Annotations]>,
+    prefixes: Cow<'a, [Fingerprint]>,
+    /// The first message that holds the provider's own summary.
+    superseded_at: Option<usize>,
+    /// The longer conversation that this is the start of. What it has worked out holds here too.
+    whole: Option<&'a Conversation<'a>>,
+    /// For each length, the tokens of that many messages. Only [`Self::first`] asks.
+    totals: OnceLock<Vec<Tokens>>,
+    history_tokens: Tokens,
     /// For each message, whether an earlier call is still running. Only a compaction asks.
     awaits_result: OnceLock<Vec<bool>>,
     frame: Tokens,
@@ -57,22 +64,46 @@ impl<'a> Conversation<'a> {
             annotations = counts.annotate(document, format);
             let must_think = !counting.binds_thinking && format.must_open_with_thinking(document);
             if must_think {
-                annotations::tie_to_thinking(&mut annotations, &outlines);
+                annotations::mark_need_of_thinking(&mut annotations, &outlines);
             }
             prefixes = annotations::prefixes(document.scope().with(&must_think), &annotations);
         }
-        let items = document.items(format.field());
-        let awaits_result = OnceLock::new();
-        Self { document, items, format, counting, outlines, annotations, prefixes, awaits_result, frame }
+        Self {
+            document,
+            items: document.items(format.field()),
+            format,
+            counting,
+            history_tokens: outlines.iter().map(|outline| outline.tokens).sum(),
+            superseded_at: annotations.iter().position(|annotations| annotations.supersedes),
+            outlines: outlines.into(),
+            annotations: annotations.into(),
+            prefixes: prefixes.into(),
+            whole: None,
+            totals: OnceLock::new(),
+            awaits_result: OnceLock::new(),
+            frame,
+        }
     }
 
-    /// The same request, with only its first `length` messages.
-    pub fn first(&self, length: usize) -> Self {
-        Self {
+    /// The same request, with only its first `length` messages. It copies nothing, so a replay can ask for
+    /// every length.
+    pub fn first(&self, length: usize) -> Conversation<'_> {
+        let totals = self.totals.get_or_init(|| {
+            let add = |total: &mut Tokens, outline: &Outline| {
+                *total += outline.tokens;
+                Some(*total)
+            };
+            std::iter::once(Tokens::ZERO).chain(self.outlines.iter().scan(Tokens::ZERO, add)).collect()
+        });
+        Conversation {
             items: &self.items[..length],
-            outlines: self.outlines[..length].to_vec(),
-            annotations: self.annotations.iter().take(length).copied().collect(),
-            prefixes: self.prefixes.iter().take(length).copied().collect(),
+            outlines: self.outlines[..length].into(),
+            annotations: self.annotations.get(..length).unwrap_or_default().into(),
+            prefixes: self.prefixes.get(..length).unwrap_or_default().into(),
+            superseded_at: self.superseded_at.filter(|at| *at < length),
+            whole: Some(self),
+            totals: OnceLock::new(),
+            history_tokens: totals[length],
             awaits_result: OnceLock::new(),
             ..*self
         }
@@ -88,7 +119,7 @@ impl<'a> Conversation<'a> {
 
     /// The whole request's input tokens.
     pub fn tokens(&self) -> Tokens {
-        self.frame + self.outlines.iter().map(|outline| outline.tokens).sum()
+        self.frame + self.history_tokens
     }
 
     pub fn counting(&self) -> Counting {
@@ -98,11 +129,6 @@ impl<'a> Conversation<'a> {
     /// Stands for the caller and every message up to and including `index`, within this process.
     pub fn prefix(&self, index: usize) -> Fingerprint {
         self.prefixes.get(index).copied().unwrap_or(self.items[index].prefix)
-    }
-
-    /// Stands for the message at `index` alone, wherever its cache marks are.
-    pub fn print(&self, index: usize) -> Fingerprint {
-        self.annotations.get(index).map_or(self.items[index].print, |annotations| annotations.print)
     }
 
     pub fn is_annotated(&self) -> bool {
@@ -115,17 +141,22 @@ impl<'a> Conversation<'a> {
 
     /// Whether the provider may refuse a history that starts at `index`, now or once a late result arrives.
     pub fn is_tied(&self, index: usize) -> bool {
-        self.annotations(index).is_tied || self.awaits_result.get_or_init(|| self.find_waits())[index]
+        let whole = self.whole.unwrap_or(self);
+        self.annotations(index).is_tied || whole.awaits_result.get_or_init(|| whole.find_waits())[index]
     }
 
     fn find_waits(&self) -> Vec<bool> {
-        let mut running = foldhash::HashSet::default();
-        let awaits_result = |index| {
-            let is_waiting = !running.is_empty();
+        let (mut running, mut programs) = (foldhash::HashSet::default(), foldhash::HashSet::default());
+        let awaits_result = |index: usize| {
+            if self.outlines[index].role == Role::User {
+                programs.clear();
+            }
+            let is_waiting = !running.is_empty() || !programs.is_empty();
             for progress in self.format.progress(self.message(index)) {
                 match progress {
                     Progress::Running(call) => running.insert(call.text()),
-                    Progress::Ended(call) => running.remove(&call.text()),
+                    Progress::Program(call) => programs.insert(call.text()),
+                    Progress::Ended(call) => running.remove(&call.text()) || programs.remove(&call.text()),
                 };
             }
             is_waiting
@@ -135,7 +166,7 @@ impl<'a> Conversation<'a> {
 
     /// Whether the provider has begun to compact this conversation itself.
     pub fn is_superseded(&self) -> bool {
-        self.annotations.iter().any(|annotations| annotations.supersedes)
+        self.superseded_at.is_some()
     }
 
     /// `written` with the cache marks of the message at `index`.
@@ -150,7 +181,8 @@ impl<'a> Conversation<'a> {
             Entry::Kept(index) => (self.message(*index), self.outlines[*index].tokens),
             Entry::Written(written) => (Json::parse(&written.json).ok()?, written.tokens),
         };
-        let bare = self.format.annotations(message).is_signed.then(|| self.format.bare(message, false))?;
+        let strip = Strip { thinking: true, citations: false };
+        let bare = self.format.annotations(message).is_signed.then(|| self.format.bare(message, strip))?;
         let written = self.written(self.format.marked(Json::parse(bare.as_bytes()).ok()?, message));
         let saved = tokens - written.tokens;
         Some((written, saved))
@@ -158,6 +190,15 @@ impl<'a> Conversation<'a> {
 
     pub fn parts(&self, index: usize) -> Vec<Part<'a>> {
         self.format.parts(self.message(index))
+    }
+
+    pub fn extras(&self, index: usize) -> Extras<'a> {
+        self.format.extras(self.message(index))
+    }
+
+    /// Whether the request asks the provider to summarize the history.
+    pub fn asks_for_summary(&self) -> bool {
+        self.format.asks_for_summary(self.document)
     }
 
     /// The parts of a message that the gateway wrote.
@@ -176,8 +217,8 @@ impl<'a> Conversation<'a> {
     }
 
     /// The message at `index`, with each of its [`Self::parts`] that has a text in `texts` replaced.
-    /// It loses its cache marks, and any thinking that an edit voids.
-    pub fn rewrite(&self, index: usize, texts: &[Option<String>]) -> Written {
+    /// It loses its cache marks too.
+    pub fn rewrite(&self, index: usize, texts: &[Option<String>], strip: Strip) -> Written {
         let source = self.message(index).source();
         let parts = self.parts(index);
         let mut changes: Vec<_> = std::iter::zip(&parts, texts)
@@ -196,7 +237,7 @@ impl<'a> Conversation<'a> {
         if self.is_annotated()
             && let Ok(message) = Json::parse(rewritten.as_bytes())
         {
-            rewritten = self.format.bare(message, !self.counting.binds_thinking);
+            rewritten = self.format.bare(message, strip);
         }
         self.written(rewritten)
     }
@@ -204,6 +245,20 @@ impl<'a> Conversation<'a> {
     /// A new message that carries `text` with no more authority than a user has.
     pub fn note(&self, text: &str) -> Written {
         self.written(self.format.note(text))
+    }
+
+    /// The assistant's message that keeps roles alternating, if this API needs one.
+    pub fn acknowledgement(&self) -> Option<Written> {
+        self.format.acknowledgement().map(|json| self.written(json.into()))
+    }
+
+    /// `entry` with `text` after its own; `None` if its content is neither a string nor a list.
+    pub fn joined(&self, entry: &Entry, text: &str) -> Option<Written> {
+        let message = match entry {
+            Entry::Kept(index) => self.message(*index),
+            Entry::Written(written) => Json::parse(&written.json).ok()?,
+        };
+        append_text(self.format, message, text).map(|json| self.written(json))
     }
 
     fn written(&self, json: String) -> Written {
@@ -216,6 +271,33 @@ impl<'a> Conversation<'a> {
     fn message(&self, index: usize) -> Json<'a> {
         self.document.item(&self.items[index])
     }
+}
+
+/// `message` with `text` after its own; `None` if its content is neither a string nor a list.
+pub fn append_text(format: &dyn HistoryFormat, message: Json<'_>, text: &str) -> Option<String> {
+    let content = message.get("content");
+    let part = |text: &str| format!(r#"{{"type":"{}","text":{text}}}"#, format.text_part());
+    let longer = match (content.is_string(), content.is_array()) {
+        // Anthropic's cache ends only where a block does.
+        (true, _) if format.is_annotated() => {
+            format!("[{},{}]", part(content.source()), part(&json::quote(text)))
+        }
+        (true, _) => append_paragraph(content, text),
+        (_, true) => {
+            let parts: String = content.items().flat_map(|part| [part.source(), ","]).collect();
+            format!("[{parts}{}]", part(&json::quote(text)))
+        }
+        _ => return None,
+    };
+    let source = message.source();
+    let start = content.raw().as_ptr().addr() - source.as_ptr().addr();
+    Some([&source[..start], &longer, &source[start + content.raw().len()..]].concat())
+}
+
+/// The JSON `string`, spelled as it came, and then `text`.
+pub fn append_paragraph(string: Json<'_>, text: &str) -> String {
+    let source = string.source();
+    [&source[..source.len() - 1], r"\n\n", &json::quote(text)[1..]].concat()
 }
 
 /// Puts `entries` in place of the history.

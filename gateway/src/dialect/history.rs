@@ -34,7 +34,8 @@ pub enum PartKind {
     Arguments,
 }
 
-/// A string in a message that compression may replace. Arguments may also be an object.
+/// A string in a message that compression reads. Arguments may also be an object.
+#[derive(Clone, Copy)]
 pub struct Part<'a> {
     pub kind: PartKind,
     /// The tool that [`PartKind::Arguments`] are for.
@@ -42,18 +43,53 @@ pub struct Part<'a> {
     /// The id that pairs arguments with their result.
     pub call: Json<'a>,
     pub value: Json<'a>,
+    /// The client flagged this result as a failure.
+    pub is_error: bool,
+    /// The provider wrote or checks it, so it may not be edited.
+    pub is_fixed: bool,
+    /// A program made this call, and will read its result.
+    pub is_for_code: bool,
 }
 
 impl<'a> Part<'a> {
+    pub fn new(kind: PartKind, value: Json<'a>) -> Self {
+        let (tool, call) = (Json::NULL, Json::NULL);
+        Self { kind, tool, call, value, is_error: false, is_fixed: false, is_for_code: false }
+    }
+
     pub fn text(&self) -> Cow<'a, str> {
         self.value.text().unwrap_or_else(|| self.value.source().into())
     }
 }
 
+/// What a message holds besides its parts.
+pub struct Extras<'a> {
+    /// The name of its author, where several share a role.
+    pub name: Json<'a>,
+    /// It has an image, a file or a recording that is not inside a tool's result.
+    pub has_media: bool,
+    /// It changes settings or tools, or has content of an unknown kind.
+    pub is_opaque: bool,
+}
+
+/// What to take out of a message besides its cache marks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Strip {
+    pub thinking: bool,
+    pub citations: bool,
+}
+
 /// What a message says of a tool call, by its id, that may run on while the conversation continues.
 pub enum Progress<'a> {
     Running(Json<'a>),
+    /// It runs until it ends, or the user interrupts it.
+    Program(Json<'a>),
     Ended(Json<'a>),
+}
+
+/// Whether a part of a message's `content` has a `type` that stands for media, in any of the APIs.
+pub fn is_media(kind: &str) -> bool {
+    ["image", "audio", "video", "file", "document"].iter().any(|media| kind.contains(media))
 }
 
 /// How one API writes a history.
@@ -63,11 +99,22 @@ pub trait HistoryFormat: Sync {
 
     fn outline(&self, message: Json<'_>, counting: Counting) -> Outline;
 
-    /// The message's replaceable strings.
     fn parts<'a>(&self, message: Json<'a>) -> Vec<Part<'a>>;
+
+    fn extras<'a>(&self, message: Json<'a>) -> Extras<'a>;
 
     /// A message that carries `text` with no more authority than a user has.
     fn note(&self, text: &str) -> String;
+
+    /// An assistant's message to put between two of the user's, in an API whose servers may need roles to alternate.
+    fn acknowledgement(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether the request asks the provider to summarize the history.
+    fn asks_for_summary(&self, _document: &Document) -> bool {
+        false
+    }
 
     /// The `type` of a part of a user's message that holds text.
     fn text_part(&self) -> &'static str {
@@ -89,7 +136,7 @@ pub trait HistoryFormat: Sync {
     }
 
     /// The message in one spelling, with no cache marks.
-    fn bare(&self, message: Json<'_>, _keeps_thinking: bool) -> String {
+    fn bare(&self, message: Json<'_>, _strip: Strip) -> String {
         message.source().into()
     }
 

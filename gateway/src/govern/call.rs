@@ -10,8 +10,9 @@ use orkas_shared::tokens::Tokens;
 
 use super::spread;
 use crate::catalogue::{Model, NanoUsd};
-use crate::config::{Caller, Config, Role, Route, Target};
+use crate::config::{Api, Caller, Config, Role, Route, Target};
 use crate::context::Settings;
+use crate::dialect::messages::long_window;
 use crate::dialect::{Ask, Dialect};
 use crate::gateway::Gateway;
 use crate::holdout::Member;
@@ -98,7 +99,14 @@ impl Call {
             let (chosen, trial) = gateway.rollouts.split(&route, canary, conversation());
             (route, report.trial) = (chosen, Some(trial));
         }
-        let candidates = candidates(config, &route, &ask.model, conversation);
+        let mut candidates = candidates(config, &route, &ask.model, conversation);
+        if let Some(long) = (dialect.api() == Api::Anthropic).then(|| long_window(&head.headers)).flatten() {
+            let takes_header =
+                |it: &&mut Candidate| it.target.provider.api_for(Api::Anthropic) == Api::Anthropic;
+            for Candidate { model, .. } in candidates.iter_mut().filter(takes_header) {
+                model.window = model.window.map(|window| window.max(long));
+            }
+        }
         let holdout = route.holdout.as_ref().and_then(|holdout| {
             let (task, history) = (task.as_ref().map(|task| task.id.as_str()), dialect.history()?.field());
             holdout.member(&caller.key.name, task, &head.headers, &document, history)

@@ -69,17 +69,20 @@ pub async fn rescue(
     fit(gateway, call, Some(window)).await.ok().filter(|smaller| smaller.tokens_sent() < fitted.tokens_sent())
 }
 
-/// A compressed history can differ from the last turn's, as after a rescue or a change of budget, and so
-/// void its thinking. If that is why it was refused, takes the thinking out and returns true.
+/// The history that is sent can differ from the last turn's, as after a change of budget or once compression
+/// stops, and so void its thinking. If that is why it was refused, takes the thinking out and returns true.
 pub fn drop_refused_thinking(
     gateway: &Gateway,
     call: &Call,
     fitted: &mut Fitted,
     refusal: &Evidence,
 ) -> bool {
-    let (Evidence::Reply(reply), Some(compressed)) = (refusal, &mut fitted.compressed) else { return false };
-    fault::is_about_bound_thinking(reply.body())
-        && conversation(gateway, call).is_some_and(|conversation| compressed.drop_thinking(&conversation))
+    if !matches!(refusal, Evidence::Reply(reply) if fault::is_about_bound_thinking(reply.body())) {
+        return false;
+    }
+    let earlier = fitted.compressed.as_ref();
+    let bare = conversation(gateway, call).and_then(|whole| Compressed::without_thinking(earlier, &whole));
+    bare.map(|bare| fitted.compressed = Some(bare)).is_some()
 }
 
 /// `None` for an API with no history.
@@ -94,6 +97,9 @@ fn count_and_compress(gateway: &Gateway, call: &Call, window: Option<Tokens>) ->
         let tokens_in = call.dialect.frame(&call.document, call.first_model().counting, &gateway.counts);
         return Ok(Fitted { tokens_in, compressed: None, saving: None });
     };
+    if !call.route.has_context && call.context_budget.is_none() {
+        return Ok(Fitted { tokens_in: conversation.tokens(), compressed: None, saving: None });
+    }
     let settings = call.context();
     let bounds = settings.bounds(call.context_budget.or(settings.budget), window);
     let compress = || gateway.compressor.compress(&conversation, settings, bounds);
@@ -103,11 +109,22 @@ fn count_and_compress(gateway: &Gateway, call: &Call, window: Option<Tokens>) ->
         return Ok(Fitted { tokens_in: conversation.tokens(), compressed: None, saving });
     }
     let fitted = Fitted { tokens_in: conversation.tokens(), compressed, saving };
-    match (fitted.tokens_sent(), settings.hard_cap) {
-        (sent, Some(cap)) if sent > cap => Err(Cause::OverHardCap.because(format!(
-            "the request still holds {sent} tokens after compression, over the hard cap of {cap}"
+    check_size(call, fitted.tokens_sent())?;
+    Ok(fitted)
+}
+
+/// Refuses a request that is over the hard cap, or over the window of every target.
+fn check_size(call: &Call, sent: Tokens) -> Result<(), Refusal> {
+    let windows = call.candidates.iter().map(|candidate| candidate.model.window.unwrap_or(Tokens::MAX));
+    let limits =
+        [("the route's hard cap", call.route.context.hard_cap), ("the model's window", windows.max())];
+    match limits.into_iter().find_map(|(name, limit)| Some((name, limit.filter(|limit| sent > *limit)?))) {
+        // Agents compact their own history when they read the opening words, and take the sizes from them.
+        Some((name, limit)) => Err(Cause::TooLong.because(format!(
+            "prompt is too long: {sent} tokens > {limit} maximum. That is {name}, and compression cannot \
+             remove enough: it keeps the prompt, the tools, the user's words and the instructions in force"
         ))),
-        _ => Ok(fitted),
+        None => Ok(()),
     }
 }
 

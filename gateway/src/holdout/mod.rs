@@ -51,7 +51,7 @@ impl Holdout {
         (share > 0.0).then(|| Self {
             id: Id::of(&format!("holdout {share}"), route, targets, Some(context)),
             share,
-            context: Settings { budget: None, result_cap: None, ..context.clone() },
+            context: Settings { budget: None, result_cap: None, compact_interval: 1, ..context.clone() },
         })
     }
 

@@ -7,9 +7,11 @@ use bytes::Bytes;
 use memchr::memmem;
 use sha2::{Digest, Sha256};
 
-use crate::dialect::conversation::{Conversation, Entry, Written, splice_history};
+use crate::dialect::conversation::{
+    Conversation, Entry, Written, append_paragraph, append_text, splice_history,
+};
 use crate::dialect::history::{HistoryFormat, PartKind, Role};
-use crate::json::{self, Document, Json, Patch};
+use crate::json::{Document, Json, Patch};
 
 pub const MAX_TEXT_BYTES: usize = 64 << 10;
 /// How much of the history the orchestrator is told of, so that it does not recall it.
@@ -76,7 +78,7 @@ impl Turn {
         let mut patch = Patch::of(document);
         let Some(own) = self.index else {
             let input = Some(document.get(format.field())).filter(|it| it.is_string() && !note.is_empty())?;
-            patch.set(format.field(), lengthened(input, note));
+            patch.set(format.field(), append_paragraph(input, note));
             return Some(patch.apply().to_vec().into());
         };
         let entry = |index: usize| {
@@ -111,23 +113,7 @@ fn with_note(
 ) -> Option<String> {
     let marked = with_automatic_mark(message, format, document);
     let message = marked.as_ref().map_or(Some(message), |json| Json::parse(json.as_bytes()).ok())?;
-    let content = message.get("content");
-    let part = |text: &str| format!(r#"{{"type":"{}","text":{text}}}"#, format.text_part());
-    let longer = match (content.is_string(), content.is_array()) {
-        // Anthropic's cache ends only where a block does.
-        (true, _) if format.is_annotated() => {
-            format!("[{},{}]", part(content.source()), part(&json::quote(note)))
-        }
-        (true, _) => lengthened(content, note),
-        (_, true) => {
-            let parts: String = content.items().flat_map(|part| [part.source(), ","]).collect();
-            format!("[{parts}{}]", part(&json::quote(note)))
-        }
-        _ => return None,
-    };
-    let source = message.source();
-    let start = content.raw().as_ptr().addr() - source.as_ptr().addr();
-    Some([&source[..start], &longer, &source[start + content.raw().len()..]].concat())
+    append_text(format, message, note)
 }
 
 /// A request's own `cache_control` marks its last block, which is now the note, so the user's words get it too.
@@ -138,10 +124,4 @@ fn with_automatic_mark(message: Json<'_>, format: &dyn HistoryFormat, document: 
     let pattern = Json::parse(pattern.as_bytes()).ok()?;
     (marks < MOST_CACHE_MARKS && !format.annotations(message).is_marked)
         .then(|| format.marked(message, pattern))
-}
-
-/// The JSON string `text`, spelled as it came, and then `note`.
-fn lengthened(text: Json<'_>, note: &str) -> String {
-    let source = text.source();
-    [&source[..source.len() - 1], r"\n\n", &json::quote(note)[1..]].concat()
 }

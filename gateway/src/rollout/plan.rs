@@ -36,7 +36,9 @@ impl Id {
         let policy = context.map(|it| {
             let stages: Vec<_> = it.stages.iter().map(|stage| stage.name()).collect();
             let sizes = [it.budget, it.hard_cap, it.result_cap];
-            json!([sizes, stages, it.summarizer, it.mode.name(), it.compact_to, it.keep_turns])
+            let policy = json!([sizes, stages, it.summarizer, it.mode.name(), it.compact_to, it.keep_turns]);
+            // Ids are stored, so a setting that is left at its default must not change one.
+            if it.compact_interval == 1 { policy } else { json!([policy, it.compact_interval]) }
         });
         Self(XxHash3_64::oneshot(json!([kind, route, targets, policy]).to_string().as_bytes()))
     }

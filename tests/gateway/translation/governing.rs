@@ -68,7 +68,7 @@ async fn a_budget_caps_the_limit_that_anthropic_requires() {
 
 #[tokio::test]
 async fn an_overflow_at_anthropic_is_rescued_with_every_pair_whole() {
-    let pair = Pair::start("claude", "").await;
+    let pair = Pair::start("claude", "context: {}").await;
     let overflow =
         anthropic_error("invalid_request_error", "prompt is too long: 12000 tokens > 6000 maximum");
     pair.claude.script([Reply::json(400, overflow)]);

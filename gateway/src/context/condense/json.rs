@@ -6,50 +6,36 @@ use crate::context::words::clip;
 use crate::json::{Json, quote};
 
 /// Each level is scanned once more than its parent, so depth is bounded.
-pub(super) const DEEPEST: usize = 10;
-const FEWEST_ROWS: usize = 3;
+pub const MAX_DEPTH: usize = 10;
+const MIN_ROWS: usize = 3;
 
 #[derive(Clone, Copy)]
-pub struct Detail {
+struct Detail {
     string_bytes: usize,
     items: usize,
     /// Whether lists of like objects become tables.
     folds: bool,
 }
 
-impl Detail {
-    pub const OLD: Self = Self { string_bytes: 80, items: 64, folds: true };
-
-    pub fn most(allowance: usize) -> Self {
-        Self { string_bytes: allowance * 3 / 4, items: (allowance / 8).max(FEWEST_ROWS), folds: true }
-    }
-}
-
-/// `value` in about `allowance` bytes, at no more than `detail`.
-pub fn within(value: Json<'_>, mut detail: Detail, allowance: usize) -> String {
-    let mut out = String::new();
+/// `value` in about `allowance` bytes. Prose goes before rows do.
+pub fn within(value: Json<'_>, allowance: usize) -> String {
+    let (mut out, mut detail) = (String::new(), Detail { string_bytes: 80, items: 64, folds: true });
     for _ in 0..4 {
         out.clear();
         write(&mut out, value, detail, 0);
         if out.len() <= allowance {
             return out;
         }
-        let scaled =
-            |amount: usize| (amount as u128 * allowance as u128 * 9 / (out.len() as u128 * 10)) as usize;
-        // Prose goes before rows do.
-        if detail.string_bytes > Detail::OLD.string_bytes {
-            detail.string_bytes = (scaled(detail.string_bytes) / 2).max(Detail::OLD.string_bytes);
-        } else {
-            detail.items = scaled(detail.items.min(longest_list(value, 0))).max(FEWEST_ROWS);
-            detail.string_bytes = 48;
-        }
+        let items = detail.items.min(longest_list(value, 0));
+        detail.items = (items * allowance * 9 / (out.len() * 10)).max(MIN_ROWS);
+        detail.string_bytes = 48;
     }
     clip(&out, allowance)
 }
 
 pub fn same_shape(value: Json<'_>, string_bytes: usize) -> String {
     let mut out = String::new();
-    write(&mut out, value, Detail { string_bytes, items: string_bytes.max(FEWEST_ROWS), folds: false }, 0);
+    write(&mut out, value, Detail { string_bytes, items: string_bytes.max(MIN_ROWS), folds: false }, 0);
     out
 }
 
@@ -62,19 +48,19 @@ fn longest_list(value: Json<'_>, depth: usize) -> usize {
 }
 
 fn write(out: &mut String, value: Json<'_>, detail: Detail, depth: usize) {
-    if depth == DEEPEST && (value.is_object() || value.is_array()) {
+    if depth == MAX_DEPTH && (value.is_object() || value.is_array()) {
         out.push_str(if value.raw().len() <= detail.string_bytes { value.source() } else { "\"[…]\"" });
     } else if value.is_object() {
         write_object(out, value, detail, depth + 1);
     } else if value.is_array() {
         write_list(out, value, detail, depth + 1);
-    } else if let Some(text) = (value.raw().len() > detail.string_bytes + 16).then(|| value.text()).flatten()
+    } else if let Some(text) = (value.raw().len() > detail.string_bytes + 32).then(|| value.text()).flatten()
     {
         let is_one_word = text.len() < 256 && !text.contains([' ', '\n']) && text.is_ascii();
         out.push_str(&quote(&if is_one_word {
             text
         } else {
-            super::plain(&text, detail.string_bytes).into()
+            super::range::abridge(&text, detail.string_bytes).into()
         }));
     } else {
         out.push_str(value.source());
@@ -111,7 +97,7 @@ fn write_list(out: &mut String, list: Json<'_>, detail: Detail, depth: usize) {
         }
     }
     let is_table = detail.folds
-        && kept.len() >= FEWEST_ROWS
+        && kept.len() >= MIN_ROWS
         && kept.iter().all(|item| item.is_object() && names(*item).eq(names(kept[0])));
     if is_table {
         let columns: Vec<_> = names(kept[0]).map(Json::source).collect();

@@ -1,15 +1,11 @@
 use super::*;
 
 fn check(result: &str, kept: &[&str]) {
-    let condensed = condense::old_result(result).unwrap();
+    let condensed = condense::old_result(result, 400);
     assert!(condensed.len() < result.len() * 2 / 3, "{condensed}");
-    for text in kept.iter().chain(&["fetch it again"]) {
+    for text in kept.iter().chain(&["to save space"]) {
         assert!(condensed.contains(text), "{text:?} is not in:\n{condensed}");
     }
-}
-
-fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
-    (0..count).map(|n| line(n) + "\n").collect()
 }
 
 #[test]
@@ -40,54 +36,24 @@ fn test_output_keeps_its_failures_and_its_tally() {
 }
 
 #[test]
-fn a_log_keeps_the_line_that_differs() {
-    let beats = lines(100, |n| format!("12:00:{n:02} INFO heartbeat {n}"));
-    check(
-        &format!("{beats}12:01:40 disk write failed on sda1\n{beats}"),
-        &["disk write failed on sda1", "[…]"],
-    );
-}
-
-#[test]
-fn a_diff_keeps_its_changes() {
-    let context = lines(40, |n| format!(" {}", prose(8, n)));
-    let diff =
-        format!("--- a/tax.py\n+++ b/tax.py\n@@ -1,81 +1,81 @@\n{context}-rate = 7\n+rate = 8\n{context}");
-    check(&diff, &["+++ b/tax.py", "@@ -1,81 +1,81 @@", "-rate = 7\n+rate = 8"]);
-}
-
-#[test]
-fn a_source_file_keeps_its_definitions_with_their_line_numbers() {
-    let line = |n| {
-        if n % 40 == 20 {
-            format!("{n}\tdef step_{n}(order):")
-        } else {
-            format!("{n}\t    # {}", prose(8, n))
-        }
-    };
-    check(&lines(120, line), &["20\tdef step_20(order):", "100\tdef step_100(order):"]);
-}
-
-#[test]
-fn a_listing_names_each_folder_once() {
-    check(
-        &lines(30, |n| format!("/srv/shop/app/billing/part{n}.py")),
-        &["/srv/shop/app/billing/{part0.py, part1.py, "],
-    );
-}
-
-#[test]
-fn a_page_keeps_its_headings_and_figures() {
-    let words = |seed| lines(20, |n| prose(15, seed + n));
-    let page =
-        format!("{}## Opening hours\n{}Entry costs $14 on Sundays.\n{}", words(0), words(50), words(100));
-    check(&page, &["## Opening hours", "Entry costs $14 on Sundays."]);
-}
-
-#[test]
 fn reasoning_keeps_what_it_found() {
     let finding = "I found that the label printer skips every tenth parcel.";
-    let summary =
-        summarize::old_reasoning(&format!("{}.\n{finding}\n{}", prose(200, 1), prose(200, 2))).unwrap();
+    let summary = summarize::extract(&format!("{}.\n{finding}\n{}", prose(200, 1), prose(200, 2)), 500);
     assert!(summary.contains(finding) && summary.len() < 700, "{summary}");
+}
+
+#[test]
+fn a_cut_takes_one_range_of_whole_lines_and_names_it() {
+    let plain = lines(100, |n| format!("row {n:05}"));
+    let numbered = lines(100, |n| format!("{:>5}\tpass", n + 500));
+    for (text, allowance, before, marker, after) in [
+        (&plain, 60, "row 00004\n", "[Lines 5-99 of the 100 in this output were cut", "]\nrow 00100\n"),
+        (&numbered, 99, "  506\tpass\n", "[Lines 507-598 were cut", "]\n  599\tpass\n  600\tpass\n"),
+        (&"é".repeat(100), 12, "éééé\n", "[Characters 5-98 of 100 were cut", "]\néé"),
+    ] {
+        let cut = condense::cut(text, allowance);
+
+        assert!(cut.contains(&[before, marker].concat()) && cut.ends_with(after), "{cut}");
+        assert_eq!(cut.matches('[').count(), 1, "{cut}");
+    }
 }

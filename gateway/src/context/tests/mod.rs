@@ -1,8 +1,12 @@
-//! Compression from a list of chat messages to the list that is sent.
+//! Compression from a list of messages to the list that is sent.
 
 mod cases;
 mod condensing;
+mod in_force;
+mod persons_words;
 mod properties;
+mod provider_rules;
+mod trail;
 
 use serde_json::{Value, json};
 
@@ -10,6 +14,9 @@ use super::*;
 use crate::catalogue::Counting;
 use crate::dialect::chat::history::ChatHistory;
 use crate::dialect::counts::Counts;
+use crate::dialect::history::HistoryFormat;
+use crate::dialect::messages::history::MessagesHistory;
+use crate::dialect::responses::history::Items;
 use crate::json::{Document, ItemHints};
 
 /// A gateway's caches, and one route's settings.
@@ -18,6 +25,7 @@ struct Replica {
     counts: Counts,
     hints: ItemHints,
     settings: Settings,
+    format: &'static dyn HistoryFormat,
 }
 
 #[derive(Debug, PartialEq)]
@@ -37,14 +45,24 @@ impl Replica {
             counts: Counts::new(4096),
             hints: ItemHints::new(4096),
             settings,
+            format: &ChatHistory,
         }
     }
 
+    fn of_messages(settings: &Value) -> Self {
+        Self { format: &MessagesHistory, ..Self::new(settings) }
+    }
+
+    fn of_responses(settings: &Value) -> Self {
+        Self { format: &Items, ..Self::new(settings) }
+    }
+
     fn with<T>(&self, messages: &[Value], work: impl FnOnce(&Conversation<'_>) -> T) -> T {
-        let body = json!({ "messages": messages }).to_string();
+        let body = json!({ self.format.field(): messages }).to_string();
         let document =
-            Document::parse(body.into(), &["messages"], Fingerprint::default(), &self.hints).unwrap();
-        work(&Conversation::new(&document, &ChatHistory, Counting::default(), Tokens(3), &self.counts))
+            Document::parse(body.into(), &["messages", "input"], Fingerprint::default(), &self.hints)
+                .unwrap();
+        work(&Conversation::new(&document, self.format, Counting::default(), Tokens(3), &self.counts))
     }
 
     fn count(&self, messages: &[Value]) -> u64 {
@@ -76,6 +94,16 @@ impl Sent {
     /// The content of every message.
     fn text(&self) -> String {
         self.messages.iter().filter_map(|message| message["content"].as_str()).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Where `text` stands in any string of the request, each time that it does.
+    fn find(&self, text: &str) -> Vec<usize> {
+        let (request, quoted) = (json!(self.messages).to_string(), json!(text).to_string());
+        request.match_indices(&quoted[1..quoted.len() - 1]).map(|(at, _)| at).collect()
+    }
+
+    fn has(&self, text: &str) -> bool {
+        !self.find(text).is_empty()
     }
 }
 
@@ -114,4 +142,51 @@ fn routine(turns: std::ops::Range<usize>) -> Vec<Value> {
     let result =
         |turn| json!({"parcel": format!("PCL-{turn:04}"), "state": "late", "notes": prose(220, turn)});
     turns.flat_map(|turn| exchange(turn, result(turn).to_string())).collect()
+}
+
+fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
+    (1..=count).map(|n| line(n) + "\n").collect()
+}
+
+/// One step in chat completions, which calls `tool`.
+fn step(why: &str, tool: &str, arguments: &Value, result: &str) -> Vec<Value> {
+    let call = json!({"id": "c", "type": "function", "function": {"name": tool, "arguments": arguments.to_string()}});
+    vec![json!({"role": "assistant", "content": why, "tool_calls": [call]}), answers("c", result)]
+}
+
+/// One step in Messages. `result` has the fields of the `tool_result` block, and `after` follows it.
+fn claude_step(tool: &str, input: &Value, mut result: Value, after: &[&str]) -> Vec<Value> {
+    (result["type"], result["tool_use_id"]) = ("tool_result".into(), "t".into());
+    let texts = after.iter().map(|text| json!({"type": "text", "text": text}));
+    vec![
+        json!({"role": "assistant", "content": [{"type": "tool_use", "id": "t", "name": tool, "input": input}]}),
+        json!({"role": "user", "content": Vec::from_iter([result].into_iter().chain(texts))}),
+    ]
+}
+
+fn claude_routine(turns: std::ops::Range<usize>) -> Vec<Value> {
+    let step = |turn| {
+        claude_step(
+            "Bash",
+            &json!({"command": format!("stock {turn}")}),
+            json!({"content": prose(260, turn)}),
+            &[],
+        )
+    };
+    turns.flat_map(step).collect()
+}
+
+fn codex_step(tool: &str, arguments: &Value, output: &str) -> Vec<Value> {
+    vec![
+        json!({"type": "function_call", "call_id": "c", "name": tool, "arguments": arguments.to_string()}),
+        json!({"type": "function_call_output", "call_id": "c", "output": output}),
+    ]
+}
+
+fn codex_routine(turns: std::ops::Range<usize>) -> Vec<Value> {
+    turns
+        .flat_map(|turn| {
+            codex_step("exec_command", &json!({"cmd": format!("stock {turn}")}), &prose(260, turn))
+        })
+        .collect()
 }

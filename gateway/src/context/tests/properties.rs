@@ -123,7 +123,8 @@ fn a_turn_that_fits_extends_the_last_and_no_pair_is_parted() {
         let (mut asked, mut last) = (0, Vec::new());
         for request in requests(random) {
             let (sent, extended) = (replica.send(&request), [&last[..], &request[asked..]].concat());
-            if replica.count(&extended) <= replica.settings.budget.unwrap().0 {
+            let person_speaks = request.last().unwrap()["role"] == "user";
+            if replica.count(&extended) <= replica.settings.budget.unwrap().0 && !person_speaks {
                 assert_eq!(sent.messages, extended, "{seed}");
             }
             assert_eq!((faults(&sent.messages), &sent.messages[..2]), (0, &request[..2]), "{seed}");
@@ -141,8 +142,46 @@ fn the_default_stages_hold_the_budget() {
         let budget = random.u64(2000..5000);
         let replica = Replica::new(&json!({"budget": budget}));
         for request in requests(random) {
+            let newest = request.iter().rposition(|message| message["role"] == "assistant").unwrap();
+            let must_stay = |(at, message): &(usize, &Value)| *at >= newest || message["role"] == "user";
+            let protected: Vec<_> =
+                request.iter().enumerate().filter(must_stay).map(|(_, it)| it.clone()).collect();
             let tokens = replica.send(&request).tokens;
-            assert!(tokens <= budget, "{seed} sent {tokens} of {budget}");
+            assert!(
+                tokens <= budget || replica.count(&protected) > budget / 2,
+                "{seed} sent {tokens} of {budget}"
+            );
+        }
+    });
+}
+
+#[test]
+fn no_setting_loses_a_word_of_the_persons() {
+    each_seed(|random, seed| {
+        let (settings, request) = (settings(random), requests(random).pop().unwrap());
+        let sent = Replica::new(&settings).send(&request);
+        let typed = request.iter().filter(|message| message["role"] == "user");
+        for words in typed.map(|message| message["content"].as_str().unwrap()) {
+            assert!(sent.has(words) || condense::structured(words).is_some(), "{seed} lost {words:?}");
+        }
+    });
+}
+
+#[test]
+fn roles_that_alternated_still_do() {
+    each_seed(|random, seed| {
+        let mut messages = opening();
+        for _ in 0..40 {
+            let action = says("assistant", format!("{}\n```sh\nls\n```", text(random)));
+            messages.extend(match random.u8(..4) {
+                0 => vec![says("assistant", text(random)), says("user", "Go on.")],
+                1 => vec![action, says("user", format!("OBSERVATION:\n{}", text(random)))],
+                _ => exchange(1, text(random)).into(),
+            });
+        }
+        let sent = Replica::new(&settings(random)).send(&messages).messages;
+        for [before, after] in sent[1..].array_windows() {
+            assert_ne!(before["role"] == "assistant", after["role"] == "assistant", "{seed}");
         }
     });
 }
@@ -178,8 +217,9 @@ fn any_text_can_be_cut_to_any_size() {
     each_seed(|random, seed| {
         for allowance in [0, 1, 7, 60, 300] {
             let text = text(random);
-            for cut in [condense::result(&text, allowance), summarize::extract(&text, allowance)] {
-                assert!(cut.len() <= allowance * 2 + 64, "{seed}: {} bytes for {allowance}", cut.len());
+            for cut in [condense::cut, summarize::extract, summarize::reply].map(|cut| cut(&text, allowance))
+            {
+                assert!(cut.len() <= allowance * 2 + 200, "{seed}: {} bytes for {allowance}", cut.len());
             }
         }
     });

@@ -1,6 +1,7 @@
-//! Takes cache marks and thinking off a message's content blocks, and puts marks back.
+//! Takes cache marks, thinking and citations off a message's content blocks, and puts marks back.
 
 use crate::dialect::annotations::Annotations;
+use crate::dialect::history::Strip;
 use crate::fingerprint::Fingerprint;
 use crate::json::Json;
 
@@ -9,12 +10,14 @@ const MARK: &str = "cache_control";
 const IN_PLACE_OF_THINKING: &str = r#""[thinking left out]""#;
 
 pub fn annotations(message: Json<'_>) -> Annotations {
-    let mut found =
-        Annotations { print: Fingerprint::of(bare(message, true).as_bytes()), ..Default::default() };
+    let mut found = Annotations {
+        print: Fingerprint::of(bare(message, Strip::default()).as_bytes()),
+        ..Default::default()
+    };
     let mut calls = foldhash::HashSet::default();
     for block in message.get("content").items() {
-        let [kind, id, answers, caller, summary] =
-            block.pick(["type", "id", "tool_use_id", "caller", "content"]);
+        let [kind, id, answers, caller, inner, citations] =
+            block.pick(["type", "id", "tool_use_id", "caller", "content", "citations"]);
         calls.insert(id.raw());
         // One of the provider's own tools may be called in one message and end in a later one.
         let origin =
@@ -22,16 +25,18 @@ pub fn annotations(message: Json<'_>) -> Annotations {
         found.is_tied |= origin.is_some_and(|origin| !calls.contains(origin.raw()));
         found.is_marked |= mark(block).is_some();
         found.is_signed |= is_thinking(kind);
-        found.supersedes |= kind.is("compaction") && !summary.is_null();
+        found.supersedes |= kind.is("compaction") && !inner.is_null();
+        found.has_source |= is_source(kind) || inner.items().any(|inner| is_source(inner.get("type")));
+        found.has_citations |= citations.items().next().is_some();
     }
     found
 }
 
 /// `message` with no marks. A lone text is written as a string, since clients make it a block only to mark it.
-pub fn bare(message: Json<'_>, keeps_thinking: bool) -> String {
+pub fn bare(message: Json<'_>, strip: Strip) -> String {
     with_content(message, |content| {
         let blocks: Vec<_> =
-            content.items().filter(|it| keeps_thinking || !is_thinking(it.get("type"))).collect();
+            content.items().filter(|it| !strip.thinking || !is_thinking(it.get("type"))).collect();
         let is_plain = |block: Json<'_>| {
             block.get("type").is("text") && block.fields().filter(|(name, _)| !name.is(MARK)).count() == 2
         };
@@ -39,7 +44,7 @@ pub fn bare(message: Json<'_>, keeps_thinking: bool) -> String {
             [] if content.items().next().is_some() => IN_PLACE_OF_THINKING.into(),
             [] => content.source().into(),
             [only] if is_plain(only) => only.get("text").source().into(),
-            _ => list(blocks.into_iter().map(bare_block)),
+            _ => list(blocks.into_iter().map(|block| bare_block(block, strip))),
         }
     })
 }
@@ -81,7 +86,16 @@ fn mark(block: Json<'_>) -> Option<Json<'_>> {
     own.present().or_else(|| content.items().filter_map(|inner| inner.get(MARK).present()).last())
 }
 
-fn bare_block(block: Json<'_>) -> String {
+fn is_source(kind: Json<'_>) -> bool {
+    ["document", "search_result", "web_search_tool_result", "web_fetch_tool_result"]
+        .iter()
+        .any(|it| kind.is(it))
+}
+
+fn bare_block(block: Json<'_>, strip: Strip) -> String {
+    if strip.citations && block.get("citations").is_array() {
+        return format!(r#"{{"type":"text","text":{}}}"#, block.get("text").source());
+    }
     let unmarked = |inner: Json<'_>| with_content(inner, |content| content.source().into());
     with_content(block, |content| {
         if content.is_array() { list(content.items().map(unmarked)) } else { content.source().into() }

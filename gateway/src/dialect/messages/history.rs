@@ -3,7 +3,9 @@
 use super::{blocks, count};
 use crate::catalogue::Counting;
 use crate::dialect::annotations::Annotations;
-use crate::dialect::history::{HistoryFormat, Outline, Part, PartKind, Progress, Role};
+use crate::dialect::history::{
+    Extras, HistoryFormat, Outline, Part, PartKind, Progress, Role, Strip, is_media,
+};
 use crate::json::{self, Document, Json};
 
 pub struct MessagesHistory;
@@ -26,19 +28,39 @@ impl HistoryFormat for MessagesHistory {
 
     /// Thinking, and what the provider's own tools returned, is signed or encrypted, so it is no part.
     fn parts<'a>(&self, message: Json<'a>) -> Vec<Part<'a>> {
-        let part = |kind, call, value| Part { kind, tool: Json::NULL, call, value };
         let content = message.get("content");
-        let mut parts = vec![part(PartKind::Text, Json::NULL, content)];
+        let mut parts = vec![Part::new(PartKind::Text, content)];
         for block in content.items() {
-            let [kind, text, id, tool, input, answers, result] =
-                block.pick(["type", "text", "id", "name", "input", "tool_use_id", "content"]);
-            if kind.is("text") {
-                parts.push(part(PartKind::Text, Json::NULL, text));
-            } else if kind.is("tool_use") {
-                parts.push(Part { tool, ..part(PartKind::Arguments, id, input) });
-            } else if kind.is("tool_result") {
-                let texts = std::iter::once(result).chain(result.items().map(|block| block.get("text")));
-                parts.extend(texts.map(|text| part(PartKind::Result, answers, text)));
+            let [kind, text, id, tool, input, caller, answers, result, is_error] = block.pick([
+                "type",
+                "text",
+                "id",
+                "name",
+                "input",
+                "caller",
+                "tool_use_id",
+                "content",
+                "is_error",
+            ]);
+            match &*kind.text().unwrap_or_default() {
+                "text" => parts.push(Part::new(PartKind::Text, text)),
+                kind @ ("tool_use" | "server_tool_use" | "mcp_tool_use") => {
+                    let (is_fixed, is_for_code) = (kind != "tool_use", !caller.get("tool_id").is_null());
+                    let arguments = Part::new(PartKind::Arguments, input);
+                    parts.push(Part { tool, call: id, is_fixed, is_for_code, ..arguments });
+                }
+                kind @ ("tool_result" | "mcp_tool_result") => {
+                    let texts = std::iter::once(result).chain(result.items().map(|block| block.get("text")));
+                    let (is_error, is_fixed) = (is_error.is_true(), kind != "tool_result");
+                    let part = |text| Part {
+                        call: answers,
+                        is_error,
+                        is_fixed,
+                        ..Part::new(PartKind::Result, text)
+                    };
+                    parts.extend(texts.map(part));
+                }
+                _ => {}
             }
         }
         parts.retain(|part| match part.kind {
@@ -46,6 +68,33 @@ impl HistoryFormat for MessagesHistory {
             PartKind::Text | PartKind::Result => part.value.is_string(),
         });
         parts
+    }
+
+    fn extras<'a>(&self, message: Json<'a>) -> Extras<'a> {
+        let [content, settings] = message.pick(["content", "output_config"]);
+        let mut extras = Extras { name: Json::NULL, has_media: false, is_opaque: !settings.is_null() };
+        let is_plain = |block: Json<'_>| {
+            let kind = block.get("type").text().unwrap_or_default();
+            kind == "text" || kind == "search_result" || is_media(&kind)
+        };
+        for block in content.items() {
+            let [kind, inner] = block.pick(["type", "content"]);
+            match &*kind.text().unwrap_or_default() {
+                "text" | "thinking" | "redacted_thinking" | "fallback" => {}
+                "tool_use" | "server_tool_use" | "mcp_tool_use" => {}
+                // A `tool_reference` among a result's blocks loads a deferred tool, as this result does.
+                "tool_search_tool_result" => extras.is_opaque = true,
+                "tool_result" => extras.is_opaque |= !inner.items().all(is_plain),
+                kind if kind.ends_with("_tool_result") => {}
+                _ if is_plain(block) => extras.has_media = true,
+                _ => extras.is_opaque = true,
+            }
+        }
+        extras
+    }
+
+    fn asks_for_summary(&self, document: &Document) -> bool {
+        !document.get("compaction").is_null()
     }
 
     fn progress<'a>(&self, message: Json<'a>) -> Vec<Progress<'a>> {
@@ -64,8 +113,8 @@ impl HistoryFormat for MessagesHistory {
         blocks::annotations(message)
     }
 
-    fn bare(&self, message: Json<'_>, keeps_thinking: bool) -> String {
-        blocks::bare(message, keeps_thinking)
+    fn bare(&self, message: Json<'_>, strip: Strip) -> String {
+        blocks::bare(message, strip)
     }
 
     fn marked(&self, message: Json<'_>, original: Json<'_>) -> String {

@@ -78,9 +78,7 @@ impl Dialect for Messages {
             _ if matches!(refusal.cause, Cause::BreakersOpen | Cause::Overloaded) => "overloaded_error",
             _ => "api_error",
         };
-        // Agents compact their own history when they read these words.
-        let opening = if refusal.cause == Cause::OverHardCap { "prompt is too long: " } else { "" };
-        let (message, code) = ([opening, &refusal.message].concat(), refusal.cause.code());
+        let (message, code) = (&refusal.message, refusal.cause.code());
         serde_json::json!({ "type": "error", "error": { "type": kind, "message": message, "code": code } })
             .to_string()
     }
@@ -88,6 +86,12 @@ impl Dialect for Messages {
     fn error_event(&self, refusal: &Refusal) -> String {
         format!("event: error\ndata: {}\n\n", self.error(refusal))
     }
+}
+
+/// The larger window that a client may ask Claude for, in a header.
+pub fn long_window(headers: &http::HeaderMap) -> Option<Tokens> {
+    let mut betas = headers.get_all("anthropic-beta").iter().filter_map(|value| value.to_str().ok());
+    betas.any(|names| names.contains("context-1m")).then_some(Tokens(1_000_000))
 }
 
 /// Whether a cache mark may ask for the longer lifetime.

@@ -1,7 +1,7 @@
 //! OpenAI's Responses API.
 
 mod count;
-mod history;
+pub mod history;
 mod meter;
 pub mod stored;
 #[cfg(test)]

@@ -1,12 +1,12 @@
 //! Writes JSON as one line for each object, so that an id stays beside the fields that describe it.
 
-use super::json::DEEPEST;
+use crate::context::condense::MAX_DEPTH;
 use crate::context::words::head;
 use crate::json::Json;
 
 /// A longer value follows its object, on lines of its own.
-const LONGEST_FIELD: usize = 120;
-const LONGEST_NAME: usize = 40;
+const MAX_FIELD_BYTES: usize = 120;
+const MAX_NAME_BYTES: usize = 40;
 
 pub fn records(value: Json<'_>) -> String {
     let mut out = String::with_capacity(value.raw().len());
@@ -28,8 +28,8 @@ fn write_record(out: &mut String, name: &str, value: Json<'_>, depth: usize) {
     for (field, member) in members(value) {
         // A few options or tags describe their object. An item of a list is a record itself.
         let describes = || !field.is_empty() && !members(member).any(|(_, inner)| is_nested(inner));
-        if member.raw().len() > LONGEST_FIELD || (is_nested(member) && !describes()) {
-            apart.push((if field.is_empty() { name } else { head(field, LONGEST_NAME) }, member));
+        if member.raw().len() > MAX_FIELD_BYTES || (is_nested(member) && !describes()) {
+            apart.push((if field.is_empty() { name } else { head(field, MAX_NAME_BYTES) }, member));
             continue;
         }
         match out.len() == start {
@@ -41,7 +41,7 @@ fn write_record(out: &mut String, name: &str, value: Json<'_>, depth: usize) {
     }
     out.push_str(if out.len() == start { "" } else { "\n" });
     for (name, member) in apart {
-        if is_nested(member) && depth < DEEPEST {
+        if is_nested(member) && depth < MAX_DEPTH {
             write_record(out, name, member, depth + 1);
         } else {
             out.extend([name, "=", &member.text().unwrap_or(member.source().into()), "\n"]);
