@@ -114,6 +114,7 @@ await browse("inbox", async ({ page, go, refresh, loseReply, onPhone, sees, lack
   await press("Approve");
   await sees("with your arguments");
   await reaches(clerk, "succeeded");
+  await part("summary:has-text('refund')").sees('"amount":10');
 
   // A write is sent again, and ends in doubt again.
   const refund = await waiting("refund", { refund: { tool: "pay" } });

@@ -9,6 +9,7 @@ const { chromium } = createRequire(new URL("../../.tools/node/", import.meta.url
 
 const { ORKAS_URL, ORKAS_TOKEN } = process.env;
 
+const PATIENCE_MS = 60_000;
 const DESK = { width: 1360, height: 860 };
 const PHONE = { width: 390, height: 740 };
 
@@ -24,13 +25,14 @@ export async function api(route, body, method = body ? "POST" : "GET") {
 
 export const start = async (name, nodes) => (await api("runs", { flow: { name, nodes } })).id;
 
-/** Gives the first truthy result of `read`. The script's own time limit ends a wait in vain. */
+/** Gives the first truthy result of `read`. */
 export async function until(read) {
-  for (;;) {
+  for (const end = Date.now() + PATIENCE_MS; Date.now() < end; ) {
     const result = await read();
     if (result) return result;
     await setTimeout(25);
   }
+  throw new Error(`this never came true: ${read}`);
 }
 
 export const reaches = (id, status) =>
@@ -49,7 +51,7 @@ export async function browse(route, test) {
     locale: "en-US",
     timezoneId: "America/Los_Angeles",
   });
-  page.setDefaultTimeout(60_000);
+  page.setDefaultTimeout(PATIENCE_MS);
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.stack));
   page.on(

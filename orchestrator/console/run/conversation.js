@@ -97,7 +97,9 @@ function teamMessage(slot) {
 /** @param {ToolCall} call @param {NodeView | undefined} node */
 function toolCall(call, node) {
   const child = node && childOf(node);
-  const args = call.function?.arguments ?? "{}";
+  // An approver may have corrected what the model asked for.
+  const approved = node?.answered_by && node.input != null && JSON.stringify(node.input);
+  const args = approved || (call.function?.arguments ?? "{}");
   const summary = h(
     "summary",
     {},
