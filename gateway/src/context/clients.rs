@@ -9,6 +9,8 @@ pub enum Meaning {
     Person,
     /// It is in force for good. Of identical copies, the last one stays.
     Standing,
+    /// It gives a count that changes, so it is in force until the same words come with other figures.
+    Counter,
     /// It is in force until the next notice of this kind.
     Latest(&'static str),
     /// It reports something once, as a tool's result does.
@@ -83,6 +85,7 @@ pub const NOTICE_SHAPES: &[Shape] = &[
     ("The task tools haven't been used recently", "", Latest("task reminder")),
     ("The TodoWrite tool hasn't been used recently", "", Latest("task reminder")),
     ("Your todo list has changed", "", Latest("task reminder")),
+    ("<total_tokens>", "</total_tokens>", Latest("tokens left")),
     ("Result of calling the ", "", Report),
 ];
 
@@ -187,6 +190,9 @@ pub const PLAN_ELEMENT: &str = "<proposed_plan>";
 
 /// An agent's own text is its plan if one of its first lines starts with one of these.
 pub const PLAN_OPENINGS: &[&str] = &["Initial plan:", "New plan:", "Plan:", "# Plan", "## Plan"];
+
+/// After opencode has compacted, this question and the summary that answers it stand for all earlier turns.
+pub const SUMMARY_QUESTION: &str = "What did we do so far?";
 
 /// Near the start of the last message, each of these asks the model to summarize the history.
 pub const SUMMARY_REQUESTS: &[&str] = &[

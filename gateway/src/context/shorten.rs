@@ -7,6 +7,9 @@ use super::step::{PieceFacts, Slot, Step};
 use super::{condense, summarize};
 use crate::dialect::conversation::Conversation;
 
+/// About the length of the line that marks a cut.
+const MARK_BYTES: usize = 120;
+
 /// How much of a piece is sent. Sizes are in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Form {
@@ -115,7 +118,13 @@ impl Step {
         let (facts, mut changed) = (self.facts.clone(), Vec::new());
         for piece in facts.pieces.iter().filter(|piece| piece.is_editable) {
             let (now, Some(form)) = (self.form(piece), choose(self, piece)) else { continue };
-            let is_worth_it = form.bytes() < now.bytes() && form.bytes() + form.bytes() / 2 < piece.bytes;
+            let mark = if matches!(form, Form::Short(_)) && piece.speaker != Speaker::Agent {
+                MARK_BYTES
+            } else {
+                0
+            };
+            let is_worth_it =
+                form.bytes() < now.bytes() && form.bytes() + form.bytes() / 2 + mark < piece.bytes;
             if is_worth_it || (now == Form::Pointer && form != now) {
                 self.slots[piece.slot].set_form(piece.part, form);
                 changed.push(piece.slot);

@@ -21,6 +21,8 @@ const MAX_BEFORE_RESULT: usize = 8;
 const MIN_REPORT_BYTES: usize = 400;
 /// A longer text is a model that did not stop, whatever it opens with.
 const MAX_PLAN_BYTES: usize = 32 * 1024;
+/// A client may add a reminder of this size to every result, such as the tokens or the dollars that are left.
+const MAX_COUNTER_BYTES: usize = 120;
 /// How far into a text its kind is looked for.
 const OPENING_BYTES: usize = 1024;
 
@@ -184,6 +186,9 @@ impl<'a> Reading<'a> {
                 piece.part.is_for_code |= piece.call.is_some_and(|call| self.pieces[call].part.is_for_code);
                 piece.notices = trailing_notices(&piece.text);
             }
+            (PartKind::Text, Role::Assistant) if is_clients_summary(conversation, message) => {
+                piece.pins.push(Pin::Always)
+            }
             (PartKind::Text, Role::Assistant) => piece.pins.extend(plan_pin(&piece.text)),
             (PartKind::Text, Role::System) => {
                 (piece.speaker, piece.pins) = (Speaker::Client, client_pins(&piece.text, Meaning::Standing));
@@ -256,6 +261,14 @@ fn key(text: &str) -> Fingerprint {
     Fingerprint::of(text.as_bytes())
 }
 
+/// Whether the agent's message at `index` is a summary that the client put in place of earlier turns.
+fn is_clients_summary(conversation: &Conversation<'_>, index: usize) -> bool {
+    let is_short =
+        |before: &usize| conversation.outlines()[*before].tokens.0 <= clients::SUMMARY_QUESTION.len() as u64;
+    let question = index.checked_sub(1).filter(is_short).map(|before| conversation.parts(before));
+    question.is_some_and(|parts| parts.iter().any(|part| part.value.is(clients::SUMMARY_QUESTION)))
+}
+
 /// A plan in the agent's own words does not replace one that the person approved.
 fn plan_pin(text: &str) -> Option<Pin> {
     let is_heading = |line: &str| {
@@ -318,6 +331,7 @@ fn client_pins(text: &str, unknown: Meaning) -> Vec<Pin> {
         pins.extend(match meaning {
             Meaning::Person => Some(Pin::Always),
             Meaning::Standing => Some(Pin::UntilReplaced(key(element))),
+            Meaning::Counter => Some(Pin::UntilReplaced(key(&element.replace(char::is_numeric, "")))),
             Meaning::Latest(kind) => Some(Pin::UntilReplaced(key(kind))),
             Meaning::Report => None,
         });
@@ -339,6 +353,7 @@ fn first_element(text: &str, is_clients: bool) -> Option<(Meaning, usize)> {
         Some((meaning, _)) => meaning,
         // A sub-agent's report may follow a line that introduces it.
         None if head(notice, OPENING_BYTES).contains("<task-notification>") => Meaning::Report,
+        None if notice.len() <= MAX_COUNTER_BYTES && !notice.contains('\n') => Meaning::Counter,
         None => Meaning::Standing,
     };
     Some((meaning, REMINDER.0.len() + end + REMINDER.1.len()))

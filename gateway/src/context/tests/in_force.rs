@@ -163,3 +163,32 @@ fn items_that_change_settings_or_tools_or_are_unknown_stay() {
         );
     }
 }
+
+#[test]
+fn a_count_after_every_result_keeps_only_the_newest_step() {
+    let counters: [fn(usize) -> String; 2] = [
+        |n| format!("<total_tokens>{n} tokens left</total_tokens>"),
+        |n| format!("Minutes used: {n} of 500"),
+    ];
+    for counter in counters {
+        let result = |n| json!({"content": format!("{}\n\n{}", prose(200, n), reminder(&counter(n)))});
+        let steps = (100..160).flat_map(|n| claude_step("Bash", &json!({}), result(n), &[]));
+
+        let sent = claude_after(&steps.collect::<Vec<_>>());
+
+        assert!(
+            sent.tokens <= 4000 && sent.has(&counter(159)) && !sent.has(&counter(158)),
+            "{}",
+            sent.tokens
+        );
+    }
+}
+
+#[test]
+fn the_summary_that_opencode_opens_with_stays() {
+    let summary = [says("user", "What did we do so far?"), says("assistant", procedure())];
+
+    let sent = Replica::new(&json!({"budget": 3000})).send(&[summary.into(), routine(0..40)].concat());
+
+    assert_eq!(sent.messages[1]["content"], procedure());
+}
