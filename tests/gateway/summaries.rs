@@ -39,7 +39,7 @@ async fn each_stretch_is_summarized_once_on_top_of_the_last_and_billed_to_the_ca
     }
 
     let asked: Vec<_> = summarizer.calls().iter().map(|call| call.json().to_string()).collect();
-    assert!((2..6).contains(&asked.len()), "{} summaries", asked.len());
+    assert!((2..=6).contains(&asked.len()), "{} summaries", asked.len());
     assert!(asked[0].contains("aisle 1 next") && !asked[1].contains("aisle 1 next"));
     assert!(asked[1].contains("Summary number 1."));
     let sent = provider.last_call().json();

@@ -31,7 +31,7 @@ async fn a_chat_request_arrives_whole_with_its_schemas_as_spelled() {
         |media_type: &str, data: &str| json!({"type": "base64", "media_type": media_type, "data": data});
     let result =
         |id: &str, said: &str| json!({"type": "tool_result", "tool_use_id": id, "content": [text(said)]});
-    let look = |id: &str| tool_use(id, "look", json!({"z": 1.5}));
+    let look = |id: &str| tool_use(id, "look", serde_json::from_str(r#"{"z":1.50}"#).unwrap());
     let expected = json!({
         "model": "claude-haiku-4-5", "max_tokens": 4000, "temperature": 1, "stop_sequences": ["END"],
         "system": [text("Be brief.")],
