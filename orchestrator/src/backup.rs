@@ -120,6 +120,7 @@ pub fn copy_database(from: &Path, to: &Path) -> Result<()> {
     create_file(to).map_err(at(to))?;
     let name = to.to_str().ok_or("the folder's name is not UTF-8")?;
     let database = Connection::open_with_flags(from, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(at(from))?;
+    crate::sqlite::overwrite_deleted(&database).map_err(at(from))?;
     Ok(database.execute("VACUUM INTO ?", [name]).map(drop).map_err(at(from))?)
 }
 

@@ -2,8 +2,9 @@
 
 use std::fs;
 
+use super::erasure::{delete, fill_several_pages};
 use super::tell;
-use crate::harness::backends::Backends;
+use crate::harness::backends::{Backends, holds};
 use crate::harness::orchestrator::{Daemon, Project};
 use crate::harness::*;
 
@@ -88,4 +89,17 @@ async fn a_backup_needs_no_secret_and_overwrites_nothing() {
     assert!(project.orkas("backup orkas-state/copy").await.complaint().contains("inside the data folder"));
     assert!(project.path("used/mine").exists() && !project.path("orkas-state/copy").exists());
     project.orkas("backup copy").await.printed();
+}
+
+#[tokio::test]
+async fn the_oldest_run_of_a_restored_backup_leaves_no_text() {
+    let mut daemon = Project::new("").serve().await;
+    let data = daemon.project.path("orkas-state");
+    let oldest = fill_several_pages(&daemon).await;
+    daemon.project.orkas("backup copy").await.printed();
+    restore(&mut daemon).await;
+
+    delete(&daemon, &format!("runs/{oldest}")).await.ok();
+
+    assert!(!holds(&data, "zqheron") && holds(&data, "zqegret"));
 }

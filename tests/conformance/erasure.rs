@@ -16,6 +16,8 @@ on_both!(
     an_idempotency_key_starts_a_new_run_once_its_run_is_deleted,
     forgetting_a_scope_erases_every_run_that_used_it_and_no_other,
     forgetting_a_scope_stops_its_open_runs,
+    forgetting_a_scope_stops_the_runs_that_have_yet_to_reach_it,
+    forgetting_names_the_scopes_under_it_that_have_only_documents_or_sessions,
     retention_erases_ended_runs_whole_and_keeps_open_ones,
 );
 
@@ -233,6 +235,79 @@ async fn forgetting_a_scope_stops_its_open_runs(backends: Backends) {
     is_gone(&orkas, &calling).await;
     assert_eq!(orkas.get("/v1/approvals").await.ok().json()["approvals"], json!([]));
     assert_eq!(orkas.get("/v1/memory").await.ok().json()["scopes"], json!([]));
+}
+
+async fn forgetting_a_scope_stops_the_runs_that_have_yet_to_reach_it(backends: Backends) {
+    let keeping = |scope: &str| json!({"remember": "A fact.", "memory": {"scope": scope}});
+    let child = json!({
+        "name": "keep",
+        "inputs": {"who": {"default": "ann"}, "note": {"default": ""}},
+        "nodes": {"keep": keeping("{{ inputs.who }}")},
+    });
+    let config = "flows: [keep.json]\nagents: { anns: { model: gpt-4o, memory: { scope: ann } } }";
+    let model = Provider::start().await;
+    let gateway = Setup::to(&[&model]).start().await;
+    let orkas = backends.serve(|| Project::new(config).file("keep.json", &child).gateway(&gateway)).await;
+    let later = "{{ nodes.ask.output }}";
+    let mut runs = Vec::new();
+    for (mut node, is_erased) in [
+        (keeping("ann"), true),
+        (keeping("{{ inputs.user }}"), true),
+        (json!({"map": "inputs.users", "remember": "A fact.", "memory": {"scope": "{{ item }}"}}), true),
+        (json!({"flow": "keep"}), true),
+        (json!({"flow": "keep", "args": {"who": "{{ inputs.user }}", "note": later}}), true),
+        (json!({"agent": "anns", "prompt": "Hi"}), true),
+        (keeping("{{ inputs.user }}a"), false),
+        (json!({"when": "inputs.user == 'bob'", "remember": "A fact.", "memory": {"scope": "ann"}}), false),
+        (json!({"flow": "keep", "args": {"who": later}}), false),
+        (json!({"flow": "keep", "memory": {"scope": "bob"}}), false),
+    ] {
+        node["needs"] = json!(["ask"]);
+        let nodes = json!({"ask": {"approval": "Go?"}, "then": node});
+        let flow = json!({"inputs": {"user": {}, "users": {}}, "nodes": nodes});
+        let run =
+            start(&orkas, json!({"flow": flow, "inputs": {"user": "ann", "users": ["bob", "ann"]}})).await;
+        orkas.reaches(&run, "waiting").await;
+        runs.push((run, node, is_erased));
+    }
+
+    delete(&orkas, "memory/ann").await.ok();
+
+    let left = listed(&orkas, "").await;
+    for (run, node, is_erased) in runs {
+        assert_eq!(!left.contains(&run), is_erased, "{node}");
+    }
+}
+
+async fn forgetting_names_the_scopes_under_it_that_have_only_documents_or_sessions(backends: Backends) {
+    let (config, _redis) = with_helper(&backends);
+    let config = config.lines().next().unwrap();
+    let orkas = backends.serve(|| Project::new(config)).await;
+    for scope in ["ann:*", "ann:kid", "ann:gone", "anna"] {
+        let document = json!({"kind": "profile", "text": "A text."});
+        orkas.get(&format!("/v1/memory/{scope}/documents/d")).sending("PUT", document).await.ok();
+    }
+    for scope in ["ann", "ann:pad:deep", "ann:gone", "anna:pad"] {
+        orkas
+            .get(&format!("/v1/memory/{scope}/sessions/s"))
+            .sending("PATCH", json!({"push": "x"}))
+            .await
+            .ok();
+    }
+    delete(&orkas, "memory/ann:gone").await.ok();
+
+    let gone = delete(&orkas, "memory/ann").await.ok().json();
+
+    assert_eq!(gone["scopes_kept"], json!(["ann:*", "ann:kid", "ann:pad:deep"]));
+}
+
+/// Enough runs to split the root pages of the tables, in which the first rows were written. Gives the oldest.
+pub async fn fill_several_pages(daemon: &Daemon) -> String {
+    let oldest = finished(daemon, holding("zqheron")).await;
+    for _ in 0..15 {
+        finished(daemon, holding("zqegret")).await;
+    }
+    oldest
 }
 
 async fn retention_erases_ended_runs_whole_and_keeps_open_ones(backends: Backends) {

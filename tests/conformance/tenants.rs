@@ -62,6 +62,8 @@ async fn each_token_lists_its_own_runs_by_status_scope_and_short_id(backends: Ba
         (ACME, "scope=acme:bob", vec![&acmes]),
         (ACME, "scope=globex", vec![]),
         (ANN, "scope=acme", vec![&anns]),
+        (ANN, "scope=acme:bob", vec![]),
+        (BOTH, "scope=acme", vec![&anns, &acmes]),
         (BOTH, "", vec![&boths, &globexs, &anns, &acmes]),
         (BOTH, &format!("limit=2&after={boths}"), vec![&globexs, &anns]),
     ] {

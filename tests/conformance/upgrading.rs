@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::call;
-use super::erasure::{delete, large, start};
+use super::erasure::{delete, fill_several_pages, large, start};
 use super::reading::listed;
 use crate::harness::backends::{Backends, files_in, holds};
 use crate::harness::orchestrator::Project;
@@ -102,4 +102,18 @@ async fn runs_of_the_first_format_are_indexed_and_own_their_values(backends: Bac
         let left = fs::read_dir(data.join("values/temporal/v1").join(folder)).into_iter().flatten();
         assert_eq!(left.count(), 0, "{folder}");
     }
+}
+
+#[tokio::test]
+async fn the_oldest_run_of_the_first_format_leaves_no_text() {
+    let mut daemon = Project::new("").serve().await;
+    let data = daemon.project.path("orkas-state");
+    let oldest = fill_several_pages(&daemon).await;
+    daemon.stop().await;
+    journal_as_first_written(&data);
+    daemon.start_again().await;
+
+    delete(&daemon, &format!("runs/{oldest}")).await.ok();
+
+    assert!(!holds(&data, "zqheron") && holds(&data, "zqegret"));
 }

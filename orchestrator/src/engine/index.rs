@@ -77,7 +77,7 @@ pub enum State {
 #[derive(Clone, Debug)]
 pub enum Key {
     ShortId(String),
-    /// The run is for this scope, or has used its memory.
+    /// The run is for this scope, or uses its memory.
     Scope(Scope),
     /// The same, for this scope or one under it.
     Within(Scope),
@@ -167,6 +167,18 @@ impl RunFilter {
         Some(granted.chain([Label::new("starter", &caller.name, self.state)]).collect())
     }
 
+    /// The lists that hold the runs with `key`. A caller with some scopes reads only the parts that are its own.
+    pub fn key_labels(&self, key: &Key) -> Vec<Label> {
+        let own = self.visible_to.as_ref().and_then(|caller| caller.grant.scopes.as_ref());
+        match (key, own) {
+            (Key::Within(wanted), Some(own)) if !own.iter().any(|own| own.covers(wanted)) => {
+                let under = own.iter().filter(|own| wanted.covers(own));
+                under.map(|own| Key::Within(own.clone()).label()).collect()
+            }
+            _ => vec![key.label()],
+        }
+    }
+
     /// Checks all but `key` and `after`, which decide where a query reads.
     pub fn matches(&self, run: &RunSummary, is_asking: bool) -> bool {
         let is_in_state = match self.state {
@@ -178,5 +190,27 @@ impl RunFilter {
             && (self.children || run.parent.is_none())
             && self.name.as_ref().is_none_or(|name| run.name == *name)
             && self.visible_to.as_ref().is_none_or(|caller| run.is_visible_to(caller))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_caller_reads_no_list_that_holds_another_tenants_runs() {
+        let within = |scope: &str| Key::Within(scope.parse().unwrap());
+        let mut caller = Caller::local(crate::run::Grant::default());
+        caller.grant.scopes = Some(["acme:ann", "acme:cy", "globex"].map(|own| own.parse().unwrap()).into());
+        let filter = RunFilter { visible_to: Some(caller), ..RunFilter::default() };
+        for (wanted, read) in [
+            ("acme", vec!["acme:ann", "acme:cy"]),
+            ("acme:ann", vec!["acme:ann"]),
+            ("globex:dee", vec!["globex:dee"]),
+            ("acme:bob", vec![]),
+        ] {
+            let read = Vec::from_iter(read.into_iter().map(|scope| within(scope).label()));
+            assert_eq!(filter.key_labels(&within(wanted)), read, "{wanted}");
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Lets a person correct and forget what is remembered.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -160,18 +160,21 @@ impl Memory {
         let documents = self.permanent.erase_scope(author, scope).await?;
         let sessions = self.short.forget_scope(scope).await?;
         let forgotten = self.store.forget_scope(scope).await?;
-        let scopes_kept = self.scopes_under(scope).await?;
+        let mut under = BTreeSet::from_iter(self.scopes_with_items_under(scope).await?);
+        under.extend(self.permanent.scopes_under(scope));
+        under.extend(self.short.scopes_under(scope).await?);
+        let scopes_kept = under.iter().take(LONGEST_PAGE).map(Scope::to_string).collect();
         Ok(Forgotten { forgotten, documents, sessions, scopes_kept, ..Forgotten::default() })
     }
 
     /// In order of name, `ann2` comes between `ann` and `ann:reporter`.
-    async fn scopes_under(&self, scope: &Scope) -> Result<Vec<String>> {
+    async fn scopes_with_items_under(&self, scope: &Scope) -> Result<Vec<Scope>> {
         let (mut under, mut after) = (Vec::new(), Some(scope.clone()));
         while after.is_some() && under.is_empty() {
             let page = self.store.scopes(after.as_ref(), LONGEST_PAGE).await?;
             let names = page.into_iter().map(|(name, _)| name);
             after = names.clone().next_back().filter(|last| last.as_str().starts_with(scope.as_str()));
-            under.extend(names.filter(|name| scope.covers(name)).map(|name| name.to_string()));
+            under.extend(names.filter(|name| scope.covers(name)));
         }
         Ok(under)
     }

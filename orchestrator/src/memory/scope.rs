@@ -24,6 +24,10 @@ impl Scope {
         other.0.strip_prefix(&*self.0).is_some_and(|rest| rest.is_empty() || rest.starts_with(SEPARATOR))
     }
 
+    pub fn is_under(&self, other: &Self) -> bool {
+        self != other && other.covers(self)
+    }
+
     /// Every scope that covers this one, from the widest to itself.
     pub fn with_ancestors(&self) -> impl Iterator<Item = Self> {
         let ancestors = self.0.match_indices(SEPARATOR).map(|(end, _)| Self(self.0[..end].into()));

@@ -28,7 +28,7 @@ pub struct Ledger {
     /// this, so a restart cannot leave a run waiting for word that was lost.
     pub expiring: BTreeSet<Slot>,
     pub stopwatch: Stopwatch,
-    /// The scope that the run is for, and those whose memory it has used.
+    /// The scope that the run is for, and those whose memory it has used or is known to name.
     pub scopes: BTreeSet<Scope>,
     result: Option<Result<Json, Failure>>,
     open: BTreeMap<Slot, Activity>,

@@ -18,7 +18,7 @@ mod turn;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::flow::Reached;
+use crate::flow::{Reached, named_scopes};
 use crate::memory::Scope;
 use crate::run::{
     Action, Entry, Event, Failure, FailureKind, Input, Json, Millis, Outcome, Rejection, RunId, RunSpec,
@@ -121,7 +121,9 @@ impl Core {
             }
         };
         let unreadable = |cause| Machine::Unreadable(Failure::new(FailureKind::Refused, cause));
-        Self { machine: machine.unwrap_or_else(unreadable), ledger: Ledger::new(id, spec, max_bytes) }
+        let mut ledger = Ledger::new(id, spec, max_bytes);
+        ledger.scopes.extend(named_scopes(&ledger.id, &ledger.spec, &ledger.inputs));
+        Self { machine: machine.unwrap_or_else(unreadable), ledger }
     }
 
     /// After a restart, repeats every command that may have been lost.
@@ -173,7 +175,7 @@ impl Core {
         &self.ledger.spec
     }
 
-    /// The scope that the run is for, and those whose memory it has used.
+    /// The scope that the run is for, and those whose memory it has used or is known to name.
     pub fn scopes(&self) -> &BTreeSet<Scope> {
         &self.ledger.scopes
     }

@@ -19,11 +19,6 @@ impl Service {
                 Err(error) => return Err(error.into()),
             }
         }
-        if let (Some(Key::Within(wanted)), Some(own)) = (&filter.key, &caller.grant.scopes)
-            && !own.iter().any(|own| own.covers(wanted) || wanted.covers(own))
-        {
-            return Ok(Vec::new());
-        }
         Ok(self.engine.list(&RunFilter { visible_to: Some(caller.clone()), ..filter }).await?)
     }
 

@@ -41,6 +41,7 @@ impl Folder {
         if found as usize > MIGRATIONS.len() {
             return Err(OpenError::Newer { file: database, found: found as usize });
         }
+        crate::sqlite::overwrite_deleted(&connection).map_err(failed(&database))?;
         // Format 1 did not overwrite what it deleted or moved.
         if found == 1 {
             crate::sqlite::rewrite(&connection, &database).map_err(failed(&database))?;
@@ -77,7 +78,6 @@ fn prepare(connection: &mut Connection, version: u32) -> rusqlite::Result<()> {
     // FULL syncs the log at every commit. Without `fullfsync`, macOS would leave it in the drive's cache.
     connection
         .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
-    connection.pragma_update(None, "secure_delete", true)?;
     connection.set_prepared_statement_cache_capacity(64);
     // A short log is soon written over, which syncs twice as fast as making it longer.
     connection.pragma_update(None, "wal_autocheckpoint", 250)?;

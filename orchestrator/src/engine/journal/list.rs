@@ -34,7 +34,7 @@ pub fn list(database: &Connection, filter: &RunFilter) -> Result<Vec<RunSummary>
     let labels = match &filter.key {
         None => filter.tenant_labels(),
         Some(Key::ShortId(_)) => None,
-        Some(key) => Some(vec![key.label()]),
+        Some(key) => Some(filter.key_labels(key)),
     };
     let mut runs = BTreeMap::new();
     match labels {

@@ -71,7 +71,7 @@ impl Shared {
             None => String::new(),
         };
         let labels = match &filter.key {
-            Some(key) => vec![key.label()],
+            Some(key) => filter.key_labels(key),
             None => filter.tenant_labels().unwrap_or_else(|| vec![everyones(filter.children, filter.state)]),
         };
         let read = labels.into_iter().map(|label| self.read_page(label, filter, &after));

@@ -100,6 +100,12 @@ impl Index {
         self.documents(scope).map(|(name, _)| name.clone()).collect()
     }
 
+    /// Those that have a document or a proposal which is not erased.
+    pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
+        let has_text = |shelf: &Shelf| shelf.documents.values().any(|document| !document.is_erased);
+        self.shelves.iter().filter(move |(_, shelf)| has_text(shelf)).map(|(scope, _)| scope)
+    }
+
     pub fn versions(&self, scope: &Scope, name: &str) -> Result<&[Version]> {
         let versions = self.document(scope, name).map(|document| &document.versions[..]);
         versions.filter(|versions| !versions.is_empty()).ok_or_else(|| no_document(name))

@@ -157,6 +157,11 @@ impl Permanent {
         Ok(whole)
     }
 
+    /// Those with documents, as of the last look at the log. `SCOPE:*` is one of them.
+    pub fn scopes_under(&self, scope: &Scope) -> Vec<Scope> {
+        self.log.index().scopes().filter(|other| other.is_under(scope)).cloned().collect()
+    }
+
     pub async fn in_force(&self, scope: &Scope) -> Result<Vec<Version>> {
         self.log.catch_up().await?;
         let versions = self.log.index().in_force(scope).cloned().collect();

@@ -24,6 +24,7 @@ const HASH_CHARS: usize = 32;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
+    scope: Option<Scope>,
     name: String,
     stamp: u64,
     until: Millis,
@@ -70,7 +71,12 @@ impl Files {
         ttl: Duration,
     ) -> Result<bool> {
         let (folder, path, json, now) = (self.folder(&key.0), self.path(key), json.to_vec(), (self.clock)());
-        let header = Header { name: key.1.clone(), stamp, until: now + ttl.as_millis() as Millis };
+        let header = Header {
+            scope: Some(key.0.clone()),
+            name: key.1.clone(),
+            stamp,
+            until: now + ttl.as_millis() as Millis,
+        };
         self.work(move || {
             create_durably(&folder)?;
             let Some(locked) = lock(&folder)? else { return Ok(false) };
@@ -100,7 +106,22 @@ impl Files {
     /// The scope's sessions. Its other files are removed, since nobody could name them to have them forgotten.
     pub async fn names(&self, scope: &Scope) -> Result<Vec<String>> {
         let (folder, prefix, now) = (self.folder(scope), hashed(scope.as_str()), (self.clock)());
-        self.work(move || tidy(&folder, &prefix, now)).await
+        let live = self.work(move || tidy(&folder, &prefix, now)).await?;
+        Ok(live.into_iter().map(|header| header.name).collect())
+    }
+
+    /// It reads the header of every session.
+    pub async fn scopes_under(&self, scope: &Scope) -> Result<Vec<Scope>> {
+        let (root, scope, now) = (self.root.clone(), scope.clone(), (self.clock)());
+        self.work(move || {
+            let mut under = Vec::new();
+            for folder in unless_missing(fs::read_dir(root))?.into_iter().flatten() {
+                let scopes = tidy(&folder?.path(), "", now)?.into_iter().filter_map(|header| header.scope);
+                under.extend(scopes.filter(|other| other.is_under(&scope)));
+            }
+            Ok(under)
+        })
+        .await
     }
 
     /// Removes the sessions that have expired.
@@ -139,21 +160,21 @@ fn open(path: &Path, now: Millis) -> io::Result<Option<(Header, BufReader<File>)
     Ok(header.filter(|header| header.until > now).map(|header| (header, rest)))
 }
 
-/// Gives the names of the live sessions whose files start with `prefix`, and removes the other such files.
-fn tidy(folder: &Path, prefix: &str, now: Millis) -> io::Result<Vec<String>> {
+/// Gives the headers of the live sessions whose files start with `prefix`, and removes the other such files.
+fn tidy(folder: &Path, prefix: &str, now: Millis) -> io::Result<Vec<Header>> {
     let Some(_locked) = lock(folder)? else { return Ok(Vec::new()) };
     unless_missing(fs::remove_file(folder.join(PENDING)))?;
-    let mut names = Vec::new();
+    let mut live = Vec::new();
     for file in fs::read_dir(folder)? {
         let file = file?;
         if file.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
             match open(&file.path(), now)? {
-                Some((header, _)) => names.push(header.name),
+                Some((header, _)) => live.push(header),
                 None => fs::remove_file(file.path())?,
             }
         }
     }
-    Ok(names)
+    Ok(live)
 }
 
 fn lock(folder: &Path) -> io::Result<Option<File>> {

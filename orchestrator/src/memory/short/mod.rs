@@ -159,7 +159,11 @@ impl ShortTerm {
 
     /// An edit whose `edit_key` was seen lately changes nothing.
     pub async fn edit(&self, scope: &Scope, name: &str, edit_key: &str, edit: &Edit) -> Result<Session> {
-        self.change(&key(scope, name)?, |record| record.edit(edit_key, edit)).await
+        let key = key(scope, name)?;
+        if let Store::Redis(redis) = &self.store {
+            redis.list_under_ancestors(scope, self.ttl).await?;
+        }
+        self.change(&key, |record| record.edit(edit_key, edit)).await
     }
 
     pub async fn end(&self, scope: &Scope, name: &str) -> Result<()> {
@@ -188,6 +192,14 @@ impl ShortTerm {
             self.end(scope, name).await?;
         }
         Ok(names.len())
+    }
+
+    /// Those with sessions. Redis leaves out one that has only turns, which long-term memory has too.
+    pub async fn scopes_under(&self, scope: &Scope) -> Result<Vec<Scope>> {
+        match &self.store {
+            Store::Files(files) => files.scopes_under(scope).await,
+            Store::Redis(redis) => redis.scopes_under(scope).await,
+        }
     }
 
     /// Expired sessions are never served. This frees what they hold.

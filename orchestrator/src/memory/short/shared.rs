@@ -1,4 +1,5 @@
 //! Sessions in Redis. Each is a hash of a stamp and its JSON, and each scope has a sorted set of its sessions.
+//! Another sorted set has the scopes under it whose sessions were edited lately.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use redis::{AsyncConnectionConfig, Client, FromRedisValue, RedisResult, Script, 
 
 use super::Key;
 use super::store::Found;
+use crate::memory::browse::LONGEST_PAGE;
 use crate::memory::{Item, MemoryError, Result, Scope};
 
 /// Holds the format's version.
@@ -37,6 +39,16 @@ static SWAP: LazyLock<Script> = LazyLock::new(|| {
          redis.call('ZADD', KEYS[2], now + math.ceil(ttl / 1000), name)
          if redis.call('PTTL', KEYS[2]) < tonumber(ttl) then redis.call('PEXPIRE', KEYS[2], ttl) end
          return 1",
+    )
+});
+
+static LIST_UNDER: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "local scope, ttl = unpack(ARGV)
+         local now = tonumber(redis.call('TIME')[1])
+         redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, now - 1)
+         redis.call('ZADD', KEYS[1], now + math.ceil(ttl / 1000), scope)
+         if redis.call('PTTL', KEYS[1]) < tonumber(ttl) then redis.call('PEXPIRE', KEYS[1], ttl) end",
     )
 });
 
@@ -109,6 +121,28 @@ impl Redis {
         self.run(&NAMES.key(scope_key(scope))).await
     }
 
+    /// One call for each, since a cluster keeps them on different nodes.
+    pub async fn list_under_ancestors(&self, scope: &Scope, ttl: Duration) -> Result<()> {
+        for ancestor in scope.with_ancestors().filter(|ancestor| ancestor != scope) {
+            let mut list = LIST_UNDER.key(under_key(&ancestor));
+            self.run::<()>(list.arg(scope.as_str()).arg(ttl.as_millis() as u64)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn scopes_under(&self, scope: &Scope) -> Result<Vec<Scope>> {
+        let listed: Vec<String> = self.run(&NAMES.key(under_key(scope))).await?;
+        let mut under = Vec::new();
+        for name in listed.into_iter().rev().take(LONGEST_PAGE) {
+            if let Ok(other) = name.parse::<Scope>()
+                && !self.names(&other).await?.is_empty()
+            {
+                under.push(other);
+            }
+        }
+        Ok(under)
+    }
+
     async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T> {
         let attempts = async {
             let was_connected = self.connection.lock().is_some();
@@ -158,6 +192,10 @@ impl Redis {
 /// Hashed, so that no scope's name can reach into another's keys. The braces keep a scope on one node.
 fn scope_key(scope: &Scope) -> String {
     format!("{PREFIX}:{{{}}}", Item::derive_id("scope", &[scope.as_str()]))
+}
+
+fn under_key(scope: &Scope) -> String {
+    format!("{}-under", scope_key(scope))
 }
 
 fn session_key((scope, name): &Key) -> String {
