@@ -226,3 +226,16 @@ async fn the_gateways_key_comes_from_the_variable_or_else_the_file() {
     let overruled = project("wrong").env("ORKAS_GATEWAY_KEY", "the-right-key-0123456789");
     assert_eq!(overruled.orkas("run a.json").await.printed(), GREETING);
 }
+
+#[tokio::test]
+async fn a_providers_reply_that_broke_off_is_charged_to_the_budget() {
+    let model = Provider::start().await;
+    let (daemon, _gateway) = serve(to(&model)).await;
+    model.always(Reply::new(200, "application/json").send("{").die());
+    let node = json!({"model": "gpt-4o", "prompt": "Go.", "max_tokens": 4000, "retry": {"max": 1, "backoff": "1ms"}});
+    let flow = json!({"budget": {"tokens": 4000}, "nodes": {"a": node}});
+
+    let run = daemon.reaches(&daemon.begin_flow(flow, json!({})).await, "failed").await;
+
+    assert_eq!(run["error"]["kind"], "budget_spent", "{run}");
+}

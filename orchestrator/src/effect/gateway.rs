@@ -24,6 +24,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_WAIT: Duration = Duration::from_millis(50);
 const MAX_CAUSE_CHARS: usize = 1000;
+/// The gateway's code for this also stands for a provider that was never reached, so only its words tell.
+const PROVIDER_BROKE_OFF: &str = "the provider's reply broke off";
 
 #[derive(Clone)]
 pub struct GatewayClient {
@@ -78,6 +80,7 @@ impl GatewayClient {
         let body = Bytes::from(request::body(call).to_string());
         let timeout = sending.timeout.unwrap_or(DEFAULT_TIMEOUT);
         let mut patience = Patience::new(timeout, self.has_answered.load(Ordering::Relaxed));
+        let mut broke_off = false;
         loop {
             sending.in_flight.set(true);
             let request = self.chat_request(call, sending).body(body.clone());
@@ -89,6 +92,7 @@ impl GatewayClient {
                 }
                 Err(unanswered) => unanswered,
             };
+            broke_off |= matches!(setback, Some(Setback::BrokenOff));
             match setback.map_or(Err(""), |setback| patience.wait_after(setback, fastrand::f64())) {
                 Ok(wait) => {
                     sending.in_flight.set(false);
@@ -96,6 +100,7 @@ impl GatewayClient {
                 }
                 Err(limit) => {
                     failure.cause += limit;
+                    failure.broke_off |= broke_off;
                     return Outcome { result: Err(failure), usage: Usage::default() };
                 }
             }
@@ -244,7 +249,8 @@ impl Reply {
         let text = String::from_utf8_lossy(&self.body);
         let said = json["error"]["message"].as_str().unwrap_or(text.trim());
         let said: String = said.chars().take(MAX_CAUSE_CHARS).collect();
-        Failure::new(kind, format!("the gateway answered {}: {said}", self.status.as_u16()))
+        let failure = Failure::new(kind, format!("the gateway answered {}: {said}", self.status.as_u16()));
+        Failure { broke_off: said.contains(PROVIDER_BROKE_OFF), ..failure }
     }
 }
 

@@ -107,10 +107,19 @@ pub enum Event {
         slot: Slot,
         tokens: u64,
     },
-    /// Model calls at or below `slot` timed out. The budget is charged the most that they could have used.
+    /// Model calls at or below `slot` got no whole answer. The budget is charged the most that they could have used.
     Unanswered {
         slot: Slot,
         tokens: u64,
+    },
+    /// The run ends before the child at `slot` has said what it used. All its tokens count until it goes on.
+    Unsettled {
+        slot: Slot,
+    },
+    /// What the child at `slot` now says of its writes.
+    Wrote {
+        slot: Slot,
+        written: Written,
     },
     /// The watchdog dropped these calls, which start again.
     Stalled {
@@ -178,6 +187,18 @@ pub enum Wait {
     },
     /// A member waits for the bus. It still counts as running: its team says when it is held up.
     Team,
+}
+
+/// What a run or a slot has written, with its children.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Written {
+    #[default]
+    Nothing,
+    /// A write was made, or is under way.
+    Something,
+    /// Nobody knows whether one of its writes was made.
+    InDoubt,
 }
 
 impl Wait {

@@ -20,7 +20,7 @@ mod view;
 
 pub use conversation::{AgentState, Call, Conversation};
 pub use digest::{Digest, digest};
-pub use event::{Action, Entry, Event, NodeStatus, RunStatus, Wait};
+pub use event::{Action, Entry, Event, NodeStatus, RunStatus, Wait, Written};
 pub use goal::{Goal, GoalMode};
 pub use grant::{Domain, Grant, ToolInfo};
 pub use id::{RunId, Slot, TraceContext};

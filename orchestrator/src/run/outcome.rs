@@ -15,11 +15,22 @@ pub struct Outcome {
 pub struct Failure {
     pub kind: FailureKind,
     pub cause: String,
+    /// A write that is not idempotent said that it failed, and may have acted first. No `retry` applies.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_have_written: bool,
+    /// A model's reply broke off, so the provider may bill the call.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub broke_off: bool,
 }
 
 impl Failure {
     pub fn new(kind: FailureKind, cause: impl ToString) -> Self {
-        Self { kind, cause: cause.to_string() }
+        Self { kind, cause: cause.to_string(), may_have_written: false, broke_off: false }
+    }
+
+    /// The same failure, as that of the node or the run that holds `place`.
+    pub fn at(&self, place: impl std::fmt::Display) -> Self {
+        Self { cause: format!("{place}: {self}"), ..*self }
     }
 
     pub fn set_aside() -> Self {

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Event, Failure, Json, MemoryCall, Outcome, Post, RunId, RunSpec, RunStatus, Slot, Usage};
+use super::{
+    Event, Failure, Json, MemoryCall, Outcome, Post, RunId, RunSpec, RunStatus, Slot, Usage, Written,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
@@ -53,7 +55,7 @@ pub enum Signal {
     Cancel {
         by: String,
     },
-    /// Cancels a child whose time is up, so that its model calls in flight count as timed out.
+    /// Cancels a running child. Even one that has ended then reports, since its parent waits to hear what it used.
     Expire {
         by: String,
     },
@@ -89,17 +91,19 @@ pub enum Signal {
     Spent {
         slot: Slot,
         usage: Usage,
-        /// What its budget was charged for calls that timed out.
+        /// What its budget was charged for calls that got no whole answer.
         #[serde(default)]
         unanswered: u64,
     },
-    /// A child began or stopped waiting, or ended, in which case it has an outcome.
+    /// A child began or stopped waiting, wrote, or ended, in which case it has an outcome.
     Child {
         slot: Slot,
         run: RunId,
         attempt: u32,
         status: RunStatus,
         outcome: Option<Outcome>,
+        #[serde(default)]
+        written: Written,
     },
 }
 

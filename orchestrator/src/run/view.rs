@@ -116,7 +116,10 @@ impl RunView {
             Event::RunStarted { .. } => {}
             Event::AgentChanged { .. } | Event::Told { .. } | Event::Stalled { .. } => {}
             Event::Postponed { .. } | Event::Corrected { .. } => {}
-            Event::Reserved { .. } | Event::Unanswered { .. } => {}
+            Event::Reserved { .. }
+            | Event::Unanswered { .. }
+            | Event::Unsettled { .. }
+            | Event::Wrote { .. } => {}
             Event::RunReopened { .. } => self.nodes.values_mut().for_each(NodeView::reopen),
             Event::RunExported { by, .. } => self.exported_by = Some(by.clone()),
             Event::RunContinued { .. } | Event::Delivered { .. } => {}

@@ -70,6 +70,7 @@ impl Turn<'_> {
         claim: Claim,
     ) -> Result<(), NotStarted> {
         let Some((left, share)) = self.ledger.tokens_left().zip(claim.share) else { return Ok(()) };
+        let left = left.saturating_sub(self.ledger.unsettled_tokens(None));
         let input = input_tokens(call, &self.ledger.spec.budget);
         let reserved = self.ledger.record(slot).reserved;
         // A call that a restart cut short has its reservation still.
@@ -106,6 +107,7 @@ impl Turn<'_> {
         let Some((left, share)) = self.ledger.tokens_left().zip(claim.share) else {
             return Ok(Budget { tokens: own_limit, ceiling: None, has_inner_limit, ..parent });
         };
+        let left = left.saturating_sub(self.ledger.unsettled_tokens(Some(slot)));
         let (record, held) = (self.ledger.record(slot), self.ledger.tokens_held_beside(slot));
         let (free, may_wait) = (left.saturating_sub(held), held > 0 && claim.can_wait);
         let tokens = if record.child.is_some() {
@@ -131,21 +133,10 @@ impl Turn<'_> {
     }
 
     /// Charges the model call in flight at `slot` all that it could have used, since the provider may bill that.
-    pub fn charge_timeout(&mut self, slot: &Slot) {
+    pub fn charge_unanswered(&mut self, slot: &Slot) {
         let tokens = self.ledger.record(slot).reserved;
         if tokens > 0 && matches!(self.ledger.activity(slot), Some(Activity::Calling)) {
             self.emit(Event::Unanswered { slot: slot.clone(), tokens });
-        }
-    }
-
-    /// For a run whose time is up. It will have ended before its children can say what their calls cost.
-    pub fn charge_all_in_flight(&mut self) {
-        for slot in self.ledger.open_slots() {
-            self.charge_timeout(&slot);
-            let tokens = self.ledger.record(&slot).unused();
-            if tokens > 0 && matches!(self.ledger.activity(&slot), Some(Activity::Supervising { .. })) {
-                self.emit(Event::Unanswered { slot, tokens });
-            }
         }
     }
 }
@@ -175,7 +166,7 @@ impl Output {
 fn room_past_share(ledger: &Ledger, input: u64) -> u64 {
     let left = ledger.tokens_left().unwrap_or_default();
     match ledger.spec.budget.ceiling {
-        _ if left == 0 || ledger.unanswered_tokens > 0 => 0,
+        _ if left == 0 || ledger.spending().1 > 0 => 0,
         Some(ceiling) => ceiling.saturating_sub(ledger.charged()).saturating_sub(input).min(USUAL_OUTPUT),
         None if ledger.spec.parent.is_some() => 0,
         None if input > LONG_INPUT => OUTPUT_PAST_A_SHARE,
@@ -189,8 +180,8 @@ fn spent(ledger: &Ledger, needed: u64) -> Failure {
     if let Some(left @ 1..) = ledger.tokens_left() {
         cause += &format!(": {left} tokens are left, and this needs more than {needed}");
     }
-    if ledger.unanswered_tokens > 0 {
-        cause += &format!("; calls that timed out count as {} tokens", ledger.unanswered_tokens);
+    if let (_, unanswered @ 1..) = ledger.spending() {
+        cause += &format!("; calls that timed out or were cut short count as {unanswered} tokens");
     }
     Failure::new(FailureKind::BudgetSpent, cause)
 }

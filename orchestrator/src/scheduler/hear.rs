@@ -6,7 +6,7 @@ use super::ledger::Activity;
 use super::turn::{Turn, free};
 use crate::run::{
     Action, Event, Failure, FailureKind, Input, Json, Outcome, Rejection, RunId, RunStatus, Signal, Slot,
-    Usage, Wait, Work,
+    Usage, Wait, Work, Written,
 };
 
 type EndedAttempt = Option<(Slot, Outcome)>;
@@ -43,7 +43,6 @@ pub fn input(turn: &mut Turn, input: Input) -> Result<EndedAttempt, Rejection> {
         Input::Signal(Signal::Resend { slot, by, attempt }) => resend(turn, slot, by, attempt).map(|()| None),
         Input::Signal(Signal::Cancel { by }) => cancel(turn, &by).map(|()| None),
         Input::Signal(Signal::Expire { by }) => {
-            turn.charge_all_in_flight();
             turn.report();
             cancel(turn, &by).ok();
             Ok(None)
@@ -57,7 +56,8 @@ pub fn input(turn: &mut Turn, input: Input) -> Result<EndedAttempt, Rejection> {
             count_childs_spending(turn, &slot, usage, unanswered);
             Ok(None)
         }
-        Input::Signal(Signal::Child { slot, run, attempt, status, outcome }) => {
+        Input::Signal(Signal::Child { slot, run, attempt, status, outcome, written }) => {
+            note_childs_writes(turn, &slot, written);
             Ok(child(turn, slot, run, attempt, status, outcome))
         }
     }
@@ -80,7 +80,7 @@ pub fn clock(turn: &mut Turn) -> EndedAttempt {
             Activity::Waiting(_) => timed_out("no callback came in time"),
             _ => timed_out("the child run did not end in time"),
         };
-        turn.expire(&slot);
+        turn.interrupt(&slot);
         return Some((slot, free(result)));
     }
 }
@@ -105,17 +105,27 @@ fn count_childs_spending(turn: &mut Turn, slot: &Slot, usage: Usage, unanswered:
     }
 }
 
+fn note_childs_writes(turn: &mut Turn, slot: &Slot, written: Written) {
+    if !turn.ledger.status.has_ended() && written != turn.ledger.writes.at(slot) {
+        turn.emit(Event::Wrote { slot: slot.clone(), written });
+    }
+}
+
 fn done(turn: &mut Turn, slot: Slot, attempt: u32, outcome: Outcome) -> EndedAttempt {
     if !is_calling(turn, &slot, attempt) {
         return None;
     }
-    if outcome.result.as_ref().is_err_and(|failure| failure.kind == FailureKind::TimedOut) {
-        turn.charge_timeout(&slot);
+    if outcome
+        .result
+        .as_ref()
+        .is_err_and(|failure| failure.kind == FailureKind::TimedOut || failure.broke_off)
+    {
+        turn.charge_unanswered(&slot);
     }
     // An agent's model can look whether the write happened, so it hears first.
     let has_model = matches!(turn.ledger.spec.work, Work::Agent { .. });
     match outcome.result {
-        Err(Failure { kind: FailureKind::Uncertain, cause }) if !has_model => {
+        Err(Failure { kind: FailureKind::Uncertain, cause, .. }) if !has_model => {
             turn.emit(Event::Waiting { slot, wait: Wait::Decision { cause, attempt } });
             None
         }

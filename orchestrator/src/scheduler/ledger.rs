@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::footprint::Footprint;
 use super::stopwatch::Stopwatch;
+use super::written::WriteLog;
 use crate::memory::Scope;
 use crate::run::{
     Action, Command, Event, Failure, FailureKind, Json, Millis, NodeStatus, Outcome, RunId, RunSpec,
@@ -22,11 +23,14 @@ pub struct Ledger {
     pub attempt: u32,
     pub is_exported: bool,
     pub usage: Usage,
-    /// What the budget was charged for model calls that timed out, with those of children.
+    /// What the budget was charged for model calls that got no whole answer, with those of children.
     pub unanswered_tokens: u64,
-    /// Children that ran out of time, whose tokens stay reserved until they say what they used. No event records
+    /// Children that were stopped, whose tokens stay reserved until they say what they used. No event records
     /// this, so a restart cannot leave a run waiting for word that was lost.
     pub expiring: BTreeSet<Slot>,
+    /// Children that had not said what they used when this run ended, and have not gone on since.
+    unsettled: BTreeSet<Slot>,
+    pub writes: WriteLog,
     pub stopwatch: Stopwatch,
     /// The scope that the run is for, and those whose memory it has used or is known to name.
     pub scopes: BTreeSet<Scope>,
@@ -107,6 +111,8 @@ impl Ledger {
             usage: Usage::default(),
             unanswered_tokens: 0,
             expiring: BTreeSet::new(),
+            unsettled: BTreeSet::new(),
+            writes: WriteLog::default(),
             stopwatch: Stopwatch::default(),
             result: None,
             open: BTreeMap::new(),
@@ -124,11 +130,13 @@ impl Ledger {
             if matches!(self.open.get(slot), Some(Activity::Calling | Activity::Supervising { .. })));
         self.stopwatch.apply(event, at, self.in_flight() > 0 && !follows_a_crash);
         self.footprint.apply(event);
+        self.writes.apply(event);
         self.is_exported = matches!(event, Event::RunExported { .. });
         match event {
             Event::RunStarted { .. } | Event::RunExported { .. } | Event::RunContinued { .. } => {}
             Event::AgentChanged { .. } | Event::Told { .. } | Event::Stalled { .. } => {}
-            Event::Delivered { .. } | Event::Corrected { .. } => {}
+            Event::Delivered { .. } | Event::Corrected { .. } | Event::Wrote { .. } => {}
+            Event::Unsettled { slot } => _ = self.unsettled.insert(slot.clone()),
             Event::Postponed { slot } => {
                 let record = self.records.entry(slot.clone()).or_default();
                 record.unanswered = record.was_unanswered;
@@ -159,6 +167,7 @@ impl Ledger {
                         Activity::Calling
                     }
                     Action::Child { run, until } => {
+                        self.unsettled.remove(slot);
                         record.child = Some((run.clone(), input.clone()));
                         Activity::Supervising { until: *until }
                     }
@@ -330,6 +339,17 @@ impl Ledger {
         self.usage.tokens().saturating_add(self.unanswered_tokens)
     }
 
+    /// What unsettled children may have used, apart from the one at `beside`.
+    pub fn unsettled_tokens(&self, beside: Option<&Slot>) -> u64 {
+        let others = self.unsettled.iter().filter(|slot| Some(*slot) != beside);
+        others.map(|slot| self.record(slot).unused()).fold(0, u64::saturating_add)
+    }
+
+    /// For the parent: what was used, and what else may have been.
+    pub fn spending(&self) -> (Usage, u64) {
+        (self.usage, self.unanswered_tokens.saturating_add(self.unsettled_tokens(None)))
+    }
+
     /// What the model calls and children at other slots may still use.
     pub fn tokens_held_beside(&self, slot: &Slot) -> u64 {
         let held = |(other, activity): (&Slot, &Activity)| {
@@ -359,6 +379,7 @@ impl Ledger {
             attempt: self.attempt,
             status: self.status,
             outcome: self.result.clone().map(|result| Outcome { result, usage: self.usage }),
+            written: self.writes.in_all(),
         };
         Some(Command::Tell { run: parent.run.clone(), signal })
     }

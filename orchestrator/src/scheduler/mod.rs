@@ -14,6 +14,7 @@ mod ledger;
 mod stopwatch;
 mod team;
 mod turn;
+mod written;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -96,7 +97,7 @@ impl Core {
             }
         }
         match &core.machine {
-            Machine::Unreadable(Failure { kind: FailureKind::Refused, cause })
+            Machine::Unreadable(Failure { kind: FailureKind::Refused, cause, .. })
                 if !core.status().has_ended() =>
             {
                 Err(cause.clone())

@@ -293,3 +293,15 @@ fn a_late_result_changes_nothing() {
 fn a_chain_of_ten_thousand_nodes_runs() {
     assert_eq!(Bench::start(&chain(10_000), &[]).settle().result(), Ok(json!(10_000)));
 }
+
+#[test]
+fn a_write_that_ran_and_failed_is_not_retried_by_its_node_or_by_one_above() {
+    let inner = "{name: inner, nodes: {w: {tool: send, map: [1]}}}";
+    for work in ["tool: send", "flow: inner"] {
+        let mut bench = Bench::start(&format!("nodes: {{a: {{{work}, retry: {{max: 2}}}}}}"), &[inner]);
+        let failure = Failure { may_have_written: true, ..Failure::new(FailureKind::Failed, "status 1") };
+        bench.answer(0, Err(failure), 0);
+        assert_eq!(bench.settle().pass(60_000).settle().status(), RunStatus::Failed);
+        assert_eq!(bench.performed.len(), 1);
+    }
+}

@@ -9,7 +9,7 @@ use crate::flow::{MAX_DEPTH, Retry};
 use crate::memory::Scope;
 use crate::run::{
     Action, Command, Effect, Event, Failure, FailureKind, Json, Millis, NodeStatus, Order, Outcome, Parent,
-    RunId, RunSpec, RunStatus, Signal, Slot, Step, Usage, Whose, Work,
+    RunId, RunSpec, RunStatus, Signal, Slot, Step, Usage, Whose, Work, Written,
 };
 
 /// About 136 years, which keeps every stored time a date.
@@ -27,6 +27,7 @@ pub struct Turn<'a> {
     /// The parent is owed this run's status.
     must_report: bool,
     spent_before: (Usage, u64),
+    written_before: Written,
 }
 
 /// A run to start under a slot.
@@ -42,8 +43,8 @@ pub struct Child {
 
 impl<'a> Turn<'a> {
     pub fn new(ledger: &'a mut Ledger, now: Millis) -> Self {
-        let spent_before = (ledger.usage, ledger.unanswered_tokens);
-        Self { spent_before, ledger, now, step: Step::default(), seen: 0, must_report: false }
+        let (spent_before, written_before) = (ledger.spending(), ledger.writes.in_all());
+        Self { spent_before, written_before, ledger, now, step: Step::default(), seen: 0, must_report: false }
     }
 
     pub fn emit(&mut self, mut event: Event) {
@@ -175,32 +176,34 @@ impl<'a> Turn<'a> {
         });
     }
 
-    /// As `interrupt`, for a slot whose time is up. Its model calls in flight count against the budget.
-    pub fn expire(&mut self, slot: &Slot) {
-        self.charge_timeout(slot);
+    /// Stops the call or the child at `slot`. Its model calls in flight count against the budget.
+    pub fn interrupt(&mut self, slot: &Slot) {
         let record = self.ledger.record(slot);
-        let is_running_child = matches!(self.ledger.activity(slot), Some(Activity::Supervising { .. }));
-        match record.child.clone() {
-            Some((run, _)) if is_running_child => {
+        match (self.ledger.activity(slot), record.child.clone()) {
+            (Some(Activity::Calling), _) => self.abandon(slot),
+            (Some(Activity::Supervising { .. }), Some((run, _))) => {
                 self.tell(run, Signal::Expire { by: format!("run {}", self.ledger.id) });
                 if record.unused() > 0 {
                     self.ledger.expiring.insert(slot.clone());
                 }
             }
-            _ => self.interrupt(slot),
+            (Some(Activity::ChildWaiting { .. }), Some((run, _))) => self.tell(run, self.cancellation()),
+            _ => {}
         }
     }
 
-    /// Stops the call or the child at `slot`.
-    pub fn interrupt(&mut self, slot: &Slot) {
-        let command = match (self.ledger.activity(slot), self.ledger.record(slot).child) {
-            (Some(Activity::Calling), _) => Command::Abandon(slot.clone()),
-            (Some(activity), Some((run, _))) if activity.has_child() => {
-                Command::Tell { run, signal: self.cancellation() }
+    /// A model call that this very step started is never sent, and so is free.
+    fn abandon(&mut self, slot: &Slot) {
+        let unsent = self.step.commands.iter().rposition(|command| {
+            matches!(command, Command::Perform(Order { slot: at, effect: Effect::Model(_), again: false, .. }) if at == slot)
+        });
+        match unsent {
+            Some(at) => _ = self.step.commands.remove(at),
+            None => {
+                self.charge_unanswered(slot);
+                self.step.commands.push(Command::Abandon(slot.clone()));
             }
-            _ => return,
-        };
-        self.step.commands.push(command);
+        }
     }
 
     /// Machines call this between their decisions, so a run passes its limit by one value at most.
@@ -214,6 +217,9 @@ impl<'a> Turn<'a> {
     pub fn end_run(&mut self, result: Result<Json, Failure>) {
         for slot in self.ledger.open_slots() {
             self.pass_over(slot, NodeStatus::Cancelled);
+        }
+        for slot in std::mem::take(&mut self.ledger.expiring) {
+            self.emit(Event::Unsettled { slot });
         }
         let (status, output, error) = match result {
             Ok(output) => (RunStatus::Succeeded, output, None),
@@ -230,15 +236,16 @@ impl<'a> Turn<'a> {
         if !self.ledger.status.has_ended() && status != self.ledger.status {
             self.emit(Event::RunChanged { status });
         }
-        let (usage, unanswered) = (self.ledger.usage, self.ledger.unanswered_tokens);
-        // The report of a success has the usage in it.
+        let (usage, unanswered) = self.ledger.spending();
+        // The report of a success has the usage in it. A charge is told again, since a parent that had ended missed it.
         let has_news = unanswered != self.spent_before.1
+            || (unanswered > 0 && self.must_report)
             || (usage != self.spent_before.0 && self.ledger.status != RunStatus::Succeeded);
         if let Some(Parent { run, slot, .. }) = self.ledger.spec.parent.as_ref().filter(|_| has_news) {
             let signal = Signal::Spent { slot: slot.clone(), usage, unanswered };
             self.step.commands.push(Command::Tell { run: run.clone(), signal });
         }
-        if self.must_report {
+        if self.must_report || self.ledger.writes.in_all() != self.written_before {
             self.step.commands.extend(self.ledger.report());
         }
         self.step

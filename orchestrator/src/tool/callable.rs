@@ -159,9 +159,14 @@ impl Transport {
 
 pub fn failure(tool: &str, fault: &Fault, repeatable: bool, secrets: &Secrets) -> Failure {
     let kind = fault.kind(repeatable);
-    let doubt =
-        if kind == FailureKind::Uncertain { "; it may have acted, and is not idempotent" } else { "" };
-    Failure::new(kind, format!("tool {tool:?}: {}{doubt}", secrets.conceal(&fault.to_string())))
+    let may_have_written = !repeatable && matches!(fault, Fault::RanAndFailed(_));
+    let doubt = match kind {
+        FailureKind::Uncertain => "; it may have acted, and is not idempotent",
+        _ if may_have_written => "; it is not retried, because it may have acted and is not idempotent",
+        _ => "",
+    };
+    let cause = format!("tool {tool:?}: {}{doubt}", secrets.conceal(&fault.to_string()));
+    Failure { may_have_written, ..Failure::new(kind, cause) }
 }
 
 async fn within<T>(timeout: Duration, call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {

@@ -72,7 +72,11 @@ impl Command {
             let said = String::from_utf8_lossy(if complaint.is_empty() { &printed } else { &complaint });
             let cause = format!("it ended with {status}: {}", said.trim());
             let cause = cause.trim_end_matches([':', ' ']).to_owned();
-            return Err(if status.code().is_some() { Fault::Failed(cause) } else { Fault::Lost(cause) });
+            return Err(if status.code().is_some() {
+                Fault::RanAndFailed(cause)
+            } else {
+                Fault::Lost(cause)
+            });
         }
         while printed.pop_if(|byte| matches!(byte, b'\r' | b'\n')).is_some() {}
         Ok(Reply::Bytes(printed))

@@ -13,9 +13,12 @@ pub enum Fault {
     /// The tool never got the call, or turned it away unread.
     #[error("{0}")]
     Unreached(String),
-    /// The tool said that it failed.
+    /// The call was turned down, or its program could not start.
     #[error("{0}")]
     Failed(String),
+    /// The tool ran and then said that it failed, so it may have done part of its work.
+    #[error("{0}")]
+    RanAndFailed(String),
     /// The call went out, and no word came of how it ended.
     #[error("{0}")]
     Lost(String),
@@ -34,7 +37,7 @@ impl Fault {
         match self {
             Self::Refused(_) => FailureKind::Refused,
             Self::Unreached(_) => FailureKind::Unavailable,
-            Self::Failed(_) => FailureKind::Failed,
+            Self::Failed(_) | Self::RanAndFailed(_) => FailureKind::Failed,
             _ if !repeatable => FailureKind::Uncertain,
             Self::Lost(_) | Self::Interrupted => FailureKind::Unavailable,
             Self::BadOutput(_) => FailureKind::Failed,

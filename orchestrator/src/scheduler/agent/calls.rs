@@ -6,7 +6,7 @@ use orkas_shared::config::did_you_mean;
 use serde_json::{Value, json};
 
 use super::builtin::{self, Builtin, Request, Setting};
-use super::{AgentMachine, refused, tell};
+use super::{AgentMachine, refused, tell, writes};
 use crate::agent;
 use crate::flow::{Inputs, Reached, conforms};
 use crate::run::{
@@ -184,6 +184,14 @@ impl AgentMachine {
 
     pub(super) fn call_ended(&self, turn: &mut Turn, slot: Slot, call: &Call, outcome: Outcome) {
         let was_made = matches!(turn.ledger.activity(&slot), Some(Activity::Calling));
+        if let Some(warning) = writes::warning(turn.ledger.writes.at(&slot), outcome.result.is_err())
+            && turn.ledger.record(&slot).child.is_some()
+        {
+            let (id, tool) = (&call.id, &call.tool);
+            let advice =
+                "Do not ask for that work again in other words. The same call needs a person's approval.";
+            tell(turn, format!("Your call {id} to {tool} {warning}. {advice}"));
+        }
         match outcome.result {
             // The approval has made the call itself due.
             Ok(_) if self.needs_approval(turn, &slot, call) => {}

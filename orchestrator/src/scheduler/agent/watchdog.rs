@@ -18,18 +18,16 @@ impl AgentMachine {
     /// As after a crash: finished calls stay finished, and a write that may have acted is not sent again.
     pub(super) fn rescue(&self, turn: &mut Turn) -> Result<(), Failure> {
         if turn.ledger.worked(turn.now) >= millis(self.agent.timeout) {
-            turn.charge_all_in_flight();
             return Err(self.out_of_time());
         }
         if self.stalls == MOST_RESTARTS {
-            turn.charge_all_in_flight();
             let cause = format!("the agent is still stuck after {MOST_RESTARTS} restarts of its step");
             return Err(Failure::new(FailureKind::TimedOut, cause));
         }
         let slots = turn.ledger.calls();
         turn.emit(Event::Stalled { slots: slots.clone() });
         for slot in &slots {
-            turn.expire(slot);
+            turn.interrupt(slot);
             self.start(turn, slot);
         }
         Ok(())

@@ -49,6 +49,8 @@ fn no_budget_is_passed_at_any_level_whatever_times_out() {
         "{name: leaf, nodes: {m: {map: [1, 2, 3], model: m, prompt: p, max_tokens: 4000, on_failure: continue}}}",
         "{name: free, nodes: {m: {map: [1, 2, 3], model: m, prompt: p, retry: {max: 2}, on_failure: continue}}}",
         "{name: middle, nodes: {c: {map: [1, 2], flow: leaf, on_failure: continue}}}",
+        "{name: aborts, nodes: {m: {map: [1, 2, 3], model: m, prompt: p, max_tokens: 1000}}}",
+        "{name: above, nodes: {c: {map: [1, 2], flow: aborts}}}",
         "agents: {a: {model: m}, b: {model: m, watchdog: 1s}, c: {model: m}, t: {debate: {speakers: [a, b], judge: c}}}",
     ];
     for work in [
@@ -59,6 +61,8 @@ fn no_budget_is_passed_at_any_level_whatever_times_out() {
         "flow: middle, timeout: 1s",
         "agent: b, prompt: p, timeout: 3s",
         "agent: t, prompt: p",
+        "flow: aborts, retry: {max: 4}",
+        "flow: above, retry: {max: 4}",
     ] {
         let limited = format!(
             "{{name: limited, budget: {{tokens: 10000}}, concurrency: 3,
@@ -116,4 +120,45 @@ fn a_crash_keeps_a_calls_reservation_and_its_key() {
     let before = effects(&bench);
     bench.crash();
     assert_eq!(effects(&bench), before);
+}
+
+#[test]
+fn retrying_a_run_never_spends_again_what_its_abandoned_calls_may_have_cost() {
+    let calls = "map: [1, 2, 3, 4], model: m, prompt: p, max_tokens: 2000";
+    let child = format!("{{name: c, nodes: {{m: {{{calls}}}}}}}");
+    for nodes in [format!("m: {{{calls}}}"), "m: {model: m, prompt: p}, c: {flow: c}".into()] {
+        let mut bench =
+            Bench::start(&format!("{{budget: {{tokens: 10000}}, nodes: {{{nodes}}}}}"), &[&child]);
+        for _ in 0..5 {
+            while !bench.calls.is_empty() {
+                bench.answer(0, Err(Failure::new(FailureKind::TimedOut, "too slow")), 0);
+                bench.deliver();
+            }
+            bench.signal(Signal::Retry { by: "ann".into() }).unwrap();
+            bench.deliver();
+        }
+        assert!((8000..=10_000).contains(&billed(&bench)), "{nodes}: {}", billed(&bench));
+    }
+}
+
+#[test]
+fn a_retry_gets_back_the_tokens_of_a_child_that_had_no_model_call_in_flight() {
+    let flow = "{budget: {tokens: 1000}, concurrency: 2, nodes: {c: {flow: c}, t: {tool: echo},
+        m: {needs: [c, t], model: m, prompt: p}}}";
+    let mut bench = Bench::start(flow, &["{name: c, nodes: {t: {tool: echo}}}"]);
+    bench.answer(0, Err(Failure::new(FailureKind::Failed, "it broke")), 0);
+    bench.settle().signal(Signal::Retry { by: "ann".into() }).unwrap();
+    assert_eq!(bench.settle().status(), RunStatus::Succeeded);
+    assert!(worst_case(&bench.performed.last().unwrap().1) > 900);
+}
+
+#[test]
+fn a_reply_that_broke_off_is_charged_and_a_refusal_is_not() {
+    for (broke_off, calls) in [(true, 1), (false, 2)] {
+        let flow =
+            "{budget: {tokens: 4020}, nodes: {m: {model: m, prompt: p, max_tokens: 4000, retry: {max: 1}}}}";
+        let mut bench = Bench::start(flow, &[]);
+        bench.answer(0, Err(Failure { broke_off, ..Failure::new(FailureKind::Unavailable, "502") }), 0);
+        assert_eq!(bench.pass(60_000).performed.len(), calls);
+    }
 }

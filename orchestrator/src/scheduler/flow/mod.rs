@@ -154,7 +154,7 @@ impl FlowMachine {
         };
         let retries = turn.ledger.record(&slot).retries;
         match (result, node.retry) {
-            (Err(error), Some(retry)) if retries < retry.max && may_pass(error.kind) => {
+            (Err(error), Some(retry)) if retries < retry.max && may_pass(&error) => {
                 turn.retry(slot, retry, error, usage);
             }
             (result, _) => turn.end_slot(slot, Outcome { result, usage }),
@@ -163,7 +163,7 @@ impl FlowMachine {
 
     fn failure_of(&self, at: usize) -> Failure {
         let error = self.progress.nodes[at].error.clone().unwrap_or_else(|| refused("it failed"));
-        Failure::new(error.kind, format!("node {:?}: {error}", self.plan.nodes[at].name))
+        error.at(format!("node {:?}", self.plan.nodes[at].name))
     }
 
     fn slot(&self, (at, item): Key) -> Slot {
@@ -196,14 +196,14 @@ fn close_map(turn: &mut Turn, slot: Slot, items: &Items) {
         turn.pass_over(item, NodeStatus::Cancelled);
     }
     let output = items.outputs.iter().map(|output| output.clone().unwrap_or_default()).collect();
-    let error =
-        items.failure.as_ref().map(|(item, error)| Failure::new(error.kind, format!("item {item}: {error}")));
+    let error = items.failure.as_ref().map(|(item, error)| error.at(format!("item {item}")));
     let status = error.as_ref().map_or(NodeStatus::Succeeded, status_of);
     turn.emit(Event::Ended { slot, status, output: Json::list(output), error, usage: Usage::default() });
 }
 
-fn may_pass(kind: FailureKind) -> bool {
-    matches!(kind, FailureKind::Failed | FailureKind::Unavailable | FailureKind::TimedOut)
+fn may_pass(failure: &Failure) -> bool {
+    !failure.may_have_written
+        && matches!(failure.kind, FailureKind::Failed | FailureKind::Unavailable | FailureKind::TimedOut)
 }
 
 fn refused(cause: impl ToString) -> Failure {

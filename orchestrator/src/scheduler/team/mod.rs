@@ -73,9 +73,6 @@ impl TeamMachine {
             if std::mem::take(&mut self.is_reopened) {
                 self.reopen(turn);
             } else if let Some(failure) = self.failure(turn) {
-                if self.wake_at(turn.ledger).is_some_and(|at| at <= turn.now) {
-                    turn.charge_all_in_flight();
-                }
                 turn.end_run(Err(failure));
             } else if let Some((number, failure)) = self.undeliverable() {
                 self.end_message(turn, number, Err(failure));

@@ -140,7 +140,7 @@ impl Remote {
         if result.is_error == Some(true) {
             let said = Some(texts.join("\n")).filter(|text| !text.is_empty());
             let said = said.or_else(|| result.structured_content.as_ref().map(Value::to_string));
-            return Err(Fault::Failed(said.unwrap_or_else(|| "it failed, and gave no cause".into())));
+            return Err(Fault::RanAndFailed(said.unwrap_or_else(|| "it failed, and gave no cause".into())));
         }
         let value = match result.structured_content {
             Some(value) if !self.wants_text => value,

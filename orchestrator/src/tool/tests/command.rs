@@ -55,7 +55,8 @@ async fn a_failure_quotes_the_end_of_stderr_without_secrets() {
 
     assert_eq!(failure.kind, FailureKind::Failed);
     assert!(
-        failure.cause.contains("status: 3") && failure.cause.ends_with("bad token <secret>"),
+        failure.cause.contains("status: 3")
+            && failure.cause.contains("bad token <secret>; it is not retried"),
         "{failure}"
     );
     assert!(failure.cause.len() < 2100);
@@ -95,4 +96,17 @@ async fn a_writing_command_that_is_cut_short_is_uncertain() {
     assert_fails(slow.ask("t", json!({})).await, FailureKind::Uncertain, "no answer within 100ms");
     let killed = one(json!({"command": {"run": ["sh", "-c", "kill -9 $$"]}})).await;
     assert_fails(killed.ask("t", json!({})).await, FailureKind::Uncertain, "SIGKILL");
+}
+
+#[tokio::test]
+async fn only_a_write_that_ran_and_is_not_idempotent_may_have_written() {
+    for (tool, may_have_written) in [
+        (json!({"command": {"run": ["false"]}}), true),
+        (json!({"command": {"run": ["false"]}, "idempotent": true}), false),
+        (json!({"command": {"run": ["false"]}, "domain": "read_only"}), false),
+        (json!({"command": {"run": ["orkas-no-such-program"]}}), false),
+    ] {
+        let failure = one(tool).await.ask("t", json!({})).await.unwrap_err();
+        assert_eq!((failure.kind, failure.may_have_written), (FailureKind::Failed, may_have_written));
+    }
 }

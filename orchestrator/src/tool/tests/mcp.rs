@@ -63,6 +63,7 @@ async fn two_servers_offer_the_same_tool_and_hints_count_only_if_trusted() {
     assert_eq!(tools.domain("trusted__get_current_time"), Some(Domain::ReadOnly));
     assert_eq!(tools.domain("trusted__convert_time"), Some(Domain::BusinessWrite));
     let nowhere = tools.ask("plain__get_current_time", json!({"timezone": "Mars/Base"})).await;
+    assert!(nowhere.as_ref().is_err_and(|failure| failure.may_have_written));
     assert_fails(nowhere, FailureKind::Failed, "Mars/Base");
     assert_fails(tools.ask("plain__get_current_time", json!({})).await, FailureKind::Refused, "timezone");
     tools.supervisors().stop().await;

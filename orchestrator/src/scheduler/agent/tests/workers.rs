@@ -60,3 +60,46 @@ fn an_agent_that_keeps_delegating_to_itself_meets_the_limit_on_depth() {
     }
     assert!(bench.last_shown().contains("nest more than"));
 }
+
+fn asks_a_person(bench: &Bench, node: &str) -> bool {
+    let view = RunView::of(&bench.root, &bench.runs[&bench.root].1).unwrap();
+    matches!(view.node(&Slot::named(node)).unwrap().wait, Some(Wait::Approval { .. }))
+}
+
+#[test]
+fn a_task_whose_write_is_in_doubt_is_delegated_again_only_with_approval() {
+    for (result, is_in_doubt) in [
+        (failure(FailureKind::Uncertain), true),
+        (failure(FailureKind::Failed), false),
+        (Ok(json!("sent")), false),
+    ] {
+        let mut bench =
+            Bench::agents(&["agents: {a: {model: m, workers: [w]}, w: {model: m, tools: [send]}}"]);
+        bench.reply(calling(&[delegate("Pay.")])).reply(calling(&[("send", json!({}))])).answer(0, result, 0);
+        bench.reply(saying("I tried."));
+        assert_eq!(bench.last_shown().contains("may or may not have happened"), is_in_doubt);
+        bench.crash();
+        bench.reply(calling(&[delegate("Pay.")]));
+        assert_eq!((asks_a_person(&bench, "step2[0]"), bench.calls.is_empty()), (is_in_doubt, is_in_doubt));
+        if is_in_doubt {
+            approve(&mut bench, "step2[0]", Value::Null);
+            bench.deliver();
+            assert_eq!(bench.last_shown(), "Pay.");
+        }
+    }
+}
+
+#[test]
+fn a_skill_that_wrote_before_it_failed_is_called_again_only_with_approval() {
+    for (first, has_written) in [("tool: send", true), ("flow: inner", true), ("tool: echo", false)] {
+        let skill = format!(
+            "{{name: pay, version: 1, nodes: {{p: {{{first}}}, x: {{needs: [p], tool: echo, args: {{fail: 9}}}}}}}}"
+        );
+        let inner = "{name: inner, nodes: {p: {tool: send}}}";
+        let mut bench = Bench::agents(&[&skill, inner, "agents: {a: {model: m, skills: [pay@1]}}"]);
+        bench.reply(calling(&[("pay", json!({}))])).use_tools();
+        assert_eq!(bench.last_shown().contains("before it failed"), has_written, "{first}");
+        bench.reply(calling(&[("pay", json!({}))]));
+        assert_eq!(asks_a_person(&bench, "step2[0]"), has_written, "{first}");
+    }
+}
