@@ -120,9 +120,10 @@ impl Collector {
         for line in ends(text, MAX_BYTES_READ).into_iter().flat_map(str::lines) {
             let code = without_line_number(line).trim_ascii();
             let starts = |starts: &[&str]| starts.iter().any(|start| code.starts_with(start));
+            let is_library_frame = code.starts_with("File \"") && code.contains("/lib/");
             if is_records && line.len() <= MAX_RECORD_BYTES {
                 self.add_record(line);
-            } else if !starts(NOISE) && !(code.starts_with("File \"") && code.contains("/lib/")) {
+            } else if !(starts(NOISE) || is_library_frame) {
                 let weight = if starts(DEFINITIONS) { DEFINITION_WEIGHT } else { 1.0 };
                 scan(code, |name| self.add_name(&code[name], weight, first));
             }
