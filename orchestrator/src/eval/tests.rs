@@ -78,6 +78,28 @@ fn a_total_row_is_no_case() {
 }
 
 #[test]
+fn a_totals_label_is_a_word_in_its_cell() {
+    let count = |rows: &str| {
+        let cases = parse("c.csv", &format!("Name;Amount;Expected\na;1,5;3\nb;2,25;4,5\n{rows}\n"));
+        cases.map(|cases| cases.len()).map_err(|bad| bad.to_string())
+    };
+    for label in ["Total Q1", "TOTAL (2 cases)", "Sub-total", "Sum total", "Totaux", "Total of all the cases"]
+    {
+        assert_eq!(count(&format!("{label};3,75;7,5")), Ok(2), "{label}");
+        assert_eq!(count(&format!("{label};3,75;7,5\nc;1;2")), Ok(3), "{label}");
+        let cause = count(&format!("{label};3,8;7,6\nc;1;2")).expect_err(label);
+        assert!(cause.starts_with(&format!("c.csv:4: the row {label:?} could be")), "{cause}");
+    }
+    for unclear in ["Total;3,8;7,6\nc;1;2", "Total;50;100\nc;1;2", "Total Q1;50;100", "Total Q1;;"] {
+        assert!(count(unclear).expect_err(unclear).starts_with("c.csv:4: "), "{unclear}");
+    }
+    for case in ["total price is right;5;10", "totally new;3,75;7,5", "order total;5;ten"] {
+        assert_eq!(count(case), Ok(3), "{case}");
+    }
+    assert_eq!(parse("c.csv", "prompt\nSay hello\nSum it up\nWhat is the total?\n").unwrap().len(), 3);
+}
+
+#[test]
 fn a_sheets_numbers_and_headings_are_read_as_the_flow_declares_them() {
     let schemas =
         json!({"unit_price": {"type": "number"}, "code": {"type": "string"}, "ok": {"type": "boolean"}});

@@ -4,11 +4,11 @@ use csv::StringRecord;
 
 use super::numbers::DecimalMark;
 
-const LABELS: [&str; 24] = [
+const LABELS: [&str; 28] = [
     "total",
     "totals",
-    "grand total",
     "subtotal",
+    "subtotals",
     "sum",
     "average",
     "overall",
@@ -21,7 +21,8 @@ const LABELS: [&str; 24] = [
     "totaal",
     "totale",
     "totalt",
-    "total général",
+    "totales",
+    "totaux",
     "somme",
     "suma",
     "summa",
@@ -29,7 +30,45 @@ const LABELS: [&str; 24] = [
     "итого",
     "合计",
     "合計",
+    "总计",
+    "小计",
+    "小計",
 ];
+/// These add nothing to a label, as in `Grand total`.
+const QUALIFIERS: [&str; 5] = ["grand", "sub", "sous", "general", "général"];
+/// A longer text reads as a case's name or prompt.
+const MAX_WORDS_IN_LABEL: usize = 3;
+/// How far from its column's sum a total may be, as a share of it.
+const EXACT: f64 = 1e-9;
+const ROUNDED: f64 = 0.1;
+
+/// How much a cell that has a word of [`LABELS`] looks like a total's label.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Label {
+    /// As in `total price is right`.
+    Sentence,
+    /// As in `Total Q1`.
+    Short,
+    /// As in `Sub-total`.
+    Bare,
+}
+
+impl Label {
+    fn of(cell: &str) -> Option<Self> {
+        let cell = cell.to_lowercase();
+        let words: Vec<_> =
+            cell.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        if !words.iter().any(|word| LABELS.contains(word)) {
+            None
+        } else if words.iter().all(|word| LABELS.contains(word) || QUALIFIERS.contains(word)) {
+            Some(Self::Bare)
+        } else if words.len() <= MAX_WORDS_IN_LABEL {
+            Some(Self::Short)
+        } else {
+            Some(Self::Sentence)
+        }
+    }
+}
 
 /// Reads a sheet's rows in order.
 pub struct Totals {
@@ -44,6 +83,14 @@ struct Column {
     sum: f64,
     /// Since the last total row.
     subtotal: f64,
+}
+
+impl Column {
+    fn sums_to(&self, amount: f64, within_share: f64) -> bool {
+        [self.sum, self.subtotal]
+            .iter()
+            .any(|sum| (amount - sum).abs() <= (within_share * sum.abs()).max(EXACT))
+    }
 }
 
 impl Totals {
@@ -76,30 +123,46 @@ impl Totals {
             cells().map(|(cell, _)| cell).filter(|cell| amount(self.mark, cell).is_none()).collect();
         let amounts: Vec<_> =
             cells().filter_map(|(cell, column)| Some((amount(self.mark, cell)?, column))).collect();
-        let adds_up =
-            amounts.iter().all(|(amount, it)| is_near(*amount, it.sum) || is_near(*amount, it.subtotal));
+        let near_sums =
+            |share| amounts.iter().filter(|(amount, column)| column.sums_to(*amount, share)).count();
+        let all_near_sums = |share| !amounts.is_empty() && near_sums(share) == amounts.len();
+        let adds_up = all_near_sums(EXACT);
         let has_gap = (self.columns.iter().enumerate())
             .any(|(at, column)| column.filled == self.cases && row.get(at).is_none_or(str::is_empty));
-        match texts[..] {
-            [label] if is_label(label) && adds_up => Ok(true),
-            // A case may have such a name, but it would hardly come last or leave out what all others give.
-            [label, ..] if is_label(label) && (has_gap || (is_last && texts.len() == 1)) => Err(format!(
-                "the row {label:?} could be a total or a case; delete it, or give the case another name"
-            )),
-            [] | [_] => Ok(is_last && has_gap && self.cases > 1 && !amounts.is_empty() && adds_up),
-            _ => Ok(false),
+        let is_only_text = texts.len() == 1;
+        if is_last && has_gap && self.cases > 1 && adds_up && texts.len() <= 1 {
+            return Ok(true);
         }
+        let Some((label, text)) = texts.iter().filter_map(|text| Some((Label::of(text)?, text))).max() else {
+            return Ok(false);
+        };
+        // One number may equal its column's sum by chance, and so may a copy of the only case.
+        let is_total = match label {
+            Label::Bare if is_only_text => adds_up || amounts.is_empty(),
+            Label::Bare | Label::Short => adds_up && self.cases > 1 && (is_only_text || has_gap),
+            Label::Sentence => adds_up && self.cases > 1 && is_only_text && amounts.len() > 1,
+        };
+        // A case may have such a name, but it would hardly come near the sums or leave out what all others give.
+        let lacks_cells = has_gap && *text == texts[0];
+        let is_unclear = match label {
+            Label::Bare => is_only_text || lacks_cells || all_near_sums(ROUNDED),
+            Label::Short if is_only_text => {
+                has_gap || near_sums(ROUNDED) > 0 || (is_last && !amounts.is_empty())
+            }
+            Label::Short => (lacks_cells && near_sums(ROUNDED) > 0) || (self.cases > 1 && adds_up),
+            Label::Sentence => {
+                self.cases > 1 && is_only_text && (all_near_sums(ROUNDED) || (has_gap && amounts.is_empty()))
+            }
+        };
+        if is_unclear && !is_total {
+            return Err(format!(
+                "the row {text:?} could be a total or a case; delete it, or give the case another name"
+            ));
+        }
+        Ok(is_total)
     }
 }
 
 fn amount(mark: DecimalMark, cell: &str) -> Option<f64> {
     mark.read(cell).ok()??.as_f64()
-}
-
-fn is_label(cell: &str) -> bool {
-    LABELS.contains(&cell.trim_end_matches([':', ' ']).to_lowercase().as_str())
-}
-
-fn is_near(one: f64, other: f64) -> bool {
-    (one - other).abs() <= 1e-9 * one.abs().max(1.0)
 }

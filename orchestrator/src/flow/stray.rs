@@ -41,8 +41,11 @@ pub(super) fn in_flow(flow: &Value) -> Option<Flaw> {
         "output" => find(value, key, Strings::Templates),
         "nodes" => value.as_object()?.iter().find_map(|(name, node)| {
             node.as_object()?.iter().find_map(|(key, value)| {
-                let strings =
-                    if TEMPLATED.contains(&key.as_str()) { Strings::Templates } else { Strings::Plain };
+                let strings = match key.as_str() {
+                    "settings" => Strings::Settings,
+                    key if TEMPLATED.contains(&key) => Strings::Templates,
+                    _ => Strings::Plain,
+                };
                 find(value, key, strings).map(|(key, cause)| (format!("nodes.{name}.{key}"), cause))
             })
         }),
@@ -50,9 +53,9 @@ pub(super) fn in_flow(flow: &Value) -> Option<Flaw> {
     })
 }
 
-/// For a value in the configuration, such as an agent's `settings`.
+/// For an agent's `settings`.
 pub fn refuse_templates(value: &Value) -> Result<(), String> {
-    find(value, "", Strings::Plain).map_or(Ok(()), |(_, cause)| Err(cause))
+    find(value, "", Strings::Settings).map_or(Ok(()), |(_, cause)| Err(cause))
 }
 
 /// For a text in the configuration, such as a header.
@@ -71,14 +74,24 @@ pub fn plain_prose(text: &str) -> Result<String, String> {
 enum Strings {
     Templates,
     Plain,
+    /// What a model's provider is sent, where any tag is a mistake.
+    Settings,
+}
+
+impl Strings {
+    fn refuses(self, text: &str) -> bool {
+        match self {
+            Self::Templates => false,
+            Self::Plain => is_template(text),
+            Self::Settings => is_template(text) || TAG.is_match(text),
+        }
+    }
 }
 
 /// An object's keys are never templates.
 fn find(value: &Value, key: &str, strings: Strings) -> Option<Flaw> {
     match value {
-        Value::String(text) if strings == Strings::Plain && is_template(text) => {
-            Some((key.into(), CAUSE.into()))
-        }
+        Value::String(text) if strings.refuses(text) => Some((key.into(), CAUSE.into())),
         Value::Array(items) => {
             items.iter().enumerate().find_map(|(at, item)| find(item, &format!("{key}[{at}]"), strings))
         }
@@ -107,6 +120,8 @@ mod tests {
     fn a_flow_with_a_template_where_none_is_read_is_refused() {
         for (more, node, key) in [
             ("", "{model: m, prompt: p, settings: {user: 'u-{{ run.id }}'}}", "nodes.a.settings.user"),
+            ("", "{model: m, prompt: p, settings: {user: 'u-{{ customer }}'}}", "nodes.a.settings.user"),
+            ("", "{model: m, prompt: p, settings: {user: '{{customer}}'}}", "nodes.a.settings.user"),
             ("", "{model: m, prompt: p, settings: {stop: ['{{ 1 }}']}}", "nodes.a.settings.stop[0]"),
             ("", "{model: m, prompt: p, schema: {enum: ['{{inputs.x}}']}}", "nodes.a.schema.enum[0]"),
             ("", "{tool: echo, args: {'{{ inputs.x }}': 1}}", "nodes.a.args"),
@@ -117,6 +132,14 @@ mod tests {
             assert!(cause.contains(&format!(" {key}: ")) && cause.contains("takes no template"), "{cause}");
         }
         checked("{inputs: {x: {default: 'Dear {{name}}'}}, nodes: {a: {value: 1}}}", &[]).unwrap();
+    }
+
+    #[test]
+    fn an_agents_settings_take_no_tag() {
+        for user in ["u-{{ customer }}", "{{customer}}", "{% if a %}x{% endif %}"] {
+            refuse_templates(&serde_json::json!({"user": user})).expect_err(user);
+        }
+        refuse_templates(&serde_json::json!({"stop": ["{{", "}}"]})).unwrap();
     }
 
     #[test]

@@ -47,9 +47,14 @@ pub struct RunRequest {
 }
 
 impl RunRequest {
-    fn check_file(&self) -> Result<(), Refusal> {
+    fn check_fields(&self) -> Result<(), Refusal> {
         if self.file.is_some() && self.yaml.is_none() {
             return Err(Refusal::Invalid("`file` names the text in `yaml`, and goes only with it".into()));
+        }
+        let scope = self.memory.scope.as_ref().map(|scope| scope.as_str());
+        for (key, text) in [("scope", scope), ("session", self.memory.session.as_deref())] {
+            flow::refuse_tags(text.unwrap_or_default())
+                .map_err(|cause| Refusal::Invalid(format!("memory.{key}: {cause}")))?;
         }
         Ok(())
     }
@@ -95,7 +100,7 @@ impl Service {
         mut request: RunRequest,
     ) -> Result<RunSpec, Refusal> {
         let memory = request.memory.clone();
-        request.check_file()?;
+        request.check_fields()?;
         let spec = if request.goal.is_some() || request.planner.is_some() {
             self.specify_goal(caller, id, request)?
         } else {
@@ -116,7 +121,7 @@ impl Service {
     /// The flow, and the grant that its run would have.
     pub async fn check(&self, caller: &Caller, request: RunRequest) -> Result<(Checked, Grant), Refusal> {
         require(caller, Role::Viewer)?;
-        request.check_file()?;
+        request.check_fields()?;
         let grant = request.grant.map_or_else(|| caller.grant.clone(), |asked| asked.narrowed(&caller.grant));
         request.memory.scope.iter().try_for_each(|scope| grant.reaches(scope)).map_err(Refusal::Forbidden)?;
         let config = self.config();
@@ -195,5 +200,23 @@ impl RunSpec {
             parent: None,
             request: None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_runs_memory_takes_no_template() {
+        let check =
+            |memory| serde_json::from_value::<RunRequest>(json!({"memory": memory})).unwrap().check_fields();
+        for (memory, key) in [
+            (json!({"scope": "{{ inputs.x }}"}), "memory.scope: "),
+            (json!({"scope": "ann", "session": "s-{{id}}"}), "memory.session: "),
+        ] {
+            assert!(matches!(check(memory), Err(Refusal::Invalid(cause)) if cause.starts_with(key)), "{key}");
+        }
+        assert!(check(json!({"scope": "ann", "session": "s"})).is_ok());
     }
 }

@@ -10,9 +10,12 @@ use super::config::{ServerConfig, SetupError, ToolConfig};
 use super::secret::Secret;
 use crate::flow::refuse_tags;
 
-/// A name that is followed by a field, an index or a filter. Go's `{{json .Config}}` is not.
-static EXPRESSION: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\{\{\s*[A-Za-z_]\w*([.\[]|\s*\|)").unwrap());
+/// A statement, or a name with a field, an index, a filter or an operator. Go's `{{json .Config}}` is neither.
+static EXPRESSION: LazyLock<Regex> = LazyLock::new(|| {
+    let after_name = r"[.\[(]|\s*[|~+*/<>]|\s*[=!]=|\s+(or|and|if)\s[^.$}]*\}\}";
+    let statement = r"\{%[-+]?\s*(if|for|set|with|filter|macro|raw)\b.*?%\}";
+    Regex::new(&format!(r"(?s)\{{\{{\s*[A-Za-z_]\w*({after_name})|{statement}")).unwrap()
+});
 
 pub fn check_tool(tool: &ToolConfig) -> Result<(), SetupError> {
     if let Some(http) = &tool.http {
@@ -58,4 +61,27 @@ fn none_in_map(key: &str, values: &BTreeMap<String, Secret>) -> Result<(), Setup
 
 fn none_in_folder(key: &str, folder: &Option<PathBuf>) -> Result<(), SetupError> {
     folder.iter().try_for_each(|folder| none_in(key, &folder.to_string_lossy()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_commands_input_takes_names_and_no_other_template() {
+        let check = |stdin: &str| {
+            let tool = serde_json::json!({"command": {"run": ["cat"], "stdin": stdin}});
+            check_tool(&serde_json::from_value(tool).unwrap())
+        };
+        for template in
+            ["{% if a %}x{% endif %}", "{%- for a in b -%}", "{{ a.b }}", "{{ a + 1 }}", "{{ a or 'x' }}"]
+        {
+            assert!(check(template).is_err(), "{template}");
+        }
+        for text in
+            ["{{ a }}/{{b}}", "{{json .Config}}", "{{if or .A .B}}", "{%s} is 5%}", r#"{"a": {"b": 1}}"#]
+        {
+            assert!(check(text).is_ok(), "{text}");
+        }
+    }
 }

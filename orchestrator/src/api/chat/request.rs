@@ -21,6 +21,21 @@ pub struct ChatRequest {
     stream_options: Option<StreamOptions>,
     n: Option<u64>,
     tool_choice: Option<Value>,
+    /// Only `{"type": "text"}` is taken.
+    response_format: Option<Value>,
+    // These are read only to be refused.
+    #[schema(ignore)]
+    budget: Option<Value>,
+    #[schema(ignore)]
+    memory: Option<Value>,
+    #[schema(ignore)]
+    inputs: Option<Value>,
+    #[schema(ignore)]
+    grant: Option<Value>,
+    #[schema(ignore)]
+    secrets: Option<Value>,
+    #[schema(ignore)]
+    caller: Option<Value>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -54,15 +69,32 @@ impl ChatRequest {
 
     /// Refuses what a client would rely on and not get.
     fn check(&self) -> Result<(), &'static str> {
-        if self.messages.is_empty() {
-            Err("`messages` is empty")
-        } else if self.n.is_some_and(|n| n != 1) {
-            Err("a run has one answer, so `n` must be 1")
-        } else if self.tool_choice.as_ref().is_some_and(|choice| choice != "auto" && choice != "none") {
-            Err("a run calls its own tools and never the client's, so `tool_choice` cannot demand one")
-        } else {
-            Ok(())
-        }
+        let is_text = |format: &Value| format["type"] == "text";
+        let causes = [
+            (self.messages.is_empty(), "`messages` is empty"),
+            (self.n.is_some_and(|n| n != 1), "a run has one answer, so `n` must be 1"),
+            (
+                self.tool_choice.as_ref().is_some_and(forces_a_call),
+                "a run calls its own tools and never the client's, so `tool_choice` cannot demand one",
+            ),
+            (
+                !self.response_format.as_ref().is_none_or(is_text),
+                "the agent or the flow shapes its own answer, so `response_format` must be of the type `text`",
+            ),
+            (self.budget.is_some(), "a chat takes no `budget`; set it in the agent or the flow"),
+            (
+                self.memory.is_some(),
+                "a chat takes no `memory`; name the scope in the header `x-orkas-memory`",
+            ),
+            (
+                self.inputs.is_some(),
+                "a chat takes no `inputs`; send them as the last user message, or to `POST /v1/runs`",
+            ),
+            (self.grant.is_some(), "a chat takes no `grant`; use a token that has it, or `POST /v1/runs`"),
+            (self.secrets.is_some(), "a chat takes no `secrets`; they belong in the daemon's configuration"),
+            (self.caller.is_some(), "a chat takes no `caller`; the token says who calls"),
+        ];
+        causes.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, cause)| Err(cause))
     }
 
     fn inputs_of(&self, flow: &Value) -> Result<Value, String> {
@@ -98,5 +130,50 @@ impl ChatRequest {
             content => content.and_then(Value::as_str).map(|text| vec![text]),
         };
         Ok(texts.ok_or("the last user message must be text alone")?.join("\n"))
+    }
+}
+
+fn forces_a_call(choice: &Value) -> bool {
+    let modes = [choice, &choice["type"], &choice["allowed_tools"]["mode"]];
+    !modes.iter().any(|mode| matches!(mode.as_str(), Some("auto" | "none")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(field: &str, value: Value) -> Result<(), &'static str> {
+        let request =
+            json!({"model": "agent/a", "messages": [{"role": "user", "content": "Hi"}], field: value});
+        serde_json::from_value::<ChatRequest>(request).unwrap().check()
+    }
+
+    #[test]
+    fn a_field_that_a_client_would_rely_on_is_refused_by_name() {
+        let own =
+            ["budget", "memory", "inputs", "grant", "secrets", "caller"].map(|field| (field, json!({})));
+        for (field, value) in own.into_iter().chain([
+            ("response_format", json!({"type": "json_object"})),
+            ("response_format", json!("json")),
+            ("tool_choice", json!("required")),
+            ("tool_choice", json!({"type": "function", "function": {"name": "f"}})),
+            ("tool_choice", json!({"type": "allowed_tools", "allowed_tools": {"mode": "required"}})),
+        ]) {
+            assert!(check(field, value).expect_err(field).contains(&format!("`{field}`")), "{field}");
+        }
+    }
+
+    #[test]
+    fn what_front_ends_send_unasked_is_taken() {
+        for (field, value) in [
+            ("temperature", json!(0.5)),
+            ("tools", json!([{"type": "function", "function": {"name": "f"}}])),
+            ("tool_choice", json!("auto")),
+            ("tool_choice", json!({"type": "allowed_tools", "allowed_tools": {"mode": "auto"}})),
+            ("response_format", json!({"type": "text"})),
+            ("response_format", Value::Null),
+        ] {
+            assert_eq!(check(field, value), Ok(()), "{field}");
+        }
     }
 }

@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use super::literals::keep_digits;
 use super::order::FUNCTION;
 use super::scan::Token::{Mark, Word};
 use super::scan::{first_token, tags};
@@ -44,7 +45,7 @@ pub fn in_text(source: &str) -> String {
         // A statement's first word is its keyword.
         let keyword = code.trim_start().trim_start_matches(char::is_alphabetic);
         let (keyword, rest) = code.split_at(if tag.is_statement { code.len() - keyword.len() } else { 0 });
-        let code = rewrite(rest, keyword.trim() == "for");
+        let code = rewrite(&keep_digits(rest), keyword.trim() == "for");
         let code = if tag.is_statement { code } else { format!(" {AS_TEXT}(({code})) ") };
         text.extend([&source[copied..tag.code.start], keyword, &code]);
         copied = tag.code.end;
@@ -54,7 +55,7 @@ pub fn in_text(source: &str) -> String {
 
 /// `a < b` as `__compare(a, '<', b)`.
 pub fn in_expression(source: &str) -> String {
-    rewrite(source, false)
+    rewrite(&keep_digits(source), false)
 }
 
 /// In a loop's head, the first `in` is no comparison.

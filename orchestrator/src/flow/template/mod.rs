@@ -1,6 +1,8 @@
 //! Templates and expressions. Only a flow's own text is evaluated; what it reads is data, and stays data.
 
 mod comparisons;
+mod lists;
+mod literals;
 mod numbers;
 mod order;
 mod scan;
@@ -37,6 +39,7 @@ static ENGINE: LazyLock<Environment<'static>> = LazyLock::new(|| {
     engine.remove_global("debug");
     engine.add_function(values::AS_TEXT, values::as_text);
     engine.add_filter("string", values::string);
+    lists::install(&mut engine);
     order::install(&mut engine);
     numbers::install(&mut engine);
     engine

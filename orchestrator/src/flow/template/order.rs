@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use minijinja::value::{Kwargs, Rest, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
 
+use super::lists::{at_path, refuse_null};
 use super::numbers::{self, Digits};
 
 /// The name under which templates reach [`compare`].
@@ -36,6 +37,7 @@ pub fn install(engine: &mut Environment) {
         extreme(state, list, options, Ordering::Greater)
     });
     engine.add_filter("dictsort", dictsort);
+    engine.add_filter("groupby", groupby);
 }
 
 /// Whether a chain such as `1, '<', x, '<=', 9` holds. Each sign is the name of a test.
@@ -127,6 +129,18 @@ fn dictsort(state: &State, object: &Value, options: Kwargs) -> Result<Value, Err
     filters::dictsort(object, options)
 }
 
+/// The groups come in the order of their keys.
+fn groupby(state: &State, list: Value, attribute: Option<&str>, options: Kwargs) -> Result<Value, Error> {
+    refuse_null(&list)?;
+    let list = filters::list(state, list)?;
+    state.consume_fuel(list.len().unwrap_or_default() as u64)?;
+    let mut groups = Keyed::by(state, &filters::groupby(list, attribute, options)?, "grouper")?;
+    if groups.has_long_numbers {
+        groups.items.sort_by(by_keys);
+    }
+    Ok(groups.into_list())
+}
+
 /// An item, after what it is ordered by.
 type KeyedItem = (Vec<Value>, Value);
 
@@ -142,7 +156,12 @@ impl Keyed {
         if list.is_undefined() {
             return Err(ErrorKind::UndefinedError.into());
         }
-        let paths = options.peek::<Option<&str>>("attribute")?.unwrap_or_default();
+        refuse_null(list)?;
+        Self::by(state, list, options.peek::<Option<&str>>("attribute")?.unwrap_or_default())
+    }
+
+    /// `paths` has commas between them.
+    fn by(state: &State, list: &Value, paths: &str) -> Result<Self, Error> {
         let mut items: Vec<KeyedItem> = Vec::new();
         for item in list.try_iter()? {
             let keys: Vec<_> = paths.split(',').map(|path| at_path(&item, path.trim())).collect();
@@ -165,12 +184,4 @@ fn by_keys((left, _): &KeyedItem, (right, _): &KeyedItem) -> Ordering {
         _ => left.cmp(right),
     };
     left.iter().zip(right).map(by_key).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
-}
-
-/// `path` is such as `customer.name` or `0`, or empty for the item itself.
-fn at_path(item: &Value, path: &str) -> Value {
-    path.split('.').filter(|step| !step.is_empty()).fold(item.clone(), |value, step| {
-        let key = step.parse::<usize>().map_or_else(|_| Value::from(step), Value::from);
-        value.get_item(&key).unwrap_or_default()
-    })
 }

@@ -52,12 +52,93 @@ fn every_way_to_order_null_or_unlike_values_fails() {
         "{{ @rows | max(attribute='v') }}",
         "{{ [@holed] | map('min') | list }}",
         "{{ @by | dictsort(by='value') }}",
+        "{{ @rows | groupby('v') }}",
+        "{{ [{'v': 1}, {'v': '3'}] | groupby(attribute='v') }}",
     ] {
         let cause = render(template).expect_err(template);
         assert!(cause.contains("is compared with"), "{template}: {cause}");
     }
     for template in ["{{ @none | int < 10 }}", "{{ @none | float < 10 }}"] {
         assert!(render(template).unwrap_err().contains("null is not a number"));
+    }
+}
+
+#[test]
+fn a_filter_that_reads_a_list_refuses_null() {
+    for filter in [
+        "sum",
+        "sum(attribute='v')",
+        "map(attribute='v')",
+        "map('int')",
+        "select('gt', 5)",
+        "reject('gt', 5)",
+        "selectattr('v')",
+        "rejectattr('v')",
+        "list",
+        "sort",
+        "min",
+        "max",
+        "groupby('v')",
+        "unique",
+        "join(',')",
+        "batch(2)",
+        "slice(2)",
+        "chain([1])",
+        "zip([1])",
+    ] {
+        let cause = render(&format!("{{{{ @none | {filter} }}}}")).expect_err(filter);
+        assert!(cause.contains("write `or []`"), "{filter}: {cause}");
+        assert_eq!(
+            render(&format!("{{{{ [(@none or []) | {filter}] | length }}}}")).as_deref(),
+            Ok("1"),
+            "{filter}"
+        );
+    }
+    for (template, expected) in [
+        ("{{ @list | chain(@none) | sum < 10 }}", "write `or []`"),
+        ("{{ [@none] | map('sum') | list }}", "write `or []`"),
+        ("{{ [@by, @none] | sum(attribute='a') < 10 }}", "give a default"),
+        ("{{ [@by, @none] | map(attribute='a') | sum < 10 }}", "give a default"),
+    ] {
+        let cause = render(template).expect_err(template);
+        assert!(cause.contains(expected), "{template}: {cause}");
+    }
+}
+
+#[test]
+fn a_filter_reads_a_list_with_all_its_arguments() {
+    for (template, expected) in [
+        ("{{ [@by, @by] | sum(attribute='a', start=1) }}", "3"),
+        ("{{ [@by, {}] | map(attribute='a', default=0) | sum }}", "1"),
+        ("{{ @holed | reject('eq', none) | join('-') }}", r#""3""#),
+        ("{{ [{'v': 2}, {}, {'v': 2}] | groupby('v', default=0) }}", r#"[[0,[{}]],[2,[{"v":2},{"v":2}]]]"#),
+        (
+            "{{ @mixed | batch(1) | groupby('0') | map(attribute='grouper') }}",
+            "[0.1,0.12345678901234567890123,0.2]",
+        ),
+    ] {
+        assert_eq!(render(template).as_deref(), Ok(expected), "{template}");
+    }
+}
+
+#[test]
+fn a_number_written_in_a_template_keeps_its_digits() {
+    for (template, expected) in [
+        ("{{ @long == 0.12345678901234567890123 }}", "true"),
+        ("{{ @long == 0.12345678901234567890124 }}", "false"),
+        ("{{ @long in [1.2345678901234567890123e-1] }}", "true"),
+        ("{{ @long is ge 0.12345678901234567890123 }}", "true"),
+        ("{{ -12345678901234567.89 < -12345678901234567.88 }}", "true"),
+        ("{{ 12_345_678_901_234_567.89 }}", "12345678901234567.89"),
+        (
+            "{% if @long < 0.12345678901234567890124 %}{{ -12345678901234567.89 }}{% endif %}",
+            r#""-12345678901234567.89""#,
+        ),
+        ("{% macro m() %}{{ 12345678901234567.89 }}{% endmacro %}{{ m() }}", r#""12345678901234567.89""#),
+        ("{{ '12345678901234567.89' }}", r#""12345678901234567.89""#),
+        ("{{ (@n -3.14159265358979323846) | round(2) }}", "1.86"),
+    ] {
+        assert_eq!(render(template).as_deref(), Ok(expected), "{template}");
     }
 }
 

@@ -8,6 +8,7 @@ use minijinja::value::{Enumerator, Object, ObjectRepr, Serde, ValueKind};
 use minijinja::{Error, ErrorKind, Output, State, Value, filters};
 use parking_lot::Mutex;
 
+use super::literals;
 use super::numbers::{self, Fractions};
 use crate::run::{Json, Members, NodeStatus, RunId, Size};
 
@@ -44,7 +45,12 @@ impl Scope<'_> {
             Some((name, Value::from_pairs(facts)))
         });
         let run = Value::from_pairs([("id", &*self.run.0)]);
-        let always = [("inputs", whole(self.inputs)), ("nodes", Value::from_pairs(nodes)), ("run", run)];
+        let always = [
+            ("inputs", whole(self.inputs)),
+            ("nodes", Value::from_pairs(nodes)),
+            ("run", run),
+            (literals::FUNCTION, literals::reader(fractions)),
+        ];
         let item = self.item.map(|(list, at)| {
             [
                 ("item", View::root(list, &reading).member(Key::Index(at)).unwrap_or_default()),
