@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use utoipa::{IntoParams, OpenApi};
 
 use super::guard::Asker;
+use super::large::LargeJson;
 use super::read::{Path, Query};
 use super::{Group, Problem, Shared};
 use crate::access::Role;
@@ -64,8 +65,8 @@ async fn list_approvals(
     State(api): State<Shared>,
     Asker(caller): Asker,
     Query(Place { after }): Query<Place>,
-) -> Result<Json<Inbox>, Problem> {
-    Ok(Json(api.service.inbox(&caller, after.as_deref()).await?))
+) -> Result<LargeJson<Inbox>, Problem> {
+    Ok(LargeJson(api.service.inbox(&caller, after.as_deref()).await?))
 }
 
 /// Show what a run was started with: its own copy of the flow, its grant and its budget

@@ -55,7 +55,9 @@ pub fn cost(usage: Usage) -> String {
 
 pub fn wait(wait: &Wait) -> String {
     match wait {
-        Wait::Approval { question, .. } | Wait::Question { question, .. } => question.clone(),
+        Wait::Approval { question, .. } | Wait::Question { question, .. } => {
+            question.as_str().unwrap_or_default().to_owned()
+        }
         Wait::Timer { until } => format!("until {}", time(*until)),
         Wait::Callback { .. } => "for a callback".to_owned(),
         Wait::Decision { cause, attempt: attempt @ 2.. } => {

@@ -10,6 +10,8 @@ use serde_json::Value;
 use super::values::{TRANSFERS_AT_ONCE, ValueError, Values, parse, take_parts};
 use crate::run::{Entry, Hash, Json, References, packed};
 
+const QUESTION: &str = "/wait/question";
+
 /// An entry with null for each large part.
 pub struct Outline {
     pub document: Value,
@@ -49,6 +51,10 @@ impl Outline {
             document[field] = data.outline(&format!("/{field}"), &mut references);
             data.collect_parts(&mut shared);
         }
+        if let Some(question) = entry.event.question_mut() {
+            // It replaces the packed copy, so that a commit of many questions does not hold each twice.
+            question.collect_parts(&mut shared);
+        }
         let packed = packed.into_iter().map(|(hash, text)| (hash, Part::Packed(text)));
         let parts = packed.chain(shared.into_iter().map(|(hash, part)| (hash, Part::Shared(part)))).collect();
         Ok(Self { document, references, parts })
@@ -64,19 +70,24 @@ impl Values {
         let field = if document.get("input").is_some() { "/input" } else { "/output" };
         let inside = references.extract_if(.., |(at, _)| at.starts_with(field));
         let inside: Vec<_> = inside.map(|(at, hash)| (at[field.len()..].to_owned(), hash)).collect();
+        let question = references.extract_if(.., |(at, _)| at == QUESTION).next();
         let outline = document.pointer_mut(field).map(Value::take).unwrap_or_default();
         let mut entry: Entry = crate::number::from_value(self.fill(document, references).await?)?;
         if let Some((_, data)) = entry.event.data_mut() {
             *data = self.assemble(outline, inside).await?;
         }
+        if let Some(((_, hash), question)) = question.zip(entry.event.question_mut()) {
+            *question = self.shared_part(hash).await?.1;
+        }
         Ok(entry)
     }
 
-    /// As [`Self::unpack_entry`], but a node's large input or output is null, and is not read.
+    /// As [`Self::unpack_entry`], but a node's large input, output or question is null, and is not read.
     pub async fn unpack_entry_without_data(&self, text: &str) -> Result<Entry, ValueError> {
         let (document, mut references) = parse(text, "")?;
         if document.get("slot").is_some() {
-            references.retain(|(at, _)| !at.starts_with("/input") && !at.starts_with("/output"));
+            references
+                .retain(|(at, _)| !at.starts_with("/input") && !at.starts_with("/output") && at != QUESTION);
         }
         Ok(crate::number::from_value(self.fill(document, references).await?)?)
     }
@@ -107,5 +118,38 @@ impl Values {
         let (outline, references) = parse(&text, "")?;
         drop(text);
         Ok((hash, self.assemble(outline, references).await?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use object_store::memory::InMemory;
+    use serde_json::json;
+
+    use super::super::values::split;
+    use super::*;
+    use crate::run::{Event, LARGE_BYTES, Slot, Wait};
+
+    #[tokio::test]
+    async fn a_question_is_stored_as_plain_text_is_and_a_large_one_is_in_memory_once() {
+        let values = Values::new(Arc::new(InMemory::new()));
+        // At the middle size the whole wait is a part, and its question is not.
+        for bytes in [10, LARGE_BYTES - 1, LARGE_BYTES * 2] {
+            let wait = json!({"for": "approval", "question": "q".repeat(bytes), "until": null});
+            let wait: Wait = serde_json::from_value(wait).unwrap();
+            let mut entry =
+                Entry { seq: 2, at: 0, event: Event::Waiting { slot: Slot::step(1, None), wait } };
+            entry.event.share_data();
+            let (text, parts) = Outline::split(&entry).unwrap();
+            assert_eq!(text, split(&entry).unwrap().0);
+            values.store(parts).await.unwrap();
+
+            let mut read = values.unpack_entry(&text).await.unwrap();
+            assert_eq!(read, entry);
+            let address = |entry: &mut Entry| entry.event.question_mut().unwrap().as_str().unwrap().as_ptr();
+            assert_eq!(address(&mut read) == address(&mut entry), bytes > LARGE_BYTES);
+        }
     }
 }

@@ -132,6 +132,13 @@ impl Event {
         if let Some((_, data)) = self.data_mut() {
             *data = std::mem::take(data).shared();
         }
+        if let Some(question) = self.question_mut() {
+            *question = std::mem::take(question).shared();
+        }
+    }
+
+    pub fn question_mut(&mut self) -> Option<&mut Json> {
+        if let Self::Waiting { wait, .. } = self { wait.question_mut() } else { None }
     }
 
     /// Its input or output, with the name of that field.
@@ -158,7 +165,8 @@ pub enum Action {
 #[serde(tag = "for", rename_all = "snake_case")]
 pub enum Wait {
     Approval {
-        question: String,
+        /// Text, which is shared if it is large.
+        question: Json,
         until: Option<Millis>,
         /// Those of an agent's call, which the approver may correct.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -166,7 +174,7 @@ pub enum Wait {
     },
     /// As an approval, but the answer is text.
     Question {
-        question: String,
+        question: Json,
         until: Option<Millis>,
     },
     Timer {
@@ -202,6 +210,13 @@ pub enum Written {
 }
 
 impl Wait {
+    pub fn question_mut(&mut self) -> Option<&mut Json> {
+        match self {
+            Self::Approval { question, .. } | Self::Question { question, .. } => Some(question),
+            _ => None,
+        }
+    }
+
     pub fn is_for_a_person(&self) -> bool {
         matches!(self, Self::Approval { .. } | Self::Question { .. } | Self::Decision { .. })
     }

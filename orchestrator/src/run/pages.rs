@@ -52,10 +52,13 @@ impl<'a> ResultText<'a> {
         ))
     }
 
-    /// As many passages from `offset` on as fit on a page. Letter case is ignored.
+    /// As many passages from `offset` on as fit on a page. Letter case is ignored, and a text is also found
+    /// as JSON writes it within a string.
     pub fn search(&self, wanted: &str, offset: usize) -> Result<String, String> {
         let start = self.start_at(offset)?;
-        let pattern = RegexBuilder::new(&regex::escape(wanted)).case_insensitive(true).build();
+        let quoted = json!(wanted).to_string();
+        let forms = [&quoted[1..quoted.len() - 1], wanted].map(regex::escape);
+        let pattern = RegexBuilder::new(&forms.join("|")).case_insensitive(true).build();
         let pattern = pattern.map_err(|_| "the search text is too long")?;
         let (mut passages, mut matches, mut shown_to, mut left_at) = (String::new(), 0, 0, None);
         for found in pattern.find_iter(&self.text[start..]) {
@@ -113,6 +116,16 @@ mod tests {
         }
         assert_eq!(read, whole);
         assert_eq!(text.page(10989), Err("result step1[0] has only 10989 bytes".into()));
+    }
+
+    #[test]
+    fn a_search_finds_text_that_json_escapes() {
+        let result = Json::new(json!({"text": "say \"Hi there\"\nÜber\tC:\\tmp"}));
+        let slot = Slot::step(1, Some(0));
+        let text = ResultText::new(&slot, &result, 1024);
+        for wanted in ["\"hi there\"", "\"\nüber\t", r"C:\tmp", r"C:\\tmp", r#""text":"say"#, "say"] {
+            assert_eq!(number_after(&text.search(wanted, 0).unwrap(), "on: "), Some(1), "{wanted}");
+        }
     }
 
     #[test]

@@ -42,7 +42,7 @@ impl Footprint {
             }
             Event::Waiting { slot, wait } => {
                 if let Wait::Approval { question, .. } | Wait::Question { question, .. } = wait {
-                    self.bytes += question.len();
+                    self.add(question);
                 }
                 self.land(slot);
             }

@@ -18,6 +18,7 @@ use crate::run::{Action, Event, Json, Millis, RunId, RunSpec, Wait};
 const RUNS_READ: usize = 200;
 /// On Temporal each is a round trip to the store.
 const RUNS_AT_ONCE: usize = 8;
+const MAX_QUESTION_BYTES: usize = 16 << 10;
 
 #[derive(Serialize, ToSchema)]
 pub struct Asking {
@@ -85,10 +86,17 @@ impl Service {
     /// Reads only the entries that the index points to.
     async fn read_asks(&self, run: &RunSummary) -> Result<Vec<Asking>, EngineError> {
         let mut asks = Vec::new();
+        // While a large question is in memory, the next item that has the same one does not read it again.
+        let mut _last_cut = None;
         for Ask { since, started, waiting } in self.engine.asks(&run.id).await? {
-            let Event::Waiting { slot, wait } = self.engine.entry(&run.id, waiting).await?.event else {
+            let Event::Waiting { slot, mut wait } = self.engine.entry(&run.id, waiting).await?.event else {
                 continue;
             };
+            if let Some(question) = wait.question_mut()
+                && let Some(start) = question.as_str().and_then(cut)
+            {
+                _last_cut = Some(std::mem::replace(question, start.into()));
+            }
             let (mut action, mut input) = Default::default();
             if let Some(seq) = started
                 && let Event::Started { action: begun, input: given, .. } =
@@ -104,6 +112,14 @@ impl Service {
     }
 }
 
+/// The start of a question that is too long for a list.
+fn cut(question: &str) -> Option<String> {
+    let (start, bytes) = (&question[..question.floor_char_boundary(MAX_QUESTION_BYTES)], question.len());
+    (start.len() < bytes).then(|| {
+        format!("{start}\n\n[orkas] This question has {bytes} bytes and is cut here. Open the run to read all of it.")
+    })
+}
+
 /// The gateway reports on all its keys, also those that have nothing to do with this daemon.
 pub fn gateway_admin<'a>(
     caller: &Caller,
@@ -111,4 +127,18 @@ pub fn gateway_admin<'a>(
 ) -> Result<Option<&'a GatewayAdmin>, Refusal> {
     require(caller, Role::Admin)?;
     require_every_scope(caller).map(|()| admin)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_question_is_cut_between_characters_and_says_so() {
+        assert_eq!(cut(&"x".repeat(MAX_QUESTION_BYTES)), None);
+        let shown = cut(&"€".repeat(10_000)).unwrap();
+        let (start, note) = shown.split_once("\n\n").unwrap();
+        assert_eq!(start, "€".repeat(MAX_QUESTION_BYTES / 3));
+        assert!(note.contains("has 30000 bytes and is cut here"), "{note}");
+    }
 }

@@ -125,7 +125,8 @@ impl Tool {
             None => None,
         };
         call.in_flight.set(true);
-        self.output.read(self.send(call, call.timeout.unwrap_or(self.limits.timeout)).await?)
+        let reply = self.send(call, call.timeout.unwrap_or(self.limits.timeout)).await?;
+        self.output.read(reply, call.in_flight).await
     }
 
     async fn send(&self, call: &ToolCall<'_>, timeout: Duration) -> Result<Reply, Fault> {

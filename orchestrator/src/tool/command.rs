@@ -15,6 +15,7 @@ use super::output::{Output, Reply};
 use super::pattern::Pattern;
 use super::process::{Pipes, Program, last_lines};
 use super::secret::Secrets;
+use super::spool::Spool;
 
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "ash", "ksh", "zsh", "fish"];
 
@@ -66,9 +67,10 @@ impl Command {
             process.signal(Signal::KILL);
             status
         };
-        let ((), mut printed, complaint, status) =
+        let ((), printed, complaint, status) =
             tokio::try_join!(feed, read_output(stdout, output), last_lines(stderr).map(Ok), exit)?;
         if !status.success() {
+            let printed = printed.into_bytes()?;
             let said = String::from_utf8_lossy(if complaint.is_empty() { &printed } else { &complaint });
             let cause = format!("it ended with {status}: {}", said.trim());
             let cause = cause.trim_end_matches([':', ' ']).to_owned();
@@ -78,8 +80,7 @@ impl Command {
                 Fault::Lost(cause)
             });
         }
-        while printed.pop_if(|byte| matches!(byte, b'\r' | b'\n')).is_some() {}
-        Ok(Reply::Bytes(printed))
+        Ok(Reply::Lines(printed))
     }
 
     fn arguments(&self, values: &Value) -> Result<Vec<String>, Fault> {
@@ -124,11 +125,14 @@ fn hazard(before: &[String], arg: &Pattern) -> Option<&'static str> {
     }
 }
 
-async fn read_output(stdout: impl AsyncRead + Unpin, output: &Output) -> Result<Vec<u8>, Fault> {
-    let mut bytes = Vec::new();
-    stdout.take((output.max_bytes as u64).saturating_add(1)).read_to_end(&mut bytes).await.map_err(lost)?;
-    output.admit(bytes.len())?;
-    Ok(bytes)
+async fn read_output(mut stdout: impl AsyncRead + Unpin, output: &Output) -> Result<Spool, Fault> {
+    let (mut printed, mut chunk) = (Spool::default(), Vec::with_capacity(64 << 10));
+    while stdout.read_buf(&mut chunk).await.map_err(lost)? > 0 {
+        output.admit(printed.bytes() + chunk.len())?;
+        printed.push(&chunk);
+        chunk.clear();
+    }
+    Ok(printed)
 }
 
 fn lost(error: std::io::Error) -> Fault {

@@ -15,6 +15,7 @@ use super::fault::{Fault, root_cause};
 use super::output::{Output, Reply};
 use super::pattern::{Pattern, as_text};
 use super::secret::{Secret, Secrets};
+use super::spool::Spool;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
@@ -158,10 +159,10 @@ pub fn answered(status: StatusCode, body: &str) -> Fault {
 }
 
 async fn read(mut response: Response, output: &Output) -> Result<Reply, Fault> {
-    let mut body = Vec::new();
+    let mut body = Spool::default();
     while let Some(chunk) = response.chunk().await.map_err(unanswered)? {
-        output.admit(body.len() + chunk.len())?;
-        body.extend_from_slice(&chunk);
+        output.admit(body.bytes() + chunk.len())?;
+        body.push(&chunk);
     }
     Ok(Reply::Bytes(body))
 }

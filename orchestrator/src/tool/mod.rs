@@ -12,6 +12,7 @@ mod pattern;
 mod process;
 mod schema;
 mod secret;
+mod spool;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -5,6 +5,8 @@ use serde_json::Value;
 use super::config::{Format, OutputConfig, SetupError};
 use super::fault::Fault;
 use super::schema::Schema;
+use super::spool::Spool;
+use crate::effect::InFlight;
 
 pub const DEFAULT_MAX_BYTES: usize = 8 << 20;
 
@@ -16,8 +18,11 @@ pub struct Output {
 
 /// What a transport brings back.
 pub enum Reply {
-    Bytes(Vec<u8>),
-    Parsed(Value),
+    Bytes(Spool),
+    /// As bytes, but the line breaks at its end are dropped.
+    Lines(Spool),
+    /// JSON, whatever the tool's format.
+    Json(Spool),
 }
 
 impl Output {
@@ -41,21 +46,28 @@ impl Output {
         Fault::BadOutput(format!("its output is over {} bytes (output.max_bytes)", self.max_bytes))
     }
 
-    pub fn read(&self, reply: Reply) -> Result<Value, Fault> {
-        let value = match reply {
-            Reply::Bytes(bytes) => self.parse(&bytes).map_err(Fault::BadOutput)?,
-            Reply::Parsed(value) => value,
+    /// A large reply first waits for room in memory.
+    pub async fn read(&self, reply: Reply, in_flight: &InFlight) -> Result<Value, Fault> {
+        let (spool, format, is_lines) = match reply {
+            Reply::Bytes(spool) => (spool, self.format, false),
+            Reply::Lines(spool) => (spool, self.format, true),
+            Reply::Json(spool) => (spool, Format::Json, false),
         };
+        let is_text = matches!(format, Format::Text);
+        in_flight.make_room(if is_text { spool.bytes() } else { spool.parsed_bytes() }).await;
+        let mut bytes = spool.into_bytes()?;
+        while is_lines && bytes.pop_if(|byte| matches!(byte, b'\r' | b'\n')).is_some() {}
+        let value = Self::parse(&bytes, format).map_err(Fault::BadOutput)?;
         if let Some(Err(cause)) = self.schema.as_ref().map(|schema| schema.check(&value)) {
             return Err(Fault::BadOutput(format!("its output does not match its schema: {cause}")));
         }
         Ok(value)
     }
 
-    fn parse(&self, bytes: &[u8]) -> Result<Value, String> {
+    fn parse(bytes: &[u8], format: Format) -> Result<Value, String> {
         let text = str::from_utf8(bytes).map_err(|error| format!("its output is not UTF-8: {error}"))?;
         let text = text.trim_start_matches('\u{feff}');
-        match self.format {
+        match format {
             Format::Text => Ok(text.into()),
             Format::Json if text.trim().is_empty() => Ok(Value::Null),
             Format::Json => serde_json::from_str(text).map_err(|error| {

@@ -11,16 +11,19 @@ use crate::engine::live::Stored;
 use crate::run::{Input, Order, RunId, RunSpec, Slot};
 
 /// A call that a stop dropped in flight has nothing to tell its run.
-type Finished = (Slot, Option<Input>);
+type Finished = (Slot, Option<Input>, InFlight);
 
 #[derive(Default)]
 pub struct Calls {
     tasks: JoinSet<Finished>,
     by_slot: HashMap<Slot, AbortHandle>,
+    /// The calls whose results the run has heard. They keep their room in memory until the next commit.
+    unstored: Vec<InFlight>,
 }
 
 impl Calls {
     pub(super) fn obey(&mut self, stored: Stored, shared: &Arc<Shared>, run: &RunId, spec: &Arc<RunSpec>) {
+        self.unstored.clear();
         stored.abandoned.iter().filter_map(|slot| self.by_slot.remove(slot)).for_each(|call| call.abort());
         for order in stored.orders {
             let slot = order.slot.clone();
@@ -32,6 +35,7 @@ impl Calls {
     /// Returns once none of them can do anything more.
     pub async fn drop_all(&mut self) {
         self.by_slot.clear();
+        self.unstored.clear();
         self.tasks.shutdown().await;
     }
 
@@ -57,7 +61,8 @@ impl Calls {
     }
 
     fn input(&mut self, joined: Result<(Id, Finished), JoinError>) -> Option<Input> {
-        let (task, (slot, input)) = joined.ok()?;
+        let (task, (slot, input, in_flight)) = joined.ok()?;
+        self.unstored.push(in_flight);
         if self.by_slot.get(&slot).is_some_and(|call| call.id() == task) {
             self.by_slot.remove(&slot);
         }
@@ -80,5 +85,5 @@ async fn perform(shared: Arc<Shared>, run: RunId, spec: Arc<RunSpec>, order: Ord
         }
         () = shared.drop_calls.cancelled() => None,
     };
-    (order.slot, input)
+    (order.slot, input, in_flight)
 }

@@ -31,9 +31,10 @@ impl Shared {
             if let Some(mark) = &using_memory {
                 self.store.create(mark, String::new()).await?;
             }
+            let in_flight = InFlight::default();
             let outcome = tokio::select! {
                 biased;
-                outcome = self.outcome(call, way, order) => Some(outcome),
+                outcome = self.outcome(call, way, order, &in_flight) => Some(outcome),
                 _ = dropped => None,
                 // Temporal passes a call that fails to another replica.
                 () = self.drop_calls.cancelled() => Some(Err(stopping())),
@@ -68,7 +69,13 @@ impl Shared {
         Ok(true)
     }
 
-    async fn outcome(&self, call: &Call, way: Way, mut order: Order) -> Result<Outcome, EngineError> {
+    async fn outcome(
+        &self,
+        call: &Call,
+        way: Way,
+        mut order: Order,
+        in_flight: &InFlight,
+    ) -> Result<Outcome, EngineError> {
         if way == Way::TurnedAway {
             let cause = format!("{MOST_WAITING} calls wait for this tool already");
             return Ok(Outcome {
@@ -85,8 +92,7 @@ impl Shared {
         {
             order.again |= !self.store.send(Parcel::Begun, &call.id, &()).await?;
         }
-        let in_flight = InFlight::default();
-        let performing = self.effects.perform_or_fail(&call.run, &spec, &order, &in_flight);
+        let performing = self.effects.perform_or_fail(&call.run, &spec, &order, in_flight);
         Ok(if self.effects.is_local(&order) {
             self.watched(call, performing).await
         } else {

@@ -156,7 +156,12 @@ impl Store {
     }
 
     pub async fn open<T: DeserializeOwned>(&self, kind: Parcel, id: &str) -> Result<Option<T>> {
-        Ok(self.get(&kind.path(id)).await?.map(|bytes| unbundle(&bytes)).transpose()?)
+        Self::parse(self.get(&kind.path(id)).await?)
+    }
+
+    /// The content of a parcel that has been fetched.
+    pub fn parse<T: DeserializeOwned>(parcel: Option<Bytes>) -> Result<Option<T>> {
+        Ok(parcel.map(|bytes| unbundle(&bytes)).transpose()?)
     }
 
     /// In order, and stops at a failure. What stays behind only takes up room.

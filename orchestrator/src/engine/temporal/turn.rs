@@ -3,13 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::Shared;
 use super::draft::Draft;
 use super::pages::{Page, Placed};
-use super::store::{Parcel, TRANSFERS_AT_ONCE};
+use super::store::{Parcel, Store, TRANSFERS_AT_ONCE};
 use super::wire::{Decision, Id, Mail, Turn};
 use crate::engine::crashes::sets_aside;
 use crate::engine::live::{Live, Message};
@@ -83,7 +84,8 @@ impl Shared {
             return Ok(false);
         }
         for mail in &turn.mail {
-            if matches!(self.open(mail).await?, Content::Message(message) if message.reopens()) {
+            if matches!(Content::of(mail, self.fetch(mail).await?)?, Content::Message(message) if message.reopens())
+            {
                 return Ok(false);
             }
         }
@@ -141,32 +143,41 @@ impl Shared {
 
     async fn hear(&self, run: &mut Loaded, turn: &Turn) -> Result<Vec<(Mail, Answer)>> {
         let mail = turn.mail.iter().map(|mail| (mail.clone(), run.heard.insert(mail.clone())));
-        let opened = stream::iter(mail.collect::<Vec<_>>()).map(|(mail, is_new)| async move {
-            let content = if is_new { self.open(&mail).await? } else { Content::Nothing };
-            Ok::<_, EngineError>((mail, content))
+        let fetched = stream::iter(mail.collect::<Vec<_>>()).map(|(mail, is_new)| async move {
+            let parcel = if is_new { self.fetch(&mail).await? } else { None };
+            Ok::<_, EngineError>((mail, is_new, parcel))
         });
-        let opened: Vec<_> = opened.buffered(TRANSFERS_AT_ONCE).try_collect().await?;
+        let (mut fetched, mut heard) = (fetched.buffered(TRANSFERS_AT_ONCE), Vec::new());
         run.live.iter_mut().for_each(|live| live.set_clock_to_at_least(turn.at_least));
-        let heard = opened.into_iter().map(|(mail, content)| {
+        // Each result counts toward the run's limit before the next is parsed.
+        while let Some((mail, is_new, parcel)) = fetched.try_next().await? {
+            let content = if is_new { Content::of(&mail, parcel)? } else { Content::Nothing };
             let answer = run.hear(&turn.run, &mail, content);
-            (mail, answer)
-        });
-        let heard = heard.collect();
+            heard.push((mail, answer));
+        }
         run.live.iter_mut().for_each(Live::look_at_clock);
         Ok(heard)
     }
 
-    async fn open(&self, mail: &Mail) -> Result<Content> {
+    async fn fetch(&self, mail: &Mail) -> Result<Option<Bytes>> {
+        match mail {
+            Mail::Request(id) | Mail::Letter(id) => self.store.get(&Parcel::Message.path(id)).await,
+            Mail::Outcome(id) => self.store.get(&Parcel::Outcome.path(id)).await,
+            Mail::Cancel(_) => Ok(None),
+        }
+    }
+}
+
+impl Content {
+    fn of(mail: &Mail, parcel: Option<Bytes>) -> Result<Self> {
         Ok(match mail {
-            Mail::Request(id) | Mail::Letter(id) => {
-                self.store.open(Parcel::Message, id).await?.map_or(Content::Nothing, Content::Message)
-            }
-            Mail::Outcome(id) => {
+            Mail::Request(_) | Mail::Letter(_) => Store::parse(parcel)?.map_or(Self::Nothing, Self::Message),
+            Mail::Outcome(_) => {
                 let lost = Failure::new(FailureKind::Uncertain, "the call's outcome is not in the store");
-                let outcome = self.store.open(Parcel::Outcome, id).await?;
-                Content::Outcome(outcome.unwrap_or(Outcome { result: Err(lost), usage: Usage::default() }))
+                let outcome = Store::parse(parcel)?;
+                Self::Outcome(outcome.unwrap_or(Outcome { result: Err(lost), usage: Usage::default() }))
             }
-            Mail::Cancel(_) => Content::Message(Message::Signal(Signal::Cancel { by: "Temporal".into() })),
+            Mail::Cancel(_) => Self::Message(Message::Signal(Signal::Cancel { by: "Temporal".into() })),
         })
     }
 }

@@ -153,6 +153,12 @@ impl From<Value> for Json {
     }
 }
 
+impl From<String> for Json {
+    fn from(text: String) -> Self {
+        Self::new(text.into())
+    }
+}
+
 impl PartialEq for Json {
     fn eq(&self, other: &Self) -> bool {
         match (&self.0.form, &other.0.form) {

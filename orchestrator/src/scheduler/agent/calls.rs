@@ -112,7 +112,7 @@ impl AgentMachine {
         if self.needs_approval(turn, &slot, call) && turn.ledger.activity(&slot).is_none() {
             let doubt =
                 if self.writes.is_doubtful(call) { " The same call may have acted before." } else { "" };
-            let question = format!("Call {} with {args}?{doubt}", call.tool);
+            let question = format!("Call {} with {args}?{doubt}", call.tool).into();
             let until = self.agent.escalate.timeout.map(|timeout| turn.after(timeout));
             turn.emit(Event::Waiting { slot, wait: Wait::Approval { question, until, args: Some(args) } });
             return Ok(());

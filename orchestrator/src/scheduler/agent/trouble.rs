@@ -103,7 +103,7 @@ impl AgentMachine {
         }
         let slot = Slot { node: format!("{PLEA}{}", self.conversation.steps).into(), item: None };
         let until = self.agent.escalate.timeout.map(|timeout| turn.after(timeout));
-        let question = format!("{cause}. How should it go on?");
+        let question = format!("{cause}. How should it go on?").into();
         turn.emit(Event::Waiting { slot, wait: Wait::Question { question, until } });
         Ok(())
     }

@@ -58,7 +58,7 @@ impl FlowMachine {
             }
             Kind::Memory { tool, args } => self.call_memory(turn, key, *tool, args)?,
             Kind::Approval(question) => {
-                let question = text("approval", question)?;
+                let question = text("approval", question)?.into();
                 turn.emit(Event::Waiting { slot, wait: Wait::Approval { question, until, args: None } });
             }
             Kind::Timer(timer) => {

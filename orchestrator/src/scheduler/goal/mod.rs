@@ -237,7 +237,7 @@ impl GoalMachine {
     /// The question shows what is still to be done.
     fn hold(&self, turn: &mut Turn) {
         let rest = json!({"nodes": self.history.unfinished(&self.plan), "output": self.plan["output"]});
-        let question = format!("Run this plan?\n{}", to_yaml(&rest));
+        let question = format!("Run this plan?\n{}", to_yaml(&rest)).into();
         turn.emit(Event::Waiting {
             slot: Slot::review(self.call),
             wait: Wait::Approval { question, until: None, args: None },

@@ -146,13 +146,14 @@ impl Remote {
             Some(value) if !self.wants_text => value,
             _ if self.wants_text || texts.len() == result.content.len() => {
                 let text = texts.join("\n");
-                return output.admit(text.len()).map(|()| Reply::Bytes(text.into_bytes()));
+                return output.admit(text.len()).map(|()| Reply::Bytes(text.into()));
             }
             _ => {
                 serde_json::to_value(&result.content).map_err(|error| Fault::BadOutput(error.to_string()))?
             }
         };
-        output.admit(value.to_string().len()).map(|()| Reply::Parsed(value))
+        let text = value.to_string();
+        output.admit(text.len()).map(|()| Reply::Json(text.into()))
     }
 }
 

@@ -19,7 +19,7 @@ pub const ASK_PERSON: Builtin = Builtin {
         ("Asks a person a question, and waits for the answer.".into(), object(properties, &["question"]))
     },
     start: |turn, request| {
-        let question = request.args["question"].as_str().unwrap_or_default().to_owned();
+        let question = request.args["question"].as_str().unwrap_or_default().to_owned().into();
         let until = due(turn, &request.args["timeout"])?;
         suspend(turn, request, Wait::Question { question, until })
     },
