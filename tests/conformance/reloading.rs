@@ -22,7 +22,7 @@ async fn a_reload_reaches_the_next_call_and_leaves_the_one_in_flight_alone(backe
     let config = fs::read_to_string(orkas.project.path("orkas.yaml")).unwrap().replace(&old.url, &new.url);
     orkas.project.write("one.yaml", ONE);
 
-    orkas.reload(config + "flows: [one.yaml]\nagents: {clerk: {model: m, tools: [send]}}\n").await;
+    orkas.reload(config + "\nflows: [one.yaml]\nagents: {clerk: {model: m, tools: [send]}}\n").await;
 
     answer.open();
     orkas.reaches(&run, "succeeded").await;
