@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use super::action::Effect;
 use super::records::records;
-use crate::context::condense::structured;
 use crate::context::words::{ends, head, line_number, one_line, starts_with_ignoring_case};
 use crate::json::Json;
 
@@ -111,8 +110,9 @@ pub fn unwrap_output(result: &str) -> Output<'_> {
 }
 
 /// The text of a result, with JSON written as one line for each object, and whether it was JSON.
-pub fn readable(output: &str) -> (Cow<'_, str>, bool) {
-    match structured(output) {
+/// `json` is `output` parsed, if it is JSON.
+pub fn readable<'t>(output: &'t str, json: Option<Json<'t>>) -> (Cow<'t, str>, bool) {
+    match json {
         Some(value)
             if value.get("output").is_string() && value.fields().count() <= 2 && !names_failure(value) =>
         {
@@ -124,9 +124,15 @@ pub fn readable(output: &str) -> (Cow<'_, str>, bool) {
 }
 
 impl Outcome {
-    /// `text` is the readable form of `output`.
-    pub fn of(output: &Output<'_>, text: &str, is_error: bool, effect: Effect) -> Self {
-        let (text, json) = (text.trim_ascii(), structured(output.text));
+    /// `json` is the parsed form of `output`, and `text` its readable form.
+    pub fn of(
+        output: &Output<'_>,
+        json: Option<Json<'_>>,
+        text: &str,
+        is_error: bool,
+        effect: Effect,
+    ) -> Self {
+        let text = text.trim_ascii();
         let code_in = |object: Json<'_>| {
             let codes = object.pick(["exit_code", "exitCode", "returncode"]);
             codes.into_iter().find_map(|code| code.source().parse().ok())

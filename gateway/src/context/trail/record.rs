@@ -215,9 +215,10 @@ impl Record {
 
 fn hear_result(action: &mut Action, result: &Piece<'_>, names: &mut Collector) {
     let output = unwrap_output(result.own_text());
-    let (text, is_records) = readable(output.text);
+    let json = structured(output.text);
+    let (text, is_records) = readable(output.text, json);
     names.tool_returned(&text, is_records);
-    let mut outcome = Outcome::of(&output, &text, result.part.is_error, action.call.effect);
+    let mut outcome = Outcome::of(&output, json, &text, result.part.is_error, action.call.effect);
     outcome.is_report = clients::DELEGATING_TOOLS.contains(&&*action.call.tool);
     let rank = |outcome: &Outcome| (outcome.status, !outcome.gist.is_empty());
     if action.outcome.as_ref().is_none_or(|earlier| rank(&outcome) > rank(earlier)) {
