@@ -37,8 +37,7 @@ pub fn time(at: Millis) -> String {
 
 /// Until now, for what has not ended.
 pub fn took(started: Millis, ended: Option<Millis>) -> String {
-    let now = || jiff::Timestamp::now().as_millisecond().unsigned_abs();
-    match ended.unwrap_or_else(now).saturating_sub(started) {
+    match ended.unwrap_or_else(crate::engine::now).saturating_sub(started) {
         millis @ ..1000 => format!("{millis}ms"),
         millis @ ..60_000 => format!("{:.1}s", millis as f64 / 1e3),
         millis => humantime::format_duration(Duration::from_secs(millis / 1000)).to_string(),

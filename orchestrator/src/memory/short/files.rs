@@ -39,10 +39,7 @@ pub struct Files {
 impl Files {
     /// Nothing is created until a session is.
     pub fn under(data: &Path) -> Self {
-        Self {
-            root: data.join(FOLDER).join(VERSION),
-            clock: || jiff::Timestamp::now().as_millisecond().unsigned_abs(),
-        }
+        Self { root: data.join(FOLDER).join(VERSION), clock: crate::engine::now }
     }
 
     pub async fn read(&self, key: &Key, known: Option<u64>) -> Result<Found> {
