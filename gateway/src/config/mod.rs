@@ -15,7 +15,7 @@ mod terms;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use orkas_shared::config::{FileReader, Mistake, Source, did_you_mean};
+use orkas_shared::config::{ConfigError, FileReader, Source, did_you_mean};
 
 pub use address::Address;
 pub use file::{Api, OutputLimitField, Secret};
@@ -50,7 +50,7 @@ pub struct Origin {
 
 impl Origin {
     /// The file or the profile. It is empty if there is neither.
-    fn source(&self, files: &mut FileReader) -> Result<Source, Mistake> {
+    fn source(&self, files: &mut FileReader) -> Result<Source, ConfigError> {
         let text = match &self.config {
             Some(path) => files.document(path)?,
             None => self.profile.map_or("", Profile::text).to_owned(),
@@ -77,22 +77,22 @@ pub struct Config {
 type Fault = (String, String);
 
 impl Config {
-    pub fn load(origin: &Origin) -> Result<Self, Mistake> {
+    pub fn load(origin: &Origin) -> Result<Self, ConfigError> {
         Self::load_with(origin, &mut FileReader::default())
     }
 
-    pub fn load_with(origin: &Origin, files: &mut FileReader) -> Result<Self, Mistake> {
+    pub fn load_with(origin: &Origin, files: &mut FileReader) -> Result<Self, ConfigError> {
         Self::from_source(&origin.source(files)?, origin.upstream.as_deref())
     }
 
     /// For a command that needs only the gateway's state, which it can find without a file.
-    pub fn without_serving(path: Option<&Path>) -> Result<Self, Mistake> {
+    pub fn without_serving(path: Option<&Path>) -> Result<Self, ConfigError> {
         let origin = Origin { config: path.map(Path::to_owned), ..Origin::default() };
         let source = origin.source(&mut FileReader::default())?;
-        Self::check(source.deserialize()?).map_err(|(key, cause)| source.mistake(&key, cause))
+        Self::check(source.deserialize()?).map_err(|(key, cause)| source.error_at(&key, cause))
     }
 
-    pub fn from_source(source: &Source, upstream: Option<&str>) -> Result<Self, Mistake> {
+    pub fn from_source(source: &Source, upstream: Option<&str>) -> Result<Self, ConfigError> {
         let mut file: File = source.deserialize()?;
         if let Some(url) = upstream {
             send_everything_to(url, &mut file);
@@ -100,11 +100,11 @@ impl Config {
         if file.routes.is_empty() {
             let cause =
                 "there is no route; give --upstream URL, or --config FILE with `providers` and `routes`";
-            return Err(source.mistake("", cause));
+            return Err(source.error_at("", cause));
         }
         Self::check(file).map_err(|(key, cause)| match upstream {
-            Some(_) if key.starts_with("providers.upstream.") => source.mistake("--upstream", cause),
-            _ => source.mistake(&key, cause),
+            Some(_) if key.starts_with("providers.upstream.") => source.error_at("--upstream", cause),
+            _ => source.error_at(&key, cause),
         })
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use orkas_shared::config::{FileReader, Mistake};
+use orkas_shared::config::{ConfigError, FileReader};
 use orkas_shared::reload::{LOOK_EVERY, QUIET, ReloadMetrics, Settling, Watcher};
 use tokio::signal::unix::SignalKind;
 
@@ -22,7 +22,7 @@ pub struct ConfigFile {
 }
 
 impl ConfigFile {
-    pub fn open(origin: Origin, flags: ServerFlags) -> Result<(Self, Config), Mistake> {
+    pub fn open(origin: Origin, flags: ServerFlags) -> Result<(Self, Config), ConfigError> {
         let mut files = FileReader::default();
         let config = load(&origin, &flags, &mut files)?;
         Ok((Self { origin, flags, watcher: Watcher::new(files.finish()) }, config))
@@ -34,7 +34,7 @@ impl ConfigFile {
     }
 }
 
-fn load(origin: &Origin, flags: &ServerFlags, files: &mut FileReader) -> Result<Config, Mistake> {
+fn load(origin: &Origin, flags: &ServerFlags, files: &mut FileReader) -> Result<Config, ConfigError> {
     let mut config = Config::load_with(origin, files)?;
     config.server = flags.over(config.server);
     Ok(config)

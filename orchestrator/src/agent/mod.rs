@@ -7,7 +7,7 @@ mod team;
 
 use std::collections::BTreeMap;
 
-use orkas_shared::config::{Mistake, Source, did_you_mean};
+use orkas_shared::config::{ConfigError, Source, did_you_mean};
 
 pub use file::{Agent, Audience, Awaited};
 pub use task::accept;
@@ -19,7 +19,7 @@ pub struct Roster(Option<(Source, BTreeMap<String, Agent>)>);
 
 impl Roster {
     /// `config` is the file that `agents` was read from.
-    pub fn new(config: Source, mut agents: BTreeMap<String, Agent>) -> Result<Self, Mistake> {
+    pub fn new(config: Source, mut agents: BTreeMap<String, Agent>) -> Result<Self, ConfigError> {
         for (name, agent) in &mut agents {
             let flaw = if is_name(name) {
                 agent.flaw().or_else(|| agent.refuse_templates().err())
@@ -27,7 +27,7 @@ impl Roster {
                 Some(("", NAME_RULE.to_owned()))
             };
             if let Some((key, cause)) = flaw {
-                return Err(config.mistake(&format!("agents.{name}{key}"), cause));
+                return Err(config.error_at(&format!("agents.{name}{key}"), cause));
             }
         }
         Ok(Self(Some((config, agents))))

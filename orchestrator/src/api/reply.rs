@@ -27,11 +27,11 @@ struct Detail {
     /// Everything that is wrong with a flow.
     #[schema(inline)]
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    mistakes: Vec<Mistake>,
+    mistakes: Vec<ConfigError>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-struct Mistake {
+struct ConfigError {
     file: String,
     line: Option<usize>,
     key: String,
@@ -77,7 +77,7 @@ impl From<Refusal> for Problem {
         };
         let mut problem = Self::new(status, code, &refusal);
         if let Refusal::BadFlow(mistakes) = refusal {
-            let listed = mistakes.into_iter().map(|m| Mistake {
+            let listed = mistakes.into_iter().map(|m| ConfigError {
                 file: m.file,
                 line: m.line,
                 key: m.key,

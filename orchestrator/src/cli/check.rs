@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use orkas_shared::config::Mistake;
+use orkas_shared::config::ConfigError;
 use orkas_shared::terminal::print;
 
 use super::setting::{GrantFlags, Setting, with_tools};
@@ -69,7 +69,7 @@ pub fn note_outages(tools: &Registry) {
 }
 
 /// Under every grant, since that depends on who starts them.
-pub fn named_flow_mistakes(flows: &Library, tools: &[ToolInfo]) -> Vec<Mistake> {
+pub fn named_flow_mistakes(flows: &Library, tools: &[ToolInfo]) -> Vec<ConfigError> {
     let grant = Grant::everything();
     let mut mistakes = Vec::new();
     for source in flows.sources() {
@@ -86,7 +86,7 @@ pub fn named_flow_mistakes(flows: &Library, tools: &[ToolInfo]) -> Vec<Mistake> 
 }
 
 /// A skill's mistake is found again through each flow that uses it.
-fn add_new(known: &mut Vec<Mistake>, mut found: Vec<Mistake>) {
+fn add_new(known: &mut Vec<ConfigError>, mut found: Vec<ConfigError>) {
     found.retain(|mistake| !known.contains(mistake));
     known.extend(found);
 }

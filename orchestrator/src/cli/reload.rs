@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use orkas_shared::config::{FileReader, Mistake};
+use orkas_shared::config::{ConfigError, FileReader};
 use orkas_shared::reload::{LOOK_EVERY, ReloadMetrics, Watcher};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -36,7 +36,7 @@ impl ConfigFile {
         Ok((Self { path, watcher: Watcher::new(files.finish()), hang_ups }, config))
     }
 
-    async fn next_change(&mut self, setting: &Setting) -> Result<Config, Mistake> {
+    async fn next_change(&mut self, setting: &Setting) -> Result<Config, ConfigError> {
         loop {
             let at_once = tokio::time::timeout(LOOK_EVERY, self.hang_ups.recv()).await.is_ok();
             let has_appeared = self.path.is_none() && at_once;
@@ -110,14 +110,14 @@ fn check_flows(old: &ActiveConfig, new: &ActiveConfig) -> Result<(), String> {
         return Ok(());
     }
     let known = named_flow_mistakes(&old.flows, &old.tools.describe());
-    let is_known = |mistake: &Mistake| {
+    let is_known = |mistake: &ConfigError| {
         known.iter().any(|it| (&it.file, &it.key, &it.cause) == (&mistake.file, &mistake.key, &mistake.cause))
     };
     let (tolerated, refused): (Vec<_>, Vec<_>) = mistakes
         .into_iter()
         .partition(|mistake| is_known(mistake) || new.tools.outage_behind(mistake).is_some());
     if !refused.is_empty() {
-        return Err(refused.iter().map(Mistake::to_string).collect::<Vec<_>>().join("\n"));
+        return Err(refused.iter().map(ConfigError::to_string).collect::<Vec<_>>().join("\n"));
     }
     for mistake in tolerated {
         tracing::warn!(%mistake, "a flow or an agent cannot run as it stands");

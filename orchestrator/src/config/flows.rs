@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use orkas_shared::config::{FileReader, Mistake, Source};
+use orkas_shared::config::{ConfigError, FileReader, Source};
 
 use crate::flow::{self, Library};
 
@@ -11,12 +11,12 @@ pub fn gather(
     base: &Path,
     places: &[PathBuf],
     files: &mut FileReader,
-) -> Result<Library, Mistake> {
+) -> Result<Library, ConfigError> {
     let mut library = Library::default();
     for (index, place) in places.iter().enumerate() {
         let place = base.join(place);
         let unreadable =
-            |error| config.mistake(&format!("flows[{index}]"), format!("{}: {error}", place.display()));
+            |error| config.error_at(&format!("flows[{index}]"), format!("{}: {error}", place.display()));
         for file in files.documents_at(&place).map_err(unreadable)? {
             library.add(flow::parse(&file.display().to_string(), &files.document(&file)?)?)?;
         }

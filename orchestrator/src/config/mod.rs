@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use orkas_shared::config::{FileReader, Mistake, Source};
+use orkas_shared::config::{ConfigError, FileReader, Source};
 use serde::Deserialize;
 
 pub use active::{ActiveConfig, SharedConfig};
@@ -99,17 +99,17 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn load(path: Option<&Path>) -> Result<Self, Mistake> {
+    pub fn load(path: Option<&Path>) -> Result<Self, ConfigError> {
         Self::load_with(path, &mut FileReader::default())
     }
 
-    pub fn load_with(path: Option<&Path>, files: &mut FileReader) -> Result<Self, Mistake> {
+    pub fn load_with(path: Option<&Path>, files: &mut FileReader) -> Result<Self, ConfigError> {
         let source = read(path, files)?.expand(|name| std::env::var(name).ok(), files)?;
         let file: File = source.deserialize()?;
-        Registry::check(&file.tools, &file.mcp).map_err(|error| source.mistake(&error.key, error.cause))?;
-        file.memory.check().map_err(|(key, cause)| source.mistake(&key, cause))?;
-        file.planner.check().map_err(|(key, cause)| source.mistake(key, cause))?;
-        file.runs.check().map_err(|(key, cause)| source.mistake(key, cause))?;
+        Registry::check(&file.tools, &file.mcp).map_err(|error| source.error_at(&error.key, error.cause))?;
+        file.memory.check().map_err(|(key, cause)| source.error_at(&key, cause))?;
+        file.planner.check().map_err(|(key, cause)| source.error_at(key, cause))?;
+        file.runs.check().map_err(|(key, cause)| source.error_at(key, cause))?;
         let grant = file.grant.over(&Grant::default());
         let folder = path.and_then(Path::parent).unwrap_or(Path::new(""));
         let mut flows = flows::gather(&source, folder, &file.flows, files)?;
@@ -132,12 +132,12 @@ impl Config {
     }
 
     /// The file, with no `${NAME}` replaced.
-    pub fn as_written(path: Option<&Path>) -> Result<Source, Mistake> {
+    pub fn as_written(path: Option<&Path>) -> Result<Source, ConfigError> {
         read(path, &mut FileReader::default())
     }
 
     /// For commands that only look at runs, and so should not need the secrets that the file names.
-    pub fn data_folder(path: Option<&Path>) -> Result<PathBuf, Mistake> {
+    pub fn data_folder(path: Option<&Path>) -> Result<PathBuf, ConfigError> {
         let files = &mut FileReader::default();
         let source = read(path, files)?;
         let Some(data) = source.tree()["server"].get("data") else { return Ok(Server::default().data) };
@@ -146,7 +146,7 @@ impl Config {
     }
 }
 
-fn read(path: Option<&Path>, files: &mut FileReader) -> Result<Source, Mistake> {
+fn read(path: Option<&Path>, files: &mut FileReader) -> Result<Source, ConfigError> {
     match path {
         Some(path) => Source::parse(&path.display().to_string(), &files.document(path)?),
         None => Ok(Source::of_tree("the configuration", serde_json::Value::Null)),

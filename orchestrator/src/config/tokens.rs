@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use orkas_shared::config::{Mistake, Source};
+use orkas_shared::config::{ConfigError, Source};
 use serde::Deserialize;
 
 use crate::access::{Caller, LOCAL, Role, Tokens};
@@ -41,10 +41,10 @@ impl GrantFile {
 }
 
 /// Tokens may share a name, so that one can replace another with no gap.
-pub fn gather(source: &Source, listed: Vec<Token>, usual: &Grant) -> Result<Tokens, Mistake> {
+pub fn gather(source: &Source, listed: Vec<Token>, usual: &Grant) -> Result<Tokens, ConfigError> {
     let mut tokens = Tokens::default();
     for (index, Token { name, token, roles, grant }) in listed.into_iter().enumerate() {
-        let wrong = |key, cause: &str| Err(source.mistake(&format!("tokens[{index}].{key}"), cause));
+        let wrong = |key, cause: &str| Err(source.error_at(&format!("tokens[{index}].{key}"), cause));
         let token = token.trim();
         if name.is_empty() || name == LOCAL {
             return wrong("name", &format!("a token needs a name other than {LOCAL:?}"));

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use orkas_shared::config::{Mistake, Source, read_text};
+use orkas_shared::config::{ConfigError, Source, read_text};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -16,14 +16,14 @@ struct Wrapped {
     cases: Vec<Case>,
 }
 
-pub fn read_cases(path: &Path) -> Result<Vec<Case>, Mistake> {
+pub fn read_cases(path: &Path) -> Result<Vec<Case>, ConfigError> {
     parse(&path.display().to_string(), &read_text(path)?)
 }
 
 /// A case without a name gets its number.
-pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Case>, Mistake> {
+pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Case>, ConfigError> {
     let text = text.trim_start_matches('\u{feff}');
-    let mistake = |line, cause| Mistake { file: file.to_owned(), line, key: String::new(), cause };
+    let mistake = |line, cause| ConfigError { file: file.to_owned(), line, key: String::new(), cause };
     let extension = Path::new(file).extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let records = match extension.as_str() {
         "csv" | "tsv" => Some(sheet::records(text)),
@@ -34,7 +34,7 @@ pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Case>, Mistake> {
         Some((records, mark)) => {
             let read = |(line, record)| match Source::of_tree(file, record).deserialize::<Case>() {
                 Ok(case) => Ok(case.with_decimal_mark(mark)),
-                Err(bad) => Err(Mistake { line: Some(line), ..bad }),
+                Err(bad) => Err(ConfigError { line: Some(line), ..bad }),
             };
             records.into_iter().map(read).collect::<Result<_, _>>()?
         }
@@ -54,7 +54,7 @@ pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Case>, Mistake> {
     Ok(cases)
 }
 
-fn document(source: &Source) -> Result<Vec<Case>, Mistake> {
+fn document(source: &Source) -> Result<Vec<Case>, ConfigError> {
     match source.tree() {
         Value::Null => Ok(Vec::new()),
         Value::Array(_) => source.deserialize(),

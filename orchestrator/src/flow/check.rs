@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use orkas_shared::config::{Mistake, Source, did_you_mean};
+use orkas_shared::config::{ConfigError, Source, did_you_mean};
 use serde_json::{Value, json};
 
 use super::file::FlowFile;
@@ -44,7 +44,7 @@ impl Checked {
     }
 }
 
-pub fn check(source: &Source, world: &World) -> Result<Checked, Vec<Mistake>> {
+pub fn check(source: &Source, world: &World) -> Result<Checked, Vec<ConfigError>> {
     let mut checker = Checker::new(world);
     let Some(plan) = checker.flow(source) else { return Err(checker.mistakes) };
     let (flow, library) = (source.tree(), checker.freeze()?);
@@ -73,7 +73,7 @@ pub(super) struct Checker<'a> {
     heights: HashMap<*const Source, usize>,
     /// The flows being checked, outermost first.
     path: Vec<&'a Source>,
-    pub mistakes: Vec<Mistake>,
+    pub mistakes: Vec<ConfigError>,
 }
 
 impl<'a> Checker<'a> {
@@ -92,7 +92,7 @@ impl<'a> Checker<'a> {
     }
 
     /// The library that a run takes along, which `Reached` reads.
-    pub fn freeze(self) -> Result<Value, Vec<Mistake>> {
+    pub fn freeze(self) -> Result<Value, Vec<ConfigError>> {
         let Self { flows, domains, agents, offers, mut mistakes, .. } = self;
         if !mistakes.is_empty() {
             mistakes.truncate(MAX_FLAWS);
@@ -114,7 +114,7 @@ impl<'a> Checker<'a> {
                 break;
             }
             if let Err((key, cause)) = self.node(source, node) {
-                self.mistakes.push(source.mistake(&format!("nodes.{}{key}", node.name), cause));
+                self.mistakes.push(source.error_at(&format!("nodes.{}{key}", node.name), cause));
             }
         }
         self.path.pop();
@@ -123,7 +123,7 @@ impl<'a> Checker<'a> {
 
     fn note(&mut self, source: &Source, flaws: impl IntoIterator<Item = Flaw>) {
         self.mistakes
-            .extend(flaws.into_iter().take(MAX_FLAWS).map(|(key, cause)| source.mistake(&key, cause)));
+            .extend(flaws.into_iter().take(MAX_FLAWS).map(|(key, cause)| source.error_at(&key, cause)));
     }
 
     fn node(&mut self, source: &'a Source, node: &Node) -> Result<(), Flaw> {

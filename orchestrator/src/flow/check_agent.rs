@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use orkas_shared::config::{Mistake, Source, did_you_mean};
+use orkas_shared::config::{ConfigError, Source, did_you_mean};
 use serde_json::{Value, json};
 
 use super::check::Checker;
@@ -15,11 +15,11 @@ use crate::scheduler::builtin_names;
 const SHORTEST_DEFAULT_WATCHDOG: Duration = Duration::from_secs(300);
 
 /// For a run of the agent alone.
-pub fn check_agent(name: &str, world: &World) -> Result<Checked, Vec<Mistake>> {
+pub fn check_agent(name: &str, world: &World) -> Result<Checked, Vec<ConfigError>> {
     let mut checker = Checker::new(world);
     let agent = checker
         .agent(name)
-        .map_err(|cause| vec![Source::of_tree("agent", Value::Null).mistake("", cause)])?;
+        .map_err(|cause| vec![Source::of_tree("agent", Value::Null).error_at("", cause)])?;
     Ok(Checked {
         name: name.to_owned(),
         tokens: agent.tokens(),
@@ -44,7 +44,7 @@ impl<'a> Checker<'a> {
                 Ok(frozen) => drop(self.agents.insert(name.to_owned(), json!(frozen))),
                 Err((key, cause)) => {
                     self.agents.insert(name.to_owned(), false.into());
-                    self.mistakes.push(config.mistake(&format!("agents.{name}{key}"), cause))
+                    self.mistakes.push(config.error_at(&format!("agents.{name}{key}"), cause))
                 }
             }
         }

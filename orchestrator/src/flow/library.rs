@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use orkas_shared::config::{Mistake, Source};
+use orkas_shared::config::{ConfigError, Source};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -18,15 +18,15 @@ pub struct Library {
 }
 
 impl Library {
-    pub fn add(&mut self, source: Source) -> Result<(), Mistake> {
+    pub fn add(&mut self, source: Source) -> Result<(), ConfigError> {
         let file: FlowFile = source.deserialize()?;
         let Some(name) = file.name.filter(|name| !name.is_empty() && !name.contains('@')) else {
-            return Err(source.mistake("name", "a flow that others can run needs a name, without `@`"));
+            return Err(source.error_at("name", "a flow that others can run needs a name, without `@`"));
         };
         let (versions, version) = (self.flows.entry(name.clone()).or_default(), file.version.map(u32::from));
         if versions.contains_key(&version) {
             return Err(
-                source.mistake("name", format!("another flow has the name {name:?} and this version"))
+                source.error_at("name", format!("another flow has the name {name:?} and this version"))
             );
         }
         versions.insert(version, source);

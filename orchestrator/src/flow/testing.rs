@@ -1,6 +1,6 @@
 //! A small world to check flows in.
 
-use orkas_shared::config::{Mistake, Source};
+use orkas_shared::config::{ConfigError, Source};
 use serde_json::json;
 
 use super::{Checked, Library, World, check};
@@ -16,7 +16,7 @@ pub fn checked(flow: &str, library: &[&str]) -> Result<Checked, String> {
 /// `library` has named flows, and may have a configuration with `agents`.
 pub fn in_world<T>(
     library: &[&str],
-    check: impl FnOnce(&World) -> Result<T, Vec<Mistake>>,
+    check: impl FnOnce(&World) -> Result<T, Vec<ConfigError>>,
 ) -> Result<T, String> {
     let tool = |name: &str, domain, parameters: serde_json::Value| ToolInfo {
         name: name.into(),

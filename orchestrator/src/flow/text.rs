@@ -2,18 +2,18 @@
 
 use std::path::Path;
 
-use orkas_shared::config::{Mistake, Source, read_text};
+use orkas_shared::config::{ConfigError, Source, read_text};
 use serde::ser::{Error, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::number::exact_float;
 
-pub fn read(path: &Path) -> Result<Source, Mistake> {
+pub fn read(path: &Path) -> Result<Source, ConfigError> {
     parse(&path.display().to_string(), &read_text(path)?)
 }
 
 /// YAML takes a value that starts with `{{` for a map, and its own complaint does not say so.
-pub fn parse(file: &str, text: &str) -> Result<Source, Mistake> {
+pub fn parse(file: &str, text: &str) -> Result<Source, ConfigError> {
     Source::parse(file, text).map_err(|mut mistake| {
         let line = mistake.line.and_then(|line| text.lines().nth(line.checked_sub(1)?)).unwrap_or_default();
         if line.match_indices("{{").any(|(at, _)| line[..at].trim_end().ends_with([':', '-', '[', ','])) {

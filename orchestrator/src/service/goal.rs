@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use orkas_shared::config::{Mistake, Source, did_you_mean};
+use orkas_shared::config::{ConfigError, Source, did_you_mean};
 use serde_json::{Map, Value, json};
 
 use super::{Refusal, RunRequest, Service, require};
@@ -117,6 +117,6 @@ fn reach<'a>(world: &World, names: impl IntoIterator<Item = &'a str>) -> Result<
     let flow = json!({"inputs": {"args": {}}, "nodes": nodes.collect::<Map<_, _>>()});
     let checked = flow::check(&Source::of_tree("goal", flow), world);
     let causes =
-        |mistakes: Vec<Mistake>| mistakes.into_iter().map(|one| one.cause).collect::<Vec<_>>().join("; ");
+        |mistakes: Vec<ConfigError>| mistakes.into_iter().map(|one| one.cause).collect::<Vec<_>>().join("; ");
     checked.map(|checked| checked.work.library().clone()).map_err(causes)
 }

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orkas_shared::config::Mistake;
+use orkas_shared::config::ConfigError;
 use serde_json::{Value, json};
 
 pub use assemble::Parts;
@@ -49,8 +49,8 @@ pub struct Service {
 pub enum Refusal {
     #[error("{0}")]
     Forbidden(String),
-    #[error("{}", .0.iter().map(Mistake::to_string).collect::<Vec<_>>().join("\n"))]
-    BadFlow(Vec<Mistake>),
+    #[error("{}", .0.iter().map(ConfigError::to_string).collect::<Vec<_>>().join("\n"))]
+    BadFlow(Vec<ConfigError>),
     #[error("{0}")]
     Invalid(String),
     #[error("this idempotency key was used with another request")]

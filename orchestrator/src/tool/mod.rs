@@ -23,7 +23,7 @@ use callable::Tool;
 pub use config::{McpConfig, SetupError, ToolsConfig};
 pub use fault::root_cause;
 use mcp::Server;
-use orkas_shared::config::{Mistake, did_you_mean};
+use orkas_shared::config::{ConfigError, did_you_mean};
 use serde_json::Value;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
@@ -168,7 +168,7 @@ impl Registry {
     }
 
     /// Says why, wherever a flow's check missed a tool of a server that is down.
-    pub fn explain(&self, mistakes: &mut [Mistake]) {
+    pub fn explain(&self, mistakes: &mut [ConfigError]) {
         for mistake in mistakes {
             if let Some((server, outage)) = self.outage_behind(mistake) {
                 mistake.cause += &format!("; MCP server {server:?} is down: {outage}");
@@ -177,7 +177,7 @@ impl Registry {
     }
 
     /// The MCP server that is down and whose tool the mistake names, with the cause.
-    pub fn outage_behind(&self, mistake: &Mistake) -> Option<(&str, String)> {
+    pub fn outage_behind(&self, mistake: &ConfigError) -> Option<(&str, String)> {
         let is_named = |server: &str| mistake.cause.contains(&format!("\"{server}{}", mcp::SEPARATOR));
         self.outages().into_iter().find(|(server, _)| is_named(server))
     }

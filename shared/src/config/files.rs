@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Mistake;
+use super::ConfigError;
 
 /// A failure is kept too, so that a missing file is noticed when it appears.
 type Text = Result<String, String>;
@@ -37,9 +37,9 @@ impl FileReader {
         self.read
     }
 
-    pub fn document(&mut self, path: &Path) -> Result<String, Mistake> {
+    pub fn document(&mut self, path: &Path) -> Result<String, ConfigError> {
         let text = recorded(&mut self.read.documents, &mut self.settled.documents, path, read_file);
-        text.map_err(|cause| Mistake {
+        text.map_err(|cause| ConfigError {
             file: path.display().to_string(),
             line: None,
             key: String::new(),

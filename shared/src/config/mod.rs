@@ -17,7 +17,7 @@ use places::Places;
 
 /// Something wrong in a file that a person wrote. It never quotes a value from the environment or a secret's file.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Mistake {
+pub struct ConfigError {
     pub file: String,
     pub line: Option<usize>,
     /// Such as `routes[0].retry`; empty for the file as a whole.
@@ -25,7 +25,7 @@ pub struct Mistake {
     pub cause: String,
 }
 
-impl fmt::Display for Mistake {
+impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         let key = if self.key.is_empty() { String::new() } else { format!(" {}:", self.key) };
@@ -33,7 +33,7 @@ impl fmt::Display for Mistake {
     }
 }
 
-impl std::error::Error for Mistake {}
+impl std::error::Error for ConfigError {}
 
 /// A parsed file that remembers where each key stood.
 pub struct Source {
@@ -44,7 +44,7 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn parse(file: &str, text: &str) -> Result<Self, Mistake> {
+    pub fn parse(file: &str, text: &str) -> Result<Self, ConfigError> {
         let text = text.trim_start_matches('\u{feff}');
         // The default would refuse a flow of 10,000 nodes.
         let budget = serde_saphyr::budget! { max_nodes: 1_000_000, max_events: 2_000_000 };
@@ -55,7 +55,7 @@ impl Source {
             with_snippet: false,
             budget: budget,
         };
-        let mut tree = serde_saphyr::from_str_with_options(text, options).map_err(|error| Mistake {
+        let mut tree = serde_saphyr::from_str_with_options(text, options).map_err(|error| ConfigError {
             file: file.to_owned(),
             line: error.location().map(|location| location.line() as usize),
             key: String::new(),
@@ -80,7 +80,7 @@ impl Source {
         mut self,
         variable: impl Fn(&str) -> Option<String>,
         files: &mut FileReader,
-    ) -> Result<Self, Mistake> {
+    ) -> Result<Self, ConfigError> {
         let folder = Path::new(&self.file).parent().unwrap_or(Path::new(""));
         let mut look_up = |name: &str| {
             let (value, missing) = match name.strip_prefix(FILE_PREFIX).map(|path| folder.join(path)) {
@@ -94,7 +94,7 @@ impl Source {
         };
         match self.expansion.apply(&mut self.tree, "", &self.places, &mut look_up) {
             Ok(()) => Ok(self),
-            Err((key, cause)) => Err(self.mistake(&key, cause)),
+            Err((key, cause)) => Err(self.error_at(&key, cause)),
         }
     }
 
@@ -103,7 +103,7 @@ impl Source {
         &self.tree
     }
 
-    pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Mistake> {
+    pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
         let empty = Value::Object(serde_json::Map::new());
         serde_path_to_error::deserialize(if self.tree.is_null() { &empty } else { &self.tree }).map_err(
             |error| {
@@ -112,19 +112,19 @@ impl Source {
                     Segment::Map { key } | Segment::Enum { variant: key } => places::field(&path, key),
                     Segment::Unknown => path,
                 });
-                self.mistake(&key, in_plain_words(without_misplaced_value(error.inner().to_string())))
+                self.error_at(&key, in_plain_words(without_misplaced_value(error.inner().to_string())))
             },
         )
     }
 
     /// A mistake at `key`, such as `routes[0].targets[1]`.
-    pub fn mistake(&self, key: &str, cause: impl fmt::Display) -> Mistake {
+    pub fn error_at(&self, key: &str, cause: impl fmt::Display) -> ConfigError {
         let cause = self.expansion.conceal(cause.to_string());
-        Mistake { file: self.file.clone(), line: self.places.line(key), key: key.to_owned(), cause }
+        ConfigError { file: self.file.clone(), line: self.places.line(key), key: key.to_owned(), cause }
     }
 }
 
-pub fn read_text(path: &Path) -> Result<String, Mistake> {
+pub fn read_text(path: &Path) -> Result<String, ConfigError> {
     FileReader::default().document(path)
 }
 

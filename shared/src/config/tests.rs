@@ -67,7 +67,7 @@ fn a_variable_stays_text_unless_it_stands_unquoted_for_a_number() {
 fn a_mistake_never_quotes_the_environment() {
     let source = Source::parse("f.yaml", "name: ${SECRET}").unwrap();
     let source = source.expand(|_| Some("sk-hidden".to_owned()), &mut FileReader::default()).unwrap();
-    assert_eq!(source.mistake("name", "sk-hidden is taken").cause, "${SECRET} is taken");
+    assert_eq!(source.error_at("name", "sk-hidden is taken").cause, "${SECRET} is taken");
 }
 
 #[test]
