@@ -6,7 +6,7 @@
 use orkas_shared::tokens::Tokens;
 use quick_cache::sync::Cache;
 
-use crate::fingerprint::Fingerprint;
+use orkas_gateway_core::fingerprint::Fingerprint;
 
 const REMEMBERED_PAIRS: usize = 10_000;
 /// What a call's figures still weigh after one more call.

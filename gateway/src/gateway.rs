@@ -6,11 +6,8 @@ use arc_swap::ArcSwap;
 
 use crate::calibration::Calibration;
 use crate::config::Config;
-use crate::context::Compressor;
-use crate::dialect::counts::Counts;
 use crate::govern::Watches;
 use crate::holdout::Holdouts;
-use crate::json::ItemHints;
 use crate::keys::Keyring;
 use crate::memory::Memories;
 use crate::objects::Objects;
@@ -20,7 +17,11 @@ use crate::report::Metrics;
 use crate::rollout::Rollouts;
 use crate::state::State;
 use crate::summaries::Summaries;
-use crate::upstream::{Breakers, Clients};
+use crate::upstream::Clients;
+use orkas_gateway_core::context::Compressor;
+use orkas_gateway_core::failover::Breakers;
+use orkas_gateway_core::json::ItemHints;
+use orkas_gateway_core::protocol::counts::Counts;
 
 const REMEMBERED_MESSAGES: usize = 100_000;
 const COMPRESSED_HISTORY_BYTES: usize = 16 << 20;

@@ -2,7 +2,7 @@
 
 use tokio::sync::Semaphore;
 
-use crate::refusal::{Cause, Refusal};
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
 /// Scanning a body of this size takes about a millisecond.
 pub const LARGE_BODY_BYTES: usize = 1 << 20;
@@ -14,11 +14,11 @@ static JOBS: Semaphore = Semaphore::const_new(32);
 pub async fn offload_if<T: Send + 'static>(
     is_long: bool,
     work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, Refusal> {
+) -> Result<T, GatewayError> {
     if !is_long {
         return Ok(work());
     }
     let job = JOBS.acquire().await;
     let done = tokio::task::spawn_blocking(move || (work(), job).0).await;
-    done.map_err(|_| Cause::Internal.because("the gateway failed while working on this request"))
+    done.map_err(|_| ErrorKind::Internal.error("the gateway failed while working on this request"))
 }

@@ -2,57 +2,22 @@
 //! key's, so to any other key the thing does not exist.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use orkas_shared::tokens::Tokens;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::catalogue::ServiceTier;
 use crate::config::Key;
 use crate::state::records::{Namespace, Records, Swap};
 use crate::state::{StateError, Store};
-use crate::usage::Usage;
+use orkas_gateway_core::catalogue::ServiceTier;
+use orkas_gateway_core::protocol::object::{Kind, Name};
+use orkas_gateway_core::usage::Usage;
 
 const NAMESPACE: Namespace = Namespace { name: "origins", format: 1, disk_bytes: 1 << 30 };
 const REMEMBERED: usize = 20_000;
 const MOST_RACES: usize = 8;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Response,
-    Conversation,
-    /// A chat completion that was made with `store`.
-    Completion,
-    Item,
-    /// Reasoning that the client holds, and that only its maker can read.
-    Encrypted,
-}
-
-impl Kind {
-    /// It is stored, so it never changes.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Response => "response",
-            Self::Conversation => "conversation",
-            Self::Completion => "completion",
-            Self::Item => "item",
-            Self::Encrypted => "encrypted",
-        }
-    }
-
-    /// OpenAI keeps a response for 30 days, and a conversation until it is deleted.
-    fn lifetime(self) -> Duration {
-        Duration::from_hours(if self == Self::Conversation { 365 * 24 } else { 31 * 24 })
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Name {
-    pub kind: Kind,
-    pub id: String,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {

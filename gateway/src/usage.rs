@@ -7,46 +7,11 @@ use jiff::civil::Date;
 use orkas_shared::tokens::Tokens;
 use serde::Serialize;
 
-use crate::catalogue::NanoUsd;
 use crate::state::StateError;
+use orkas_gateway_core::catalogue::NanoUsd;
+use orkas_gateway_core::usage::Usage;
 
 const MOST_ROWS: usize = 100_000;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Usage {
-    /// Includes `cached` and `cache_write`.
-    #[serde(rename = "input_tokens")]
-    pub input: Tokens,
-    #[serde(rename = "output_tokens")]
-    pub output: Tokens,
-    #[serde(rename = "cached_tokens")]
-    pub cached: Tokens,
-    #[serde(rename = "cache_write_tokens")]
-    pub cache_write: Tokens,
-    /// The part of `cache_write` that is kept for an hour. It changes the price, and is not stored.
-    #[serde(skip)]
-    pub cache_write_hour: Tokens,
-}
-
-impl Usage {
-    pub fn of_input(input: Tokens) -> Self {
-        Self { input, ..Self::default() }
-    }
-
-    pub fn total(&self) -> Tokens {
-        self.input + self.output
-    }
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, other: Self) {
-        self.input += other.input;
-        self.output += other.output;
-        self.cached += other.cached;
-        self.cache_write += other.cache_write;
-        self.cache_write_hour += other.cache_write_hour;
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Totals {

@@ -9,7 +9,7 @@ use crate::harness::chat::hello;
 use crate::harness::orchestrator::Project;
 use crate::harness::{Provider, Setup, json};
 
-const PROGRAMS: [&str; 3] = ["gateway/src", "orchestrator/src", "shared/src"];
+const PROGRAMS: [&str; 4] = ["gateway/src", "gateway/core/src", "orchestrator/src", "shared/src"];
 const HEADER: &str = "(x-orkas-[a-z-]*[a-z])";
 
 fn api_page() -> Page {
@@ -25,7 +25,7 @@ fn the_table_of_headers_is_complete_and_no_page_names_another() {
 
 #[test]
 fn the_table_of_the_gateways_errors_is_complete() {
-    let source = fs::read_to_string(workspace().join("gateway/src/refusal.rs")).unwrap();
+    let source = fs::read_to_string(workspace().join("gateway/core/src/error.rs")).unwrap();
     let documented = find(r"\| \d{3} \| `(\w+)`", &api_page().prose);
     assert_same(&find(r#"\(StatusCode::\w+, "(\w+)"\)"#, &source), &documented);
 }

@@ -5,8 +5,9 @@ use std::error::Error;
 use orkas_shared::telemetry;
 
 use super::place::print;
-use crate::config::{Credential, Origin, Role, Route, ServerFlags};
+use crate::config::{Origin, Route, ServerFlags};
 use crate::server::{self, ConfigFile};
+use orkas_gateway_core::provider::{Credential, Role};
 
 #[derive(clap::Args)]
 pub struct Check {

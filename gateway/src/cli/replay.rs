@@ -12,9 +12,9 @@ use orkas_shared::terminal::{print, visible};
 use orkas_shared::tokens::Tokens;
 
 use crate::config::{Config, Origin, Profile};
-use crate::fingerprint::Fingerprint;
 use crate::replay::logs::{self, Call, Conversation};
 use crate::replay::{Policy, Report, Tally, replay};
+use orkas_gateway_core::fingerprint::Fingerprint;
 
 #[derive(clap::Args)]
 pub struct Replay {

@@ -1,14 +1,17 @@
 //! The configuration file as it is written. Each mechanism declares its own section.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::quota::{self, Budgets, Limits};
-use crate::upstream::{BreakerSettings, RetrySettings, Timeouts};
-use crate::{catalogue, context, memory, rollout};
+use crate::{memory, rollout};
+use orkas_gateway_core::catalogue;
+use orkas_gateway_core::context;
+use orkas_gateway_core::failover::{BreakerSettings, RetrySettings, Timeouts};
+use orkas_gateway_core::provider::{Api, OutputLimitField};
+use orkas_gateway_core::settings::Secret;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -61,22 +64,6 @@ pub struct DeploymentEntry {
     pub weight: Option<u32>,
 }
 
-/// A family of endpoints, with its own way to present a key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Api {
-    OpenAi,
-    Anthropic,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum OutputLimitField {
-    #[default]
-    MaxCompletionTokens,
-    MaxTokens,
-}
-
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RouteEntry {
@@ -114,26 +101,4 @@ pub struct KeyEntry {
     pub expires: Option<super::Moment>,
     #[serde(default)]
     pub unmetered: bool,
-}
-
-/// A credential, which no log or message shows.
-#[derive(Clone, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(transparent)]
-pub struct Secret(String);
-
-impl Secret {
-    pub fn from_environment(name: &str) -> Option<Self> {
-        std::env::var(name).ok().map(Self)
-    }
-
-    /// Without the line end that a secret read from a file often has.
-    pub fn expose(&self) -> &str {
-        self.0.trim()
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<secret>")
-    }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::file::KeyEntry;
 use super::{Fault, Models, Moment, Terms, check_name};
-use crate::fingerprint::Fingerprint;
 use crate::keys::Digest;
 use crate::quota::{Budgets, Limits};
+use orkas_gateway_core::fingerprint::Fingerprint;
 
 /// The name under which calls are reported while there are no keys.
 pub const ANONYMOUS: &str = "anonymous";

@@ -1,6 +1,5 @@
 //! Turns a file and flags into a checked, immutable snapshot.
 
-mod address;
 mod file;
 mod keys;
 mod preset;
@@ -17,19 +16,17 @@ use std::sync::Arc;
 
 use orkas_shared::config::{ConfigError, FileReader, Source, did_you_mean};
 
-pub use address::Address;
-pub use file::{Api, OutputLimitField, Secret};
 pub use keys::{ANONYMOUS, Caller, Key, Keys};
 pub use profile::Profile;
-pub use provider::{Credential, Provider};
-pub use route::{Role, Route, Target};
-pub use schema::{Span, schema};
+pub use route::Route;
+pub use schema::schema;
 pub use server::{ServerFlags, ServerSettings, TlsFiles};
 pub use terms::{Models, Moment, Terms};
 
-use crate::catalogue::Catalogue;
 use crate::quota::{self, Teams};
 use file::{File, RouteEntry};
+use orkas_gateway_core::catalogue::Catalogue;
+use orkas_gateway_core::provider::{Api, Credential, Provider};
 
 const UPSTREAM: &str = "upstream";
 
@@ -119,7 +116,7 @@ impl Config {
         let keys = Keys::check(file.keys)?;
         let mut providers = Vec::new();
         for (name, entry) in &file.providers {
-            providers.extend(Provider::check(name, entry, &keys)?.into_iter().map(Arc::new));
+            providers.extend(provider::check(name, entry, &keys)?.into_iter().map(Arc::new));
         }
         let routes =
             file.routes.into_iter().enumerate().map(|(at, entry)| Route::check(at, entry, &providers));

@@ -1,130 +1,81 @@
-//! A provider: where it is, and with which credential it is called. One that is written with several
-//! deployments becomes several of these, under one name.
+//! Checks an entry of `providers`. An entry with several deployments becomes one `Provider` for each.
 
 use std::collections::BTreeMap;
 
-use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::address::Address;
-use super::file::{Api, DeploymentEntry, OutputLimitField, ProviderEntry, Secret};
+use super::file::{DeploymentEntry, ProviderEntry};
 use super::preset::Preset;
 use super::{Fault, Keys, check_name};
-use crate::refusal::Refusal;
-use crate::upstream::headers;
+use orkas_gateway_core::provider::headers;
+use orkas_gateway_core::provider::{Address, Api, Credential, Provider};
+use orkas_gateway_core::settings::Secret;
 
-#[derive(Debug)]
-pub enum Credential {
-    /// The provider's own `api_key`, as it is and after `Bearer `.
-    Configured {
-        bare: HeaderValue,
-        bearer: HeaderValue,
-    },
-    /// The provider's own, among its `headers`.
-    InHeaders,
-    Clients,
-    /// The client's credential is a gateway key, which never leaves the gateway.
-    None,
+/// Each of its deployments.
+pub(super) fn check(name: &str, entry: &ProviderEntry, keys: &Keys) -> Result<Vec<Provider>, Fault> {
+    let at = format!("providers.{name}");
+    check_name(at.clone(), name)?;
+    if entry.api_version.is_some() && entry.preset != Some(Preset::Azure) {
+        return Err((format!("{at}.api_version"), "needs `preset: azure`".to_owned()));
+    }
+    if entry.deployments.is_empty() {
+        return Ok(vec![deployed(name, &at, entry, &DeploymentEntry::default(), keys)?]);
+    }
+    if entry.deployments.values().all(|deployment| deployment.weight == Some(0)) {
+        return Err((format!("{at}.deployments"), "one must have a weight above 0".to_owned()));
+    }
+    let deployment = |(own_name, own): (&String, &DeploymentEntry)| {
+        let at = format!("{at}.deployments.{own_name}");
+        check_name(at.clone(), own_name)?;
+        Ok(Provider { id: format!("{name}:{own_name}"), ..deployed(name, &at, entry, own, keys)? })
+    };
+    entry.deployments.iter().map(deployment).collect()
 }
 
-#[derive(Debug)]
-pub struct Provider {
-    pub name: String,
-    /// `name:deployment`, alike on every replica. With no deployments, it is `name`.
-    pub id: String,
-    pub weight: u32,
-    pub credential: Credential,
-    /// Sent with every call, over any of the client's.
-    pub headers: HeaderMap,
-    pub output_limit_field: OutputLimitField,
-    pub stream_usage: bool,
-    pub catalogue_prefix: Option<&'static str>,
-    pub address: Address,
-    api: Option<Api>,
-}
+fn deployed(
+    name: &str,
+    at: &str,
+    entry: &ProviderEntry,
+    own: &DeploymentEntry,
+    keys: &Keys,
+) -> Result<Provider, Fault> {
+    let preset = entry.preset;
+    let is_azure = preset == Some(Preset::Azure);
+    let base_url = own.base_url.as_deref().or(entry.base_url.as_deref()).or_else(|| preset?.base_url());
+    let address = match base_url {
+        Some(url) if is_azure => Address::of_azure(url, entry.api_version.as_deref()),
+        Some(url) => Address::parse(url),
+        None if is_azure => Err("is needed: the resource's endpoint, https://NAME.openai.azure.com"),
+        None => Err("is needed, unless a `preset` gives it"),
+    };
 
-impl Provider {
-    /// Each of its deployments.
-    pub(super) fn check(name: &str, entry: &ProviderEntry, keys: &Keys) -> Result<Vec<Self>, Fault> {
-        let at = format!("providers.{name}");
-        check_name(at.clone(), name)?;
-        if entry.api_version.is_some() && entry.preset != Some(Preset::Azure) {
-            return Err((format!("{at}.api_version"), "needs `preset: azure`".to_owned()));
+    let mut headers = extra_headers(&format!("providers.{name}"), &entry.headers)?;
+    headers.extend(extra_headers(at, &own.headers)?);
+    let key = |scheme, key| sensitive(scheme, key).map_err(|cause| (format!("{at}.api_key"), cause));
+    let credential = match own.api_key.as_ref().or(entry.api_key.as_ref()) {
+        Some(secret) if is_azure => {
+            headers.insert("api-key", key("", secret)?);
+            Credential::InHeaders
         }
-        if entry.deployments.is_empty() {
-            return Ok(vec![Self::deployed(name, &at, entry, &DeploymentEntry::default(), keys)?]);
-        }
-        if entry.deployments.values().all(|deployment| deployment.weight == Some(0)) {
-            return Err((format!("{at}.deployments"), "one must have a weight above 0".to_owned()));
-        }
-        let deployment = |(own_name, own): (&String, &DeploymentEntry)| {
-            let at = format!("{at}.deployments.{own_name}");
-            check_name(at.clone(), own_name)?;
-            Ok(Self { id: format!("{name}:{own_name}"), ..Self::deployed(name, &at, entry, own, keys)? })
-        };
-        entry.deployments.iter().map(deployment).collect()
-    }
-
-    fn deployed(
-        name: &str,
-        at: &str,
-        entry: &ProviderEntry,
-        own: &DeploymentEntry,
-        keys: &Keys,
-    ) -> Result<Self, Fault> {
-        let preset = entry.preset;
-        let is_azure = preset == Some(Preset::Azure);
-        let base_url = own.base_url.as_deref().or(entry.base_url.as_deref()).or_else(|| preset?.base_url());
-        let address = match base_url {
-            Some(url) if is_azure => Address::of_azure(url, entry.api_version.as_deref()),
-            Some(url) => Address::parse(url),
-            None if is_azure => Err("is needed: the resource's endpoint, https://NAME.openai.azure.com"),
-            None => Err("is needed, unless a `preset` gives it"),
-        };
-
-        let mut headers = extra_headers(&format!("providers.{name}"), &entry.headers)?;
-        headers.extend(extra_headers(at, &own.headers)?);
-        let key = |scheme, key| sensitive(scheme, key).map_err(|cause| (format!("{at}.api_key"), cause));
-        let credential = match own.api_key.as_ref().or(entry.api_key.as_ref()) {
-            Some(secret) if is_azure => {
-                headers.insert("api-key", key("", secret)?);
-                Credential::InHeaders
-            }
-            Some(secret) => {
-                Credential::Configured { bare: key("", secret)?, bearer: key("Bearer ", secret)? }
-            }
-            None if !headers::credential(&headers).is_empty() => Credential::InHeaders,
-            None if keys.is_empty() => Credential::Clients,
-            None => Credential::None,
-        };
-        let usual_api = if preset == Some(Preset::Anthropic) { Api::Anthropic } else { Api::OpenAi };
-        Ok(Self {
-            name: name.to_owned(),
-            id: name.to_owned(),
-            weight: own.weight.unwrap_or(1),
-            credential,
-            headers,
-            output_limit_field: (entry.output_limit_field.or(preset.map(Preset::output_limit_field)))
-                .unwrap_or_default(),
-            stream_usage: entry.stream_usage.unwrap_or(preset.is_none_or(Preset::stream_usage)),
-            catalogue_prefix: preset.and_then(Preset::catalogue_prefix),
-            address: address.map_err(|cause| (format!("{at}.base_url"), cause.to_owned()))?,
-            api: entry.api.or((preset.is_some() || !entry.speaks_any_api).then_some(usual_api)),
-        })
-    }
-
-    /// The API in which it is called for a client that speaks `clients`.
-    pub fn api_for(&self, clients: Api) -> Api {
-        self.api.unwrap_or(clients)
-    }
-
-    pub fn deployment(&self) -> Option<&str> {
-        self.id.get(self.name.len() + 1..)
-    }
-
-    /// The URL of a call that names no model.
-    pub fn url(&self, path: &str, query: Option<&str>) -> Result<Uri, Refusal> {
-        self.address.url(None, path, query)
-    }
+        Some(secret) => Credential::Configured { bare: key("", secret)?, bearer: key("Bearer ", secret)? },
+        None if !headers::credential(&headers).is_empty() => Credential::InHeaders,
+        None if keys.is_empty() => Credential::Clients,
+        None => Credential::None,
+    };
+    let usual_api = if preset == Some(Preset::Anthropic) { Api::Anthropic } else { Api::OpenAi };
+    Ok(Provider {
+        name: name.to_owned(),
+        id: name.to_owned(),
+        weight: own.weight.unwrap_or(1),
+        credential,
+        headers,
+        output_limit_field: (entry.output_limit_field.or(preset.map(Preset::output_limit_field)))
+            .unwrap_or_default(),
+        stream_usage: entry.stream_usage.unwrap_or(preset.is_none_or(Preset::stream_usage)),
+        catalogue_prefix: preset.and_then(Preset::catalogue_prefix),
+        address: address.map_err(|cause| (format!("{at}.base_url"), cause.to_owned()))?,
+        api: entry.api.or((preset.is_some() || !entry.speaks_any_api).then_some(usual_api)),
+    })
 }
 
 fn extra_headers(at: &str, written: &BTreeMap<String, Secret>) -> Result<HeaderMap, Fault> {

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::file::RouteEntry;
-use super::{Fault, Key, Provider, Role, Route, Target};
-use crate::context;
+use super::{Fault, Key, Route};
 use crate::rollout::{Canary, CanarySettings, Id, Shadow, ShadowSettings};
+use orkas_gateway_core::context;
+use orkas_gateway_core::provider::{Provider, Target, TargetRole};
 
 /// The route that a rollout is written under.
 pub(super) struct Baseline<'a> {
@@ -25,7 +26,7 @@ impl Baseline<'_> {
             &mut route.targets
         });
         for target in candidate.targets.iter_mut().chain(summarizer.into_iter().flatten()) {
-            target.role = Role::Shadow;
+            target.role = TargetRole::Shadow;
         }
         let key = Key { name: candidate.name.clone(), budget: settings.budget.clone(), ..Key::default() };
         let (share, concurrent) = (settings.share, settings.concurrent.get() as usize);
@@ -41,10 +42,13 @@ impl Baseline<'_> {
             let is_own = |target: &Target| {
                 own.iter().any(|own| own.provider.id == target.provider.id && own.model == target.model)
             };
-            let standby =
-                |it: &Target| Target { place: it.place + written.len(), role: Role::Standby, ..it.clone() };
+            let standby = |it: &Target| Target {
+                position: it.position + written.len(),
+                role: TargetRole::Standby,
+                ..it.clone()
+            };
             let standbys: Vec<_> = serving.iter().filter(|target| !is_own(target)).map(standby).collect();
-            own.iter_mut().for_each(|target| target.role = Role::Canary);
+            own.iter_mut().for_each(|target| target.role = TargetRole::Canary);
             own.extend(standbys);
         }
         Ok(Box::new(Canary { id, candidate: candidate.into(), settings: settings.clone() }))

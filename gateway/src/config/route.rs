@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use http::Uri;
 use orkas_shared::config::did_you_mean;
 use wildmatch::WildMatch;
 
+use super::Fault;
 use super::file::RouteEntry;
 use super::rollout::Baseline;
-use super::{Fault, Provider};
-use crate::context;
 use crate::holdout::Holdout;
 use crate::memory::Orchestrator;
-use crate::refusal::Refusal;
 use crate::rollout::{Canary, Shadow};
-use crate::upstream::{BreakerSettings, RetrySettings, Timeouts};
+use orkas_gateway_core::context;
+use orkas_gateway_core::failover::{BreakerSettings, RetrySettings, Timeouts};
+use orkas_gateway_core::provider::{Provider, Target, TargetRole};
 
 #[derive(Debug)]
 pub struct Route {
@@ -37,25 +36,6 @@ pub struct Route {
     pattern: WildMatch,
 }
 
-#[derive(Clone, Debug)]
-pub struct Target {
-    pub provider: Arc<Provider>,
-    /// `None` keeps the client's model name.
-    pub model: Option<String>,
-    /// Its position in the route as written, which a provider's deployments share.
-    pub place: usize,
-    pub role: Role,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Serving,
-    Shadow,
-    Canary,
-    /// One of the route's own targets, behind a canary's.
-    Standby,
-}
-
 impl Route {
     pub(super) fn check(index: usize, entry: RouteEntry, providers: &[Arc<Provider>]) -> Result<Self, Fault> {
         let fault = |field: &str, cause: String| (format!("routes[{index}].{field}"), cause);
@@ -66,11 +46,11 @@ impl Route {
         context.check().map_err(|cause| fault("context", cause))?;
         entry.timeouts.check().map_err(|cause| fault("timeouts", cause))?;
         let target = |(at, text): (usize, &String)| {
-            Target::parse(text, at, providers)
+            parse_target(text, at, providers)
                 .map_err(|cause| fault(&format!("targets[{at}]"), format!("route {:?} {cause}", entry.model)))
         };
         let summarizer = |text: &String| {
-            let targets = Target::parse(text, 0, providers)
+            let targets = parse_target(text, 0, providers)
                 .map_err(|cause| fault("context.summarizer", format!("route {:?} {cause}", entry.model)))?;
             Ok::<_, Fault>(Arc::new(Self {
                 name: entry.model.clone(),
@@ -119,34 +99,17 @@ impl Route {
     }
 }
 
-impl Target {
-    fn parse(text: &str, place: usize, providers: &[Arc<Provider>]) -> Result<Vec<Self>, String> {
-        let (name, model) = text.split_once('/').map_or((text, None), |(name, model)| (name, Some(model)));
-        let deployments: Vec<_> = providers.iter().filter(|it| it.name == name || it.id == name).collect();
-        if deployments.is_empty() {
-            let hint = did_you_mean(name, providers.iter().map(|provider| provider.name.as_str()));
-            return Err(format!("names provider {name:?}, which is not under `providers`{hint}"));
-        }
-        if model.is_some_and(|model| model.is_empty() || model.contains(char::is_control)) {
-            return Err(format!("names no model after \"{name}/\""));
-        }
-        let target =
-            |provider| Self { provider, model: model.map(str::to_owned), place, role: Role::Serving };
-        Ok(deployments.into_iter().cloned().map(target).collect())
+fn parse_target(text: &str, position: usize, providers: &[Arc<Provider>]) -> Result<Vec<Target>, String> {
+    let (name, model) = text.split_once('/').map_or((text, None), |(name, model)| (name, Some(model)));
+    let deployments: Vec<_> = providers.iter().filter(|it| it.name == name || it.id == name).collect();
+    if deployments.is_empty() {
+        let hint = did_you_mean(name, providers.iter().map(|provider| provider.name.as_str()));
+        return Err(format!("names provider {name:?}, which is not under `providers`{hint}"));
     }
-
-    /// Where a client's call to `path` for the model `asked` goes.
-    pub fn url(&self, asked: &str, path: &str, query: Option<&str>) -> Result<Uri, Refusal> {
-        self.provider.address.url(Some(self.model(asked)), path, query)
+    if model.is_some_and(|model| model.is_empty() || model.contains(char::is_control)) {
+        return Err(format!("names no model after \"{name}/\""));
     }
-
-    /// The model that a client who asked for `asked` gets here.
-    pub fn model<'a>(&'a self, asked: &'a str) -> &'a str {
-        self.model.as_deref().unwrap_or(asked)
-    }
-
-    /// `provider/model`.
-    pub fn label(&self, asked: &str) -> String {
-        [&self.provider.name, "/", self.model(asked)].concat()
-    }
+    let target =
+        |provider| Target { provider, model: model.map(str::to_owned), position, role: TargetRole::Serving };
+    Ok(deployments.into_iter().cloned().map(target).collect())
 }

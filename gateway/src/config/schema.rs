@@ -1,15 +1,13 @@
 //! The file's JSON Schema, generated from the types that read it.
 
-use std::borrow::Cow;
-
+use schemars::Schema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use super::file::File;
 
-const VARIABLE: &str = r"\$\{";
+use orkas_gateway_core::settings::VARIABLE;
 
 pub fn schema() -> Schema {
     // Draft 7 is the newest that every editor and Helm read.
@@ -38,20 +36,6 @@ fn allow_variables(schema: &mut Schema) {
     } else if let Some(choices) = schema.remove("oneOf") {
         // A variable matches every choice.
         schema.insert("anyOf".to_owned(), choices);
-    }
-}
-
-/// Stands for a `Duration` that `humantime` reads.
-pub struct Span;
-
-impl JsonSchema for Span {
-    fn schema_name() -> Cow<'static, str> {
-        "Duration".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let pattern = format!(r"^ *(0|([0-9.]+ *[a-zA-Zµ]+ *)+)$|{VARIABLE}");
-        json_schema!({"description": "Such as 500ms, 30s or 5m.", "type": "string", "pattern": pattern})
     }
 }
 

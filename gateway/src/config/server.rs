@@ -8,7 +8,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Fault, Secret};
+use super::Fault;
+use orkas_gateway_core::settings::Secret;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
@@ -31,15 +32,15 @@ pub struct ServerSettings {
     pub max_connections: Option<NonZeroUsize>,
     /// How long a client may go without sending its request, or without reading its answer.
     #[serde(with = "humantime_serde")]
-    #[schemars(with = "crate::config::Span")]
+    #[schemars(with = "orkas_gateway_core::settings::DurationSchema")]
     pub client_timeout: Duration,
     /// How long new calls are still served after SIGTERM, while readiness fails.
     #[serde(with = "humantime_serde")]
-    #[schemars(with = "crate::config::Span")]
+    #[schemars(with = "orkas_gateway_core::settings::DurationSchema")]
     pub shutdown_delay: Duration,
     /// How long open calls then have to finish.
     #[serde(with = "humantime_serde")]
-    #[schemars(with = "crate::config::Span")]
+    #[schemars(with = "orkas_gateway_core::settings::DurationSchema")]
     pub shutdown_timeout: Duration,
 }
 
@@ -119,7 +120,7 @@ impl ServerFlags {
             data: self.data.clone().unwrap_or(file.data),
             allow_anonymous: self.allow_anonymous.or(file.allow_anonymous),
             // No flag, since other users can read a process's arguments.
-            admin_token: Secret::from_environment("ORKAS_ADMIN_TOKEN").or(file.admin_token),
+            admin_token: std::env::var("ORKAS_ADMIN_TOKEN").ok().map(Secret::new).or(file.admin_token),
             shutdown_delay: self.shutdown_delay.unwrap_or(file.shutdown_delay),
             shutdown_timeout: self.shutdown_timeout.unwrap_or(file.shutdown_timeout),
             ..file

@@ -9,19 +9,20 @@ use orkas_shared::headers;
 use orkas_shared::tokens::Tokens;
 
 use super::spread;
-use crate::catalogue::{Model, NanoUsd};
-use crate::config::{Api, Caller, Config, Role, Route, Target};
-use crate::context::Settings;
-use crate::dialect::messages::long_window;
-use crate::dialect::{Ask, Dialect};
+use crate::config::{Caller, Config, Route};
 use crate::gateway::Gateway;
 use crate::holdout::Member;
-use crate::json::Document;
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::overload::Upload;
 use crate::quota::{Budget, Task};
-use crate::refusal::{Cause, Refusal};
 use crate::report::Report;
+use orkas_gateway_core::catalogue::{Model, NanoUsd};
+use orkas_gateway_core::context::Settings;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::json::Document;
+use orkas_gateway_core::protocol::messages::long_window;
+use orkas_gateway_core::protocol::{Protocol, RequestParams};
+use orkas_gateway_core::provider::{Api, Target, TargetRole};
 
 const MAX_TASK_ID: usize = 256;
 
@@ -37,7 +38,7 @@ impl Candidate {
     /// Each deployment has a breaker of its own, and a shadow's failures open none that clients meet.
     pub fn breaker(&self) -> Cow<'_, str> {
         let provider = &self.target.provider;
-        let prefix = if self.target.role == Role::Shadow { "shadow:" } else { "" };
+        let prefix = if self.target.role == TargetRole::Shadow { "shadow:" } else { "" };
         match (prefix, provider.deployment()) {
             ("", None) => self.label.as_str().into(),
             _ => [prefix, &provider.id, &self.label[provider.name.len()..]].concat().into(),
@@ -47,10 +48,10 @@ impl Candidate {
 
 pub struct Call {
     pub caller: Caller,
-    pub dialect: &'static dyn Dialect,
+    pub protocol: &'static dyn Protocol,
     pub head: Parts,
     pub document: Document,
-    pub ask: Ask,
+    pub ask: RequestParams,
     pub route: Arc<Route>,
     /// Never empty.
     pub candidates: Vec<Candidate>,
@@ -67,10 +68,10 @@ impl Call {
         gateway: &Arc<Gateway>,
         config: &Arc<Config>,
         caller: Caller,
-        dialect: &'static dyn Dialect,
+        protocol: &'static dyn Protocol,
         request: Request<Upload>,
         report: &mut Report,
-    ) -> Result<Arc<Self>, Refusal> {
+    ) -> Result<Arc<Self>, GatewayError> {
         let (mut head, body) = request.into_parts();
         let body = body.whole().await?;
         if head.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
@@ -86,21 +87,21 @@ impl Call {
 
         let (shared, scope) = (gateway.clone(), caller.scope());
         let parsed = offload_if(body.len() > LARGE_BODY_BYTES, move || {
-            let document = Document::parse(body, dialect.lists(), scope, &shared.hints)
+            let document = Document::parse(body, protocol.lists(), scope, &shared.hints)
                 .map_err(|malformed| format!("the body is not a valid request: {malformed}"))?;
-            Ok::<_, String>((dialect.read(&document)?, document))
+            Ok::<_, String>((protocol.read(&document)?, document))
         });
         let (ask, document) = parsed.await?.map_err(invalid)?;
         let output_budget = output_budget.filter(|_| ask.output_limit.is_none()).map(|it| it.max(Tokens(1)));
         let mut route = route_for(config, &caller, &ask.model, report)?;
         let conversation =
-            || spread::conversation(task.as_ref(), &document, dialect.lists().first().copied());
+            || spread::conversation(task.as_ref(), &document, protocol.lists().first().copied());
         if let Some(canary) = &route.canary {
             let (chosen, trial) = gateway.rollouts.split(&route, canary, conversation());
             (route, report.trial) = (chosen, Some(trial));
         }
         let mut candidates = candidates(config, &route, &ask.model, conversation);
-        if let Some(long) = (dialect.api() == Api::Anthropic).then(|| long_window(&head.headers)).flatten() {
+        if let Some(long) = (protocol.api() == Api::Anthropic).then(|| long_window(&head.headers)).flatten() {
             let takes_header =
                 |it: &&mut Candidate| it.target.provider.api_for(Api::Anthropic) == Api::Anthropic;
             for Candidate { model, .. } in candidates.iter_mut().filter(takes_header) {
@@ -108,12 +109,12 @@ impl Call {
             }
         }
         let holdout = route.holdout.as_ref().and_then(|holdout| {
-            let (task, history) = (task.as_ref().map(|task| task.id.as_str()), dialect.history()?.field());
+            let (task, history) = (task.as_ref().map(|task| task.id.as_str()), protocol.history()?.field());
             holdout.member(&caller.key.name, task, &head.headers, &document, history)
         });
         Ok(Arc::new(Self {
             caller,
-            dialect,
+            protocol,
             head,
             document,
             ask,
@@ -153,7 +154,7 @@ pub fn candidates(
         Candidate { target: target.clone(), model, label }
     };
     let mut candidates: Vec<_> = route.targets.iter().map(candidate).collect();
-    if route.targets.windows(2).any(|pair| pair[0].place == pair[1].place) {
+    if route.targets.windows(2).any(|pair| pair[0].position == pair[1].position) {
         spread::order(&mut candidates, |candidate| &candidate.target, conversation());
     }
     candidates
@@ -164,17 +165,17 @@ pub fn route_for(
     caller: &Caller,
     model: &str,
     report: &mut Report,
-) -> Result<Arc<Route>, Refusal> {
+) -> Result<Arc<Route>, GatewayError> {
     model.clone_into(&mut report.model);
     if !caller.key.may_use(model) {
-        return Err(Cause::ModelNotAllowed.because(format!("this key may not use the model {model:?}")));
+        return Err(ErrorKind::ModelNotAllowed.error(format!("this key may not use the model {model:?}")));
     }
-    let no_route = || Cause::NoRoute.because(format!("the gateway has no route for the model {model:?}"));
+    let no_route = || ErrorKind::NoRoute.error(format!("the gateway has no route for the model {model:?}"));
     Ok(report.route.insert(config.route(model).ok_or_else(no_route)?.clone()).clone())
 }
 
-fn invalid(message: impl Into<String>) -> Refusal {
-    Cause::InvalidRequest.because(message)
+fn invalid(message: impl Into<String>) -> GatewayError {
+    ErrorKind::InvalidRequest.error(message)
 }
 
 /// A request has few headers and seldom one of ours, so comparing names is cheaper than hashing one.
@@ -182,7 +183,7 @@ pub fn own_header<'a>(request: &'a HeaderMap, name: &str) -> Option<&'a HeaderVa
     request.keys().find(|key| key.as_str() == name).and_then(|key| request.get(key))
 }
 
-pub fn task(request: &HeaderMap) -> Result<Option<Task>, Refusal> {
+pub fn task(request: &HeaderMap) -> Result<Option<Task>, GatewayError> {
     let (tokens, usd) = (tokens(request, headers::TASK_BUDGET)?, usd(request, headers::TASK_BUDGET_USD)?);
     let budget = Budget { tokens, usd, ..Budget::default() };
     match own_header(request, headers::TASK).map(|id| str::from_utf8(id.as_bytes())) {
@@ -196,13 +197,13 @@ pub fn task(request: &HeaderMap) -> Result<Option<Task>, Refusal> {
     }
 }
 
-fn usd(request: &HeaderMap, name: &'static str) -> Result<Option<NanoUsd>, Refusal> {
+fn usd(request: &HeaderMap, name: &'static str) -> Result<Option<NanoUsd>, GatewayError> {
     let parse = |value: &HeaderValue| value.to_str().ok()?.parse::<f64>().ok()?.try_into().ok();
     let read = |value| parse(value).ok_or_else(|| invalid(format!("{name} must be dollars, such as 0.25")));
     own_header(request, name).map(read).transpose()
 }
 
-fn tokens(request: &HeaderMap, name: &'static str) -> Result<Option<Tokens>, Refusal> {
+fn tokens(request: &HeaderMap, name: &'static str) -> Result<Option<Tokens>, GatewayError> {
     let parse = |value: &HeaderValue| value.to_str().ok()?.parse().ok().map(Tokens);
     let read =
         |value| parse(value).ok_or_else(|| invalid(format!("{name} must be a whole number of tokens")));

@@ -9,15 +9,18 @@ use orkas_shared::tokens::Tokens;
 
 use super::call::{Call, Candidate};
 use super::{fit, identify, json_reply, outbound, reserve};
-use crate::config::{Api, Config};
-use crate::dialect::messages::CountTokens;
+use crate::config::Config;
 use crate::gateway::Gateway;
-use crate::json::{self, Patch};
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::overload::Upload;
 use crate::quota::Claim;
 use crate::report::Report;
-use crate::upstream::{self, Evidence, Timeouts, headers};
+use crate::upstream;
+use orkas_gateway_core::failover::{CallError, Timeouts};
+use orkas_gateway_core::json::{self, Patch};
+use orkas_gateway_core::protocol::messages::CountTokens;
+use orkas_gateway_core::provider::Api;
+use orkas_gateway_core::provider::headers;
 
 const TIMEOUTS: Timeouts = Timeouts { first_byte: Duration::from_secs(10), idle: Duration::from_secs(10) };
 
@@ -27,7 +30,7 @@ pub async fn count(
     config: &Arc<Config>,
     mut request: Request<Upload>,
     report: &mut Report,
-) -> Result<Response<Bytes>, Evidence> {
+) -> Result<Response<Bytes>, CallError> {
     let caller = identify(gateway, config, request.headers_mut(), report).await?;
     let call = Call::read(gateway, config, caller, &CountTokens, request, report).await?;
     let claim = Claim { unpriced: None, ..reserve::claim(config, &call, Tokens::ZERO)? };
@@ -55,7 +58,7 @@ async fn ask_provider(gateway: &Gateway, call: &Call, report: &mut Report) -> Op
     }
     let mut request = Request::new(outbound::without_unsigned_thinking(call, patch.apply()).await.ok()?);
     *request.method_mut() = Method::POST;
-    *request.uri_mut() = target.provider.url(call.dialect.path(), call.head.uri.query()).ok()?;
+    *request.uri_mut() = target.provider.url(call.protocol.path(), call.head.uri.query()).ok()?;
     *request.headers_mut() = headers::for_provider(&call.head.headers, &target.provider, Api::Anthropic);
     let reply = upstream::fetch(&gateway.clients, request, TIMEOUTS).await.ok()?;
     matches!(reply.status().as_u16(), 200 | 400 | 401 | 403 | 413).then(|| {

@@ -11,12 +11,13 @@ use twox_hash::XxHash3_64;
 use super::call::{Call, Candidate};
 use super::fit::{self, Fitted};
 use super::outbound::{self, Unsent};
-use crate::config::Role;
 use crate::gateway::Gateway;
-use crate::refusal::Cause;
 use crate::report::Report;
-use crate::translate::Translation;
-use crate::upstream::{self, Answer, Evidence, Step};
+use crate::upstream::{self, ProviderReply};
+use orkas_gateway_core::error::ErrorKind;
+use orkas_gateway_core::failover::{CallError, Step};
+use orkas_gateway_core::provider::TargetRole;
+use orkas_gateway_core::translate::Translation;
 
 const MAX_RESCUES: u32 = 3;
 
@@ -25,11 +26,11 @@ enum Miss {
     BreakerOpen(Duration),
     /// It cannot express the call, for this reason.
     Skipped(String),
-    Failed(Evidence),
+    Failed(CallError),
     /// Too long for it, even compressed.
-    Overflowed(Evidence),
+    Overflowed(CallError),
     /// No other target would do better.
-    Final(Evidence),
+    Final(CallError),
 }
 
 impl From<Unsent> for Miss {
@@ -55,7 +56,7 @@ pub async fn first_to_answer(
     call: &Arc<Call>,
     fitted: Fitted,
     report: &mut Report,
-) -> Result<Answer, Evidence> {
+) -> Result<ProviderReply, CallError> {
     let mut delivery = Delivery { gateway, call, fitted, rewrites: 0, report };
     let (mut overflow, mut failure, mut shortest_wait) = (None, None, Duration::MAX);
     for (index, candidate) in call.candidates.iter().enumerate() {
@@ -85,20 +86,20 @@ pub async fn first_to_answer(
     Err(overflow.or(failure).unwrap_or_else(|| {
         if shortest_wait == Duration::MAX {
             let message = format!("no target can take this request. {}", delivery.report.skipped);
-            return Cause::Inexpressible.because(message).into();
+            return ErrorKind::Inexpressible.error(message).into();
         }
         let message = format!("every target of route {:?} is failing and is being rested", call.route.name);
-        Cause::BreakersOpen.because(message).retry_after(shortest_wait).into()
+        ErrorKind::BreakersOpen.error(message).retry_after(shortest_wait).into()
     }))
 }
 
 impl Delivery<'_> {
-    async fn try_target(&mut self, index: usize) -> Result<Answer, Miss> {
+    async fn try_target(&mut self, index: usize) -> Result<ProviderReply, Miss> {
         let (gateway, call, route) = (self.gateway, self.call, &self.call.route);
         let candidate = &call.candidates[index];
         let Candidate { target, label, model } = candidate;
         let translation = outbound::translation(call, candidate).map_err(Miss::Skipped)?;
-        let dialect = translation.map_or(call.dialect, Translation::dialect);
+        let protocol = translation.map_or(call.protocol, Translation::protocol);
         let breaker = candidate.breaker();
         let admit = || gateway.breakers.admit(&breaker, route.breaker, Instant::now());
         let mut permit = admit().map_err(Miss::BreakerOpen)?;
@@ -111,12 +112,12 @@ impl Delivery<'_> {
         }
         let (mut retries, mut rescues) = (0, 0);
         loop {
-            let (mut request, way_back) =
+            let (mut request, translator) =
                 outbound::request(call, candidate, translation, &self.fitted, self.report).await?;
             if !request.headers().contains_key(IDEMPOTENCY_KEY) {
                 request.headers_mut().extend(self.retry_key(target.model(&call.ask.model)));
             }
-            let meter = dialect.meter(&call.document, model.counting);
+            let meter = protocol.meter(&call.document, model.counting);
             self.report.attempt_began(label, target);
             self.report.trace.propagate(request.headers_mut());
             let outcome = upstream::attempt(&gateway.clients, target, request, meter, route.timeouts).await;
@@ -124,8 +125,9 @@ impl Delivery<'_> {
             let mut failure = match outcome {
                 Ok(answer) => {
                     permit.succeed();
-                    let Some(way_back) = way_back else { return Ok(answer) };
-                    let answer = outbound::answer(answer, *way_back, self.fitted.tokens_sent(), self.report);
+                    let Some(translator) = translator else { return Ok(answer) };
+                    let answer =
+                        outbound::answer(answer, *translator, self.fitted.tokens_sent(), self.report);
                     return Box::pin(answer).await.map_err(|refusal| Miss::Final(refusal.into()));
                 }
                 Err(failure) => failure,
@@ -136,7 +138,7 @@ impl Delivery<'_> {
                 drop(permit)
             }
             if let Some(translation) = translation {
-                outbound::translate_error(&mut failure.evidence, translation);
+                outbound::translate_error(&mut failure.error, translation);
             }
 
             let is_ready = |candidate: &Candidate| {
@@ -144,10 +146,11 @@ impl Delivery<'_> {
                     && gateway.breakers.would_admit(&candidate.breaker(), route.breaker, Instant::now())
             };
             let has_fallback = call.candidates[index + 1..].iter().any(is_ready);
-            let is_ready_sibling = |next: &Candidate| next.target.place == target.place && is_ready(next);
+            let is_ready_sibling =
+                |next: &Candidate| next.target.position == target.position && is_ready(next);
             match route.retry.next_step(failure.remedy, retries, has_fallback, fastrand::f64()) {
                 Step::RetryAfter(_) if call.candidates[index + 1..].iter().any(is_ready_sibling) => {
-                    return Err(Miss::Failed(failure.evidence));
+                    return Err(Miss::Failed(failure.error));
                 }
                 Step::RetryAfter(wait) if is_ready(candidate) => {
                     retries += 1;
@@ -158,13 +161,11 @@ impl Delivery<'_> {
                     self.rewrites += 1;
                     match fit::rescue(gateway, call, &self.fitted, overflow).await {
                         Some(smaller) if rescues <= MAX_RESCUES => self.send_instead(smaller),
-                        _ => return Err(Miss::Overflowed(failure.evidence)),
+                        _ => return Err(Miss::Overflowed(failure.error)),
                     }
                 }
-                Step::RetryAfter(_) | Step::NextTarget => return Err(Miss::Failed(failure.evidence)),
-                Step::Stop
-                    if fit::drop_refused_thinking(gateway, call, &mut self.fitted, &failure.evidence) =>
-                {
+                Step::RetryAfter(_) | Step::NextTarget => return Err(Miss::Failed(failure.error)),
+                Step::Stop if fit::drop_refused_thinking(gateway, call, &mut self.fitted, &failure.error) => {
                     self.rewrites += 1;
                     self.report.fitted(
                         self.fitted.tokens_in,
@@ -173,12 +174,12 @@ impl Delivery<'_> {
                     );
                 }
                 // The client wrote for another API or model, so a refusal here need not be its mistake.
-                Step::Stop if translation.is_some() || target.role == Role::Canary => {
-                    return Err(Miss::Failed(failure.evidence));
+                Step::Stop if translation.is_some() || target.role == TargetRole::Canary => {
+                    return Err(Miss::Failed(failure.error));
                 }
-                Step::Stop => return Err(Miss::Final(failure.evidence)),
+                Step::Stop => return Err(Miss::Final(failure.error)),
             }
-            permit = admit().map_err(|_| Miss::Failed(failure.evidence))?;
+            permit = admit().map_err(|_| Miss::Failed(failure.error))?;
         }
     }
 

@@ -6,14 +6,14 @@ use orkas_shared::tokens::Tokens;
 
 use super::call::Call;
 use super::summarize;
-use crate::context::savings::Saving;
-use crate::context::{Compressed, Mode, Stage};
-use crate::dialect::conversation::Conversation;
-use crate::dialect::fault::{self, Overflow};
 use crate::gateway::Gateway;
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
-use crate::refusal::{Cause, Refusal};
-use crate::upstream::Evidence;
+use orkas_gateway_core::context::savings::Saving;
+use orkas_gateway_core::context::{Compressed, Mode, Stage};
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::failover::CallError;
+use orkas_gateway_core::protocol::conversation::Conversation;
+use orkas_gateway_core::protocol::provider_error::{self, Overflow};
 
 /// Counting and compressing this much new text takes about a millisecond.
 const LONG_TEXT_BYTES: usize = 128 << 10;
@@ -40,16 +40,17 @@ pub async fn fit(
     gateway: &Arc<Gateway>,
     call: &Arc<Call>,
     window: Option<Tokens>,
-) -> Result<Fitted, Refusal> {
+) -> Result<Fitted, GatewayError> {
     let is_long =
         call.document.novel_bytes() > LONG_TEXT_BYTES || call.document.bytes().len() > LARGE_BODY_BYTES;
     let (shared, own) = (gateway.clone(), call.clone());
     let mut fitted = offload_if(is_long, move || count_and_compress(&shared, &own, window)).await??;
     if let Some(compressed) = &mut fitted.compressed
-        && let Some((vacancy, route)) = compressed.vacancy.as_ref().zip(call.route.summarizer.as_ref())
+        && let Some((summary_slot, route)) =
+            compressed.summary_slot.as_ref().zip(call.route.summarizer.as_ref())
     {
         // Boxed, so that the many calls with no summarizer do not carry its state.
-        let summary = Box::pin(summarize::summary(gateway, call, route, vacancy)).await;
+        let summary = Box::pin(summarize::summary(gateway, call, route, summary_slot)).await;
         if let Some(conversation) = conversation(gateway, call) {
             compressed.fill(&summary, &conversation);
             fitted.saving = Some(compressed.saving(&conversation));
@@ -75,9 +76,10 @@ pub fn drop_refused_thinking(
     gateway: &Gateway,
     call: &Call,
     fitted: &mut Fitted,
-    refusal: &Evidence,
+    refusal: &CallError,
 ) -> bool {
-    if !matches!(refusal, Evidence::Reply(reply) if fault::is_about_bound_thinking(reply.body())) {
+    if !matches!(refusal, CallError::Provider(reply) if provider_error::is_about_bound_thinking(reply.body()))
+    {
         return false;
     }
     let earlier = fitted.compressed.as_ref();
@@ -87,14 +89,18 @@ pub fn drop_refused_thinking(
 
 /// `None` for an API with no history.
 pub fn conversation<'c>(gateway: &Gateway, call: &'c Call) -> Option<Conversation<'c>> {
-    let (format, counting) = (call.dialect.history()?, call.first_model().counting);
-    let frame = call.dialect.frame(&call.document, counting, &gateway.counts);
+    let (format, counting) = (call.protocol.history()?, call.first_model().counting);
+    let frame = call.protocol.frame(&call.document, counting, &gateway.counts);
     Some(Conversation::new(&call.document, format, counting, frame, &gateway.counts))
 }
 
-fn count_and_compress(gateway: &Gateway, call: &Call, window: Option<Tokens>) -> Result<Fitted, Refusal> {
+fn count_and_compress(
+    gateway: &Gateway,
+    call: &Call,
+    window: Option<Tokens>,
+) -> Result<Fitted, GatewayError> {
     let Some(conversation) = conversation(gateway, call) else {
-        let tokens_in = call.dialect.frame(&call.document, call.first_model().counting, &gateway.counts);
+        let tokens_in = call.protocol.frame(&call.document, call.first_model().counting, &gateway.counts);
         return Ok(Fitted { tokens_in, compressed: None, saving: None });
     };
     if !call.route.has_context && call.context_budget.is_none() {
@@ -103,7 +109,7 @@ fn count_and_compress(gateway: &Gateway, call: &Call, window: Option<Tokens>) ->
     let settings = call.context();
     let bounds = settings.bounds(call.context_budget.or(settings.budget), window);
     let compress = || gateway.compressor.compress(&conversation, settings, bounds);
-    let compressed = call.dialect.may_compress(&call.document).then(compress).flatten();
+    let compressed = call.protocol.may_compress(&call.document).then(compress).flatten();
     let saving = compressed.as_ref().map(|compressed| compressed.saving(&conversation));
     if settings.mode == Mode::Observe {
         return Ok(Fitted { tokens_in: conversation.tokens(), compressed: None, saving });
@@ -114,13 +120,13 @@ fn count_and_compress(gateway: &Gateway, call: &Call, window: Option<Tokens>) ->
 }
 
 /// Refuses a request that is over the hard cap, or over the window of every target.
-fn check_size(call: &Call, sent: Tokens) -> Result<(), Refusal> {
+fn check_size(call: &Call, sent: Tokens) -> Result<(), GatewayError> {
     let windows = call.candidates.iter().map(|candidate| candidate.model.window.unwrap_or(Tokens::MAX));
     let limits =
         [("the route's hard cap", call.route.context.hard_cap), ("the model's window", windows.max())];
     match limits.into_iter().find_map(|(name, limit)| Some((name, limit.filter(|limit| sent > *limit)?))) {
         // Agents compact their own history when they read the opening words, and take the sizes from them.
-        Some((name, limit)) => Err(Cause::TooLong.because(format!(
+        Some((name, limit)) => Err(ErrorKind::TooLong.error(format!(
             "prompt is too long: {sent} tokens > {limit} maximum. That is {name}, and compression cannot \
              remove enough: it keeps the prompt, the tools, the user's words and the instructions in force"
         ))),

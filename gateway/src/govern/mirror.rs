@@ -7,15 +7,15 @@ use http_body_util::BodyExt;
 use super::call::{self, Call};
 use super::{relay, reply, spread};
 use crate::config::{Caller, Key, Route};
-use crate::dialect::tool_calls;
 use crate::gateway::Gateway;
 use crate::overload::Charge;
 use crate::report::{Report, Trace};
 use crate::rollout::Shadow;
-use crate::upstream::headers;
+use orkas_gateway_core::protocol::tool_calls;
+use orkas_gateway_core::provider::headers;
 
 pub fn start(gateway: &Arc<Gateway>, call: &Arc<Call>, shadow: &Shadow, report: &mut Report) {
-    let history = call.dialect.lists().first().copied();
+    let history = call.protocol.lists().first().copied();
     if !shadow.id.takes(spread::conversation(call.task.as_ref(), &call.document, history), shadow.share) {
         return;
     }
@@ -39,7 +39,7 @@ pub fn start(gateway: &Arc<Gateway>, call: &Arc<Call>, shadow: &Shadow, report: 
         let mut report = Report::aside(gateway.clone());
         (report.api, report.key, report.route) =
             ("shadow", Some(copy.caller.key.clone()), Some(copy.route.clone()));
-        report.trace = Trace::of_errand(&copy.head.headers, copy.dialect.name());
+        report.trace = Trace::of_errand(&copy.head.headers, copy.protocol.name());
         report.model.clone_from(&copy.ask.model);
         let candidate = report.trial.get_or_insert_default().listen(has_tools);
         let compare = async {
@@ -54,15 +54,15 @@ pub fn start(gateway: &Arc<Gateway>, call: &Arc<Call>, shadow: &Shadow, report: 
 
 /// It has the shadow's key, and neither the client's task nor its credential, so nothing bills the client for it.
 fn copy(gateway: &Gateway, original: Arc<Call>, route: Arc<Route>, key: Arc<Key>) -> Arc<Call> {
-    let Call { dialect, document, ask, task, .. } = &*original;
+    let Call { protocol, document, ask, task, .. } = &*original;
     let mut head = original.head.clone();
     // The provider would answer one of the two calls with the other's reply.
     head.headers.remove("idempotency-key");
     headers::remove_credentials(&mut head.headers);
-    let conversation = || spread::conversation(task.as_ref(), document, dialect.lists().first().copied());
+    let conversation = || spread::conversation(task.as_ref(), document, protocol.lists().first().copied());
     Arc::new(Call {
         caller: Caller { key, guest: original.caller.guest },
-        dialect: *dialect,
+        protocol: *protocol,
         head,
         document: document.clone(),
         ask: ask.clone(),
@@ -77,8 +77,8 @@ fn copy(gateway: &Gateway, original: Arc<Call>, route: Arc<Route>, key: Arc<Key>
 
 async fn send(gateway: &Arc<Gateway>, call: Arc<Call>, mut report: Report) {
     let mut body = match super::answer(gateway, &call, &mut report).await {
-        Ok(answer) => relay::relay(answer, call.dialect, report),
-        Err(evidence) => reply::failed(evidence, call.dialect, report),
+        Ok(answer) => relay::relay(answer, call.protocol, report),
+        Err(evidence) => reply::failed(evidence, call.protocol, report),
     };
     while let Some(Ok(_)) = body.frame().await {}
 }

@@ -25,26 +25,27 @@ pub use reply::{Reply, ReplyBody, json_reply};
 pub use stored::Watches;
 
 use crate::config::{Caller, Config};
-use crate::dialect::messages::CountTokens;
-use crate::dialect::{self, Dialect};
 use crate::gateway::Gateway;
 use crate::overload::{Shed, Upload};
-use crate::refusal::Refusal;
 use crate::report::{Report, Trace};
-use crate::upstream::{Answer, Evidence};
+use crate::upstream::ProviderReply;
 use call::Call;
+use orkas_gateway_core::error::GatewayError;
+use orkas_gateway_core::failover::CallError;
+use orkas_gateway_core::protocol::messages::CountTokens;
+use orkas_gateway_core::protocol::{self, Protocol};
 
 pub async fn handle(gateway: Arc<Gateway>, mut request: Request<Upload>) -> Reply {
     let config = gateway.config.load_full();
     let mut report = Report::begin(gateway.clone());
     report.trace = Trace::of_request(&mut request);
     let path = below_base(request.uri().path());
-    match (request.method(), dialect::ALL.into_iter().find(|dialect| dialect.path() == path)) {
-        (&Method::POST, Some(dialect)) => {
-            report.api = dialect.name();
-            match govern(&gateway, &config, dialect, request, &mut report).await {
-                Ok(answer) => relay::relay(answer, dialect, report),
-                Err(evidence) => reply::failed(evidence, dialect, report),
+    match (request.method(), protocol::ALL.into_iter().find(|protocol| protocol.path() == path)) {
+        (&Method::POST, Some(protocol)) => {
+            report.api = protocol.name();
+            match govern(&gateway, &config, protocol, request, &mut report).await {
+                Ok(answer) => relay::relay(answer, protocol, report),
+                Err(evidence) => reply::failed(evidence, protocol, report),
             }
         }
         (&Method::POST, _) if path == CountTokens.path() => {
@@ -59,7 +60,7 @@ pub async fn handle(gateway: Arc<Gateway>, mut request: Request<Upload>) -> Repl
             report.api = "models";
             match models::answer(&gateway, &config, api, request, &mut report).await {
                 Ok(list) => reply::whole(list, report),
-                Err(evidence) => reply::failed(evidence, dialect::of(api), report),
+                Err(evidence) => reply::failed(evidence, protocol::of(api), report),
             }
         }
         // Boxed, so that a chat call holds no room for them.
@@ -73,7 +74,7 @@ pub async fn turn_away(gateway: Arc<Gateway>, request: Request<Upload>, shed: Sh
     let (head, body) = request.into_parts();
     let api = pass::api_of(below_base(head.uri.path()), &head.headers);
     body.discard().await;
-    reply::failed(shed.refuse().into(), dialect::of(api), Report::begin(gateway))
+    reply::failed(shed.refuse().into(), protocol::of(api), Report::begin(gateway))
 }
 
 fn below_base(path: &str) -> &str {
@@ -83,12 +84,12 @@ fn below_base(path: &str) -> &str {
 async fn govern(
     gateway: &Arc<Gateway>,
     config: &Arc<Config>,
-    dialect: &'static dyn Dialect,
+    protocol: &'static dyn Protocol,
     mut request: Request<Upload>,
     report: &mut Report,
-) -> Result<Answer, Evidence> {
+) -> Result<ProviderReply, CallError> {
     let caller = identify(gateway, config, request.headers_mut(), report).await?;
-    let call = Call::read(gateway, config, caller, dialect, request, report).await?;
+    let call = Call::read(gateway, config, caller, protocol, request, report).await?;
     let call = recall::recall(gateway, call, report).await?;
     let answer = answer(gateway, &call, report).await?;
     if stored::completion::is_kept(&call) {
@@ -97,7 +98,11 @@ async fn govern(
     Ok(answer)
 }
 
-async fn answer(gateway: &Arc<Gateway>, call: &Arc<Call>, report: &mut Report) -> Result<Answer, Evidence> {
+async fn answer(
+    gateway: &Arc<Gateway>,
+    call: &Arc<Call>,
+    report: &mut Report,
+) -> Result<ProviderReply, CallError> {
     if let Some(trial) = &mut report.trial {
         trial.begin(call.candidates[0].target.role);
     }
@@ -118,7 +123,7 @@ async fn identify(
     config: &Config,
     request: &mut HeaderMap,
     report: &mut Report,
-) -> Result<Caller, Refusal> {
+) -> Result<Caller, GatewayError> {
     let caller = gateway.keyring.identify(config, request).await?;
     report.key = Some(caller.key.clone());
     Ok(caller)

@@ -9,13 +9,16 @@ use http::{HeaderMap, Request, Response, StatusCode};
 use percent_encoding::percent_decode_str;
 
 use super::{below_base, identify, json_reply};
-use crate::config::{Api, Config, Key, Provider};
+use crate::config::{Config, Key};
 use crate::gateway::Gateway;
-use crate::json::{self, Json, Spliced};
 use crate::overload::Upload;
-use crate::refusal::Cause;
 use crate::report::Report;
-use crate::upstream::{self, Evidence, Timeouts, headers};
+use crate::upstream;
+use orkas_gateway_core::error::ErrorKind;
+use orkas_gateway_core::failover::{CallError, Timeouts};
+use orkas_gateway_core::json::{self, Json, Spliced};
+use orkas_gateway_core::provider::headers;
+use orkas_gateway_core::provider::{Api, Provider};
 
 const PATH: &str = "/models";
 const TIMEOUTS: Timeouts = Timeouts { first_byte: Duration::from_secs(10), idle: Duration::from_secs(10) };
@@ -33,7 +36,7 @@ pub async fn answer(
     api: Api,
     mut request: Request<Upload>,
     report: &mut Report,
-) -> Result<Response<Bytes>, Evidence> {
+) -> Result<Response<Bytes>, CallError> {
     let key = identify(gateway, config, request.headers_mut(), report).await?.key;
     let all = entries(gateway, config, &key, api, request.headers());
     let Some(name) =
@@ -49,7 +52,7 @@ pub async fn answer(
         None => None,
     };
     let entry =
-        entry.ok_or_else(|| Cause::NoRoute.because(format!("the gateway lists no model {name:?}")))?;
+        entry.ok_or_else(|| ErrorKind::NoRoute.error(format!("the gateway lists no model {name:?}")))?;
     Ok(json_reply(StatusCode::OK, entry))
 }
 
@@ -59,7 +62,7 @@ async fn entries(
     key: &Key,
     api: Api,
     client: &HeaderMap,
-) -> Result<Vec<Entry>, Evidence> {
+) -> Result<Vec<Entry>, CallError> {
     let (mut names, mut entries, mut failure) = (HashSet::new(), Vec::new(), None);
     let named = config.routes.iter().filter(|route| !route.is_glob() && key.may_use(&route.name));
     for route in named.filter(|route| names.insert(route.name.clone())) {
@@ -137,7 +140,7 @@ async fn listing(
     provider: &Provider,
     api: Api,
     client: &HeaderMap,
-) -> Result<Bytes, Evidence> {
+) -> Result<Bytes, CallError> {
     let mut request = Request::new(Spliced::default());
     // Anthropic's pages hold 20 unless asked.
     *request.uri_mut() =
@@ -145,6 +148,6 @@ async fn listing(
     *request.headers_mut() = headers::for_provider(client, provider, api);
     match upstream::fetch(&gateway.clients, request, TIMEOUTS).await? {
         reply if reply.status().is_success() => Ok(reply.into_body()),
-        reply => Err(Evidence::Reply(Box::new(reply))),
+        reply => Err(CallError::Provider(Box::new(reply))),
     }
 }

@@ -8,32 +8,34 @@ use orkas_shared::tokens::Tokens;
 use super::call::{Call, Candidate};
 use super::fit::Fitted;
 use super::reserve;
-use crate::catalogue::ServiceTier;
-use crate::config::Api;
-use crate::dialect::conversation::splice_history;
-use crate::json::{self, Patch, Spliced};
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
-use crate::refusal::Refusal;
 use crate::report::Report;
-use crate::translate::{Destination, Stream, Translation, WayBack, unsigned};
-use crate::upstream::{Answer, Content, Evidence, headers};
+use crate::upstream::{ProviderReply, ReplyContent};
+use orkas_gateway_core::catalogue::ServiceTier;
+use orkas_gateway_core::error::GatewayError;
+use orkas_gateway_core::failover::CallError;
+use orkas_gateway_core::json::{self, Patch, Spliced};
+use orkas_gateway_core::protocol::conversation::splice_history;
+use orkas_gateway_core::provider::Api;
+use orkas_gateway_core::provider::headers;
+use orkas_gateway_core::translate::{Destination, ResponseTranslator, Stream, Translation, unsigned};
 
 /// Why a call was not sent.
 pub enum Unsent {
     /// The target cannot express it.
     Skipped(String),
-    Refused(Refusal),
+    Refused(GatewayError),
 }
 
-impl From<Refusal> for Unsent {
-    fn from(refusal: Refusal) -> Self {
+impl From<GatewayError> for Unsent {
+    fn from(refusal: GatewayError) -> Self {
         Self::Refused(refusal)
     }
 }
 
 /// Fails with the reason to skip a target that has no such API.
 pub fn translation(call: &Call, candidate: &Candidate) -> Result<Option<Translation>, String> {
-    Translation::between(call.dialect, candidate.target.provider.api_for(call.dialect.api()))
+    Translation::between(call.protocol, candidate.target.provider.api_for(call.protocol.api()))
 }
 
 /// The tier that a call pays for until the target's reply names one.
@@ -53,12 +55,12 @@ pub async fn request(
     translation: Option<Translation>,
     fitted: &Fitted,
     report: &mut Report,
-) -> Result<(Request<Spliced>, Option<Box<WayBack>>), Unsent> {
+) -> Result<(Request<Spliced>, Option<Box<ResponseTranslator>>), Unsent> {
     let Candidate { target, model, .. } = candidate;
     let granted = report.hold.as_ref().and_then(|hold| hold.output_cap());
     let cap = reserve::output_cap(model, granted.or(call.output_budget));
     let mut body = body(call, candidate, fitted, cap);
-    let (mut path, mut query, mut way_back) = (call.dialect.path(), call.head.uri.query(), None);
+    let (mut path, mut query, mut translator) = (call.protocol.path(), call.head.uri.query(), None);
     report.omitted.clear();
     if let Some(translation) = translation {
         let to = destination(call, candidate, fitted, cap);
@@ -67,21 +69,21 @@ pub async fn request(
             Box::pin(offload_if(is_large(call), move || translation.request(&body.to_vec(), &to)));
         let translated = translated.await?.map_err(Unsent::Skipped)?;
         report.omitted = Vec::from_iter(translated.omitted).join(",");
-        (body, way_back) = (translated.body.into(), Some(Box::new(translated.way_back)));
-        (path, query) = (translation.dialect().path(), None);
-    } else if call.dialect.api() == Api::Anthropic {
+        (body, translator) = (translated.body.into(), Some(Box::new(translated.translator)));
+        (path, query) = (translation.protocol().path(), None);
+    } else if call.protocol.api() == Api::Anthropic {
         body = Box::pin(without_unsigned_thinking(call, body)).await?;
     }
 
     let mut request = Request::new(body);
     *request.method_mut() = Method::POST;
     *request.uri_mut() = target.url(&call.ask.model, path, query)?;
-    *request.headers_mut() = headers::for_provider(&call.head.headers, &target.provider, call.dialect.api());
-    Ok((request, way_back))
+    *request.headers_mut() = headers::for_provider(&call.head.headers, &target.provider, call.protocol.api());
+    Ok((request, translator))
 }
 
 /// A Messages body as Anthropic will take it.
-pub async fn without_unsigned_thinking(call: &Call, body: Spliced) -> Result<Spliced, Refusal> {
+pub async fn without_unsigned_thinking(call: &Call, body: Spliced) -> Result<Spliced, GatewayError> {
     if !unsigned::may_be_in(call.document.bytes()) {
         return Ok(body);
     }
@@ -99,10 +101,10 @@ fn body(call: &Call, Candidate { target, .. }: &Candidate, fitted: &Fitted, cap:
     if let Some(model) = target.model.as_ref().filter(|model| **model != call.ask.model) {
         patch.set("model", json::quote(model));
     }
-    if let Some((compressed, format)) = fitted.compressed.as_ref().zip(call.dialect.history()) {
+    if let Some((compressed, format)) = fitted.compressed.as_ref().zip(call.protocol.history()) {
         splice_history(&mut patch, format, &compressed.entries);
     }
-    call.dialect.prepare(&mut patch, &target.provider, cap);
+    call.protocol.prepare(&mut patch, &target.provider, cap);
     patch.apply()
 }
 
@@ -122,28 +124,28 @@ fn destination(call: &Call, candidate: &Candidate, fitted: &Fitted, cap: Option<
 
 /// An answer that cannot be translated is billed all the same.
 pub async fn answer(
-    answer: Answer,
-    way_back: WayBack,
+    answer: ProviderReply,
+    translator: ResponseTranslator,
     counted_input: Tokens,
     report: &mut Report,
-) -> Result<Answer, Refusal> {
+) -> Result<ProviderReply, GatewayError> {
     let content = match answer.content {
-        Content::Stream(mut events) => {
-            events.translate(Stream::new(way_back), counted_input);
-            Content::Stream(events)
+        ReplyContent::Stream(mut events) => {
+            events.translate(Stream::new(translator), counted_input);
+            ReplyContent::Stream(events)
         }
-        Content::Whole(body, meter) => {
+        ReplyContent::Whole(body, meter) => {
             let usage = meter.usage(counted_input);
             let translated =
-                offload_if(body.len() > LARGE_BODY_BYTES, move || way_back.whole(&body, usage)).await;
-            Content::Whole(translated.flatten().inspect_err(|_| report.bill(&*meter))?.into(), meter)
+                offload_if(body.len() > LARGE_BODY_BYTES, move || translator.whole(&body, usage)).await;
+            ReplyContent::Whole(translated.flatten().inspect_err(|_| report.bill(&*meter))?.into(), meter)
         }
     };
-    Ok(Answer { content, ..answer })
+    Ok(ProviderReply { content, ..answer })
 }
 
-pub fn translate_error(evidence: &mut Evidence, translation: Translation) {
-    let Evidence::Reply(reply) = evidence else { return };
+pub fn translate_error(evidence: &mut CallError, translation: Translation) {
+    let CallError::Provider(reply) = evidence else { return };
     *reply.body_mut() = translation.error(reply.status(), reply.body()).into();
     reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     reply.headers_mut().remove(header::CONTENT_ENCODING);

@@ -8,21 +8,21 @@ use tokio::time::{Instant, timeout_at};
 
 use super::call::{Call, own_header};
 use super::{fit, spread};
-use crate::dialect::tool_calls;
 use crate::gateway::Gateway;
-use crate::json::Document;
 use crate::memory::{self, Exchange, Note, Orchestrator, Recall, Turn};
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::overload::Charge;
-use crate::refusal::{Cause, Refusal};
 use crate::report::Report;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::json::Document;
+use orkas_gateway_core::protocol::tool_calls;
 
 /// A call without the header costs one look at its headers.
 pub async fn recall(
     gateway: &Arc<Gateway>,
     call: Arc<Call>,
     report: &mut Report,
-) -> Result<Arc<Call>, Refusal> {
+) -> Result<Arc<Call>, GatewayError> {
     match own_header(&call.head.headers, headers::MEMORY).cloned() {
         Some(scope) => Box::pin(with_memory(gateway, call, scope, report)).await,
         None => Ok(call),
@@ -34,9 +34,9 @@ async fn with_memory(
     mut call: Arc<Call>,
     scope: HeaderValue,
     report: &mut Report,
-) -> Result<Arc<Call>, Refusal> {
+) -> Result<Arc<Call>, GatewayError> {
     let scope = memory::scope(&call.caller, &scope)?;
-    let (Some(orchestrator), Some(format)) = (call.route.memory.clone(), call.dialect.history()) else {
+    let (Some(orchestrator), Some(format)) = (call.route.memory.clone(), call.protocol.history()) else {
         report.recall = Some(Recall::Off);
         return Ok(call);
     };
@@ -65,11 +65,11 @@ async fn with_memory(
         let body = turn.body(&own.document, &history, format, &note.unwrap_or_default().text)?;
         let mut charge = Charge::default();
         charge.grow_to(body.len());
-        Document::parse(charge.tie(body), own.dialect.lists(), own.caller.scope(), &shared.hints).ok()
+        Document::parse(charge.tie(body), own.protocol.lists(), own.caller.scope(), &shared.hints).ok()
     };
     if let Some(document) = offload_if(is_long, rewrite).await? {
         let unshared =
-            Arc::get_mut(&mut call).ok_or_else(|| Cause::Internal.because("the call is in use"))?;
+            Arc::get_mut(&mut call).ok_or_else(|| ErrorKind::Internal.error("the call is in use"))?;
         unshared.document = document;
     }
     Ok(call)

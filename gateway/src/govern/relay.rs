@@ -6,28 +6,29 @@ use bytes::Bytes;
 use http::Response;
 
 use super::reply::{self, Reply, ReplyBody};
-use crate::dialect::Dialect;
-use crate::refusal::Cause;
 use crate::report::Report;
-use crate::upstream::{Answer, Content, Events, Flow};
+use crate::upstream::{Events, ProviderReply, ReplyContent};
+use orkas_gateway_core::error::ErrorKind;
+use orkas_gateway_core::protocol::Protocol;
+use orkas_gateway_core::protocol::meter::StreamState;
 
 pub fn relay(
-    Answer { mut head, content }: Answer,
-    dialect: &'static dyn Dialect,
+    ProviderReply { mut head, content }: ProviderReply,
+    protocol: &'static dyn Protocol,
     mut report: Report,
 ) -> Reply {
     match content {
-        Content::Whole(body, meter) => {
+        ReplyContent::Whole(body, meter) => {
             report.hear(&body);
             report.bill(&*meter);
             reply::whole(Response::from_parts(head, body), report)
         }
-        Content::Stream(events) => {
+        ReplyContent::Stream(events) => {
             report.stream_began();
             report.stamp(&mut head);
             Response::from_parts(
                 head,
-                ReplyBody::Stream(Relay { events, dialect, report: Some(Box::new(report)) }.into()),
+                ReplyBody::Stream(Relay { events, protocol, report: Some(Box::new(report)) }.into()),
             )
         }
     }
@@ -36,26 +37,26 @@ pub fn relay(
 /// A stream on its way to the client. Dropping it cancels the provider's call.
 pub struct Relay {
     events: Box<Events>,
-    dialect: &'static dyn Dialect,
+    protocol: &'static dyn Protocol,
     /// `None` once the call is settled.
     report: Option<Box<Report>>,
 }
 
 impl Relay {
     pub fn lacks_only_its_end(&self) -> bool {
-        matches!(self.events.flow(), Flow::Open) && self.events.meter().is_complete()
+        matches!(self.events.flow(), StreamState::Open) && self.events.meter().is_complete()
     }
 
     fn settle(&mut self) {
         let Some(mut report) = self.report.take() else { return };
         report.bill(self.events.meter());
         match self.events.flow() {
-            Flow::Open if !self.events.meter().is_complete() => report.abandoned(),
-            Flow::Open | Flow::Complete => {}
-            Flow::Failed(_) => {
-                report.refused(&Cause::UpstreamFailed.because("the provider sent an error mid-stream"))
+            StreamState::Open if !self.events.meter().is_complete() => report.abandoned(),
+            StreamState::Open | StreamState::Complete => {}
+            StreamState::Failed(_) => {
+                report.refused(&ErrorKind::UpstreamFailed.error("the provider sent an error mid-stream"))
             }
-            Flow::Died(refusal) => report.refused(refusal),
+            StreamState::Died(refusal) => report.refused(refusal),
         }
     }
 
@@ -66,9 +67,11 @@ impl Relay {
             report.hear(run);
         }
         let error = match self.events.flow() {
-            Flow::Open => return Poll::Ready(run),
-            Flow::Died(_) if run.is_some() => return Poll::Ready(run),
-            Flow::Died(refusal) if self.report.is_some() => Some(self.dialect.error_event(refusal).into()),
+            StreamState::Open => return Poll::Ready(run),
+            StreamState::Died(_) if run.is_some() => return Poll::Ready(run),
+            StreamState::Died(refusal) if self.report.is_some() => {
+                Some(self.protocol.error_event(refusal).into())
+            }
             _ => None,
         };
         // Before the client sees the end, so that its next call finds the slot free.

@@ -12,10 +12,10 @@ use http_body_util::Full;
 use super::linger::Lingering;
 use super::pass::Transfer;
 use super::stored::Recording;
-use crate::dialect::Dialect;
-use crate::refusal::Refusal;
 use crate::report::Report;
-use crate::upstream::Evidence;
+use orkas_gateway_core::error::GatewayError;
+use orkas_gateway_core::failover::CallError;
+use orkas_gateway_core::protocol::Protocol;
 
 pub type Reply = Response<ReplyBody>;
 
@@ -64,22 +64,22 @@ pub fn whole(reply: Response<Bytes>, mut report: Report) -> Reply {
     Response::from_parts(head, ReplyBody::Whole(Full::new(body)))
 }
 
-pub fn failed(evidence: Evidence, dialect: &dyn Dialect, mut report: Report) -> Reply {
+pub fn failed(evidence: CallError, protocol: &dyn Protocol, mut report: Report) -> Reply {
     match evidence {
-        Evidence::Reply(reply) => whole(*reply, report),
-        Evidence::Refusal(refusal) => {
+        CallError::Provider(reply) => whole(*reply, report),
+        CallError::Gateway(refusal) => {
             report.refused(&refusal);
-            whole(refusal_reply(&refusal, dialect), report)
+            whole(refusal_reply(&refusal, protocol), report)
         }
     }
 }
 
-fn refusal_reply(refusal: &Refusal, dialect: &dyn Dialect) -> Response<Bytes> {
-    let mut reply = json_reply(refusal.cause.status(), dialect.error(refusal));
+fn refusal_reply(refusal: &GatewayError, protocol: &dyn Protocol) -> Response<Bytes> {
+    let mut reply = json_reply(refusal.kind.status(), protocol.error(refusal));
     if let Some(wait) = refusal.retry_after {
         reply.headers_mut().insert(header::RETRY_AFTER, (wait.as_secs_f64().ceil().max(1.0) as u64).into());
     }
-    if refusal.cause.is_final() {
+    if refusal.kind.is_final() {
         reply.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
     }
     reply

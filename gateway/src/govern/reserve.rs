@@ -6,13 +6,14 @@ use orkas_shared::tokens::Tokens;
 
 use super::call::Call;
 use super::outbound;
-use crate::catalogue::{Model, NanoUsd, ServiceTier};
-use crate::config::{Api, Caller, Config, Key};
-use crate::dialect::messages;
+use crate::config::{Caller, Config, Key};
 use crate::gateway::Gateway;
 use crate::quota::{Amount, Claim, Output, Task, Team};
-use crate::refusal::{Cause, Refusal};
 use crate::report::Report;
+use orkas_gateway_core::catalogue::{Model, NanoUsd, ServiceTier};
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::protocol::messages;
+use orkas_gateway_core::provider::Api;
 
 /// Taken for a model whose largest output is unknown, so that one call never holds all of a large budget.
 const ASSUMED_MAX_OUTPUT: Tokens = Tokens(128_000);
@@ -31,10 +32,10 @@ pub fn calibrated(gateway: &Gateway, call: &Call, estimate: Tokens, report: &mut
 /// Whether the call is written in the Messages API, or may be translated into it.
 fn involves_messages(call: &Call) -> bool {
     let is_translated = |candidate| matches!(outbound::translation(call, candidate), Ok(Some(_)));
-    call.dialect.api() == Api::Anthropic || call.candidates.iter().any(is_translated)
+    call.protocol.api() == Api::Anthropic || call.candidates.iter().any(is_translated)
 }
 
-pub fn claim(config: &Config, call: &Call, input: Tokens) -> Result<Claim, Refusal> {
+pub fn claim(config: &Config, call: &Call, input: Tokens) -> Result<Claim, GatewayError> {
     let Call { candidates, ask, .. } = call;
     let models = || candidates.iter().map(|candidate| &candidate.model);
     let largest =
@@ -76,7 +77,7 @@ pub fn claim(config: &Config, call: &Call, input: Tokens) -> Result<Claim, Refus
 }
 
 /// The claim of a call that counts as a request, and uses no tokens.
-pub fn request_only(config: &Config, caller: &Caller, task: Option<Task>) -> Result<Claim, Refusal> {
+pub fn request_only(config: &Config, caller: &Caller, task: Option<Task>) -> Result<Claim, GatewayError> {
     Ok(Claim {
         caller: caller.clone(),
         team: team(config, &caller.key)?,
@@ -92,10 +93,15 @@ pub fn request_only(config: &Config, caller: &Caller, task: Option<Task>) -> Res
 }
 
 /// The claim of a call whose use the gateway cannot count.
-pub fn unmetered(config: &Config, caller: &Caller, task: Option<Task>, path: &str) -> Result<Claim, Refusal> {
+pub fn unmetered(
+    config: &Config,
+    caller: &Caller,
+    task: Option<Task>,
+    path: &str,
+) -> Result<Claim, GatewayError> {
     let claim = request_only(config, caller, task)?;
     if !caller.key.unmetered && claim.caps().next().is_some() {
-        return Err(Cause::Unmetered.because(format!(
+        return Err(ErrorKind::Unmetered.error(format!(
             "{path} is not metered, and key {:?} is under a budget; allow it with `unmetered: true`",
             caller.key.name
         )));
@@ -104,9 +110,9 @@ pub fn unmetered(config: &Config, caller: &Caller, task: Option<Task>, path: &st
 }
 
 /// A key that was made at run time can outlive its team, and must not thereby escape the team's budget.
-fn team(config: &Config, key: &Key) -> Result<Option<Arc<Team>>, Refusal> {
+fn team(config: &Config, key: &Key) -> Result<Option<Arc<Team>>, GatewayError> {
     let team = key.team.as_ref().map(|team| config.teams.find(team).cloned()).transpose();
-    team.map_err(|cause| Cause::UnknownKey.because(format!("key {:?} {cause}", key.name)))
+    team.map_err(|cause| ErrorKind::UnknownKey.error(format!("key {:?} {cause}", key.name)))
 }
 
 /// The limit that `model` must be given, unless it cannot write more than `granted` anyway.

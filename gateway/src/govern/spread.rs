@@ -3,9 +3,9 @@
 
 use twox_hash::XxHash3_64;
 
-use crate::config::{Provider, Target};
-use crate::json::Document;
 use crate::quota::Task;
+use orkas_gateway_core::json::Document;
+use orkas_gateway_core::provider::{Provider, Target};
 
 /// The same for every turn of a conversation, on every replica. `history` names the list of its messages.
 pub fn conversation(task: Option<&Task>, document: &Document, history: Option<&str>) -> u64 {
@@ -30,7 +30,7 @@ pub fn order<T>(items: &mut [T], target: impl Fn(&T) -> &Target, conversation: u
     items.sort_by(|a, b| {
         let (a, b) = (target(a), target(b));
         let score = |target: &Target| score(&target.provider, conversation);
-        a.place.cmp(&b.place).then_with(|| score(b).total_cmp(&score(a)))
+        a.position.cmp(&b.position).then_with(|| score(b).total_cmp(&score(a)))
     });
 }
 

@@ -10,15 +10,16 @@ use sha2::{Digest, Sha256};
 use super::call::{Call, Candidate};
 use super::fit;
 use crate::config::Route;
-use crate::context::stretch::{self, Stretch, Vacancy};
-use crate::dialect::Dialect;
-use crate::dialect::chat::Chat;
 use crate::gateway::Gateway;
-use crate::json::{Document, Json};
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::report::{Report, Trace};
 use crate::summaries::SummaryKey;
-use crate::upstream::{Content, headers};
+use crate::upstream::ReplyContent;
+use orkas_gateway_core::context::stretch::{self, Stretch, SummarySlot};
+use orkas_gateway_core::json::{Document, Json};
+use orkas_gateway_core::protocol::Protocol;
+use orkas_gateway_core::protocol::chat::Chat;
+use orkas_gateway_core::provider::headers;
 
 /// Part of every key. Change it with the prompt or with what is stored.
 const FORMAT: &str = "orkas-summary-1";
@@ -34,14 +35,14 @@ const SEARCHED: usize = 8;
 const ACCOUNT_HEADERS: [&str; 5] =
     ["authorization", "x-api-key", "api-key", "openai-organization", "openai-project"];
 
-/// The summary for `vacancy`. An extractive one is stored like any other, so that later turns keep it.
+/// The summary for `summary_slot`. An extractive one is stored like any other, so that later turns keep it.
 pub async fn summary(
     gateway: &Arc<Gateway>,
     call: &Arc<Call>,
     route: &Arc<Route>,
-    vacancy: &Vacancy,
+    summary_slot: &SummarySlot,
 ) -> Arc<str> {
-    let Some((last, earlier)) = vacancy.stretches.split_last() else { return "".into() };
+    let Some((last, earlier)) = summary_slot.stretches.split_last() else { return "".into() };
     let target = &route.targets[0];
     let label = target.label(&call.ask.model);
     let key = |stretch: &Stretch| -> SummaryKey {
@@ -59,7 +60,7 @@ pub async fn summary(
         let model =
             gateway.config.load().catalogue.find_hosted(&label, target.provider.catalogue_prefix).clone();
         let (room, input) =
-            (vacancy.tokens, model.window.map_or(LONGEST_INPUT, |window| LONGEST_INPUT.min(window / 2)));
+            (summary_slot.tokens, model.window.map_or(LONGEST_INPUT, |window| LONGEST_INPUT.min(window / 2)));
         let (shared, own, so_far) = (gateway.clone(), call.clone(), notes.clone());
         let texts = offload_if(call.document.bytes().len() > LARGE_BODY_BYTES, move || {
             let conversation = fit::conversation(&shared, &own)?;
@@ -103,7 +104,7 @@ fn ask<'a>(
                     .map(|value| (header::HeaderName::from_static(name), value.clone())),
             );
         }
-        if parent.dialect.api() != Chat.api() {
+        if parent.protocol.api() != Chat.api() {
             head.headers.clear();
             headers::present(headers::credential(&parent.head.headers), Chat.api(), &mut head.headers);
         }
@@ -112,7 +113,7 @@ fn ask<'a>(
             Document::parse(body.into(), Chat.lists(), parent.caller.scope(), &gateway.hints).ok()?;
         let call = Arc::new(Call {
             caller: parent.caller.clone(),
-            dialect: &Chat,
+            protocol: &Chat,
             head,
             ask: Chat.read(&document).ok()?,
             document,
@@ -125,7 +126,7 @@ fn ask<'a>(
         });
 
         let mut report = Report::begin(gateway.clone());
-        report.trace = Trace::of_errand(&parent.head.headers, call.dialect.name());
+        report.trace = Trace::of_errand(&parent.head.headers, call.protocol.name());
         (report.api, report.key, report.route) =
             (Report::SUMMARY, Some(call.caller.key.clone()), Some(route.clone()));
         (report.task, report.model) =
@@ -133,7 +134,7 @@ fn ask<'a>(
         match super::answer(gateway, &call, &mut report).await {
             Ok(mut answer) => {
                 report.stamp(&mut answer.head);
-                let Content::Whole(body, meter) = answer.content else { return None };
+                let ReplyContent::Whole(body, meter) = answer.content else { return None };
                 report.bill(&*meter);
                 let text = Json::parse(&body)
                     .ok()?

@@ -3,8 +3,8 @@
 use http::HeaderMap;
 use sha2::{Digest, Sha256};
 
-use crate::dialect::responses::stored;
-use crate::json::{Document, Json};
+use orkas_gateway_core::json::{Document, Json};
+use orkas_gateway_core::protocol::responses::stored;
 
 /// Where Claude Code, Codex, opencode and others name their session.
 const SESSION_HEADERS: [&str; 6] = [
@@ -71,7 +71,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::json::ItemHints;
+    use orkas_gateway_core::json::ItemHints;
 
     fn of(key: &str, session: Option<&str>, body: Value) -> Option<u128> {
         let document =

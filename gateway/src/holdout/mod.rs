@@ -17,13 +17,13 @@ use sample::{Sample, Spent};
 pub use store::Samples;
 use store::{Batch, Shard};
 
-use crate::catalogue::NanoUsd;
-use crate::context::Settings;
 use crate::gateway::Gateway;
-use crate::json::Document;
 use crate::rollout::Id;
 use crate::state::Store;
-use crate::usage::Usage;
+use orkas_gateway_core::catalogue::NanoUsd;
+use orkas_gateway_core::context::Settings;
+use orkas_gateway_core::json::Document;
+use orkas_gateway_core::usage::Usage;
 
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 

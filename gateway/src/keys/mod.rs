@@ -23,10 +23,10 @@ pub use shelf::Shelf;
 
 use crate::config::{ANONYMOUS, Caller, Config, Key, ServerSettings};
 use crate::offload::offload_if;
-use crate::refusal::{Cause, Refusal};
 use crate::state::{State, StateError};
-use crate::upstream::headers;
 use issued::{History, Issued};
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::provider::headers;
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -87,7 +87,7 @@ impl Keyring {
     }
 
     /// An issued key is taken out of `request`, since a provider may be set to get the client's credential.
-    pub async fn identify(&self, config: &Config, request: &mut HeaderMap) -> Result<Caller, Refusal> {
+    pub async fn identify(&self, config: &Config, request: &mut HeaderMap) -> Result<Caller, GatewayError> {
         let credential = headers::credential(request);
         let digest = Digest::of(credential);
         if let Some(key) = config.keys.find(&digest) {
@@ -105,14 +105,14 @@ impl Keyring {
                     && self.allow_anonymous.is_none()
                     && origin::is_from_another_site(request)
                 {
-                    return Err(Cause::UnknownKey.because(
+                    return Err(ErrorKind::UnknownKey.error(
                         "a web page needs one of this gateway's keys; make one with `orkas-gateway keys create`",
                     ));
                 }
                 Ok(Caller { key: self.anonymous.clone(), guest: digest.short() })
             }
             History::Unknown if self.admits_anyone(config) => Err(StateError::Down(String::new()).into()),
-            _ => Err(Cause::UnknownKey.because("the API key is not one of this gateway's keys")),
+            _ => Err(ErrorKind::UnknownKey.error("the API key is not one of this gateway's keys")),
         }
     }
 
@@ -165,9 +165,9 @@ impl Keyring {
     }
 }
 
-fn admit(key: Arc<Key>) -> Result<Caller, Refusal> {
+fn admit(key: Arc<Key>) -> Result<Caller, GatewayError> {
     match key.expires.filter(|at| at.has_passed()) {
-        Some(at) => Err(Cause::UnknownKey.because(format!("the API key expired at {at}"))),
+        Some(at) => Err(ErrorKind::UnknownKey.error(format!("the API key expired at {at}"))),
         None => Ok(Caller { key, guest: 0 }),
     }
 }

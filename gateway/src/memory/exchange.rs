@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::Orchestrator;
 use super::turn::{MAX_TEXT_BYTES, cut};
-use crate::dialect::reply_text;
 use crate::gateway::Gateway;
+use orkas_gateway_core::protocol::reply_text;
 
 /// A reply that is larger holds media, and would hold up the thread that serves it.
 const LARGEST_READ: usize = 4 << 20;

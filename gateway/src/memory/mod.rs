@@ -19,9 +19,9 @@ pub use orchestrator::{Note, Orchestrator, Settings};
 pub use turn::Turn;
 
 use crate::config::Caller;
-use crate::refusal::{Cause, Refusal};
 use crate::state::Store;
 use crate::state::records::{Namespace, Records};
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
 const PINS: Namespace = Namespace { name: "memory-notes", format: 1, disk_bytes: 64 << 20 };
 const PIN_LIFETIME: Duration = Duration::from_hours(1);
@@ -85,13 +85,13 @@ impl Memories {
 }
 
 /// The orchestrator's name for the scope that a caller asks for: `KEY:SCOPE`. No key's name has a `:` or a `~`.
-pub fn scope(caller: &Caller, asked: &HeaderValue) -> Result<String, Refusal> {
+pub fn scope(caller: &Caller, asked: &HeaderValue) -> Result<String, GatewayError> {
     let is_name = |part: &str| !matches!(part, "" | "." | "..") && part.trim() == part;
     let is_scope = |text: &&str| {
         text.len() <= MAX_SCOPE_BYTES && text.split(':').all(is_name) && !text.contains(char::is_control)
     };
     let asked = str::from_utf8(asked.as_bytes()).ok().filter(is_scope).ok_or_else(|| {
-        Cause::InvalidRequest.because(format!(
+        ErrorKind::InvalidRequest.error(format!(
             "{} must be a scope such as \"ann\" or \"ann:travel\", in up to {MAX_SCOPE_BYTES} bytes of UTF-8",
             headers::MEMORY
         ))

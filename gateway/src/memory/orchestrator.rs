@@ -10,8 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Turn;
-use crate::config::{Address, Secret};
-use crate::upstream::{self, Clients, Timeouts};
+use crate::upstream::{self, Clients};
+use orkas_gateway_core::failover::Timeouts;
+use orkas_gateway_core::provider::Address;
+use orkas_gateway_core::settings::Secret;
 
 const RECORD_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -25,7 +27,7 @@ pub struct Settings {
     token: Option<Secret>,
     /// How long a call waits for its memory before it goes on without.
     #[serde(default = "usual_timeout", with = "humantime_serde")]
-    #[schemars(with = "crate::config::Span")]
+    #[schemars(with = "orkas_gateway_core::settings::DurationSchema")]
     timeout: Duration,
     /// The most tokens that memory adds to a call. The default is the orchestrator's.
     budget: Option<u32>,

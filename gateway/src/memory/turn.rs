@@ -7,11 +7,11 @@ use bytes::Bytes;
 use memchr::memmem;
 use sha2::{Digest, Sha256};
 
-use crate::dialect::conversation::{
+use orkas_gateway_core::json::{Document, Json, Patch};
+use orkas_gateway_core::protocol::conversation::{
     Conversation, Entry, Written, append_paragraph, append_text, splice_history,
 };
-use crate::dialect::history::{HistoryFormat, PartKind, Role};
-use crate::json::{Document, Json, Patch};
+use orkas_gateway_core::protocol::history::{HistoryFormat, PartKind, Role};
 
 pub const MAX_TEXT_BYTES: usize = 64 << 10;
 /// How much of the history the orchestrator is told of, so that it does not recall it.

@@ -10,7 +10,7 @@ pub use metrics::METRICS;
 pub use room::Charge;
 pub use upload::Upload;
 
-use crate::refusal::{Cause, Refusal};
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Shed {
@@ -22,7 +22,7 @@ pub enum Shed {
 
 impl Shed {
     /// Counts one more request as shed.
-    pub fn refuse(self) -> Refusal {
+    pub fn refuse(self) -> GatewayError {
         let (label, message) = match self {
             Self::Memory => ("memory", "the gateway's memory for bodies is full"),
             Self::Connections => ("connections", "the gateway has as many connections as it allows"),
@@ -32,6 +32,6 @@ impl Shed {
         METRICS.shed.with_label_values(&[label]).inc();
         // Spread out, so that clients shed together do not return together.
         let wait = Duration::from_secs(fastrand::u64(1..=3));
-        Cause::Overloaded.because(format!("{message}; try again")).retry_after(wait)
+        ErrorKind::Overloaded.error(format!("{message}; try again")).retry_after(wait)
     }
 }

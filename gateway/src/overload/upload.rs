@@ -12,7 +12,7 @@ use tokio::time::{Instant, Sleep};
 
 use super::{Charge, METRICS, Shed};
 use crate::config::ServerSettings;
-use crate::refusal::{Cause, Refusal};
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
 /// What each byte earns, so a client that sends less than 10 kB a second runs out of time.
 const TIME_PER_BYTE: Duration = Duration::from_micros(100);
@@ -45,7 +45,7 @@ impl Upload {
         }
     }
 
-    pub async fn whole(mut self) -> Result<Bytes, Refusal> {
+    pub async fn whole(mut self) -> Result<Bytes, GatewayError> {
         let held = self.hold().await?;
         if held.is_none() {
             self.discard().await;
@@ -64,7 +64,7 @@ impl Upload {
     }
 
     /// `None` if there is no room. Only what has arrived is charged, so a declared length holds none.
-    async fn hold(&mut self) -> Result<Option<Bytes>, Refusal> {
+    async fn hold(&mut self) -> Result<Option<Bytes>, GatewayError> {
         let declared = usize::try_from(self.size_hint().lower()).unwrap_or(usize::MAX);
         self.check_length(declared)?;
         let (mut received, mut charge) = (BytesMut::new(), Charge::default());
@@ -87,11 +87,12 @@ impl Upload {
         Ok(Some(charge.tie(received.freeze())))
     }
 
-    fn check_length(&self, length: usize) -> Result<(), Refusal> {
+    fn check_length(&self, length: usize) -> Result<(), GatewayError> {
         match self.max_body_bytes {
             limit if length <= limit => Ok(()),
             limit => {
-                Err(Cause::TooLarge.because(format!("the body is over the gateway's limit of {limit} bytes")))
+                Err(ErrorKind::TooLarge
+                    .error(format!("the body is over the gateway's limit of {limit} bytes")))
             }
         }
     }
@@ -115,19 +116,22 @@ impl Upload {
 
 impl Body for Upload {
     type Data = Bytes;
-    type Error = Refusal;
+    type Error = GatewayError;
 
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Refusal>>> {
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, GatewayError>>> {
         let upload = self.get_mut();
         let Poll::Ready(frame) = Pin::new(&mut upload.body).poll_frame(cx) else {
             ready!(upload.poll_patience(cx));
             METRICS.slow_clients.with_label_values(&["sending"]).inc();
-            return Poll::Ready(Some(Err(Cause::SlowClient.because("the body arrived too slowly"))));
+            return Poll::Ready(Some(Err(ErrorKind::SlowClient.error("the body arrived too slowly"))));
         };
         if let Some(Ok(frame)) = &frame {
             upload.earn(frame.data_ref().map_or(0, Bytes::len));
         }
-        let broke_off = |error| Cause::InvalidRequest.because(format!("the body broke off: {error}"));
+        let broke_off = |error| ErrorKind::InvalidRequest.error(format!("the body broke off: {error}"));
         Poll::Ready(frame.map(|frame| frame.map_err(broke_off)))
     }
 

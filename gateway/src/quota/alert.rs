@@ -13,10 +13,11 @@ use super::amount::Unit;
 use super::claim::{Claim, Scope};
 use super::metrics::Metrics;
 use super::settings::Cap;
-use crate::catalogue::NanoUsd;
 use crate::report::BoundedLabel;
 use crate::state::Background;
-use crate::upstream::{self, Clients, Timeouts};
+use crate::upstream::{self, Clients};
+use orkas_gateway_core::catalogue::NanoUsd;
+use orkas_gateway_core::failover::Timeouts;
 
 const TIMEOUTS: Timeouts = Timeouts { first_byte: Duration::from_secs(5), idle: Duration::from_secs(5) };
 const WAITS: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(4)];

@@ -5,7 +5,7 @@ use std::ops::{Add, AddAssign, Index, Mul, Sub};
 use orkas_shared::tokens::Tokens;
 use serde::{Deserialize, Serialize};
 
-use crate::catalogue::NanoUsd;
+use orkas_gateway_core::catalogue::NanoUsd;
 
 /// Every count stops here, the largest whole number that Lua and JSON readers keep exactly.
 pub const MOST: u64 = (1 << 53) - 1;

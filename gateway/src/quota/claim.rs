@@ -9,8 +9,8 @@ use twox_hash::XxHash3_128;
 use super::amount::{Amount, MOST, Unit};
 use super::settings::{Budget, Cap, Limits, Period, Settings};
 use super::teams::Team;
-use crate::catalogue::ServiceTier;
 use crate::config::Caller;
+use orkas_gateway_core::catalogue::ServiceTier;
 
 /// An answer shorter than this is not worth a call's input.
 const SHORTEST_ANSWER: Tokens = Tokens(16);

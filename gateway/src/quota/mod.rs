@@ -27,15 +27,16 @@ pub use settings::{Budget, Budgets, Limits, Period, Settings, Share};
 pub use stored::stored_report;
 pub use teams::{Team, Teams};
 
-use crate::catalogue::{Model, NanoUsd, ServiceTier};
-use crate::refusal::Refusal;
 use crate::state::{self, State, StateError};
-use crate::usage::{Dimension, Filter, Row, Tally, Totals, Usage};
+use crate::usage::{Dimension, Filter, Row, Tally, Totals};
 use alert::Announcer;
 use charges::Bill;
 use clock::Clock;
 use fleet::Fleet;
 use local::Local;
+use orkas_gateway_core::catalogue::{Model, NanoUsd, ServiceTier};
+use orkas_gateway_core::error::GatewayError;
+use orkas_gateway_core::usage::Usage;
 use room::Grant;
 
 enum Store {
@@ -77,7 +78,7 @@ impl Quota {
         Ok(Arc::new(Self { store, metrics }))
     }
 
-    pub async fn reserve(self: &Arc<Self>, claim: Claim) -> Result<Hold, Refusal> {
+    pub async fn reserve(self: &Arc<Self>, claim: Claim) -> Result<Reservation, GatewayError> {
         let grant = match &self.store {
             _ if claim.is_unbounded() => None,
             Store::Local(local) => Some(local.reserve(&claim)?),
@@ -85,7 +86,7 @@ impl Quota {
             Store::Fleet(fleet) => Some(Box::pin(fleet.reserve(&claim)).await?),
         };
         let (target, model, tier, usage) = Default::default();
-        Ok(Hold { quota: self.clone(), claim, grant, target, model, tier, usage })
+        Ok(Reservation { quota: self.clone(), claim, grant, target, model, tier, usage })
     }
 
     /// One row for each group, in order; with no grouping, exactly one row. It includes every call
@@ -101,7 +102,7 @@ impl Quota {
 }
 
 /// A reservation. Dropping it settles with the usage last set, so every ending takes one path.
-pub struct Hold {
+pub struct Reservation {
     quota: Arc<Quota>,
     claim: Claim,
     /// `None` for a call that nothing limits.
@@ -112,7 +113,7 @@ pub struct Hold {
     pub usage: Usage,
 }
 
-impl Hold {
+impl Reservation {
     /// The most that each answer may hold, if a budget covers the call.
     pub fn output_cap(&self) -> Option<Tokens> {
         self.grant?.allowance.output_cap
@@ -135,7 +136,7 @@ impl Hold {
     }
 }
 
-impl Drop for Hold {
+impl Drop for Reservation {
     fn drop(&mut self) {
         // A name that a client made up must not get a line in the usage, which is kept for good.
         let is_real = self.model.price.is_some() || self.usage.total() > Tokens::ZERO;

@@ -14,7 +14,7 @@ use super::claim::Claim;
 use super::room::WAIT_FOR_OTHERS;
 use super::settings::Limits;
 use crate::config::{Caller, Key};
-use crate::refusal::{Cause, Refusal};
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
 const MINUTE_NANOS: u128 = 60_000_000_000;
 
@@ -36,7 +36,7 @@ pub enum Limit {
 impl Limit {
     pub const ALL: [Self; 3] = [Self::Concurrent, Self::Tokens, Self::Requests];
 
-    pub fn reached(self, key: &Key, wait: Duration) -> Refusal {
+    pub fn reached(self, key: &Key, wait: Duration) -> GatewayError {
         let (limit, what) = match self {
             Self::Concurrent => (key.limits.concurrent.map(NonZeroU64::from), "concurrent calls"),
             Self::Tokens => (key.limits.tokens_per_minute, "tokens a minute"),
@@ -44,17 +44,17 @@ impl Limit {
         };
         let message =
             format!("key {:?} is at its limit of {} {what}", key.name, limit.map_or(0, NonZeroU64::get));
-        Cause::RateLimited.because(message).retry_after(wait)
+        ErrorKind::RateLimited.error(message).retry_after(wait)
     }
 }
 
 /// What the call takes from its key's tokens a minute up front.
-pub fn tokens_to_take(claim: &Claim) -> Result<Tokens, Refusal> {
+pub fn tokens_to_take(claim: &Claim) -> Result<Tokens, GatewayError> {
     let Claim { input, caller: Caller { key, .. }, .. } = claim;
     match key.limits.tokens_per_minute {
         None => Ok(Tokens::ZERO),
         Some(limit) if input.0 <= limit.get() => Ok(claim.expected().min(Tokens(limit.get()))),
-        Some(limit) => Err(Cause::OverRate.because(format!(
+        Some(limit) => Err(ErrorKind::OverRate.error(format!(
             "this call's {input} input tokens are more than the {limit} a minute of key {:?}",
             key.name
         ))),
@@ -63,7 +63,7 @@ pub fn tokens_to_take(claim: &Claim) -> Result<Tokens, Refusal> {
 
 impl Rates {
     /// Takes a slot, a request and `tokens`, or nothing. `now` is monotonic.
-    pub fn admit(&mut self, key: &Key, tokens: Tokens, now: Duration) -> Result<(), Refusal> {
+    pub fn admit(&mut self, key: &Key, tokens: Tokens, now: Duration) -> Result<(), GatewayError> {
         if key.limits.concurrent.is_some_and(|limit| self.in_flight >= limit.get()) {
             return Err(Limit::Concurrent.reached(key, WAIT_FOR_OTHERS));
         }

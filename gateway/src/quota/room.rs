@@ -7,8 +7,8 @@ use orkas_shared::tokens::Tokens;
 use super::amount::{Amount, MOST, Unit};
 use super::claim::{Claim, Scope};
 use super::settings::{Cap, Period};
-use crate::catalogue::ServiceTier;
-use crate::refusal::{Cause, Refusal};
+use orkas_gateway_core::catalogue::ServiceTier;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
 /// An answer is not cut below this only because other calls hold the rest; it waits for them.
 pub const SHORTEST_CROWDED_ANSWER: Tokens = Tokens(4096);
@@ -60,7 +60,7 @@ impl Claim {
     }
 
     /// A refusal that no wait would mend goes before one that a wait might.
-    pub fn allowance(&self, rooms: impl Iterator<Item = Room>) -> Result<Allowance, Refusal> {
+    pub fn allowance(&self, rooms: impl Iterator<Item = Room>) -> Result<Allowance, GatewayError> {
         let (mut output_cap, mut crowded, mut bounded) = (None::<Tokens>, None, [false; 2]);
         for room in rooms {
             bounded[room.unit as usize] = true;
@@ -78,7 +78,7 @@ impl Claim {
     }
 
     /// How long each answer may be within `room`.
-    fn answer_within(&self, room: Room) -> Result<Tokens, Refusal> {
+    fn answer_within(&self, room: Room) -> Result<Tokens, GatewayError> {
         let (unit, shortest) = (room.unit, self.shortest_answer());
         if let Some((target, tier)) = self.unpriced.as_ref().filter(|_| unit == Unit::Usd) {
             let (word, rates) = (tier.word(), "{ input: 1.25, output: 10 }");
@@ -86,7 +86,7 @@ impl Claim {
                 ServiceTier::Standard => ("price".to_owned(), format!("price: {rates}")),
                 _ => (format!("{word} price"), format!("service_tiers: {{ {word}: {rates} }}")),
             };
-            return Err(Cause::Unpriced.because(format!(
+            return Err(ErrorKind::Unpriced.error(format!(
                 "{} is in usd, and {target:?} has no {price}; add one to the gateway's configuration, in usd \
                  for a million tokens: models: {{ {target:?}: {{ {facts} }} }}",
                 self.name_of(room.scope, room.per)
@@ -97,7 +97,7 @@ impl Claim {
             let [left, limit, needed] = [left, room.limit, needed].map(|count| unit.show(count));
             let budget = self.name_of(room.scope, room.per);
             let message = format!("{budget} has {left} of {limit} left, and this call may need {needed}");
-            return Err(Cause::BudgetSpent.because(message));
+            return Err(ErrorKind::BudgetSpent.error(message));
         }
         let share = |count: u64| {
             let each = (count - self.base[unit]).checked_div(self.step[unit]);
@@ -109,7 +109,7 @@ impl Claim {
             let (held, left, budget) =
                 (unit.show(room.held), unit.show(left), self.name_of(room.scope, room.per));
             let message = format!("calls in flight hold {held} of the {left} left in {budget}");
-            return Err(Cause::RateLimited.because(message).retry_after(WAIT_FOR_OTHERS));
+            return Err(ErrorKind::RateLimited.error(message).retry_after(WAIT_FOR_OTHERS));
         }
         Ok(share(free))
     }

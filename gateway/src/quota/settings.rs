@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::alert::Webhook;
 use super::amount::{MOST, Unit};
-use crate::catalogue::NanoUsd;
+use orkas_gateway_core::catalogue::NanoUsd;
 
 const LARGEST_USD: NanoUsd = NanoUsd(9_000_000_000_000_000);
 const MILLION: u32 = 1_000_000;

@@ -8,8 +8,8 @@ use std::ops::AddAssign;
 use orkas_shared::tokens::Tokens;
 use serde::Serialize;
 
-use crate::catalogue::{NanoUsd, Price};
-use crate::usage::Usage;
+use orkas_gateway_core::catalogue::{NanoUsd, Price};
+use orkas_gateway_core::usage::Usage;
 
 /// A request's size by the gateway's count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

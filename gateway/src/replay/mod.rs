@@ -14,17 +14,17 @@ pub use report::Report;
 pub use request::Request;
 pub use tally::Tally;
 
-use crate::context::Compressor;
-use crate::dialect::Dialect;
-use crate::dialect::chat::Chat;
-use crate::dialect::conversation::Conversation;
-use crate::dialect::counts::Counts;
-use crate::dialect::history::Role;
-use crate::dialect::messages::Messages;
-use crate::dialect::responses::Responses;
-use crate::fingerprint::Fingerprint;
-use crate::json::{Document, ItemHints};
 use bill::Size;
+use orkas_gateway_core::context::Compressor;
+use orkas_gateway_core::fingerprint::Fingerprint;
+use orkas_gateway_core::json::{Document, ItemHints};
+use orkas_gateway_core::protocol::Protocol;
+use orkas_gateway_core::protocol::chat::Chat;
+use orkas_gateway_core::protocol::conversation::Conversation;
+use orkas_gateway_core::protocol::counts::Counts;
+use orkas_gateway_core::protocol::history::Role;
+use orkas_gateway_core::protocol::messages::Messages;
+use orkas_gateway_core::protocol::responses::Responses;
 
 const REMEMBERED_MESSAGES: usize = 100_000;
 const CHECKPOINT_BYTES: usize = 128 << 20;
@@ -36,23 +36,23 @@ pub fn replay(
     mut is_wanted: impl FnMut(&Call) -> bool,
     mut each: impl FnMut(Request<'_>),
 ) -> Result<(), String> {
-    let dialect: &dyn Dialect = match log.api {
+    let protocol: &dyn Protocol = match log.api {
         Api::Chat => &Chat,
         Api::Messages => &Messages,
         Api::Responses => &Responses::Create,
     };
-    let format = dialect.history().ok_or("its API has no history")?;
+    let format = protocol.history().ok_or("its API has no history")?;
     // Both last for one conversation, so that memory does not grow with their number.
     let (compressor, counts) = (Compressor::new(CHECKPOINT_BYTES), Counts::new(REMEMBERED_MESSAGES));
     // The tool definitions and prompt that a client leaves out of its log, as its first logged usage shows.
     let mut unlogged = None;
     let mut previous = None;
     for history in &log.histories {
-        let document = parse(history, log.api, dialect)?;
+        let document = parse(history, log.api, protocol)?;
         for calls in history.calls.chunk_by(|one, next| one.model == next.model) {
             let terms = policy.terms(log, calls[0].model.as_deref());
             let counting = terms.model.counting;
-            let logged_frame = dialect.frame(&document, counting, &counts);
+            let logged_frame = protocol.frame(&document, counting, &counts);
             let with_frame = |frame| Conversation::new(&document, format, counting, frame, &counts);
             if unlogged.is_none() {
                 let first = calls.iter().find_map(|call| Some((call.length, call.usage?.input)));
@@ -60,7 +60,7 @@ pub fn replay(
                     first.map(|(length, input)| input - with_frame(logged_frame).first(length).tokens());
             }
             let whole = with_frame(logged_frame + unlogged.unwrap_or_default());
-            let (sizes, may_compress) = (sizes(&whole), dialect.may_compress(&document));
+            let (sizes, may_compress) = (sizes(&whole), protocol.may_compress(&document));
             let mut last_sent = None;
             for call in calls {
                 let previous = previous.replace(call);
@@ -95,9 +95,9 @@ pub fn replay(
     Ok(())
 }
 
-fn parse(history: &History, api: Api, dialect: &dyn Dialect) -> Result<Document, String> {
+fn parse(history: &History, api: Api, protocol: &dyn Protocol) -> Result<Document, String> {
     let body = history.body(api, None, history.messages.iter().map(|message| &**message));
-    let document = Document::parse(body.into(), dialect.lists(), Fingerprint::default(), &ItemHints::new(1));
+    let document = Document::parse(body.into(), protocol.lists(), Fingerprint::default(), &ItemHints::new(1));
     document.map_err(|malformed| format!("the gateway would refuse it: {}", malformed.cause))
 }
 

@@ -5,9 +5,9 @@ use std::error::Error;
 use orkas_shared::tokens::Tokens;
 
 use super::logs::Conversation;
-use crate::catalogue::{Catalogue, Model};
 use crate::config::{Config, Origin, Profile};
-use crate::context::{Bounds, Settings};
+use orkas_gateway_core::catalogue::{Catalogue, Model};
+use orkas_gateway_core::context::{Bounds, Settings};
 
 /// For a route that sets no budget.
 const DEFAULT_BUDGET: Tokens = Tokens(12_000);

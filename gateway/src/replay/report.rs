@@ -4,7 +4,7 @@ use orkas_shared::terminal::{table, visible};
 use serde::Serialize;
 
 use super::Tally;
-use crate::catalogue::NanoUsd;
+use orkas_gateway_core::catalogue::NanoUsd;
 
 #[derive(Serialize)]
 struct Row {

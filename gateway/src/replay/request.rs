@@ -8,9 +8,9 @@ use orkas_shared::tokens::Tokens;
 use super::bill::Size;
 use super::logs::{self, Call, History};
 use super::policy::Terms;
-use crate::context::{Compressed, stretch};
-use crate::dialect::conversation::{Conversation, Entry};
-use crate::json::Json;
+use orkas_gateway_core::context::{Compressed, stretch};
+use orkas_gateway_core::json::Json;
+use orkas_gateway_core::protocol::conversation::{Conversation, Entry};
 
 pub struct Request<'r> {
     pub(super) log: &'r logs::Conversation,
@@ -65,9 +65,9 @@ impl Request<'_> {
     /// A replay calls no summarizer, so the summary is the one that stands in when a summarizer fails.
     fn fill_summary(&mut self) {
         let Some(sent) = &mut self.compressed else { return };
-        if let Some(vacancy) = &sent.vacancy {
-            let end = vacancy.stretches.last().map_or(0, |stretch| stretch.messages.end);
-            sent.fill(&stretch::extractive(&self.asked, "", 0..end, vacancy.tokens), &self.asked);
+        if let Some(summary_slot) = &sent.summary_slot {
+            let end = summary_slot.stretches.last().map_or(0, |stretch| stretch.messages.end);
+            sent.fill(&stretch::extractive(&self.asked, "", 0..end, summary_slot.tokens), &self.asked);
         }
     }
 

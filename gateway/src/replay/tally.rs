@@ -10,9 +10,9 @@ use serde::Serialize;
 use super::Request;
 use super::bill::{self, Bill};
 use super::logs::LoggedUsage;
-use crate::catalogue::ServiceTier;
-use crate::context::savings;
-use crate::usage::Usage;
+use orkas_gateway_core::catalogue::ServiceTier;
+use orkas_gateway_core::context::savings;
+use orkas_gateway_core::usage::Usage;
 
 const CACHE_LIFETIME: SignedDuration = SignedDuration::from_mins(5);
 const LONG_CACHE_LIFETIME: SignedDuration = SignedDuration::from_hours(1);

@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use thread_local::ThreadLocal;
 
-use crate::fingerprint::Fingerprint;
+use orkas_gateway_core::fingerprint::Fingerprint;
 
 /// Clients can choose some labels. Past this many sets of them, a thread starts afresh.
 const MOST_KEPT: usize = 1024;

@@ -12,8 +12,8 @@ use super::BoundedLabel;
 use super::Report;
 use super::handles::Handles;
 use super::savings::SavingMetrics;
-use crate::upstream::{BreakerState, Breakers, Failure};
-use crate::usage::Usage;
+use orkas_gateway_core::failover::{AttemptError, BreakerState, Breakers};
+use orkas_gateway_core::usage::Usage;
 
 const SECONDS: [f64; 13] = [0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
 const OWN_SECONDS: [f64; 12] =
@@ -140,7 +140,7 @@ impl Metrics {
         self.in_flight.get() as usize
     }
 
-    pub(super) fn count_attempt(&self, target: &str, failure: Option<&Failure>) {
+    pub(super) fn count_attempt(&self, target: &str, failure: Option<&AttemptError>) {
         let outcome =
             failure.map_or("answered", |failure| if failure.blames_target { "failed" } else { "refused" });
         let find = || self.attempts.with_label_values(&[self.targets.admit(target), outcome]);
@@ -161,7 +161,7 @@ impl Metrics {
             self.in_flight.dec();
         }
         if let Some(refusal) = report.refusal.as_ref().filter(|_| report.is_in_flight) {
-            self.refusals.with_label_values(&[route, refusal.cause.code()]).inc();
+            self.refusals.with_label_values(&[route, refusal.kind.code()]).inc();
         }
         if report.fell_back && report.is_in_flight {
             self.fallbacks.with_label_values(&[route]).inc();

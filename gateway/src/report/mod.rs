@@ -18,19 +18,20 @@ pub use metrics::Metrics;
 pub use orkas_shared::telemetry::BoundedLabel;
 pub use trace::Trace;
 
-use crate::catalogue::NanoUsd;
-use crate::config::{Key, Route, Target};
-use crate::context::Stage;
-use crate::dialect::meter::Meter;
-use crate::fingerprint::Fingerprint;
+use crate::config::{Key, Route};
 use crate::gateway::Gateway;
 use crate::holdout::Member;
 use crate::memory::{Exchange, Recall};
-use crate::quota::Hold;
-use crate::refusal::{Cause, Refusal};
+use crate::quota::Reservation;
 use crate::rollout::{Closing, Trial};
-use crate::upstream::{Evidence, Failure};
-use crate::usage::Usage;
+use orkas_gateway_core::catalogue::NanoUsd;
+use orkas_gateway_core::context::Stage;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::failover::{AttemptError, CallError};
+use orkas_gateway_core::fingerprint::Fingerprint;
+use orkas_gateway_core::protocol::meter::Meter;
+use orkas_gateway_core::provider::Target;
+use orkas_gateway_core::usage::Usage;
 
 /// What nginx logs for a client that hung up.
 const ABANDONED: StatusCode = match StatusCode::from_u16(499) {
@@ -44,7 +45,7 @@ pub struct Report {
     pub task: Option<String>,
     pub model: String,
     pub route: Option<Arc<Route>>,
-    pub hold: Option<Hold>,
+    pub hold: Option<Reservation>,
     /// The caller, if the reported input is to correct its later estimates.
     pub calibrates: Option<Fingerprint>,
     /// The targets that could not express the request, each with its reason.
@@ -67,7 +68,7 @@ pub struct Report {
     /// When the body was whole, until the first attempt.
     received: Option<Instant>,
     status: StatusCode,
-    refusal: Option<Refusal>,
+    refusal: Option<GatewayError>,
     /// Before and after compression.
     tokens: Option<(Tokens, Tokens)>,
     stages: String,
@@ -148,7 +149,7 @@ impl Report {
         self.trace.attempt_began(self.api, label, target);
         label.clone_into(&mut self.target);
         target.provider.deployment().unwrap_or_default().clone_into(&mut self.deployment);
-        self.fell_back = target.place > 0;
+        self.fell_back = target.position > 0;
         self.attempts += 1;
         if let Some(trial) = &mut self.trial {
             trial.attempt(target.role);
@@ -164,19 +165,19 @@ impl Report {
         }
     }
 
-    pub fn attempt_ended(&mut self, failure: Option<&Failure>) {
+    pub fn attempt_ended(&mut self, failure: Option<&AttemptError>) {
         self.gateway.metrics.count_attempt(&self.target, failure);
         let Some(failure) = failure else { return };
         self.trace.attempt_failed(failure);
         // On a timeout the gateway is the one that hangs up, on a provider that may be at work.
-        if !matches!(&failure.evidence, Evidence::Refusal(refusal) if refusal.cause == Cause::UpstreamTimeout)
+        if !matches!(&failure.error, CallError::Gateway(refusal) if refusal.kind == ErrorKind::UpstreamTimeout)
         {
             self.set_usage(Usage::default());
         }
         // A provider's own words may quote the prompt, so only its status is logged.
-        let (status, cause) = match &failure.evidence {
-            Evidence::Reply(reply) => (Some(reply.status().as_u16()), None),
-            Evidence::Refusal(refusal) => (None, Some(refusal.message.as_str())),
+        let (status, cause) = match &failure.error {
+            CallError::Provider(reply) => (Some(reply.status().as_u16()), None),
+            CallError::Gateway(refusal) => (None, Some(refusal.message.as_str())),
         };
         tracing::debug!(request_id = self.id, target = self.target, status, cause, "attempt failed");
     }
@@ -210,11 +211,11 @@ impl Report {
         if let Some(hold) = &mut self.hold {
             hold.served_at(meter.service_tier());
         }
-        self.cost = self.hold.as_ref().and_then(Hold::cost);
+        self.cost = self.hold.as_ref().and_then(Reservation::cost);
     }
 
-    pub fn refused(&mut self, refusal: &Refusal) {
-        self.status = refusal.cause.status();
+    pub fn refused(&mut self, refusal: &GatewayError) {
+        self.status = refusal.kind.status();
         self.refusal = Some(refusal.clone());
     }
 
@@ -280,7 +281,7 @@ impl Report {
 
 impl Drop for Report {
     fn drop(&mut self) {
-        self.cost = self.hold.as_ref().and_then(Hold::cost);
+        self.cost = self.hold.as_ref().and_then(Reservation::cost);
         let usage = self.hold.take().map(|hold| hold.usage);
         let elapsed = self.began.elapsed();
         self.gateway.metrics.count_request(self, usage, elapsed);
@@ -317,7 +318,7 @@ impl Drop for Report {
             cached_tokens = usage.map(|usage| usage.cached.0),
             cost_usd = self.cost.map(f64::from),
             duration_ms = elapsed.as_micros() as f64 / 1000.0,
-            error = self.refusal.as_ref().map(|refusal| refusal.cause.code()),
+            error = self.refusal.as_ref().map(|refusal| refusal.kind.code()),
             cause = self.refusal.as_ref().map(|refusal| refusal.message.as_str()),
             "request"
         );
@@ -328,7 +329,7 @@ impl Drop for Report {
             trial.end(Closing {
                 request_id: &self.id,
                 status: Some(self.status).filter(|status| *status != ABANDONED),
-                cause: self.refusal.as_ref().map(|refusal| refusal.cause),
+                cause: self.refusal.as_ref().map(|refusal| refusal.kind),
                 usage: usage.unwrap_or_default(),
                 cost: self.cost,
             });

@@ -3,9 +3,9 @@
 use prometheus::{CounterVec, GaugeVec, IntCounterVec, Opts, Registry};
 
 use super::metrics::registered;
-use crate::catalogue::Price;
-use crate::context::savings::Saving;
-use crate::context::{Mode, Stage};
+use orkas_gateway_core::catalogue::Price;
+use orkas_gateway_core::context::savings::Saving;
+use orkas_gateway_core::context::{Mode, Stage};
 
 pub struct SavingMetrics {
     removed: IntCounterVec,

@@ -9,9 +9,9 @@ use orkas_shared::telemetry::{self, Span, SpanIdentity, SpanKind, TRACEPARENT};
 use orkas_shared::tokens::Tokens;
 
 use super::Report;
-use crate::config::Target;
-use crate::upstream::{Evidence, Failure};
-use crate::usage::Usage;
+use orkas_gateway_core::failover::{AttemptError, CallError};
+use orkas_gateway_core::provider::Target;
+use orkas_gateway_core::usage::Usage;
 
 const MAX_CAPTURED_BYTES: usize = 16 << 10;
 
@@ -74,11 +74,11 @@ impl Trace {
         self.request.set("orkas.time_to_first_token", waited.as_secs_f64());
     }
 
-    pub(super) fn attempt_failed(&mut self, failure: &Failure) {
+    pub(super) fn attempt_failed(&mut self, failure: &AttemptError) {
         let mut attempt = std::mem::take(&mut self.attempt);
-        match &failure.evidence {
-            Evidence::Reply(reply) => attempt.fail(reply.status().as_str()),
-            Evidence::Refusal(refusal) => attempt.fail(refusal.cause.code()),
+        match &failure.error {
+            CallError::Provider(reply) => attempt.fail(reply.status().as_str()),
+            CallError::Gateway(refusal) => attempt.fail(refusal.kind.code()),
         }
     }
 }
@@ -120,7 +120,7 @@ impl Report {
             attempt.set("gen_ai.usage.cache_read.input_tokens", count(usage.cached));
             attempt.set("gen_ai.usage.cache_creation.input_tokens", count(usage.cache_write));
         }
-        let code = self.refusal.as_ref().map(|refusal| refusal.cause.code());
+        let code = self.refusal.as_ref().map(|refusal| refusal.kind.code());
         // By the conventions, a 4xx is the client's error and not the server's.
         if self.status.is_server_error() {
             request.fail(code.unwrap_or(self.status.as_str()));

@@ -12,8 +12,8 @@ use super::store::{Archive, Unsaved};
 use super::tally::{Comparison, Side};
 use super::trial::{Ending, Outcome};
 use super::{CanarySettings, Id};
-use crate::dialect::tool_calls::{self, ToolCall};
 use crate::quota::Share;
+use orkas_gateway_core::protocol::tool_calls::{self, ToolCall};
 
 pub struct Live {
     route: String,

@@ -7,10 +7,11 @@ use super::live::AGREEMENTS;
 use super::progress::{Phase, Progress};
 use super::tally::{Latencies, Tally};
 use super::{Archive, Canary, Shadow};
-use crate::catalogue::NanoUsd;
-use crate::config::{Config, Moment, Role, Route};
+use crate::config::{Config, Moment, Route};
 use crate::print::{self, Sheet};
 use crate::state::StateError;
+use orkas_gateway_core::catalogue::NanoUsd;
+use orkas_gateway_core::provider::TargetRole;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -73,7 +74,7 @@ fn since(progress: &Progress) -> Option<String> {
 }
 
 fn side(route: &Route, tally: &Tally) -> Value {
-    let own = route.targets.iter().filter(|target| target.role != Role::Standby);
+    let own = route.targets.iter().filter(|target| target.role != TargetRole::Standby);
     let mut targets: Vec<_> = own.map(|target| target.label("*")).collect();
     targets.dedup();
     let ms = |times: &Latencies, percent| {

@@ -7,8 +7,8 @@ use twox_hash::XxHash3_64;
 
 use super::CanarySettings;
 use crate::config::{Key, Route};
-use crate::context;
 use crate::quota::Share;
+use orkas_gateway_core::context;
 
 #[derive(Debug)]
 pub struct Shadow {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::context;
 use crate::quota::{Budgets, Share};
+use orkas_gateway_core::context;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -40,7 +40,7 @@ pub struct CanarySettings {
     pub stages: Vec<Share>,
     /// The least time at each stage.
     #[serde(with = "humantime_serde")]
-    #[schemars(with = "crate::config::Span")]
+    #[schemars(with = "orkas_gateway_core::settings::DurationSchema")]
     pub min_duration: Duration,
     /// The fewest calls that each side serves at each stage.
     pub min_calls: NonZeroU64,

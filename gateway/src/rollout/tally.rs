@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalogue::NanoUsd;
-use crate::usage::Usage;
+use orkas_gateway_core::catalogue::NanoUsd;
+use orkas_gateway_core::usage::Usage;
 
 /// So a latency is known to within 4.5%.
 const BUCKETS_PER_DOUBLING: f64 = 16.0;

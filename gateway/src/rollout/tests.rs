@@ -168,7 +168,12 @@ fn a_task_that_a_share_takes_stays_in_every_larger_one() {
 
 #[test]
 fn a_rollouts_stored_name_never_changes() {
-    let id = Id::of("canary", "smart", &["p/m".to_owned()], Some(&crate::context::Settings::default()));
+    let id = Id::of(
+        "canary",
+        "smart",
+        &["p/m".to_owned()],
+        Some(&orkas_gateway_core::context::Settings::default()),
+    );
     assert_eq!(u64::from_le_bytes(id.bytes()), 6_366_368_145_209_518_692);
 }
 

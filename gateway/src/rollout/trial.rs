@@ -8,10 +8,10 @@ use tokio::sync::oneshot;
 
 use super::Live;
 use super::tally::{Served, Side};
-use crate::catalogue::NanoUsd;
-use crate::config::Role;
-use crate::refusal::Cause;
-use crate::usage::Usage;
+use orkas_gateway_core::catalogue::NanoUsd;
+use orkas_gateway_core::error::ErrorKind;
+use orkas_gateway_core::provider::TargetRole;
+use orkas_gateway_core::usage::Usage;
 
 /// The tool calls of a longer reply are not compared.
 const LONGEST_KEPT_REPLY: usize = 4 << 20;
@@ -25,7 +25,7 @@ pub enum Ending {
         was_answered: bool,
     },
     /// A limit or a budget stopped it, which says nothing of a target or a policy.
-    Refused(Cause),
+    Refused(ErrorKind),
 }
 
 impl Ending {
@@ -35,7 +35,7 @@ impl Ending {
             Self::Served(_) => Some(false),
             Self::Failed => Some(true),
             Self::Left { was_answered } => Some(!was_answered),
-            Self::Refused(cause) => (*cause == Cause::Unpriced).then_some(true),
+            Self::Refused(cause) => (*cause == ErrorKind::Unpriced).then_some(true),
         }
     }
 }
@@ -52,7 +52,7 @@ pub struct Closing<'a> {
     pub request_id: &'a str,
     /// `None` if the client hung up.
     pub status: Option<StatusCode>,
-    pub cause: Option<Cause>,
+    pub cause: Option<ErrorKind>,
     pub usage: Usage,
     pub cost: Option<NanoUsd>,
 }
@@ -78,10 +78,10 @@ impl Trial {
     }
 
     /// A call that starts on the other side's target is tied to something stored there, and tests neither.
-    pub fn begin(&mut self, first_target: Role) {
+    pub fn begin(&mut self, first_target: TargetRole) {
         self.began = Some(Instant::now());
         self.canary.take_if(|(_, side)| {
-            matches!((first_target, side), (Role::Standby, _) | (Role::Canary, Side::Baseline))
+            matches!((first_target, side), (TargetRole::Standby, _) | (TargetRole::Canary, Side::Baseline))
         });
     }
 
@@ -92,8 +92,8 @@ impl Trial {
         receiver
     }
 
-    pub fn attempt(&mut self, target: Role) {
-        self.needed_standby |= target == Role::Standby;
+    pub fn attempt(&mut self, target: TargetRole) {
+        self.needed_standby |= target == TargetRole::Standby;
     }
 
     /// Takes a whole reply, or the next of a stream's events.
@@ -106,7 +106,7 @@ impl Trial {
     }
 
     pub fn end(self, Closing { request_id, status, cause, usage, cost }: Closing<'_>) {
-        use Cause::{BudgetSpent, OverRate, RateLimited, StateUnavailable, Unpriced};
+        use ErrorKind::{BudgetSpent, OverRate, RateLimited, StateUnavailable, Unpriced};
 
         let Some(duration) = self.began.map(|began| began.elapsed()) else { return };
         let ending = match (status, cause) {

@@ -17,7 +17,7 @@ pub use database::Database;
 pub use folder::{Folder, Schema};
 pub use settings::Settings;
 
-use crate::refusal::{Cause, Refusal};
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
 #[derive(Clone)]
 pub enum Store {
@@ -81,10 +81,10 @@ impl From<rusqlite::Error> for StateError {
     }
 }
 
-impl From<StateError> for Refusal {
+impl From<StateError> for GatewayError {
     /// The cause is the operator's business, and is in the log.
     fn from(_: StateError) -> Self {
-        let refusal = Cause::StateUnavailable.because("the gateway cannot reach its stored state");
+        let refusal = ErrorKind::StateUnavailable.error("the gateway cannot reach its stored state");
         refusal.retry_after(std::time::Duration::from_secs(1))
     }
 }

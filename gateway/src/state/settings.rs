@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::redis::Topology;
-use crate::config::Secret;
+use orkas_gateway_core::settings::Secret;
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -23,7 +23,7 @@ pub struct Settings {
     pub prefix: String,
     /// The deadline of each command.
     #[serde(with = "humantime_serde")]
-    #[schemars(with = "crate::config::Span")]
+    #[schemars(with = "orkas_gateway_core::settings::DurationSchema")]
     pub timeout: Duration,
 }
 

@@ -1,5 +1,6 @@
 //! The body of a provider's reply: unzipped, and never silent for longer than the idle timeout.
 
+use std::error::Error;
 use std::future::poll_fn;
 use std::io::Write;
 use std::pin::Pin;
@@ -14,9 +15,8 @@ use hyper::body::Incoming;
 use tokio::time::{Instant, Sleep};
 
 use super::client::Seat;
-use super::failure::broken;
 use crate::overload::Charge;
-use crate::refusal::{Cause, Refusal};
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
 /// The most that is held of a whole reply, or of one event.
 pub const MAX_REPLY_BYTES: usize = 256 << 20;
@@ -44,13 +44,13 @@ impl Download {
     }
 
     /// The next bytes; `None` at the end.
-    pub fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Refusal>> {
+    pub fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, GatewayError>> {
         loop {
             let Poll::Ready(frame) = Pin::new(&mut self.body).poll_frame(cx) else {
                 ready!(self.poll_silence(cx));
                 let idle = humantime::format_duration(self.idle);
                 return Poll::Ready(Err(
-                    Cause::UpstreamTimeout.because(format!("the provider went silent for {idle}"))
+                    ErrorKind::UpstreamTimeout.error(format!("the provider went silent for {idle}"))
                 ));
             };
             self.is_waiting = false;
@@ -62,7 +62,7 @@ impl Download {
         }
     }
 
-    pub async fn whole(mut self) -> Result<Bytes, Refusal> {
+    pub async fn whole(mut self) -> Result<Bytes, GatewayError> {
         let (mut chunks, mut length, mut charge) = (Vec::new(), 0, Charge::default());
         while let Some(chunk) = poll_fn(|cx| self.poll_chunk(cx)).await? {
             length += chunk.len();
@@ -82,7 +82,7 @@ impl Download {
         silence.as_mut().poll(cx)
     }
 
-    fn unzipped(&mut self, chunk: Bytes) -> Result<Bytes, Refusal> {
+    fn unzipped(&mut self, chunk: Bytes) -> Result<Bytes, GatewayError> {
         let Some(unzip) = &mut self.unzip else { return Ok(chunk) };
         for piece in chunk.chunks(4096) {
             let written = unzip.write_all(piece).and_then(|()| unzip.flush());
@@ -93,9 +93,17 @@ impl Download {
     }
 }
 
-pub fn within_limit(length: usize) -> Result<(), Refusal> {
+pub fn within_limit(length: usize) -> Result<(), GatewayError> {
     if length > MAX_REPLY_BYTES {
-        return Err(Cause::UpstreamFailed.because("the provider's reply is over 256 MiB"));
+        return Err(ErrorKind::UpstreamFailed.error("the provider's reply is over 256 MiB"));
     }
     Ok(())
+}
+
+/// Names the innermost cause, which is the one that an operator can act on.
+pub fn broken(what: &str, error: &(dyn Error + 'static)) -> GatewayError {
+    let innermost = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+    // A client's upload that is handed on as it comes may be what failed.
+    let clients = innermost.downcast_ref().cloned();
+    clients.unwrap_or_else(|| ErrorKind::UpstreamFailed.error(format!("{what}: {innermost}")))
 }

@@ -8,29 +8,21 @@ use bytes::Bytes;
 use orkas_shared::tokens::Tokens;
 
 use super::download::{Download, within_limit};
-use super::sse::{self, Framer};
-use crate::dialect::meter::{Meter, Verdict};
-use crate::refusal::{Cause, Refusal};
-use crate::translate;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::protocol::meter::StreamState;
+use orkas_gateway_core::protocol::meter::{Meter, Verdict};
+use orkas_gateway_core::sse::{self, Framer};
+use orkas_gateway_core::translate;
 
 /// What comes after this much, and before the answer, can only be pings.
 const LONGEST_PREAMBLE: usize = 1 << 20;
-
-#[derive(Debug)]
-pub enum Flow {
-    Open,
-    Complete,
-    /// The provider sent this error, and it is the last that comes out.
-    Failed(Bytes),
-    Died(Refusal),
-}
 
 pub struct Events {
     /// `None` once nothing more is to be read.
     download: Option<Download>,
     framer: Framer,
     meter: Box<dyn Meter>,
-    flow: Flow,
+    flow: StreamState,
     has_begun: bool,
     has_preamble: bool,
     /// Read while waiting for the first good chunk, and not yet handed on.
@@ -46,7 +38,7 @@ impl Events {
             download: Some(download),
             framer,
             meter,
-            flow: Flow::Open,
+            flow: StreamState::Open,
             has_begun: false,
             has_preamble: false,
             opening,
@@ -74,7 +66,7 @@ impl Events {
         &self.opening
     }
 
-    pub fn flow(&self) -> &Flow {
+    pub fn flow(&self) -> &StreamState {
         &self.flow
     }
 
@@ -95,7 +87,7 @@ impl Events {
             let (mut out, usage) = (String::new(), || self.meter.usage(*input));
             if let Err(refusal) = stream.pass(run.as_deref().unwrap_or_default(), &self.flow, usage, &mut out)
             {
-                (self.download, self.flow) = (None, Flow::Died(refusal));
+                (self.download, self.flow) = (None, StreamState::Died(refusal));
             }
             if !out.is_empty() || run.is_none() {
                 return Poll::Ready((!out.is_empty()).then(|| out.into()));
@@ -113,20 +105,25 @@ impl Events {
                     let whole = self.framer.push(chunk);
                     self.inspect(whole)
                 }
-                Ok(None) => self
-                    .end(Cause::UpstreamFailed.because("the provider's stream ended before the answer did")),
+                Ok(None) => self.end(
+                    ErrorKind::UpstreamFailed.error("the provider's stream ended before the answer did"),
+                ),
                 Err(refusal) => self.end(refusal),
             };
         }
         Poll::Ready(Some(run))
     }
 
-    fn end(&mut self, unless_complete: Refusal) -> Bytes {
+    fn end(&mut self, unless_complete: GatewayError) -> Bytes {
         self.download = None;
         let rest = self.framer.finish();
         let rest = self.inspect(rest);
-        if matches!(self.flow, Flow::Open) {
-            self.flow = if self.meter.is_complete() { Flow::Complete } else { Flow::Died(unless_complete) };
+        if matches!(self.flow, StreamState::Open) {
+            self.flow = if self.meter.is_complete() {
+                StreamState::Complete
+            } else {
+                StreamState::Died(unless_complete)
+            };
         }
         rest
     }
@@ -142,13 +139,13 @@ impl Events {
             match self.meter.read(&data) {
                 Verdict::Relay => self.has_begun = true,
                 Verdict::Preamble => self.has_preamble = true,
-                Verdict::Last => (self.has_begun, self.flow) = (true, Flow::Complete),
+                Verdict::Last => (self.has_begun, self.flow) = (true, StreamState::Complete),
                 Verdict::Hide => hide(),
                 // At the end of the stream, that is an event which was cut short.
                 Verdict::Unreadable if self.download.is_none() => hide(),
                 Verdict::Unreadable => {}
                 Verdict::Error => {
-                    (self.download, self.flow) = (None, Flow::Failed(self.meter.error_reply(&data)));
+                    (self.download, self.flow) = (None, StreamState::Failed(self.meter.error_reply(&data)));
                     break;
                 }
             }

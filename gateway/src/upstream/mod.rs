@@ -1,21 +1,13 @@
-//! Calls providers: one attempt at a time, with the policies that say what follows a failure.
+//! Makes one attempt on a provider, and reads its reply.
 
 mod attempt;
-mod breaker;
 mod client;
 mod download;
 mod events;
-mod failure;
-pub mod headers;
 mod outgoing;
-mod retry;
-pub mod sse;
 
-pub use attempt::{Answer, Content, Timeouts, attempt, fetch, open};
-pub use breaker::{BreakerSettings, BreakerState, Breakers};
+pub use attempt::{ProviderReply, ReplyContent, attempt, fetch, open};
 pub use client::Clients;
 pub use download::Download;
-pub use events::{Events, Flow};
-pub use failure::{Evidence, Failure, Remedy};
+pub use events::Events;
 pub use outgoing::Outgoing;
-pub use retry::{RetrySettings, Step};

@@ -6,9 +6,9 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
-use crate::json::Spliced;
 use crate::overload::Upload;
-use crate::refusal::Refusal;
+use orkas_gateway_core::error::GatewayError;
+use orkas_gateway_core::json::Spliced;
 
 pub enum Outgoing {
     Held(Spliced),
@@ -24,9 +24,12 @@ impl From<Spliced> for Outgoing {
 
 impl Body for Outgoing {
     type Data = Bytes;
-    type Error = Refusal;
+    type Error = GatewayError;
 
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Refusal>>> {
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, GatewayError>>> {
         match self.get_mut() {
             Self::Held(body) => Pin::new(body).poll_frame(cx).map_err(|never| match never {}),
             Self::Arriving(body) => Pin::new(body).poll_frame(cx),

@@ -3,15 +3,15 @@
 
 use super::endpoint::{MESSAGE_BATCHES, Stored};
 use super::{Passed, Payload, whole};
-use crate::json::{self, Json};
-use crate::refusal::Refusal;
+use orkas_gateway_core::error::GatewayError;
+use orkas_gateway_core::json::{self, Json};
 
 pub fn are_named_by(stored: &Stored<'_>) -> bool {
     stored.collection == MESSAGE_BATCHES && matches!(stored.below[..], [] | [_] | [_, "cancel"])
 }
 
 /// Takes one batch, or a page of them.
-pub async fn through_gateway(passed: Passed) -> Result<Passed, Refusal> {
+pub async fn through_gateway(passed: Passed) -> Result<Passed, GatewayError> {
     Ok(whole(passed).await?.map(|body| {
         let Ok(reply) = Json::parse(&body) else { return Payload::Whole(body) };
         let (mut rewritten, mut at) = (Vec::new(), 0);

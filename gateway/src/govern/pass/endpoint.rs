@@ -3,8 +3,8 @@
 
 use http::{HeaderMap, Method};
 
-use crate::config::Api;
-use crate::upstream::headers::ANTHROPIC_VERSION;
+use orkas_gateway_core::provider::Api;
+use orkas_gateway_core::provider::headers::ANTHROPIC_VERSION;
 
 const MODEL_CALLS: [&str; 7] = [
     "/audio/speech",

@@ -19,14 +19,17 @@ pub use transfer::Transfer;
 
 use super::reply::{self, Reply, ReplyBody};
 use super::{call, identify, reserve};
-use crate::config::{Api, Caller, Config, Role, Target};
-use crate::dialect;
+use crate::config::{Caller, Config};
 use crate::gateway::Gateway;
 use crate::overload::Upload;
-use crate::refusal::{Cause, Refusal};
 use crate::report::Report;
-use crate::upstream::{self, Download, Evidence, Failure, Outgoing, Timeouts, headers};
+use crate::upstream::{self, Download, Outgoing};
 use endpoint::Endpoint;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::failover::{AttemptError, CallError, Timeouts};
+use orkas_gateway_core::protocol;
+use orkas_gateway_core::provider::headers;
+use orkas_gateway_core::provider::{Api, Target, TargetRole};
 
 enum Payload {
     Whole(Bytes),
@@ -62,7 +65,7 @@ pub async fn serve(
                 ReplyBody::Passed(Box::new(Transfer { download, report: Some(report) })),
             )
         }
-        Err(evidence) => reply::failed(evidence, dialect::of(api), report),
+        Err(evidence) => reply::failed(evidence, protocol::of(api), report),
     }
 }
 
@@ -73,10 +76,10 @@ async fn pass(
     path: &str,
     request: Request<Upload>,
     report: &mut Report,
-) -> Result<Passed, Evidence> {
+) -> Result<Passed, CallError> {
     let (mut head, body) = request.into_parts();
     let unknown =
-        || Cause::NoEndpoint.because(format!("the gateway serves no {} {}", head.method, head.uri.path()));
+        || ErrorKind::NoEndpoint.error(format!("the gateway serves no {} {}", head.method, head.uri.path()));
     let endpoint = Endpoint::find(&head.method, path).ok_or_else(unknown)?;
     report.api = "unmetered";
     let caller = identify(gateway, config, &mut head.headers, report).await?;
@@ -101,7 +104,7 @@ impl Passage<'_> {
         path: &str,
         body: Outgoing,
         timeouts: Timeouts,
-    ) -> Result<Passed, Refusal> {
+    ) -> Result<Passed, GatewayError> {
         let (provider, query) = (&target.provider, self.head.uri.query());
         let (label, url) = match self.report.model.as_str() {
             "" => (provider.name.clone(), provider.url(path, query)?),
@@ -117,7 +120,7 @@ impl Passage<'_> {
         let opened =
             upstream::open(&self.gateway.clients, request, Instant::now() + timeouts.first_byte, timeouts)
                 .await;
-        self.report.attempt_ended(opened.as_ref().err().cloned().map(Failure::silent).as_ref());
+        self.report.attempt_ended(opened.as_ref().err().cloned().map(AttemptError::silent).as_ref());
         let (head, download) = opened?;
         // The server never asks for the body of a 204, which would pass for a hang-up.
         let is_empty = head.status == StatusCode::NO_CONTENT;
@@ -132,24 +135,24 @@ impl Passage<'_> {
     }
 
     /// For a call that names no model.
-    fn default_target(&self) -> Result<Target, Refusal> {
+    fn default_target(&self) -> Result<Target, GatewayError> {
         let provider = self.config.default_provider(self.api).cloned();
         let provider = provider
-            .ok_or_else(|| Cause::NoEndpoint.because("none of the gateway's providers speaks this API"))?;
-        Ok(Target { provider, model: None, place: 0, role: Role::Serving })
+            .ok_or_else(|| ErrorKind::NoEndpoint.error("none of the gateway's providers speaks this API"))?;
+        Ok(Target { provider, model: None, position: 0, role: TargetRole::Serving })
     }
 
-    fn refuse_if_models_are_limited(&self, why: &str) -> Result<(), Refusal> {
+    fn refuse_if_models_are_limited(&self, why: &str) -> Result<(), GatewayError> {
         match self.caller.key.models {
             Some(_) => {
-                Err(Cause::ModelNotAllowed.because(format!("this key may use only some models, and {why}")))
+                Err(ErrorKind::ModelNotAllowed.error(format!("this key may use only some models, and {why}")))
             }
             None => Ok(()),
         }
     }
 }
 
-async fn whole(passed: Passed) -> Result<Response<Bytes>, Refusal> {
+async fn whole(passed: Passed) -> Result<Response<Bytes>, GatewayError> {
     let (head, body) = match passed.into_parts() {
         (head, Payload::Whole(body)) => (head, body),
         (head, Payload::Arriving(download)) => (head, download.whole().await?),

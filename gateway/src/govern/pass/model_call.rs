@@ -6,15 +6,17 @@ use bytes::Bytes;
 use http::{HeaderValue, header};
 
 use super::{Passage, Passed, form};
-use crate::config::{Route, Target};
-use crate::dialect::{is_model_name, read_model};
+use crate::config::Route;
 use crate::govern::call::route_for;
 use crate::govern::spread;
-use crate::json::{self, Document, Patch, Spliced};
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::overload::Upload;
-use crate::refusal::{Cause, Refusal};
-use crate::upstream::{Evidence, Failure, Outgoing, Remedy, Timeouts};
+use crate::upstream::Outgoing;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::failover::{AttemptError, CallError, Remedy, Timeouts};
+use orkas_gateway_core::json::{self, Document, Patch, Spliced};
+use orkas_gateway_core::protocol::{is_model_name, read_model};
+use orkas_gateway_core::provider::Target;
 
 enum Body {
     Json(Document),
@@ -60,11 +62,11 @@ impl Body {
 }
 
 impl<'a> Passage<'a> {
-    pub(super) async fn call_model(&mut self, path: &str, body: Upload) -> Result<Passed, Evidence> {
+    pub(super) async fn call_model(&mut self, path: &str, body: Upload) -> Result<Passed, CallError> {
         let config = self.config;
         let query = self.head.uri.query().unwrap_or_default().as_bytes();
         if form_urlencoded::parse(query).any(|(name, _)| name.eq_ignore_ascii_case("model")) {
-            return Err(Cause::InvalidRequest.because("`model` belongs in the body").into());
+            return Err(ErrorKind::InvalidRequest.error("`model` belongs in the body").into());
         }
         if let Some((route, target)) = self.only_way() {
             return Ok(self.send(target, path, Outgoing::Arriving(body), route.timeouts).await?);
@@ -82,18 +84,18 @@ impl<'a> Passage<'a> {
         let mut targets: Vec<_> = route.targets.iter().filter(|target| self.can_call(target)).collect();
         spread::order(&mut targets, |target| target, fastrand::u64(..));
         let mut last =
-            Cause::NoEndpoint.because(format!("no target of route {:?} serves {path}", route.name)).into();
+            ErrorKind::NoEndpoint.error(format!("no target of route {:?} serves {path}", route.name)).into();
         for target in targets {
             let failure = match self.send(target, path, body.for_target(target).into(), route.timeouts).await
             {
                 Ok(passed) if passed.status().is_success() => return Ok(passed),
                 Ok(passed) => match super::whole(passed).await {
-                    Ok(reply) => Failure::of_reply(reply, target),
-                    Err(refusal) => Failure::silent(refusal),
+                    Ok(reply) => AttemptError::of_reply(reply, target, std::time::SystemTime::now()),
+                    Err(refusal) => AttemptError::silent(refusal),
                 },
-                Err(refusal) => Failure::silent(refusal),
+                Err(refusal) => AttemptError::silent(refusal),
             };
-            last = failure.evidence;
+            last = failure.error;
             if matches!(failure.remedy, Remedy::None | Remedy::Compress(_)) {
                 break;
             }
@@ -101,7 +103,7 @@ impl<'a> Passage<'a> {
         Err(last)
     }
 
-    async fn read(&mut self, body: Upload) -> Result<(Body, Option<String>), Refusal> {
+    async fn read(&mut self, body: Upload) -> Result<(Body, Option<String>), GatewayError> {
         let bytes = body.whole().await?;
         let form = form::parameters(&self.head.headers).map(str::to_owned);
         match &form {
@@ -125,7 +127,7 @@ impl<'a> Passage<'a> {
             };
             body.model().map(|model| (body, model))
         });
-        read.await?.map_err(|cause| Cause::InvalidRequest.because(cause))
+        read.await?.map_err(|cause| ErrorKind::InvalidRequest.error(cause))
     }
 
     /// Where every call goes, if its model decides nothing, so that its body need not be held.

@@ -7,13 +7,15 @@ use http::{Method, Response, header};
 
 use super::endpoint::{MESSAGE_BATCHES, STORED_CHATS, Stored};
 use super::{Passage, Passed, Payload, form, whole};
-use crate::config::{Api, Credential, Target};
 use crate::govern::stored::keeper;
-use crate::json::{self, Json, Spliced};
-use crate::origins::{Kind, Name, Origin};
+use crate::origins::Origin;
 use crate::overload::Upload;
-use crate::refusal::{Cause, Refusal};
-use crate::upstream::{Outgoing, Timeouts};
+use crate::upstream::Outgoing;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::failover::Timeouts;
+use orkas_gateway_core::json::{self, Json, Spliced};
+use orkas_gateway_core::protocol::object::{Kind, Name};
+use orkas_gateway_core::provider::{Api, Credential, Target};
 
 /// How far a list is followed past pages that hold nothing of the caller's.
 const MAX_PAGES: usize = 50;
@@ -25,7 +27,7 @@ impl Passage<'_> {
         stored: Stored<'_>,
         path: &str,
         body: Upload,
-    ) -> Result<Passed, Refusal> {
+    ) -> Result<Passed, GatewayError> {
         if stored.starts_job {
             self.refuse_if_models_are_limited("the gateway cannot see which models this job would run")?;
         }
@@ -85,16 +87,16 @@ impl Passage<'_> {
         Ok(reply.map(Payload::Whole))
     }
 
-    async fn completion(&self, id: &str) -> Result<Option<Arc<Origin>>, Refusal> {
+    async fn completion(&self, id: &str) -> Result<Option<Arc<Origin>>, GatewayError> {
         let name = Name { kind: Kind::Completion, id: id.to_owned() };
         Ok(self.gateway.origins.find(&self.caller.key, &name).await?)
     }
 
-    async fn is_own(&self, id: &str) -> Result<bool, Refusal> {
+    async fn is_own(&self, id: &str) -> Result<bool, GatewayError> {
         Ok(self.gateway.objects.owner(id).await?.is_some_and(|owner| owner == self.caller.key.name))
     }
 
-    async fn refuse_anothers(&self, ids: &[String]) -> Result<(), Refusal> {
+    async fn refuse_anothers(&self, ids: &[String]) -> Result<(), GatewayError> {
         for id in ids {
             if self.gateway.objects.owner(id).await?.is_some_and(|owner| owner != self.caller.key.name) {
                 return Err(no_object(id));
@@ -103,17 +105,17 @@ impl Passage<'_> {
         Ok(())
     }
 
-    async fn refuse_reach_into_others(&self, body: &[u8]) -> Result<(), Refusal> {
+    async fn refuse_reach_into_others(&self, body: &[u8]) -> Result<(), GatewayError> {
         if body.is_empty() {
             return Ok(());
         }
         let request = Json::parse(body).map_err(|malformed| {
-            Cause::InvalidRequest.because(format!("the body is not a valid request: {malformed}"))
+            ErrorKind::InvalidRequest.error(format!("the body is not a valid request: {malformed}"))
         })?;
         if reads_the_accounts_calls(request) {
             let message =
                 "an eval may not read stored completions or responses, which hold other keys' calls too";
-            return Err(Cause::InvalidRequest.because(message));
+            return Err(ErrorKind::InvalidRequest.error(message));
         }
         self.refuse_anothers(&files_named(request)?).await
     }
@@ -127,7 +129,12 @@ impl Passage<'_> {
     }
 
     /// The SDKs stop at an empty page, so the next one that is not empty stands in for it.
-    async fn list_own(&mut self, target: &Target, collection: &str, path: &str) -> Result<Passed, Refusal> {
+    async fn list_own(
+        &mut self,
+        target: &Target,
+        collection: &str,
+        path: &str,
+    ) -> Result<Passed, GatewayError> {
         for _ in 0..MAX_PAGES {
             let passed = self.send(target, path, Spliced::default().into(), Timeouts::default()).await?;
             if !passed.status().is_success() {
@@ -136,7 +143,7 @@ impl Passage<'_> {
             let (head, body) = whole(passed).await?.into_parts();
             let page = Json::parse(&body).ok().filter(|page| page.is_object());
             let page = page
-                .ok_or_else(|| Cause::UpstreamFailed.because("the provider's list is not a JSON object"))?;
+                .ok_or_else(|| ErrorKind::UpstreamFailed.error("the provider's list is not a JSON object"))?;
             let (all, mut own): (Vec<_>, _) = (page.get("data").items().collect(), Vec::new());
             for object in &all {
                 let id = object.get("id").text().unwrap_or_default();
@@ -156,24 +163,25 @@ impl Passage<'_> {
                 _ => return Ok(Response::from_parts(head, Payload::Whole(narrowed(page, &own)))),
             }
         }
-        Err(Cause::InvalidRequest
-            .because(format!("{MAX_PAGES} pages of this list hold nothing of this key's; raise `limit`")))
+        Err(ErrorKind::InvalidRequest
+            .error(format!("{MAX_PAGES} pages of this list hold nothing of this key's; raise `limit`")))
     }
 
-    fn turn_page(&mut self, last: &str) -> Result<(), Refusal> {
+    fn turn_page(&mut self, last: &str) -> Result<(), GatewayError> {
         let cursor = if self.api == Api::Anthropic { "after_id" } else { "after" };
         let pairs = form_urlencoded::parse(self.head.uri.query().unwrap_or_default().as_bytes());
         let mut query = form_urlencoded::Serializer::new(String::new());
         let query =
             query.extend_pairs(pairs.filter(|(name, _)| name != cursor)).append_pair(cursor, last).finish();
-        self.head.uri =
-            format!("/?{query}").parse().map_err(|_| Cause::InvalidRequest.because("the URL is too long"))?;
+        self.head.uri = format!("/?{query}")
+            .parse()
+            .map_err(|_| ErrorKind::InvalidRequest.error("the URL is too long"))?;
         Ok(())
     }
 }
 
-fn no_object(id: &str) -> Refusal {
-    Cause::NoObject.because(format!("this key has no object {id:?}"))
+fn no_object(id: &str) -> GatewayError {
+    ErrorKind::NoObject.error(format!("this key has no object {id:?}"))
 }
 
 /// `page` with only these objects, and no cursor that names another.
@@ -194,7 +202,7 @@ fn narrowed(page: Json<'_>, own: &[Json<'_>]) -> Bytes {
 }
 
 /// What top-level fields such as `input_file_id`, `file_ids` and `training_file` name.
-fn files_named(request: Json<'_>) -> Result<Vec<String>, Refusal> {
+fn files_named(request: Json<'_>) -> Result<Vec<String>, GatewayError> {
     let names_files = |name: &str| ["_file", "file_id", "file_ids"].iter().any(|end| name.ends_with(end));
     let fields = request
         .fields()
@@ -202,7 +210,7 @@ fn files_named(request: Json<'_>) -> Result<Vec<String>, Refusal> {
     let ids = fields.flat_map(|(_, value)| value.items().chain([value])).filter_map(Json::text);
     let ids: Vec<_> = ids.map(String::from).take(MAX_REFERENCES + 1).collect();
     if ids.len() > MAX_REFERENCES {
-        return Err(Cause::InvalidRequest.because(format!("a request may name {MAX_REFERENCES} files")));
+        return Err(ErrorKind::InvalidRequest.error(format!("a request may name {MAX_REFERENCES} files")));
     }
     Ok(ids)
 }

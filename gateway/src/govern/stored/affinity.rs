@@ -7,8 +7,9 @@ use orkas_shared::tokens::Tokens;
 use crate::config::{Caller, Config};
 use crate::gateway::Gateway;
 use crate::govern::call::{Call, Candidate, candidates};
-use crate::origins::{Kind, Name, Origin};
-use crate::refusal::{Cause, Refusal};
+use crate::origins::Origin;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::protocol::object::{Kind, Name};
 
 const LONGEST_QUOTED_ID: usize = 128;
 
@@ -20,7 +21,7 @@ pub struct Ties {
     pub input: Tokens,
 }
 
-pub async fn look_up(gateway: &Gateway, caller: &Caller, names: &[Name]) -> Result<Ties, Refusal> {
+pub async fn look_up(gateway: &Gateway, caller: &Caller, names: &[Name]) -> Result<Ties, GatewayError> {
     // With no keys there is no other key to keep out, and the provider knows best what exists.
     let is_guest = caller.guest != 0;
     let mut ties = Ties::default();
@@ -38,14 +39,14 @@ pub async fn look_up(gateway: &Gateway, caller: &Caller, names: &[Name]) -> Resu
     Ok(ties)
 }
 
-fn unknown(Name { kind, id }: &Name) -> Refusal {
+fn unknown(Name { kind, id }: &Name) -> GatewayError {
     let (kind, id) = (kind.word(), &id[..id.floor_char_boundary(LONGEST_QUOTED_ID)]);
-    Cause::NoObject.because(format!("no {kind} {id:?} was made with this key through the gateway"))
+    ErrorKind::NoObject.error(format!("no {kind} {id:?} was made with this key through the gateway"))
 }
 
 impl Ties {
     /// Other models of the same deployment can read what it keeps, so they remain as fallbacks.
-    pub fn narrow(&self, config: &Config, call: &mut Call) -> Result<(), Refusal> {
+    pub fn narrow(&self, config: &Config, call: &mut Call) -> Result<(), GatewayError> {
         let Some((kind, origin)) = &self.home else { return Ok(()) };
         let is_home = |candidate: &Candidate| candidate.target.provider.id == origin.deployment;
         // What a canary made is only there, whichever side this call fell on, and even after a rollback.
@@ -61,7 +62,7 @@ impl Ties {
         } else if *kind != Kind::Encrypted {
             let (kind, home, model) = (kind.word(), &origin.deployment, &call.ask.model);
             let message = format!("the {kind} is kept by provider {home:?}, which does not serve {model:?}");
-            return Err(Cause::InvalidRequest.because(message));
+            return Err(ErrorKind::InvalidRequest.error(message));
         }
         Ok(())
     }

@@ -11,15 +11,17 @@ use tokio_util::task::TaskTracker;
 
 use super::objects::is_id;
 use super::recorder::Recorder;
-use crate::catalogue::ServiceTier;
-use crate::config::{Api, Provider};
 use crate::govern::call::{Call, Candidate};
-use crate::json::Spliced;
-use crate::origins::Name;
-use crate::refusal::{Cause, Refusal};
 use crate::report::Report;
-use crate::upstream::{self, Timeouts, headers};
-use crate::usage::Usage;
+use crate::upstream;
+use orkas_gateway_core::catalogue::ServiceTier;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::failover::Timeouts;
+use orkas_gateway_core::json::Spliced;
+use orkas_gateway_core::protocol::object::Name;
+use orkas_gateway_core::provider::headers;
+use orkas_gateway_core::provider::{Api, Provider};
+use orkas_gateway_core::usage::Usage;
 
 const MOST_WATCHED: usize = 10_000;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -42,10 +44,10 @@ impl Default for Watches {
 }
 
 impl Watches {
-    pub(super) fn seat(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+    pub(super) fn seat(&self) -> Result<OwnedSemaphorePermit, GatewayError> {
         self.seats.clone().try_acquire_owned().map_err(|_| {
             let message = format!("{MOST_WATCHED} background responses are already running");
-            Cause::RateLimited.because(message).retry_after(LONGEST_PAUSE)
+            ErrorKind::RateLimited.error(message).retry_after(LONGEST_PAUSE)
         })
     }
 

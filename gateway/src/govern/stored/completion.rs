@@ -1,25 +1,26 @@
 //! Records which key had which deployment store a chat completion, before the client sees its id.
 
-use crate::dialect::Dialect;
-use crate::dialect::chat::{self, Chat};
 use crate::gateway::Gateway;
 use crate::govern::call::Call;
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
-use crate::origins::{Kind, Name};
 use crate::report::Report;
-use crate::upstream::{Answer, Content, sse};
+use crate::upstream::{ProviderReply, ReplyContent};
+use orkas_gateway_core::protocol::Protocol;
+use orkas_gateway_core::protocol::chat::{self, Chat};
+use orkas_gateway_core::protocol::object::{Kind, Name};
+use orkas_gateway_core::sse;
 
 pub fn is_kept(call: &Call) -> bool {
-    call.caller.guest == 0 && chat::is_stored(&call.document) && call.dialect.path() == Chat.path()
+    call.caller.guest == 0 && chat::is_stored(&call.document) && call.protocol.path() == Chat.path()
 }
 
-pub async fn record(gateway: &Gateway, call: &Call, answer: &Answer, report: &Report) {
+pub async fn record(gateway: &Gateway, call: &Call, answer: &ProviderReply, report: &Report) {
     let id = match &answer.content {
-        Content::Whole(body, _) => {
+        ReplyContent::Whole(body, _) => {
             let body = body.clone();
             offload_if(body.len() > LARGE_BODY_BYTES, move || chat::id_in(&body)).await.ok().flatten()
         }
-        Content::Stream(events) => {
+        ReplyContent::Stream(events) => {
             sse::events(events.opening()).find_map(|event| chat::id_in(&sse::data(event)?))
         }
     };

@@ -19,16 +19,18 @@ use super::call::{Call, Candidate};
 use super::reply::{self, Reply};
 use super::{answer, identify, recall};
 use crate::config::Config;
-use crate::dialect::Dialect;
-use crate::dialect::responses::{Responses, stored};
 use crate::gateway::Gateway;
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
-use crate::origins::{Kind, Origin};
+use crate::origins::Origin;
 use crate::overload::Upload;
-use crate::refusal::Cause;
 use crate::report::Report;
-use crate::upstream::{Answer, Evidence};
+use crate::upstream::ProviderReply;
 use background::Tab;
+use orkas_gateway_core::error::ErrorKind;
+use orkas_gateway_core::failover::CallError;
+use orkas_gateway_core::protocol::Protocol;
+use orkas_gateway_core::protocol::object::Kind;
+use orkas_gateway_core::protocol::responses::{Responses, stored};
 use recorder::Recorder;
 
 pub fn serves(path: &str) -> bool {
@@ -44,7 +46,7 @@ pub async fn handle(
     let path = super::below_base(request.uri().path()).to_owned();
     report.api = Responses::Create.name();
     let outcome = match Responses::at(&path).filter(|_| request.method() == Method::POST) {
-        Some(dialect) => govern(gateway, config, dialect, request, &mut report).await,
+        Some(protocol) => govern(gateway, config, protocol, request, &mut report).await,
         None => objects::forward(gateway, config, &path, request, &mut report).await,
     };
     match outcome {
@@ -56,30 +58,30 @@ pub async fn handle(
 async fn govern(
     gateway: &Arc<Gateway>,
     config: &Arc<Config>,
-    dialect: &'static Responses,
+    protocol: &'static Responses,
     mut request: Request<Upload>,
     report: &mut Report,
-) -> Result<(Answer, Recorder), Evidence> {
+) -> Result<(ProviderReply, Recorder), CallError> {
     let caller = identify(gateway, config, request.headers_mut(), report).await?;
-    let mut call = Call::read(gateway, config, caller, dialect, request, report).await?;
+    let mut call = Call::read(gateway, config, caller, protocol, request, report).await?;
     let (is_large, own) = (call.document.bytes().len() > LARGE_BODY_BYTES, call.clone());
     let names = offload_if(is_large, move || stored::references(&own.document)).await?;
     let ties = affinity::look_up(gateway, &call.caller, &names).await?;
-    let unshared = Arc::get_mut(&mut call).ok_or_else(|| Cause::Internal.because("the call is in use"))?;
+    let unshared = Arc::get_mut(&mut call).ok_or_else(|| ErrorKind::Internal.error("the call is in use"))?;
     ties.narrow(config, unshared)?;
     report.stored_input = ties.input;
-    if *dialect == Responses::Create {
+    if *protocol == Responses::Create {
         call = recall::recall(gateway, call, report).await?;
     }
 
-    let is_background = *dialect == Responses::Create && stored::is_background(&call.document);
+    let is_background = *protocol == Responses::Create && stored::is_background(&call.document);
     let seat = is_background.then(|| gateway.watches.seat()).transpose()?;
     let answer = answer(gateway, &call, report).await?;
 
     let (candidate, origin) = answered_by(&call, report);
     let mut recorder = Recorder::new(gateway, &call.caller, origin);
     recorder.is_kept = stored::is_kept(&call.document);
-    if *dialect == Responses::Create {
+    if *protocol == Responses::Create {
         recorder.conversation = names.into_iter().find(|name| name.kind == Kind::Conversation);
     }
     recorder.tab = seat.map(|seat| Tab::open(seat, &call, candidate, report));

@@ -8,17 +8,21 @@ use orkas_shared::tokens::Tokens;
 
 use super::affinity;
 use super::recorder::Recorder;
-use crate::config::{Api, Config, Role, Target};
-use crate::dialect::responses::{Unmetered, stored};
+use crate::config::Config;
 use crate::gateway::Gateway;
 use crate::govern::{identify, reserve};
-use crate::json::Document;
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
-use crate::origins::{Kind, Name, Origin};
+use crate::origins::Origin;
 use crate::overload::Upload;
-use crate::refusal::{Cause, Refusal};
 use crate::report::Report;
-use crate::upstream::{self, Answer, Evidence, Timeouts, headers};
+use crate::upstream::{self, ProviderReply};
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::failover::{CallError, Timeouts};
+use orkas_gateway_core::json::Document;
+use orkas_gateway_core::protocol::object::{Kind, Name};
+use orkas_gateway_core::protocol::responses::{Unmetered, stored};
+use orkas_gateway_core::provider::headers;
+use orkas_gateway_core::provider::{Api, Target, TargetRole};
 
 pub async fn forward(
     gateway: &Arc<Gateway>,
@@ -26,10 +30,10 @@ pub async fn forward(
     path: &str,
     request: Request<Upload>,
     report: &mut Report,
-) -> Result<(Answer, Recorder), Evidence> {
+) -> Result<(ProviderReply, Recorder), CallError> {
     let (mut head, body) = request.into_parts();
     let subject = subject(&head.method, path).ok_or_else(|| {
-        Cause::NoEndpoint.because(format!("the gateway serves no {} {}", head.method, head.uri.path()))
+        ErrorKind::NoEndpoint.error(format!("the gateway serves no {} {}", head.method, head.uri.path()))
     })?;
     let caller = identify(gateway, config, &mut head.headers, report).await?;
     if head.method == Method::POST && path.starts_with("/conversations") {
@@ -44,7 +48,7 @@ pub async fn forward(
             Document::parse(body, &["items"], scope, &shared.hints).map(|body| stored::references(&body))
         });
         let invalid =
-            |malformed| Cause::InvalidRequest.because(format!("the body is not valid: {malformed}"));
+            |malformed| ErrorKind::InvalidRequest.error(format!("the body is not valid: {malformed}"));
         names.extend(parsed.await?.map_err(invalid)?);
     }
     let ties = affinity::look_up(gateway, &caller, &names).await?;
@@ -63,7 +67,7 @@ pub async fn forward(
     let meter = Box::new(Unmetered::default());
     let answer = upstream::attempt(&gateway.clients, &target, request, meter, timeouts).await;
     report.attempt_ended(answer.as_ref().err());
-    let answer = answer.map_err(|failure| failure.evidence)?;
+    let answer = answer.map_err(|failure| failure.error)?;
 
     if let Some(conversation) = subject.filter(|_| head.method == Method::POST && path.ends_with("/items")) {
         gateway.origins.grow(&caller.key, &conversation, added).await;
@@ -98,17 +102,19 @@ pub fn is_id(segment: &str) -> bool {
 }
 
 /// The deployment that has the thing, or else the default one.
-pub fn keeper(config: &Config, home: Option<&Origin>) -> Result<(Target, Timeouts), Refusal> {
+pub fn keeper(config: &Config, home: Option<&Origin>) -> Result<(Target, Timeouts), GatewayError> {
     let default = config.default_provider(Api::OpenAi);
     let id = home.map(|origin| &origin.deployment).or(default.map(|it| &it.id));
     let id =
-        id.ok_or_else(|| Cause::NoEndpoint.because("none of the gateway's providers speaks this API"))?;
+        id.ok_or_else(|| ErrorKind::NoEndpoint.error("none of the gateway's providers speaks this API"))?;
     let routed = config.routes.iter().find_map(|route| {
         let target = route.targets.iter().find(|target| target.provider.id == *id)?;
         Some((&target.provider, route.timeouts))
     });
     let (provider, timeouts) = routed
         .or(default.filter(|it| it.id == *id).map(|provider| (provider, Timeouts::default())))
-        .ok_or_else(|| Cause::NoRoute.because(format!("provider {id:?} keeps it, and is on no route now")))?;
-    Ok((Target { provider: provider.clone(), model: None, place: 0, role: Role::Serving }, timeouts))
+        .ok_or_else(|| {
+            ErrorKind::NoRoute.error(format!("provider {id:?} keeps it, and is on no route now"))
+        })?;
+    Ok((Target { provider: provider.clone(), model: None, position: 0, role: TargetRole::Serving }, timeouts))
 }

@@ -10,16 +10,18 @@ use memchr::memmem;
 
 use super::background::Tab;
 use crate::config::{Caller, Key};
-use crate::dialect::responses::Responses;
-use crate::dialect::responses::stored::{self, Made};
 use crate::gateway::Gateway;
 use crate::govern::linger::Lingering;
 use crate::govern::relay;
 use crate::govern::reply::{Reply, ReplyBody};
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
-use crate::origins::{Name, Origin};
+use crate::origins::Origin;
 use crate::report::Report;
-use crate::upstream::{Answer, Content, sse};
+use crate::upstream::{ProviderReply, ReplyContent};
+use orkas_gateway_core::protocol::object::Name;
+use orkas_gateway_core::protocol::responses::Responses;
+use orkas_gateway_core::protocol::responses::stored::{self, Made};
+use orkas_gateway_core::sse;
 
 /// The most items of one reply that are recorded.
 const MOST_ITEMS: usize = 2_000;
@@ -41,10 +43,10 @@ impl Recorder {
         Self { gateway, key, origin, is_kept: true, conversation: None, tab: None }
     }
 
-    pub async fn relay(mut self, answer: Answer, report: Report) -> Reply {
+    pub async fn relay(mut self, answer: ProviderReply, report: Report) -> Reply {
         let whole = match &answer.content {
-            Content::Whole(body, _) => Some(body.clone()),
-            Content::Stream(_) => None,
+            ReplyContent::Whole(body, _) => Some(body.clone()),
+            ReplyContent::Stream(_) => None,
         };
         let reply = relay::relay(answer, &Responses::Create, report);
         if let Some(body) = whole {

@@ -14,8 +14,8 @@ use crate::quota::claim::{Claim, Scope};
 use crate::quota::rate::Limit;
 use crate::quota::room::{Allowance, LARGEST_FREE_HOLD, Room, SHORTEST_CROWDED_ANSWER};
 use crate::quota::settings::Period;
-use crate::refusal::Refusal;
 use crate::state::StateError;
+use orkas_gateway_core::error::GatewayError;
 
 static RESERVE: LazyLock<Script> =
     LazyLock::new(|| Script::new(concat!(include_str!("common.lua"), include_str!("reserve.lua"))));
@@ -43,7 +43,7 @@ struct Request<'a> {
 }
 
 pub struct Verdict {
-    pub allowance: Result<Allowance, Refusal>,
+    pub allowance: Result<Allowance, GatewayError>,
     pub task_has_budget: bool,
 }
 

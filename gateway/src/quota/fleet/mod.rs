@@ -25,10 +25,10 @@ use super::rate::{Rates, tokens_to_take};
 use super::room::Grant;
 use super::settings::WithoutRedis;
 use super::shards::Shards;
-use crate::refusal::{Cause, Refusal};
 use crate::state::{Redis, StateError};
 use admission::Verdict;
 use batch::Ended;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use script::{Lease, Owners};
 
 const REMEMBERED_TASKS: usize = 50_000;
@@ -95,14 +95,14 @@ impl Fleet {
         })
     }
 
-    pub async fn reserve(&self, claim: &Claim) -> Result<Grant, Refusal> {
+    pub async fn reserve(&self, claim: &Claim) -> Result<Grant, GatewayError> {
         let rate_taken = tokens_to_take(claim)?;
         let is_behind =
             self.leases_released.load(Ordering::Acquire) < self.leases_ended.load(Ordering::Acquire);
         let mut answer = self.ask(claim, rate_taken).await;
         // The client's last call may be what is in the way, and have ended already.
         if is_behind
-            && matches!(&answer, Ok(Err(refusal)) if refusal.cause == Cause::RateLimited)
+            && matches!(&answer, Ok(Err(refusal)) if refusal.kind == ErrorKind::RateLimited)
             && self.sync().await.is_ok()
         {
             answer = self.ask(claim, rate_taken).await;
@@ -115,7 +115,11 @@ impl Fleet {
         })
     }
 
-    async fn ask(&self, claim: &Claim, rate_taken: Tokens) -> Result<Result<Grant, Refusal>, StateError> {
+    async fn ask(
+        &self,
+        claim: &Claim,
+        rate_taken: Tokens,
+    ) -> Result<Result<Grant, GatewayError>, StateError> {
         let (lease, owners) = (self.leases_issued.fetch_add(1, Ordering::Relaxed), Owners::of(claim));
         let doubt = InDoubt(self, lease);
         let verdict = self.admit(claim, &owners, lease, rate_taken).await;
@@ -134,7 +138,12 @@ impl Fleet {
         }))
     }
 
-    fn decide_alone(&self, claim: &Claim, rate_taken: Tokens, error: StateError) -> Result<Grant, Refusal> {
+    fn decide_alone(
+        &self,
+        claim: &Claim,
+        rate_taken: Tokens,
+        error: StateError,
+    ) -> Result<Grant, GatewayError> {
         let key = &claim.caller.key;
         let is_under_budget = claim.caps().next().is_some()
             || claim.task.as_ref().is_some_and(|task| task.budget.caps().next().is_some())

@@ -16,7 +16,7 @@ use crate::quota::rate::{Rates, tokens_to_take};
 use crate::quota::room::Grant;
 use crate::quota::shards::Shards;
 use crate::quota::teams::Team;
-use crate::refusal::Refusal;
+use orkas_gateway_core::error::GatewayError;
 
 /// What passes between the ledger and its file. Each names its key or team.
 pub enum Record {
@@ -38,7 +38,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn reserve(&self, claim: &Claim, now: Now) -> Result<Grant, Refusal> {
+    pub fn reserve(&self, claim: &Claim, now: Now) -> Result<Grant, GatewayError> {
         let (key, rate_taken) = (&claim.caller.key, tokens_to_take(claim)?);
         self.with_accounts(claim, |record, mut team| {
             let mut task = claim.task_digest().map(|digest| record.tasks.touch(digest, now.wall));

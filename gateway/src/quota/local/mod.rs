@@ -19,11 +19,11 @@ use super::claim::Claim;
 use super::clock::Clock;
 use super::metrics::Metrics;
 use super::room::Grant;
-use crate::refusal::Refusal;
 use crate::state::{Folder, StateError};
 use crate::usage::Tally;
 pub use book::Book;
 use ledger::{Ledger, Record};
+use orkas_gateway_core::error::GatewayError;
 
 /// Half of the second that `kill -9` may lose, which leaves the other half for writing.
 const SAVE_EVERY: Duration = Duration::from_millis(500);
@@ -69,7 +69,7 @@ impl Local {
         })
     }
 
-    pub fn reserve(&self, claim: &Claim) -> Result<Grant, Refusal> {
+    pub fn reserve(&self, claim: &Claim) -> Result<Grant, GatewayError> {
         self.ledger.reserve(claim, self.clock.now())
     }
 

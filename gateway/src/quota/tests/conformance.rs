@@ -2,8 +2,8 @@
 
 use super::*;
 
-const SPENT: Result<(), Cause> = Err(Cause::BudgetSpent);
-const LIMITED: Result<(), Cause> = Err(Cause::RateLimited);
+const SPENT: Result<(), ErrorKind> = Err(ErrorKind::BudgetSpent);
+const LIMITED: Result<(), ErrorKind> = Err(ErrorKind::RateLimited);
 
 #[test]
 fn a_budget_in_either_unit_is_held_then_settled_to_the_last_token() {
@@ -26,7 +26,7 @@ fn an_open_ended_call_gets_what_is_free_unless_a_crowd_would_stunt_it() {
     on_both_stores(|world| {
         let (replica, ann) = (world.replica(), key("ann", json!({ "budget": { "usd": 0.015 } })));
         let running = [(); 2].map(|()| replica.reserve(open_call(&ann)).unwrap());
-        assert_eq!(running.each_ref().map(Hold::output_cap), [Some(Tokens(8000)), Some(Tokens(6980))]);
+        assert_eq!(running.each_ref().map(Reservation::output_cap), [Some(Tokens(8000)), Some(Tokens(6980))]);
         assert_eq!(
             replica.refusal(open_call(&ann)).message,
             r#"calls in flight hold $0.015 of the $0.015 left in the budget of key "ann""#
@@ -97,7 +97,7 @@ fn only_a_budget_in_money_refuses_a_model_with_no_price() {
                 .spend(Claim { unpriced: Some(("p/m".to_owned(), ServiceTier::Standard)), ..claim })
         };
         assert_eq!(spend(json!({ "tokens": 1000 })), Ok(()));
-        assert_eq!(spend(json!({ "usd": 1000 })), Err(Cause::Unpriced));
+        assert_eq!(spend(json!({ "usd": 1000 })), Err(ErrorKind::Unpriced));
     });
 }
 

@@ -20,11 +20,11 @@ fn a_killed_replicas_hold_comes_back_within_30_seconds_and_a_running_call_keeps_
         let _running = live.reserve(call(&bob, 100)).unwrap();
         drop((killed.reserve(call(&ann, 100)).unwrap(), killed));
 
-        assert_eq!(live.spend(call(&ann, 100)), Err(Cause::RateLimited));
+        assert_eq!(live.spend(call(&ann, 100)), Err(ErrorKind::RateLimited));
         world.run_for(24, [&live]);
         assert_eq!(live.spend(call(&ann, 100)), Ok(()));
         world.run_for(120, [&live]);
-        assert_eq!(live.spend(call(&bob, 100)), Err(Cause::RateLimited));
+        assert_eq!(live.spend(call(&bob, 100)), Err(ErrorKind::RateLimited));
     });
 }
 
@@ -41,9 +41,9 @@ fn a_step_of_the_clock_takes_no_lease_from_a_running_call_and_strands_no_dead_on
 
             world.step_clock(step);
             world.run_for(2, [&first]);
-            assert_eq!(first.spend(call(&ann, 100)), Err(Cause::RateLimited));
+            assert_eq!(first.spend(call(&ann, 100)), Err(ErrorKind::RateLimited));
             world.run_for(10, [&first, &owner]);
-            assert_eq!(first.spend(call(&ann, 100)), Err(Cause::RateLimited));
+            assert_eq!(first.spend(call(&ann, 100)), Err(ErrorKind::RateLimited));
             assert_eq!(first.spend(call(&bob, 100)), Ok(()));
         }
     });
@@ -108,7 +108,7 @@ fn refused_calls_cannot_fill_redis_with_tasks() {
 
         let tasks = world.state.background.block_on(redis.command(redis::cmd("KEYS").arg("*:task:*")));
         assert_eq!(tasks.map(|names: Vec<String>| names.len()), Ok(1001));
-        assert_eq!(replica.spend(capped("job", 150)), Err(Cause::BudgetSpent));
-        assert_eq!(replica.spend(capped("job", 1000)), Err(Cause::BudgetSpent));
+        assert_eq!(replica.spend(capped("job", 150)), Err(ErrorKind::BudgetSpent));
+        assert_eq!(replica.spend(capped("job", 1000)), Err(ErrorKind::BudgetSpent));
     });
 }

@@ -15,8 +15,8 @@ use serde_json::{Value, from_value, json};
 use super::clock::{Clock, Now};
 use super::*;
 use crate::config::{Caller, Key};
-use crate::refusal::Cause;
 use crate::state::testing::Stores;
+use orkas_gateway_core::error::ErrorKind;
 
 const INPUT: u64 = 10;
 /// What each token costs, in or out: a dollar for a million.
@@ -79,21 +79,21 @@ impl World {
 }
 
 impl Replica {
-    fn reserve(&self, claim: Claim) -> Result<Hold, Refusal> {
+    fn reserve(&self, claim: Claim) -> Result<Reservation, GatewayError> {
         let price = from_value(json!({ "input": 1, "output": 1 })).unwrap();
         let mut hold = self.state.background.block_on(self.quota.reserve(claim))?;
         hold.aim("p/m", &Model { price: Some(price), ..Model::default() }, ServiceTier::Standard);
         Ok(hold)
     }
 
-    fn refusal(&self, claim: Claim) -> Refusal {
+    fn refusal(&self, claim: Claim) -> GatewayError {
         self.reserve(claim).err().expect("the call is refused")
     }
 
     /// Makes a call that uses all that it may.
-    fn spend(&self, claim: Claim) -> Result<(), Cause> {
+    fn spend(&self, claim: Claim) -> Result<(), ErrorKind> {
         let tokens = claim.expected().0;
-        end(self.reserve(claim).map_err(|refusal| refusal.cause)?, tokens);
+        end(self.reserve(claim).map_err(|refusal| refusal.kind)?, tokens);
         self.flush();
         Ok(())
     }
@@ -110,7 +110,7 @@ impl Replica {
     }
 }
 
-fn end(mut hold: Hold, tokens: u64) {
+fn end(mut hold: Reservation, tokens: u64) {
     hold.usage =
         Usage { output: Tokens(tokens.saturating_sub(INPUT)), ..Usage::of_input(Tokens(tokens.min(INPUT))) };
 }

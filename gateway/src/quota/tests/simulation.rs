@@ -15,7 +15,7 @@ const TASK_TOKENS: u64 = 6000;
 struct Node {
     replica: Replica,
     /// Each with the most that its provider may bill.
-    running: Vec<(Hold, u64)>,
+    running: Vec<(Reservation, u64)>,
     /// Tokens that a crash now might lose.
     unflushed: u64,
 }
@@ -157,7 +157,7 @@ impl<'a> Run<'a> {
         let left = TEAM_TOKENS - total - hourly;
         let raised = team(&self.team.as_ref().unwrap().name, json!({ "tokens": TEAM_TOKENS + 100 }));
         let rest = |tokens| Claim { team: raised.clone(), ..call(&key("last", json!({})), tokens) };
-        assert_eq!(replica.spend(rest(left + 101)), Err(Cause::BudgetSpent));
+        assert_eq!(replica.spend(rest(left + 101)), Err(ErrorKind::BudgetSpent));
         assert_eq!(replica.spend(rest(left + 100)), Ok(()));
     }
 }

@@ -5,9 +5,10 @@ use http::request::Parts;
 use orkas_shared::loopback::is_from_local_program;
 
 use super::Problem;
-use crate::config::{Secret, ServerSettings};
+use crate::config::ServerSettings;
 use crate::keys::Digest;
-use crate::upstream::headers;
+use orkas_gateway_core::provider::headers;
+use orkas_gateway_core::settings::Secret;
 
 const SHORTEST_TOKEN: usize = 16;
 

@@ -11,8 +11,8 @@ use redis::{
     RedisConnectionInfo, RedisError, RedisResult, Value,
 };
 
-use crate::config::Secret;
 use crate::state::Settings;
+use orkas_gateway_core::settings::Secret;
 
 /// Enough to follow a slot that has moved.
 const CLUSTER_RETRIES: u32 = 3;

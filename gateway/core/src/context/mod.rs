@@ -1,0 +1,172 @@
+//! Compresses a conversation to a budget. It does no I/O, and knows no API's JSON.
+//!
+//! What is sent is a function of the conversation and the settings alone. Checkpoints change speed only.
+
+mod clients;
+mod compaction;
+mod condense;
+mod excerpt;
+mod fold;
+mod history;
+mod layout;
+mod retention;
+pub mod savings;
+mod schedule;
+mod settings;
+mod shorten;
+mod speaker;
+mod step;
+pub mod stretch;
+mod summarize;
+mod trail;
+mod words;
+
+use std::sync::Arc;
+
+use fold::Fold;
+use history::History;
+use orkas_shared::tokens::Tokens;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+use savings::Removed;
+use schedule::Schedule;
+pub use settings::{Mode, Settings, Stage};
+use stretch::SummarySlot;
+
+use crate::fingerprint::Fingerprint;
+use crate::protocol::conversation::{Conversation, Entry};
+
+const USUAL_CHECKPOINT_BYTES: usize = 32 * 1024;
+const UNSTEADY_TURNS: usize = 2;
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct Bounds {
+    /// The size above which history is compressed.
+    pub budget: Tokens,
+    /// The size above which the request would be refused, here or by the provider.
+    pub limit: Tokens,
+}
+
+#[derive(Clone)]
+pub struct Compressed {
+    pub entries: Vec<Entry>,
+    /// The whole request's, frame included.
+    pub tokens: Tokens,
+    /// How many of `tokens` repeat the start of the request before.
+    pub cached: Tokens,
+    pub stages: Vec<Stage>,
+    pub removed: Removed,
+    /// Room that `tokens` holds for a model's summary, until [`Compressed::fill`].
+    pub summary_slot: Option<SummarySlot>,
+}
+
+#[derive(Clone)]
+struct ByMemory;
+
+impl Weighter<Fingerprint, Arc<History>> for ByMemory {
+    fn weight(&self, _: &Fingerprint, history: &Arc<History>) -> u64 {
+        history.bytes() as u64
+    }
+}
+
+pub struct Compressor {
+    /// The history as it stood at the end of a request that took compressing.
+    checkpoints: Cache<Fingerprint, Arc<History>, ByMemory>,
+}
+
+impl Compressor {
+    pub fn new(cache_bytes: usize) -> Self {
+        let expected = (cache_bytes / USUAL_CHECKPOINT_BYTES).max(1);
+        Self { checkpoints: Cache::with_weighter(expected, cache_bytes as u64, ByMemory) }
+    }
+
+    /// `None` when nothing changed.
+    pub fn compress(
+        &self,
+        conversation: &Conversation<'_>,
+        settings: &Settings,
+        bounds: Bounds,
+    ) -> Option<Compressed> {
+        let outlines = conversation.outlines();
+        let is_over_cap = |cap| outlines.iter().any(|outline| outline.tokens > cap);
+        if conversation.tokens() <= bounds.budget && !settings.result_cap.is_some_and(is_over_cap) {
+            return None;
+        }
+        if conversation.is_superseded() {
+            return None;
+        }
+        if conversation.asks_for_summary() || speaker::asks_for_summary(conversation) {
+            // What the summary misses is lost for good, so only what would be refused is cut.
+            let settings =
+                Settings { compact_to: 0.9, compact_interval: 1, result_cap: None, ..settings.clone() };
+            let fold =
+                Fold { conversation, settings: &settings, bounds: Bounds { budget: bounds.limit, ..bounds } };
+            return (conversation.tokens() > bounds.limit).then(|| self.fold(fold)).flatten();
+        }
+        self.fold(Fold { conversation, settings, bounds })
+    }
+
+    fn fold(&self, fold: Fold<'_, '_>) -> Option<Compressed> {
+        let last = fold.conversation.outlines().len().checked_sub(1)?;
+        let mut history = self.resume(fold);
+        // Clients edit their newest messages and move cache marks among them, so work is saved before those too.
+        let lasting =
+            (history.length..last).rev().filter(|&at| fold.ends_request(at)).nth(UNSTEADY_TURNS - 1);
+        for end in lasting.into_iter().chain([last]) {
+            if fold.advance(&mut history, end) {
+                self.checkpoints.insert(fold.checkpoint_keys()(end), Arc::new(history.clone()));
+            }
+        }
+        Compressed::of(&history, fold.conversation, fold.settings)
+    }
+
+    /// The latest checkpoint on the way to this conversation.
+    fn resume(&self, fold: Fold<'_, '_>) -> History {
+        let key = fold.checkpoint_keys();
+        let mut ends = (0..fold.conversation.outlines().len()).rev().filter(|&at| fold.ends_request(at));
+        let checkpoint = ends.find_map(|at| self.checkpoints.get(&key(at)));
+        let empty = || History::new(fold.conversation.frame(), Schedule::until(fold.bounds.budget));
+        checkpoint.map_or_else(empty, Arc::unwrap_or_clone)
+    }
+}
+
+impl Compressed {
+    fn of(history: &History, conversation: &Conversation<'_>, settings: &Settings) -> Option<Self> {
+        let stages: Vec<_> =
+            settings.stages.iter().copied().filter(|&stage| history.removed.by(stage).is_some()).collect();
+        let (entries, archive) = (layout::entries(history, conversation), &history.archive);
+        let summary_slot =
+            archive.sent.iter().position(|sent| sent.entry.is_none()).map(|position| SummarySlot {
+                position,
+                tokens_before: conversation.frame()
+                    + archive.sent[..position].iter().map(|sent| sent.tokens).sum(),
+                tokens: archive.summary,
+                stretches: archive.stretches.clone(),
+            });
+        let History { tokens, cached, removed, .. } = *history;
+        (!stages.is_empty()).then_some(Self { entries, tokens, cached, stages, removed, summary_slot })
+    }
+
+    /// `earlier`, or else the conversation as it came, with all thinking taken out; `None` if it has none.
+    pub fn without_thinking(earlier: Option<&Self>, conversation: &Conversation<'_>) -> Option<Self> {
+        let mut compressed = earlier.cloned().unwrap_or_else(|| Self {
+            entries: (0..conversation.outlines().len()).map(Entry::Kept).collect(),
+            tokens: conversation.tokens(),
+            cached: Tokens::ZERO,
+            stages: vec![Stage::Condense],
+            removed: Removed::default(),
+            summary_slot: None,
+        });
+        let mut changed = false;
+        for entry in &mut compressed.entries {
+            if let Some((written, saved)) = conversation.without_thinking(entry) {
+                (*entry, changed) = (Entry::Written(written), true);
+                compressed.tokens -= saved;
+            }
+        }
+        changed.then_some(compressed)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,186 @@
+//! A request body: the received bytes, and where its top-level fields and their items stand.
+//!
+//! An agent resends its whole history on every turn. [`ItemHints`] remembers which item followed
+//! which, so a list that was seen before is passed at the speed of hashing.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use quick_cache::sync::Cache;
+
+use super::Json;
+use super::scan::{JsonError, Scanner, check_utf8};
+use crate::fingerprint::Fingerprint;
+
+const MAX_FIELDS: usize = 1024;
+const MAX_ITEMS: usize = 100_000;
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+/// For the fingerprint of a list so far, the length and fingerprint of the item that came next.
+pub struct ItemHints(Cache<Fingerprint, (usize, Fingerprint)>);
+
+impl ItemHints {
+    pub fn new(items: usize) -> Self {
+        Self(Cache::new(items))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Item {
+    pub span: Range<usize>,
+    /// Stands for this item alone.
+    pub print: Fingerprint,
+    /// Stands for the caller's scope and the list up to and including this item.
+    pub prefix: Fingerprint,
+}
+
+#[derive(Clone)]
+struct Field {
+    name: Range<usize>,
+    value: Range<usize>,
+    items: Vec<Item>,
+}
+
+#[derive(Clone)]
+pub struct Document {
+    bytes: Bytes,
+    fields: Vec<Field>,
+    scope: Fingerprint,
+    recognised: usize,
+}
+
+impl Document {
+    /// Checks that `bytes` is a JSON object, and itemizes the fields named in `lists`.
+    pub fn parse(
+        bytes: Bytes,
+        lists: &[&str],
+        scope: Fingerprint,
+        hints: &ItemHints,
+    ) -> Result<Self, JsonError> {
+        let bytes =
+            if bytes.starts_with(BYTE_ORDER_MARK) { bytes.slice(BYTE_ORDER_MARK.len()..) } else { bytes };
+        let mut scanner = Scanner::new(&bytes);
+        if scanner.peek() != Some(b'{') {
+            return scanner.fail("expected a JSON object");
+        }
+        let (mut fields, mut recognised) = (Vec::with_capacity(8), 0);
+        scanner.each_member(b'}', |scanner| {
+            if fields.len() == MAX_FIELDS {
+                return scanner.fail("the object has more than 1,024 fields");
+            }
+            let name = scanner.name()?;
+            check_utf8(&bytes[name.clone()], name.start)?;
+            let list = lists.iter().find(|list| Json(&bytes[name.clone()]).is(list));
+            let (is_array, start) = (scanner.peek() == Some(b'['), scanner.at);
+            let items = match list {
+                Some(list) if is_array => {
+                    itemize(scanner, scope.then(Fingerprint::of(list.as_bytes())), hints, &mut recognised)?
+                }
+                _ => checked_value(scanner, 1).map(|()| Vec::new())?,
+            };
+            fields.push(Field { name, value: start..scanner.at, items });
+            Ok(())
+        })?;
+        scanner.finish()?;
+        Ok(Self { bytes, fields, scope, recognised })
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    /// Whose body this is, for keying caches.
+    pub fn scope(&self) -> Fingerprint {
+        self.scope
+    }
+
+    /// How many of its bytes were not seen in an earlier body: a measure of the work ahead.
+    pub fn novel_bytes(&self) -> usize {
+        self.bytes.len() - self.recognised
+    }
+
+    /// The field's value, null where missing.
+    pub fn get(&self, name: &str) -> Json<'_> {
+        self.named(name).next_back().map_or(Json::NULL, |field| self.at(&field.value))
+    }
+
+    /// The items of a field that was named to [`Document::parse`].
+    pub fn items(&self, name: &str) -> &[Item] {
+        self.named(name).next_back().map_or(&[], |field| &field.items)
+    }
+
+    pub fn item(&self, item: &Item) -> Json<'_> {
+        self.at(&item.span)
+    }
+
+    pub fn is_repeated(&self, name: &str) -> bool {
+        self.named(name).nth(1).is_some()
+    }
+
+    /// Which of these lower-case names a field has in another letter case.
+    pub fn in_other_case<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> Option<&'a str> {
+        let is_plain = |byte: &u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'"');
+        let unusual = self.fields.iter().filter(|field| !self.bytes[field.name.clone()].iter().all(is_plain));
+        unusual.filter_map(|field| self.at(&field.name).text()).find_map(|given| {
+            // Through upper case, which takes a long s to an S.
+            let folded = given.to_uppercase().to_lowercase();
+            names.clone().find(|name| folded == *name && given != *name)
+        })
+    }
+
+    pub(super) fn span_of(&self, name: &str) -> Option<Range<usize>> {
+        self.named(name).next_back().map(|field| field.value.clone())
+    }
+
+    /// Where the last field ends.
+    pub(super) fn end_of_fields(&self) -> Option<usize> {
+        self.fields.last().map(|field| field.value.end)
+    }
+
+    fn named(&self, name: &str) -> impl DoubleEndedIterator<Item = &Field> {
+        self.fields.iter().filter(move |field| self.at(&field.name).is(name))
+    }
+
+    fn at(&self, span: &Range<usize>) -> Json<'_> {
+        Json(&self.bytes[span.clone()])
+    }
+}
+
+fn checked_value(scanner: &mut Scanner<'_>, depth: usize) -> Result<(), JsonError> {
+    let start = scanner.at;
+    scanner.value(depth)?;
+    check_utf8(&scanner.bytes[start..scanner.at], start)
+}
+
+fn itemize(
+    scanner: &mut Scanner<'_>,
+    mut prefix: Fingerprint,
+    hints: &ItemHints,
+    recognised: &mut usize,
+) -> Result<Vec<Item>, JsonError> {
+    let mut items = Vec::new();
+    scanner.each_member(b']', |scanner| {
+        if items.len() == MAX_ITEMS {
+            return scanner.fail("a list has more than 100,000 items");
+        }
+        // Only an object is sure to end where it did before: `12` also starts `123`.
+        let (is_object, start) = (scanner.peek() == Some(b'{'), scanner.at);
+        let holds = |&(length, print): &(usize, Fingerprint)| {
+            is_object && scanner.bytes.get(start..start + length).map(Fingerprint::of) == Some(print)
+        };
+        let print = if let Some((length, print)) = hints.0.get(&prefix).filter(holds) {
+            scanner.at += length;
+            *recognised += length;
+            print
+        } else {
+            checked_value(scanner, 2)?;
+            let print = Fingerprint::of(&scanner.bytes[start..scanner.at]);
+            hints.0.insert(prefix, (scanner.at - start, print));
+            print
+        };
+        prefix = prefix.then(print);
+        items.push(Item { span: start..scanner.at, print, prefix });
+        Ok(())
+    })?;
+    Ok(items)
+}

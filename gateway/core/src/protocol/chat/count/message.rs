@@ -1,0 +1,95 @@
+//! One message's tokens, which never depend on the messages around it.
+
+use orkas_shared::tokens::{Encoding, Tokens};
+
+use super::{PER_MESSAGE, text};
+use crate::catalogue::Counting;
+use crate::json::Json;
+use crate::protocol::media;
+
+const PER_NAME: Tokens = Tokens(1);
+const PER_CALL: Tokens = Tokens(5);
+const PER_LEGACY_CALL: Tokens = Tokens(3);
+/// Parallel calls are wrapped in one call that lists them.
+const PARALLEL_WRAPPER: Tokens = Tokens(10);
+const PER_PARALLEL_CALL: Tokens = Tokens(3);
+
+pub fn message(message: Json<'_>, counting: Counting) -> Tokens {
+    role_and_tokens(message, counting).1
+}
+
+/// The message's `role` and its tokens, from one pass over it.
+pub fn role_and_tokens(message: Json<'_>, counting: Counting) -> (Json<'_>, Tokens) {
+    let encoding = counting.encoding;
+    let (mut role, mut name, mut tokens) = (Json::NULL, Json::NULL, PER_MESSAGE);
+    for (field, value) in message.fields().filter(|(_, value)| !value.is_null()) {
+        match &*field.text().unwrap_or_default() {
+            "role" => role = value,
+            "name" => name = value,
+            "content" => tokens += content(value, encoding),
+            "tool_calls" => tokens += calls(value, encoding),
+            "function_call" => {
+                let [name, arguments] = value.pick(["name", "arguments"]);
+                tokens += PER_LEGACY_CALL + text(name, encoding) + content(arguments, encoding);
+            }
+            "refusal" | "reasoning" | "reasoning_content" | "reasoning_text" | "thinking" => {
+                tokens += content(value, encoding);
+            }
+            "reasoning_details" | "thinking_blocks" => {
+                let texts = value.items().flat_map(|block| block.pick(["text", "summary", "thinking"]));
+                tokens += texts.map(|thought| text(thought, encoding)).sum();
+            }
+            "audio" => tokens += media::file(Json::NULL),
+            _ => {}
+        }
+    }
+    // A tool's name was counted with its call, and a function's stands in place of the role.
+    if role.is("function") {
+        tokens += text(name, encoding) - Tokens(1);
+    } else if name.is_string() && !role.is("tool") {
+        tokens += PER_NAME + text(name, encoding);
+    }
+    (role, tokens)
+}
+
+fn content(value: Json<'_>, encoding: Encoding) -> Tokens {
+    if value.is_array() {
+        value.items().map(|item| part(item, encoding)).sum()
+    } else {
+        part(value, encoding)
+    }
+}
+
+fn part(part: Json<'_>, encoding: Encoding) -> Tokens {
+    if !part.is_object() {
+        return text(part, encoding);
+    }
+    let [words, refusal, image, audio, file] =
+        part.pick(["text", "refusal", "image_url", "input_audio", "file"]);
+    if words.is_string() || refusal.is_string() {
+        text(words, encoding) + text(refusal, encoding)
+    } else if !image.is_null() {
+        let [url, detail] = image.pick(["url", "detail"]);
+        media::image(url.present().unwrap_or(image), detail)
+    } else if !audio.is_null() {
+        let [data, format] = audio.pick(["data", "format"]);
+        media::audio(data, format)
+    } else if !file.is_null() {
+        media::file(file.get("file_data"))
+    } else {
+        media::unknown(part, encoding)
+    }
+}
+
+fn calls(calls: Json<'_>, encoding: Encoding) -> Tokens {
+    let (mut count, mut tokens) = (0, Tokens::ZERO);
+    for call in calls.items() {
+        let [function, custom] = call.pick(["function", "custom"]);
+        let [name, arguments, input] =
+            function.present().unwrap_or(custom).pick(["name", "arguments", "input"]);
+        // The name heads the result too, whose message holds only an id.
+        tokens += PER_CALL + text(name, encoding) * 2 + content(arguments, encoding) + text(input, encoding);
+        count += 1;
+    }
+    if count > 1 { tokens + PARALLEL_WRAPPER + PER_PARALLEL_CALL * count } else { tokens }
+}

@@ -1,0 +1,68 @@
+//! Chat messages as a conversation.
+
+use super::count;
+use crate::catalogue::Counting;
+use crate::json::{self, Json};
+use crate::protocol::history::{Extras, HistoryFormat, Outline, Part, PartKind, Role, is_media};
+
+const ROLES: [&str; 6] = ["system", "developer", "user", "assistant", "tool", "function"];
+
+pub struct ChatHistory;
+
+impl HistoryFormat for ChatHistory {
+    fn field(&self) -> &'static str {
+        "messages"
+    }
+
+    fn outline(&self, message: Json<'_>, counting: Counting) -> Outline {
+        let (author, tokens) = count::role_and_tokens(message, counting);
+        Outline { role: role(author), tokens }
+    }
+
+    fn parts<'a>(&self, message: Json<'a>) -> Vec<Part<'a>> {
+        let [author, content, answers, calls, legacy_call] =
+            message.pick(["role", "content", "tool_call_id", "tool_calls", "function_call"]);
+        let kind = if role(author) == Role::Tool { PartKind::Result } else { PartKind::Text };
+        let texts = std::iter::once(content).chain(content.items().map(|part| part.get("text")));
+        let calls = calls.items().map(|call| call.pick(["id", "function", "custom"]));
+        let arguments =
+            calls.chain([[Json::NULL, legacy_call, Json::NULL]]).map(|[call, function, custom]| {
+                let [tool, arguments, input] =
+                    function.present().unwrap_or(custom).pick(["name", "arguments", "input"]);
+                Part { tool, call, ..Part::new(PartKind::Arguments, arguments.present().unwrap_or(input)) }
+            });
+        let texts = texts.map(|value| Part { call: answers, ..Part::new(kind, value) });
+        texts.chain(arguments).filter(|part| part.value.is_string()).collect()
+    }
+
+    fn extras<'a>(&self, message: Json<'a>) -> Extras<'a> {
+        let [author, name, content] = message.pick(["role", "name", "content"]);
+        let mut extras = Extras { name, has_media: false, is_opaque: !ROLES.iter().any(|it| author.is(it)) };
+        for kind in content.items().map(|part| part.get("type").text().unwrap_or_default()) {
+            if is_media(&kind) {
+                extras.has_media |= role(author) != Role::Tool;
+            } else {
+                extras.is_opaque |= !matches!(&*kind, "text" | "refusal" | "thinking");
+            }
+        }
+        extras
+    }
+
+    /// The chat templates of Gemma, Mistral and others refuse two user messages in a row.
+    fn acknowledgement(&self) -> Option<&'static str> {
+        Some(r#"{"role":"assistant","content":"Understood."}"#)
+    }
+
+    fn note(&self, text: &str) -> String {
+        format!(r#"{{"role":"user","content":{}}}"#, json::quote(text))
+    }
+}
+
+fn role(name: Json<'_>) -> Role {
+    match name.text().as_deref() {
+        Some("system" | "developer") => Role::System,
+        Some("assistant") => Role::Assistant,
+        Some("tool" | "function") => Role::Tool,
+        _ => Role::User,
+    }
+}

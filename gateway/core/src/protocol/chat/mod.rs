@@ -1,0 +1,126 @@
+//! OpenAI's chat completions.
+
+pub mod count;
+pub mod history;
+mod meter;
+
+use orkas_shared::tokens::Tokens;
+
+use super::counts::Counts;
+use super::history::HistoryFormat;
+use super::meter::Meter;
+use super::{Protocol, RequestParams, openai, read_model};
+use crate::catalogue::Counting;
+use crate::error::GatewayError;
+use crate::json::{Document, Json, Patch};
+use crate::provider::{OutputLimitField, Provider};
+
+const LIMIT_FIELDS: [(OutputLimitField, &str); 2] = [
+    (OutputLimitField::MaxCompletionTokens, "max_completion_tokens"),
+    (OutputLimitField::MaxTokens, "max_tokens"),
+];
+
+const GOVERNED: [&str; 8] = [
+    "messages",
+    "tools",
+    "stream",
+    "stream_options",
+    "n",
+    "max_tokens",
+    "max_completion_tokens",
+    "service_tier",
+];
+
+pub fn is_stored(request: &Document) -> bool {
+    request.get("store").is_true()
+}
+
+/// Takes a completion, or one of its chunks.
+pub fn id_in(data: &[u8]) -> Option<String> {
+    Json::parse(data).ok()?.get("id").text().filter(|id| !id.is_empty()).map(String::from)
+}
+
+pub struct Chat;
+
+impl Protocol for Chat {
+    fn name(&self) -> &'static str {
+        "chat"
+    }
+
+    fn path(&self) -> &'static str {
+        "/chat/completions"
+    }
+
+    fn lists(&self) -> &'static [&'static str] {
+        &["messages", "tools"]
+    }
+
+    fn read(&self, document: &Document) -> Result<RequestParams, String> {
+        let model = read_model(document, &GOVERNED)?;
+        let messages = document.items("messages");
+        if messages.is_empty() || !messages.iter().all(|message| document.item(message).is_object()) {
+            return Err("`messages` must be a list of one or more objects".to_owned());
+        }
+        let answers = document.get("n").present().map_or(Some(1), Json::as_u64).filter(|n| *n > 0);
+        // Of two limits the larger counts, and one that is no positive number may mean "no limit".
+        let limits = LIMIT_FIELDS.iter().filter_map(|(_, field)| document.get(field).present());
+        let output_limit = limits.map(|limit| output_limit(limit).unwrap_or(Tokens::MAX)).max();
+        Ok(RequestParams {
+            model,
+            stream: document.get("stream").is_true(),
+            output_limit: output_limit.filter(|limit| *limit < Tokens::MAX),
+            answers: answers.ok_or("`n` must be a whole number above 0")?,
+            service_tier: super::service_tier(document.get("service_tier")).unwrap_or_default(),
+        })
+    }
+
+    fn history(&self) -> Option<&'static dyn HistoryFormat> {
+        Some(&history::ChatHistory)
+    }
+
+    fn frame(&self, document: &Document, counting: Counting, counts: &Counts) -> Tokens {
+        count::frame(document, counting, counts)
+    }
+
+    fn prepare(&self, patch: &mut Patch<'_>, provider: &Provider, output_cap: Option<Tokens>) {
+        let document = patch.document();
+        if provider.stream_usage && lacks_stream_usage(document) {
+            let others =
+                document.get("stream_options").fields().filter(|(name, _)| !name.is("include_usage"));
+            let others: String =
+                others.map(|(name, value)| [name.source(), ":", value.source(), ","].concat()).collect();
+            patch.set("stream_options", format!(r#"{{{others}"include_usage":true}}"#));
+        }
+        let Some(cap) = output_cap else { return };
+        let client_set_one = LIMIT_FIELDS.iter().any(|(_, field)| !document.get(field).is_null());
+        for (kind, field) in LIMIT_FIELDS {
+            let exceeds = match document.get(field).present() {
+                Some(limit) => output_limit(limit).is_none_or(|limit| limit > cap),
+                // Every provider reads `max_tokens` or refuses it, but some ignore the newer name.
+                None => {
+                    kind == provider.output_limit_field
+                        && (!client_set_one || kind == OutputLimitField::MaxTokens)
+                }
+            };
+            if exceeds {
+                patch.set(field, cap.to_string());
+            }
+        }
+    }
+
+    fn meter(&self, document: &Document, counting: Counting) -> Box<dyn Meter> {
+        Box::new(meter::ChatMeter::new(counting.encoding, lacks_stream_usage(document)))
+    }
+
+    fn error(&self, refusal: &GatewayError) -> String {
+        openai::error(refusal)
+    }
+}
+
+fn output_limit(value: Json<'_>) -> Option<Tokens> {
+    value.as_u64().filter(|limit| *limit > 0).map(Tokens)
+}
+
+fn lacks_stream_usage(document: &Document) -> bool {
+    document.get("stream").is_true() && !document.get("stream_options").get("include_usage").is_true()
+}

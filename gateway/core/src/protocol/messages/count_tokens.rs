@@ -1,0 +1,55 @@
+//! A Messages request that asks only to be counted, and so has no `max_tokens`.
+
+use orkas_shared::tokens::Tokens;
+
+use super::{Messages, read_prompt};
+use crate::catalogue::Counting;
+use crate::error::GatewayError;
+use crate::json::{Document, Patch};
+use crate::protocol::counts::Counts;
+use crate::protocol::history::HistoryFormat;
+use crate::protocol::meter::Meter;
+use crate::protocol::{Protocol, RequestParams};
+use crate::provider::{Api, Provider};
+
+pub struct CountTokens;
+
+impl Protocol for CountTokens {
+    fn name(&self) -> &'static str {
+        "count_tokens"
+    }
+
+    fn api(&self) -> Api {
+        Api::Anthropic
+    }
+
+    fn path(&self) -> &'static str {
+        "/messages/count_tokens"
+    }
+
+    fn lists(&self) -> &'static [&'static str] {
+        Messages.lists()
+    }
+
+    fn read(&self, document: &Document) -> Result<RequestParams, String> {
+        read_prompt(document)
+    }
+
+    fn history(&self) -> Option<&'static dyn HistoryFormat> {
+        Messages.history()
+    }
+
+    fn frame(&self, document: &Document, counting: Counting, counts: &Counts) -> Tokens {
+        Messages.frame(document, counting, counts)
+    }
+
+    fn prepare(&self, _: &mut Patch<'_>, _: &Provider, _: Option<Tokens>) {}
+
+    fn meter(&self, document: &Document, counting: Counting) -> Box<dyn Meter> {
+        Messages.meter(document, counting)
+    }
+
+    fn error(&self, refusal: &GatewayError) -> String {
+        Messages.error(refusal)
+    }
+}

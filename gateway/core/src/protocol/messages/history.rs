@@ -1,0 +1,131 @@
+//! Anthropic's messages as a conversation.
+
+use super::{blocks, count};
+use crate::catalogue::Counting;
+use crate::json::{self, Document, Json};
+use crate::protocol::annotations::Annotations;
+use crate::protocol::history::{
+    Extras, HistoryFormat, Outline, Part, PartKind, Progress, Role, Strip, is_media,
+};
+
+pub struct MessagesHistory;
+
+impl HistoryFormat for MessagesHistory {
+    fn field(&self) -> &'static str {
+        "messages"
+    }
+
+    fn outline(&self, message: Json<'_>, counting: Counting) -> Outline {
+        let [author, content] = message.pick(["role", "content"]);
+        let role = match author.text().as_deref() {
+            Some("assistant") => Role::Assistant,
+            Some("system") => Role::System,
+            _ if content.items().any(|block| block.get("type").is("tool_result")) => Role::Tool,
+            _ => Role::User,
+        };
+        Outline { role, tokens: count::message(content, counting) }
+    }
+
+    /// Thinking, and what the provider's own tools returned, is signed or encrypted, so it is no part.
+    fn parts<'a>(&self, message: Json<'a>) -> Vec<Part<'a>> {
+        let content = message.get("content");
+        let mut parts = vec![Part::new(PartKind::Text, content)];
+        for block in content.items() {
+            let [kind, text, id, tool, input, caller, answers, result, is_error] = block.pick([
+                "type",
+                "text",
+                "id",
+                "name",
+                "input",
+                "caller",
+                "tool_use_id",
+                "content",
+                "is_error",
+            ]);
+            match &*kind.text().unwrap_or_default() {
+                "text" => parts.push(Part::new(PartKind::Text, text)),
+                kind @ ("tool_use" | "server_tool_use" | "mcp_tool_use") => {
+                    let (is_fixed, is_for_code) = (kind != "tool_use", !caller.get("tool_id").is_null());
+                    let arguments = Part::new(PartKind::Arguments, input);
+                    parts.push(Part { tool, call: id, is_fixed, is_for_code, ..arguments });
+                }
+                kind @ ("tool_result" | "mcp_tool_result") => {
+                    let texts = std::iter::once(result).chain(result.items().map(|block| block.get("text")));
+                    let (is_error, is_fixed) = (is_error.is_true(), kind != "tool_result");
+                    let part = |text| Part {
+                        call: answers,
+                        is_error,
+                        is_fixed,
+                        ..Part::new(PartKind::Result, text)
+                    };
+                    parts.extend(texts.map(part));
+                }
+                _ => {}
+            }
+        }
+        parts.retain(|part| match part.kind {
+            PartKind::Arguments => part.value.is_object(),
+            PartKind::Text | PartKind::Result => part.value.is_string(),
+        });
+        parts
+    }
+
+    fn extras<'a>(&self, message: Json<'a>) -> Extras<'a> {
+        let [content, settings] = message.pick(["content", "output_config"]);
+        let mut extras = Extras { name: Json::NULL, has_media: false, is_opaque: !settings.is_null() };
+        let is_plain = |block: Json<'_>| {
+            let kind = block.get("type").text().unwrap_or_default();
+            kind == "text" || kind == "search_result" || is_media(&kind)
+        };
+        for block in content.items() {
+            let [kind, inner] = block.pick(["type", "content"]);
+            match &*kind.text().unwrap_or_default() {
+                "text" | "thinking" | "redacted_thinking" | "fallback" => {}
+                "tool_use" | "server_tool_use" | "mcp_tool_use" => {}
+                // A `tool_reference` among a result's blocks loads a deferred tool, as this result does.
+                "tool_search_tool_result" => extras.is_opaque = true,
+                "tool_result" => extras.is_opaque |= !inner.items().all(is_plain),
+                kind if kind.ends_with("_tool_result") => {}
+                _ if is_plain(block) => extras.has_media = true,
+                _ => extras.is_opaque = true,
+            }
+        }
+        extras
+    }
+
+    fn asks_for_summary(&self, document: &Document) -> bool {
+        !document.get("compaction").is_null()
+    }
+
+    fn progress<'a>(&self, message: Json<'a>) -> Vec<Progress<'a>> {
+        let of_result = |block: Json<'a>| {
+            let [call, status] = block.pick(["tool_use_id", "status"]);
+            call.present().map(if status.is("running") { Progress::Running } else { Progress::Ended })
+        };
+        message.get("content").items().filter_map(of_result).collect()
+    }
+
+    fn is_annotated(&self) -> bool {
+        true
+    }
+
+    fn annotations(&self, message: Json<'_>) -> Annotations {
+        blocks::annotations(message)
+    }
+
+    fn bare(&self, message: Json<'_>, strip: Strip) -> String {
+        blocks::bare(message, strip)
+    }
+
+    fn marked(&self, message: Json<'_>, original: Json<'_>) -> String {
+        blocks::marked(message, original)
+    }
+
+    fn must_open_with_thinking(&self, document: &Document) -> bool {
+        document.get("thinking").get("type").is("enabled")
+    }
+
+    fn note(&self, text: &str) -> String {
+        format!(r#"{{"role":"user","content":{}}}"#, json::quote(text))
+    }
+}

@@ -1,0 +1,119 @@
+//! Anthropic's Messages API.
+
+mod blocks;
+mod count;
+mod count_tokens;
+pub mod history;
+mod meter;
+
+pub use count_tokens::CountTokens;
+pub use meter::usage;
+use orkas_shared::tokens::Tokens;
+
+use super::counts::Counts;
+use super::history::HistoryFormat;
+use super::meter::Meter;
+use super::{Protocol, RequestParams, read_model};
+use crate::catalogue::{Counting, ServiceTier};
+use crate::error::{ErrorKind, GatewayError};
+use crate::json::{Document, Patch};
+use crate::provider::{Api, Provider};
+
+const GOVERNED: [&str; 8] =
+    ["messages", "system", "tools", "stream", "max_tokens", "thinking", "speed", "service_tier"];
+
+pub struct Messages;
+
+impl Protocol for Messages {
+    fn name(&self) -> &'static str {
+        "messages"
+    }
+
+    fn api(&self) -> Api {
+        Api::Anthropic
+    }
+
+    fn path(&self) -> &'static str {
+        "/messages"
+    }
+
+    fn lists(&self) -> &'static [&'static str] {
+        &["messages", "tools"]
+    }
+
+    fn read(&self, document: &Document) -> Result<RequestParams, String> {
+        let ask = read_prompt(document)?;
+        let limit =
+            document.get("max_tokens").as_u64().ok_or("`max_tokens` must be given, as a whole number")?;
+        // A limit of 0 only warms the provider's cache.
+        let output_limit = Some(Tokens(limit.max(1)));
+        Ok(RequestParams { stream: document.get("stream").is_true(), output_limit, answers: 1, ..ask })
+    }
+
+    fn history(&self) -> Option<&'static dyn HistoryFormat> {
+        Some(&history::MessagesHistory)
+    }
+
+    fn frame(&self, document: &Document, counting: Counting, counts: &Counts) -> Tokens {
+        count::frame(document, counting, counts)
+    }
+
+    /// Usage is always reported. `max_tokens` is always given and covers thinking too, so all of it is
+    /// reserved and it is never lowered, which could put it under `thinking.budget_tokens`.
+    fn prepare(&self, _: &mut Patch<'_>, _: &Provider, _: Option<Tokens>) {}
+
+    fn meter(&self, _: &Document, counting: Counting) -> Box<dyn Meter> {
+        Box::new(meter::MessagesMeter::new(counting.encoding))
+    }
+
+    fn error(&self, refusal: &GatewayError) -> String {
+        let kind = match refusal.kind.status().as_u16() {
+            401 => "authentication_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            413 => "request_too_large",
+            429 => "rate_limit_error",
+            400..500 => "invalid_request_error",
+            504 => "timeout_error",
+            _ if matches!(refusal.kind, ErrorKind::BreakersOpen | ErrorKind::Overloaded) => {
+                "overloaded_error"
+            }
+            _ => "api_error",
+        };
+        let (message, code) = (&refusal.message, refusal.kind.code());
+        serde_json::json!({ "type": "error", "error": { "type": kind, "message": message, "code": code } })
+            .to_string()
+    }
+
+    fn error_event(&self, refusal: &GatewayError) -> String {
+        format!("event: error\ndata: {}\n\n", self.error(refusal))
+    }
+}
+
+/// The larger window that a client may ask Claude for, in a header.
+pub fn long_window(headers: &http::HeaderMap) -> Option<Tokens> {
+    let mut betas = headers.get_all("anthropic-beta").iter().filter_map(|value| value.to_str().ok());
+    betas.any(|names| names.contains("context-1m")).then_some(Tokens(1_000_000))
+}
+
+/// Whether a cache mark may ask for the longer lifetime.
+pub fn may_cache_for_an_hour(document: &Document) -> bool {
+    memchr::memmem::find(document.bytes(), br#""1h""#).is_some()
+}
+
+/// Reads a request as one that asks for no answer.
+fn read_prompt(document: &Document) -> Result<RequestParams, String> {
+    let model = read_model(document, &GOVERNED)?;
+    let messages = document.items("messages");
+    if messages.is_empty() || !messages.iter().all(|message| document.item(message).is_object()) {
+        return Err("`messages` must be a list of one or more objects".to_owned());
+    }
+    // Anthropic sells its speed by `speed`, and some who resell it by `service_tier`.
+    let mut tiers =
+        ["speed", "service_tier"].into_iter().filter_map(|name| super::service_tier(document.get(name)));
+    let service_tier = tiers.find(|tier| *tier != ServiceTier::Standard).unwrap_or_default();
+    Ok(RequestParams { model, stream: false, output_limit: None, answers: 0, service_tier })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,121 @@
+//! One module per API that clients speak. Each reads and splices its own JSON, and holds no policy.
+
+pub mod annotations;
+pub mod chat;
+mod completions;
+pub mod conversation;
+pub mod counts;
+mod embedding_input;
+pub mod embeddings;
+pub mod history;
+pub mod media;
+pub mod messages;
+pub mod meter;
+pub mod object;
+mod openai;
+pub mod provider_error;
+pub mod reply_text;
+pub mod responses;
+pub mod schema_text;
+pub mod tool_calls;
+
+use orkas_shared::tokens::Tokens;
+
+use crate::catalogue::{Counting, ServiceTier};
+use crate::error::GatewayError;
+use crate::json::{Document, Json, Patch};
+use crate::provider::{Api, Provider};
+use counts::Counts;
+use history::HistoryFormat;
+use meter::Meter;
+
+const MAX_MODEL_NAME: usize = 256;
+
+pub static ALL: [&dyn Protocol; 4] =
+    [&chat::Chat, &embeddings::Embeddings, &completions::Completions, &messages::Messages];
+
+/// What governing needs to know of a request, besides its size.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RequestParams {
+    pub model: String,
+    pub stream: bool,
+    /// The client's limit on each answer.
+    pub output_limit: Option<Tokens>,
+    /// How many answers it asks for: 0 for an API that writes no tokens.
+    pub answers: u64,
+    pub service_tier: ServiceTier,
+}
+
+pub trait Protocol: Sync {
+    /// Its name in logs and metrics.
+    fn name(&self) -> &'static str;
+
+    fn api(&self) -> Api {
+        Api::OpenAi
+    }
+
+    /// Its path below a base URL.
+    fn path(&self) -> &'static str;
+
+    /// The top-level lists that clients resend from call to call.
+    fn lists(&self) -> &'static [&'static str];
+
+    /// Fails with what is wrong with the request.
+    fn read(&self, document: &Document) -> Result<RequestParams, String>;
+
+    fn history(&self) -> Option<&'static dyn HistoryFormat>;
+
+    /// Whether the provider would take this request with its history edited.
+    fn may_compress(&self, _: &Document) -> bool {
+        true
+    }
+
+    /// The input tokens outside the history.
+    fn frame(&self, document: &Document, counting: Counting, counts: &Counts) -> Tokens;
+
+    /// Has the provider report usage, and write at most `output_cap` tokens an answer.
+    fn prepare(&self, patch: &mut Patch<'_>, provider: &Provider, output_cap: Option<Tokens>);
+
+    fn meter(&self, document: &Document, counting: Counting) -> Box<dyn Meter>;
+
+    /// The body of an error reply.
+    fn error(&self, refusal: &GatewayError) -> String;
+
+    /// The event that ends a stream in an error.
+    fn error_event(&self, refusal: &GatewayError) -> String {
+        format!("data: {}\n\n", self.error(refusal))
+    }
+}
+
+/// Reads `model`, and refuses a body that repeats it or any of `governed`: the gateway and the
+/// provider might then each obey a different one.
+pub fn read_model(document: &Document, governed: &[&str]) -> Result<String, String> {
+    if let Some(name) = governed.iter().chain(&["model"]).find(|name| document.is_repeated(name)) {
+        return Err(format!("`{name}` is given twice"));
+    }
+    // Servers written in Go, such as Ollama, match a field's name in any case.
+    if let Some(name) = document.in_other_case(governed.iter().copied().chain(["model"])) {
+        return Err(format!("`{name}` must be written in lower case"));
+    }
+    match document.get("model").text() {
+        Some(name) if is_model_name(&name) => Ok(name.into_owned()),
+        _ => Err(format!("`model` must be a name of 1 to {MAX_MODEL_NAME} bytes")),
+    }
+}
+
+/// Reads the `service_tier` of a request or a reply, or Anthropic's `speed`.
+pub fn service_tier(word: Json<'_>) -> Option<ServiceTier> {
+    ServiceTier::named(&word.text()?)
+}
+
+pub fn is_model_name(name: &str) -> bool {
+    (1..=MAX_MODEL_NAME).contains(&name.len()) && !name.contains(char::is_control)
+}
+
+/// The protocol whose errors a client of `api` reads.
+pub fn of(api: Api) -> &'static dyn Protocol {
+    match api {
+        Api::OpenAi => &chat::Chat,
+        Api::Anthropic => &messages::Messages,
+    }
+}

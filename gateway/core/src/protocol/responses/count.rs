@@ -1,0 +1,110 @@
+//! Counts a Responses request as OpenAI does. The overheads are fitted to the usage that it reports.
+
+use orkas_shared::tokens::{Encoding, Tokens};
+
+use crate::catalogue::{Counting, ToolPrompt};
+use crate::json::{Document, Json};
+use crate::protocol::counts::Counts;
+use crate::protocol::{media, schema_text};
+
+const PER_REQUEST: Tokens = Tokens(3);
+const PER_MESSAGE: Tokens = Tokens(4);
+const PER_CALL: Tokens = Tokens(9);
+const PER_FORCED_CALL: Tokens = Tokens(4);
+/// What GPT-5 and later are told when they may call only one tool at a time.
+const SERIAL_CALL_INSTRUCTIONS: Tokens = Tokens(80);
+/// The characters of encrypted content that hold no tokens, and those that hold one.
+const ENVELOPE: u64 = 1_000;
+const ENCRYPTED_PER_TOKEN: u64 = 6;
+
+/// Everything outside the items.
+pub fn frame(document: &Document, counting: Counting, counts: &Counts) -> Tokens {
+    let field = |name, count: fn(Json<'_>, Counting) -> Tokens| {
+        counts.field(document, name, counting, |value| count(value, counting))
+    };
+    let plain_input = if document.get("input").is_string() { field("input", message) } else { Tokens::ZERO };
+    let (instructions, definitions) =
+        (field("instructions", message), field("tools", tools) + field("text", schema));
+    let forced = document.get("tool_choice").get("name").present();
+    let forced = forced.map_or(Tokens::ZERO, |name| PER_FORCED_CALL + content(name, counting.encoding));
+    let variables = media::unknown(document.get("prompt").get("variables"), counting.encoding);
+    // Definitions join the instructions, or make a message of their own.
+    let needs_holder = definitions > Tokens::ZERO && instructions == Tokens::ZERO;
+    let holder = if needs_holder { PER_MESSAGE } else { Tokens::ZERO };
+    let is_serial = counting.tools == ToolPrompt::TypesAndInstructions
+        && document.get("parallel_tool_calls").raw() == b"false"
+        && !document.items("tools").is_empty();
+    let serial = if is_serial { SERIAL_CALL_INSTRUCTIONS } else { Tokens::ZERO };
+    PER_REQUEST + plain_input + instructions + definitions + holder + forced + serial + variables
+}
+
+pub fn item(item: Json<'_>, counting: Counting) -> Tokens {
+    let encoding = counting.encoding;
+    let [kind, said, name, arguments, input, output, encrypted, summary] = item.pick([
+        "type",
+        "content",
+        "name",
+        "arguments",
+        "input",
+        "output",
+        "encrypted_content",
+        "summary",
+    ]);
+    match kind.text().as_deref() {
+        None | Some("message") => message(said, counting),
+        // The name heads the output too, whose item holds only an id.
+        Some("function_call" | "custom_tool_call") => {
+            PER_CALL + content(name, encoding) * 2 + content(arguments, encoding) + content(input, encoding)
+        }
+        Some("function_call_output" | "custom_tool_call_output") => message(output, counting),
+        _ if encrypted.is_string() => {
+            PER_MESSAGE
+                + Tokens((encrypted.raw().len() as u64).saturating_sub(ENVELOPE) / ENCRYPTED_PER_TOKEN)
+        }
+        Some("reasoning") => message(said, counting) + content(summary, encoding),
+        _ => PER_MESSAGE + media::unknown(item, encoding),
+    }
+}
+
+fn message(said: Json<'_>, counting: Counting) -> Tokens {
+    PER_MESSAGE + content(said, counting.encoding)
+}
+
+fn content(value: Json<'_>, encoding: Encoding) -> Tokens {
+    if value.is_array() { value.items().map(|it| part(it, encoding)).sum() } else { part(value, encoding) }
+}
+
+fn part(part: Json<'_>, encoding: Encoding) -> Tokens {
+    let [kind, words, refusal, image, detail, file, audio] =
+        part.pick(["type", "text", "refusal", "image_url", "detail", "file_data", "input_audio"]);
+    if let Some(text) = [part, words, refusal].into_iter().find_map(Json::text) {
+        return encoding.count(&text);
+    }
+    match kind.text().as_deref() {
+        Some("input_image") => media::image(image, detail),
+        Some("input_file") => media::file(file),
+        Some("input_audio") => media::audio(audio.get("data"), audio.get("format")),
+        _ => media::unknown(part, encoding),
+    }
+}
+
+fn tools(list: Json<'_>, counting: Counting) -> Tokens {
+    let encoding = counting.encoding;
+    match counting.tools {
+        _ if list.items().next().is_none() => Tokens::ZERO,
+        ToolPrompt::Json => encoding.count(list.source()),
+        ToolPrompt::JsonAfter(instructions) => counting.count(list.source()) + Tokens(instructions.into()),
+        ToolPrompt::Types | ToolPrompt::TypesAndInstructions => {
+            let all = || list.items().flat_map(|tool| std::iter::once(tool).chain(tool.get("tools").items()));
+            let grammars = all().map(|tool| content(tool.get("format").get("definition"), encoding)).sum();
+            encoding.count(&schema_text::tools(all())) - Tokens(1) + grammars
+        }
+    }
+}
+
+fn schema(text: Json<'_>, counting: Counting) -> Tokens {
+    match text.get("format") {
+        format if format.get("schema").is_null() => Tokens::ZERO,
+        format => counting.encoding.count(&schema_text::response_format(format)) - Tokens(4),
+    }
+}

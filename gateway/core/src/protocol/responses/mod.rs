@@ -1,0 +1,138 @@
+//! OpenAI's Responses API.
+
+mod count;
+pub mod history;
+mod meter;
+pub mod stored;
+#[cfg(test)]
+mod tests;
+
+use orkas_shared::tokens::Tokens;
+
+use super::counts::Counts;
+use super::history::HistoryFormat;
+use super::meter::Meter;
+use super::{Protocol, RequestParams, openai, read_model};
+use crate::catalogue::Counting;
+use crate::error::GatewayError;
+use crate::json::{self, Document, Patch};
+use crate::provider::Provider;
+pub use meter::Unmetered;
+
+const GOVERNED: [&str; 10] = [
+    "input",
+    "instructions",
+    "tools",
+    "stream",
+    "store",
+    "background",
+    "max_output_tokens",
+    "previous_response_id",
+    "conversation",
+    "service_tier",
+];
+
+/// Compaction takes no output limit, so this much is reserved, or the model's own limit if lower.
+const LONGEST_COMPACTION: Tokens = Tokens(128_000);
+
+/// The calls that take a model and an input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Responses {
+    Create,
+    Compact,
+    CountInput,
+}
+
+impl Responses {
+    pub fn at(path: &str) -> Option<&'static Self> {
+        [&Self::Create, &Self::Compact, &Self::CountInput].into_iter().find(|call| call.path() == path)
+    }
+}
+
+impl Protocol for Responses {
+    fn name(&self) -> &'static str {
+        "responses"
+    }
+
+    fn path(&self) -> &'static str {
+        match self {
+            Self::Create => "/responses",
+            Self::Compact => "/responses/compact",
+            Self::CountInput => "/responses/input_tokens",
+        }
+    }
+
+    fn lists(&self) -> &'static [&'static str] {
+        &["input", "tools"]
+    }
+
+    fn read(&self, document: &Document) -> Result<RequestParams, String> {
+        let model = read_model(document, &GOVERNED)?;
+        let input = document.get("input");
+        let is_list =
+            input.is_array() && document.items("input").iter().all(|item| document.item(item).is_object());
+        if !(is_list || input.is_string() || input.is_null()) {
+            return Err("`input` must be a string or a list of objects".to_owned());
+        }
+        // A provider may take "true" for true, and then run a call that the gateway never bills.
+        let is_flag = |name: &&str| matches!(document.get(name).raw(), b"true" | b"false" | b"null");
+        if let Some(name) = ["background", "store"].into_iter().find(|name| !is_flag(name)) {
+            return Err(format!("`{name}` must be true or false"));
+        }
+        let (output_limit, answers) = match self {
+            Self::Create => (output_limit(document), 1),
+            Self::Compact => (Some(LONGEST_COMPACTION), 1),
+            Self::CountInput => (None, 0),
+        };
+        Ok(RequestParams {
+            model,
+            stream: document.get("stream").is_true(),
+            output_limit,
+            answers,
+            service_tier: super::service_tier(document.get("service_tier")).unwrap_or_default(),
+        })
+    }
+
+    fn history(&self) -> Option<&'static dyn HistoryFormat> {
+        Some(&history::Items)
+    }
+
+    /// What follows a stored history may answer calls in it, and an edit would be stored for good.
+    fn may_compress(&self, document: &Document) -> bool {
+        *self == Self::Create && !document.items("input").is_empty() && !stored::continues(document)
+    }
+
+    fn frame(&self, document: &Document, counting: Counting, counts: &Counts) -> Tokens {
+        count::frame(document, counting, counts)
+    }
+
+    fn prepare(&self, patch: &mut Patch<'_>, _: &Provider, output_cap: Option<Tokens>) {
+        let exceeds = |cap: &Tokens| output_limit(patch.document()).is_none_or(|limit| limit > *cap);
+        if let Some(cap) = output_cap.filter(|cap| *self == Self::Create && exceeds(cap)) {
+            patch.set("max_output_tokens", cap.to_string());
+        }
+    }
+
+    fn meter(&self, document: &Document, counting: Counting) -> Box<dyn Meter> {
+        match self {
+            Self::CountInput => Box::new(Unmetered::default()),
+            _ => Box::new(meter::ResponseMeter::new(counting.encoding, stored::is_background(document))),
+        }
+    }
+
+    fn error(&self, refusal: &GatewayError) -> String {
+        openai::error(refusal)
+    }
+
+    /// The API documents the flat fields, but OpenAI's SDKs raise only on an `error` object.
+    fn error_event(&self, refusal: &GatewayError) -> String {
+        let (code, message) = (refusal.kind.code(), json::quote(&refusal.message));
+        let flat = format!(r#""type":"error","code":"{code}","message":{message},"param":null"#);
+        format!("event: error\ndata: {{{flat},{}\n\n", &self.error(refusal)[1..])
+    }
+}
+
+/// One that is no positive number may mean "no limit".
+fn output_limit(document: &Document) -> Option<Tokens> {
+    document.get("max_output_tokens").as_u64().filter(|limit| *limit > 0).map(Tokens)
+}

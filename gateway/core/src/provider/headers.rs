@@ -1,0 +1,121 @@
+//! Which headers cross the gateway, in each direction.
+
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use orkas_shared::headers::PREFIX;
+
+use crate::provider::{Api, Credential, Provider};
+
+pub const ANTHROPIC_VERSION: &str = "anthropic-version";
+const CLIENTS_ACCOUNT: [&str; 6] = [
+    "authorization",
+    "x-api-key",
+    "api-key",
+    "openai-organization",
+    "openai-project",
+    "anthropic-workspace-id",
+];
+/// With these, some servers would take a request for another than the one that was checked.
+const OVERRIDES: [&str; 5] =
+    ["x-http-method-override", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url"];
+
+/// The key that a client presents, in any SDK's way; empty if it has none.
+pub fn credential(headers: &HeaderMap) -> &[u8] {
+    let bearer = headers.get(header::AUTHORIZATION).map(|value| match value.as_bytes().split_at_checked(7) {
+        Some((scheme, key)) if scheme.eq_ignore_ascii_case(b"bearer ") => key,
+        _ => value.as_bytes(),
+    });
+    let named =
+        || ["x-api-key", "api-key"].into_iter().find_map(|name| headers.get(name)).map(HeaderValue::as_bytes);
+    bearer.or_else(named).unwrap_or_default().trim_ascii()
+}
+
+/// Leaves a request with no account of the client's to pass on.
+pub fn remove_credentials(headers: &mut HeaderMap) {
+    for name in CLIENTS_ACCOUNT {
+        headers.remove(name);
+    }
+}
+
+/// The headers of a client that speaks `clients`, as `provider` gets them.
+pub fn for_provider(client: &HeaderMap, provider: &Provider, clients: Api) -> HeaderMap {
+    let api = provider.api_for(clients);
+    let is_clients_account = matches!(provider.credential, Credential::Clients);
+    let mut headers = HeaderMap::with_capacity(client.len() + 2);
+    for (name, value) in client {
+        let passes = match name.as_str() {
+            // Usage is read from the reply, so it is asked for uncompressed.
+            "host" | "accept-encoding" | "expect" | "cookie" => false,
+            name if OVERRIDES.contains(&name) => false,
+            name if CLIENTS_ACCOUNT.contains(&name) => is_clients_account && api == clients,
+            name if api != clients && clients == Api::Anthropic && name.starts_with("anthropic-") => false,
+            // A translated body is written for the default version, and later ones refuse `temperature`.
+            ANTHROPIC_VERSION if api != clients => false,
+            _ => !stops_here(name),
+        };
+        if passes {
+            headers.append(name, value.clone());
+        }
+    }
+    match (&provider.credential, api) {
+        (Credential::Configured { bearer, .. }, Api::OpenAi) => {
+            headers.insert(header::AUTHORIZATION, bearer.clone());
+        }
+        (Credential::Configured { bare, .. }, Api::Anthropic) => {
+            headers.insert("x-api-key", bare.clone());
+        }
+        (Credential::Clients, _) if api != clients => present(credential(client), api, &mut headers),
+        _ => {}
+    }
+    for (name, value) in &provider.headers {
+        headers.insert(name, value.clone());
+    }
+    if api == Api::Anthropic {
+        headers.entry(ANTHROPIC_VERSION).or_insert(HeaderValue::from_static("2023-06-01"));
+    }
+    headers
+}
+
+/// Moves a client's own key to where another API than the client's looks for it.
+pub fn present(key: &[u8], api: Api, headers: &mut HeaderMap) {
+    let (name, scheme) = match api {
+        Api::OpenAi => ("authorization", "Bearer "),
+        Api::Anthropic => ("x-api-key", ""),
+    };
+    if let (false, Ok(mut value)) = (key.is_empty(), HeaderValue::try_from([scheme.as_bytes(), key].concat()))
+    {
+        value.set_sensitive(true);
+        headers.insert(name, value);
+    }
+}
+
+/// Leaves the headers of a provider's reply as the client gets them.
+pub fn for_client(headers: &mut HeaderMap) {
+    let is_providers =
+        |name: &HeaderName| matches!(name.as_str(), "set-cookie" | "alt-svc" | "strict-transport-security");
+    let stopped: Vec<_> =
+        headers.keys().filter(|name| stops_here(name) || is_providers(name)).cloned().collect();
+    for name in stopped {
+        headers.remove(name);
+    }
+}
+
+/// Whether setting it in the configuration would break calls.
+pub fn is_the_gateways(name: &HeaderName) -> bool {
+    matches!(name.as_str(), "host" | "accept-encoding" | "content-type" | "content-encoding" | "expect")
+        || (stops_here(name) && !name.as_str().starts_with(PREFIX))
+}
+
+fn stops_here(name: &HeaderName) -> bool {
+    let is_of_one_hop = matches!(
+        name.as_str(),
+        "connection"
+            | "content-length"
+            | "keep-alive"
+            | "te"
+            | "trailer"
+            | "transfer-encoding"
+            | "upgrade"
+            | "http2-settings"
+    );
+    is_of_one_hop || name.as_str().starts_with("proxy-") || name.as_str().starts_with(PREFIX)
+}

@@ -1,0 +1,46 @@
+//! Small types that many sections of the configuration use.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
+
+/// The pattern of a `${NAME}` reference, which may stand for any value.
+pub const VARIABLE: &str = r"\$\{";
+
+/// A credential, which no log or message shows.
+#[derive(Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn new(text: String) -> Self {
+        Self(text)
+    }
+
+    /// Without the line end that a secret read from a file often has.
+    pub fn expose(&self) -> &str {
+        self.0.trim()
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<secret>")
+    }
+}
+
+/// Stands for a `Duration` that `humantime` reads.
+pub struct DurationSchema;
+
+impl JsonSchema for DurationSchema {
+    fn schema_name() -> Cow<'static, str> {
+        "Duration".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let pattern = format!(r"^ *(0|([0-9.]+ *[a-zA-Zµ]+ *)+)$|{VARIABLE}");
+        json_schema!({"description": "Such as 500ms, 30s or 5m.", "type": "string", "pattern": pattern})
+    }
+}
