@@ -17,6 +17,7 @@ pub mod provider_error;
 pub mod reply_text;
 pub mod responses;
 pub mod schema_text;
+mod summary;
 pub mod tool_calls;
 
 use orkas_shared::tokens::Tokens;
@@ -28,6 +29,8 @@ use crate::provider::{Api, Provider};
 use counts::Counts;
 use history::HistoryFormat;
 use meter::Meter;
+pub use summary::ReplySummary;
+pub use tool_calls::ToolCall;
 
 const MAX_MODEL_NAME: usize = 256;
 
