@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 
 use crate::calibration::Calibration;
-use crate::config::Config;
 use crate::govern::Watches;
 use crate::holdout::Holdouts;
 use crate::keys::Keyring;
@@ -18,6 +17,7 @@ use crate::rollout::Rollouts;
 use crate::state::State;
 use crate::summaries::Summaries;
 use crate::upstream::Clients;
+use orkas_gateway_core::config::Config;
 use orkas_gateway_core::context::Compressor;
 use orkas_gateway_core::failover::Breakers;
 use orkas_gateway_core::json::ItemHints;
@@ -27,7 +27,7 @@ const REMEMBERED_MESSAGES: usize = 100_000;
 const COMPRESSED_HISTORY_BYTES: usize = 16 << 20;
 
 pub struct Gateway {
-    pub config: ArcSwap<Config>,
+    pub config: Arc<ArcSwap<Config>>,
     pub keyring: Arc<Keyring>,
     pub hints: ItemHints,
     pub counts: Counts,
@@ -39,8 +39,8 @@ pub struct Gateway {
     pub origins: Origins,
     pub watches: Watches,
     pub quota: Arc<Quota>,
-    pub rollouts: Rollouts,
-    pub holdouts: Holdouts,
+    pub rollouts: Arc<Rollouts>,
+    pub holdouts: Arc<Holdouts>,
     pub breakers: Breakers,
     pub clients: Clients,
     pub metrics: Metrics,
@@ -51,12 +51,12 @@ impl Gateway {
     pub fn new(config: Config, state: State, keyring: Arc<Keyring>) -> Result<Arc<Self>, String> {
         let (quota, metrics) = (Quota::open(&state)?, Metrics::default());
         metrics.include(quota.metrics.collectors());
-        let rollouts = Rollouts::open(&state.store)?;
+        let rollouts = Arc::new(Rollouts::open(&state.store)?);
         metrics.include(rollouts.metrics.collectors());
         let memories = Memories::open(&state.store)?;
         metrics.include(memories.collectors());
         Ok(Arc::new(Self {
-            config: ArcSwap::from_pointee(config),
+            config: Arc::new(ArcSwap::from_pointee(config)),
             keyring,
             hints: ItemHints::new(REMEMBERED_MESSAGES),
             counts: Counts::new(REMEMBERED_MESSAGES),
@@ -69,7 +69,7 @@ impl Gateway {
             watches: Watches::default(),
             quota,
             rollouts,
-            holdouts: Holdouts::open(&state.store)?,
+            holdouts: Arc::new(Holdouts::open(&state.store)?),
             breakers: Breakers::default(),
             clients: Clients::from_environment(),
             metrics,

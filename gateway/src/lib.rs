@@ -2,11 +2,11 @@
 
 mod calibration;
 pub mod cli;
-pub mod config;
 pub mod gateway;
 pub mod govern;
 pub mod holdout;
 pub mod keys;
+pub mod loader;
 pub mod memory;
 mod objects;
 pub mod offload;

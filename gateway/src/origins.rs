@@ -8,10 +8,10 @@ use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::config::Key;
 use crate::state::records::{Namespace, Records, Swap};
 use crate::state::{StateError, Store};
 use orkas_gateway_core::catalogue::ServiceTier;
+use orkas_gateway_core::key::Key;
 use orkas_gateway_core::protocol::object::{Kind, Name};
 use orkas_gateway_core::usage::Usage;
 

@@ -44,3 +44,34 @@ impl JsonSchema for DurationSchema {
         json_schema!({"description": "Such as 500ms, 30s or 5m.", "type": "string", "pattern": pattern})
     }
 }
+
+/// A setting that failed its check.
+#[derive(Debug)]
+pub struct FieldError {
+    /// The path of the field, such as `routes[0].targets`.
+    pub field: String,
+    pub cause: String,
+}
+
+impl FieldError {
+    pub fn new(field: impl Into<String>, cause: impl Into<String>) -> Self {
+        Self { field: field.into(), cause: cause.into() }
+    }
+
+    /// Prefixes the field's path with the section that holds it.
+    pub fn within(self, section: &str) -> Self {
+        Self { field: format!("{section}.{}", self.field), ..self }
+    }
+}
+
+/// Checks that a name is safe to use in headers, logs and metric labels.
+pub fn check_name(field: &str, name: &str) -> Result<(), FieldError> {
+    let allowed = |letter: char| letter.is_ascii_alphanumeric() || "-_.@".contains(letter);
+    if (1..=64).contains(&name.len()) && name.chars().all(allowed) {
+        return Ok(());
+    }
+    Err(FieldError::new(
+        field,
+        format!("the name {name:?} must be 1 to 64 letters, digits or any of - _ . @"),
+    ))
+}

@@ -5,9 +5,10 @@ use std::error::Error;
 use orkas_shared::telemetry;
 
 use super::place::print;
-use crate::config::{Origin, Route, ServerFlags};
+use crate::loader::{Origin, ServerFlags};
 use crate::server::{self, ConfigFile};
-use orkas_gateway_core::provider::{Credential, Role};
+use orkas_gateway_core::provider::{Credential, TargetRole};
+use orkas_gateway_core::route::Route;
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -47,7 +48,7 @@ fn hides(earlier: &Route, route: &Route) -> bool {
 }
 
 fn targets(route: &Route, asked: &str) -> String {
-    let own = route.targets.iter().filter(|target| target.role != Role::Standby);
+    let own = route.targets.iter().filter(|target| target.role != TargetRole::Standby);
     let mut labels: Vec<_> = own.map(|target| target.label(asked)).collect();
     labels.dedup();
     labels.join(", ")

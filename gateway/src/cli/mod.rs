@@ -47,7 +47,7 @@ impl Cli {
         match self.command {
             Command::Serve(serve) => serve.run(),
             Command::Check(check) => check.run(),
-            Command::Schema => Ok(place::print(&format!("{:#}\n", crate::config::schema().as_value()))?),
+            Command::Schema => Ok(place::print(&format!("{:#}\n", crate::loader::schema().as_value()))?),
             Command::Keys(keys) => keys.run(),
             Command::Usage(usage) => usage.run(),
             Command::Rollouts(rollouts) => rollouts.run(),

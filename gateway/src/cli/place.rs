@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 pub use orkas_shared::terminal::print;
 
-use crate::config::Config;
 use crate::state::State;
+use orkas_gateway_core::config::Config;
 
 #[derive(clap::Args)]
 pub struct Place {
@@ -28,7 +28,7 @@ pub struct Visit {
 impl Place {
     /// Unless `may_create`, a missing folder is an error: an empty report would hide a mistyped path.
     pub fn visit(self, may_create: bool) -> Result<Visit, Box<dyn Error>> {
-        let config = Config::without_serving(self.config.as_deref())?;
+        let config = crate::loader::without_serving(self.config.as_deref())?;
         let data = std::path::absolute(self.data.as_ref().unwrap_or(&config.server.data))?;
         let description = match config.state.redis {
             Some(_) => "Redis".to_owned(),

@@ -4,7 +4,7 @@ use std::error::Error;
 
 use orkas_shared::telemetry::{Logging, Tracing};
 
-use crate::config::{Origin, ServerFlags};
+use crate::loader::{Origin, ServerFlags};
 use crate::server::{self, ConfigFile};
 
 #[derive(clap::Args)]

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::config::Terms;
 use crate::keys::Changes;
+use orkas_gateway_core::key::Terms;
 
 /// Takes a term away.
 const NONE: &str = "none";

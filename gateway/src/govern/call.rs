@@ -9,20 +9,23 @@ use orkas_shared::headers;
 use orkas_shared::tokens::Tokens;
 
 use super::spread;
-use crate::config::{Caller, Config, Route};
 use crate::gateway::Gateway;
 use crate::holdout::Member;
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::overload::Upload;
-use crate::quota::{Budget, Task};
+use crate::quota::Task;
 use crate::report::Report;
+use orkas_gateway_core::budget::Budget;
 use orkas_gateway_core::catalogue::{Model, NanoUsd};
+use orkas_gateway_core::config::Config;
 use orkas_gateway_core::context::Settings;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::json::Document;
+use orkas_gateway_core::key::Caller;
 use orkas_gateway_core::protocol::messages::long_window;
 use orkas_gateway_core::protocol::{Protocol, RequestParams};
 use orkas_gateway_core::provider::{Api, Target, TargetRole};
+use orkas_gateway_core::route::Route;
 
 const MAX_TASK_ID: usize = 256;
 
@@ -110,7 +113,7 @@ impl Call {
         }
         let holdout = route.holdout.as_ref().and_then(|holdout| {
             let (task, history) = (task.as_ref().map(|task| task.id.as_str()), protocol.history()?.field());
-            holdout.member(&caller.key.name, task, &head.headers, &document, history)
+            Member::of(holdout, &caller.key.name, task, &head.headers, &document, history)
         });
         Ok(Arc::new(Self {
             caller,

@@ -9,13 +9,13 @@ use orkas_shared::tokens::Tokens;
 
 use super::call::{Call, Candidate};
 use super::{fit, identify, json_reply, outbound, reserve};
-use crate::config::Config;
 use crate::gateway::Gateway;
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::overload::Upload;
 use crate::quota::Claim;
 use crate::report::Report;
 use crate::upstream;
+use orkas_gateway_core::config::Config;
 use orkas_gateway_core::failover::{CallError, Timeouts};
 use orkas_gateway_core::json::{self, Patch};
 use orkas_gateway_core::protocol::messages::CountTokens;

@@ -6,13 +6,14 @@ use http_body_util::BodyExt;
 
 use super::call::{self, Call};
 use super::{relay, reply, spread};
-use crate::config::{Caller, Key, Route};
 use crate::gateway::Gateway;
 use crate::overload::Charge;
 use crate::report::{Report, Trace};
-use crate::rollout::Shadow;
+use orkas_gateway_core::key::{Caller, Key};
 use orkas_gateway_core::protocol::tool_calls;
 use orkas_gateway_core::provider::headers;
+use orkas_gateway_core::route::Route;
+use orkas_gateway_core::route::Shadow;
 
 pub fn start(gateway: &Arc<Gateway>, call: &Arc<Call>, shadow: &Shadow, report: &mut Report) {
     let history = call.protocol.lists().first().copied();

@@ -24,14 +24,15 @@ use http::{HeaderMap, Method, Request};
 pub use reply::{Reply, ReplyBody, json_reply};
 pub use stored::Watches;
 
-use crate::config::{Caller, Config};
 use crate::gateway::Gateway;
 use crate::overload::{Shed, Upload};
 use crate::report::{Report, Trace};
 use crate::upstream::ProviderReply;
 use call::Call;
+use orkas_gateway_core::config::Config;
 use orkas_gateway_core::error::GatewayError;
 use orkas_gateway_core::failover::CallError;
+use orkas_gateway_core::key::Caller;
 use orkas_gateway_core::protocol::messages::CountTokens;
 use orkas_gateway_core::protocol::{self, Protocol};
 

@@ -9,14 +9,15 @@ use http::{HeaderMap, Request, Response, StatusCode};
 use percent_encoding::percent_decode_str;
 
 use super::{below_base, identify, json_reply};
-use crate::config::{Config, Key};
 use crate::gateway::Gateway;
 use crate::overload::Upload;
 use crate::report::Report;
 use crate::upstream;
+use orkas_gateway_core::config::Config;
 use orkas_gateway_core::error::ErrorKind;
 use orkas_gateway_core::failover::{CallError, Timeouts};
 use orkas_gateway_core::json::{self, Json, Spliced};
+use orkas_gateway_core::key::Key;
 use orkas_gateway_core::provider::headers;
 use orkas_gateway_core::provider::{Api, Provider};
 

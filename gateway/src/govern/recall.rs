@@ -9,13 +9,14 @@ use tokio::time::{Instant, timeout_at};
 use super::call::{Call, own_header};
 use super::{fit, spread};
 use crate::gateway::Gateway;
-use crate::memory::{self, Exchange, Note, Orchestrator, Recall, Turn};
+use crate::memory::{self, Exchange, Note, Recall, Turn};
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::overload::Charge;
 use crate::report::Report;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::json::Document;
 use orkas_gateway_core::protocol::tool_calls;
+use orkas_gateway_core::route::Orchestrator;
 
 /// A call without the header costs one look at its headers.
 pub async fn recall(
@@ -94,7 +95,8 @@ async fn note(
         return Some(note);
     }
     let session = call.task.as_ref().map(|task| task.id.as_str());
-    let asked = timeout_at(deadline, orchestrator.recall(&gateway.clients, scope, session, turn)).await;
+    let asked =
+        timeout_at(deadline, memory::recall(orchestrator, &gateway.clients, scope, session, turn)).await;
     let late = |_| Err(format!("no answer within {:?}", orchestrator.timeout()));
     let note = memories.noted(&call.route.name, "recall", asked.unwrap_or_else(late));
     if tool_calls::are_offered(&call.document) {

@@ -6,12 +6,14 @@ use orkas_shared::tokens::Tokens;
 
 use super::call::Call;
 use super::outbound;
-use crate::config::{Caller, Config, Key};
 use crate::gateway::Gateway;
-use crate::quota::{Amount, Claim, Output, Task, Team};
+use crate::quota::{Claim, Output, Task};
 use crate::report::Report;
+use orkas_gateway_core::budget::{Amount, Team};
 use orkas_gateway_core::catalogue::{Model, NanoUsd, ServiceTier};
+use orkas_gateway_core::config::Config;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::key::{Caller, Key};
 use orkas_gateway_core::protocol::messages;
 use orkas_gateway_core::provider::Api;
 

@@ -46,14 +46,13 @@ mod tests {
     use orkas_shared::config::Source;
 
     use super::*;
-    use crate::config::Config;
 
     fn first_choices(deployments: &str) -> Vec<String> {
         let text = format!(
             "providers: {{ p: {{ preset: vllm, deployments: {deployments} }}, q: {{ preset: vllm }} }}\n\
              routes: [{{ model: m, targets: [p, q] }}]"
         );
-        let config = Config::from_source(&Source::parse("g.yaml", &text).unwrap(), None).unwrap();
+        let config = crate::loader::from_source(&Source::parse("g.yaml", &text).unwrap(), None).unwrap();
         let mut targets = config.routes[0].targets.clone();
         let first = |conversation: u64| {
             order(&mut targets, |target| target, XxHash3_64::oneshot(&conversation.to_le_bytes()));

@@ -9,7 +9,6 @@ use sha2::{Digest, Sha256};
 
 use super::call::{Call, Candidate};
 use super::fit;
-use crate::config::Route;
 use crate::gateway::Gateway;
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::report::{Report, Trace};
@@ -20,6 +19,7 @@ use orkas_gateway_core::json::{Document, Json};
 use orkas_gateway_core::protocol::Protocol;
 use orkas_gateway_core::protocol::chat::Chat;
 use orkas_gateway_core::provider::headers;
+use orkas_gateway_core::route::Route;
 
 /// Part of every key. Change it with the prompt or with what is stored.
 const FORMAT: &str = "orkas-summary-1";

@@ -17,25 +17,13 @@ use sample::{Sample, Spent};
 pub use store::Samples;
 use store::{Batch, Shard};
 
-use crate::gateway::Gateway;
-use crate::rollout::Id;
-use crate::state::Store;
+use crate::state::{Background, Store};
 use orkas_gateway_core::catalogue::NanoUsd;
-use orkas_gateway_core::context::Settings;
 use orkas_gateway_core::json::Document;
+use orkas_gateway_core::route::{Holdout, Id};
 use orkas_gateway_core::usage::Usage;
 
 const SAVE_EVERY: Duration = Duration::from_secs(2);
-
-/// A route's `context.holdout`.
-#[derive(Debug)]
-pub struct Holdout {
-    /// Stands for the route, its targets and its settings, so a change to any starts a new comparison.
-    id: Id,
-    share: f64,
-    /// What a held-out conversation gets: compression only at the hard cap or the model's window.
-    pub context: Settings,
-}
 
 /// The conversation that a call belongs to, and its group.
 #[derive(Clone, Copy, Debug)]
@@ -45,19 +33,10 @@ pub struct Member {
     pub is_held_out: bool,
 }
 
-impl Holdout {
-    pub fn of(route: &str, targets: &[String], context: &Settings) -> Option<Self> {
-        let share = context.holdout;
-        (share > 0.0).then(|| Self {
-            id: Id::of(&format!("holdout {share}"), route, targets, Some(context)),
-            share,
-            context: Settings { budget: None, result_cap: None, compact_interval: 1, ..context.clone() },
-        })
-    }
-
+impl Member {
     /// `history` names the list of the call's messages. `None` if nothing tells the call's conversation.
-    pub fn member(
-        &self,
+    pub fn of(
+        holdout: &Holdout,
         key: &str,
         task: Option<&str>,
         headers: &HeaderMap,
@@ -68,9 +47,9 @@ impl Holdout {
         // The halves are independent, so the group has no bearing on a conversation's place in the sample.
         let (draw, conversation) = ((hash >> 64) as u64, hash as u64);
         Some(Member {
-            comparison: self.id,
+            comparison: holdout.id,
             conversation,
-            is_held_out: (draw as f64) < self.share * u64::MAX as f64,
+            is_held_out: (draw as f64) < holdout.share * u64::MAX as f64,
         })
     }
 }
@@ -92,14 +71,13 @@ impl Holdouts {
     }
 
     /// Saves what calls spent until the background work is stopped.
-    pub fn start(gateway: Arc<Gateway>) {
-        let background = gateway.state.background.clone();
+    pub fn start(self: Arc<Self>, background: &Background) {
         let stopping = background.stopping();
         background.spawn(async move {
             let mut is_last = false;
             while !is_last {
                 is_last = tokio::time::timeout(SAVE_EVERY, stopping.cancelled()).await.is_ok();
-                gateway.holdouts.save().await;
+                self.save().await;
             }
         });
     }

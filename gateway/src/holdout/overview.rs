@@ -6,11 +6,11 @@ use serde::Serialize;
 use super::Samples;
 use super::interval::{Estimate, MIN_SAMPLE};
 use super::sample::Spent;
-use crate::config::Config;
 use crate::print;
 use crate::rollout::overview::Format;
 use crate::state::StateError;
 use orkas_gateway_core::catalogue::NanoUsd;
+use orkas_gateway_core::config::Config;
 
 #[derive(Serialize)]
 struct Comparison<'c> {

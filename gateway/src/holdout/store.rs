@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Member;
 use super::sample::{Sample, Spent};
-use crate::rollout::Id;
 use crate::state::records::{Namespace, Record, Records, Swap};
 use crate::state::{StateError, Store};
+use orkas_gateway_core::route::Id;
 
 const NAMESPACE: Namespace = Namespace { name: "holdouts", format: 1, disk_bytes: 64 << 20 };
 /// Counted from a shard's last change.

@@ -4,9 +4,9 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Digest;
-use crate::config::{Key, Moment, Terms};
 use crate::state::{self, StateError};
+use orkas_gateway_core::key::Digest;
+use orkas_gateway_core::key::{Key, Moment, Terms};
 
 /// Tells an issued key from a provider's, for the gateway and for secret scanners.
 pub const PREFIX: &str = "sk-orkas-";
@@ -41,7 +41,8 @@ impl Entry {
 
     pub fn listing(self, name: &str, key: Option<String>) -> Listing {
         let (status, hint, created) = (status(&self.terms), Some(self.hint), Some(self.created));
-        let previous_until = self.previous.map(|(_, until)| until).filter(|until| !until.has_passed());
+        let previous_until =
+            self.previous.map(|(_, until)| until).filter(|until| !until.has_passed(Timestamp::now()));
         let (name, terms) = (name.to_owned(), self.terms);
         Listing { name, key, source: "issued", status, hint, created, previous_until, terms }
     }
@@ -77,5 +78,5 @@ impl Listing {
 }
 
 fn status(terms: &Terms) -> &'static str {
-    if terms.expires.is_some_and(Moment::has_passed) { "expired" } else { "active" }
+    if terms.expires.is_some_and(|at| at.has_passed(Timestamp::now())) { "expired" } else { "active" }
 }

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::Digest;
+use jiff::Timestamp;
+
 use super::entry::Entry;
 use super::shelf::REVISION;
-use crate::config::{Key, Moment};
+use orkas_gateway_core::key::Digest;
+use orkas_gateway_core::key::{Key, Moment};
 
 #[derive(Default)]
 pub struct Issued {
@@ -46,6 +48,6 @@ impl Issued {
 
     pub fn find(&self, digest: &Digest) -> Option<Arc<Key>> {
         let (key, until) = self.by_digest.get(digest)?;
-        (!until.is_some_and(Moment::has_passed)).then(|| key.clone())
+        (!until.is_some_and(|at| at.has_passed(Timestamp::now()))).then(|| key.clone())
     }
 }

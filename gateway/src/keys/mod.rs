@@ -2,7 +2,6 @@
 //!
 //! A known key is found in memory. The store is polled for changes, off the request path.
 
-mod digest;
 mod entry;
 mod issued;
 mod origin;
@@ -14,18 +13,20 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use http::HeaderMap;
+use jiff::Timestamp;
 use tokio::sync::Mutex;
 
-pub use digest::Digest;
 pub use entry::Listing;
 pub use registry::{Changes, KeyError, Registry};
 pub use shelf::Shelf;
 
-use crate::config::{ANONYMOUS, Caller, Config, Key, ServerSettings};
 use crate::offload::offload_if;
 use crate::state::{State, StateError};
 use issued::{History, Issued};
+use orkas_gateway_core::config::{Config, ServerSettings};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::key::Digest;
+use orkas_gateway_core::key::{ANONYMOUS, Caller, Key};
 use orkas_gateway_core::provider::headers;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -166,7 +167,7 @@ impl Keyring {
 }
 
 fn admit(key: Arc<Key>) -> Result<Caller, GatewayError> {
-    match key.expires.filter(|at| at.has_passed()) {
+    match key.expires.filter(|at| at.has_passed(Timestamp::now())) {
         Some(at) => Err(ErrorKind::UnknownKey.error(format!("the API key expired at {at}"))),
         None => Ok(Caller { key, guest: 0 }),
     }

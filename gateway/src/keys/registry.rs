@@ -7,8 +7,10 @@ use serde_json::{Map, Value, json};
 
 use super::entry::{Entry, Listing};
 use super::shelf::{MOST_KEYS, REVISION, Shelf, Swap};
-use crate::config::{ANONYMOUS, Config, Moment, Terms, check_name};
 use crate::state::StateError;
+use orkas_gateway_core::config::Config;
+use orkas_gateway_core::key::{ANONYMOUS, Moment, Terms};
+use orkas_gateway_core::settings::check_name;
 
 const LARGEST_TERMS: usize = 4096;
 /// Each lost race is another writer's success, so this many writers of one key all get through.
@@ -52,7 +54,7 @@ impl Registry<'_> {
     }
 
     pub async fn create(&self, name: &str, changes: &Changes) -> Result<Listing, KeyError> {
-        check_name(String::new(), name).map_err(|(_, cause)| KeyError::Invalid(cause))?;
+        check_name("name", name).map_err(|error| KeyError::Invalid(error.cause))?;
         if name == ANONYMOUS || name.chars().all(|letter| letter == '.') {
             return Err(KeyError::Invalid(format!("the name {name:?} is reserved")));
         }
@@ -129,7 +131,9 @@ impl Registry<'_> {
         }
         let terms: Terms =
             serde_path_to_error::deserialize(merged).map_err(|error| KeyError::Invalid(error.to_string()))?;
-        if let Some(past) = terms.expires.filter(|at| changes.contains_key("expires") && at.has_passed()) {
+        if let Some(past) =
+            terms.expires.filter(|at| changes.contains_key("expires") && at.has_passed(Timestamp::now()))
+        {
             return Err(KeyError::Invalid(format!("expires: {past} has passed")));
         }
         if let Some(team) = terms.team.as_ref().filter(|_| changes.contains_key("team")) {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::Orchestrator;
 use super::turn::{MAX_TEXT_BYTES, cut};
 use crate::gateway::Gateway;
 use orkas_gateway_core::protocol::reply_text;
+use orkas_gateway_core::route::Orchestrator;
 
 /// A reply that is larger holds media, and would hold up the thread that serves it.
 const LARGEST_READ: usize = 4 << 20;
@@ -44,7 +44,7 @@ impl Exchange {
         gateway.state.background.spawn(async move {
             let turns = json!({"session": session, "messages": messages});
             let outcome = match seat {
-                Ok(_seat) => orchestrator.record(&shared.clients, &scope, &turns).await,
+                Ok(_seat) => super::record(&orchestrator, &shared.clients, &scope, &turns).await,
                 Err(_) => Err("too many records wait for the orchestrator".to_owned()),
             };
             shared.memories.noted(&route, "record", outcome);

@@ -15,13 +15,13 @@ use prometheus::{IntCounterVec, Opts};
 use tokio::sync::Semaphore;
 
 pub use exchange::Exchange;
-pub use orchestrator::{Note, Orchestrator, Settings};
+pub use orchestrator::{Note, recall, record};
 pub use turn::Turn;
 
-use crate::config::Caller;
 use crate::state::Store;
 use crate::state::records::{Namespace, Records};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::key::Caller;
 
 const PINS: Namespace = Namespace { name: "memory-notes", format: 1, disk_bytes: 64 << 20 };
 const PIN_LIFETIME: Duration = Duration::from_hours(1);

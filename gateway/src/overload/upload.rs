@@ -11,7 +11,7 @@ use hyper::body::Incoming;
 use tokio::time::{Instant, Sleep};
 
 use super::{Charge, METRICS, Shed};
-use crate::config::ServerSettings;
+use orkas_gateway_core::config::ServerSettings;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
 /// What each byte earns, so a client that sends less than 10 kB a second runs out of time.

@@ -1,51 +1,24 @@
 //! Tells the operator that a budget is running out: in the log, in a metric and through a webhook.
 
-use std::fmt;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use http::{HeaderValue, Method, Request, Uri, header};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use http::{HeaderValue, Method, Request, header};
+use orkas_shared::telemetry::BoundedLabel;
 use serde_json::json;
 
-use super::amount::Unit;
 use super::claim::{Claim, Scope};
 use super::metrics::Metrics;
-use super::settings::Cap;
-use crate::report::BoundedLabel;
 use crate::state::Background;
 use crate::upstream::{self, Clients};
+use orkas_gateway_core::budget::Cap;
+use orkas_gateway_core::budget::Unit;
+use orkas_gateway_core::budget::Webhook;
 use orkas_gateway_core::catalogue::NanoUsd;
 use orkas_gateway_core::failover::Timeouts;
 
 const TIMEOUTS: Timeouts = Timeouts { first_byte: Duration::from_secs(5), idle: Duration::from_secs(5) };
 const WAITS: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(4)];
-
-/// Its URL is often its credential, so no log or message shows it.
-#[derive(Clone, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-#[schemars(with = "String")]
-pub struct Webhook(Uri);
-
-impl TryFrom<String> for Webhook {
-    type Error = &'static str;
-
-    fn try_from(url: String) -> Result<Self, Self::Error> {
-        let is_callable = |url: &Uri| {
-            matches!(url.scheme_str(), Some("http" | "https"))
-                && url.authority().is_some_and(|host| !host.as_str().contains('@'))
-        };
-        let url = url.trim().parse().ok().filter(is_callable);
-        url.map(Self).ok_or("must be an http:// or https:// URL with no user name")
-    }
-}
-
-impl fmt::Debug for Webhook {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<webhook>")
-    }
-}
 
 /// Where a budget stands after a bill.
 #[derive(Clone, Copy, Debug)]
@@ -88,7 +61,7 @@ impl Announcer {
         });
         let (clients, lost) = (self.clients.clone(), self.metrics.lost_webhooks.clone());
         self.background.spawn(async move {
-            if let Err(cause) = webhook.post(&clients, body.to_string()).await {
+            if let Err(cause) = post(&webhook, &clients, body.to_string()).await {
                 tracing::error!(cause, "the webhook did not take a budget alert");
                 lost.inc();
             }
@@ -96,21 +69,19 @@ impl Announcer {
     }
 }
 
-impl Webhook {
-    async fn post(&self, clients: &Clients, body: String) -> Result<(), String> {
-        let mut failure = String::new();
-        for wait in WAITS {
-            tokio::time::sleep(wait).await;
-            let mut request = Request::new(body.clone().into());
-            *request.method_mut() = Method::POST;
-            *request.uri_mut() = self.0.clone();
-            request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-            failure = match upstream::fetch(clients, request, TIMEOUTS).await {
-                Ok(reply) if reply.status().is_success() => return Ok(()),
-                Ok(reply) => format!("it answered {}", reply.status()),
-                Err(refusal) => refusal.message,
-            };
-        }
-        Err(failure)
+async fn post(webhook: &Webhook, clients: &Clients, body: String) -> Result<(), String> {
+    let mut failure = String::new();
+    for wait in WAITS {
+        tokio::time::sleep(wait).await;
+        let mut request = Request::new(body.clone().into());
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = webhook.0.clone();
+        request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        failure = match upstream::fetch(clients, request, TIMEOUTS).await {
+            Ok(reply) if reply.status().is_success() => return Ok(()),
+            Ok(reply) => format!("it answered {}", reply.status()),
+            Err(refusal) => refusal.message,
+        };
     }
+    Err(failure)
 }

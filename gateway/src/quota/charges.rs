@@ -9,9 +9,9 @@ use jiff::civil::Date;
 use parking_lot::Mutex;
 use thread_local::ThreadLocal;
 
-use super::amount::Amount;
 use super::claim::Claim;
 use crate::usage::Totals;
+use orkas_gateway_core::budget::Amount;
 
 /// Reached only in an outage. Past it, bills keep their key and team, and lose their task and model.
 const MOST_CHARGES: usize = 50_000;

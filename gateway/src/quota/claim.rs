@@ -6,11 +6,11 @@ use std::time::Duration;
 use orkas_shared::tokens::Tokens;
 use twox_hash::XxHash3_128;
 
-use super::amount::{Amount, MOST, Unit};
-use super::settings::{Budget, Cap, Limits, Period, Settings};
-use super::teams::Team;
-use crate::config::Caller;
+use orkas_gateway_core::budget::Team;
+use orkas_gateway_core::budget::{Amount, MAX_COUNT, Unit};
+use orkas_gateway_core::budget::{Budget, Cap, Limits, Period, Settings};
 use orkas_gateway_core::catalogue::ServiceTier;
+use orkas_gateway_core::key::Caller;
 
 /// An answer shorter than this is not worth a call's input.
 const SHORTEST_ANSWER: Tokens = Tokens(16);
@@ -89,7 +89,7 @@ impl Claim {
 
     pub fn largest_answer(&self) -> Tokens {
         let (Output::Exactly(each) | Output::UpTo(each)) = self.output;
-        each.min(Tokens(MOST))
+        each.min(Tokens(MAX_COUNT))
     }
 
     pub fn shortest_answer(&self) -> Tokens {

@@ -10,8 +10,8 @@ use prometheus::{GaugeVec, Opts};
 
 use super::alert::Reading;
 use super::claim::Claim;
-use super::settings::Period;
-use crate::report::BoundedLabel;
+use orkas_gateway_core::budget::Period;
+use orkas_shared::telemetry::BoundedLabel;
 
 #[derive(Clone)]
 pub struct BudgetGauge {

@@ -1,7 +1,6 @@
 //! Limits and budgets: reserve a call's worst case before it, settle what it used after it.
 
 mod alert;
-mod amount;
 mod charges;
 mod claim;
 mod clock;
@@ -11,21 +10,16 @@ mod local;
 mod metrics;
 mod rate;
 mod room;
-mod settings;
 mod shards;
 mod stored;
-mod teams;
 
 use std::sync::Arc;
 
 use orkas_shared::tokens::Tokens;
 
-pub use amount::Amount;
 pub use claim::{Claim, Output, Task};
 pub use metrics::Metrics;
-pub use settings::{Budget, Budgets, Limits, Period, Settings, Share};
 pub use stored::stored_report;
-pub use teams::{Team, Teams};
 
 use crate::state::{self, State, StateError};
 use crate::usage::{Dimension, Filter, Row, Tally, Totals};

@@ -12,9 +12,9 @@ use orkas_shared::tokens::Tokens;
 
 use super::claim::Claim;
 use super::room::WAIT_FOR_OTHERS;
-use super::settings::Limits;
-use crate::config::{Caller, Key};
+use orkas_gateway_core::budget::Limits;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::key::{Caller, Key};
 
 const MINUTE_NANOS: u128 = 60_000_000_000;
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use orkas_shared::tokens::Tokens;
 
-use super::amount::{Amount, MOST, Unit};
 use super::claim::{Claim, Scope};
-use super::settings::{Cap, Period};
+use orkas_gateway_core::budget::{Amount, MAX_COUNT, Unit};
+use orkas_gateway_core::budget::{Cap, Period};
 use orkas_gateway_core::catalogue::ServiceTier;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
@@ -72,7 +72,7 @@ impl Claim {
         }
         let worst = self.worst_case(output_cap.unwrap_or(self.largest_answer()));
         let held = Amount::from_fn(|unit| {
-            worst[unit].min(if bounded[unit as usize] { MOST } else { LARGEST_FREE_HOLD })
+            worst[unit].min(if bounded[unit as usize] { MAX_COUNT } else { LARGEST_FREE_HOLD })
         });
         crowded.map_or(Ok(Allowance { output_cap, held }), Err)
     }

@@ -5,8 +5,9 @@ use std::error::Error;
 use orkas_shared::tokens::Tokens;
 
 use super::logs::Conversation;
-use crate::config::{Config, Origin, Profile};
+use crate::loader::{Origin, Profile};
 use orkas_gateway_core::catalogue::{Catalogue, Model};
+use orkas_gateway_core::config::Config;
 use orkas_gateway_core::context::{Bounds, Settings};
 
 /// For a route that sets no budget.
@@ -35,7 +36,7 @@ impl Policy {
         budget: Option<Tokens>,
     ) -> Result<Self, Box<dyn Error>> {
         let load = |profile: Profile| {
-            let config = Config::load(&Origin { profile: Some(profile), ..Origin::default() })?;
+            let config = Origin { profile: Some(profile), ..Origin::default() }.load()?;
             Ok::<_, Box<dyn Error>>((profile.name(), config.routes[0].context.clone()))
         };
         let profiles = match profile {

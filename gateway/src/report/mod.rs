@@ -18,7 +18,6 @@ pub use metrics::Metrics;
 pub use orkas_shared::telemetry::BoundedLabel;
 pub use trace::Trace;
 
-use crate::config::{Key, Route};
 use crate::gateway::Gateway;
 use crate::holdout::Member;
 use crate::memory::{Exchange, Recall};
@@ -29,8 +28,10 @@ use orkas_gateway_core::context::Stage;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::{AttemptError, CallError};
 use orkas_gateway_core::fingerprint::Fingerprint;
+use orkas_gateway_core::key::Key;
 use orkas_gateway_core::protocol::meter::Meter;
 use orkas_gateway_core::provider::Target;
+use orkas_gateway_core::route::Route;
 use orkas_gateway_core::usage::Usage;
 
 /// What nginx logs for a client that hung up.

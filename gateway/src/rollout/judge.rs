@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::CanarySettings;
 use super::tally::{Comparison, Latencies};
+use orkas_gateway_core::route::CanarySettings;
 
 /// Wider than the usual two, since the same calls are judged again and again.
 const STANDARD_ERRORS: f64 = 3.0;

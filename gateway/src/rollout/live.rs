@@ -11,9 +11,9 @@ use super::progress::{Phase, Progress};
 use super::store::{Archive, Unsaved};
 use super::tally::{Comparison, Side};
 use super::trial::{Ending, Outcome};
-use super::{CanarySettings, Id};
-use crate::quota::Share;
+use orkas_gateway_core::budget::Share;
 use orkas_gateway_core::protocol::tool_calls::{self, ToolCall};
+use orkas_gateway_core::route::{CanarySettings, Id};
 
 pub struct Live {
     route: String,

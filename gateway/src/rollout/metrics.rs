@@ -5,7 +5,7 @@ use prometheus::{GaugeVec, IntCounterVec, IntGaugeVec, Opts};
 
 use super::progress::Phase;
 use super::tally::Side;
-use crate::quota::Share;
+use orkas_gateway_core::budget::Share;
 
 #[derive(Clone)]
 pub struct Metrics {

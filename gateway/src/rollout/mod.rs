@@ -4,9 +4,7 @@ mod judge;
 mod live;
 mod metrics;
 pub mod overview;
-mod plan;
 mod progress;
-mod settings;
 mod store;
 mod tally;
 mod trial;
@@ -14,22 +12,22 @@ mod trial;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use orkas_shared::config::did_you_mean;
 use parking_lot::RwLock;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub use live::Live;
-pub use plan::{Canary, Id, Shadow};
 pub use progress::Order;
-pub use settings::{CanarySettings, ShadowSettings};
 pub use store::Archive;
 pub use trial::{Closing, Trial};
 
-use crate::config::{Config, Route};
-use crate::gateway::Gateway;
 use crate::state::{Background, Store};
 use metrics::Metrics;
+use orkas_gateway_core::config::Config;
+use orkas_gateway_core::route::Route;
+use orkas_gateway_core::route::{Canary, Id};
 use progress::Progress;
 use tally::Side;
 
@@ -55,15 +53,14 @@ impl Rollouts {
     }
 
     /// Reads the stored stages, and follows them until the background work is stopped.
-    pub fn start(gateway: Arc<Gateway>) {
-        let background = gateway.state.background.clone();
+    pub fn start(self: Arc<Self>, config: Arc<ArcSwap<Config>>, background: &Background) {
         let stopping = background.stopping();
-        background.block_on(gateway.rollouts.sync(&gateway.config.load_full()));
+        background.block_on(self.sync(&config.load_full()));
         background.spawn(async move {
             let mut is_last = false;
             while !is_last {
                 is_last = tokio::time::timeout(SYNC_EVERY, stopping.cancelled()).await.is_ok();
-                gateway.rollouts.sync(&gateway.config.load_full()).await;
+                self.sync(&config.load_full()).await;
             }
         });
     }

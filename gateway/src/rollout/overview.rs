@@ -3,15 +3,18 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
+use super::Archive;
 use super::live::AGREEMENTS;
 use super::progress::{Phase, Progress};
 use super::tally::{Latencies, Tally};
-use super::{Archive, Canary, Shadow};
-use crate::config::{Config, Moment, Route};
 use crate::print::{self, Sheet};
 use crate::state::StateError;
 use orkas_gateway_core::catalogue::NanoUsd;
+use orkas_gateway_core::config::Config;
+use orkas_gateway_core::key::Moment;
 use orkas_gateway_core::provider::TargetRole;
+use orkas_gateway_core::route::Route;
+use orkas_gateway_core::route::{Canary, Shadow};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

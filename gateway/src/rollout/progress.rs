@@ -5,10 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::CanarySettings;
 use super::judge::{Verdict, judge};
 use super::tally::{Comparison, Tally};
-use crate::quota::Share;
+use orkas_gateway_core::budget::Share;
+use orkas_gateway_core::route::CanarySettings;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -6,10 +6,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Id;
 use super::progress::Progress;
 use crate::state::records::{Namespace, Records, Swap};
 use crate::state::{StateError, Store};
+use orkas_gateway_core::route::Id;
 
 const NAMESPACE: Namespace = Namespace { name: "rollouts", format: 1, disk_bytes: 64 << 20 };
 /// Counted from the last day on which a gateway had the rollout in its configuration.

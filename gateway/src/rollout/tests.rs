@@ -9,8 +9,8 @@ use super::progress::{Phase, Progress};
 use super::tally::{Comparison, Served, Side, Tally};
 use super::trial::Ending;
 use super::*;
-use crate::quota::Share;
 use crate::state::testing::Stores;
+use orkas_gateway_core::budget::Share;
 
 fn at(seconds: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + seconds).unwrap()
@@ -220,7 +220,8 @@ fn a_mistake_in_a_rollout_is_named() {
     ] {
         let text =
             format!("providers: {{p: {{preset: vllm}}}}\nroutes: [{{model: m, targets: [p], {section}}}]");
-        let mistake = Config::from_source(&Source::parse("g.yaml", &text).unwrap(), None).err().unwrap();
+        let mistake =
+            crate::loader::from_source(&Source::parse("g.yaml", &text).unwrap(), None).err().unwrap();
         assert!(mistake.to_string().contains(expected), "{mistake}");
     }
 }

@@ -2,8 +2,8 @@
 
 use std::num::NonZeroUsize;
 
-use crate::config::ServerSettings;
 use crate::overload::METRICS;
+use orkas_gateway_core::config::ServerSettings;
 
 const RESERVED_FILES: usize = 512;
 const USUAL_CONNECTIONS: usize = 10_000;

@@ -19,17 +19,15 @@ use pingora_core::server::{RunArgs, Server};
 
 pub use reload::ConfigFile;
 
-use crate::config::{Config, ServerSettings};
 use crate::gateway::Gateway;
-use crate::holdout::Holdouts;
 use crate::keys::Keyring;
 use crate::overload;
-use crate::rollout::Rollouts;
 use crate::state::State;
 use capacity::Capacity;
 use connection::{Admin, Clients};
 use lifecycle::{Lifecycle, Signals};
 use listener::Listener;
+use orkas_gateway_core::config::{Config, ServerSettings};
 use reload::CertificateFiles;
 
 /// Pingora panics once the system has no more threads to give.
@@ -66,8 +64,8 @@ pub fn serve(file: ConfigFile, config: Config) -> Result<(), String> {
     let state = State::open(&config.state, &settings.data)?;
     let keyring = Keyring::start(&state, &config, settings)?;
     let gateway = Gateway::new(config, state.clone(), keyring)?;
-    Rollouts::start(gateway.clone());
-    Holdouts::start(gateway.clone());
+    gateway.rollouts.clone().start(gateway.config.clone(), &state.background);
+    gateway.holdouts.clone().start(&state.background);
     gateway.metrics.include(overload::METRICS.collectors());
     reload::start(&gateway, file, certificate)?;
     let capacity = Capacity::claim(settings)?;

@@ -9,8 +9,10 @@ use tokio::signal::unix::SignalKind;
 
 use super::lifecycle::listen_for;
 use super::tls::{Certificate, Pem};
-use crate::config::{Config, Origin, ServerFlags, ServerSettings, TlsFiles};
 use crate::gateway::Gateway;
+use crate::loader::{Origin, ServerFlags};
+use orkas_gateway_core::config::StateSettings;
+use orkas_gateway_core::config::{Config, ServerSettings, TlsFiles};
 
 const CONFIG: &str = "config";
 const CERTIFICATE: &str = "certificate";
@@ -35,7 +37,7 @@ impl ConfigFile {
 }
 
 fn load(origin: &Origin, flags: &ServerFlags, files: &mut FileReader) -> Result<Config, ConfigError> {
-    let mut config = Config::load_with(origin, files)?;
+    let mut config = origin.load_with(files)?;
     config.server = flags.over(config.server);
     Ok(config)
 }
@@ -61,7 +63,7 @@ impl CertificateFiles {
 
 struct Reloader {
     gateway: Arc<Gateway>,
-    started_with: (ServerSettings, crate::state::Settings),
+    started_with: (ServerSettings, StateSettings),
     config: ConfigFile,
     certificate: Option<CertificateFiles>,
     metrics: ReloadMetrics,

@@ -12,7 +12,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
-use crate::config::TlsFiles;
+use orkas_gateway_core::config::TlsFiles;
 
 /// What the two files hold.
 #[derive(Clone, PartialEq, Eq)]

@@ -5,18 +5,17 @@ mod database;
 mod folder;
 pub mod records;
 mod redis;
-mod settings;
 #[cfg(test)]
 pub mod testing;
 
 use std::path::{Path, PathBuf};
 
-pub use self::redis::Redis;
+pub use self::redis::{Redis, Topology};
 pub use background::Background;
 pub use database::Database;
 pub use folder::{Folder, Schema};
-pub use settings::Settings;
 
+use orkas_gateway_core::config::StateSettings;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
 #[derive(Clone)]
@@ -35,17 +34,17 @@ pub struct State {
 
 impl State {
     /// With Redis, `data` is not touched, and Redis need not be up. Call it outside any runtime.
-    pub fn open(settings: &Settings, data: &Path) -> Result<Self, String> {
+    pub fn open(settings: &StateSettings, data: &Path) -> Result<Self, String> {
         Self::on(settings, data, Folder::open)
     }
 
     /// For a command that works beside a running gateway, or without one. The folder is not locked.
-    pub fn visit(settings: &Settings, data: &Path) -> Result<Self, String> {
+    pub fn visit(settings: &StateSettings, data: &Path) -> Result<Self, String> {
         Self::on(settings, data, Folder::visit)
     }
 
     fn on(
-        settings: &Settings,
+        settings: &StateSettings,
         data: &Path,
         folder: fn(&Path) -> Result<Folder, String>,
     ) -> Result<Self, String> {

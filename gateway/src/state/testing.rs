@@ -8,7 +8,8 @@ pub mod redis;
 
 use tempfile::TempDir;
 
-use super::{Settings, State};
+use super::State;
+use orkas_gateway_core::config::StateSettings;
 
 pub struct Stores {
     /// On a data folder, and on Redis.
@@ -20,7 +21,7 @@ impl Stores {
     pub fn start() -> Self {
         let (folder, redis) = (TempDir::new().unwrap(), redis::Redis::start());
         let shared = serde_json::json!({ "redis": redis.url(), "timeout": "10s" });
-        let settings = [Settings::default(), serde_json::from_value(shared).unwrap()];
+        let settings = [StateSettings::default(), serde_json::from_value(shared).unwrap()];
         let states = settings.map(|settings| State::open(&settings, folder.path()).unwrap());
         Self { states, _servers: (folder, redis) }
     }

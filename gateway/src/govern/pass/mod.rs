@@ -19,14 +19,15 @@ pub use transfer::Transfer;
 
 use super::reply::{self, Reply, ReplyBody};
 use super::{call, identify, reserve};
-use crate::config::{Caller, Config};
 use crate::gateway::Gateway;
 use crate::overload::Upload;
 use crate::report::Report;
 use crate::upstream::{self, Download, Outgoing};
 use endpoint::Endpoint;
+use orkas_gateway_core::config::Config;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::{AttemptError, CallError, Timeouts};
+use orkas_gateway_core::key::Caller;
 use orkas_gateway_core::protocol;
 use orkas_gateway_core::provider::headers;
 use orkas_gateway_core::provider::{Api, Target, TargetRole};

@@ -6,7 +6,6 @@ use bytes::Bytes;
 use http::{HeaderValue, header};
 
 use super::{Passage, Passed, form};
-use crate::config::Route;
 use crate::govern::call::route_for;
 use crate::govern::spread;
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
@@ -17,6 +16,7 @@ use orkas_gateway_core::failover::{AttemptError, CallError, Remedy, Timeouts};
 use orkas_gateway_core::json::{self, Document, Patch, Spliced};
 use orkas_gateway_core::protocol::{is_model_name, read_model};
 use orkas_gateway_core::provider::Target;
+use orkas_gateway_core::route::Route;
 
 enum Body {
     Json(Document),

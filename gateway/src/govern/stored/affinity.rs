@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use orkas_shared::tokens::Tokens;
 
-use crate::config::{Caller, Config};
 use crate::gateway::Gateway;
 use crate::govern::call::{Call, Candidate, candidates};
 use crate::origins::Origin;
+use orkas_gateway_core::config::Config;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::key::Caller;
 use orkas_gateway_core::protocol::object::{Kind, Name};
 
 const LONGEST_QUOTED_ID: usize = 128;

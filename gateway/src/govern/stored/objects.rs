@@ -8,7 +8,6 @@ use orkas_shared::tokens::Tokens;
 
 use super::affinity;
 use super::recorder::Recorder;
-use crate::config::Config;
 use crate::gateway::Gateway;
 use crate::govern::{identify, reserve};
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
@@ -16,6 +15,7 @@ use crate::origins::Origin;
 use crate::overload::Upload;
 use crate::report::Report;
 use crate::upstream::{self, ProviderReply};
+use orkas_gateway_core::config::Config;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::{CallError, Timeouts};
 use orkas_gateway_core::json::Document;

@@ -9,7 +9,6 @@ use bytes::Bytes;
 use memchr::memmem;
 
 use super::background::Tab;
-use crate::config::{Caller, Key};
 use crate::gateway::Gateway;
 use crate::govern::linger::Lingering;
 use crate::govern::relay;
@@ -18,6 +17,7 @@ use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::origins::Origin;
 use crate::report::Report;
 use crate::upstream::{ProviderReply, ReplyContent};
+use orkas_gateway_core::key::{Caller, Key};
 use orkas_gateway_core::protocol::object::Name;
 use orkas_gateway_core::protocol::responses::Responses;
 use orkas_gateway_core::protocol::responses::stored::{self, Made};

@@ -9,12 +9,12 @@ use serde::Serialize;
 
 use super::Fleet;
 use super::script::{self, Lease, Owners, unreadable};
-use crate::quota::amount::{Amount, MOST, Unit};
 use crate::quota::claim::{Claim, Scope};
 use crate::quota::rate::Limit;
 use crate::quota::room::{Allowance, LARGEST_FREE_HOLD, Room, SHORTEST_CROWDED_ANSWER};
-use crate::quota::settings::Period;
 use crate::state::StateError;
+use orkas_gateway_core::budget::Period;
+use orkas_gateway_core::budget::{Amount, MAX_COUNT, Unit};
 use orkas_gateway_core::error::GatewayError;
 
 static RESERVE: LazyLock<Script> =
@@ -71,7 +71,7 @@ impl Fleet {
             free_hold: LARGEST_FREE_HOLD,
             concurrent: limits.concurrent.map_or(0, Into::into),
             rates: script::rates(limits),
-            tokens: rate_taken.0.min(MOST),
+            tokens: rate_taken.0.min(MAX_COUNT),
         });
         let reply: Vec<u64> = self.run(&RESERVE, &request).await?;
         read(claim, &reply).ok_or_else(unreadable)

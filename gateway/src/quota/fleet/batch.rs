@@ -4,9 +4,9 @@ use orkas_shared::tokens::Tokens;
 use serde::Serialize;
 
 use super::script::{self, Lease, Owners};
-use crate::quota::amount::{Amount, MOST};
 use crate::quota::charges::Charge;
 use crate::usage::Counters;
+use orkas_gateway_core::budget::{Amount, MAX_COUNT};
 
 /// A lease, and the tokens that its call used.
 #[derive(Serialize)]
@@ -14,7 +14,7 @@ pub struct Ended(Lease, u64);
 
 impl Ended {
     pub fn new(lease: Lease, used: Tokens) -> Self {
-        Self(lease, used.0.min(MOST))
+        Self(lease, used.0.min(MAX_COUNT))
     }
 }
 
@@ -68,6 +68,6 @@ fn entry(Charge { claim, day, model, totals, notes }: &Charge<Vec<Ended>>) -> En
         task: claim.task.as_ref().map_or("", |task| &task.id),
         line: script::json(&[&day, &key.name, model]),
         day,
-        counters: totals.counters().map(|count| count.min(MOST)),
+        counters: totals.counters().map(|count| count.min(MAX_COUNT)),
     }
 }

@@ -1,9 +1,9 @@
 -- What both scripts begin with. KEYS[1] is the prefix of every name; its hash tag keeps them in one slot.
--- Amounts are {tokens, nano-dollars}. No count passes MOST, so Lua's doubles hold each one exactly.
+-- Amounts are {tokens, nano-dollars}. No count passes MAX_COUNT, so Lua's doubles hold each one exactly.
 -- Records are MessagePack, because cjson writes only 14 digits.
 
 local root, request, replica = KEYS[1], cjson.decode(ARGV[1]), ARGV[2]
-local MOST, MINUTE, SECOND = 2 ^ 53 - 1, 60e6, 1e6
+local MAX_COUNT, MINUTE, SECOND = 2 ^ 53 - 1, 60e6, 1e6
 local LEASE = 18 * SECOND
 local TASK_LIFETIME = '86400'
 local KEY, TEAM, TASK = 1, 2, 3
@@ -94,7 +94,7 @@ local function hold(lease, owners, amount, tokens_taken)
   redis.call('ZADD', LEASES, lease_end, lease)
   each_account(owners, function(account)
     account.calls = account.calls + 1
-    for unit = 1, 2 do account.held[unit] = math.min(account.held[unit] + amount[unit], MOST) end
+    for unit = 1, 2 do account.held[unit] = math.min(account.held[unit] + amount[unit], MAX_COUNT) end
   end)
   return true
 end

@@ -16,18 +16,18 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::alert::Announcer;
-use super::amount::Amount;
 use super::charges::{Bill, Charges};
 use super::claim::{Claim, TaskDigest};
 use super::clock::Clock;
 use super::metrics::Metrics;
 use super::rate::{Rates, tokens_to_take};
 use super::room::Grant;
-use super::settings::WithoutRedis;
 use super::shards::Shards;
 use crate::state::{Redis, StateError};
 use admission::Verdict;
 use batch::Ended;
+use orkas_gateway_core::budget::Amount;
+use orkas_gateway_core::budget::WithoutRedis;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use script::{Lease, Owners};
 

@@ -34,7 +34,7 @@ local function refuse(reply)
 end
 
 local function worst_case(unit, each)
-  return math.min(base[unit] + step[unit] * each, MOST)
+  return math.min(base[unit] + step[unit] * each, MAX_COUNT)
 end
 
 local function share(unit, count)
@@ -58,7 +58,7 @@ for _, cap in ipairs(caps) do
   else
     each = math.min(each, share(unit, free))
   end
-  most_held[unit] = MOST
+  most_held[unit] = MAX_COUNT
 end
 if crowded then return refuse(crowded) end
 
@@ -70,7 +70,7 @@ for kind, wanted in ipairs({ request.tokens, 1 }) do
   if rate > 0 then
     local excess = key.debts[kind] + wanted - rate
     -- Refilling in many small steps leaves rounding dust.
-    if excess > 1e-9 then return refuse({ LIMITED, kind + 1, math.min(math.ceil(excess * MINUTE / rate), MOST) }) end
+    if excess > 1e-9 then return refuse({ LIMITED, kind + 1, math.min(math.ceil(excess * MINUTE / rate), MAX_COUNT) }) end
     key.debts[kind] = key.debts[kind] + wanted
   end
 end

@@ -4,10 +4,10 @@ use redis::{FromRedisValue, Script};
 use serde::Serialize;
 
 use super::Fleet;
-use crate::quota::amount::MOST;
 use crate::quota::claim::Claim;
-use crate::quota::settings::Limits;
 use crate::state::StateError;
+use orkas_gateway_core::budget::Limits;
+use orkas_gateway_core::budget::MAX_COUNT;
 
 /// Numbered within its replica.
 pub type Lease = u64;
@@ -37,7 +37,7 @@ pub fn caps(claim: &Claim) -> Vec<[u64; 5]> {
 /// Tokens and requests a minute, or 0.
 pub fn rates(limits: &Limits) -> [u64; 2] {
     [limits.tokens_per_minute, limits.requests_per_minute.map(Into::into)]
-        .map(|limit| limit.map_or(0, |limit| limit.get().min(MOST)))
+        .map(|limit| limit.map_or(0, |limit| limit.get().min(MAX_COUNT)))
 }
 
 pub fn unreadable() -> StateError {

@@ -30,7 +30,7 @@ local function add_usage(name, field, counters)
   local stored, sums = redis.call('HGET', name, field), {}
   stored = stored and cjson.decode(stored) or {}
   for at, count in ipairs(counters) do
-    sums[at] = string.format('%d', math.min((stored[at] or 0) + count, MOST))
+    sums[at] = string.format('%d', math.min((stored[at] or 0) + count, MAX_COUNT))
   end
   return redis.call('HSET', name, field, '[' .. table.concat(sums, ',') .. ']')
 end
@@ -48,13 +48,13 @@ for index, charge in ipairs(request.charges) do
   for place, cap in ipairs(charge.caps) do
     local scope, unit, per, _, level = unpack(cap)
     local before = open(charge.owners[scope]).spent[per][unit]
-    local after = math.min(before + charge.used[unit], MOST)
+    local after = math.min(before + charge.used[unit], MAX_COUNT)
     billed[#billed + 1] = { index - 1, place - 1, after }
     if before < level and level <= after then alerts[#alerts + 1] = billed[#billed] end
   end
   each_account(charge.owners, function(account)
     for _, spent in ipairs(account.spent) do
-      for unit = 1, 2 do spent[unit] = math.min(spent[unit] + charge.used[unit], MOST) end
+      for unit = 1, 2 do spent[unit] = math.min(spent[unit] + charge.used[unit], MAX_COUNT) end
     end
   end)
 

@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::quota::alert::Reading;
-use crate::quota::amount::{Amount, Unit};
 use crate::quota::claim::{Scope, TASK_LIFETIME};
 use crate::quota::room::Room;
-use crate::quota::settings::{Budget, Budgets, Period};
+use orkas_gateway_core::budget::{Amount, Unit};
+use orkas_gateway_core::budget::{Budget, Budgets, Period};
 
 /// For each kind of period, the latest one and the spend in it. All are kept whatever the budgets
 /// are, so that a budget added later knows what its period has already cost.

@@ -8,11 +8,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::ledger::{Ledger, Record};
-use crate::quota::amount::{Amount, MOST};
 use crate::quota::charges::Charge;
 use crate::quota::claim::{Scope, TASK_USAGE_DAYS, TaskDigest};
 use crate::state::{Folder, Schema, StateError};
 use crate::usage::{Counters, Entry, Tally};
+use orkas_gateway_core::budget::{Amount, MAX_COUNT};
 
 pub const FILE: &str = "usage.db";
 /// So many old rows are deleted at a time, so that no save is late.
@@ -83,8 +83,8 @@ impl Book {
         for Charge { claim, day, model, totals, .. } in charges {
             for task in claim.task.iter().map(|task| task.id.as_str()).chain([""]) {
                 let names = [task.to_owned(), day.to_string(), claim.caller.key.name.clone(), model.clone()];
-                let counts = totals.counters().into_iter().chain([MOST]);
-                let counts = counts.map(|count| Value::Integer(count.min(MOST).cast_signed()));
+                let counts = totals.counters().into_iter().chain([MAX_COUNT]);
+                let counts = counts.map(|count| Value::Integer(count.min(MAX_COUNT).cast_signed()));
                 let values = names.into_iter().map(Value::Text).chain(counts);
                 change.prepare_cached(ADD_USAGE)?.execute(params_from_iter(values))?;
             }

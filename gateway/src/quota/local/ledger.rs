@@ -9,13 +9,13 @@ use orkas_shared::tokens::Tokens;
 use super::account::{Account, Spend, TaskAccount};
 use super::tasks::Tasks;
 use crate::quota::alert::Reading;
-use crate::quota::amount::{Amount, Unit};
 use crate::quota::claim::{Claim, Scope, TaskDigest};
 use crate::quota::clock::Now;
 use crate::quota::rate::{Rates, tokens_to_take};
 use crate::quota::room::Grant;
 use crate::quota::shards::Shards;
-use crate::quota::teams::Team;
+use orkas_gateway_core::budget::Team;
+use orkas_gateway_core::budget::{Amount, Unit};
 use orkas_gateway_core::error::GatewayError;
 
 /// What passes between the ledger and its file. Each names its key or team.

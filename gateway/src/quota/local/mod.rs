@@ -13,7 +13,6 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::alert::{Announcer, Reading};
-use super::amount::Amount;
 use super::charges::{Bill, Charge, Charges, requests_in};
 use super::claim::Claim;
 use super::clock::Clock;
@@ -23,6 +22,7 @@ use crate::state::{Folder, StateError};
 use crate::usage::Tally;
 pub use book::Book;
 use ledger::{Ledger, Record};
+use orkas_gateway_core::budget::Amount;
 use orkas_gateway_core::error::GatewayError;
 
 /// Half of the second that `kill -9` may lose, which leaves the other half for writing.

@@ -73,7 +73,7 @@ mod tests {
     use orkas_shared::tokens::Tokens;
 
     use super::*;
-    use crate::quota::Budget;
+    use orkas_gateway_core::budget::Budget;
 
     #[test]
     fn a_flood_of_tasks_is_forgotten_before_one_with_a_budget() {

@@ -177,7 +177,10 @@ fn absurd_numbers_close_a_budget_and_break_nothing() {
             replica.flush();
         }
         assert_eq!(replica.spend(call(&ann, 100)), SPENT);
-        assert_eq!(replica.report(Filter::default(), &[])[0].totals.usage.output, Tokens(amount::MOST));
+        assert_eq!(
+            replica.report(Filter::default(), &[])[0].totals.usage.output,
+            Tokens(orkas_gateway_core::budget::MAX_COUNT)
+        );
     });
 }
 

@@ -14,9 +14,9 @@ use serde_json::{Value, from_value, json};
 
 use super::clock::{Clock, Now};
 use super::*;
-use crate::config::{Caller, Key};
 use crate::state::testing::Stores;
 use orkas_gateway_core::error::ErrorKind;
+use orkas_gateway_core::key::{Caller, Key};
 
 const INPUT: u64 = 10;
 /// What each token costs, in or out: a dollar for a million.

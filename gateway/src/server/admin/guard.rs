@@ -5,8 +5,8 @@ use http::request::Parts;
 use orkas_shared::loopback::is_from_local_program;
 
 use super::Problem;
-use crate::config::ServerSettings;
-use crate::keys::Digest;
+use orkas_gateway_core::config::ServerSettings;
+use orkas_gateway_core::key::Digest;
 use orkas_gateway_core::provider::headers;
 use orkas_gateway_core::settings::Secret;
 

@@ -12,10 +12,11 @@ use std::sync::Arc;
 use redis::{Cmd, FromRedisValue, RedisResult, ScriptInvocation};
 use tokio_util::sync::CancellationToken;
 
-pub(super) use topology::Topology;
+pub use topology::Topology;
 
-use super::{Background, Settings, StateError};
+use super::{Background, StateError};
 use link::Link;
+use orkas_gateway_core::config::StateSettings;
 use topology::Connection;
 
 /// Part of every key, so that gateways with different layouts never read each other's.
@@ -29,7 +30,7 @@ pub struct Redis {
 
 impl Redis {
     /// `None` if the settings name no Redis. Waits for the first attempt to connect, which may fail.
-    pub fn open(settings: &Settings, background: &Background) -> Result<Option<Self>, String> {
+    pub fn open(settings: &StateSettings, background: &Background) -> Result<Option<Self>, String> {
         let Some(topology) = Topology::of(settings)? else { return Ok(None) };
         // The `redis` crate takes the process's provider. This fails only if it is set already.
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();

@@ -11,7 +11,7 @@ use redis::{
     RedisConnectionInfo, RedisError, RedisResult, Value,
 };
 
-use crate::state::Settings;
+use orkas_gateway_core::config::StateSettings;
 use orkas_gateway_core::settings::Secret;
 
 /// Enough to follow a slot that has moved.
@@ -41,7 +41,7 @@ impl Connection {
 
 impl Topology {
     /// No message quotes a URL, which may hold a password.
-    pub fn of(settings: &Settings) -> Result<Option<Self>, String> {
+    pub fn of(settings: &StateSettings) -> Result<Option<Self>, String> {
         let Some(urls) = &settings.redis else {
             let is_meant = settings.cluster || settings.sentinel.is_some() || settings.password.is_some();
             return if is_meant { Err("is missing".to_owned()) } else { Ok(None) };

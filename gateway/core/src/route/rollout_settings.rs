@@ -6,8 +6,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::quota::{Budgets, Share};
-use orkas_gateway_core::context;
+use crate::budget::{Budgets, Share};
+use crate::context;
+use crate::settings::FieldError;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -21,11 +22,11 @@ pub struct ShadowSettings {
     /// What the mirrored calls may spend.
     pub budget: Budgets,
     /// The most mirrored calls at once on each replica.
-    #[serde(default = "usual_concurrency")]
+    #[serde(default = "default_concurrency")]
     pub concurrent: NonZeroU32,
 }
 
-fn usual_concurrency() -> NonZeroU32 {
+fn default_concurrency() -> NonZeroU32 {
     const { NonZeroU32::new(32).unwrap() }
 }
 
@@ -40,7 +41,7 @@ pub struct CanarySettings {
     pub stages: Vec<Share>,
     /// The least time at each stage.
     #[serde(with = "humantime_serde")]
-    #[schemars(with = "orkas_gateway_core::settings::DurationSchema")]
+    #[schemars(with = "crate::settings::DurationSchema")]
     pub min_duration: Duration,
     /// The fewest calls that each side serves at each stage.
     pub min_calls: NonZeroU64,
@@ -64,28 +65,34 @@ impl Default for CanarySettings {
     }
 }
 
-/// A field, and what is wrong with it.
-type Fault = (&'static str, &'static str);
-
 impl ShadowSettings {
-    pub fn check(&self) -> Result<(), Fault> {
+    pub fn check(&self) -> Result<(), FieldError> {
         if self.budget.is_empty() {
-            return Err(("budget", "a shadow needs a budget of its own, such as { usd: 5, per: day }"));
+            return Err(FieldError::new(
+                "budget",
+                "a shadow needs a budget of its own, such as { usd: 5, per: day }",
+            ));
         }
         Ok(())
     }
 }
 
 impl CanarySettings {
-    pub fn check(&self) -> Result<(), Fault> {
+    pub fn check(&self) -> Result<(), FieldError> {
         if !self.stages.first().is_some_and(|&first| Share::NONE < first && first < Share::ALL) {
-            return Err(("stages", "must start above 0 and below 1, so that both sides serve calls"));
+            return Err(FieldError::new(
+                "stages",
+                "must start above 0 and below 1, so that both sides serve calls",
+            ));
         }
         if !self.stages.is_sorted_by(|earlier, later| earlier < later) {
-            return Err(("stages", "each stage must be larger than the one before"));
+            return Err(FieldError::new("stages", "each stage must be larger than the one before"));
         }
         if !(1.0..=1000.0).contains(&self.max_latency_ratio) {
-            return Err(("max_latency_ratio", "must be from 1 to 1000; half as long again is written 1.5"));
+            return Err(FieldError::new(
+                "max_latency_ratio",
+                "must be from 1 to 1000; half as long again is written 1.5",
+            ));
         }
         Ok(())
     }

@@ -1,13 +1,15 @@
 //! A client's key, and those that the file declares. Only their digests are kept.
 
-use std::collections::HashSet;
+mod digest;
+mod terms;
+
 use std::sync::Arc;
 
-use super::file::KeyEntry;
-use super::{Fault, Models, Moment, Terms, check_name};
-use crate::keys::Digest;
-use crate::quota::{Budgets, Limits};
-use orkas_gateway_core::fingerprint::Fingerprint;
+pub use digest::Digest;
+pub use terms::{Models, Moment, Terms};
+
+use crate::budget::{Budgets, Limits};
+use crate::fingerprint::Fingerprint;
 
 /// The name under which calls are reported while there are no keys.
 pub const ANONYMOUS: &str = "anonymous";
@@ -52,27 +54,13 @@ impl Caller {
     }
 }
 
+#[derive(Default)]
 pub struct Keys(foldhash::HashMap<Digest, Arc<Key>>);
 
 impl Keys {
-    pub(super) fn check(entries: Vec<KeyEntry>) -> Result<Self, Fault> {
-        let (mut by_digest, mut names) = (foldhash::HashMap::default(), HashSet::new());
-        for (index, entry) in entries.into_iter().enumerate() {
-            let KeyEntry { name, key, limits, budget, team, models, expires, unmetered } = entry;
-            let at = |field: &str| format!("keys[{index}].{field}");
-            check_name(at("name"), &name)?;
-            if !names.insert(name.clone()) {
-                return Err((at("name"), format!("two keys are named {name:?}")));
-            }
-            if key.expose().is_empty() {
-                return Err((at("key"), "is empty".to_owned()));
-            }
-            let entry = Arc::new(Key { name, limits, budget, team, models, expires, unmetered });
-            if let Some(twin) = by_digest.insert(Digest::of(key.expose()), entry) {
-                return Err((at("key"), format!("is the same as the key of {:?}", twin.name)));
-            }
-        }
-        Ok(Self(by_digest))
+    /// Returns the key that already had this digest, if any.
+    pub fn insert(&mut self, digest: Digest, key: Key) -> Option<Arc<Key>> {
+        self.0.insert(digest, Arc::new(key))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,8 +1,12 @@
 //! Limits and budgets as they are configured.
 
+mod amount;
+mod team;
+
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroU64};
 
+use http::Uri;
 use jiff::Timestamp;
 use jiff::tz::Offset;
 use orkas_shared::tokens::Tokens;
@@ -11,11 +15,14 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::alert::Webhook;
-use super::amount::{MOST, Unit};
-use orkas_gateway_core::catalogue::NanoUsd;
+pub use amount::{Amount, MAX_COUNT, Unit};
+pub use team::{Team, Teams};
 
-const LARGEST_USD: NanoUsd = NanoUsd(9_000_000_000_000_000);
+use crate::catalogue::NanoUsd;
+
+/// The most output in one answer that is charged for an attempt whose outcome is unknown.
+pub const MAX_UNCONFIRMED_OUTPUT: Tokens = Tokens(32_000);
+const MAX_USD: NanoUsd = NanoUsd(9_000_000_000_000_000);
 const MILLION: u32 = 1_000_000;
 
 /// The `budgets:` section: how all budgets behave.
@@ -76,18 +83,18 @@ pub struct Cap {
 }
 
 impl Budget {
-    const USUAL_ALERT: Share = Share(MILLION / 5 * 4);
+    const DEFAULT_ALERT: Share = Share(MILLION / 5 * 4);
 
     pub fn caps(self) -> impl Iterator<Item = Cap> {
         let limits = [self.tokens.map(|tokens| tokens.0), self.usd.map(|usd| usd.0)];
         Unit::ALL.into_iter().zip(limits).filter_map(move |(unit, limit)| {
-            // Below `MOST`, which also stands for anything larger.
-            let limit = limit?.min(MOST - 1);
+            // Below `MAX_COUNT`, which also stands for anything larger.
+            let limit = limit?.min(MAX_COUNT - 1);
             Some(Cap {
                 unit,
                 per: self.per,
                 limit,
-                alert: self.alert_at.unwrap_or(Self::USUAL_ALERT).of(limit),
+                alert: self.alert_at.unwrap_or(Self::DEFAULT_ALERT).of(limit),
             })
         })
     }
@@ -106,7 +113,7 @@ impl Budgets {
         if budgets.iter().any(|budget| budget.caps().next().is_none()) {
             return Err("a budget needs `tokens` or `usd`");
         }
-        if budgets.iter().any(|budget| budget.usd > Some(LARGEST_USD)) {
+        if budgets.iter().any(|budget| budget.usd > Some(MAX_USD)) {
             return Err("a budget can be at most 9,000,000 usd");
         }
         Ok(Self(budgets))
@@ -225,5 +232,30 @@ impl Period {
             }
             Self::Total => 0,
         }
+    }
+}
+
+/// Its URL is often its credential, so no log or message shows it.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub struct Webhook(pub Uri);
+
+impl TryFrom<String> for Webhook {
+    type Error = &'static str;
+
+    fn try_from(url: String) -> Result<Self, Self::Error> {
+        let is_callable = |url: &Uri| {
+            matches!(url.scheme_str(), Some("http" | "https"))
+                && url.authority().is_some_and(|host| !host.as_str().contains('@'))
+        };
+        let url = url.trim().parse().ok().filter(is_callable);
+        url.map(Self).ok_or("must be an http:// or https:// URL with no user name")
+    }
+}
+
+impl fmt::Debug for Webhook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<webhook>")
     }
 }

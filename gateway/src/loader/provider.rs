@@ -6,27 +6,27 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::file::{DeploymentEntry, ProviderEntry};
 use super::preset::Preset;
-use super::{Fault, Keys, check_name};
+use orkas_gateway_core::key::Keys;
 use orkas_gateway_core::provider::headers;
 use orkas_gateway_core::provider::{Address, Api, Credential, Provider};
-use orkas_gateway_core::settings::Secret;
+use orkas_gateway_core::settings::{FieldError, Secret, check_name};
 
 /// Each of its deployments.
-pub(super) fn check(name: &str, entry: &ProviderEntry, keys: &Keys) -> Result<Vec<Provider>, Fault> {
+pub(super) fn check(name: &str, entry: &ProviderEntry, keys: &Keys) -> Result<Vec<Provider>, FieldError> {
     let at = format!("providers.{name}");
-    check_name(at.clone(), name)?;
+    check_name(&at, name)?;
     if entry.api_version.is_some() && entry.preset != Some(Preset::Azure) {
-        return Err((format!("{at}.api_version"), "needs `preset: azure`".to_owned()));
+        return Err(FieldError::new(format!("{at}.api_version"), "needs `preset: azure`"));
     }
     if entry.deployments.is_empty() {
         return Ok(vec![deployed(name, &at, entry, &DeploymentEntry::default(), keys)?]);
     }
     if entry.deployments.values().all(|deployment| deployment.weight == Some(0)) {
-        return Err((format!("{at}.deployments"), "one must have a weight above 0".to_owned()));
+        return Err(FieldError::new(format!("{at}.deployments"), "one must have a weight above 0"));
     }
     let deployment = |(own_name, own): (&String, &DeploymentEntry)| {
         let at = format!("{at}.deployments.{own_name}");
-        check_name(at.clone(), own_name)?;
+        check_name(&at, own_name)?;
         Ok(Provider { id: format!("{name}:{own_name}"), ..deployed(name, &at, entry, own, keys)? })
     };
     entry.deployments.iter().map(deployment).collect()
@@ -38,7 +38,7 @@ fn deployed(
     entry: &ProviderEntry,
     own: &DeploymentEntry,
     keys: &Keys,
-) -> Result<Provider, Fault> {
+) -> Result<Provider, FieldError> {
     let preset = entry.preset;
     let is_azure = preset == Some(Preset::Azure);
     let base_url = own.base_url.as_deref().or(entry.base_url.as_deref()).or_else(|| preset?.base_url());
@@ -51,7 +51,8 @@ fn deployed(
 
     let mut headers = extra_headers(&format!("providers.{name}"), &entry.headers)?;
     headers.extend(extra_headers(at, &own.headers)?);
-    let key = |scheme, key| sensitive(scheme, key).map_err(|cause| (format!("{at}.api_key"), cause));
+    let key =
+        |scheme, key| sensitive(scheme, key).map_err(|cause| FieldError::new(format!("{at}.api_key"), cause));
     let credential = match own.api_key.as_ref().or(entry.api_key.as_ref()) {
         Some(secret) if is_azure => {
             headers.insert("api-key", key("", secret)?);
@@ -73,22 +74,22 @@ fn deployed(
             .unwrap_or_default(),
         stream_usage: entry.stream_usage.unwrap_or(preset.is_none_or(Preset::stream_usage)),
         catalogue_prefix: preset.and_then(Preset::catalogue_prefix),
-        address: address.map_err(|cause| (format!("{at}.base_url"), cause.to_owned()))?,
+        address: address.map_err(|cause| FieldError::new(format!("{at}.base_url"), cause))?,
         api: entry.api.or((preset.is_some() || !entry.speaks_any_api).then_some(usual_api)),
     })
 }
 
-fn extra_headers(at: &str, written: &BTreeMap<String, Secret>) -> Result<HeaderMap, Fault> {
+fn extra_headers(at: &str, written: &BTreeMap<String, Secret>) -> Result<HeaderMap, FieldError> {
     let mut headers = HeaderMap::new();
     for (name, value) in written {
-        let fault = |cause: &str| (format!("{at}.headers.{name}"), cause.to_owned());
-        let name = HeaderName::try_from(name).map_err(|_| fault("is not a header's name"))?;
+        let invalid = |cause: &str| FieldError::new(format!("{at}.headers.{name}"), cause);
+        let name = HeaderName::try_from(name).map_err(|_| invalid("is not a header's name"))?;
         if headers::is_the_gateways(&name) {
-            return Err(fault("is a header that the gateway sets itself"));
+            return Err(invalid("is a header that the gateway sets itself"));
         }
-        let value = sensitive("", value).map_err(|cause| fault(&cause))?;
-        if headers.try_insert(name, value).map_err(|_| fault("is one header too many"))?.is_some() {
-            return Err(fault("is given twice"));
+        let value = sensitive("", value).map_err(|cause| invalid(&cause))?;
+        if headers.try_insert(name, value).map_err(|_| invalid("is one header too many"))?.is_some() {
+            return Err(invalid("is given twice"));
         }
     }
     Ok(headers)

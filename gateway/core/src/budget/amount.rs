@@ -5,10 +5,10 @@ use std::ops::{Add, AddAssign, Index, Mul, Sub};
 use orkas_shared::tokens::Tokens;
 use serde::{Deserialize, Serialize};
 
-use orkas_gateway_core::catalogue::NanoUsd;
+use crate::catalogue::NanoUsd;
 
 /// Every count stops here, the largest whole number that Lua and JSON readers keep exactly.
-pub const MOST: u64 = (1 << 53) - 1;
+pub const MAX_COUNT: u64 = (1 << 53) - 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
@@ -40,11 +40,11 @@ pub struct Amount([u64; 2]);
 
 impl Amount {
     pub fn new(tokens: Tokens, cost: NanoUsd) -> Self {
-        Self([tokens.0.min(MOST), cost.0.min(MOST)])
+        Self([tokens.0.min(MAX_COUNT), cost.0.min(MAX_COUNT)])
     }
 
     pub fn from_fn(count: impl Fn(Unit) -> u64) -> Self {
-        Self(Unit::ALL.map(|unit| count(unit).min(MOST)))
+        Self(Unit::ALL.map(|unit| count(unit).min(MAX_COUNT)))
     }
 }
 

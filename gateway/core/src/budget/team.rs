@@ -6,8 +6,8 @@ use orkas_shared::config::did_you_mean;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::settings::Budgets;
-use crate::config::check_name;
+use super::Budgets;
+use crate::settings::{FieldError, check_name};
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -21,14 +21,13 @@ pub struct Team {
 pub struct Teams(foldhash::HashMap<String, Arc<Team>>);
 
 impl Teams {
-    /// Fails with a key of the file and what is wrong with it.
-    pub fn check(entries: Vec<Team>) -> Result<Self, (String, String)> {
+    pub fn check(entries: Vec<Team>) -> Result<Self, FieldError> {
         let mut teams = Self::default();
         for (index, team) in entries.into_iter().enumerate() {
             let at = format!("teams[{index}].name");
-            check_name(at.clone(), &team.name)?;
+            check_name(&at, &team.name)?;
             if let Some(twin) = teams.0.insert(team.name.clone(), Arc::new(team)) {
-                return Err((at, format!("two teams are named {:?}", twin.name)));
+                return Err(FieldError::new(at, format!("two teams are named {:?}", twin.name)));
             }
         }
         Ok(teams)

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::file::RouteEntry;
-use super::{Fault, Key, Route};
-use crate::rollout::{Canary, CanarySettings, Id, Shadow, ShadowSettings};
 use orkas_gateway_core::context;
+use orkas_gateway_core::key::Key;
 use orkas_gateway_core::provider::{Provider, Target, TargetRole};
+use orkas_gateway_core::route::{Canary, CanarySettings, Id, Route, Shadow, ShadowSettings};
+use orkas_gateway_core::settings::FieldError;
 
 /// The route that a rollout is written under.
 pub(super) struct Baseline<'a> {
@@ -16,8 +17,8 @@ pub(super) struct Baseline<'a> {
 }
 
 impl Baseline<'_> {
-    pub fn shadow(&self, settings: &ShadowSettings) -> Result<Box<Shadow>, Fault> {
-        settings.check().map_err(|(field, cause)| (self.at("shadow", field), cause.to_owned()))?;
+    pub fn shadow(&self, settings: &ShadowSettings) -> Result<Box<Shadow>, FieldError> {
+        settings.check().map_err(|error| error.within(&self.section("shadow")))?;
         let (id, mut candidate) = self.candidate("shadow", &settings.targets, &settings.context)?;
         // No client's key has a colon in its name.
         candidate.name = format!("shadow:{}", self.entry.model);
@@ -34,8 +35,8 @@ impl Baseline<'_> {
     }
 
     /// A candidate with targets of its own has the route's behind them.
-    pub fn canary(&self, settings: &CanarySettings, serving: &[Target]) -> Result<Box<Canary>, Fault> {
-        settings.check().map_err(|(field, cause)| (self.at("canary", field), cause.to_owned()))?;
+    pub fn canary(&self, settings: &CanarySettings, serving: &[Target]) -> Result<Box<Canary>, FieldError> {
+        settings.check().map_err(|error| error.within(&self.section("canary")))?;
         let (id, mut candidate) = self.candidate("canary", &settings.targets, &settings.context)?;
         if let Some(written) = &settings.targets {
             let own = &mut candidate.targets;
@@ -59,11 +60,11 @@ impl Baseline<'_> {
         kind: &str,
         targets: &Option<Vec<String>>,
         context: &Option<context::Settings>,
-    ) -> Result<(Id, Route), Fault> {
-        let (Self { index, entry, providers }, section) = (self, self.at(kind, ""));
+    ) -> Result<(Id, Route), FieldError> {
+        let (Self { index, entry, providers }, section) = (self, self.section(kind));
         if targets.is_none() && context.is_none() {
             let cause = format!("a {kind} needs `targets`, `context` or both");
-            return Err((section.trim_end_matches('.').to_owned(), cause));
+            return Err(FieldError::new(section, cause));
         }
         let candidate = RouteEntry {
             targets: targets.as_ref().unwrap_or(&entry.targets).clone(),
@@ -72,12 +73,14 @@ impl Baseline<'_> {
             canary: None,
             ..RouteEntry::clone(entry)
         };
-        let route = Route::check(*index, candidate, providers)
-            .map_err(|(key, cause)| (key.replacen(&format!("routes[{index}]."), &section, 1), cause))?;
+        let route = super::route::check(*index, candidate, providers).map_err(|error| FieldError {
+            field: error.field.replacen(&format!("routes[{index}]"), &section, 1),
+            ..error
+        })?;
         Ok((Id::of(kind, &entry.model, targets.as_deref().unwrap_or_default(), context.as_ref()), route))
     }
 
-    fn at(&self, kind: &str, field: &str) -> String {
-        format!("routes[{}].{kind}.{field}", self.index)
+    fn section(&self, kind: &str) -> String {
+        format!("routes[{}].{kind}", self.index)
     }
 }

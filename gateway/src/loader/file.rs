@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::quota::{self, Budgets, Limits};
-use crate::{memory, rollout};
+use orkas_gateway_core::budget::{self, Budgets, Limits, Team};
 use orkas_gateway_core::catalogue;
+use orkas_gateway_core::config::{ServerSettings, StateSettings};
 use orkas_gateway_core::context;
 use orkas_gateway_core::failover::{BreakerSettings, RetrySettings, Timeouts};
+use orkas_gateway_core::key::{Models, Moment};
 use orkas_gateway_core::provider::{Api, OutputLimitField};
+use orkas_gateway_core::route::{CanarySettings, MemorySettings, ShadowSettings};
 use orkas_gateway_core::settings::Secret;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -23,12 +25,12 @@ pub struct File {
     pub routes: Vec<RouteEntry>,
     /// With none, any client is served.
     pub keys: Vec<KeyEntry>,
-    pub teams: Vec<quota::Team>,
-    pub budgets: quota::Settings,
+    pub teams: Vec<Team>,
+    pub budgets: budget::Settings,
     /// Overrides and extends the built-in catalogue.
     pub models: catalogue::Overrides,
-    pub server: super::ServerSettings,
-    pub state: crate::state::Settings,
+    pub server: ServerSettings,
+    pub state: StateSettings,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -80,11 +82,11 @@ pub struct RouteEntry {
     #[serde(default)]
     pub timeouts: Timeouts,
     /// Mirrors a share of the calls to a candidate, and compares the answers.
-    pub shadow: Option<rollout::ShadowSettings>,
+    pub shadow: Option<ShadowSettings>,
     /// Gives a candidate a growing share of the calls, unless it does worse.
-    pub canary: Option<rollout::CanarySettings>,
+    pub canary: Option<CanarySettings>,
     /// The orchestrator that remembers for calls with `x-orkas-memory`.
-    pub memory: Option<memory::Settings>,
+    pub memory: Option<MemorySettings>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -97,8 +99,8 @@ pub struct KeyEntry {
     #[serde(default)]
     pub budget: Budgets,
     pub team: Option<String>,
-    pub models: Option<super::Models>,
-    pub expires: Option<super::Moment>,
+    pub models: Option<Models>,
+    pub expires: Option<Moment>,
     #[serde(default)]
     pub unmetered: bool,
 }

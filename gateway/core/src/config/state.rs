@@ -5,13 +5,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::redis::Topology;
-use orkas_gateway_core::settings::Secret;
+use crate::settings::{FieldError, Secret, check_name};
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-#[schemars(rename = "StateSettings")]
-pub struct Settings {
+pub struct StateSettings {
     /// The server; or, with commas between them, some of a cluster's nodes or the sentinels.
     pub redis: Option<Secret>,
     /// These beat the URL's, and need no percent-encoding.
@@ -23,7 +21,7 @@ pub struct Settings {
     pub prefix: String,
     /// The deadline of each command.
     #[serde(with = "humantime_serde")]
-    #[schemars(with = "orkas_gateway_core::settings::DurationSchema")]
+    #[schemars(with = "crate::settings::DurationSchema")]
     pub timeout: Duration,
 }
 
@@ -36,7 +34,7 @@ pub struct Sentinel {
     pub password: Option<Secret>,
 }
 
-impl Default for Settings {
+impl Default for StateSettings {
     fn default() -> Self {
         Self {
             redis: None,
@@ -50,13 +48,12 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
-    /// Fails with a key of the file and what is wrong with it.
-    pub fn check(&self) -> Result<(), (String, String)> {
-        crate::config::check_name("state.prefix".to_owned(), &self.prefix)?;
+impl StateSettings {
+    pub fn check(&self) -> Result<(), FieldError> {
+        check_name("state.prefix", &self.prefix)?;
         if !(Duration::from_millis(1)..=Duration::from_secs(10)).contains(&self.timeout) {
-            return Err(("state.timeout".to_owned(), "must be between 1ms and 10s".to_owned()));
+            return Err(FieldError::new("state.timeout", "must be between 1ms and 10s"));
         }
-        Topology::of(self).map(drop).map_err(|cause| ("state.redis".to_owned(), cause))
+        Ok(())
     }
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde_json::json;
 use twox_hash::XxHash3_64;
 
-use super::CanarySettings;
-use crate::config::{Key, Route};
-use crate::quota::Share;
-use orkas_gateway_core::context;
+use super::{CanarySettings, Route};
+use crate::budget::Share;
+use crate::context;
+use crate::key::Key;
 
 #[derive(Debug)]
 pub struct Shadow {

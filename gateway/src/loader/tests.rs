@@ -3,8 +3,7 @@ use super::*;
 const GOOD: &str = "providers:\n  openai: { base_url: 'https://example.com/v1/?v=1' }\nroutes:\n  - model: 'gpt-*'\n    targets: [openai/a/b]\n";
 
 fn load(text: &str, upstream: Option<&str>) -> Result<Config, String> {
-    Config::from_source(&Source::parse("g.yaml", text).unwrap(), upstream)
-        .map_err(|mistake| mistake.to_string())
+    from_source(&Source::parse("g.yaml", text).unwrap(), upstream).map_err(|mistake| mistake.to_string())
 }
 
 #[test]

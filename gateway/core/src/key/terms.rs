@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::quota::{Budgets, Limits};
+use crate::budget::{Budgets, Limits};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -58,8 +58,8 @@ impl From<Models> for Vec<String> {
 pub struct Moment(pub Timestamp);
 
 impl Moment {
-    pub fn has_passed(self) -> bool {
-        self.0 <= Timestamp::now()
+    pub fn has_passed(self, now: Timestamp) -> bool {
+        self.0 <= now
     }
 }
 

@@ -1,0 +1,38 @@
+//! The checked, immutable snapshot of the configuration. A reload replaces it whole.
+
+mod server;
+mod state;
+
+use std::sync::Arc;
+
+pub use server::{ServerSettings, TlsFiles};
+pub use state::{Sentinel, StateSettings};
+
+use crate::budget::{self, Teams};
+use crate::catalogue::Catalogue;
+use crate::key::Keys;
+use crate::provider::{Api, Provider};
+use crate::route::Route;
+
+pub struct Config {
+    pub routes: Vec<Arc<Route>>,
+    /// Those that may take a call which names no model, the first choice first.
+    pub default_providers: Vec<Arc<Provider>>,
+    pub keys: Keys,
+    pub holds_provider_keys: bool,
+    pub teams: Teams,
+    pub budgets: Arc<budget::Settings>,
+    pub catalogue: Catalogue,
+    pub server: ServerSettings,
+    pub state: StateSettings,
+}
+
+impl Config {
+    pub fn default_provider(&self, api: Api) -> Option<&Arc<Provider>> {
+        self.default_providers.iter().find(|provider| provider.api_for(api) == api)
+    }
+
+    pub fn route(&self, model: &str) -> Option<&Arc<Route>> {
+        self.routes.iter().find(|route| route.matches(model))
+    }
+}
