@@ -113,6 +113,7 @@ fn destination(call: &Call, candidate: &Candidate, fitted: &Fitted, cap: Option<
     Destination {
         provider: target.provider.name.clone(),
         model: target.model(&call.ask.model).to_owned(),
+        accepts: model.accepts,
         output_limit: [call.ask.output_limit, cap, model.max_output].into_iter().flatten().min(),
         output_limit_field: target.provider.output_limit_field,
         asks_for_usage: target.provider.stream_usage,

@@ -1,6 +1,8 @@
 //! What the gateway knows about a model from its name.
 
+mod accepts;
 mod counting;
+mod family;
 mod names;
 mod price;
 mod service_tier;
@@ -10,8 +12,10 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use counting::FAMILIES;
+use accepts::AcceptsOverride;
+pub use accepts::{Accepts, ReasoningEffort, Thinking};
 pub use counting::{Counting, ToolPrompt};
+use family::Family;
 use orkas_shared::tokens::{Encoding, Tokens};
 pub use price::{NanoUsd, Price, Tier};
 use schemars::JsonSchema;
@@ -25,11 +29,17 @@ pub struct Model {
     pub window: Option<Tokens>,
     pub max_output: Option<Tokens>,
     pub counting: Counting,
+    pub accepts: Accepts,
     pub price: Option<Price>,
     pub service_tiers: Option<Arc<TierPrices>>,
 }
 
 impl Model {
+    fn set_accepts(&mut self, accepts: Accepts) {
+        self.accepts = accepts;
+        self.counting.binds_thinking = accepts.binds_thinking;
+    }
+
     pub fn price_at(&self, tier: ServiceTier) -> Option<&Price> {
         match tier {
             ServiceTier::Standard => self.price.as_ref(),
@@ -51,6 +61,8 @@ pub struct Facts {
     window: Option<NonZeroU64>,
     max_output: Option<NonZeroU64>,
     tokenizer: Option<Encoding>,
+    #[serde(default)]
+    accepts: AcceptsOverride,
     price: Option<Price>,
     service_tiers: Option<TierPrices>,
 }
@@ -62,13 +74,16 @@ impl Facts {
         // Whoever has another standard price has other tiers too.
         let known_tiers = known.service_tiers.clone().filter(|_| self.price.is_none());
         let own_tiers = self.service_tiers.as_ref().map(|own| Arc::new(own.over(known_tiers.as_deref())));
-        Model {
+        let mut model = Model {
+            accepts: known.accepts,
             window: tokens(self.window).or(known.window),
             max_output: tokens(self.max_output).or(known.max_output),
             counting: self.tokenizer.map_or(known.counting, counted_with),
             price: self.price.as_ref().or(known.price.as_ref()).cloned(),
             service_tiers: own_tiers.or(known_tiers),
-        }
+        };
+        model.set_accepts(self.accepts.over(known.accepts));
+        model
     }
 }
 
@@ -83,9 +98,7 @@ struct Listing {
 pub struct Catalogue {
     /// By name in lower case.
     listed: foldhash::HashMap<String, Model>,
-    /// For each family, a model of which nothing more is known.
-    unlisted: Vec<Model>,
-    unknown: Model,
+    families: Family,
     provenance: String,
 }
 
@@ -93,12 +106,12 @@ impl Catalogue {
     pub fn built_in() -> Self {
         let listing: Listing = serde_json::from_str(include_str!("models.json")).expect("a test reads it");
         let mut catalogue = Self {
-            unlisted: FAMILIES.map(|(_, counting)| Model { counting, ..Model::default() }).into(),
+            families: Family::root(),
             provenance: format!("{}, read on {}", listing.source, listing.read_on),
             ..Self::default()
         };
         for (name, facts) in listing.models {
-            let model = facts.over(catalogue.by_family(&name));
+            let model = facts.over(catalogue.families.find(&name));
             // A fine-tuned model has its base's limits, but not its price.
             let fine_tuned = Model { price: None, service_tiers: None, ..model.clone() };
             catalogue.listed.entry(format!("ft:{name}")).or_insert(fine_tuned);
@@ -127,7 +140,7 @@ impl Catalogue {
         let has_capitals = name.bytes().any(|byte| byte.is_ascii_uppercase());
         let name = if has_capitals { Cow::Owned(name.to_ascii_lowercase()) } else { Cow::Borrowed(name) };
         let listed = names::unqualified(&name).find_map(|name| self.entry(name));
-        listed.unwrap_or_else(|| self.by_family(&name))
+        listed.unwrap_or_else(|| self.families.find(&name))
     }
 
     /// As `find`, for a `provider/model` whose vendor's models may be listed under `prefix`.
@@ -143,11 +156,6 @@ impl Catalogue {
         let base = names::without_owner(name);
         let get = |name| self.listed.get(name);
         get(name).or_else(|| get(base)).or_else(|| get(names::without_date(base)?))
-    }
-
-    fn by_family(&self, name: &str) -> &Model {
-        let name = name.rsplit('/').next().unwrap_or(name).trim_start_matches("ft:");
-        counting::family(name).and_then(|index| self.unlisted.get(index)).unwrap_or(&self.unknown)
     }
 }
 

@@ -48,6 +48,48 @@ fn the_tokenizer_follows_the_family() {
 }
 
 #[test]
+fn what_a_model_accepts_follows_its_family_under_any_name() {
+    let catalogue = configured(json!({"prod": {"accepts": {"sampling": false, "binds_thinking": true}}}));
+    for (expected, names) in [
+        (
+            "Budget Never sampling",
+            "gpt-4o-2024-08-06 gpt-35-turbo gpt-5-chat-latest gemini-2.0-flash marco-o1",
+        ),
+        ("Budget Always", "gpt-5-2025-08-07 azure/GPT-5.2-codex o3-2025-04-16 ft:o4-mini:acme::x1"),
+        ("Budget WithoutTools", "gpt-5.4 gpt-5.10-mini gpt-7"),
+        ("Budget Always sampling", "openai/gpt-oss-20b gemini-2.5-pro-preview-05-06"),
+        ("Budget Always sampling signs", "gemini-3-flash-preview gemini-flash-latest"),
+        ("Never Never sampling", "claude-3-haiku-20240307 anthropic.claude-3-5-sonnet-20241022-v2:0"),
+        (
+            "Budget Never sampling",
+            "claude-3-7-sonnet-latest claude-opus-4-20250514 claude-haiku-4-5@20251001",
+        ),
+        ("Adaptive Never sampling", "us.anthropic.claude-opus-4-6-v1 anthropic/claude-sonnet-4.6"),
+        ("Adaptive Never xhigh", "claude-opus-4-7 claude-opus-4-8"),
+        ("Adaptive Never xhigh thinks", "claude-opus-5 claude-sonnet-5-20260630"),
+        ("Adaptive Never xhigh thinks binds", "claude-fable-5-1 anthropic/claude-opus-5.5 claude-opus-6"),
+        ("Budget Never binds", "azure/prod"),
+    ] {
+        for name in names.split(' ') {
+            let Model { accepts, counting, .. } = catalogue.find(name);
+            let flags = [
+                (accepts.sampling, " sampling"),
+                (accepts.signs_tool_calls, " signs"),
+                (accepts.xhigh_effort, " xhigh"),
+                (accepts.thinks_by_default, " thinks"),
+                (counting.binds_thinking, " binds"),
+            ];
+            let flags: String = flags.iter().filter(|flag| flag.0).map(|flag| flag.1).collect();
+            assert_eq!(
+                format!("{:?} {:?}{flags}", accepts.thinking, accepts.reasoning_effort),
+                expected,
+                "{name}"
+            );
+        }
+    }
+}
+
+#[test]
 fn an_override_changes_only_what_it_states() {
     let catalogue = configured(json!({
         "gpt-4o": {"window": 1000},

@@ -4,7 +4,6 @@
 //! metered first, in the provider's. Values are copied as they were spelled, never parsed and printed.
 
 mod error;
-mod family;
 mod reader;
 mod stream;
 mod to_chat;
@@ -16,6 +15,7 @@ use std::collections::BTreeSet;
 
 use orkas_shared::tokens::Tokens;
 
+use crate::catalogue::Accepts;
 use crate::error::{ErrorKind, GatewayError};
 use crate::json::Json;
 use crate::protocol::Protocol;
@@ -37,6 +37,7 @@ pub enum Translation {
 pub struct Destination {
     pub provider: String,
     pub model: String,
+    pub accepts: Accepts,
     /// The least of the client's limit, the budget's and the model's own.
     pub output_limit: Option<Tokens>,
     pub output_limit_field: OutputLimitField,

@@ -71,18 +71,6 @@ fn a_message_of_thinking_alone_is_not_left_empty() {
 }
 
 #[test]
-fn thinking_is_bound_from_the_fifth_generations_point_releases_on() {
-    let catalogue = Catalogue::built_in();
-    let binds = |name| catalogue.find(name).counting.binds_thinking;
-    for name in ["claude-fable-5-1", "claude-haiku-5-5", "anthropic/claude-opus-5.5", "claude-opus-6"] {
-        assert!(binds(name), "{name}");
-    }
-    for name in ["claude-opus-5", "claude-sonnet-5-20260630", "claude-opus-4-8", "claude-3-haiku", "gpt-5"] {
-        assert!(!binds(name), "{name}");
-    }
-}
-
-#[test]
 fn a_large_image_costs_three_times_as_much_from_opus_4_7_on() {
     // The header of a PNG of 2400 by 2000 pixels.
     let source = json!({"type": "base64", "data": "iVBORw0KGgoAAAANSUhEUgAACWAAAAfQCAIAAAAA"});

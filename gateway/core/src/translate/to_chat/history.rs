@@ -1,7 +1,7 @@
 //! A system prompt and turns of blocks as chat messages.
 
+use crate::catalogue::Accepts;
 use crate::json::Json;
-use crate::translate::family::ChatModel;
 use crate::translate::reader::{Expressed, Inexpressible, Reader, items, string};
 use crate::translate::unsigned;
 use crate::translate::write::{Object, list, quoted, spelling};
@@ -23,7 +23,7 @@ pub fn read(
     system: Json<'_>,
     turns: Json<'_>,
     provider: &str,
-    model: &ChatModel,
+    accepts: Accepts,
     reader: &mut Reader,
 ) -> Expressed<Vec<String>> {
     let mut instructions = parts(system, reader)?;
@@ -44,7 +44,7 @@ pub fn read(
     for (at, [role, content, clear_at]) in turns.into_iter().enumerate() {
         match role.text().as_deref() {
             Some("user") => user(content, &mut messages, reader)?,
-            Some("assistant") => messages.push(assistant(content, provider, model, reader)?),
+            Some("assistant") => messages.push(assistant(content, provider, accepts, reader)?),
             Some("system") if clear_at.is("next_user_message") && Some(at) < last_user => {}
             Some("system") => messages.push(message("system", parts(content, reader)?)),
             _ => return Err(Inexpressible::named("the role", role)),
@@ -114,7 +114,7 @@ fn user(content: Json<'_>, messages: &mut Vec<String>, reader: &mut Reader) -> E
     Ok(())
 }
 
-fn assistant(content: Json<'_>, provider: &str, model: &ChatModel, reader: &mut Reader) -> Expressed<String> {
+fn assistant(content: Json<'_>, provider: &str, accepts: Accepts, reader: &mut Reader) -> Expressed<String> {
     if !content.is_array() {
         return Ok(message("assistant", parts(content, reader)?));
     }
@@ -132,7 +132,7 @@ fn assistant(content: Json<'_>, provider: &str, model: &ChatModel, reader: &mut 
                     .copy("name", name)
                     .text("arguments", input.present().map_or("{}", Json::source));
                 let call = Object::of_type("function").copy("id", id).raw("function", function.end());
-                let signature = (model.signs_calls && calls.is_empty()).then_some(NO_SIGNATURE);
+                let signature = (accepts.signs_tool_calls && calls.is_empty()).then_some(NO_SIGNATURE);
                 calls.push(call.maybe("extra_content", signature).end());
             }
             _ => return Err(Inexpressible::named("a block of type", kind)),

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::{Message, history};
+use crate::catalogue::ReasoningEffort;
 use crate::json::Json;
 use crate::provider::OutputLimitField;
-use crate::translate::family::ChatModel;
 use crate::translate::reader::{Expressed, Inexpressible, Reader, items};
 use crate::translate::write::Object;
 use crate::translate::{Destination, ResponseTranslator};
@@ -26,8 +26,7 @@ pub fn request(
         ], &HINTS)?;
     let [format, effort] = reader.fields(output, ["format", "effort"], &["task_budget"])?;
     let tools = items("tools", tools)?.map(|it| tool(it, reader)).collect::<Expressed<Vec<_>>>()?;
-    let model = ChatModel::of(&to.model, !tools.is_empty());
-    let messages = history::read(system, messages, &to.provider, &model, reader)?;
+    let messages = history::read(system, messages, &to.provider, to.accepts, reader)?;
     let limit_field = match to.output_limit_field {
         OutputLimitField::MaxCompletionTokens => "max_completion_tokens",
         OutputLimitField::MaxTokens => "max_tokens",
@@ -46,16 +45,18 @@ pub fn request(
             (stream.is_true() && to.asks_for_usage).then_some(r#"{"include_usage":true}"#),
         );
     request = tool_choice(request, choice, !tools.is_empty(), reader)?;
-    if model.takes_sampling {
+    if to.accepts.sampling {
         request = request.copy("temperature", temperature).copy("top_p", top_p);
     } else {
         reader.omit("temperature", temperature);
         reader.omit("top_p", top_p);
     }
-    match reasoning_effort(thinking, effort).filter(|_| model.takes_effort) {
+    let must_not_reason = to.accepts.reasoning_effort == ReasoningEffort::WithoutTools && !tools.is_empty();
+    let takes_effort = to.accepts.reasoning_effort != ReasoningEffort::Never && !must_not_reason;
+    match reasoning_effort(thinking, effort).filter(|_| takes_effort) {
         Some(level) => request = request.text("reasoning_effort", level),
         None => {
-            request = request.maybe("reasoning_effort", model.must_not_reason.then_some(r#""none""#));
+            request = request.maybe("reasoning_effort", must_not_reason.then_some(r#""none""#));
             reader.omit("thinking", thinking);
             reader.omit("effort", effort);
         }

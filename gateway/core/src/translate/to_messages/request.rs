@@ -1,8 +1,8 @@
 //! A chat request's settings and tools as a Messages request.
 
 use super::{Completion, history};
+use crate::catalogue::{Accepts, Thinking};
 use crate::json::Json;
-use crate::translate::family::Claude;
 use crate::translate::reader::{Expressed, Inexpressible, Reader, items};
 use crate::translate::write::Object;
 use crate::translate::{Destination, ResponseTranslator};
@@ -60,14 +60,14 @@ pub fn request(
         return Err("a `stop` sequence of white space alone".into());
     }
 
-    let (claude, max_tokens) = (Claude::of(&to.model), to.output_limit.map_or(DEFAULT_MAX_TOKENS, |it| it.0));
+    let max_tokens = to.output_limit.map_or(DEFAULT_MAX_TOKENS, |it| it.0);
     // A budget is refused with a forced tool, and in a tool loop whose signed thinking is not sent back.
     let room = if is_forced || history.is_in_tool_loop { 0 } else { max_tokens / 2 };
-    let (thinking, level) = reasoning(effort, claude, room, reader)?;
+    let (thinking, level) = reasoning(effort, to.accepts, room, reader)?;
     let output = Object::default().maybe("format", output_format(format, reader)?).maybe("effort", level);
 
     let mut request = Object::default().text("model", &to.model).number("max_tokens", max_tokens);
-    if thinking.is_some() || !claude.takes_sampling() {
+    if thinking.is_some() || !to.accepts.sampling {
         reader.omit("temperature", temperature);
         reader.omit("top_p", top_p);
     } else if temperature.is_null() {
@@ -144,25 +144,25 @@ fn output_format(format: Json<'_>, reader: &mut Reader) -> Expressed<Option<Stri
 /// `thinking` and `output_config.effort`. A budget takes at most `room` tokens.
 fn reasoning(
     effort: Json<'_>,
-    claude: Claude,
+    accepts: Accepts,
     room: u64,
     reader: &mut Reader,
 ) -> Expressed<(Option<String>, Option<&'static str>)> {
     let (level, budget) = match effort.text().as_deref() {
         None if effort.is_null() => return Ok((None, None)),
-        Some("none") => return Ok((None, claude.thinks_unasked().then_some(r#""low""#))),
+        Some("none") => return Ok((None, accepts.thinks_by_default.then_some(r#""low""#))),
         Some("minimal") => (r#""low""#, LEAST_THINKING_BUDGET),
         Some("low") => (r#""low""#, 2048),
         Some("medium") => (r#""medium""#, 8192),
         Some("high") => (r#""high""#, 16_384),
-        Some("xhigh") => (if claude.takes_xhigh() { r#""xhigh""# } else { r#""high""# }, 32_768),
+        Some("xhigh") => (if accepts.xhigh_effort { r#""xhigh""# } else { r#""high""# }, 32_768),
         Some("max") => (r#""max""#, 32_768),
         _ => return Err(Inexpressible::named("the `reasoning_effort`", effort)),
     };
-    if claude.is_adaptive() {
+    if accepts.thinking == Thinking::Adaptive {
         return Ok((Some(Object::of_type("adaptive").end()), Some(level)));
     }
-    if !claude.can_think() || room < LEAST_THINKING_BUDGET {
+    if accepts.thinking == Thinking::Never || room < LEAST_THINKING_BUDGET {
         reader.omit("reasoning_effort", effort);
         return Ok((None, None));
     }
