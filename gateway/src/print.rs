@@ -38,18 +38,18 @@ impl Sheet {
             csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
         for row in self.rows {
             // Rows of one length, written to memory, cannot fail.
-            let _ = writer.write_record(row.iter().map(|cell| inert(visible(cell))));
+            let _ = writer.write_record(row.iter().map(|cell| escape_formula(visible(cell))));
         }
         String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
     }
 }
 
-/// Exact, with the hidden characters that JSON would allow as they are written as escapes.
+/// Prints the exact value, and also escapes the invisible characters that JSON allows unescaped.
 pub fn json(value: &Value) -> String {
     visible(&value.to_string()) + "\n"
 }
 
-fn inert(cell: String) -> String {
+fn escape_formula(cell: String) -> String {
     if cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
         format!("'{cell}")
     } else {

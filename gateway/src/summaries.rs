@@ -1,4 +1,4 @@
-//! Where summaries are kept. The first one stored under a key stands, so every replica sends the same one.
+//! Stores summaries. The first one stored under a key is never replaced, so every replica sends the same one.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::state::records::{Namespace, Records};
 
 const NAMESPACE: Namespace = Namespace { name: "summaries", format: 1, disk_bytes: 256 << 20 };
 const LIFETIME: Duration = Duration::from_hours(7 * 24);
-const REMEMBERED: usize = 2048;
+const CACHED_SUMMARIES: usize = 2048;
 
 /// A SHA-256 of what a summary covers, the same in every process.
 pub type SummaryKey = [u8; 32];
@@ -25,7 +25,7 @@ pub struct Summaries {
 
 impl Summaries {
     pub fn open(store: &Store) -> Result<Self, String> {
-        Ok(Self { stored: Records::open(store, NAMESPACE)?, recent: Cache::new(REMEMBERED) })
+        Ok(Self { stored: Records::open(store, NAMESPACE)?, recent: Cache::new(CACHED_SUMMARIES) })
     }
 
     pub async fn get(&self, key: &SummaryKey) -> Option<Arc<str>> {
@@ -37,15 +37,15 @@ impl Summaries {
 
     /// Runs `write` only if no summary is stored and no other request here is writing it.
     pub async fn get_or_write(&self, key: &SummaryKey, write: impl Future<Output = String>) -> Arc<str> {
-        let flight = async {
+        let load_or_write = async {
             if let Ok(Some(record)) = self.stored.get(key).await {
                 return Ok::<_, Infallible>(text(&record.value));
             }
-            let own = write.await;
-            let standing = self.stored.put_if_absent(key, own.as_bytes(), LIFETIME).await;
-            Ok(standing.map_or_else(|_| own.into(), |standing| text(&standing)))
+            let written = write.await;
+            let stored = self.stored.put_if_absent(key, written.as_bytes(), LIFETIME).await;
+            Ok(stored.map_or_else(|_| written.into(), |stored| text(&stored)))
         };
-        let Ok(summary) = self.recent.get_or_insert_async(key, flight).await;
+        let Ok(summary) = self.recent.get_or_insert_async(key, load_or_write).await;
         summary
     }
 }

@@ -1,4 +1,4 @@
-//! Commands and flags, as `--help` tells of them.
+//! Commands and flags, as `--help` lists them.
 
 use std::collections::BTreeMap;
 
@@ -14,12 +14,12 @@ async fn help(program: &'static str, words: &[String]) -> Exit {
 
 /// The flags of each command, by its words.
 async fn commands(program: &'static str) -> BTreeMap<Vec<String>, Names> {
-    let (mut commands, mut unread) = (BTreeMap::new(), vec![Vec::new()]);
-    while let Some(words) = unread.pop() {
+    let (mut commands, mut pending) = (BTreeMap::new(), vec![Vec::new()]);
+    while let Some(words) = pending.pop() {
         let text = help(program, &words).await.printed();
         let listed = text.split("\n\n").find(|section| section.starts_with("Commands:")).unwrap_or_default();
         let below = find(r"(?m)^  ([a-z-]+)", listed).into_iter().filter(|word| word != "help");
-        unread.extend(below.map(|word| [words.clone(), vec![word]].concat()));
+        pending.extend(below.map(|word| [words.clone(), vec![word]].concat()));
         commands.insert(words, find(r"(?m)^ +(?:-\w, )?(--[a-z-]+)", &text));
     }
     commands
@@ -31,11 +31,11 @@ async fn every_command_and_flag_is_documented_and_no_other() {
     for program in PROGRAMS {
         for (words, flags) in commands(program).await {
             let is_named = |page: &&Page| words.iter().all(|word| page.code_words.contains(word));
-            let its_pages: Vec<_> = pages.iter().filter(is_named).collect();
+            let command_pages: Vec<_> = pages.iter().filter(is_named).collect();
             let command = format!("{program} {}", words.join(" "));
-            missing.extend(its_pages.is_empty().then(|| command.clone()));
+            missing.extend(command_pages.is_empty().then(|| command.clone()));
             let own = flags.iter().filter(|flag| !["--help", "--version"].contains(&flag.as_str()));
-            let absent = own.filter(|flag| !its_pages.iter().any(|page| page.code_words.contains(*flag)));
+            let absent = own.filter(|flag| !command_pages.iter().any(|page| page.code_words.contains(*flag)));
             missing.extend(absent.map(|flag| format!("{command} {flag}")));
             known.extend(flags);
         }
@@ -44,7 +44,7 @@ async fn every_command_and_flag_is_documented_and_no_other() {
 
     let benchmarks = in_sources(r"#\[arg\(long.*\n +(\w+):", &["benches/src"]);
     known.extend(benchmarks.iter().map(|field| format!("--{}", field.replace('_', "-"))));
-    // Cargo's, and one in an example of a command tool.
+    // One is Cargo's flag, and the other is in an example of a command tool.
     known.extend(["--no-default-features", "--option"].map(String::from));
     assert_none("documented, but no command's flag", in_pages("`(--[a-z][a-z-]+)").difference(&known));
 }

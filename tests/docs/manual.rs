@@ -68,9 +68,9 @@ pub fn find(pattern: &str, text: &str) -> Names {
 }
 
 #[track_caller]
-pub fn assert_none(fault: &str, found: impl IntoIterator<Item = impl ToString>) {
+pub fn assert_none(message: &str, found: impl IntoIterator<Item = impl ToString>) {
     let found: Names = found.into_iter().map(|item| item.to_string()).collect();
-    assert!(found.is_empty(), "{fault}: {found:#?}");
+    assert!(found.is_empty(), "{message}: {found:#?}");
 }
 
 #[track_caller]

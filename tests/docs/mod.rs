@@ -1,4 +1,4 @@
-//! Holds the manual to the code, in both directions: what exists is documented, and what is documented exists.
+//! Checks the manual against the code, in both directions: what exists is documented, and what is documented exists.
 
 mod commands;
 mod keys;

@@ -75,8 +75,8 @@ async fn served_metrics_have_the_labels_of_their_rows() {
     assert!(series.iter().any(|series| series.starts_with("orkas_tokens_total{")), "{served}");
     let differs = |series: &&String| {
         let name = series.split('{').next().unwrap();
-        let is_histograms_part = name.ends_with("_bucket") || name.ends_with("_sum");
-        !is_histograms_part
+        let is_histogram_part = name.ends_with("_bucket") || name.ends_with("_sum");
+        !is_histogram_part
             && documented.get(name.trim_end_matches("_count")) != Some(&find(r#"(\w+)=""#, series))
     };
     assert_none("labels differ", series.iter().filter(differs));

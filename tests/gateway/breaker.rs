@@ -1,4 +1,4 @@
-//! A target that keeps failing is left alone, and is tried again by one call at a time.
+//! A target that keeps failing gets no calls, and is tried again by one call at a time.
 
 use tokio::task::JoinHandle;
 

@@ -1,4 +1,4 @@
-//! Budgets are held before a call and settled after it, so nothing passes them.
+//! A call reserves its cost before it is sent and settles afterwards, so that no budget is exceeded.
 
 use crate::harness::chat::{self, hello};
 use crate::harness::*;
@@ -30,7 +30,7 @@ async fn of_many_calls_at_once_only_those_that_fit_are_sent() {
     })
     .await;
     assert_eq!(provider.calls().len(), 3);
-    // What is merely held may come back, so this refusal invites a retry.
+    // What is only reserved may be released, so this error allows a retry.
     gateway.chat(costing(300)).key("k-ann").await.refused(429, "rate_limit_exceeded");
     gate.open();
     gateway.usage("?key=ann", 3).await;

@@ -91,12 +91,12 @@ async fn a_model_with_no_price_is_refused_under_money_with_the_way_to_add_one() 
     assert!(provider.calls().is_empty());
     let advice = message.as_str().unwrap().split_once("tokens: ").unwrap().1;
     let keys = "keys: [{name: ann, key: k-ann, budget: {usd: 5}}]";
-    let mended = Setup::to(&[&provider]).with(keys).with(advice).start().await;
-    mended.chat(chat::with(hello(), "model", "home-made")).key("k-ann").await.ok();
+    let fixed = Setup::to(&[&provider]).with(keys).with(advice).start().await;
+    fixed.chat(chat::with(hello(), "model", "home-made")).key("k-ann").await.ok();
 }
 
 #[tokio::test]
-async fn a_call_holds_its_dearest_fallbacks_price_and_pays_that_of_the_one_that_answered() {
+async fn a_call_reserves_its_most_expensive_targets_price_and_pays_that_of_the_one_that_answered() {
     let (cheap, dear) = (Provider::start().await, Provider::start().await);
     let gateway = Setup::to(&[&cheap, &dear])
         .route("retry: {max: 0}")

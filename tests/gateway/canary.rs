@@ -11,7 +11,7 @@ use crate::harness::redis::Redis;
 use crate::harness::*;
 
 /// A loaded machine must not look like a slow candidate.
-const PATIENT: &str = "targets: [new], max_latency_ratio: 1000";
+const LENIENT_LATENCY: &str = "targets: [new], max_latency_ratio: 1000";
 
 fn yaml(old: &Provider, new: &Provider, canary: &str) -> String {
     format!(
@@ -23,7 +23,7 @@ fn yaml(old: &Provider, new: &Provider, canary: &str) -> String {
 
 fn replica(old: &Provider, new: &Provider, redis: &Redis) -> Setup {
     let state = format!("keys: [{{name: ann, key: k}}]\nstate: {{redis: '{}', timeout: 5s}}", redis.url());
-    Setup::yaml(yaml(old, new, &format!("{PATIENT}, stages: [0.2, 0.5, 1]"))).with(&state)
+    Setup::yaml(yaml(old, new, &format!("{LENIENT_LATENCY}, stages: [0.2, 0.5, 1]"))).with(&state)
 }
 
 async fn status(gateway: &Gateway) -> Value {
@@ -39,7 +39,7 @@ async fn serves_share(gateway: &Gateway, share: f64) {
     gateway.shows(&format!("orkas_canary_share{{route=\"gpt-4o\"}} {share}")).await;
 }
 
-/// Makes a call in each of so many tasks. All must be answered; gives those on the canary.
+/// Makes one call in each task, checks that all are answered, and returns the tasks that the canary served.
 async fn on_canary(gateway: &Gateway, tasks: usize) -> BTreeSet<usize> {
     let mut taken = BTreeSet::new();
     for task in 0..tasks {
@@ -50,9 +50,9 @@ async fn on_canary(gateway: &Gateway, tasks: usize) -> BTreeSet<usize> {
 }
 
 #[tokio::test]
-async fn a_sound_candidate_ramps_to_everything_and_keeps_its_tasks() {
+async fn a_healthy_candidate_ramps_to_all_traffic_and_keeps_its_tasks() {
     let (old, new) = (Provider::start().await, Provider::start().await);
-    let quick = format!("{PATIENT}, min_duration: 0s, min_calls: 3");
+    let quick = format!("{LENIENT_LATENCY}, min_duration: 0s, min_calls: 3");
     let gateway = Setup::yaml(yaml(&old, &new, &quick)).start().await;
 
     let mut earlier = BTreeSet::new();
@@ -74,14 +74,14 @@ async fn a_failing_candidate_costs_no_client_an_error_and_stays_rolled_back() {
         let canary = format!("{canary}, stages: [0.5, 1]");
         Setup::yaml(yaml(&old, &new, &canary)).flag("--data", data.path().display()).start().await
     };
-    let gateway = start(PATIENT).await;
+    let gateway = start(LENIENT_LATENCY).await;
     new.always(Reply::error(400, "unsupported_parameter"));
 
     on_canary(&gateway, 40).await;
     serves_share(&gateway, 0.0).await;
     drop(gateway);
 
-    let gateway = start(&format!("{PATIENT}, min_calls: 7")).await;
+    let gateway = start(&format!("{LENIENT_LATENCY}, min_calls: 7")).await;
     assert_eq!(on_canary(&gateway, 20).await.len(), 0);
     assert!(status(&gateway).await["reason"].as_str().unwrap().contains("calls failed, against 0 of"));
     assert_eq!(order(&gateway, "advance").await.status, 409);
@@ -95,12 +95,12 @@ async fn a_failing_candidate_costs_no_client_an_error_and_stays_rolled_back() {
 async fn a_reload_starts_a_canary_and_keeps_its_stage_and_its_calls() {
     let (old, new) = (Provider::start().await, Provider::start().await);
     let gateway = Setup::to(&[&old]).start().await;
-    gateway.reload(Setup::yaml(yaml(&old, &new, PATIENT))).await;
+    gateway.reload(Setup::yaml(yaml(&old, &new, LENIENT_LATENCY))).await;
     serves_share(&gateway, 0.05).await;
     order(&gateway, "advance").await.ok();
     let taken = on_canary(&gateway, 30).await;
 
-    gateway.reload(Setup::yaml(yaml(&old, &new, &format!("{PATIENT}, min_calls: 500")))).await;
+    gateway.reload(Setup::yaml(yaml(&old, &new, &format!("{LENIENT_LATENCY}, min_calls: 500")))).await;
 
     assert_eq!(on_canary(&gateway, 30).await, taken);
     let lacking = 500 - 2 * taken.len();
@@ -114,7 +114,7 @@ async fn a_reload_starts_a_canary_and_keeps_its_stage_and_its_calls() {
 #[tokio::test]
 async fn streams_that_die_roll_a_candidate_back() {
     let (old, new) = (Provider::start().await, Provider::start().await);
-    let gateway = Setup::yaml(yaml(&old, &new, &format!("{PATIENT}, stages: [0.5]"))).start().await;
+    let gateway = Setup::yaml(yaml(&old, &new, &format!("{LENIENT_LATENCY}, stages: [0.5]"))).start().await;
     new.always(Reply::stream().event(chat::words("Hel")));
 
     for task in 0..40 {
@@ -168,7 +168,7 @@ async fn a_compression_policy_can_be_the_candidate() {
 #[tokio::test]
 async fn a_response_that_the_candidate_keeps_can_be_continued_after_a_rollback() {
     let (old, new) = (Provider::start().await, Provider::start().await);
-    let gateway = Setup::yaml(yaml(&old, &new, PATIENT)).start().await;
+    let gateway = Setup::yaml(yaml(&old, &new, LENIENT_LATENCY)).start().await;
     new.always(Reply::json(
         200,
         json!({"id": "resp_1", "object": "response", "status": "completed", "output": []}),
@@ -184,7 +184,7 @@ async fn a_response_that_the_candidate_keeps_can_be_continued_after_a_rollback()
 }
 
 #[tokio::test]
-async fn replicas_share_the_stage_the_tasks_and_the_evidence() {
+async fn replicas_share_the_stage_the_tasks_and_the_call_counts() {
     let (old, new, redis) = (Provider::start().await, Provider::start().await, Redis::start());
     let fleet = [replica(&old, &new, &redis).start().await, replica(&old, &new, &redis).start().await];
 

@@ -50,7 +50,7 @@ async fn a_fresh_replica_sends_the_same_bytes() {
 }
 
 #[tokio::test]
-async fn the_provider_has_the_last_word_on_a_malformed_history() {
+async fn the_provider_decides_whether_a_malformed_history_is_valid() {
     let provider = Provider::start().await;
     let gateway = Setup::to(&[&provider]).route("context: {budget: 3000}").start().await;
     let (mut request, orphan) =

@@ -1,4 +1,4 @@
-//! Starting up: where settings come from, and what an operator is told about a mistake.
+//! Starting up: where settings come from, and what an operator is told about an error.
 
 use tempfile::TempDir;
 
@@ -6,7 +6,7 @@ use crate::harness::binary::{self, Exit};
 use crate::harness::chat::hello;
 use crate::harness::*;
 
-const SOUND: &str = "\
+const VALID: &str = "\
 providers:
   local:
     base_url: http://127.0.0.1:1/v1
@@ -29,15 +29,15 @@ fn saved_on_windows(text: &str) -> String {
 }
 
 #[tokio::test]
-async fn a_sound_file_passes_however_it_was_saved() {
-    for text in [SOUND.into(), saved_on_windows(SOUND)] {
+async fn a_valid_file_passes_however_it_was_saved() {
+    for text in [VALID.into(), saved_on_windows(VALID)] {
         let exit = check(&text).await;
         assert!(exit.success, "{}", exit.stderr);
     }
 }
 
 #[tokio::test]
-async fn a_mistake_is_named_with_its_file_and_line() {
+async fn an_error_names_its_file_and_line() {
     let mistakes = [
         ("backoff:", "backof:", 8, "backof"),
         ("250ms", "shortly", 8, "backoff"),
@@ -47,7 +47,7 @@ async fn a_mistake_is_named_with_its_file_and_line() {
         ("http://127.0.0.1:1/v1", "${NEVER_SET}", 3, "NEVER_SET"),
     ];
     for (right, wrong, line, named) in mistakes {
-        let text = SOUND.replace(right, wrong);
+        let text = VALID.replace(right, wrong);
         for text in [saved_on_windows(&text), text] {
             let Exit { success, stderr, .. } = check(&text).await;
             assert!(!success, "{wrong} passed");

@@ -92,7 +92,7 @@ async fn an_overflow_is_compressed_and_sent_again() {
 }
 
 #[tokio::test]
-async fn an_overflow_that_cannot_be_cured_is_what_the_client_sees() {
+async fn an_overflow_that_compression_cannot_fix_reaches_the_client() {
     let (small, spare) = (Provider::start().await, Provider::start().await);
     let gateway = Setup::to(&[&small, &spare]).route("retry: {max: 0}").route("context: {}").start().await;
     small.always(overflow());

@@ -11,14 +11,14 @@ fn waits(provider: &Provider) -> Vec<Duration> {
 
 #[tokio::test]
 async fn each_retry_waits_longer_and_then_the_next_target_gets_the_whole_body() {
-    let (sick, spare) = (Provider::start().await, Provider::start().await);
-    let gateway = Setup::to(&[&sick, &spare]).route("retry: {max: 2, backoff: 80ms}").start().await;
-    sick.always(Reply::error(503, "overloaded"));
+    let (failing, spare) = (Provider::start().await, Provider::start().await);
+    let gateway = Setup::to(&[&failing, &spare]).route("retry: {max: 2, backoff: 80ms}").start().await;
+    failing.always(Reply::error(503, "overloaded"));
     let request = chat::agent_history(150).to_string();
 
     let answer = gateway.chat(&request).await.ok();
 
-    let waits = waits(&sick);
+    let waits = waits(&failing);
     assert!(waits[0].as_millis() >= 60 && waits[1].as_millis() >= 120, "{waits:?}");
     assert_eq!((answer.number("x-orkas-attempts"), answer.header("x-orkas-target")), (4, Some("p2/gpt-4o")));
     assert_eq!(spare.last_call().body, request);
@@ -47,23 +47,23 @@ async fn a_providers_wait_is_honoured_in_each_of_its_spellings() {
 async fn a_spent_quota_or_a_long_wait_moves_on_after_one_attempt() {
     let tomorrow = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(86_400));
     let busy = Reply::error(429, "rate_limit_exceeded");
-    let refusals = [
+    let errors = [
         Reply::error(429, "insufficient_quota"),
         busy.clone().header("retry-after", 900),
         busy.clone().header("retry-after", tomorrow),
         busy.header("retry-after-ms", 900_000),
     ];
-    for refusal in refusals {
+    for error in errors {
         let (first, spare) = (Provider::start().await, Provider::start().await);
         let gateway = Setup::to(&[&first, &spare]).start().await;
-        first.always(refusal);
+        first.always(error);
 
         assert_eq!(gateway.chat(hello()).await.ok().number("x-orkas-attempts"), 2);
     }
 }
 
 #[tokio::test]
-async fn a_senseless_retry_after_is_survived() {
+async fn an_invalid_retry_after_does_no_harm() {
     let (first, spare) = (Provider::start().await, Provider::start().await);
     let setup = Setup::to(&[&first, &spare]).route("retry: {max: 1, backoff: 1ms}");
     let gateway = setup.route("breaker: {failures: 100}").start().await;
@@ -75,7 +75,7 @@ async fn a_senseless_retry_after_is_survived() {
 }
 
 #[tokio::test]
-async fn a_clients_mistake_comes_back_unchanged_and_is_held_against_no_target() {
+async fn a_client_error_comes_back_unchanged_and_counts_against_no_target() {
     let (first, spare) = (Provider::start().await, Provider::start().await);
     let gateway = Setup::to(&[&first, &spare]).route("breaker: {failures: 1}").start().await;
     let complaint = r#"{"error": {"message":"temperature is too high", "param":"temperature"} }"#;
@@ -94,7 +94,7 @@ async fn whatever_goes_wrong_before_the_first_good_chunk_is_hidden_from_the_clie
     let setup = Setup::to(&[&first, &spare]).route("retry: {max: 0}").route("breaker: {failures: 100}");
     let gateway = setup.start().await;
     let error = json!({"error": {"message": "The server is overloaded", "type": "server_error"}});
-    let faults = [
+    let bad_replies = [
         (hello(), Reply::json(200, &error)),
         (hello(), Reply::new(200, "application/json").send(r#"{"choices":["#).die()),
         (hello(), Reply::new(502, "text/html").send("<h1>Bad gateway</h1>")),
@@ -104,8 +104,8 @@ async fn whatever_goes_wrong_before_the_first_good_chunk_is_hidden_from_the_clie
         (streamed(hello()), Reply::stream()),
     ];
 
-    for (case, (request, fault)) in faults.into_iter().enumerate() {
-        first.script([fault]);
+    for (case, (request, bad_reply)) in bad_replies.into_iter().enumerate() {
+        first.script([bad_reply]);
         let answer = gateway.chat(request).await.ok();
         assert_eq!(answer.header("x-orkas-target"), Some("p2/gpt-4o"), "case {case}");
         assert_eq!(answer.said(), GREETING, "case {case}");
@@ -136,9 +136,9 @@ async fn a_provider_that_is_not_listening_is_reported_as_unavailable() {
 
 #[tokio::test]
 async fn a_calls_attempts_share_one_idempotency_key_which_is_the_clients_if_it_has_one() {
-    let (sick, spare) = (Provider::start().await, Provider::start().await);
-    let gateway = Setup::to(&[&sick, &spare]).route("retry: {max: 1, backoff: 1ms}").start().await;
-    sick.always(Reply::error(503, "overloaded"));
+    let (failing, spare) = (Provider::start().await, Provider::start().await);
+    let gateway = Setup::to(&[&failing, &spare]).route("retry: {max: 1, backoff: 1ms}").start().await;
+    failing.always(Reply::error(503, "overloaded"));
 
     gateway.chat(hello()).await.ok();
     gateway.chat(hello()).header("idempotency-key", "mine").await.ok();
@@ -147,7 +147,7 @@ async fn a_calls_attempts_share_one_idempotency_key_which_is_the_clients_if_it_h
     let keys = |provider: &Provider| -> Vec<String> {
         provider.calls().iter().map(|call| call.header("idempotency-key").unwrap().to_owned()).collect()
     };
-    let (tried, answered) = (keys(&sick), keys(&spare));
+    let (tried, answered) = (keys(&failing), keys(&spare));
     assert_eq!(tried[..4], [&*answered[0], &*answered[0], "mine", "mine"]);
     assert!(answered[1] == "mine" && answered[2] != answered[0]);
 }

@@ -110,7 +110,7 @@ async fn a_clean_stop_loses_no_spend_in_either_store() {
 }
 
 #[tokio::test]
-async fn spend_reaches_the_disk_unasked_and_survives_a_kill() {
+async fn spend_is_saved_in_the_background_and_survives_a_kill() {
     let (provider, data) = (Provider::start().await, TempDir::new().unwrap());
     provider.always(spending(600));
     let setup = || Setup::to(&[&provider]).with(KEYS).flag("--data", data.path().display());

@@ -29,7 +29,7 @@ fn signature(prefix: &[Value]) -> String {
     hasher.finish().to_string()
 }
 
-fn objection(request: &Value) -> Option<&'static str> {
+fn rule_violation(request: &Value) -> Option<&'static str> {
     let messages = request["messages"].as_array().unwrap();
     let ids = |at: usize, field: &str| -> Vec<Value> {
         messages.get(at).map(blocks).iter().flatten().filter_map(|block| block.get(field).cloned()).collect()
@@ -62,8 +62,8 @@ async fn strict_provider(thinks_every: usize) -> Provider {
     let provider = Provider::start().await;
     provider.answer_with(move |call| {
         let request = call.json();
-        if let Some(objection) = objection(&request) {
-            return Reply::json(400, claude::error("invalid_request_error", objection));
+        if let Some(rule_violation) = rule_violation(&request) {
+            return Reply::json(400, claude::error("invalid_request_error", rule_violation));
         }
         let step = request["metadata"]["step"].as_u64().unwrap() as usize;
         let signature = signature(request["messages"].as_array().unwrap());
@@ -174,7 +174,7 @@ async fn moving_cache_marks_all_survive_and_change_nothing_else() {
 }
 
 #[tokio::test]
-async fn thinking_that_a_new_budget_voids_is_taken_out_and_the_call_repeated() {
+async fn thinking_that_a_new_budget_invalidates_is_removed_and_the_call_repeated() {
     let provider = strict_provider(1).await;
     let gateway = claude::setup(&[&provider]).start().await;
     let mut agent = Agent::new(BINDS_THINKING, "adaptive", &[0]);

@@ -116,9 +116,9 @@ async fn the_share_of_a_budget_that_is_spent_is_shown_alone_and_in_a_fleet() {
 
 #[tokio::test]
 async fn a_request_has_one_overhead_and_only_a_stream_has_a_first_token() {
-    let (sick, spare) = (Provider::start().await, Provider::start().await);
-    sick.always(Reply::error(503, "overloaded"));
-    let gateway = Setup::to(&[&sick, &spare]).route("retry: {max: 0}").start().await;
+    let (failing, spare) = (Provider::start().await, Provider::start().await);
+    failing.always(Reply::error(503, "overloaded"));
+    let gateway = Setup::to(&[&failing, &spare]).route("retry: {max: 0}").start().await;
 
     gateway.chat(hello()).await.ok();
     gateway.chat(streamed(hello())).await.ok();

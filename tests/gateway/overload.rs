@@ -7,7 +7,7 @@ use crate::harness::chat::{ask, completion, finish, hello, streamed, usage, word
 use crate::harness::{Gate, Gateway, Provider, Reply, Setup, Value, in_time, json};
 
 const LITTLE_MEMORY: &str = "server: {max_body_bytes: 150000, max_buffered_bytes: 150000}";
-const IMPATIENT: &str = "server: {client_timeout: 2s}";
+const SHORT_TIMEOUT: &str = "server: {client_timeout: 2s}";
 
 fn large() -> Value {
     ask(&"word ".repeat(20_000))
@@ -52,7 +52,7 @@ async fn neither_an_open_stream_nor_a_declared_length_holds_memory() {
     let gateway = Setup::to(&[&provider]).with(LITTLE_MEMORY).start().await;
 
     let _stream = gateway.chat(streamed(large())).open().await;
-    let _promise = begin(&gateway, "/chat/completions", 150_000, "{").await;
+    let _unfinished = begin(&gateway, "/chat/completions", 150_000, "{").await;
 
     gateway.shows("orkas_requests_in_flight 2").await;
     gateway.shows("orkas_buffered_bytes 0").await;
@@ -102,14 +102,14 @@ async fn a_large_body_arrives_whole_among_many_connections() {
 #[tokio::test]
 async fn a_client_that_stops_sending_is_cut_off() {
     let provider = Provider::start().await;
-    let gateway = Setup::yaml(IMPATIENT).flag("--upstream", &provider.url).start().await;
+    let gateway = Setup::yaml(SHORT_TIMEOUT).flag("--upstream", &provider.url).start().await;
     let mut half_a_head = gateway.connect().await;
     half_a_head.write_all(b"POST /v1/chat/completions HTTP/1.1\r\nhost").await.unwrap();
     let held = begin(&gateway, "/chat/completions", 100, "{").await;
-    let handed_on = begin(&gateway, "/files", 100, "{").await;
+    let passed_through = begin(&gateway, "/files", 100, "{").await;
 
     assert_eq!(until_closed(half_a_head).await, "");
-    for socket in [held, handed_on] {
+    for socket in [held, passed_through] {
         let answer = until_closed(socket).await;
         assert!(answer.starts_with("HTTP/1.1 408") && answer.contains("request_timeout"), "{answer}");
     }
@@ -124,14 +124,14 @@ async fn a_client_that_stops_reading_is_cut_off_but_one_that_waits_is_not() {
     let start = Reply::stream().event(words("one"));
     let flood = std::iter::repeat_n(filler, 10_000).fold(start.clone(), Reply::send);
     provider.script([start.wait(&rest).event(finish("stop")), flood]);
-    let gateway = Setup::to(&[&provider]).with(IMPATIENT).start().await;
-    let patient = gateway.chat(streamed(hello())).open().await;
+    let gateway = Setup::to(&[&provider]).with(SHORT_TIMEOUT).start().await;
+    let waiting = gateway.chat(streamed(hello())).open().await;
 
     let body = streamed(hello()).to_string();
-    let _deaf = begin(&gateway, "/chat/completions", body.len(), &body).await;
+    let _not_reading = begin(&gateway, "/chat/completions", body.len(), &body).await;
 
     provider.has_seen_hang_ups(1).await;
     gateway.shows(r#"orkas_slow_clients_total{stage="reading"} 1"#).await;
     rest.open();
-    assert_eq!(patient.finish().await.said(), "one");
+    assert_eq!(waiting.finish().await.said(), "one");
 }

@@ -54,7 +54,7 @@ async fn a_call_is_routed_by_the_model_in_its_json_or_form() {
 }
 
 #[tokio::test]
-async fn a_key_under_a_budget_needs_leave_and_rate_limits_hold() {
+async fn a_key_under_a_budget_needs_permission_and_rate_limits_apply() {
     let provider = answering(json!({})).await;
     let keys = "teams: [{ name: t, budget: { usd: 5 } }]
 keys:
@@ -133,7 +133,7 @@ async fn keys_that_share_an_account_do_not_see_each_others_objects() {
 }
 
 #[tokio::test]
-async fn a_stored_chat_completion_is_its_makers_alone() {
+async fn only_its_owner_can_reach_a_stored_chat_completion() {
     let provider = Provider::start().await;
     provider.answer_with(|call| match (call.head.method.as_str(), call.head.uri.path()) {
         ("POST", _) => chat::healthy(call),

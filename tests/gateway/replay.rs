@@ -20,7 +20,7 @@ async fn total(content: &str) -> Value {
 }
 
 #[tokio::test]
-async fn a_replay_foretells_what_the_gateway_sends() {
+async fn a_replay_predicts_what_the_gateway_sends() {
     let provider = Provider::start().await;
     let gateway = Setup::to(&[&provider]).route("context: {budget: 3000}").start().await;
     let (mut tokens_in, mut tokens_sent) = (0, 0);

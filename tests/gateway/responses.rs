@@ -31,9 +31,9 @@ async fn a_stream_is_relayed_byte_for_byte_and_billed() {
 
 #[tokio::test]
 async fn a_response_that_fails_before_its_output_is_failed_over_unless_the_input_is_to_blame() {
-    let (sick, spare) = (Provider::start().await, Provider::start().await);
-    let gateway = Setup::to(&[&sick, &spare]).route("retry: {max: 0}").start().await;
-    sick.script([failing("server_error"), failing("invalid_prompt")]);
+    let (first, spare) = (Provider::start().await, Provider::start().await);
+    let gateway = Setup::to(&[&first, &spare]).route("retry: {max: 0}").start().await;
+    first.script([failing("server_error"), failing("invalid_prompt")]);
     spare.always(streamed(&greeting("2")));
     let call = || gateway.post("/responses", with(ask("Hi"), "stream", true));
 

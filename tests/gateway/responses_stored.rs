@@ -8,7 +8,7 @@ use crate::harness::*;
 const KEYS: &str = "keys: [{name: ann, key: k-ann}, {name: bob, key: k-bob}]";
 
 #[tokio::test]
-async fn a_follow_up_returns_to_its_maker_on_any_replica() {
+async fn a_follow_up_returns_to_the_same_target_on_any_replica() {
     let (first, maker, redis) = (Provider::start().await, Provider::start().await, Redis::start());
     let state = format!("state: {{redis: '{}', timeout: 5s}}", redis.url());
     let replica = || Setup::to(&[&first, &maker]).route("retry: {max: 0}").with(KEYS).with(&state).start();

@@ -101,7 +101,7 @@ async fn a_background_response_that_only_its_client_saw_end_keeps_its_tier() {
 }
 
 #[tokio::test]
-async fn a_dearer_tier_cannot_pass_a_budget() {
+async fn a_more_expensive_tier_cannot_exceed_a_budget() {
     let provider = Provider::start().await;
     provider.always(served_at(None));
     let keys = "keys: [{name: ann, key: k-ann, budget: {usd: 0.0015}}]";

@@ -1,4 +1,4 @@
-//! A shadow learns about a candidate, and the client notices nothing.
+//! A shadow measures a candidate, and the client notices nothing.
 
 use tempfile::TempDir;
 

@@ -52,10 +52,10 @@ async fn redis_is_reached_over_tls_with_a_password() {
 
 #[tokio::test]
 async fn a_wrong_password_or_an_unknown_certificate_is_named_and_lets_no_one_in() {
-    let (provider, secured, stranger) = (Provider::start().await, Secured::new(), Authority::generate());
+    let (provider, secured, untrusted) = (Provider::start().await, Secured::new(), Authority::generate());
     let redis = Redis::with(&secured.access);
     let wrong = format!("state: {{redis: '{}', password: not-that-one}}", redis.url());
-    for (trusted, named) in [(secured.authority.file(), "WRONGPASS"), (stranger.file(), "certificate")] {
+    for (trusted, named) in [(secured.authority.file(), "WRONGPASS"), (untrusted.file(), "certificate")] {
         let gateway = Setup::to(&[&provider]).with(&wrong).env("SSL_CERT_FILE", trusted).start().await;
         gateway.chat(hello()).await.refused(503, "state_unavailable");
         gateway.logs(named).await;
@@ -79,7 +79,7 @@ async fn keys_and_spend_follow_a_sentinel_failover() {
     replica.wait_for("get marker", "arrived");
 
     sentinel.wait_for("sentinel failover main", "OK");
-    // The deposed master still answers, and what it takes now is lost.
+    // The old master still answers, and what it takes now is lost.
     gateway.logs_times("connected to Redis", 2).await;
     master.stop();
 

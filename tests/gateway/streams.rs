@@ -1,4 +1,4 @@
-//! Streams are passed on as they come, metered however they are spelled, and never end falsely.
+//! Streams are passed on as they come, metered however they are spelled, and never end cleanly after a failure.
 
 use std::io::Write;
 
@@ -86,13 +86,14 @@ async fn line_endings_comments_and_split_characters_change_nothing() {
 #[tokio::test]
 async fn a_stream_that_breaks_off_ends_in_an_error_and_is_not_started_again() {
     let (provider, spare) = (Provider::start().await, Provider::start().await);
-    let patient = Setup::to(&[&provider, &spare]).start().await;
-    let impatient = Setup::to(&[&provider, &spare]).route("timeouts: {idle: 1s}").start().await;
+    let default_timeouts = Setup::to(&[&provider, &spare]).start().await;
+    let short_timeouts = Setup::to(&[&provider, &spare]).route("timeouts: {idle: 1s}").start().await;
     let begun = Reply::stream().event(words("half a"));
     let reported = begun.clone().event(json!({"error": {"message": "overloaded"}})).event("[DONE]");
     let cut_mid_event = begun.clone().send(r#"data: {"choi"#).die();
-    let stalled = (&impatient, begun.clone().stall());
-    let broken = [begun.clone().die(), cut_mid_event, reported, begun].map(|ending| (&patient, ending));
+    let stalled = (&short_timeouts, begun.clone().stall());
+    let broken =
+        [begun.clone().die(), cut_mid_event, reported, begun].map(|ending| (&default_timeouts, ending));
 
     for (gateway, ending) in broken.into_iter().chain([stalled]) {
         provider.script([ending, Reply::json(200, chat::completion("well again", usage(1, 1)))]);

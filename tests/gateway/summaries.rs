@@ -103,11 +103,11 @@ async fn replicas_share_a_summary_through_redis_and_serve_without_it() {
 }
 
 #[tokio::test]
-async fn a_failing_or_slow_summarizer_gives_way_to_an_extract_that_then_stands() {
-    for fault in [Reply::error(500, "broken"), Reply::silence(), summary(" "), Reply::json(200, "{}")] {
+async fn a_failing_or_slow_summarizer_is_replaced_by_an_extract_that_is_then_kept() {
+    for bad_reply in [Reply::error(500, "broken"), Reply::silence(), summary(" "), Reply::json(200, "{}")] {
         let (provider, summarizer) = (Provider::start().await, Provider::start().await);
         let gateway = setup(&provider, &summarizer, "summarizer_timeout: 200ms").start().await;
-        summarizer.always(fault);
+        summarizer.always(bad_reply);
 
         gateway.chat(agent_history(20)).await.ok();
         let first = last_sent(&provider);
@@ -120,7 +120,7 @@ async fn a_failing_or_slow_summarizer_gives_way_to_an_extract_that_then_stands()
 }
 
 #[tokio::test]
-async fn a_rambling_summary_is_cut_to_the_budget() {
+async fn a_long_summary_is_cut_to_the_budget() {
     let (provider, summarizer) = (Provider::start().await, Provider::start().await);
     let gateway = setup(&provider, &summarizer, "hard_cap: 4000").start().await;
     summarizer.always(summary(&"库存 is fine. ".repeat(20_000)));

@@ -9,11 +9,11 @@ const CALLER: &str = "00f067aa0ba902b7";
 
 #[tokio::test]
 async fn a_request_and_its_attempts_join_the_callers_trace_and_hold_no_secrets() {
-    let (sick, spare, collector) =
+    let (failing, spare, collector) =
         (Provider::start().await, Provider::start().await, Provider::start().await);
-    sick.always(Reply::error(503, "hidden words of the provider"));
+    failing.always(Reply::error(503, "hidden words of the provider"));
     let setup =
-        Setup::to(&[&sick, &spare]).route("retry: {max: 0}").with("keys: [{name: ann, key: k-hidden}]");
+        Setup::to(&[&failing, &spare]).route("retry: {max: 0}").with("keys: [{name: ann, key: k-hidden}]");
     let gateway = setup.env(ENDPOINT, collector.collect()).start().await;
 
     let request = gateway.chat(streamed(chat::ask("my hidden diagnosis"))).key("k-hidden");

@@ -22,8 +22,8 @@ async fn tls_providers_are_spoken_to_in_the_protocol_they_offer() {
 
 #[tokio::test]
 async fn a_provider_with_an_untrusted_certificate_is_sent_nothing() {
-    let (trusted, stranger) = (Authority::generate(), Authority::generate());
-    let provider = Provider::start_tls(stranger.acceptor("h2")).await;
+    let (trusted, untrusted) = (Authority::generate(), Authority::generate());
+    let provider = Provider::start_tls(untrusted.acceptor("h2")).await;
     let gateway = Setup::to(&[&provider]).route("retry: {max: 0}").env("SSL_CERT_FILE", trusted.file());
 
     let answer = gateway.start().await.chat(hello()).await.refused(502, "upstream_unavailable");

@@ -35,7 +35,7 @@ async fn azure_is_addressed_by_deployment_with_its_own_key_header() {
 }
 
 #[tokio::test]
-async fn a_presets_habits_and_a_providers_headers_shape_the_call() {
+async fn a_presets_defaults_and_a_providers_headers_shape_the_call() {
     let mistral = Provider::start().await;
     let headers = json!({"X-Title": "ours", "x-api-key": "hush"});
     let gateway = one_provider(json!({"preset": "mistral", "base_url": mistral.url, "headers": headers}));
@@ -81,14 +81,16 @@ async fn a_conversation_keeps_its_deployment_on_every_replica() {
 
 #[tokio::test]
 async fn a_sibling_is_tried_before_the_next_target_and_has_its_own_breaker() {
-    let (sick, sibling, spare) = (Provider::start().await, Provider::start().await, Provider::start().await);
-    let deployments = json!({"sick": {"base_url": sick.url}, "well": {"base_url": sibling.url, "weight": 0}});
+    let (failing, sibling, spare) =
+        (Provider::start().await, Provider::start().await, Provider::start().await);
+    let deployments =
+        json!({"failing": {"base_url": failing.url}, "well": {"base_url": sibling.url, "weight": 0}});
     let config = json!({
         "providers": {"p": {"deployments": deployments}, "spare": {"base_url": spare.url}},
         "routes": [{"model": "*", "targets": ["p", "spare"], "breaker": {"failures": 2, "cooldown": "1h"}}],
     });
     let gateway = Setup::yaml(config.to_string()).start().await;
-    sick.always(Reply::error(503, "overloaded"));
+    failing.always(Reply::error(503, "overloaded"));
 
     for attempts in [2, 2, 1] {
         let answer = gateway.chat(hello()).await.ok();

@@ -1,10 +1,10 @@
-//! `orkas-gateway check`: all that `serve` would refuse, short of opening ports and state.
+//! `orkas-gateway check`: finds what `serve` would refuse, without opening ports or state.
 
 use std::error::Error;
 
 use orkas_shared::telemetry;
 
-use super::place::print;
+use super::state::print;
 use crate::loader::{Origin, ServerFlags};
 use crate::server::{self, ConfigFile};
 use orkas_gateway_core::provider::{Credential, TargetRole};
@@ -24,9 +24,9 @@ impl Check {
         server::check(&config.server)?;
         telemetry::check_variables()?;
         let mut text = format!("The configuration is valid. Keys: {}. Routes:\n", config.keys.len());
-        for (at, route) in config.routes.iter().enumerate() {
+        for (index, route) in config.routes.iter().enumerate() {
             let name = &route.name;
-            let is_hidden = config.routes[..at].iter().any(|earlier| hides(earlier, route));
+            let is_hidden = config.routes[..index].iter().any(|earlier| hides(earlier, route));
             let note = if is_hidden { " (never used: an earlier route takes its calls)" } else { "" };
             text += &format!("  {name} -> {}{note}\n", targets(route, name));
             if let Some(shadow) = &route.shadow {
@@ -47,9 +47,9 @@ fn hides(earlier: &Route, route: &Route) -> bool {
     earlier.name == "*" || earlier.name == route.name || (!route.is_glob() && earlier.matches(&route.name))
 }
 
-fn targets(route: &Route, asked: &str) -> String {
+fn targets(route: &Route, model: &str) -> String {
     let own = route.targets.iter().filter(|target| target.role != TargetRole::Standby);
-    let mut labels: Vec<_> = own.map(|target| target.label(asked)).collect();
+    let mut labels: Vec<_> = own.map(|target| target.label(model)).collect();
     labels.dedup();
     labels.join(", ")
 }

@@ -1,8 +1,8 @@
-//! `orkas-gateway holdouts`. It reads the stored figures, so a gateway may be running or not.
+//! `orkas-gateway holdouts`. It reads the stored figures, so it needs no running gateway.
 
 use std::error::Error;
 
-use super::place::{Place, Visit, print};
+use super::state::{OpenState, StateFlags, print};
 use crate::holdout::{Samples, overview};
 use crate::rollout::overview::Format;
 
@@ -11,12 +11,12 @@ pub struct Holdouts {
     #[arg(long, ignore_case = true, default_value = "table")]
     format: Format,
     #[command(flatten)]
-    place: Place,
+    flags: StateFlags,
 }
 
 impl Holdouts {
     pub fn run(self) -> Result<(), Box<dyn Error>> {
-        let Visit { config, state, .. } = self.place.visit(false)?;
+        let OpenState { config, state, .. } = self.flags.open(false)?;
         if config.routes.is_empty() {
             return Err("holdouts belong to routes; give the gateway's --config".into());
         }

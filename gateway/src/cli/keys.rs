@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::place::{Place, Visit, print};
+use super::state::{OpenState, StateFlags, print};
 use super::terms::{self, TermFlags};
 use crate::keys::{Listing, Registry, Shelf};
 use crate::print::{self, Format, Sheet};
@@ -18,12 +18,12 @@ pub struct Keys {
     #[arg(long, global = true, ignore_case = true, default_value = "table")]
     format: Format,
     #[command(flatten)]
-    place: Place,
+    flags: StateFlags,
 }
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Make a key and print its secret, this once
+    /// Create a key and print its secret, which is shown only once
     Create {
         name: String,
         #[command(flatten)]
@@ -31,7 +31,7 @@ enum Action {
     },
     /// Show every key, without secrets
     List,
-    /// Change the terms that are given; `none` takes one away
+    /// Change the terms that are given; `none` removes one
     Update {
         name: String,
         #[command(flatten)]
@@ -40,31 +40,31 @@ enum Action {
     /// Give a key a new secret, and keep its terms and spend
     Rotate {
         name: String,
-        /// How long the old secret goes on working
+        /// How long the old secret keeps working
         #[arg(long, default_value = "0s", value_parser = humantime::parse_duration)]
         grace: Duration,
     },
-    /// End a key for good
+    /// Revoke a key permanently
     Revoke { name: String },
 }
 
 impl Keys {
     pub fn run(self) -> Result<(), Box<dyn Error>> {
-        let Visit { config, state, description } =
-            self.place.visit(matches!(self.action, Action::Create { .. }))?;
+        let OpenState { config, state, description } =
+            self.flags.open(matches!(self.action, Action::Create { .. }))?;
         let registry = Registry { shelf: &Shelf::open(&state.store)?, config: &config };
-        let on = &state.background;
+        let runtime = &state.background;
         let (done, key) = match self.action {
             Action::Create { name, terms } => {
-                ("Created", on.block_on(registry.create(&name, &terms.changes()))?)
+                ("Created", runtime.block_on(registry.create(&name, &terms.changes()))?)
             }
             Action::Update { name, terms } => {
-                ("Updated", on.block_on(registry.update(&name, &terms.changes()))?)
+                ("Updated", runtime.block_on(registry.update(&name, &terms.changes()))?)
             }
-            Action::Rotate { name, grace } => ("Rotated", on.block_on(registry.rotate(&name, grace))?),
-            Action::Revoke { name } => ("Revoked", on.block_on(registry.revoke(&name))?),
+            Action::Rotate { name, grace } => ("Rotated", runtime.block_on(registry.rotate(&name, grace))?),
+            Action::Revoke { name } => ("Revoked", runtime.block_on(registry.revoke(&name))?),
             Action::List => {
-                let keys = on.block_on(registry.list())?;
+                let keys = runtime.block_on(registry.list())?;
                 return Ok(print(&match self.format {
                     Format::Table => sheet(&keys).table(),
                     Format::Csv => sheet(&keys).csv(),
@@ -76,7 +76,7 @@ impl Keys {
         eprintln!("{done} the key {} in {description}.{warning}", key.name);
         let output = match self.format {
             Format::Json => print::json(&json!(key)),
-            // The secret stands alone, so that `$(…)` captures it.
+            // Only the secret is printed, so that `$(…)` captures it.
             Format::Table | Format::Csv => key.key.map(|secret| secret + "\n").unwrap_or_default(),
         };
         Ok(std::io::stdout().write_all(output.as_bytes())?)

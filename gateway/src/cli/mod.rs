@@ -3,10 +3,10 @@
 mod check;
 mod holdouts;
 mod keys;
-mod place;
 mod replay;
 mod rollouts;
 mod serve;
+mod state;
 mod terms;
 mod usage;
 
@@ -47,7 +47,7 @@ impl Cli {
         match self.command {
             Command::Serve(serve) => serve.run(),
             Command::Check(check) => check.run(),
-            Command::Schema => Ok(place::print(&format!("{:#}\n", crate::loader::schema().as_value()))?),
+            Command::Schema => Ok(state::print(&format!("{:#}\n", crate::loader::schema().as_value()))?),
             Command::Keys(keys) => keys.run(),
             Command::Usage(usage) => usage.run(),
             Command::Rollouts(rollouts) => rollouts.run(),

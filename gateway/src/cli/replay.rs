@@ -84,31 +84,33 @@ fn report(inputs: &mut Inputs, policy: &Policy) -> Result<Report, String> {
 }
 
 fn print_requests(inputs: &mut Inputs, policy: &Policy) -> Result<(), Box<dyn Error>> {
-    let (mut seen, mut failure) = (SeenCalls::default(), None);
+    let (mut seen, mut write_error) = (SeenCalls::default(), None);
     inputs.each(|_, log| {
         replay(
             &log,
             policy,
             |call| seen.insert(call),
             |request| {
-                if failure.is_none() {
-                    failure =
+                if write_error.is_none() {
+                    write_error =
                         writeln!(std::io::stdout(), "{}", visible(&request.body().replace('\t', " "))).err();
                 }
             },
         )?;
-        Ok(if failure.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        Ok(if write_error.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
-    failure.filter(|error| error.kind() != ErrorKind::BrokenPipe).map_or(Ok(()), |error| Err(error.into()))
+    write_error
+        .filter(|error| error.kind() != ErrorKind::BrokenPipe)
+        .map_or(Ok(()), |error| Err(error.into()))
 }
 
-/// The conversation's last request that compression changed, or else its last, before and after.
+/// Shows the last request that compression changed, or else the last request, before and after compression.
 fn show(inputs: &mut Inputs, policy: &Policy, wanted: Option<&str>) -> Result<String, String> {
     let (mut count, mut found) = (0, None);
     let number = wanted.and_then(|wanted| wanted.parse::<usize>().ok());
     inputs.each(|_, log| {
         count += 1;
-        // An id goes before a number, so the search goes on past a number.
+        // A matching id wins over a matching number, so the search continues after the number.
         let is_wanted = match wanted {
             Some(wanted) => log.id.as_deref() == Some(wanted),
             None => last_changed(&log, policy)?.is_some(),
@@ -161,7 +163,7 @@ struct Inputs {
     files: Vec<Input>,
     progress: ProgressBar,
     problems: usize,
-    /// How many of the named files gave problems and nothing else.
+    /// How many of the named files gave errors and no conversation.
     unreadable: usize,
 }
 

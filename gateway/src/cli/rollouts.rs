@@ -1,8 +1,8 @@
-//! `orkas-gateway rollouts`. It works on the stored state, so a gateway may be running or not.
+//! `orkas-gateway rollouts`. It works on the stored state, so it needs no running gateway.
 
 use std::error::Error;
 
-use super::place::{Place, Visit, print};
+use super::state::{OpenState, StateFlags, print};
 use crate::rollout::overview::{self, Format};
 use crate::rollout::{self, Archive, Order};
 
@@ -16,12 +16,12 @@ pub struct Rollouts {
     #[arg(long, ignore_case = true, default_value = "table")]
     format: Format,
     #[command(flatten)]
-    place: Place,
+    flags: StateFlags,
 }
 
 impl Rollouts {
     pub fn run(self) -> Result<(), Box<dyn Error>> {
-        let Visit { config, state, .. } = self.place.visit(false)?;
+        let OpenState { config, state, .. } = self.flags.open(false)?;
         if config.routes.is_empty() {
             return Err("rollouts belong to routes; give the gateway's --config".into());
         }

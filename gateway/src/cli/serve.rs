@@ -20,6 +20,6 @@ impl Serve {
         let (file, config) = ConfigFile::open(self.origin, self.flags)?;
         let _logging = Logging::start()?;
         let _tracing = Tracing::start("orkas-gateway")?;
-        Ok(server::serve(file, config)?)
+        server::serve(file, config)
     }
 }

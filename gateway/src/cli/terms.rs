@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::keys::Changes;
 use orkas_gateway_core::key::Terms;
 
-/// Takes a term away.
+/// The value of a flag that removes a term.
 const NONE: &str = "none";
 
 #[derive(clap::Args)]
@@ -44,12 +44,12 @@ impl TermFlags {
             [Value::Null] => Some(Value::Null),
             _ => Some(items.into()),
         };
-        let limits = given([
+        let limits = set_fields([
             ("requests_per_minute", self.requests_per_minute),
             ("tokens_per_minute", self.tokens_per_minute),
             ("concurrent", self.concurrent),
         ]);
-        given([
+        set_fields([
             ("team", self.team.map(text)),
             ("models", list(self.models.into_iter().map(text).collect())),
             ("expires", self.expires.map(text)),
@@ -60,7 +60,7 @@ impl TermFlags {
     }
 }
 
-fn given<const N: usize>(fields: [(&str, Option<Value>); N]) -> Changes {
+fn set_fields<const N: usize>(fields: [(&str, Option<Value>); N]) -> Changes {
     fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
 }
 

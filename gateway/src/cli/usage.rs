@@ -1,10 +1,10 @@
-//! `orkas-gateway usage`. It reads the stored usage, so a gateway may be running or not.
+//! `orkas-gateway usage`. It reads the stored usage, so it needs no running gateway.
 
 use std::error::Error;
 
 use jiff::civil::Date;
 
-use super::place::{Place, Visit, print};
+use super::state::{OpenState, StateFlags, print};
 use crate::print::Format;
 use crate::quota;
 use crate::statement::{Statement, parse_day};
@@ -12,7 +12,7 @@ use crate::usage::{Dimension, Filter};
 
 #[derive(clap::Args)]
 pub struct Usage {
-    /// What each row stands for; several with commas between them
+    /// What to group by; separate several with commas
     #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "key")]
     by: Vec<Dimension>,
     /// Only this key's calls
@@ -33,13 +33,13 @@ pub struct Usage {
     #[arg(long, ignore_case = true, default_value = "table")]
     format: Format,
     #[command(flatten)]
-    place: Place,
+    flags: StateFlags,
 }
 
 impl Usage {
     pub fn run(self) -> Result<(), Box<dyn Error>> {
-        let Self { by, key, task, model, since, until, format, place } = self;
-        let Visit { state, .. } = place.visit(false)?;
+        let Self { by, key, task, model, since, until, format, flags } = self;
+        let OpenState { state, .. } = flags.open(false)?;
         let filter = Filter { key, task, model, since, until };
         let rows = quota::stored_report(&state, filter, &by)?;
         Ok(print(&Statement { by, rows }.render(format))?)

@@ -1,6 +1,6 @@
-//! Tells when a connection is going nowhere: no request comes, or its client has stopped reading.
+//! Detects a stalled connection: one that sends no request, or whose client has stopped reading.
 //!
-//! Replies are watched rather than the socket, since an HTTP/2 client can stall them and keep that drained.
+//! It tracks replies and not the socket, since an HTTP/2 client can stall a reply while it reads the socket.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -15,26 +15,26 @@ use crate::overload::METRICS;
 
 /// Longer than load balancers keep an idle connection, so they close first.
 const KEEP_ALIVE: Duration = Duration::from_secs(620);
-const LOOKS_PER_TIMEOUT: u32 = 4;
+const CHECKS_PER_TIMEOUT: u32 = 4;
 
 #[derive(Default)]
 pub struct Activity {
-    open_calls: AtomicUsize,
-    unsent_pieces: AtomicUsize,
-    /// Goes up whenever anything moves.
+    open_requests: AtomicUsize,
+    unsent_chunks: AtomicUsize,
+    /// Increases whenever a request begins or ends, or part of a reply is written.
     steps: AtomicUsize,
 }
 
 impl Activity {
-    pub fn begin_call(self: &Arc<Self>) -> OpenCall {
-        self.open_calls.fetch_add(1, Relaxed);
+    pub fn begin_request(self: &Arc<Self>) -> RequestGuard {
+        self.open_requests.fetch_add(1, Relaxed);
         self.step();
-        OpenCall(self.clone())
+        RequestGuard(self.clone())
     }
 
-    /// Returns once the connection should be closed. While `is_crowded`, an idle one gives way sooner.
+    /// Returns once the connection should be closed. While `is_crowded`, an idle one is closed sooner.
     pub async fn stalled(&self, timeout: Duration, is_crowded: impl Fn() -> bool) {
-        let (pause, mut seen, mut quiet) = (timeout / LOOKS_PER_TIMEOUT, 0, Duration::ZERO);
+        let (pause, mut seen, mut quiet) = (timeout / CHECKS_PER_TIMEOUT, 0, Duration::ZERO);
         loop {
             tokio::time::sleep(pause).await;
             let steps = self.steps.load(Relaxed);
@@ -42,10 +42,10 @@ impl Activity {
             if quiet < timeout {
                 continue;
             }
-            if self.unsent_pieces.load(Relaxed) > 0 {
+            if self.unsent_chunks.load(Relaxed) > 0 {
                 return METRICS.slow_clients.with_label_values(&["reading"]).inc();
             }
-            if self.open_calls.load(Relaxed) == 0 && (steps == 0 || quiet >= KEEP_ALIVE || is_crowded()) {
+            if self.open_requests.load(Relaxed) == 0 && (steps == 0 || quiet >= KEEP_ALIVE || is_crowded()) {
                 return;
             }
         }
@@ -56,42 +56,42 @@ impl Activity {
     }
 }
 
-pub struct OpenCall(Arc<Activity>);
+pub struct RequestGuard(Arc<Activity>);
 
-impl OpenCall {
-    pub fn replying<B>(self, body: B) -> Watched<B> {
-        Watched { body, call: self }
+impl RequestGuard {
+    pub fn track<B>(self, body: B) -> TrackedBody<B> {
+        TrackedBody { body, call: self }
     }
 }
 
-impl Drop for OpenCall {
+impl Drop for RequestGuard {
     fn drop(&mut self) {
-        self.0.open_calls.fetch_sub(1, Relaxed);
+        self.0.open_requests.fetch_sub(1, Relaxed);
         self.0.step();
     }
 }
 
-pub struct Watched<B> {
+pub struct TrackedBody<B> {
     body: B,
-    call: OpenCall,
+    call: RequestGuard,
 }
 
-impl<B: Body<Data = Bytes> + Unpin> Body for Watched<B> {
-    type Data = Piece;
+impl<B: Body<Data = Bytes> + Unpin> Body for TrackedBody<B> {
+    type Data = TrackedChunk;
     type Error = B::Error;
 
     fn poll_frame(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Piece>, B::Error>>> {
-        let Self { body, call: OpenCall(activity) } = self.get_mut();
-        let piece = |bytes| {
-            if activity.unsent_pieces.fetch_add(1, Relaxed) == 0 {
+    ) -> Poll<Option<Result<Frame<TrackedChunk>, B::Error>>> {
+        let Self { body, call: RequestGuard(activity) } = self.get_mut();
+        let chunk = |bytes| {
+            if activity.unsent_chunks.fetch_add(1, Relaxed) == 0 {
                 activity.step();
             }
-            Piece { bytes, activity: activity.clone() }
+            TrackedChunk { bytes, activity: activity.clone() }
         };
-        Poll::Ready(ready!(Pin::new(body).poll_frame(cx)).map(|frame| Ok(frame?.map_data(piece))))
+        Poll::Ready(ready!(Pin::new(body).poll_frame(cx)).map(|frame| Ok(frame?.map_data(chunk))))
     }
 
     fn is_end_stream(&self) -> bool {
@@ -104,12 +104,12 @@ impl<B: Body<Data = Bytes> + Unpin> Body for Watched<B> {
 }
 
 /// Part of a reply, which hyper holds until it is written.
-pub struct Piece {
+pub struct TrackedChunk {
     bytes: Bytes,
     activity: Arc<Activity>,
 }
 
-impl Buf for Piece {
+impl Buf for TrackedChunk {
     fn remaining(&self) -> usize {
         self.bytes.len()
     }
@@ -126,8 +126,8 @@ impl Buf for Piece {
     }
 }
 
-impl Drop for Piece {
+impl Drop for TrackedChunk {
     fn drop(&mut self) {
-        self.activity.unsent_pieces.fetch_sub(1, Relaxed);
+        self.activity.unsent_chunks.fetch_sub(1, Relaxed);
     }
 }

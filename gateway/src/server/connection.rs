@@ -20,34 +20,34 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::activity::{Activity, Watched};
+use super::activity::{Activity, TrackedBody};
 use super::admin;
 use super::capacity::Capacity;
-use super::frugal::Frugal;
 use super::lifecycle::Lifecycle;
+use super::small_reads::SmallReads;
 use crate::gateway::Gateway;
 use crate::govern::{self, ReplyBody};
 use crate::overload::{Shed, Upload};
 
-/// The longest head, and the most that a connection keeps after a large body or queues for a slow reader.
-const BUFFER_BYTES: usize = 128 << 10;
-/// How long a connection that will be refused may take to ask.
-const TIME_TO_BE_REFUSED: Duration = Duration::from_secs(5);
+/// Limits a request's head, a connection's read buffer, and what is queued for a slow reader.
+const MAX_BUFFER_BYTES: usize = 128 << 10;
+/// How long a connection over the limit may take to send the request that will be refused.
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 fn http() -> Builder<TokioExecutor> {
     let mut builder = Builder::new(TokioExecutor::new());
-    // `Activity` keeps the time, and sees a reply stall only if hyper queues it rather than copies it.
-    builder.http1().header_read_timeout(None).writev(true).max_buf_size(BUFFER_BYTES);
-    builder.http2().max_send_buf_size(BUFFER_BYTES);
+    // `Activity` does the timeouts. It sees a reply stall only if hyper queues the chunks and does not copy them.
+    builder.http1().header_read_timeout(None).writev(true).max_buf_size(MAX_BUFFER_BYTES);
+    builder.http2().max_send_buf_size(MAX_BUFFER_BYTES);
     builder
 }
 
-/// Without the trait object, whose lifetime the compiler cannot prove `Send` inside hyper's future.
+/// Unwraps the trait object, whose lifetime the compiler cannot prove `Send` inside hyper's future.
 fn socket(stream: Stream) -> Option<Box<l4::stream::Stream>> {
     stream.into_any().downcast().ok()
 }
 
-pub struct Clients {
+pub struct ClientApp {
     pub gateway: Arc<Gateway>,
     pub lifecycle: Arc<Lifecycle>,
     pub capacity: Capacity,
@@ -55,14 +55,14 @@ pub struct Clients {
 }
 
 #[async_trait]
-impl ServerApp for Clients {
+impl ServerApp for ClientApp {
     async fn process_new(self: &Arc<Self>, stream: Stream, _: &ShutdownWatch) -> Option<Stream> {
-        let seat = self.capacity.seat(&self.gateway.config.load().server)?;
+        let permit = self.capacity.try_acquire(&self.gateway.config.load().server)?;
         let (socket, closing) = (socket(stream)?, self.lifecycle.closing());
-        if seat.is_spare || closing.is_cancelled() {
-            let shed = Some(if seat.is_spare { Shed::Connections } else { Shed::Stopping });
-            let _ = Box::pin(timeout(TIME_TO_BE_REFUSED, self.open(socket, shed, &CancellationToken::new())))
-                .await;
+        if permit.is_spare || closing.is_cancelled() {
+            let shed = Some(if permit.is_spare { Shed::Connections } else { Shed::Stopping });
+            let _ =
+                Box::pin(timeout(REFUSAL_TIMEOUT, self.open(socket, shed, &CancellationToken::new()))).await;
         } else {
             let _open = self.lifecycle.track_connection();
             self.open(socket, None, &closing).await;
@@ -71,8 +71,8 @@ impl ServerApp for Clients {
     }
 }
 
-impl Clients {
-    /// Its future lives as long as the connection, so what only some need is boxed.
+impl ClientApp {
+    /// This future lives as long as the connection, so the state that only TLS needs is boxed.
     async fn open(
         self: &Arc<Self>,
         socket: Box<l4::stream::Stream>,
@@ -81,11 +81,11 @@ impl Clients {
     ) {
         match &self.tls {
             None => self.serve(socket, shed, closing).await,
-            Some(tls) => Box::pin(self.secure(tls, socket, shed, closing)).await,
+            Some(tls) => Box::pin(self.serve_tls(tls, socket, shed, closing)).await,
         }
     }
 
-    async fn secure(
+    async fn serve_tls(
         self: &Arc<Self>,
         tls: &TlsAcceptor,
         socket: Box<l4::stream::Stream>,
@@ -106,11 +106,11 @@ impl Clients {
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         let (http, activity) = (http(), Arc::new(Activity::default()));
-        let service = Governed { clients: self.clone(), activity: activity.clone(), shed };
-        let mut connection = pin!(http.serve_connection(TokioIo::new(Frugal::new(socket)), service));
+        let service = ClientService { clients: self.clone(), activity: activity.clone(), shed };
+        let mut connection = pin!(http.serve_connection(TokioIo::new(SmallReads::new(socket)), service));
         let is_crowded = || self.capacity.is_full(&self.gateway.config.load().server);
         let mut stalled = pin!(activity.stalled(self.client_timeout(), is_crowded));
-        // A connection's error is its client going away, which the request's own report has noted.
+        // A connection error means that the client went away, which the request's log line already says.
         tokio::select! {
             biased;
             _ = connection.as_mut() => return,
@@ -120,7 +120,7 @@ impl Clients {
         tokio::select! {
             _ = connection => {}
             () = stalled => {}
-            () = self.lifecycle.out_of_time() => {}
+            () = self.lifecycle.aborted() => {}
         }
     }
 
@@ -129,28 +129,28 @@ impl Clients {
     }
 }
 
-struct Governed {
-    clients: Arc<Clients>,
+struct ClientService {
+    clients: Arc<ClientApp>,
     activity: Arc<Activity>,
     /// Why every request on this connection is refused.
     shed: Option<Shed>,
 }
 
-impl Service<Request<Incoming>> for Governed {
-    type Response = Response<Watched<ReplyBody>>;
+impl Service<Request<Incoming>> for ClientService {
+    type Response = Response<TrackedBody<ReplyBody>>;
     type Error = Infallible;
-    /// Boxed, so that an idle connection holds no room for a request.
+    /// Boxed, so that an idle connection does not hold the memory of a request's future.
     type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
 
     fn call(&self, request: Request<Incoming>) -> Self::Future {
-        let Clients { gateway, lifecycle, capacity, .. } = &*self.clients;
+        let ClientApp { gateway, lifecycle, capacity, .. } = &*self.clients;
         let server = &gateway.config.load().server;
         let is_last = (self.shed.is_some() || !lifecycle.is_ready()) && request.version() < Version::HTTP_2;
-        let (gateway, call, shed, most) =
-            (gateway.clone(), self.activity.begin_call(), self.shed, capacity.most(server));
+        let (gateway, call, shed, max_requests) =
+            (gateway.clone(), self.activity.begin_request(), self.shed, capacity.max_connections(server));
         let request = request.map(|body| Upload::new(body, server));
         Box::pin(async move {
-            let is_full = gateway.metrics.requests_in_flight() >= most;
+            let is_full = gateway.metrics.requests_in_flight() >= max_requests;
             let mut reply = match shed.or(is_full.then_some(Shed::Requests)) {
                 None => govern::handle(gateway, request).await,
                 Some(shed) => govern::turn_away(gateway, request, shed).await,
@@ -158,27 +158,27 @@ impl Service<Request<Incoming>> for Governed {
             if is_last {
                 reply.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
             }
-            Ok(reply.map(|body| call.replying(body)))
+            Ok(reply.map(|body| call.track(body)))
         })
     }
 }
 
-pub struct Admin {
-    pub guard: admin::Guard,
+pub struct AdminApp {
+    pub auth: admin::AdminAuth,
     pub gateway: Arc<Gateway>,
     pub lifecycle: Arc<Lifecycle>,
 }
 
 #[async_trait]
-impl ServerApp for Admin {
+impl ServerApp for AdminApp {
     async fn process_new(self: &Arc<Self>, stream: Stream, _: &ShutdownWatch) -> Option<Stream> {
         let (http, activity) = (http(), Arc::new(Activity::default()));
         let (app, calls) = (self.clone(), activity.clone());
         let service = service_fn(move |request| {
-            let (app, call) = (app.clone(), calls.begin_call());
+            let (app, call) = (app.clone(), calls.begin_request());
             async move {
                 let reply = admin::handle(&app, request).await;
-                Ok::<_, Infallible>(reply.map(|body| call.replying(Full::new(body))))
+                Ok::<_, Infallible>(reply.map(|body| call.track(Full::new(body))))
             }
         });
         let client_timeout = self.gateway.config.load().server.client_timeout;

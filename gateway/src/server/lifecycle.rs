@@ -1,5 +1,4 @@
-//! Stopping: fail readiness, serve on while load balancers notice, let open calls finish, and exit as soon
-//! as they have.
+//! Graceful shutdown: fail readiness, keep serving while load balancers notice, let open calls finish, and exit.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,13 +16,13 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use crate::gateway::Gateway;
 
 /// A call can outlive its connection by a moment, to learn what it cost.
-const TIME_TO_SETTLE: Duration = Duration::from_secs(3);
+const BILLING_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Lifecycle {
     is_stopping: AtomicBool,
     closing: CancellationToken,
-    out_of_time: CancellationToken,
+    aborted: CancellationToken,
     connections: TaskTracker,
 }
 
@@ -32,26 +31,26 @@ impl Lifecycle {
         !self.is_stopping.load(Ordering::Relaxed)
     }
 
-    /// A guard that delays the exit.
+    /// Returns a guard that delays the exit until it is dropped.
     pub fn track_connection(&self) -> TaskTrackerToken {
         self.connections.token()
     }
 
-    /// The notice to take no more requests.
+    /// Returns a token that is cancelled when connections must take no more requests.
     pub fn closing(&self) -> CancellationToken {
         self.closing.child_token()
     }
 
-    pub async fn out_of_time(&self) {
-        self.out_of_time.cancelled().await;
+    pub async fn aborted(&self) {
+        self.aborted.cancelled().await;
     }
 
-    async fn drain(&self, delay: Duration, patience: Duration) {
+    async fn drain(&self, delay: Duration, shutdown_timeout: Duration) {
         self.is_stopping.store(true, Ordering::Relaxed);
         sleep(delay).await;
         self.closing.cancel();
         self.connections.close();
-        if timeout(patience, self.connections.wait()).await.is_err() {
+        if timeout(shutdown_timeout, self.connections.wait()).await.is_err() {
             let connections = self.connections.len();
             tracing::warn!(connections, "`server.shutdown_timeout` has passed; cutting off open calls");
         }
@@ -61,21 +60,21 @@ impl Lifecycle {
 pub struct Signals {
     lifecycle: Arc<Lifecycle>,
     gateway: Arc<Gateway>,
-    stops: Mutex<[Signal; 3]>,
+    signals: Mutex<[Signal; 3]>,
 }
 
 impl Signals {
-    /// Listens from now on, so that no signal finds a ready gateway without a handler.
+    /// Installs the handlers now, so that they exist before the gateway reports that it is ready.
     pub fn listen(lifecycle: Arc<Lifecycle>, gateway: Arc<Gateway>) -> Result<Self, String> {
         let listen = |kind| listen_for(kind, &gateway);
-        let stops =
+        let signals =
             [listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?, listen(SignalKind::quit())?];
-        Ok(Self { lifecycle, gateway, stops: Mutex::new(stops) })
+        Ok(Self { lifecycle, gateway, signals: Mutex::new(signals) })
     }
 
-    /// Whether it was SIGTERM. The others come from a keyboard, with no load balancer to wait for.
+    /// Waits for a signal, and returns whether it was SIGTERM. The others come from a keyboard, with no load balancer to wait for.
     async fn next(&self) -> bool {
-        let [terminate, interrupt, quit] = &mut *self.stops.lock().await;
+        let [terminate, interrupt, quit] = &mut *self.signals.lock().await;
         tokio::select! {
             _ = terminate.recv() => true,
             _ = interrupt.recv() => false,
@@ -96,13 +95,13 @@ impl ShutdownSignalWatch for Signals {
         let is_terminate = self.next().await;
         let config = self.gateway.config.load_full();
         let delay = if is_terminate { config.server.shutdown_delay } else { Duration::ZERO };
-        tracing::info!("draining; a second signal stops at once");
+        tracing::info!("draining; a second signal signals at once");
         tokio::select! {
             () = self.lifecycle.drain(delay, config.server.shutdown_timeout) => {}
             _ = self.next() => {}
         }
         self.lifecycle.closing.cancel();
-        self.lifecycle.out_of_time.cancel();
+        self.lifecycle.aborted.cancel();
         // Background responses count as in flight until they are billed.
         self.gateway.watches.stop().await;
         let settled = async {
@@ -110,8 +109,8 @@ impl ShutdownSignalWatch for Signals {
                 sleep(Duration::from_millis(5)).await;
             }
         };
-        let _ = timeout(TIME_TO_SETTLE, settled).await;
-        // A fast shutdown does not end the accept loop, which spins for ever if its socket's thread stops first.
+        let _ = timeout(BILLING_TIMEOUT, settled).await;
+        // A fast shutdown does not end the accept loop, which spins for ever if its socket's thread signals first.
         ShutdownSignal::GracefulTerminate
     }
 }

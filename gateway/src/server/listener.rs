@@ -1,4 +1,4 @@
-//! A port that is held from the start, so a connection that opens is also answered.
+//! Binds a port before the gateway starts, so that early connections queue and a busy port is a clear error.
 //!
 //! Left to itself, pingora binds only once it runs, retries a busy port and then panics inside a task.
 
@@ -26,15 +26,15 @@ impl Listener {
         })
     }
 
-    pub fn serving<A>(self, name: &str, app: A, threads: usize) -> Serving<A> {
+    pub fn into_service<A>(self, name: &str, app: A, threads: usize) -> BoundService<A> {
         let address = self.address.to_string();
         let mut service = listening::Service::new(name.to_owned(), app);
-        // Hyper buffers already.
+        // Hyper has its own buffers.
         service.add_listener(ListenerConfig::tcp(&address).l4_buffer(L4BufferSettings::unbuffered()));
         service.threads = Some(threads);
         let mut sockets = Fds::new();
         sockets.add(address, self.socket.into_raw_fd());
-        Serving { service, sockets: Arc::new(sockets.into()) }
+        BoundService { service, sockets: Arc::new(sockets.into()) }
     }
 
     fn open(address: SocketAddr) -> io::Result<Self> {
@@ -45,13 +45,13 @@ impl Listener {
 }
 
 /// Gives pingora's service our socket in the way that it would inherit one from an older process.
-pub struct Serving<A> {
+pub struct BoundService<A> {
     service: listening::Service<A>,
     sockets: ListenFds,
 }
 
 #[async_trait]
-impl<A: ServerApp + Send + Sync + 'static> Service for Serving<A> {
+impl<A: ServerApp + Send + Sync + 'static> Service for BoundService<A> {
     async fn start_service(&mut self, _: Option<ListenFds>, shutdown: ShutdownWatch, acceptors: usize) {
         self.service.start_service(Some(self.sockets.clone()), shutdown, acceptors).await;
     }

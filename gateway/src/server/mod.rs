@@ -1,16 +1,16 @@
-//! The process: pingora owns the listeners, threads and signals, and hyper speaks HTTP.
+//! The serving process. This module binds the ports and handles signals. Pingora runs the threads and the accept
+//! loops, and hyper speaks HTTP.
 
 mod activity;
 mod admin;
 mod capacity;
 mod connection;
-mod frugal;
 mod lifecycle;
 mod listener;
 mod reload;
+mod small_reads;
 mod tls;
 
-use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -24,35 +24,35 @@ use crate::keys::Keyring;
 use crate::overload;
 use crate::state::State;
 use capacity::Capacity;
-use connection::{Admin, Clients};
+use connection::{AdminApp, ClientApp};
 use lifecycle::{Lifecycle, Signals};
 use listener::Listener;
 use orkas_gateway_core::config::{Config, ServerSettings};
 use reload::CertificateFiles;
 
 /// Pingora panics once the system has no more threads to give.
-const MOST_THREADS: usize = 1024;
+const MAX_THREADS: usize = 1024;
 
-/// Finds what would stop a start with these settings, short of opening ports and state.
+/// Checks everything that could stop the gateway from starting, without opening its ports or its state.
 pub fn check(settings: &ServerSettings) -> Result<(), String> {
     settings.tls.as_ref().map(CertificateFiles::open).transpose()?;
-    admin::Guard::new(settings)?;
+    admin::AdminAuth::new(settings)?;
     let (listen, admin) = (settings.listen, settings.admin);
-    let is_everywhere = listen.ip().is_unspecified() || admin.ip().is_unspecified();
-    if listen.port() != 0 && listen.port() == admin.port() && (is_everywhere || listen == admin) {
+    let is_wildcard = listen.ip().is_unspecified() || admin.ip().is_unspecified();
+    if listen.port() != 0 && listen.port() == admin.port() && (is_wildcard || listen == admin) {
         return Err(format!(
             "server.listen and server.admin are both on {}; give each a port",
             listen.port()
         ));
     }
-    if settings.threads.is_some_and(|threads| threads.get() > MOST_THREADS) {
-        return Err(format!("server.threads: must be at most {MOST_THREADS}; one for each core is enough"));
+    if settings.threads.is_some_and(|threads| threads.get() > MAX_THREADS) {
+        return Err(format!("server.threads: must be at most {MAX_THREADS}; one for each core is enough"));
     }
     Ok(())
 }
 
 /// Serves until a signal stops it.
-pub fn serve(file: ConfigFile, config: Config) -> Result<(), String> {
+pub fn serve(file: ConfigFile, config: Config) -> Result<(), Box<dyn std::error::Error>> {
     let settings = &config.server.clone();
     check(settings)?;
     let certificate = settings.tls.as_ref().map(CertificateFiles::open).transpose()?;
@@ -60,7 +60,7 @@ pub fn serve(file: ConfigFile, config: Config) -> Result<(), String> {
     let client_port = Listener::bind(settings.listen, "--listen")?;
     let admin_port = Listener::bind(settings.admin, "--admin")?;
     let (listen, admin) = (client_port.address, admin_port.address);
-    let guard = admin::Guard::new(settings)?;
+    let auth = admin::AdminAuth::new(settings)?;
     let state = State::open(&config.state, &settings.data)?;
     let keyring = Keyring::start(&state, &config, settings)?;
     let gateway = Gateway::new(config, state.clone(), keyring)?;
@@ -68,12 +68,12 @@ pub fn serve(file: ConfigFile, config: Config) -> Result<(), String> {
     gateway.holdouts.clone().start(&state.background);
     gateway.metrics.include(overload::METRICS.collectors());
     reload::start(&gateway, file, certificate)?;
-    let capacity = Capacity::claim(settings)?;
+    let capacity = Capacity::new(settings)?;
     let lifecycle = Arc::new(Lifecycle::default());
     let signals = Signals::listen(lifecycle.clone(), gateway.clone())?;
 
     let conf = ServerConf {
-        // Each connection stays on one thread, which keeps its provider connections too.
+        // Each connection stays on one thread, and each thread has its own connections to providers.
         work_stealing: false,
         // `Signals` has drained the connections by then.
         grace_period_seconds: Some(0),
@@ -84,22 +84,23 @@ pub fn serve(file: ConfigFile, config: Config) -> Result<(), String> {
     server.bootstrap();
     let threads =
         settings.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-    let clients = Clients { gateway: gateway.clone(), lifecycle: lifecycle.clone(), capacity, tls };
-    server.add_service(client_port.serving("gateway", clients, threads));
-    // On a thread of its own, health checks answer whatever the load.
-    server.add_service(admin_port.serving("admin", Admin { gateway: gateway.clone(), lifecycle, guard }, 1));
+    let clients = ClientApp { gateway: gateway.clone(), lifecycle: lifecycle.clone(), capacity, tls };
+    server.add_service(client_port.into_service("gateway", clients, threads));
+    // The admin port has its own thread, so that health checks are answered under any load.
+    server.add_service(admin_port.into_service(
+        "admin",
+        AdminApp { gateway: gateway.clone(), lifecycle, auth },
+        1,
+    ));
 
     println!(
         "Orkas is listening on {listen}, with metrics and usage on http://{admin}. Point a client at it:"
     );
     let scheme = if settings.tls.is_some() { "https" } else { "http" };
-    println!("\n    export OPENAI_BASE_URL={scheme}://{}/v1\n", reachable(listen));
+    let address = if listen.ip().is_unspecified() { ([127, 0, 0, 1], listen.port()).into() } else { listen };
+    println!("\n    export OPENAI_BASE_URL={scheme}://{address}/v1\n");
     server.run(RunArgs { shutdown_signal: Box::new(signals) });
     gateway.rollouts.stop();
     state.background.stop();
     Ok(())
-}
-
-fn reachable(listen: SocketAddr) -> SocketAddr {
-    if listen.ip().is_unspecified() { ([127, 0, 0, 1], listen.port()).into() } else { listen }
 }

@@ -30,9 +30,10 @@ impl ConfigFile {
         Ok((Self { origin, flags, watcher: Watcher::new(files.finish()) }, config))
     }
 
-    fn change(&mut self, at_once: bool) -> Option<Result<Config, String>> {
-        let loaded = self.watcher.load_if_changed(at_once, |files| load(&self.origin, &self.flags, files))?;
-        Some(loaded.map_err(|mistake| mistake.to_string()))
+    fn load_if_changed(&mut self, is_forced: bool) -> Option<Result<Config, String>> {
+        let loaded =
+            self.watcher.load_if_changed(is_forced, |files| load(&self.origin, &self.flags, files))?;
+        Some(loaded.map_err(|error| error.to_string()))
     }
 }
 
@@ -54,9 +55,9 @@ impl CertificateFiles {
         Ok(Self { files: files.clone(), certificate: Certificate::new(&pem)?, pem: Settling::new(Ok(pem)) })
     }
 
-    fn renew(&mut self, at_once: bool) -> Option<Result<(), String>> {
+    fn renew(&mut self, is_forced: bool) -> Option<Result<(), String>> {
         let seen = Pem::read(&self.files);
-        let quiet = if at_once { Duration::ZERO } else { QUIET };
+        let quiet = if is_forced { Duration::ZERO } else { QUIET };
         self.pem.offer(&seen, quiet, Instant::now()).then(|| self.certificate.replace(&seen?))
     }
 }
@@ -74,8 +75,9 @@ pub fn start(
     config: ConfigFile,
     certificate: Option<CertificateFiles>,
 ) -> Result<(), String> {
-    let mut hang_ups = listen_for(SignalKind::hangup(), gateway)?;
-    let (metrics, first) = (ReloadMetrics::new().map_err(|error| error.to_string())?, gateway.config.load());
+    let mut sighup = listen_for(SignalKind::hangup(), gateway)?;
+    let (metrics, initial) =
+        (ReloadMetrics::new().map_err(|error| error.to_string())?, gateway.config.load());
     gateway.metrics.include(metrics.collectors());
     metrics.loaded_at_start(CONFIG);
     if certificate.is_some() {
@@ -83,16 +85,16 @@ pub fn start(
     }
     let mut reloader = Reloader {
         gateway: gateway.clone(),
-        started_with: (first.server.clone(), first.state.clone()),
+        started_with: (initial.server.clone(), initial.state.clone()),
         config,
         certificate,
         metrics,
     };
     gateway.state.background.spawn_detached(async move {
         loop {
-            let at_once = tokio::time::timeout(LOOK_EVERY, hang_ups.recv()).await.is_ok();
-            match tokio::task::spawn_blocking(move || reloader.look(at_once)).await {
-                Ok(same) => reloader = same,
+            let is_forced = tokio::time::timeout(LOOK_EVERY, sighup.recv()).await.is_ok();
+            match tokio::task::spawn_blocking(move || reloader.poll(is_forced)).await {
+                Ok(returned) => reloader = returned,
                 Err(error) => return tracing::error!(cause = %error, "files are no longer watched"),
             }
         }
@@ -101,21 +103,21 @@ pub fn start(
 }
 
 impl Reloader {
-    fn look(mut self, at_once: bool) -> Self {
-        if let Some(change) = self.config.change(at_once) {
-            self.metrics.reloaded(CONFIG, change.and_then(|config| self.swap_in(config)));
+    fn poll(mut self, is_forced: bool) -> Self {
+        if let Some(change) = self.config.load_if_changed(is_forced) {
+            self.metrics.reloaded(CONFIG, change.and_then(|config| self.apply(config)));
         }
-        if let Some(renewal) = self.certificate.as_mut().and_then(|files| files.renew(at_once)) {
+        if let Some(renewal) = self.certificate.as_mut().and_then(|files| files.renew(is_forced)) {
             self.metrics.reloaded(CERTIFICATE, renewal);
         }
         self
     }
 
-    fn swap_in(&self, config: Config) -> Result<(), String> {
+    fn apply(&self, config: Config) -> Result<(), String> {
         self.gateway.keyring.check_reload(&self.gateway.config.load(), &config)?;
         let waiting = self.awaiting_restart(&config);
         if !waiting.is_empty() {
-            // Or the mistake would show only when that restart fails.
+            // Otherwise a bad setting would show only when the restart fails.
             super::check(&config.server)?;
         }
         self.metrics.awaiting_restart(&waiting);

@@ -14,7 +14,7 @@ use tokio_rustls::TlsAcceptor;
 
 use orkas_gateway_core::config::TlsFiles;
 
-/// What the two files hold.
+/// The contents of the certificate file and the key file.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Pem {
     certificate: Vec<u8>,
@@ -23,7 +23,7 @@ pub struct Pem {
 
 impl Pem {
     pub fn read(files: &TlsFiles) -> Result<Self, String> {
-        // Not the path, since a key is easily written where its path belongs.
+        // The error leaves out the path, since an operator may have put the key itself there.
         let read = |name, path: &Path| {
             std::fs::read(path).map_err(|error| format!("server.tls.{name}: cannot read this file: {error}"))
         };

@@ -1,4 +1,4 @@
-//! Skips, budgets, compression and rescue across a translation.
+//! Skips, budgets, compression and overflows across a translation.
 
 use super::*;
 
@@ -67,7 +67,7 @@ async fn a_budget_caps_the_limit_that_anthropic_requires() {
 }
 
 #[tokio::test]
-async fn an_overflow_at_anthropic_is_rescued_with_every_pair_whole() {
+async fn an_overflow_at_anthropic_is_compressed_and_keeps_each_call_with_its_result() {
     let pair = Pair::start("claude", "context: {}").await;
     let overflow =
         anthropic_error("invalid_request_error", "prompt is too long: 12000 tokens > 6000 maximum");

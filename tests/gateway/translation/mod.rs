@@ -7,7 +7,7 @@ mod to_messages;
 
 use crate::harness::*;
 
-/// Spelled as no parser would print it again.
+/// Has formatting that parsing and printing would change.
 const SCHEMA: &str = r#"{"type":"object","properties":{"z":{"maximum":1e3},"a":{"default":1.50}},"required":["z","a"],"additionalProperties":false}"#;
 
 /// One route down `targets`, of the providers `gpt` and `claude`.

@@ -201,7 +201,7 @@ async fn a_stream_that_breaks_off_never_passes_for_a_whole_turn() {
 }
 
 #[tokio::test]
-async fn a_results_status_crosses_unless_the_call_still_runs() {
+async fn a_results_status_is_translated_unless_the_call_still_runs() {
     let pair = Pair::start("gpt", "").await;
     let having = |status: &str| {
         let call = json!({"role": "assistant", "content": [tool_use("a", "look", json!({}))]});
@@ -217,7 +217,7 @@ async fn a_results_status_crosses_unless_the_call_still_runs() {
 }
 
 #[tokio::test]
-async fn gemini_3_gets_a_stand_in_signature_on_each_steps_first_call() {
+async fn gemini_3_gets_a_placeholder_signature_on_each_steps_first_call() {
     let pair = Pair::start("gpt", "").await;
     let calls = ["a", "b"].map(|id| tool_use(id, "look", json!({})));
     let results = user(json!([result("a", "1"), result("b", "2")]));

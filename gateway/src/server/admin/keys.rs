@@ -1,4 +1,4 @@
-//! `/keys`.
+//! `/keys`: lists, creates, changes, rotates and revokes issued keys.
 
 use std::time::Duration;
 
@@ -10,16 +10,16 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::Problem;
+use super::AdminError;
 use crate::gateway::Gateway;
 use crate::govern::json_reply;
 use crate::keys::{Changes, KeyError, Registry};
 
-const LARGEST_BODY: usize = 64 << 10;
+const MAX_BODY_BYTES: usize = 64 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
-struct Creation {
+struct CreateKey {
     name: String,
     #[serde(flatten)]
     terms: Changes,
@@ -27,7 +27,7 @@ struct Creation {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Rotation {
+struct RotateKey {
     #[serde(default, with = "humantime_serde")]
     grace: Duration,
 }
@@ -38,7 +38,7 @@ pub(super) async fn handle(
     method: &Method,
     path: &[&str],
     body: Incoming,
-) -> Result<Response<Bytes>, Problem> {
+) -> Result<Response<Bytes>, AdminError> {
     let config = gateway.config.load_full();
     let registry = Registry { shelf: &gateway.keyring.shelf, config: &config };
     let (done, key) = match (method, path) {
@@ -49,43 +49,43 @@ pub(super) async fn handle(
             return Ok(json_reply(StatusCode::OK, json!(registry.show(name).await?).to_string()));
         }
         (&Method::POST, []) => {
-            let Creation { name, terms } = read(body).await?;
+            let CreateKey { name, terms } = read(body).await?;
             ("created", registry.create(&name, &terms).await?)
         }
         (&Method::PATCH, [name]) => ("updated", registry.update(name, &read(body).await?).await?),
         (&Method::POST, [name, "rotate"]) => {
-            ("rotated", registry.rotate(name, read::<Rotation>(body).await?.grace).await?)
+            ("rotated", registry.rotate(name, read::<RotateKey>(body).await?.grace).await?)
         }
         (&Method::DELETE, [name]) => ("revoked", registry.revoke(name).await?),
         _ => {
             let routes = "use GET or POST /keys; GET, PATCH or DELETE /keys/NAME; or POST /keys/NAME/rotate";
-            return Err(Problem(StatusCode::NOT_FOUND, routes.to_owned()));
+            return Err(AdminError(StatusCode::NOT_FOUND, routes.to_owned()));
         }
     };
     tracing::info!(key = key.name, "key {done}");
-    // A further new key is found on first use, so creating many does not read them all each time.
+    // After the first key, a new one is loaded on first use, so creating many does not reread them all.
     let is_new = path.is_empty();
     if !(is_new && gateway.keyring.has_issued()) {
-        // The change is stored, so if this fails the next poll takes it in.
+        // The change is stored, so if this fails the next poll loads it.
         let _ = gateway.keyring.refresh().await;
     }
     Ok(json_reply(if is_new { StatusCode::CREATED } else { StatusCode::OK }, json!(key).to_string()))
 }
 
-async fn read<T: DeserializeOwned>(body: Incoming) -> Result<T, Problem> {
-    let body = tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, LARGEST_BODY).collect()).await;
+async fn read<T: DeserializeOwned>(body: Incoming) -> Result<T, AdminError> {
+    let body = tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await;
     let Ok(Ok(body)) = body else {
-        return Err(Problem::invalid(format!(
-            "the body must be at most {LARGEST_BODY} bytes, sent in {BODY_TIMEOUT:?}"
+        return Err(AdminError::invalid(format!(
+            "the body must be at most {MAX_BODY_BYTES} bytes, sent in {BODY_TIMEOUT:?}"
         )));
     };
     let body = body.to_bytes();
     let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
     serde_json::from_slice(if text.is_empty() { b"{}" } else { text })
-        .map_err(|error| Problem::invalid(format!("the body is not valid: {error}")))
+        .map_err(|error| AdminError::invalid(format!("the body is not valid: {error}")))
 }
 
-impl From<KeyError> for Problem {
+impl From<KeyError> for AdminError {
     fn from(error: KeyError) -> Self {
         let status = match error {
             KeyError::Invalid(_) => StatusCode::BAD_REQUEST,

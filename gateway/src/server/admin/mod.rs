@@ -1,6 +1,6 @@
 //! The admin port's routes.
 
-mod guard;
+mod auth;
 mod holdouts;
 mod keys;
 mod rollouts;
@@ -11,21 +11,25 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use hyper::body::Incoming;
 use serde_json::json;
 
-pub use guard::Guard;
+pub use auth::AdminAuth;
 
-use super::connection::Admin;
+use super::connection::AdminApp;
 use crate::govern::json_reply;
 
-struct Problem(StatusCode, String);
+struct AdminError(StatusCode, String);
 
-impl Problem {
+impl AdminError {
     fn invalid(message: String) -> Self {
         Self(StatusCode::BAD_REQUEST, message)
     }
+
+    fn unavailable(cause: impl ToString) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, cause.to_string())
+    }
 }
 
-pub async fn handle(admin: &Admin, request: Request<Incoming>) -> Response<Bytes> {
-    let mut reply = route(admin, request).await.unwrap_or_else(|Problem(status, message)| {
+pub async fn handle(admin: &AdminApp, request: Request<Incoming>) -> Response<Bytes> {
+    let mut reply = route(admin, request).await.unwrap_or_else(|AdminError(status, message)| {
         json_reply(status, json!({ "error": { "message": message } }).to_string())
     });
     if reply.status() == StatusCode::UNAUTHORIZED {
@@ -36,12 +40,12 @@ pub async fn handle(admin: &Admin, request: Request<Incoming>) -> Response<Bytes
     reply
 }
 
-async fn route(admin: &Admin, request: Request<Incoming>) -> Result<Response<Bytes>, Problem> {
-    let Admin { gateway, lifecycle, guard } = admin;
+async fn route(admin: &AdminApp, request: Request<Incoming>) -> Result<Response<Bytes>, AdminError> {
+    let AdminApp { gateway, lifecycle, auth } = admin;
     let (head, body) = request.into_parts();
     match (&head.method, head.uri.path()) {
         (&Method::GET | &Method::HEAD, "/readyz") if !lifecycle.is_ready() => {
-            return Err(Problem(StatusCode::SERVICE_UNAVAILABLE, "draining".to_owned()));
+            return Err(AdminError::unavailable("draining"));
         }
         (&Method::GET | &Method::HEAD, "/healthz" | "/readyz") => {
             return Ok(json_reply(StatusCode::OK, json!({ "status": "ok" }).to_string()));
@@ -49,21 +53,20 @@ async fn route(admin: &Admin, request: Request<Incoming>) -> Result<Response<Byt
         (&Method::GET, "/metrics") => {
             return Ok(text_reply(prometheus::TEXT_FORMAT, gateway.metrics.render(&gateway.breakers)));
         }
-        _ => guard.admit(&head)?,
+        _ => auth.check(&head)?,
     }
     let path = percent_encoding::percent_decode_str(head.uri.path()).decode_utf8_lossy();
+    let query = head.uri.query().unwrap_or_default();
     let segments: Vec<_> = path.split('/').skip(1).collect();
     match (&head.method, &segments[..]) {
-        (&Method::GET, ["usage"]) => usage::handle(gateway, head.uri.query().unwrap_or_default()).await,
-        (&Method::GET, ["holdouts"]) => holdouts::handle(gateway, head.uri.query().unwrap_or_default()).await,
+        (&Method::GET, ["usage"]) => usage::handle(gateway, query).await,
+        (&Method::GET, ["holdouts"]) => holdouts::handle(gateway, query).await,
         (method, ["keys", rest @ ..]) => keys::handle(gateway, method, rest, body).await,
-        (method, ["rollouts", rest @ ..]) => {
-            rollouts::handle(gateway, method, rest, head.uri.query().unwrap_or_default()).await
-        }
+        (method, ["rollouts", rest @ ..]) => rollouts::handle(gateway, method, rest, query).await,
         _ => {
             let routes =
                 "the admin port serves /healthz, /readyz, /metrics, /usage, /keys, /rollouts and /holdouts";
-            Err(Problem(StatusCode::NOT_FOUND, routes.to_owned()))
+            Err(AdminError(StatusCode::NOT_FOUND, routes.to_owned()))
         }
     }
 }

@@ -1,29 +1,29 @@
-//! Who may use the admin port for more than health and metrics.
+//! Decides who may use the admin port for more than health and metrics.
 
 use http::StatusCode;
 use http::request::Parts;
 use orkas_shared::loopback::is_from_local_program;
 
-use super::Problem;
+use super::AdminError;
 use orkas_gateway_core::config::ServerSettings;
 use orkas_gateway_core::key::Digest;
 use orkas_gateway_core::provider::headers;
 use orkas_gateway_core::settings::Secret;
 
-const SHORTEST_TOKEN: usize = 16;
+const MIN_TOKEN_BYTES: usize = 16;
 
-pub enum Guard {
+pub enum AdminAuth {
     Token(Digest),
-    /// Programs on this machine, but not the web pages that its browser has open.
+    /// Allows programs on this machine, but not web pages that are open in its browser.
     Loopback,
     Closed,
 }
 
-impl Guard {
+impl AdminAuth {
     pub fn new(settings: &ServerSettings) -> Result<Self, String> {
         match settings.admin_token.as_ref().map(Secret::expose) {
-            Some(token) if token.len() < SHORTEST_TOKEN => Err(format!(
-                "the admin token must have at least {SHORTEST_TOKEN} characters; try `openssl rand -hex 32`"
+            Some(token) if token.len() < MIN_TOKEN_BYTES => Err(format!(
+                "the admin token must have at least {MIN_TOKEN_BYTES} characters; try `openssl rand -hex 32`"
             )),
             Some(token) => Ok(Self::Token(Digest::of(token))),
             None if settings.admin.ip().to_canonical().is_loopback() => Ok(Self::Loopback),
@@ -31,7 +31,7 @@ impl Guard {
         }
     }
 
-    pub(super) fn admit(&self, request: &Parts) -> Result<(), Problem> {
+    pub(super) fn check(&self, request: &Parts) -> Result<(), AdminError> {
         let (status, cause) = match self {
             Self::Token(token) if *token == Digest::of(headers::credential(&request.headers)) => {
                 return Ok(());
@@ -49,6 +49,6 @@ impl Guard {
                 "with no admin token, this is served only as localhost, and not to other sites' pages",
             ),
         };
-        Err(Problem(status, cause.to_owned()))
+        Err(AdminError(status, cause.to_owned()))
     }
 }

@@ -1,6 +1,6 @@
 //! Keeps a connection's read buffer small while there are many connections.
 //!
-//! Hyper grows that buffer to suit the reads that it gets, and keeps it for as long as a stream is open.
+//! Hyper grows that buffer whenever a read fills it, and keeps it for as long as a stream is open.
 
 use std::io::{IoSlice, Result};
 use std::pin::Pin;
@@ -14,9 +14,9 @@ const MANY_CONNECTIONS: i64 = 256;
 /// One byte more would fill a buffer of 8 KiB, and so double it.
 const SMALL_READ_BYTES: u64 = (8 << 10) - 1;
 
-pub struct Frugal<S>(Take<S>);
+pub struct SmallReads<S>(Take<S>);
 
-impl<S: AsyncRead + Unpin> Frugal<S> {
+impl<S: AsyncRead + Unpin> SmallReads<S> {
     pub fn new(socket: S) -> Self {
         Self(socket.take(0))
     }
@@ -26,7 +26,7 @@ impl<S: AsyncRead + Unpin> Frugal<S> {
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Frugal<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for SmallReads<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -40,7 +40,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Frugal<S> {
     }
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Frugal<S> {
+impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for SmallReads<S> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<Result<usize>> {
         self.socket().poll_write(cx, bytes)
     }

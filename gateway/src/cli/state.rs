@@ -1,4 +1,4 @@
-//! Finds a gateway's state for a command, from the same flags and variables as `serve`.
+//! Opens a gateway's state for a command, from the same flags and variables as `serve`.
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use crate::state::State;
 use orkas_gateway_core::config::Config;
 
 #[derive(clap::Args)]
-pub struct Place {
+pub struct StateFlags {
     /// The gateway's configuration file, which names its Redis, teams and other keys
     #[arg(long, global = true, env = "ORKAS_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -18,16 +18,16 @@ pub struct Place {
     data: Option<PathBuf>,
 }
 
-pub struct Visit {
+pub struct OpenState {
     pub config: Config,
     pub state: State,
-    /// For a person, who may have meant another.
+    /// Names the store in messages, so that an operator notices a wrong one.
     pub description: String,
 }
 
-impl Place {
+impl StateFlags {
     /// Unless `may_create`, a missing folder is an error: an empty report would hide a mistyped path.
-    pub fn visit(self, may_create: bool) -> Result<Visit, Box<dyn Error>> {
+    pub fn open(self, may_create: bool) -> Result<OpenState, Box<dyn Error>> {
         let config = crate::loader::without_serving(self.config.as_deref())?;
         let data = std::path::absolute(self.data.as_ref().unwrap_or(&config.server.data))?;
         let description = match config.state.redis {
@@ -38,6 +38,6 @@ impl Place {
                 return Err(format!("there is no data folder at {}; {hint}", data.display()).into());
             }
         };
-        Ok(Visit { state: State::visit(&config.state, &data)?, config, description })
+        Ok(OpenState { state: State::visit(&config.state, &data)?, config, description })
     }
 }
