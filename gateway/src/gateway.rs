@@ -5,36 +5,53 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 
 use crate::calibration::Calibration;
-use crate::govern::Watches;
 use crate::holdout::Holdouts;
 use crate::keys::Keyring;
 use crate::memory::Memories;
 use crate::objects::Objects;
 use crate::origins::Origins;
 use crate::quota::Quota;
-use crate::report::Metrics;
 use crate::rollout::Rollouts;
 use crate::state::State;
 use crate::summaries::Summaries;
+use crate::telemetry::Metrics;
 use crate::upstream::Clients;
+use crate::watches::Watches;
+use bytes::Bytes;
 use orkas_gateway_core::config::Config;
 use orkas_gateway_core::context::Compressor;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::Breakers;
-use orkas_gateway_core::json::ItemHints;
+use orkas_gateway_core::fingerprint::Fingerprint;
+use orkas_gateway_core::json::{Document, ItemHints};
 use orkas_gateway_core::protocol::counts::Counts;
 
 const REMEMBERED_MESSAGES: usize = 100_000;
 const COMPRESSED_HISTORY_BYTES: usize = 16 << 20;
 
+/// What makes a turn cost only what is new in it. These change speed, and never a result.
+pub struct Caches {
+    hints: ItemHints,
+    pub counts: Counts,
+    pub compressor: Compressor,
+}
+
+impl Caches {
+    /// `lists` are the top-level lists whose items may have been seen before in the cache `scope`.
+    pub fn parse(&self, body: Bytes, lists: &[&str], scope: Fingerprint) -> Result<Document, GatewayError> {
+        let invalid =
+            |error| ErrorKind::InvalidRequest.error(format!("the body is not a valid request: {error}"));
+        Document::parse(body, lists, scope, &self.hints).map_err(invalid)
+    }
+}
+
 pub struct Gateway {
     pub config: Arc<ArcSwap<Config>>,
     pub keyring: Arc<Keyring>,
-    pub hints: ItemHints,
-    pub counts: Counts,
-    pub calibration: Calibration,
-    pub compressor: Compressor,
+    pub caches: Arc<Caches>,
+    pub calibration: Arc<Calibration>,
     pub summaries: Summaries,
-    pub memories: Memories,
+    pub memories: Arc<Memories>,
     pub objects: Objects,
     pub origins: Origins,
     pub watches: Watches,
@@ -42,26 +59,29 @@ pub struct Gateway {
     pub rollouts: Arc<Rollouts>,
     pub holdouts: Arc<Holdouts>,
     pub breakers: Breakers,
-    pub clients: Clients,
-    pub metrics: Metrics,
+    pub clients: Arc<Clients>,
+    pub metrics: Arc<Metrics>,
     pub state: State,
 }
 
 impl Gateway {
     pub fn new(config: Config, state: State, keyring: Arc<Keyring>) -> Result<Arc<Self>, String> {
-        let (quota, metrics) = (Quota::open(&state)?, Metrics::default());
+        let (quota, metrics) = (Quota::open(&state)?, Arc::new(Metrics::default()));
         metrics.include(quota.metrics.collectors());
         let rollouts = Arc::new(Rollouts::open(&state.store)?);
         metrics.include(rollouts.metrics.collectors());
-        let memories = Memories::open(&state.store)?;
+        let clients = Arc::new(Clients::from_environment());
+        let memories = Arc::new(Memories::open(&state, clients.clone())?);
         metrics.include(memories.collectors());
         Ok(Arc::new(Self {
             config: Arc::new(ArcSwap::from_pointee(config)),
             keyring,
-            hints: ItemHints::new(REMEMBERED_MESSAGES),
-            counts: Counts::new(REMEMBERED_MESSAGES),
-            calibration: Calibration::default(),
-            compressor: Compressor::new(COMPRESSED_HISTORY_BYTES),
+            caches: Arc::new(Caches {
+                hints: ItemHints::new(REMEMBERED_MESSAGES),
+                counts: Counts::new(REMEMBERED_MESSAGES),
+                compressor: Compressor::new(COMPRESSED_HISTORY_BYTES),
+            }),
+            calibration: Arc::default(),
             summaries: Summaries::open(&state.store)?,
             memories,
             objects: Objects::open(&state.store)?,
@@ -71,7 +91,7 @@ impl Gateway {
             rollouts,
             holdouts: Arc::new(Holdouts::open(&state.store)?),
             breakers: Breakers::default(),
-            clients: Clients::from_environment(),
+            clients,
             metrics,
             state,
         }))

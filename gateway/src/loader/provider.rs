@@ -84,7 +84,7 @@ fn extra_headers(at: &str, written: &BTreeMap<String, Secret>) -> Result<HeaderM
     for (name, value) in written {
         let invalid = |cause: &str| FieldError::new(format!("{at}.headers.{name}"), cause);
         let name = HeaderName::try_from(name).map_err(|_| invalid("is not a header's name"))?;
-        if headers::is_the_gateways(&name) {
+        if headers::is_set_by_gateway(&name) {
             return Err(invalid("is a header that the gateway sets itself"));
         }
         let value = sensitive("", value).map_err(|cause| invalid(&cause))?;

@@ -4,7 +4,6 @@ mod exchange;
 mod orchestrator;
 mod turn;
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,8 +17,9 @@ pub use exchange::Exchange;
 pub use orchestrator::{Note, recall, record};
 pub use turn::Turn;
 
-use crate::state::Store;
 use crate::state::records::{Namespace, Records};
+use crate::state::{Background, State};
+use crate::upstream::Clients;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::key::Caller;
 
@@ -28,38 +28,23 @@ const PIN_LIFETIME: Duration = Duration::from_hours(1);
 const MOST_RECORDING: usize = 512;
 const MAX_SCOPE_BYTES: usize = 256;
 
-/// What the reply's `x-orkas-memory` says.
-#[derive(Clone, Copy, Debug)]
-pub enum Recall {
-    Items(usize),
-    Unavailable,
-    /// The route names no orchestrator.
-    Off,
-}
-
-impl fmt::Display for Recall {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Items(count) => write!(f, "recalled={count}"),
-            Self::Unavailable => f.write_str("unavailable"),
-            Self::Off => f.write_str("off"),
-        }
-    }
-}
-
 pub struct Memories {
     /// The note of each tool loop, which every step of it must send alike.
     pins: Records,
     recording: Arc<Semaphore>,
     calls: IntCounterVec,
+    pub clients: Arc<Clients>,
+    background: Background,
 }
 
 impl Memories {
-    pub fn open(store: &Store) -> Result<Self, String> {
+    pub fn open(state: &State, clients: Arc<Clients>) -> Result<Self, String> {
         let calls =
             Opts::new("orkas_memory_calls_total", "Calls to an orchestrator, to recall or to record.");
         Ok(Self {
-            pins: Records::open(store, PINS)?,
+            pins: Records::open(&state.store, PINS)?,
+            clients,
+            background: state.background.clone(),
             recording: Arc::new(Semaphore::new(MOST_RECORDING)),
             calls: IntCounterVec::new(calls, &["route", "step", "outcome"]).map_err(|it| it.to_string())?,
         })

@@ -114,13 +114,13 @@ impl Reservation {
     }
 
     /// Names the `provider/model` that `usage` is billed to.
-    pub fn aim(&mut self, target: &str, model: &Model, tier: ServiceTier) {
+    pub fn set_target(&mut self, target: &str, model: &Model, tier: ServiceTier) {
         target.clone_into(&mut self.target);
         (self.model, self.tier) = (model.clone(), tier);
     }
 
     /// Takes the provider's word for the tier, if that tier has a price.
-    pub fn served_at(&mut self, tier: Option<ServiceTier>) {
+    pub fn set_service_tier(&mut self, tier: Option<ServiceTier>) {
         self.tier = tier.filter(|tier| self.model.price_at(*tier).is_some()).unwrap_or(self.tier);
     }
 

@@ -12,7 +12,7 @@ use super::store::{Archive, Unsaved};
 use super::tally::{Comparison, Side};
 use super::trial::{Ending, Outcome};
 use orkas_gateway_core::budget::Share;
-use orkas_gateway_core::protocol::tool_calls::{self, ToolCall};
+use orkas_gateway_core::protocol::ToolCall;
 use orkas_gateway_core::route::{CanarySettings, Id};
 
 pub struct Live {
@@ -93,7 +93,7 @@ impl Live {
             calls.baseline.measure(theirs);
             calls.candidate.measure(ours);
             if let Some((theirs, ours)) = baseline.reply.as_ref().zip(candidate.reply.as_ref()) {
-                let agreement = agreement(&tool_calls::of_reply(theirs), &tool_calls::of_reply(ours));
+                let agreement = agreement(&theirs.tool_calls(), &ours.tool_calls());
                 self.metrics.tool_calls.with_label_values(&[&self.route, agreement]).inc();
                 calls.tool_calls.insert(agreement.to_owned(), 1);
                 let (request_id, shadow_id) = (&baseline.request_id, &candidate.request_id);

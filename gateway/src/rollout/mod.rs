@@ -21,7 +21,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 pub use live::Live;
 pub use progress::Order;
 pub use store::Archive;
-pub use trial::{Closing, Trial};
+pub use trial::{Assignment, CallEnd, Trial};
 
 use crate::state::{Background, Store};
 use metrics::Metrics;
@@ -72,14 +72,10 @@ impl Rollouts {
         }
     }
 
-    /// The route that serves `conversation`: `route` itself, or its canary's candidate.
-    pub fn split(&self, route: &Arc<Route>, canary: &Canary, conversation: u64) -> (Arc<Route>, Box<Trial>) {
+    pub fn assign(&self, route: &Route, canary: &Canary, conversation: u64) -> Assignment {
         let live = self.live(canary.id, route);
-        let (chosen, side) = match canary.id.takes(conversation, live.share()) {
-            true => (&canary.candidate, Side::Candidate),
-            false => (route, Side::Baseline),
-        };
-        (chosen.clone(), Box::new(Trial::of_canary(live, side)))
+        let side = if canary.id.takes(conversation, live.share()) { Side::Candidate } else { Side::Baseline };
+        Assignment { live, side }
     }
 
     pub fn live(&self, id: Id, route: &Route) -> Arc<Live> {

@@ -1,4 +1,4 @@
-//! Watches one call of a rollout. It rides in the call's report, so every ending is seen.
+//! Watches one call of a rollout. It is told of every ending, a hang-up too.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,11 +10,12 @@ use super::Live;
 use super::tally::{Served, Side};
 use orkas_gateway_core::catalogue::NanoUsd;
 use orkas_gateway_core::error::ErrorKind;
+use orkas_gateway_core::protocol::{Protocol, ReplySummary};
 use orkas_gateway_core::provider::TargetRole;
 use orkas_gateway_core::usage::Usage;
 
 /// The tool calls of a longer reply are not compared.
-const LONGEST_KEPT_REPLY: usize = 4 << 20;
+const MAX_COMPARED_REPLY_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Ending {
@@ -43,77 +44,84 @@ impl Ending {
 pub struct Outcome {
     pub request_id: String,
     pub ending: Ending,
-    /// As the client's API spells it: JSON, or a stream's events.
-    pub reply: Option<Vec<u8>>,
+    pub reply: Option<ReplySummary>,
 }
 
-/// What a call's report knows at its end.
-pub struct Closing<'a> {
+pub struct CallEnd<'a> {
     pub request_id: &'a str,
     /// `None` if the client hung up.
     pub status: Option<StatusCode>,
-    pub cause: Option<ErrorKind>,
+    pub error: Option<ErrorKind>,
+    pub used_standby: bool,
     pub usage: Usage,
     pub cost: Option<NanoUsd>,
 }
 
-#[derive(Default)]
+/// The side of its route's canary that a conversation is on.
+#[derive(Clone)]
+pub struct Assignment {
+    pub(super) live: Arc<Live>,
+    pub(super) side: Side,
+}
+
+impl Assignment {
+    pub fn is_canary(&self) -> bool {
+        matches!(self.side, Side::Candidate)
+    }
+
+    /// A call that starts on the other side's target is tied to something stored there, and tests neither side.
+    pub fn is_tested_by(&self, first_target: TargetRole) -> bool {
+        !matches!((first_target, self.side), (TargetRole::Standby, _) | (TargetRole::Canary, Side::Baseline))
+    }
+}
+
+enum Purpose {
+    Canary(Assignment),
+    Shadow(oneshot::Sender<Outcome>),
+}
+
 pub struct Trial {
-    canary: Option<(Arc<Live>, Side)>,
-    listener: Option<oneshot::Sender<Outcome>>,
-    reply: Option<Vec<u8>>,
-    /// `None` for a call that runs no model.
-    began: Option<Instant>,
+    purpose: Purpose,
+    began: Instant,
     first_byte: Option<Duration>,
-    needed_standby: bool,
+    reply: Option<ReplySummary>,
+    reply_bytes: usize,
 }
 
 impl Trial {
-    pub(super) fn of_canary(live: Arc<Live>, side: Side) -> Self {
-        Self { canary: Some((live, side)), ..Self::default() }
+    fn new(purpose: Purpose, reply: Option<ReplySummary>) -> Self {
+        Self { purpose, began: Instant::now(), first_byte: None, reply, reply_bytes: 0 }
     }
 
-    pub fn is_canary(&self) -> bool {
-        matches!(self.canary, Some((_, Side::Candidate)))
+    pub fn of_canary(assignment: Assignment) -> Self {
+        Self::new(Purpose::Canary(assignment), None)
     }
 
-    /// A call that starts on the other side's target is tied to something stored there, and tests neither.
-    pub fn begin(&mut self, first_target: TargetRole) {
-        self.began = Some(Instant::now());
-        self.canary.take_if(|(_, side)| {
-            matches!((first_target, side), (TargetRole::Standby, _) | (TargetRole::Canary, Side::Baseline))
-        });
-    }
-
-    pub fn listen(&mut self, keeps_reply: bool) -> oneshot::Receiver<Outcome> {
+    /// One side of a shadow's pair. With a `protocol`, its reply is read for its tool calls.
+    pub fn of_shadow(protocol: Option<&'static dyn Protocol>) -> (Self, oneshot::Receiver<Outcome>) {
         let (sender, receiver) = oneshot::channel();
-        (self.listener, self.reply) = (Some(sender), keeps_reply.then(Vec::new));
-        self.began.get_or_insert_with(Instant::now);
-        receiver
-    }
-
-    pub fn attempt(&mut self, target: TargetRole) {
-        self.needed_standby |= target == TargetRole::Standby;
+        (Self::new(Purpose::Shadow(sender), protocol.map(ReplySummary::new)), receiver)
     }
 
     /// Takes a whole reply, or the next of a stream's events.
-    pub fn hear(&mut self, bytes: &[u8]) {
-        self.first_byte = self.first_byte.or_else(|| Some(self.began?.elapsed()));
-        self.reply.take_if(|reply| reply.len() + bytes.len() > LONGEST_KEPT_REPLY);
-        if let Some(reply) = &mut self.reply {
-            reply.extend_from_slice(bytes);
+    pub fn read_reply(&mut self, bytes: &[u8]) {
+        self.first_byte.get_or_insert_with(|| self.began.elapsed());
+        self.reply_bytes += bytes.len();
+        match &mut self.reply {
+            Some(reply) if self.reply_bytes <= MAX_COMPARED_REPLY_BYTES => reply.read(bytes),
+            _ => self.reply = None,
         }
     }
 
-    pub fn end(self, Closing { request_id, status, cause, usage, cost }: Closing<'_>) {
+    pub fn end(self, CallEnd { request_id, status, error, used_standby, usage, cost }: CallEnd<'_>) {
         use ErrorKind::{BudgetSpent, OverRate, RateLimited, StateUnavailable, Unpriced};
 
-        let Some(duration) = self.began.map(|began| began.elapsed()) else { return };
-        let ending = match (status, cause) {
+        let duration = self.began.elapsed();
+        let ending = match (status, error) {
             (_, Some(cause @ (RateLimited | OverRate | BudgetSpent | Unpriced | StateUnavailable))) => {
                 Ending::Refused(cause)
             }
-            _ if self.needed_standby => Ending::Failed,
+            _ if used_standby => Ending::Failed,
             (None, _) => Ending::Left { was_answered: self.first_byte.is_some() },
             (Some(status), _) if status.is_success() => Ending::Served(Served {
                 first_byte: self.first_byte.unwrap_or(duration),
@@ -123,12 +131,12 @@ impl Trial {
             }),
             _ => Ending::Failed,
         };
-        if let Some((live, side)) = self.canary {
-            live.count(side, &ending);
-        }
-        if let Some(listener) = self.listener {
-            // It has gone only if the gateway is stopping.
-            let _ = listener.send(Outcome { request_id: request_id.to_owned(), ending, reply: self.reply });
+        match self.purpose {
+            Purpose::Canary(Assignment { live, side }) => live.count(side, &ending),
+            // The receiver has gone only if the gateway is stopping.
+            Purpose::Shadow(sender) => {
+                drop(sender.send(Outcome { request_id: request_id.to_owned(), ending, reply: self.reply }))
+            }
         }
     }
 }

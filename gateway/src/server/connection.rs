@@ -25,9 +25,10 @@ use super::admin;
 use super::capacity::Capacity;
 use super::lifecycle::Lifecycle;
 use super::small_reads::SmallReads;
+use crate::api;
 use crate::gateway::Gateway;
-use crate::govern::{self, ReplyBody};
 use crate::overload::{Shed, Upload};
+use crate::pipeline::reply::ReplyBody;
 
 /// Limits a request's head, a connection's read buffer, and what is queued for a slow reader.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
@@ -144,7 +145,9 @@ impl Service<Request<Incoming>> for ClientService {
 
     fn call(&self, request: Request<Incoming>) -> Self::Future {
         let ClientApp { gateway, lifecycle, capacity, .. } = &*self.clients;
-        let server = &gateway.config.load().server;
+        // The one snapshot that this request uses, whatever is reloaded meanwhile.
+        let config = gateway.config.load_full();
+        let server = &config.server;
         let is_last = (self.shed.is_some() || !lifecycle.is_ready()) && request.version() < Version::HTTP_2;
         let (gateway, call, shed, max_requests) =
             (gateway.clone(), self.activity.begin_request(), self.shed, capacity.max_connections(server));
@@ -152,8 +155,8 @@ impl Service<Request<Incoming>> for ClientService {
         Box::pin(async move {
             let is_full = gateway.metrics.requests_in_flight() >= max_requests;
             let mut reply = match shed.or(is_full.then_some(Shed::Requests)) {
-                None => govern::handle(gateway, request).await,
-                Some(shed) => govern::turn_away(gateway, request, shed).await,
+                None => api::handle(gateway, config, request).await,
+                Some(shed) => api::shed(gateway, request, shed).await,
             };
             if is_last {
                 reply.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));

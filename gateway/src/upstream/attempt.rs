@@ -5,11 +5,11 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use http::response::Parts;
-use http::{HeaderValue, Request, Response, header};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri, header};
 use tokio::time::{Instant, timeout_at};
 
 use super::download::Download;
-use super::download::broken;
+use super::download::transport_error;
 use super::{Clients, Events};
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
@@ -39,30 +39,39 @@ pub async fn attempt(
     timeouts: Timeouts,
 ) -> Result<ProviderReply, AttemptError> {
     let deadline = Instant::now() + timeouts.first_byte;
-    let (head, download) = open(clients, request, deadline, timeouts).await.map_err(AttemptError::silent)?;
+    let (head, download) =
+        open(clients, request, deadline, timeouts).await.map_err(AttemptError::without_reply)?;
     if head.status.is_success() && is_event_stream(&head) {
         let mut events = Box::new(Events::new(download, meter));
         let has_begun = timeout_at(deadline, events.begin()).await;
-        return match (has_begun, events.flow()) {
+        return match (has_begun, events.state()) {
             (Ok(true), _) => Ok(ProviderReply { head, content: ReplyContent::Stream(events) }),
             (_, StreamState::Failed(error)) => Err(error_in_a_200(head, error.clone(), target)),
-            (_, StreamState::Died(refusal)) => Err(AttemptError::silent(refusal.clone())),
-            _ => Err(AttemptError::silent(timeouts.missed_first_byte())),
+            (_, StreamState::Died(error)) => Err(AttemptError::without_reply(error.clone())),
+            _ => Err(AttemptError::without_reply(timeouts.first_byte_error())),
         };
     }
 
-    let body = download.whole().await.map_err(AttemptError::silent)?;
+    let body = download.whole().await.map_err(AttemptError::without_reply)?;
     if !head.status.is_success() {
         return Err(AttemptError::of_reply(Response::from_parts(head, body), target, SystemTime::now()));
     }
     let metered = offload_if(body.len() > LARGE_BODY_BYTES, move || (meter.read(&body), body, meter));
-    match metered.await.map_err(AttemptError::silent)? {
+    match metered.await.map_err(AttemptError::without_reply)? {
         (Verdict::Error, body, _) => Err(error_in_a_200(head, body, target)),
-        (Verdict::Unreadable, ..) => Err(AttemptError::silent(
+        (Verdict::Unreadable, ..) => Err(AttemptError::without_reply(
             ErrorKind::UpstreamFailed.error("the provider's reply is not JSON; check its base_url"),
         )),
         (_, body, meter) => Ok(ProviderReply { head, content: ReplyContent::Whole(body, meter) }),
     }
+}
+
+pub fn request<B>(method: Method, url: Uri, headers: HeaderMap, body: B) -> Request<B> {
+    let mut request = Request::new(body);
+    *request.method_mut() = method;
+    *request.uri_mut() = url;
+    *request.headers_mut() = headers;
+    request
 }
 
 /// A whole reply, whatever its status, for a request that is neither metered nor retried.
@@ -81,14 +90,14 @@ pub async fn open(
     deadline: Instant,
     timeouts: Timeouts,
 ) -> Result<(Parts, Download), GatewayError> {
-    let (reply, seat) = clients.send(request);
-    let reply = timeout_at(deadline, reply).await.map_err(|_| timeouts.missed_first_byte())?;
+    let (reply, slot) = clients.send(request);
+    let reply = timeout_at(deadline, reply).await.map_err(|_| timeouts.first_byte_error())?;
     let (mut head, body) =
-        reply.map_err(|error| broken("the provider could not be reached", &error))?.into_parts();
+        reply.map_err(|error| transport_error("the provider could not be reached", &error))?.into_parts();
     headers::for_client(&mut head.headers);
     head.extensions.clear();
     head.version = http::Version::HTTP_11;
-    let download = Download::new(&mut head.headers, body, seat, timeouts.idle);
+    let download = Download::new(&mut head.headers, body, slot, timeouts.idle);
     Ok((head, download))
 }
 

@@ -32,7 +32,7 @@ type Pool = Client<HttpsConnector<Dialer>, Box<Outgoing>>;
 type BoxError = Box<dyn Error + Send + Sync>;
 
 /// A call's place in a pool, to be kept until its answer has been read.
-pub struct Seat {
+pub struct PoolSlot {
     _pool: Arc<Pool>,
 }
 
@@ -67,11 +67,11 @@ impl Clients {
         Self { connector: builder.enable_all_versions().wrap_connector(dialer), pools: ThreadLocal::new() }
     }
 
-    pub fn send(&self, request: Request<impl Into<Outgoing>>) -> (ResponseFuture, Seat) {
+    pub fn send(&self, request: Request<impl Into<Outgoing>>) -> (ResponseFuture, PoolSlot) {
         let mut pools = self.pools.get_or_default().borrow_mut();
         let pool = pools.iter().find(|pool| Arc::strong_count(pool) <= CALLS_PER_POOL).cloned();
         let pool = pool.unwrap_or_else(|| pools.push_mut(Arc::new(self.new_pool())).clone());
-        (pool.request(request.map(|body| Box::new(body.into()))), Seat { _pool: pool })
+        (pool.request(request.map(|body| Box::new(body.into()))), PoolSlot { _pool: pool })
     }
 
     fn new_pool(&self) -> Pool {

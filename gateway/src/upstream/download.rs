@@ -14,7 +14,7 @@ use http_body::Body;
 use hyper::body::Incoming;
 use tokio::time::{Instant, Sleep};
 
-use super::client::Seat;
+use super::client::PoolSlot;
 use crate::overload::Charge;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
@@ -28,11 +28,11 @@ pub struct Download {
     /// Set only once the body has been waited for, since most replies arrive with their head.
     silence: Option<Pin<Box<Sleep>>>,
     is_waiting: bool,
-    _seat: Seat,
+    _slot: PoolSlot,
 }
 
 impl Download {
-    pub fn new(headers: &mut HeaderMap, body: Incoming, seat: Seat, idle: Duration) -> Self {
+    pub fn new(headers: &mut HeaderMap, body: Incoming, slot: PoolSlot, idle: Duration) -> Self {
         let is_zipped = headers
             .get(header::CONTENT_ENCODING)
             .is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip"));
@@ -40,7 +40,7 @@ impl Download {
             headers.remove(header::CONTENT_ENCODING);
             Box::new(MultiGzDecoder::new(Vec::new()))
         });
-        Self { body, unzip, idle, silence: None, is_waiting: false, _seat: seat }
+        Self { body, unzip, idle, silence: None, is_waiting: false, _slot: slot }
     }
 
     /// The next bytes; `None` at the end.
@@ -55,7 +55,7 @@ impl Download {
             };
             self.is_waiting = false;
             let Some(frame) = frame else { return Poll::Ready(Ok(None)) };
-            let frame = frame.map_err(|error| broken("the provider's reply broke off", &error))?;
+            let frame = frame.map_err(|error| transport_error("the provider's reply broke off", &error))?;
             if let Ok(chunk) = frame.into_data() {
                 return Poll::Ready(self.unzipped(chunk).map(Some));
             }
@@ -86,7 +86,7 @@ impl Download {
         let Some(unzip) = &mut self.unzip else { return Ok(chunk) };
         for piece in chunk.chunks(4096) {
             let written = unzip.write_all(piece).and_then(|()| unzip.flush());
-            written.map_err(|error| broken("the provider's gzip is damaged", &error))?;
+            written.map_err(|error| transport_error("the provider's gzip is damaged", &error))?;
             within_limit(unzip.get_ref().len())?;
         }
         Ok(std::mem::take(unzip.get_mut()).into())
@@ -101,7 +101,7 @@ pub fn within_limit(length: usize) -> Result<(), GatewayError> {
 }
 
 /// Names the innermost cause, which is the one that an operator can act on.
-pub fn broken(what: &str, error: &(dyn Error + 'static)) -> GatewayError {
+pub fn transport_error(what: &str, error: &(dyn Error + 'static)) -> GatewayError {
     let innermost = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
     // A client's upload that is handed on as it comes may be what failed.
     let clients = innermost.downcast_ref().cloned();

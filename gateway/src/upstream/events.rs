@@ -15,14 +15,14 @@ use orkas_gateway_core::sse::{self, Framer};
 use orkas_gateway_core::translate;
 
 /// What comes after this much, and before the answer, can only be pings.
-const LONGEST_PREAMBLE: usize = 1 << 20;
+const MAX_PREAMBLE_BYTES: usize = 1 << 20;
 
 pub struct Events {
     /// `None` once nothing more is to be read.
     download: Option<Download>,
     framer: Framer,
     meter: Box<dyn Meter>,
-    flow: StreamState,
+    state: StreamState,
     has_begun: bool,
     has_preamble: bool,
     /// Read while waiting for the first good chunk, and not yet handed on.
@@ -38,7 +38,7 @@ impl Events {
             download: Some(download),
             framer,
             meter,
-            flow: StreamState::Open,
+            state: StreamState::Open,
             has_begun: false,
             has_preamble: false,
             opening,
@@ -46,7 +46,7 @@ impl Events {
         }
     }
 
-    /// Reads up to the first good chunk. False if the stream ended before it, as [`Self::flow`] tells.
+    /// Reads up to the first good chunk. False if the stream ended before it, as [`Self::state`] tells.
     pub async fn begin(&mut self) -> bool {
         let mut preamble = Vec::new();
         while let Some(run) = poll_fn(|cx| self.poll_next(cx)).await {
@@ -54,7 +54,7 @@ impl Events {
                 self.opening = if preamble.is_empty() { run } else { [&preamble, &run[..]].concat().into() };
                 break;
             }
-            if self.has_preamble && preamble.len() < LONGEST_PREAMBLE {
+            if self.has_preamble && preamble.len() < MAX_PREAMBLE_BYTES {
                 preamble.extend_from_slice(&run);
             }
         }
@@ -62,12 +62,12 @@ impl Events {
     }
 
     /// The events that [`Self::begin`] read, until they are handed on.
-    pub fn opening(&self) -> &[u8] {
-        &self.opening
+    pub fn opening(&self) -> Bytes {
+        self.opening.clone()
     }
 
-    pub fn flow(&self) -> &StreamState {
-        &self.flow
+    pub fn state(&self) -> &StreamState {
+        &self.state
     }
 
     pub fn meter(&self) -> &dyn Meter {
@@ -82,12 +82,12 @@ impl Events {
     /// The next run of whole events.
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
         loop {
-            let run = ready!(self.poll_providers(cx));
+            let run = ready!(self.poll_untranslated(cx));
             let Some((stream, input)) = self.translation.as_deref_mut() else { return Poll::Ready(run) };
             let (mut out, usage) = (String::new(), || self.meter.usage(*input));
-            if let Err(refusal) = stream.pass(run.as_deref().unwrap_or_default(), &self.flow, usage, &mut out)
+            if let Err(error) = stream.pass(run.as_deref().unwrap_or_default(), &self.state, usage, &mut out)
             {
-                (self.download, self.flow) = (None, StreamState::Died(refusal));
+                (self.download, self.state) = (None, StreamState::Died(error));
             }
             if !out.is_empty() || run.is_none() {
                 return Poll::Ready((!out.is_empty()).then(|| out.into()));
@@ -95,7 +95,7 @@ impl Events {
         }
     }
 
-    fn poll_providers(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
+    fn poll_untranslated(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
         let mut run = std::mem::take(&mut self.opening);
         while run.is_empty() {
             let Some(download) = &mut self.download else { return Poll::Ready(None) };
@@ -108,7 +108,7 @@ impl Events {
                 Ok(None) => self.end(
                     ErrorKind::UpstreamFailed.error("the provider's stream ended before the answer did"),
                 ),
-                Err(refusal) => self.end(refusal),
+                Err(error) => self.end(error),
             };
         }
         Poll::Ready(Some(run))
@@ -118,8 +118,8 @@ impl Events {
         self.download = None;
         let rest = self.framer.finish();
         let rest = self.inspect(rest);
-        if matches!(self.flow, StreamState::Open) {
-            self.flow = if self.meter.is_complete() {
+        if matches!(self.state, StreamState::Open) {
+            self.state = if self.meter.is_complete() {
                 StreamState::Complete
             } else {
                 StreamState::Died(unless_complete)
@@ -139,13 +139,13 @@ impl Events {
             match self.meter.read(&data) {
                 Verdict::Relay => self.has_begun = true,
                 Verdict::Preamble => self.has_preamble = true,
-                Verdict::Last => (self.has_begun, self.flow) = (true, StreamState::Complete),
+                Verdict::Last => (self.has_begun, self.state) = (true, StreamState::Complete),
                 Verdict::Hide => hide(),
                 // At the end of the stream, that is an event which was cut short.
                 Verdict::Unreadable if self.download.is_none() => hide(),
                 Verdict::Unreadable => {}
                 Verdict::Error => {
-                    (self.download, self.flow) = (None, StreamState::Failed(self.meter.error_reply(&data)));
+                    (self.download, self.state) = (None, StreamState::Failed(self.meter.error_reply(&data)));
                     break;
                 }
             }

@@ -6,7 +6,7 @@ mod download;
 mod events;
 mod outgoing;
 
-pub use attempt::{ProviderReply, ReplyContent, attempt, fetch, open};
+pub use attempt::{ProviderReply, ReplyContent, attempt, fetch, open, request};
 pub use client::Clients;
 pub use download::Download;
 pub use events::Events;

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 /// Clients choose the model names of bare providers, so the number of targets needs a bound.
 const MAX_TRACKED: usize = 4096;
-/// How long the probe will take is unknown.
+/// The wait that callers are told while a probe is running, since its length is unknown.
 const WAIT_FOR_PROBE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
@@ -42,7 +42,7 @@ struct Breaker {
 }
 
 impl Breaker {
-    /// How long until it admits a call, unless it does now.
+    /// The time until it admits a call, or `None` if it admits one now.
     fn wait(&self, settings: BreakerSettings, now: Instant) -> Option<Duration> {
         match self.state {
             BreakerState::Closed { .. } => None,
@@ -58,7 +58,7 @@ impl Breaker {
 pub struct Breakers(RwLock<HashMap<String, Breaker>>);
 
 impl Breakers {
-    /// Leave for one attempt, or how long to wait for it.
+    /// Returns a permit for one attempt, or the time until the breaker allows a probe.
     pub fn admit<'a>(
         &'a self,
         target: &'a str,
@@ -88,7 +88,7 @@ impl Breakers {
     }
 }
 
-/// Dropped with no verdict, as when the client hangs up, it counts for nothing and frees the probe.
+/// A permit that is dropped, as when the client hangs up, counts for nothing and lets another call probe.
 pub struct Permit<'a> {
     breakers: &'a Breakers,
     target: &'a str,

@@ -15,11 +15,19 @@ pub enum Remedy {
         after: Option<Duration>,
     },
     OtherTarget,
-    Compress(Overflow),
-    /// The client's own mistake.
+    Rewrite(Rewrite),
+    /// Nothing helps, since the request itself is wrong.
     None,
 }
 
+/// A change to the request after which the same target may take it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rewrite {
+    Compress(Overflow),
+    DropThinking,
+}
+
+/// Why a call got no answer.
 #[derive(Debug)]
 pub enum CallError {
     /// The provider's own error, which reaches the client unchanged.
@@ -28,8 +36,8 @@ pub enum CallError {
 }
 
 impl From<GatewayError> for CallError {
-    fn from(refusal: GatewayError) -> Self {
-        Self::Gateway(refusal)
+    fn from(error: GatewayError) -> Self {
+        Self::Gateway(error)
     }
 }
 
@@ -43,8 +51,8 @@ pub struct AttemptError {
 
 impl AttemptError {
     /// The provider gave no usable reply.
-    pub fn silent(refusal: GatewayError) -> Self {
-        Self { remedy: Remedy::Retry { after: None }, blames_target: true, error: refusal.into() }
+    pub fn without_reply(error: GatewayError) -> Self {
+        Self { remedy: Remedy::Retry { after: None }, blames_target: true, error: error.into() }
     }
 
     pub fn of_reply(reply: Response<Bytes>, target: &Target, now: SystemTime) -> Self {
@@ -56,7 +64,7 @@ impl AttemptError {
         };
         let (remedy, blames_target) =
             match (provider_error::meaning(reply.status(), reply.body()), reply.status().as_u16()) {
-                (Meaning::Overflow(overflow), _) => (Remedy::Compress(overflow), false),
+                (Meaning::Overflow(overflow), _) => (Remedy::Rewrite(Rewrite::Compress(overflow)), false),
                 (Meaning::Spent, _) => (Remedy::OtherTarget, is_shared_account),
                 (_, 429) => (retry, is_shared_account),
                 (_, 408 | 409 | 498 | 500..) => (retry, true),
@@ -64,11 +72,14 @@ impl AttemptError {
                 // Some providers refuse one prompt's content with a 403, and one request's file with a 404.
                 (_, 403) if is_shared_account => (Remedy::OtherTarget, false),
                 (_, 404) if target.model.is_some() => (Remedy::OtherTarget, false),
+                (_, 400..) if provider_error::is_about_bound_thinking(reply.body()) => {
+                    (Remedy::Rewrite(Rewrite::DropThinking), false)
+                }
                 (_, 400..) => (Remedy::None, false),
                 (_, status) => {
-                    let refusal = ErrorKind::UpstreamFailed
+                    let error = ErrorKind::UpstreamFailed
                         .error(format!("the provider answered {status}; check its base_url"));
-                    return Self { remedy: Remedy::OtherTarget, blames_target: true, error: refusal.into() };
+                    return Self { remedy: Remedy::OtherTarget, blames_target: true, error: error.into() };
                 }
             };
         Self { remedy, blames_target, error: CallError::Provider(Box::new(reply)) }

@@ -1,11 +1,11 @@
-//! What follows a failed attempt: a retry, another target or an error. These rules do no I/O.
+//! What follows a failed attempt: a retry, a changed request, another target or an error.
 
 mod breaker;
 mod error;
-mod retry;
+mod policy;
 mod timeouts;
 
-pub use breaker::{BreakerSettings, BreakerState, Breakers};
-pub use error::{AttemptError, CallError, Remedy};
-pub use retry::{RetrySettings, Step};
+pub use breaker::{BreakerSettings, BreakerState, Breakers, Permit};
+pub use error::{AttemptError, CallError, Remedy, Rewrite};
+pub use policy::{Failover, NextStep, RetrySettings, Situation};
 pub use timeouts::Timeouts;

@@ -36,7 +36,7 @@ impl Timeouts {
         wrong.map_or(Ok(()), |(name, _)| Err(format!("`{name}` must be between 1ms and 24h")))
     }
 
-    pub fn missed_first_byte(&self) -> GatewayError {
+    pub fn first_byte_error(&self) -> GatewayError {
         let limit = humantime::format_duration(self.first_byte);
         ErrorKind::UpstreamTimeout.error(format!("the provider did not answer within {limit}"))
     }

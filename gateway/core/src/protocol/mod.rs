@@ -1,5 +1,6 @@
 //! One module per API that clients speak. Each reads and splices its own JSON, and holds no policy.
 
+pub mod affinity;
 pub mod annotations;
 pub mod chat;
 mod completions;
@@ -11,6 +12,7 @@ pub mod history;
 pub mod media;
 pub mod messages;
 pub mod meter;
+pub mod model_list;
 pub mod object;
 mod openai;
 pub mod provider_error;
@@ -29,13 +31,21 @@ use crate::provider::{Api, Provider};
 use counts::Counts;
 use history::HistoryFormat;
 use meter::Meter;
+use responses::Responses;
 pub use summary::ReplySummary;
 pub use tool_calls::ToolCall;
 
 const MAX_MODEL_NAME: usize = 256;
 
-pub static ALL: [&dyn Protocol; 4] =
-    [&chat::Chat, &embeddings::Embeddings, &completions::Completions, &messages::Messages];
+pub static ALL: [&dyn Protocol; 7] = [
+    &chat::Chat,
+    &embeddings::Embeddings,
+    &completions::Completions,
+    &messages::Messages,
+    &Responses::Create,
+    &Responses::Compact,
+    &Responses::CountInput,
+];
 
 /// What governing needs to know of a request, besides its size.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,6 +81,16 @@ pub trait Protocol: Sync {
     /// Whether the provider would take this request with its history edited.
     fn may_compress(&self, _: &Document) -> bool {
         true
+    }
+
+    /// Whether a note from memory may be added to this call.
+    fn takes_memory(&self) -> bool {
+        true
+    }
+
+    /// What the request names of the things that the provider keeps, and what it will add to them.
+    fn storage(&self, _: &Document) -> Option<object::Storage> {
+        None
     }
 
     /// The input tokens outside the history.

@@ -36,3 +36,18 @@ pub struct Name {
     pub kind: Kind,
     pub id: String,
 }
+
+/// How a request deals with the things that the provider keeps.
+#[derive(Default)]
+pub struct Storage {
+    /// What it has the provider load.
+    pub references: Vec<Name>,
+    /// Whether it asks for a stored chat completion.
+    pub is_completion: bool,
+    /// Whether the provider keeps the response and its items.
+    pub is_kept: bool,
+    /// Whether the response goes on after the reply.
+    pub is_background: bool,
+    /// The conversation that the response joins.
+    pub conversation: Option<Name>,
+}

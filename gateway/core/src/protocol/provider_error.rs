@@ -67,6 +67,21 @@ pub struct Overflow {
     pub size: Option<Tokens>,
 }
 
+impl Overflow {
+    /// How many tokens, by the gateway's count, a provider that refused `sent` will take.
+    pub fn window_in_our_count(self, sent: Tokens, output_limit: Option<Tokens>) -> Tokens {
+        let estimate = self.window.map(|window| {
+            let input = window - output_limit.unwrap_or_default().min(window / 2);
+            let their_size = self.size.unwrap_or(sent).max(sent).max(Tokens(1));
+            input * sent.0 / their_size.0 * 9 / 10
+        });
+        let Tokens(estimate) = estimate.filter(|estimate| *estimate < sent).unwrap_or(sent / 2);
+        // Rounding keeps the budget, and so the compressed prefix, the same from one turn to the next.
+        let step = 1 << estimate.max(8).ilog2().saturating_sub(2);
+        Tokens(estimate / step * step)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Meaning {
     Overflow(Overflow),
@@ -201,6 +216,24 @@ mod tests {
         ] {
             let expected = Overflow { window: window.map(Tokens), size: size.map(Tokens) };
             assert_eq!(of_message(400, message), Meaning::Overflow(expected), "{message}");
+        }
+    }
+
+    #[test]
+    fn after_an_overflow_the_aim_is_below_the_window_as_the_provider_counts() {
+        for (sent, output_limit, window, size, expected) in [
+            (30_000, None, Some(8192), Some(30_000), 7168),
+            (31_000, None, Some(8192), Some(31_200), 7168),
+            (30_000, None, Some(8192), Some(60_000), 3584),
+            (30_000, Some(4000), Some(8192), None, 3584),
+            (30_000, None, None, None, 14_336),
+            (4000, None, Some(8192), None, 1792),
+        ] {
+            let overflow = Overflow { window: window.map(Tokens), size: size.map(Tokens) };
+            assert_eq!(
+                overflow.window_in_our_count(Tokens(sent), output_limit.map(Tokens)),
+                Tokens(expected)
+            );
         }
     }
 

@@ -6,7 +6,7 @@ use orkas_shared::headers::PREFIX;
 use crate::provider::{Api, Credential, Provider};
 
 pub const ANTHROPIC_VERSION: &str = "anthropic-version";
-const CLIENTS_ACCOUNT: [&str; 6] = [
+const ACCOUNT_HEADERS: [&str; 6] = [
     "authorization",
     "x-api-key",
     "api-key",
@@ -31,14 +31,26 @@ pub fn credential(headers: &HeaderMap) -> &[u8] {
 
 /// Leaves a request with no account of the client's to pass on.
 pub fn remove_credentials(headers: &mut HeaderMap) {
-    for name in CLIENTS_ACCOUNT {
+    for name in ACCOUNT_HEADERS {
         headers.remove(name);
     }
 }
 
-/// The headers of a client that speaks `clients`, as `provider` gets them.
-pub fn for_provider(client: &HeaderMap, provider: &Provider, clients: Api) -> HeaderMap {
-    let api = provider.api_for(clients);
+/// Only the headers that say whose account a call is on, from a client of one API for a call in another.
+pub fn account(client: &HeaderMap, from: Api, to: Api) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    if from != to {
+        present(credential(client), to, &mut headers);
+        return headers;
+    }
+    let own = client.iter().filter(|(name, _)| ACCOUNT_HEADERS.contains(&name.as_str()));
+    headers.extend(own.map(|(name, value)| (name.clone(), value.clone())));
+    headers
+}
+
+/// The headers of a client that speaks `client_api`, as `provider` gets them.
+pub fn for_provider(client: &HeaderMap, provider: &Provider, client_api: Api) -> HeaderMap {
+    let api = provider.api_for(client_api);
     let is_clients_account = matches!(provider.credential, Credential::Clients);
     let mut headers = HeaderMap::with_capacity(client.len() + 2);
     for (name, value) in client {
@@ -46,11 +58,13 @@ pub fn for_provider(client: &HeaderMap, provider: &Provider, clients: Api) -> He
             // Usage is read from the reply, so it is asked for uncompressed.
             "host" | "accept-encoding" | "expect" | "cookie" => false,
             name if OVERRIDES.contains(&name) => false,
-            name if CLIENTS_ACCOUNT.contains(&name) => is_clients_account && api == clients,
-            name if api != clients && clients == Api::Anthropic && name.starts_with("anthropic-") => false,
+            name if ACCOUNT_HEADERS.contains(&name) => is_clients_account && api == client_api,
+            name if api != client_api && client_api == Api::Anthropic && name.starts_with("anthropic-") => {
+                false
+            }
             // A translated body is written for the default version, and later ones refuse `temperature`.
-            ANTHROPIC_VERSION if api != clients => false,
-            _ => !stops_here(name),
+            ANTHROPIC_VERSION if api != client_api => false,
+            _ => !is_not_forwarded(name),
         };
         if passes {
             headers.append(name, value.clone());
@@ -63,7 +77,7 @@ pub fn for_provider(client: &HeaderMap, provider: &Provider, clients: Api) -> He
         (Credential::Configured { bare, .. }, Api::Anthropic) => {
             headers.insert("x-api-key", bare.clone());
         }
-        (Credential::Clients, _) if api != clients => present(credential(client), api, &mut headers),
+        (Credential::Clients, _) if api != client_api => present(credential(client), api, &mut headers),
         _ => {}
     }
     for (name, value) in &provider.headers {
@@ -76,7 +90,7 @@ pub fn for_provider(client: &HeaderMap, provider: &Provider, clients: Api) -> He
 }
 
 /// Moves a client's own key to where another API than the client's looks for it.
-pub fn present(key: &[u8], api: Api, headers: &mut HeaderMap) {
+fn present(key: &[u8], api: Api, headers: &mut HeaderMap) {
     let (name, scheme) = match api {
         Api::OpenAi => ("authorization", "Bearer "),
         Api::Anthropic => ("x-api-key", ""),
@@ -93,20 +107,20 @@ pub fn for_client(headers: &mut HeaderMap) {
     let is_providers =
         |name: &HeaderName| matches!(name.as_str(), "set-cookie" | "alt-svc" | "strict-transport-security");
     let stopped: Vec<_> =
-        headers.keys().filter(|name| stops_here(name) || is_providers(name)).cloned().collect();
+        headers.keys().filter(|name| is_not_forwarded(name) || is_providers(name)).cloned().collect();
     for name in stopped {
         headers.remove(name);
     }
 }
 
 /// Whether setting it in the configuration would break calls.
-pub fn is_the_gateways(name: &HeaderName) -> bool {
+pub fn is_set_by_gateway(name: &HeaderName) -> bool {
     matches!(name.as_str(), "host" | "accept-encoding" | "content-type" | "content-encoding" | "expect")
-        || (stops_here(name) && !name.as_str().starts_with(PREFIX))
+        || (is_not_forwarded(name) && !name.as_str().starts_with(PREFIX))
 }
 
-fn stops_here(name: &HeaderName) -> bool {
-    let is_of_one_hop = matches!(
+fn is_not_forwarded(name: &HeaderName) -> bool {
+    let is_hop_by_hop = matches!(
         name.as_str(),
         "connection"
             | "content-length"
@@ -117,5 +131,5 @@ fn stops_here(name: &HeaderName) -> bool {
             | "upgrade"
             | "http2-settings"
     );
-    is_of_one_hop || name.as_str().starts_with("proxy-") || name.as_str().starts_with(PREFIX)
+    is_hop_by_hop || name.as_str().starts_with("proxy-") || name.as_str().starts_with(PREFIX)
 }

@@ -194,7 +194,7 @@ fn a_report_groups_and_filters_by_day_key_task_and_model() {
         world.pass(86_400);
         replica.spend(Claim { task: task(odd, json!({})), ..call(&ann, 300) }).unwrap();
         let mut unpriced = replica.reserve(call(&ann, 50)).unwrap();
-        unpriced.aim("p/new", &Model::default(), ServiceTier::Standard);
+        unpriced.set_target("p/new", &Model::default(), ServiceTier::Standard);
         end(unpriced, 50);
 
         let tokens = |filter, by: &[Dimension]| -> Vec<_> {

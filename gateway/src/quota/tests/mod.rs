@@ -82,7 +82,7 @@ impl Replica {
     fn reserve(&self, claim: Claim) -> Result<Reservation, GatewayError> {
         let price = from_value(json!({ "input": 1, "output": 1 })).unwrap();
         let mut hold = self.state.background.block_on(self.quota.reserve(claim))?;
-        hold.aim("p/m", &Model { price: Some(price), ..Model::default() }, ServiceTier::Standard);
+        hold.set_target("p/m", &Model { price: Some(price), ..Model::default() }, ServiceTier::Standard);
         Ok(hold)
     }
 

@@ -12,8 +12,8 @@ use serde_json::json;
 
 use super::AdminError;
 use crate::gateway::Gateway;
-use crate::govern::json_reply;
 use crate::keys::{Changes, KeyError, Registry};
+use crate::pipeline::reply::json_reply;
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);

@@ -14,7 +14,7 @@ use serde_json::json;
 pub use auth::AdminAuth;
 
 use super::connection::AdminApp;
-use crate::govern::json_reply;
+use crate::pipeline::reply::json_reply;
 
 struct AdminError(StatusCode, String);
 

@@ -9,6 +9,7 @@ use orkas_shared::tokens::Tokens;
 use super::counts::Counts;
 use super::history::HistoryFormat;
 use super::meter::Meter;
+use super::object::Storage;
 use super::{Protocol, RequestParams, openai, read_model};
 use crate::catalogue::Counting;
 use crate::error::GatewayError;
@@ -31,7 +32,7 @@ const GOVERNED: [&str; 8] = [
     "service_tier",
 ];
 
-pub fn is_stored(request: &Document) -> bool {
+fn is_stored(request: &Document) -> bool {
     request.get("store").is_true()
 }
 
@@ -76,6 +77,10 @@ impl Protocol for Chat {
 
     fn history(&self) -> Option<&'static dyn HistoryFormat> {
         Some(&history::ChatHistory)
+    }
+
+    fn storage(&self, document: &Document) -> Option<Storage> {
+        is_stored(document).then(|| Storage { is_completion: true, ..Storage::default() })
     }
 
     fn frame(&self, document: &Document, counting: Counting, counts: &Counts) -> Tokens {
@@ -123,4 +128,11 @@ fn output_limit(value: Json<'_>) -> Option<Tokens> {
 
 fn lacks_stream_usage(document: &Document) -> bool {
     document.get("stream").is_true() && !document.get("stream_options").get("include_usage").is_true()
+}
+
+/// The body of a request with one instruction and one message.
+pub fn text_request(model: &str, system: &str, user: &str) -> String {
+    let message = |role, content| serde_json::json!({ "role": role, "content": content });
+    serde_json::json!({ "model": model, "messages": [message("system", system), message("user", user)] })
+        .to_string()
 }

@@ -14,6 +14,12 @@ use crate::provider::{Api, Provider};
 
 pub struct CountTokens;
 
+impl CountTokens {
+    pub fn reply(tokens: Tokens) -> String {
+        format!(r#"{{"input_tokens":{tokens}}}"#)
+    }
+}
+
 impl Protocol for CountTokens {
     fn name(&self) -> &'static str {
         "count_tokens"

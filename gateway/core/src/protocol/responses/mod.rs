@@ -12,6 +12,7 @@ use orkas_shared::tokens::Tokens;
 use super::counts::Counts;
 use super::history::HistoryFormat;
 use super::meter::Meter;
+use super::object::{Kind, Storage};
 use super::{Protocol, RequestParams, openai, read_model};
 use crate::catalogue::Counting;
 use crate::error::GatewayError;
@@ -41,12 +42,6 @@ pub enum Responses {
     Create,
     Compact,
     CountInput,
-}
-
-impl Responses {
-    pub fn at(path: &str) -> Option<&'static Self> {
-        [&Self::Create, &Self::Compact, &Self::CountInput].into_iter().find(|call| call.path() == path)
-    }
 }
 
 impl Protocol for Responses {
@@ -100,6 +95,21 @@ impl Protocol for Responses {
     /// What follows a stored history may answer calls in it, and an edit would be stored for good.
     fn may_compress(&self, document: &Document) -> bool {
         *self == Self::Create && !document.items("input").is_empty() && !stored::continues(document)
+    }
+
+    fn takes_memory(&self) -> bool {
+        *self == Self::Create
+    }
+
+    fn storage(&self, document: &Document) -> Option<Storage> {
+        let (references, creates) = (stored::references(document), *self == Self::Create);
+        Some(Storage {
+            is_completion: false,
+            is_kept: stored::is_kept(document),
+            is_background: creates && stored::is_background(document),
+            conversation: references.iter().find(|name| creates && name.kind == Kind::Conversation).cloned(),
+            references,
+        })
     }
 
     fn frame(&self, document: &Document, counting: Counting, counts: &Counts) -> Tokens {

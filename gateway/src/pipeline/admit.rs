@@ -1,0 +1,20 @@
+//! The steps that need only a request's headers.
+
+use http::HeaderMap;
+use orkas_gateway_core::config::Config;
+use orkas_gateway_core::error::GatewayError;
+use orkas_gateway_core::key::Caller;
+
+use super::ActiveCall;
+use crate::keys::Keyring;
+
+pub async fn authenticate(
+    keyring: &Keyring,
+    config: &Config,
+    headers: &mut HeaderMap,
+    active: &mut ActiveCall,
+) -> Result<Caller, GatewayError> {
+    let caller = keyring.identify(config, headers).await?;
+    active.record.request.key = Some(caller.key.clone());
+    Ok(caller)
+}

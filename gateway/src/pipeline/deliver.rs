@@ -1,0 +1,136 @@
+//! Sends a model call to its targets, compressed further where one needs that.
+
+use std::sync::Arc;
+
+use http::{HeaderName, HeaderValue};
+use orkas_gateway_core::failover::{CallError, Failover, Rewrite};
+use orkas_gateway_core::translate::Translation;
+use orkas_shared::headers::{IDEMPOTENCY_KEY, RETRY_KEY_PREFIX};
+use twox_hash::XxHash3_64;
+
+use super::call::{Call, Candidate};
+use super::compress::{self, Input};
+use super::failover::{SendError, Sender, Targets};
+use super::{ActiveCall, outbound};
+use crate::gateway::Gateway;
+use crate::upstream::{self, ProviderReply};
+
+struct Delivery<'a> {
+    gateway: &'a Arc<Gateway>,
+    call: &'a Arc<Call>,
+    input: Input,
+    /// How many times the body was changed after a target refused it.
+    rewrites: u32,
+}
+
+pub async fn deliver<'a>(
+    gateway: &'a Arc<Gateway>,
+    call: &'a Arc<Call>,
+    input: Input,
+    active: &mut ActiveCall,
+) -> Result<(ProviderReply, &'a Candidate), CallError> {
+    let route = &call.route;
+    let targets = Targets {
+        candidates: &call.candidates,
+        breakers: Some((&gateway.breakers, route.breaker)),
+        failover: Failover::new(&route.name, route.retry),
+    };
+    let mut delivery = Delivery { gateway, call, input, rewrites: 0 };
+    let (reply, candidate) = targets.first_reply(&mut delivery, active).await?;
+    if let Some(saving) = delivery.input.saving {
+        gateway.metrics.savings.count(
+            &route.name,
+            route.context.mode,
+            saving,
+            candidate.model.price.as_ref(),
+        );
+    }
+    Ok((reply, candidate))
+}
+
+impl Sender for Delivery<'_> {
+    type Reply = ProviderReply;
+
+    fn is_translated(&self, candidate: &Candidate) -> Result<bool, String> {
+        Ok(outbound::translation(self.call, candidate)?.is_some())
+    }
+
+    fn may_fit(&self, candidate: &Candidate) -> bool {
+        candidate.model.window.is_some_and(|window| window >= self.input.tokens_sent())
+    }
+
+    async fn send(
+        &mut self,
+        candidate: &Candidate,
+        active: &mut ActiveCall,
+    ) -> Result<ProviderReply, SendError> {
+        let (call, Candidate { target, label, model }) = (self.call, candidate);
+        let translation = outbound::translation(call, candidate).map_err(SendError::Skipped)?;
+        let is_fallback = !std::ptr::eq(candidate, &call.candidates[0]);
+        if is_fallback && model.window.is_some_and(|window| window < self.input.tokens_sent()) {
+            let smaller = Box::pin(compress::shrink(self.gateway, call, &self.input, model.window)).await;
+            self.replace_input(smaller, active);
+        }
+
+        let (mut request, translator) =
+            outbound::request(call, candidate, translation, &self.input, active).await?;
+        if !request.headers().contains_key(IDEMPOTENCY_KEY) {
+            request.headers_mut().extend(self.retry_key(&active.record.id, target.model(&call.params.model)));
+        }
+        if let Some(bill) = &mut active.bill {
+            bill.reservation.set_target(label, model, outbound::assumed_tier(call, candidate));
+        }
+        let meter =
+            translation.map_or(call.protocol, Translation::protocol).meter(&call.document, model.counting);
+        active.on_attempt_start(label, target, request.headers_mut());
+        let outcome =
+            upstream::attempt(&self.gateway.clients, target, request, meter, call.route.timeouts).await;
+        active.on_attempt_end(outcome.as_ref().err());
+        match (outcome, translator) {
+            (Ok(reply), None) => Ok(reply),
+            (Ok(reply), Some(translator)) => {
+                Ok(Box::pin(outbound::translate_reply(reply, *translator, self.input.tokens_sent(), active))
+                    .await?)
+            }
+            (Err(mut error), _) => {
+                if let Some(translation) = translation {
+                    outbound::translate_error(&mut error.error, translation);
+                }
+                Err(SendError::Failed(error))
+            }
+        }
+    }
+
+    async fn rewrite(&mut self, how: Rewrite, active: &mut ActiveCall) -> bool {
+        self.rewrites += 1;
+        let changed = match how {
+            Rewrite::Compress(overflow) => {
+                let window =
+                    overflow.window_in_our_count(self.input.tokens_sent(), self.call.params.output_limit);
+                Box::pin(compress::shrink(self.gateway, self.call, &self.input, Some(window))).await
+            }
+            Rewrite::DropThinking => compress::without_thinking(self.call, &self.input),
+        };
+        self.replace_input(changed, active)
+    }
+}
+
+impl Delivery<'_> {
+    fn replace_input(&mut self, input: Option<Input>, active: &mut ActiveCall) -> bool {
+        let Some(input) = input else { return false };
+        active.record.compression = Some(input.record());
+        if let Some(bill) = &mut active.bill {
+            bill.counted_input = input.tokens_sent() + self.call.stored_input;
+        }
+        self.input = input;
+        true
+    }
+
+    /// An idempotency key that is the same for every attempt that asks the same model the same thing, also on
+    /// another deployment or provider. An orchestrator then gives a retry the run that the first attempt started.
+    fn retry_key(&self, request_id: &str, model: &str) -> Option<(HeaderName, HeaderValue)> {
+        let version = XxHash3_64::oneshot_with_seed(self.rewrites.into(), model.as_bytes());
+        let key = format!("{RETRY_KEY_PREFIX}{request_id}-{version:016x}");
+        Some((HeaderName::from_static(IDEMPOTENCY_KEY), HeaderValue::try_from(key).ok()?))
+    }
+}

@@ -1,0 +1,137 @@
+//! Builds the request that one target gets, and translates that target's reply if the request was translated.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use http::{HeaderValue, Method, Request, header};
+use orkas_gateway_core::catalogue::ServiceTier;
+use orkas_gateway_core::error::GatewayError;
+use orkas_gateway_core::failover::CallError;
+use orkas_gateway_core::json::{self, Patch, Spliced};
+use orkas_gateway_core::protocol::conversation::splice_history;
+use orkas_gateway_core::provider::{Api, headers};
+use orkas_gateway_core::translate::{Destination, ResponseTranslator, Stream, Translation, unsigned};
+use orkas_shared::tokens::Tokens;
+
+use super::call::{Call, Candidate};
+use super::compress::Input;
+use super::failover::SendError;
+use super::{ActiveCall, reserve};
+use crate::offload::{LARGE_BODY_BYTES, offload_if};
+use crate::upstream::{self, ProviderReply, ReplyContent};
+
+/// Fails with the reason to skip a target that has no such API.
+pub fn translation(call: &Call, candidate: &Candidate) -> Result<Option<Translation>, String> {
+    Translation::between(call.protocol, candidate.target.provider.api_for(call.protocol.api()))
+}
+
+/// The tier that a call pays for until the target's reply names one.
+pub fn assumed_tier(call: &Call, candidate: &Candidate) -> ServiceTier {
+    match call.params.service_tier {
+        // A provider may ignore the request, so a discount is never assumed.
+        ServiceTier::Standard | ServiceTier::Flex => ServiceTier::Standard,
+        asked if matches!(translation(call, candidate), Ok(None)) => asked,
+        // Translation leaves the client's choice out.
+        _ => ServiceTier::Standard,
+    }
+}
+
+pub async fn request(
+    call: &Call,
+    candidate: &Candidate,
+    translation: Option<Translation>,
+    input: &Input,
+    active: &mut ActiveCall,
+) -> Result<(Request<Spliced>, Option<Box<ResponseTranslator>>), SendError> {
+    let Candidate { target, model, .. } = candidate;
+    let granted = active.bill.as_ref().and_then(|bill| bill.reservation.output_cap());
+    let cap = reserve::output_cap(model, granted.or(call.output_budget));
+    let mut body = body(call, candidate, input, cap);
+    let (mut path, mut query, mut translator) = (call.protocol.path(), call.head.uri.query(), None);
+    active.record.delivery.omitted.clear();
+    if let Some(translation) = translation {
+        let to = destination(call, candidate, input, cap);
+        // Boxed, so that the many calls with no translation do not carry its state.
+        let translated =
+            Box::pin(offload_if(call.is_large(), move || translation.request(&body.to_vec(), &to)));
+        let translated = translated.await?.map_err(SendError::Skipped)?;
+        active.record.delivery.omitted = Vec::from_iter(translated.omitted).join(",");
+        (body, translator) = (translated.body.into(), Some(Box::new(translated.translator)));
+        (path, query) = (translation.protocol().path(), None);
+    } else if call.protocol.api() == Api::Anthropic {
+        body = Box::pin(without_unsigned_thinking(call, body)).await?;
+    }
+
+    let url = target.url(&call.params.model, path, query)?;
+    let headers = headers::for_provider(&call.head.headers, &target.provider, call.protocol.api());
+    let request = upstream::request(Method::POST, url, headers, body);
+    Ok((request, translator))
+}
+
+/// A Messages body as Anthropic will take it.
+pub async fn without_unsigned_thinking(call: &Call, body: Spliced) -> Result<Spliced, GatewayError> {
+    if !unsigned::may_be_in(call.document.bytes()) {
+        return Ok(body);
+    }
+    offload_if(call.is_large(), move || unsigned::removed_from(&body.to_vec()).map_or(body, Spliced::from))
+        .await
+}
+
+/// The body in the client's protocol.
+fn body(call: &Call, Candidate { target, .. }: &Candidate, input: &Input, cap: Option<Tokens>) -> Spliced {
+    let mut patch = Patch::of(&call.document);
+    if let Some(model) = target.model.as_ref().filter(|model| **model != call.params.model) {
+        patch.set("model", json::quote(model));
+    }
+    if let Some((compressed, format)) = input.compressed.as_ref().zip(call.protocol.history()) {
+        splice_history(&mut patch, format, &compressed.entries);
+    }
+    call.protocol.prepare(&mut patch, &target.provider, cap);
+    patch.apply()
+}
+
+fn destination(call: &Call, candidate: &Candidate, input: &Input, cap: Option<Tokens>) -> Destination {
+    let Candidate { target, model, .. } = candidate;
+    Destination {
+        provider: target.provider.name.clone(),
+        model: target.model(&call.params.model).to_owned(),
+        accepts: model.accepts,
+        output_limit: [call.params.output_limit, cap, model.max_output].into_iter().flatten().min(),
+        output_limit_field: target.provider.output_limit_field,
+        asks_for_usage: target.provider.stream_usage,
+        client_wants_usage: call.document.get("stream_options").get("include_usage").is_true(),
+        counted_input: input.tokens_sent(),
+        unix_time: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
+    }
+}
+
+/// A reply that cannot be translated is still billed.
+pub async fn translate_reply(
+    reply: ProviderReply,
+    translator: ResponseTranslator,
+    counted_input: Tokens,
+    active: &mut ActiveCall,
+) -> Result<ProviderReply, GatewayError> {
+    let content = match reply.content {
+        ReplyContent::Stream(mut events) => {
+            events.translate(Stream::new(translator), counted_input);
+            ReplyContent::Stream(events)
+        }
+        ReplyContent::Whole(body, meter) => {
+            let usage = meter.usage(counted_input);
+            let translated =
+                offload_if(body.len() > LARGE_BODY_BYTES, move || translator.whole(&body, usage)).await;
+            ReplyContent::Whole(
+                translated.flatten().inspect_err(|_| active.on_metered(&*meter))?.into(),
+                meter,
+            )
+        }
+    };
+    Ok(ProviderReply { content, ..reply })
+}
+
+pub fn translate_error(error: &mut CallError, translation: Translation) {
+    let CallError::Provider(reply) = error else { return };
+    *reply.body_mut() = translation.error(reply.status(), reply.body()).into();
+    reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    reply.headers_mut().remove(header::CONTENT_ENCODING);
+}

@@ -1,0 +1,47 @@
+//! What a provider keeps of a call, mostly in the Responses API. Later calls that name it go back to the
+//! target that made it, and only for the key that it was made for.
+
+mod affinity;
+mod background;
+mod objects;
+mod recorder;
+
+use std::sync::Arc;
+
+use orkas_gateway_core::error::GatewayError;
+use orkas_gateway_core::protocol::object::Storage;
+use tokio::sync::OwnedSemaphorePermit;
+
+pub use objects::{keeper, serve, serves};
+pub use recorder::Recorder;
+
+use super::call::Call;
+use crate::origins::Origins;
+use crate::telemetry::CallKind;
+use crate::watches::Watches;
+
+/// What must be recorded of a call's reply.
+pub struct PendingRecord {
+    storage: Storage,
+    /// Held by a background response until it ends.
+    watch_permit: Option<OwnedSemaphorePermit>,
+}
+
+/// Refuses a call that names what its key does not own, and leaves it only the targets that have what it names.
+pub async fn check(
+    origins: &Origins,
+    watches: &Watches,
+    call: &mut Arc<Call>,
+) -> Result<Option<Box<PendingRecord>>, GatewayError> {
+    if call.kind != CallKind::Client {
+        return Ok(None);
+    }
+    let storage = call.offload_if(call.is_large(), |call| call.protocol.storage(&call.document)).await?;
+    let Some(storage) = storage.filter(|storage| !storage.is_completion || call.caller.guest == 0) else {
+        return Ok(None);
+    };
+    let ties = Box::pin(affinity::look_up(origins, &call.caller, &storage.references)).await?;
+    ties.narrow(Arc::make_mut(call))?;
+    let watch_permit = storage.is_background.then(|| watches.permit()).transpose()?;
+    Ok(Some(Box::new(PendingRecord { storage, watch_permit })))
+}

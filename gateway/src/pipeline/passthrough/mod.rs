@@ -1,0 +1,168 @@
+//! The rest of the API, passed on under a key's limits but not metered.
+
+mod batch_results;
+mod endpoint;
+mod form;
+mod model_call;
+mod stored;
+
+use std::io;
+use std::sync::Arc;
+use std::task::{Poll, ready};
+
+use bytes::Bytes;
+use futures_util::stream;
+use http::request::Parts;
+use http::{Request, Response, StatusCode};
+use orkas_gateway_core::config::Config;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::failover::{AttemptError, CallError, Timeouts};
+use orkas_gateway_core::key::Caller;
+use orkas_gateway_core::protocol;
+use orkas_gateway_core::provider::{Api, Target, TargetRole, headers};
+use tokio::time::Instant;
+
+use super::billing::Bill;
+use super::reply::{self, Reply};
+use super::{ActiveCall, authenticate, read, reserve};
+use crate::gateway::Gateway;
+use crate::overload::Upload;
+use crate::upstream::{self, Download, Outgoing};
+use endpoint::Endpoint;
+
+enum Payload {
+    Whole(Bytes),
+    Arriving(Download),
+}
+
+type Passed = Response<Payload>;
+
+/// A request that has been admitted.
+struct PassthroughCall<'a> {
+    gateway: &'a Arc<Gateway>,
+    config: &'a Config,
+    caller: Caller,
+    api: Api,
+    head: Parts,
+}
+
+pub async fn serve(
+    gateway: &Arc<Gateway>,
+    config: &Config,
+    api: Api,
+    path: &str,
+    request: Request<Upload>,
+    mut active: Box<ActiveCall>,
+) -> Reply {
+    match pass(gateway, config, api, path, request, &mut active).await.map(Response::into_parts) {
+        Ok((head, Payload::Whole(body))) => reply::whole(Response::from_parts(head, body), active),
+        Ok((head, Payload::Arriving(download))) => relay(head, download, active),
+        Err(error) => reply::error(error, protocol::of(api), active),
+    }
+}
+
+/// Hands a reply on as it arrives. An error breaks the connection, so a client never takes part of a file for all.
+fn relay(mut head: http::response::Parts, mut download: Download, mut active: Box<ActiveCall>) -> Reply {
+    reply::add_headers(&mut head, &mut active.record);
+    // Until the last byte has gone, an ending is the client's hang-up.
+    let status = active.record.outcome.status.take();
+    let mut active = Some(active);
+    let body = stream::poll_fn(move |cx| {
+        let next = ready!(download.poll_chunk(cx)).transpose();
+        if let Some(mut ended) = active.take_if(|_| !matches!(next, Some(Ok(_)))) {
+            match &next {
+                Some(Err(error)) => ended.record.outcome.set_error(error.clone()),
+                _ => ended.record.outcome.status = status,
+            }
+        }
+        Poll::Ready(next.map(|chunk| chunk.map_err(io::Error::other)))
+    });
+    reply::stream(head, body)
+}
+
+async fn pass(
+    gateway: &Arc<Gateway>,
+    config: &Config,
+    api: Api,
+    path: &str,
+    request: Request<Upload>,
+    active: &mut ActiveCall,
+) -> Result<Passed, CallError> {
+    let (mut head, body) = request.into_parts();
+    let unknown =
+        || ErrorKind::NoEndpoint.error(format!("the gateway serves no {} {}", head.method, head.uri.path()));
+    let endpoint = Endpoint::find(&head.method, path).ok_or_else(unknown)?;
+    active.record.request.api = "unmetered";
+    let caller = authenticate(&gateway.keyring, config, &mut head.headers, active).await?;
+    let claim = reserve::unmetered(config, &caller, read::task(&head.headers, active)?, path)?;
+    active.bill = Some(Bill::without_input(gateway.quota.reserve(claim).await?));
+
+    let mut call = PassthroughCall { gateway, config, caller, api, head };
+    match endpoint {
+        Endpoint::Model(path) => call.call_model(path, body, active).await,
+        Endpoint::Stored(stored) if batch_results::are_named_by(&stored) => {
+            Ok(batch_results::through_gateway(call.reach_stored(stored, path, body, active).await?).await?)
+        }
+        Endpoint::Stored(stored) => Ok(call.reach_stored(stored, path, body, active).await?),
+    }
+}
+
+impl PassthroughCall<'_> {
+    async fn send(
+        &self,
+        target: &Target,
+        path: &str,
+        body: Outgoing,
+        timeouts: Timeouts,
+        active: &mut ActiveCall,
+    ) -> Result<Passed, GatewayError> {
+        let (provider, query) = (&target.provider, self.head.uri.query());
+        let (label, url) = match active.record.request.model.as_str() {
+            "" => (provider.name.clone(), provider.url(path, query)?),
+            model => (target.label(model), target.url(model, path, query)?),
+        };
+        let headers = headers::for_provider(&self.head.headers, provider, self.api);
+        let mut request = upstream::request(self.head.method.clone(), url, headers, body);
+
+        active.on_attempt_start(&label, target, request.headers_mut());
+        let deadline = Instant::now() + timeouts.first_byte;
+        let opened = upstream::open(&self.gateway.clients, request, deadline, timeouts).await;
+        active.on_attempt_end(opened.as_ref().err().cloned().map(AttemptError::without_reply).as_ref());
+        let (head, download) = opened?;
+        // The server never asks for the body of a 204, which would pass for a hang-up.
+        let is_empty = head.status == StatusCode::NO_CONTENT;
+        Ok(Response::from_parts(
+            head,
+            if is_empty { Payload::Whole(Bytes::new()) } else { Payload::Arriving(download) },
+        ))
+    }
+
+    fn can_call(&self, target: &Target) -> bool {
+        target.provider.api_for(self.api) == self.api
+    }
+
+    /// For a call that names no model.
+    fn default_target(&self) -> Result<Target, GatewayError> {
+        let provider = self.config.default_provider(self.api).cloned();
+        let provider = provider
+            .ok_or_else(|| ErrorKind::NoEndpoint.error("none of the gateway's providers speaks this API"))?;
+        Ok(Target { provider, model: None, position: 0, role: TargetRole::Serving })
+    }
+
+    fn refuse_if_models_are_limited(&self, why: &str) -> Result<(), GatewayError> {
+        match self.caller.key.models {
+            Some(_) => {
+                Err(ErrorKind::ModelNotAllowed.error(format!("this key may use only some models, and {why}")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+async fn whole(passed: Passed) -> Result<Response<Bytes>, GatewayError> {
+    let (head, body) = match passed.into_parts() {
+        (head, Payload::Whole(body)) => (head, body),
+        (head, Payload::Arriving(download)) => (head, download.whole().await?),
+    };
+    Ok(Response::from_parts(head, body))
+}

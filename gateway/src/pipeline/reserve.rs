@@ -1,0 +1,132 @@
+//! Reserves the most that a call could use on any of its route's targets.
+
+use std::sync::Arc;
+
+use orkas_gateway_core::budget::{Amount, Team};
+use orkas_gateway_core::catalogue::{Model, NanoUsd, ServiceTier};
+use orkas_gateway_core::config::Config;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::key::{Caller, Key};
+use orkas_gateway_core::protocol::messages;
+use orkas_gateway_core::provider::Api;
+use orkas_shared::tokens::Tokens;
+
+use super::billing::Bill;
+use super::compress::Input;
+use super::{ActiveCall, Call, outbound};
+use crate::calibration::Calibration;
+use crate::quota::{Claim, Output, Quota, Task};
+
+/// Taken for a model whose largest output is unknown, so that one call never holds all of a large budget.
+const ASSUMED_MAX_OUTPUT: Tokens = Tokens(128_000);
+
+pub async fn reserve(
+    quota: &Arc<Quota>,
+    calibration: &Arc<Calibration>,
+    call: &Call,
+    input: &Input,
+    active: &mut ActiveCall,
+) -> Result<(), GatewayError> {
+    active.record.compression = Some(input.record());
+    let counted_input = input.tokens_sent() + call.stored_input;
+    // Counts of the Messages API are estimates, so they are corrected by what this caller's earlier calls used.
+    let calibration = involves_messages(call).then(|| (calibration.clone(), call.caller.scope()));
+    let likely = calibration.iter().flat_map(|(calibration, caller)| {
+        call.candidates.iter().map(|candidate| calibration.correct(*caller, &candidate.label, counted_input))
+    });
+    // It is never below the count, or a caller could teach the gateway to reserve too little.
+    let claim = claim(call, likely.fold(counted_input, Tokens::max))?;
+    active.bill = Some(Bill { reservation: quota.reserve(claim).await?, counted_input, calibration });
+    Ok(())
+}
+
+/// Whether the call is written in the Messages API, or may be translated into it.
+fn involves_messages(call: &Call) -> bool {
+    let is_translated = |candidate| matches!(outbound::translation(call, candidate), Ok(Some(_)));
+    call.protocol.api() == Api::Anthropic || call.candidates.iter().any(is_translated)
+}
+
+pub fn claim(call: &Call, input: Tokens) -> Result<Claim, GatewayError> {
+    let Call { config, candidates, params, .. } = call;
+    let models = || candidates.iter().map(|candidate| &candidate.model);
+    let largest =
+        |unknown| models().map(|model| model.max_output.unwrap_or(unknown)).max().unwrap_or(unknown);
+    let output = match params.output_limit {
+        Some(limit) => Output::Exactly(limit.min(largest(limit))),
+        None => Output::UpTo(largest(ASSUMED_MAX_OUTPUT).min(call.output_budget.unwrap_or(Tokens::MAX))),
+    };
+
+    // The call was counted for its first target alone.
+    let is_messages = involves_messages(call);
+    let is_exact = !is_messages
+        && models().all(|model| model.counting.exact && model.counting == candidates[0].model.counting);
+    let max_input = if is_exact { input } else { input + Tokens(config.budgets.estimate_margin.of(input.0)) };
+    // A provider may serve any call at its standard tier.
+    let tiers = |candidate| [ServiceTier::Standard, outbound::assumed_tier(call, candidate)];
+    let offers = || candidates.iter().flat_map(|it| tiers(it).map(|tier| (it, tier)));
+    let prices = offers().filter_map(|(it, tier)| Some(it.model.price_at(tier)?.dearest(max_input)));
+    let (each_in, each_out) =
+        prices.fold((NanoUsd(0), NanoUsd(0)), |most, price| (most.0.max(price.0), most.1.max(price.1)));
+    // A cache write that lasts an hour costs twice the input rate.
+    let cache_factor = if is_messages && messages::may_cache_for_an_hour(&call.document) { 2 } else { 1 };
+    let each_in = NanoUsd(each_in.0.saturating_mul(cache_factor));
+
+    Ok(Claim {
+        caller: call.caller.clone(),
+        team: team(config, &call.caller.key)?,
+        task: call.task.clone(),
+        input,
+        output,
+        base: Amount::new(Tokens(1), each_in) * max_input.0,
+        step: Amount::new(Tokens(1), each_out) * params.answers,
+        unpriced: offers()
+            .find(|(it, tier)| it.model.price_at(*tier).is_none())
+            .map(|(it, tier)| (it.label.clone(), tier)),
+        settings: config.budgets.clone(),
+    })
+}
+
+/// The claim of a call that counts as a request, and uses no tokens.
+pub fn request_only(config: &Config, caller: &Caller, task: Option<Task>) -> Result<Claim, GatewayError> {
+    Ok(Claim {
+        caller: caller.clone(),
+        team: team(config, &caller.key)?,
+        task,
+        input: Tokens::ZERO,
+        output: Output::Exactly(Tokens::ZERO),
+        // The least there is, so that a budget with nothing left stops these calls too.
+        base: Amount::new(Tokens(1), NanoUsd(1)),
+        step: Amount::new(Tokens::ZERO, NanoUsd(0)),
+        unpriced: None,
+        settings: config.budgets.clone(),
+    })
+}
+
+/// The claim of a call whose use the gateway cannot count.
+pub fn unmetered(
+    config: &Config,
+    caller: &Caller,
+    task: Option<Task>,
+    path: &str,
+) -> Result<Claim, GatewayError> {
+    let claim = request_only(config, caller, task)?;
+    if !caller.key.unmetered && claim.caps().next().is_some() {
+        return Err(ErrorKind::Unmetered.error(format!(
+            "{path} is not metered, and key {:?} is under a budget; allow it with `unmetered: true`",
+            caller.key.name
+        )));
+    }
+    Ok(claim)
+}
+
+/// A key that was made at run time can outlive its team, and must not thereby escape the team's budget.
+fn team(config: &Config, key: &Key) -> Result<Option<Arc<Team>>, GatewayError> {
+    let team = key.team.as_ref().map(|team| config.teams.find(team).cloned()).transpose();
+    team.map_err(|cause| ErrorKind::UnknownKey.error(format!("key {:?} {cause}", key.name)))
+}
+
+/// The limit that `model` must be given, unless it cannot write more than `granted` anyway.
+pub fn output_cap(model: &Model, granted: Option<Tokens>) -> Option<Tokens> {
+    let own_limit = model.max_output.unwrap_or(ASSUMED_MAX_OUTPUT);
+    granted.filter(|granted| *granted < own_limit)
+}
