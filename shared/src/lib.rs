@@ -3,7 +3,10 @@
 pub mod config;
 pub mod headers;
 pub mod loopback;
+pub mod redis;
 pub mod reload;
+pub mod retry_after;
+pub mod sqlite;
 pub mod telemetry;
 pub mod terminal;
 pub mod tokens;
