@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::state::records::{Namespace, Records};
-use crate::state::{StateError, Store};
+use crate::state::{OpenError, StateError, Store};
 
 const NAMESPACE: Namespace = Namespace { name: "objects", format: 1, disk_bytes: 256 << 20 };
 const LIFETIME: Duration = Duration::from_hours(5 * 365 * 24);
@@ -11,7 +11,7 @@ const LIFETIME: Duration = Duration::from_hours(5 * 365 * 24);
 pub struct Objects(Records);
 
 impl Objects {
-    pub fn open(store: &Store) -> Result<Self, String> {
+    pub fn open(store: &Store) -> Result<Self, OpenError> {
         Records::open(store, NAMESPACE).map(Self)
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::state::records::{Namespace, Records, Swap};
-use crate::state::{StateError, Store};
+use crate::state::{OpenError, StateError, Store};
 use orkas_gateway_core::catalogue::ServiceTier;
 use orkas_gateway_core::key::Key;
 use orkas_gateway_core::protocol::object::{Kind, Name};
@@ -52,7 +52,7 @@ pub struct Origins {
 }
 
 impl Origins {
-    pub fn open(store: &Store) -> Result<Self, String> {
+    pub fn open(store: &Store) -> Result<Self, OpenError> {
         Ok(Self { stored: Records::open(store, NAMESPACE)?, recent: Cache::new(REMEMBERED) })
     }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use quick_cache::sync::Cache;
 
-use crate::state::Store;
 use crate::state::records::{Namespace, Records};
+use crate::state::{OpenError, Store};
 
 const NAMESPACE: Namespace = Namespace { name: "summaries", format: 1, disk_bytes: 256 << 20 };
 const LIFETIME: Duration = Duration::from_hours(7 * 24);
@@ -24,7 +24,7 @@ pub struct Summaries {
 }
 
 impl Summaries {
-    pub fn open(store: &Store) -> Result<Self, String> {
+    pub fn open(store: &Store) -> Result<Self, OpenError> {
         Ok(Self { stored: Records::open(store, NAMESPACE)?, recent: Cache::new(CACHED_SUMMARIES) })
     }
 

@@ -46,7 +46,8 @@ impl JsonSchema for DurationSchema {
 }
 
 /// A setting that failed its check.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{field}: {cause}")]
 pub struct FieldError {
     /// The path of the field, such as `routes[0].targets`.
     pub field: String,

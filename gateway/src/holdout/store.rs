@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Member;
 use super::sample::{Sample, Spent};
 use crate::state::records::{Namespace, Record, Records, Swap};
-use crate::state::{StateError, Store};
+use crate::state::{OpenError, StateError, Store};
 use orkas_gateway_core::route::Id;
 
 const NAMESPACE: Namespace = Namespace { name: "holdouts", format: 1, disk_bytes: 64 << 20 };
@@ -58,7 +58,7 @@ struct Stored {
 pub struct Samples(Records);
 
 impl Samples {
-    pub fn open(store: &Store) -> Result<Self, String> {
+    pub fn open(store: &Store) -> Result<Self, OpenError> {
         Records::open(store, NAMESPACE).map(Self)
     }
 

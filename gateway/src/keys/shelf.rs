@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use redis::Script;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 
-use crate::state::{self, Database, Redis, Schema, StateError, Store};
+use crate::state::{self, Database, OpenError, Redis, Schema, StateError, Store};
 
 /// Every replica reads all keys after a change.
 pub const MOST_KEYS: u32 = 20_000;
@@ -13,8 +13,12 @@ const KEYS_AT_ONCE: u32 = 500;
 /// Not a name that a key can have. It changes with every write, and stays when the last key goes.
 pub const REVISION: &str = ":revision";
 
-const SCHEMA: Schema =
-    Schema { file: "keys.db", steps: &["CREATE TABLE keys (name TEXT PRIMARY KEY, entry TEXT NOT NULL)"] };
+/// Not even a power cut may bring a revoked key back.
+const SCHEMA: Schema = Schema {
+    file: "keys.db",
+    survives_power_loss: true,
+    migrations: &["CREATE TABLE keys (name TEXT PRIMARY KEY, entry TEXT NOT NULL)"],
+};
 
 /// An absent entry is the empty string. A second run finds its own work, and answers as the first did.
 const SWAP: &str = "
@@ -39,15 +43,10 @@ pub enum Shelf {
 }
 
 impl Shelf {
-    pub fn open(store: &Store) -> Result<Self, String> {
+    pub fn open(store: &Store) -> Result<Self, OpenError> {
         match store {
             Store::Redis(redis) => Ok(Self::Shared(redis.clone())),
-            Store::Folder(folder) => {
-                let database = folder.database(&SCHEMA)?;
-                // Not even a power cut may bring a revoked key back.
-                database.pragma_update(None, "synchronous", "FULL").map_err(|error| error.to_string())?;
-                Ok(Self::Disk(Database::new(database)))
-            }
+            Store::Folder(folder) => Ok(Self::Disk(Database::new(folder.database(&SCHEMA)?))),
         }
     }
 

@@ -19,7 +19,7 @@ pub use flags::ServerFlags;
 pub use profile::Profile;
 pub use schema::schema;
 
-use crate::state::Topology;
+use crate::state::redis_topology;
 use file::{File, KeyEntry, RouteEntry};
 use orkas_gateway_core::budget::Teams;
 use orkas_gateway_core::catalogue::Catalogue;
@@ -91,7 +91,7 @@ pub fn from_source(source: &Source, upstream: Option<&str>) -> Result<Config, Co
 fn check(file: File) -> Result<Config, FieldError> {
     file.server.check()?;
     file.state.check()?;
-    Topology::of(&file.state).map_err(|cause| FieldError::new("state.redis", cause))?;
+    redis_topology(&file.state)?;
     let teams = Teams::check(file.teams)?;
     let keys = check_keys(file.keys, &teams)?;
     let mut providers = Vec::new();

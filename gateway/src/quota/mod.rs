@@ -21,7 +21,7 @@ pub use claim::{Claim, Output, Task};
 pub use metrics::Metrics;
 pub use stored::stored_report;
 
-use crate::state::{self, State, StateError};
+use crate::state::{self, OpenError, State, StateError};
 use crate::usage::{Dimension, Filter, Row, Tally, Totals};
 use alert::Announcer;
 use charges::Bill;
@@ -45,7 +45,7 @@ pub struct Quota {
 
 impl Quota {
     /// Reads what was stored, and keeps it up to date until the background work is stopped.
-    pub fn open(state: &State) -> Result<Arc<Self>, String> {
+    pub fn open(state: &State) -> Result<Arc<Self>, OpenError> {
         let quota = Self::with_clock(state, Clock::system())?;
         let background = &state.background;
         match &quota.store {
@@ -58,7 +58,7 @@ impl Quota {
         Ok(quota)
     }
 
-    fn with_clock(state: &State, clock: Clock) -> Result<Arc<Self>, String> {
+    fn with_clock(state: &State, clock: Clock) -> Result<Arc<Self>, OpenError> {
         let metrics = Metrics::default();
         let announcer = Announcer::new(state.background.clone(), metrics.clone());
         let store = match &state.store {

@@ -2,11 +2,11 @@
 
 use super::local::Book;
 use super::{Clock, Quota};
-use crate::state::{State, Store};
+use crate::state::{OpenError, State, Store};
 use crate::usage::{Dimension, Filter, Row, Tally};
 
 /// As [`Quota::report`]. Call it outside any runtime.
-pub fn stored_report(state: &State, filter: Filter, group_by: &[Dimension]) -> Result<Vec<Row>, String> {
+pub fn stored_report(state: &State, filter: Filter, group_by: &[Dimension]) -> Result<Vec<Row>, OpenError> {
     let rows = match &state.store {
         Store::Folder(folder) => {
             let mut tally = Tally::new(filter, group_by);
@@ -16,5 +16,5 @@ pub fn stored_report(state: &State, filter: Filter, group_by: &[Dimension]) -> R
             state.background.block_on(Quota::with_clock(state, Clock::system())?.report(filter, group_by))
         }
     };
-    rows.map_err(|error| error.to_string())
+    Ok(rows?)
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::progress::Progress;
 use crate::state::records::{Namespace, Records, Swap};
-use crate::state::{StateError, Store};
+use crate::state::{OpenError, StateError, Store};
 use orkas_gateway_core::route::Id;
 
 const NAMESPACE: Namespace = Namespace { name: "rollouts", format: 1, disk_bytes: 64 << 20 };
@@ -35,7 +35,7 @@ pub enum Unsaved {
 pub struct Archive(Records);
 
 impl Archive {
-    pub fn open(store: &Store) -> Result<Self, String> {
+    pub fn open(store: &Store) -> Result<Self, OpenError> {
         Records::open(store, NAMESPACE).map(Self)
     }
 

@@ -7,7 +7,9 @@ use tokio::runtime::{Builder, Handle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-const FLUSH_PATIENCE: Duration = Duration::from_secs(10);
+use super::OpenError;
+
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Redis's connection is driven here too, so a task must leave disk work to `spawn_blocking`.
 #[derive(Clone)]
@@ -19,13 +21,12 @@ pub struct Background {
 }
 
 impl Background {
-    pub fn start() -> Result<Self, String> {
-        let failed = |error| format!("cannot start a thread: {error}");
-        let runtime = Builder::new_current_thread().enable_all().build().map_err(failed)?;
+    pub fn start() -> Result<Self, OpenError> {
+        let runtime = Builder::new_current_thread().enable_all().build().map_err(OpenError::Thread)?;
         let (handle, unused) = (runtime.handle().clone(), CancellationToken::new());
         let until_unused = unused.clone().cancelled_owned();
         let thread = std::thread::Builder::new().name("background".to_owned());
-        thread.spawn(move || runtime.block_on(until_unused)).map_err(failed)?;
+        thread.spawn(move || runtime.block_on(until_unused)).map_err(OpenError::Thread)?;
         Ok(Self {
             runtime: handle,
             tasks: TaskTracker::new(),
@@ -57,8 +58,8 @@ impl Background {
     pub fn stop(&self) {
         self.stopping.cancel();
         self.tasks.close();
-        if self.block_on(async { tokio::time::timeout(FLUSH_PATIENCE, self.tasks.wait()).await }).is_err() {
-            tracing::error!("stopping with state that could not be written in {FLUSH_PATIENCE:?}");
+        if self.block_on(async { tokio::time::timeout(FLUSH_TIMEOUT, self.tasks.wait()).await }).is_err() {
+            tracing::error!("stopping with state that could not be written in {FLUSH_TIMEOUT:?}");
         }
     }
 }

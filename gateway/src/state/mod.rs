@@ -8,15 +8,20 @@ mod redis;
 #[cfg(test)]
 pub mod testing;
 
+use std::io;
 use std::path::{Path, PathBuf};
 
-pub use self::redis::{Redis, Topology};
+use orkas_shared::redis::CommandError;
+use orkas_shared::sqlite::SqliteOpenError;
+
+pub use self::redis::{Redis, redis_topology};
 pub use background::Background;
 pub use database::Database;
 pub use folder::{Folder, Schema};
 
 use orkas_gateway_core::config::StateSettings;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::settings::FieldError;
 
 #[derive(Clone)]
 pub enum Store {
@@ -34,20 +39,20 @@ pub struct State {
 
 impl State {
     /// With Redis, `data` is not touched, and Redis need not be up. Call it outside any runtime.
-    pub fn open(settings: &StateSettings, data: &Path) -> Result<Self, String> {
+    pub fn open(settings: &StateSettings, data: &Path) -> Result<Self, OpenError> {
         Self::on(settings, data, Folder::open)
     }
 
     /// For a command that works beside a running gateway, or without one. The folder is not locked.
-    pub fn visit(settings: &StateSettings, data: &Path) -> Result<Self, String> {
+    pub fn visit(settings: &StateSettings, data: &Path) -> Result<Self, OpenError> {
         Self::on(settings, data, Folder::visit)
     }
 
     fn on(
         settings: &StateSettings,
         data: &Path,
-        folder: fn(&Path) -> Result<Folder, String>,
-    ) -> Result<Self, String> {
+        folder: fn(&Path) -> Result<Folder, OpenError>,
+    ) -> Result<Self, OpenError> {
         let background = Background::start()?;
         let store = match Redis::open(settings, &background)? {
             Some(redis) => Store::Redis(redis),
@@ -64,6 +69,35 @@ pub fn random<const N: usize>() -> Result<[u8; N], StateError> {
     Ok(bytes)
 }
 
+/// Why the stored state cannot be opened.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("cannot use the data folder {0}: {1}; choose another with --data")]
+    Folder(PathBuf, io::Error),
+    #[error(
+        "another gateway is using the data folder {0}; give each its own with --data, \
+         or share state with `state.redis`"
+    )]
+    Locked(PathBuf),
+    #[error("cannot read {0}: {1}")]
+    Unreadable(PathBuf, io::Error),
+    #[error("cannot start a thread: {0}")]
+    Thread(io::Error),
+    #[error(transparent)]
+    Sqlite(#[from] SqliteOpenError),
+    #[error(transparent)]
+    Settings(#[from] FieldError),
+    #[error(transparent)]
+    State(#[from] StateError),
+}
+
+/// For the callers that report start-up errors as text.
+impl From<OpenError> for String {
+    fn from(error: OpenError) -> Self {
+        error.to_string()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StateError {
     /// Nothing was sent, so nothing changed.
@@ -72,6 +106,15 @@ pub enum StateError {
     /// The change may have been made, or may yet be.
     #[error("{0}")]
     Failed(String),
+}
+
+impl From<CommandError> for StateError {
+    fn from(error: CommandError) -> Self {
+        match error {
+            CommandError::Down(cause) => Self::Down(cause.to_string()),
+            CommandError::Failed(_) => Self::Failed(error.to_string()),
+        }
+    }
 }
 
 impl From<rusqlite::Error> for StateError {
@@ -83,7 +126,7 @@ impl From<rusqlite::Error> for StateError {
 impl From<StateError> for GatewayError {
     /// The cause is the operator's business, and is in the log.
     fn from(_: StateError) -> Self {
-        let refusal = ErrorKind::StateUnavailable.error("the gateway cannot reach its stored state");
-        refusal.retry_after(std::time::Duration::from_secs(1))
+        let error = ErrorKind::StateUnavailable.error("the gateway cannot reach its stored state");
+        error.retry_after(std::time::Duration::from_secs(1))
     }
 }

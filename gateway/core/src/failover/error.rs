@@ -3,7 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use http::{HeaderMap, Response, header};
+use http::Response;
+use orkas_shared::retry_after::retry_after;
 
 use crate::error::{ErrorKind, GatewayError};
 use crate::protocol::provider_error::{self, Meaning, Overflow};
@@ -83,39 +84,5 @@ impl AttemptError {
                 }
             };
         Self { remedy, blames_target, error: CallError::Provider(Box::new(reply)) }
-    }
-}
-
-fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
-    let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
-    let seconds = |name, per_second: f64| {
-        Duration::try_from_secs_f64(text(name)?.parse::<f64>().ok()? / per_second).ok()
-    };
-    let date = |name| httpdate::parse_http_date(text(name)?).ok();
-    let standard = header::RETRY_AFTER;
-    seconds("retry-after-ms", 1000.0)
-        .or_else(|| seconds(standard.as_str(), 1.0))
-        .or_else(|| date(standard.as_str())?.duration_since(now).ok())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn retry_after_is_read_in_every_spelling() {
-        let now = httpdate::parse_http_date("Mon, 05 Jan 2026 10:00:00 GMT").unwrap();
-        for (name, value, millis) in [
-            ("retry-after", "2", Some(2000)),
-            ("retry-after", "0.5", Some(500)),
-            ("retry-after-ms", "250", Some(250)),
-            ("retry-after", "Mon, 05 Jan 2026 10:00:07 GMT", Some(7000)),
-            ("retry-after", "Mon, 05 Jan 2026 09:00:00 GMT", None),
-            ("retry-after", "-1", None),
-            ("retry-after", "NaN", None),
-        ] {
-            let headers = HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]);
-            assert_eq!(retry_after(&headers, now), millis.map(Duration::from_millis), "{value}");
-        }
     }
 }

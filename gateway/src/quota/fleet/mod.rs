@@ -23,7 +23,7 @@ use super::metrics::Metrics;
 use super::rate::{Rates, tokens_to_take};
 use super::room::Grant;
 use super::shards::Shards;
-use crate::state::{Redis, StateError};
+use crate::state::{self, OpenError, Redis, StateError};
 use admission::Verdict;
 use batch::Ended;
 use orkas_gateway_core::budget::Amount;
@@ -73,8 +73,13 @@ impl Drop for InDoubt<'_> {
 }
 
 impl Fleet {
-    pub fn new(redis: Redis, clock: Clock, announcer: Announcer, metrics: Metrics) -> Result<Self, String> {
-        let replica = getrandom::u64().map_err(|error| format!("cannot get a random number: {error}"))?;
+    pub fn new(
+        redis: Redis,
+        clock: Clock,
+        announcer: Announcer,
+        metrics: Metrics,
+    ) -> Result<Self, OpenError> {
+        let replica = u64::from_le_bytes(state::random()?);
         Ok(Self {
             redis,
             replica: format!("{replica:016x}"),

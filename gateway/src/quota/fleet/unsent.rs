@@ -13,7 +13,7 @@ use tokio::task::spawn_blocking;
 
 use super::Fleet;
 use super::sync::{SYNC, SYNC_EVERY, Synced};
-use crate::state::{Folder, State, StateError};
+use crate::state::{Folder, OpenError, State, StateError};
 
 const FORMAT: u32 = 1;
 const EXTENSION: &str = "unsent";
@@ -61,14 +61,14 @@ impl Fleet {
     pub fn send_what_was_left(
         self: &Arc<Self>,
         State { data, background, .. }: &State,
-    ) -> Result<(), String> {
+    ) -> Result<(), OpenError> {
         // With Redis, there need be no data folder.
         let paths = fs::read_dir(data).into_iter().flatten().flatten().map(|entry| entry.path());
         for path in paths.filter(|path| path.extension().is_some_and(|it| it == EXTENSION)) {
             let unsent = match Unsent::read(&path) {
                 Ok(unsent) if unsent.fleet == self.key("") => unsent,
                 Err(error) if error.kind() != ErrorKind::NotFound => {
-                    return Err(format!("cannot read {}: {error}", path.display()));
+                    return Err(OpenError::Unreadable(path, error));
                 }
                 // It is another fleet's, or a replica that shares the folder has just sent it.
                 _ => continue,

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::ledger::{Ledger, Record};
 use crate::quota::charges::Charge;
 use crate::quota::claim::{Scope, TASK_USAGE_DAYS, TaskDigest};
-use crate::state::{Folder, Schema, StateError};
+use crate::state::{Folder, OpenError, Schema, StateError};
 use crate::usage::{Counters, Entry, Tally};
 use orkas_gateway_core::budget::{Amount, MAX_COUNT};
 
@@ -21,7 +21,8 @@ const SWEEP_ROWS: u32 = 20_000;
 /// Every call is in `usage` under the task '', which is kept for good, and again under its own task.
 const SCHEMA: Schema = Schema {
     file: FILE,
-    steps: &["
+    survives_power_loss: false,
+    migrations: &["
         CREATE TABLE spend (scope TEXT, name TEXT, periods TEXT NOT NULL, PRIMARY KEY (scope, name)) WITHOUT ROWID;
         CREATE TABLE tasks (key TEXT, digest BLOB, account TEXT NOT NULL, PRIMARY KEY (key, digest)) WITHOUT ROWID;
         CREATE TABLE usage (
@@ -41,7 +42,7 @@ const ADD_USAGE: &str = "
 pub struct Book(Connection);
 
 impl Book {
-    pub fn open(folder: &Folder) -> Result<Self, String> {
+    pub fn open(folder: &Folder) -> Result<Self, OpenError> {
         folder.database(&SCHEMA).map(Self)
     }
 

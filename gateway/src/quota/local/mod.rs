@@ -18,7 +18,7 @@ use super::claim::Claim;
 use super::clock::Clock;
 use super::metrics::Metrics;
 use super::room::Grant;
-use crate::state::{Folder, StateError};
+use crate::state::{Folder, OpenError, StateError};
 use crate::usage::Tally;
 pub use book::Book;
 use ledger::{Ledger, Record};
@@ -54,10 +54,10 @@ impl Local {
         clock: Clock,
         announcer: Announcer,
         metrics: Metrics,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, OpenError> {
         let (book, ledger) = (Book::open(folder)?, Ledger::default());
         book.restore(&ledger)
-            .map_err(|error| format!("cannot read {} in the data folder: {error}", book::FILE))?;
+            .map_err(|error| OpenError::Unreadable(folder.file(book::FILE), std::io::Error::other(error)))?;
         Ok(Self {
             ledger,
             charges: Charges::default(),

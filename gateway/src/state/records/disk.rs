@@ -4,12 +4,13 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 
 use super::{Expect, Id, Namespace, Record, Revision, Swap, Write};
-use crate::state::{Database, Folder, Schema, StateError};
+use crate::state::{Database, Folder, OpenError, Schema, StateError};
 
 /// A record is counted as its value and 128 bytes for its row and index entries.
 const SCHEMA: Schema = Schema {
     file: "records.db",
-    steps: &["CREATE TABLE records (
+    survives_power_loss: false,
+    migrations: &["CREATE TABLE records (
             namespace TEXT, id BLOB, format INTEGER, expires_ms INTEGER, revision BLOB, value BLOB,
             PRIMARY KEY (namespace, id)
         );
@@ -31,7 +32,7 @@ pub struct Disk {
 }
 
 impl Disk {
-    pub fn open(folder: &Folder, namespace: Namespace) -> Result<Self, String> {
+    pub fn open(folder: &Folder, namespace: Namespace) -> Result<Self, OpenError> {
         Ok(Self { database: Database::new(folder.database(&SCHEMA)?), namespace })
     }
 

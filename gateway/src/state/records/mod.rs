@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use super::{StateError, Store};
+use super::{OpenError, StateError, Store};
 use disk::Disk;
 use shared::Shared;
 
@@ -69,7 +69,7 @@ enum Backend {
 pub struct Records(Backend);
 
 impl Records {
-    pub fn open(store: &Store, namespace: Namespace) -> Result<Self, String> {
+    pub fn open(store: &Store, namespace: Namespace) -> Result<Self, OpenError> {
         Ok(Self(match store {
             Store::Folder(folder) => Backend::Disk(Disk::open(folder, namespace)?),
             Store::Redis(redis) => Backend::Shared(Arc::new(Shared::new(redis.clone(), namespace))),
