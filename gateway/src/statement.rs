@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::print::{self, Format, Sheet};
 use crate::usage::{Dimension, Group, Row, Totals};
 
-const AMOUNTS: [&str; 7] = [
+const AMOUNT_COLUMNS: [&str; 7] = [
     "requests",
     "input_tokens",
     "output_tokens",
@@ -16,7 +16,7 @@ const AMOUNTS: [&str; 7] = [
     "unpriced_requests",
 ];
 
-pub struct Statement {
+pub struct UsageReport {
     pub by: Vec<Dimension>,
     pub rows: Vec<Row>,
 }
@@ -25,7 +25,7 @@ pub fn parse_day(text: &str) -> Result<Date, String> {
     Date::strptime("%Y-%m-%d", text.trim()).map_err(|_| format!("{text:?} is not a day such as 2030-01-31"))
 }
 
-impl Statement {
+impl UsageReport {
     pub fn render(mut self, format: Format) -> String {
         let named = std::mem::take(&mut self.by);
         for dimension in named {
@@ -51,7 +51,8 @@ impl Statement {
     }
 
     fn sheet(&self, total: Option<Totals>) -> Sheet {
-        let heading = self.by.iter().map(|dimension| column(*dimension)).chain(AMOUNTS).map(str::to_owned);
+        let heading =
+            self.by.iter().map(|dimension| column(*dimension)).chain(AMOUNT_COLUMNS).map(str::to_owned);
         let mut rows = vec![heading.collect()];
         rows.extend(self.rows.iter().map(|row| line(labels(&self.by, &row.group), row.totals)));
         let last = std::iter::once("total").chain(std::iter::repeat("")).take(self.by.len());

@@ -4,21 +4,21 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use jiff::civil::Date;
+use orkas_gateway_core::catalogue::NanoUsd;
+use orkas_gateway_core::usage::Usage;
 use orkas_shared::tokens::Tokens;
 use serde::Serialize;
 
 use crate::state::StateError;
-use orkas_gateway_core::catalogue::NanoUsd;
-use orkas_gateway_core::usage::Usage;
 
-const MOST_ROWS: usize = 100_000;
+const MAX_ROWS: usize = 100_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Totals {
     pub requests: u64,
     #[serde(flatten)]
     pub usage: Usage,
-    /// Of the requests whose model has a price.
+    /// The cost of the requests whose model has a price.
     #[serde(rename = "cost_usd")]
     pub cost: NanoUsd,
     /// Requests that used tokens of a model with no price.
@@ -71,7 +71,7 @@ impl Filter {
         self.since.is_none_or(|since| since <= day) && self.until.is_none_or(|until| day <= until)
     }
 
-    fn covers(&self, entry: &Entry<'_>) -> bool {
+    fn covers(&self, entry: &UsageEntry<'_>) -> bool {
         let bare_model = entry.model.split_once('/').map(|(_, model)| model);
         self.covers_day(entry.day)
             && self.key.as_deref().is_none_or(|key| key == entry.key)
@@ -109,7 +109,7 @@ pub struct Row {
 }
 
 /// One stored line of usage.
-pub struct Entry<'a> {
+pub struct UsageEntry<'a> {
     pub day: Date,
     pub key: &'a str,
     pub task: &'a str,
@@ -118,13 +118,13 @@ pub struct Entry<'a> {
 }
 
 /// A report being summed. Its store picks the entries of the filter's task; the rest is filtered here.
-pub struct Tally {
+pub struct ReportBuilder {
     pub filter: Filter,
     group_by: Vec<Dimension>,
     sums: BTreeMap<Group, Totals>,
 }
 
-impl Tally {
+impl ReportBuilder {
     pub fn new(filter: Filter, group_by: &[Dimension]) -> Self {
         let grand_total = group_by.is_empty().then(Default::default);
         Self { filter, group_by: group_by.to_vec(), sums: grand_total.into_iter().collect() }
@@ -135,7 +135,7 @@ impl Tally {
         self.filter.task.is_some() || self.group_by.contains(&Dimension::Task)
     }
 
-    pub fn add(&mut self, entry: &Entry<'_>) -> Result<(), StateError> {
+    pub fn add(&mut self, entry: &UsageEntry<'_>) -> Result<(), StateError> {
         if !self.filter.covers(entry) {
             return Ok(());
         }
@@ -148,9 +148,9 @@ impl Tally {
             model: by(Dimension::Model, &entry.model),
         };
         *self.sums.entry(group).or_default() += entry.totals;
-        if self.sums.len() > MOST_ROWS {
+        if self.sums.len() > MAX_ROWS {
             let advice = "filter it by key, task, model or day";
-            return Err(StateError::Failed(format!("the report has over {MOST_ROWS} rows; {advice}")));
+            return Err(StateError::Failed(format!("the report has over {MAX_ROWS} rows; {advice}")));
         }
         Ok(())
     }

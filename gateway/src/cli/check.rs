@@ -5,7 +5,7 @@ use std::error::Error;
 use orkas_shared::telemetry;
 
 use super::state::print;
-use crate::loader::{Origin, ServerFlags};
+use crate::loader::{ConfigSource, ServerFlags};
 use crate::server::{self, ConfigFile};
 use orkas_gateway_core::provider::{Credential, TargetRole};
 use orkas_gateway_core::route::Route;
@@ -13,7 +13,7 @@ use orkas_gateway_core::route::Route;
 #[derive(clap::Args)]
 pub struct Check {
     #[command(flatten)]
-    origin: Origin,
+    origin: ConfigSource,
     #[command(flatten)]
     flags: ServerFlags,
 }

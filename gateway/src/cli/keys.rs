@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::state::{OpenState, StateFlags, print};
 use super::terms::{self, TermFlags};
-use crate::keys::{Listing, Registry, Shelf};
+use crate::keys::{KeyStore, Listing, Registry};
 use crate::print::{self, Format, Sheet};
 
 #[derive(clap::Args)]
@@ -52,7 +52,7 @@ impl Keys {
     pub fn run(self) -> Result<(), Box<dyn Error>> {
         let OpenState { config, state, description } =
             self.flags.open(matches!(self.action, Action::Create { .. }))?;
-        let registry = Registry { shelf: &Shelf::open(&state.store)?, config: &config };
+        let registry = Registry { store: &KeyStore::open(&state.store)?, config: &config };
         let runtime = &state.background;
         let (done, key) = match self.action {
             Action::Create { name, terms } => {

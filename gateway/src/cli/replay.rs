@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressFinish};
 use orkas_shared::terminal::{print, visible};
 use orkas_shared::tokens::Tokens;
 
-use crate::loader::{Origin, Profile};
+use crate::loader::{ConfigSource, Profile};
 use crate::replay::logs::{self, Call, Conversation};
 use crate::replay::{Policy, Report, Tally, replay};
 use orkas_gateway_core::fingerprint::Fingerprint;
@@ -43,8 +43,8 @@ pub struct Replay {
 
 impl Replay {
     pub fn run(self) -> Result<(), Box<dyn Error>> {
-        let origin = self.config.map(|path| Origin { config: Some(path), ..Origin::default() });
-        let config = origin.as_ref().map(Origin::load).transpose()?;
+        let origin = self.config.map(|path| ConfigSource { config: Some(path), ..ConfigSource::default() });
+        let config = origin.as_ref().map(ConfigSource::load).transpose()?;
         let policy = Policy::new(config, self.profile, self.budget.map(Tokens))?;
         let mut inputs = Inputs::find(&self.paths);
         match self.show {

@@ -4,13 +4,13 @@ use std::error::Error;
 
 use orkas_shared::telemetry::{Logging, Tracing};
 
-use crate::loader::{Origin, ServerFlags};
+use crate::loader::{ConfigSource, ServerFlags};
 use crate::server::{self, ConfigFile};
 
 #[derive(clap::Args)]
 pub struct Serve {
     #[command(flatten)]
-    origin: Origin,
+    origin: ConfigSource,
     #[command(flatten)]
     flags: ServerFlags,
 }

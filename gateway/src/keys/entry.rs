@@ -2,20 +2,20 @@
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
+use orkas_gateway_core::key::Digest;
+use orkas_gateway_core::key::{Key, Moment, Terms};
 use serde::{Deserialize, Serialize};
 
 use crate::state::{self, StateError};
-use orkas_gateway_core::key::Digest;
-use orkas_gateway_core::key::{Key, Moment, Terms};
 
 /// Tells an issued key from a provider's, for the gateway and for secret scanners.
 pub const PREFIX: &str = "sk-orkas-";
-const HINT_LETTERS: usize = 4;
+const HINT_CHARS: usize = 4;
 
 /// A field that this version does not know may be a restriction, so such a key is not served.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Entry {
+pub struct StoredKey {
     pub sha256: Digest,
     pub hint: String,
     pub created: Moment,
@@ -24,11 +24,11 @@ pub struct Entry {
     pub terms: Terms,
 }
 
-impl Entry {
-    /// With its secret, which is stored nowhere.
+impl StoredKey {
+    /// Returns a new key and its secret, which is never stored.
     pub fn generate(terms: Terms) -> Result<(Self, String), StateError> {
         let secret = format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(state::random::<32>()?));
-        let hint = secret[secret.len() - HINT_LETTERS..].to_owned();
+        let hint = secret[secret.len() - HINT_CHARS..].to_owned();
         let created = Moment(Timestamp::now());
         Ok((Self { sha256: Digest::of(&secret), hint, created, previous: None, terms }, secret))
     }
@@ -51,7 +51,7 @@ impl Entry {
 #[derive(Default, Serialize)]
 pub struct Listing {
     pub name: String,
-    /// Only in the answer that made it.
+    /// The secret, which is shown only when it is created.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
     pub source: &'static str,
@@ -73,7 +73,7 @@ impl Listing {
     pub fn stored(name: &str, text: &str) -> Self {
         let unreadable =
             |_| Self { name: name.to_owned(), source: "issued", status: "unreadable", ..Self::default() };
-        Entry::parse(name, text).map_or_else(unreadable, |entry| entry.listing(name, None))
+        StoredKey::parse(name, text).map_or_else(unreadable, |entry| entry.listing(name, None))
     }
 }
 

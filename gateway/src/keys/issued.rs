@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-
-use super::entry::Entry;
-use super::shelf::REVISION;
 use orkas_gateway_core::key::Digest;
 use orkas_gateway_core::key::{Key, Moment};
 
+use super::entry::StoredKey;
+use super::store::REVISION;
+
 #[derive(Default)]
-pub struct Issued {
+pub struct IssuedKeys {
     pub revision: Option<String>,
     pub history: History,
-    /// A secret that was rotated out has an end.
+    /// A secret that was rotated out comes with the time at which it stops working.
     by_digest: HashMap<Digest, (Arc<Key>, Option<Moment>), foldhash::fast::RandomState>,
 }
 
@@ -24,18 +24,18 @@ pub enum History {
     #[default]
     Unknown,
     NeverIssued,
-    /// Even if all were revoked since, or the store has lost them.
+    /// This stays true even if every key was revoked, or the store has lost them.
     SomeIssued,
 }
 
-impl Issued {
+impl IssuedKeys {
     pub fn read(mut stored: BTreeMap<String, String>, before: History) -> Self {
         let has_issued = !stored.is_empty() || before == History::SomeIssued;
         let history = if has_issued { History::SomeIssued } else { History::NeverIssued };
         let mut issued = Self { revision: stored.remove(REVISION), history, ..Self::default() };
         for (name, text) in stored {
-            match Entry::parse(&name, &text) {
-                Ok(Entry { sha256, previous, terms, .. }) => {
+            match StoredKey::parse(&name, &text) {
+                Ok(StoredKey { sha256, previous, terms, .. }) => {
                     let key = Arc::new(Key::new(name, terms));
                     issued.by_digest.extend(previous.map(|(old, until)| (old, (key.clone(), Some(until)))));
                     issued.by_digest.insert(sha256, (key, None));

@@ -1,12 +1,12 @@
-//! Who is calling: a key from the file, an issued key or, while there are none, anyone.
+//! Identifies the caller by a key from the file or an issued key. While there are no keys, anyone is served.
 //!
 //! A known key is found in memory. The store is polled for changes, off the request path.
 
+mod cross_site;
 mod entry;
 mod issued;
-mod origin;
 mod registry;
-mod shelf;
+mod store;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,28 +14,28 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use http::HeaderMap;
 use jiff::Timestamp;
-use tokio::sync::Mutex;
-
-pub use entry::Listing;
-pub use registry::{Changes, KeyError, Registry};
-pub use shelf::Shelf;
-
-use crate::offload::offload_if;
-use crate::state::{State, StateError};
-use issued::{History, Issued};
 use orkas_gateway_core::config::{Config, ServerSettings};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::key::Digest;
 use orkas_gateway_core::key::{ANONYMOUS, Caller, Key};
 use orkas_gateway_core::provider::headers;
+use tokio::sync::Mutex;
 
-const POLL: Duration = Duration::from_millis(250);
+pub use entry::Listing;
+pub use registry::{Changes, KeyError, Registry};
+pub use store::KeyStore;
+
+use crate::offload::offload_if;
+use crate::state::{State, StateError};
+use issued::{History, IssuedKeys};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Keyring {
-    pub shelf: Shelf,
-    issued: ArcSwap<Issued>,
-    /// When the last look at the store began, and how it went.
-    last_look: Mutex<(Instant, Result<(), StateError>)>,
+    pub store: KeyStore,
+    issued: ArcSwap<IssuedKeys>,
+    /// When the last read of the store began, and its result.
+    last_refresh: Mutex<(Instant, Result<(), StateError>)>,
     anonymous: Arc<Key>,
     allow_anonymous: Option<bool>,
     is_loopback: bool,
@@ -45,14 +45,14 @@ impl Keyring {
     /// Fails rather than let a whole network spend the providers' keys.
     pub fn start(state: &State, config: &Config, server: &ServerSettings) -> Result<Arc<Self>, String> {
         let keyring = Arc::new(Self {
-            shelf: Shelf::open(&state.store)?,
+            store: KeyStore::open(&state.store)?,
             issued: ArcSwap::default(),
-            last_look: Mutex::new((Instant::now(), Ok(()))),
+            last_refresh: Mutex::new((Instant::now(), Ok(()))),
             anonymous: Arc::new(Key { name: ANONYMOUS.to_owned(), ..Key::default() }),
             allow_anonymous: server.allow_anonymous,
             is_loopback: server.listen.ip().to_canonical().is_loopback(),
         });
-        // Redis may be down, and then callers that only it could vouch for get a 503.
+        // Redis may be down. Callers that cannot be identified without it then get a 503.
         let _ = state.background.block_on(keyring.refresh());
         if keyring.is_unprotected(config) {
             return Err(format!(
@@ -64,7 +64,7 @@ impl Keyring {
         let polled = keyring.clone();
         state.background.spawn_detached(async move {
             loop {
-                tokio::time::sleep(POLL).await;
+                tokio::time::sleep(POLL_INTERVAL).await;
                 let _ = polled.refresh().await;
             }
         });
@@ -92,19 +92,19 @@ impl Keyring {
         let credential = headers::credential(request);
         let digest = Digest::of(credential);
         if let Some(key) = config.keys.find(&digest) {
-            return admit(key.clone());
+            return unexpired_caller(key.clone());
         }
         if credential.starts_with(entry::PREFIX.as_bytes())
             && let Some(key) = self.find_issued(&digest).await?
         {
             headers::remove_credentials(request);
-            return admit(key);
+            return unexpired_caller(key);
         }
         match self.issued.load().history {
             History::NeverIssued if self.admits_anyone(config) => {
                 if config.holds_provider_keys
                     && self.allow_anonymous.is_none()
-                    && origin::is_from_another_site(request)
+                    && cross_site::is_from_another_site(request)
                 {
                     return Err(ErrorKind::UnknownKey.error(
                         "a web page needs one of this gateway's keys; make one with `orkas-gateway keys create`",
@@ -122,31 +122,31 @@ impl Keyring {
         self.issued.load().history == History::SomeIssued
     }
 
-    /// Takes in every change made before this call. Callers that wait together share one look.
+    /// Loads every change that was made before this call. Concurrent callers share one read.
     pub async fn refresh(&self) -> Result<(), StateError> {
-        let asked = Instant::now();
-        let mut last = self.last_look.lock().await;
-        if last.0 <= asked {
-            let look = (Instant::now(), self.look().await);
-            if let (Ok(()), Err(error)) = (&last.1, &look.1) {
+        let requested_at = Instant::now();
+        let mut last = self.last_refresh.lock().await;
+        if last.0 <= requested_at {
+            let outcome = (Instant::now(), self.reload().await);
+            if let (Ok(()), Err(error)) = (&last.1, &outcome.1) {
                 tracing::warn!(cause = %error, "cannot read the issued keys; those known stay in force");
             }
-            *last = look;
+            *last = outcome;
         }
         last.1.clone()
     }
 
-    async fn look(&self) -> Result<(), StateError> {
-        let (revision, known) = (self.shelf.get(shelf::REVISION).await?, self.issued.load_full());
+    async fn reload(&self) -> Result<(), StateError> {
+        let (revision, known) = (self.store.get(store::REVISION).await?, self.issued.load_full());
         if known.history == History::Unknown || revision != known.revision {
-            let stored = self.shelf.all().await?;
-            let read = offload_if(true, move || Issued::read(stored, known.history)).await;
-            self.issued.store(Arc::new(read.map_err(|refusal| StateError::Failed(refusal.message))?));
+            let stored = self.store.all().await?;
+            let read = offload_if(true, move || IssuedKeys::read(stored, known.history)).await;
+            self.issued.store(Arc::new(read.map_err(|error| StateError::Failed(error.message))?));
         }
         Ok(())
     }
 
-    /// A key that is not in memory may be only a moment old, so the store gets the last word.
+    /// A key that is not in memory may have just been created, so the store is read again.
     async fn find_issued(&self, digest: &Digest) -> Result<Option<Arc<Key>>, StateError> {
         if let Some(key) = self.issued.load().find(digest) {
             return Ok(Some(key));
@@ -166,7 +166,7 @@ impl Keyring {
     }
 }
 
-fn admit(key: Arc<Key>) -> Result<Caller, GatewayError> {
+fn unexpired_caller(key: Arc<Key>) -> Result<Caller, GatewayError> {
     match key.expires.filter(|at| at.has_passed(Timestamp::now())) {
         Some(at) => Err(ErrorKind::UnknownKey.error(format!("the API key expired at {at}"))),
         None => Ok(Caller { key, guest: 0 }),

@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::{Map, Value, json};
-
-use super::entry::{Entry, Listing};
-use super::shelf::{MOST_KEYS, REVISION, Shelf, Swap};
-use crate::state::StateError;
 use orkas_gateway_core::config::Config;
 use orkas_gateway_core::key::{ANONYMOUS, Moment, Terms};
 use orkas_gateway_core::settings::check_name;
+use serde_json::{Map, Value, json};
 
-const LARGEST_TERMS: usize = 4096;
+use super::entry::{Listing, StoredKey};
+use super::store::{KeyStore, MAX_KEYS, REVISION, WriteOutcome};
+use crate::state::StateError;
+
+const MAX_TERMS_BYTES: usize = 4096;
 /// Each lost race is another writer's success, so this many writers of one key all get through.
-const ATTEMPTS: usize = 32;
+const MAX_ATTEMPTS: usize = 32;
 
 /// A JSON merge patch of [`Terms`], in which `expires` may also be a duration from now.
 pub type Changes = Map<String, Value>;
@@ -32,13 +32,13 @@ pub enum KeyError {
 }
 
 pub struct Registry<'a> {
-    pub shelf: &'a Shelf,
+    pub store: &'a KeyStore,
     pub config: &'a Config,
 }
 
 impl Registry<'_> {
     pub async fn list(&self) -> Result<Vec<Listing>, KeyError> {
-        let mut stored = self.shelf.all().await?;
+        let mut stored = self.store.all().await?;
         stored.remove(REVISION);
         let issued = stored.iter().map(|(name, text)| Listing::stored(name, text));
         let mut keys: Vec<_> = self.config.keys.iter().map(Listing::configured).chain(issued).collect();
@@ -62,58 +62,63 @@ impl Registry<'_> {
         if self.config.keys.named(name).is_some() {
             return Err(taken());
         }
-        let (entry, secret) = Entry::generate(self.amended(&Terms::default(), changes)?)?;
-        match self.shelf.swap(name, [None, Some(text(&entry)?)]).await? {
-            Swap::Done => Ok(entry.listing(name, Some(secret))),
-            Swap::Raced => Err(taken()),
-            Swap::Full => Err(KeyError::Conflict(format!("there are {MOST_KEYS} keys already; revoke some"))),
+        let (entry, secret) = StoredKey::generate(self.apply_changes(&Terms::default(), changes)?)?;
+        match self.store.swap(name, [None, Some(to_json(&entry)?)]).await? {
+            WriteOutcome::Done => Ok(entry.listing(name, Some(secret))),
+            WriteOutcome::Conflict => Err(taken()),
+            WriteOutcome::Full => {
+                Err(KeyError::Conflict(format!("there are {MAX_KEYS} keys already; revoke some")))
+            }
         }
     }
 
     pub async fn update(&self, name: &str, changes: &Changes) -> Result<Listing, KeyError> {
-        self.edit(name, |old| Ok((Entry { terms: self.amended(&old.terms, changes)?, ..old }, None))).await
+        self.edit(name, |old| {
+            Ok((StoredKey { terms: self.apply_changes(&old.terms, changes)?, ..old }, None))
+        })
+        .await
     }
 
     /// The old secret works for `grace` longer. Name, terms and spend stay.
     pub async fn rotate(&self, name: &str, grace: Duration) -> Result<Listing, KeyError> {
         let until = from_now(grace)?;
-        let rotated = |old: Entry| {
+        let rotated = |old: StoredKey| {
             let previous = (!grace.is_zero()).then_some((old.sha256, until));
-            let (new, secret) = Entry::generate(old.terms)?;
-            Ok((Entry { previous, created: old.created, ..new }, Some(secret)))
+            let (new, secret) = StoredKey::generate(old.terms)?;
+            Ok((StoredKey { previous, created: old.created, ..new }, Some(secret)))
         };
         self.edit(name, rotated).await
     }
 
     pub async fn revoke(&self, name: &str) -> Result<Listing, KeyError> {
-        for _ in 0..ATTEMPTS {
+        for _ in 0..MAX_ATTEMPTS {
             let before = self.stored(name).await?;
             let listing =
                 Listing { status: "revoked", previous_until: None, ..Listing::stored(name, &before) };
-            if let Swap::Done = self.shelf.swap(name, [Some(before), None]).await? {
+            if let WriteOutcome::Done = self.store.swap(name, [Some(before), None]).await? {
                 return Ok(listing);
             }
         }
-        Err(busy(name))
+        Err(too_many_conflicts(name))
     }
 
     async fn edit(
         &self,
         name: &str,
-        change: impl Fn(Entry) -> Result<(Entry, Option<String>), KeyError>,
+        change: impl Fn(StoredKey) -> Result<(StoredKey, Option<String>), KeyError>,
     ) -> Result<Listing, KeyError> {
-        for _ in 0..ATTEMPTS {
+        for _ in 0..MAX_ATTEMPTS {
             let before = self.stored(name).await?;
-            let (after, secret) = change(Entry::parse(name, &before)?)?;
-            if let Swap::Done = self.shelf.swap(name, [Some(before), Some(text(&after)?)]).await? {
+            let (after, secret) = change(StoredKey::parse(name, &before)?)?;
+            if let WriteOutcome::Done = self.store.swap(name, [Some(before), Some(to_json(&after)?)]).await? {
                 return Ok(after.listing(name, secret));
             }
         }
-        Err(busy(name))
+        Err(too_many_conflicts(name))
     }
 
     async fn stored(&self, name: &str) -> Result<String, KeyError> {
-        let found = self.shelf.get(name).await?.filter(|_| name != REVISION);
+        let found = self.store.get(name).await?.filter(|_| name != REVISION);
         found.ok_or_else(|| match self.config.keys.named(name) {
             Some(_) => {
                 KeyError::Conflict(format!("the key {name:?} is in the configuration file; change it there"))
@@ -122,7 +127,7 @@ impl Registry<'_> {
         })
     }
 
-    fn amended(&self, terms: &Terms, changes: &Changes) -> Result<Terms, KeyError> {
+    fn apply_changes(&self, terms: &Terms, changes: &Changes) -> Result<Terms, KeyError> {
         let mut merged = json!(terms);
         merge(&mut merged, changes);
         if let Some(Ok(span)) = changes.get("expires").and_then(Value::as_str).map(humantime::parse_duration)
@@ -160,13 +165,13 @@ fn from_now(span: Duration) -> Result<Moment, KeyError> {
     Timestamp::now().checked_add(span).map(Moment).map_err(too_long)
 }
 
-fn text(entry: &Entry) -> Result<String, KeyError> {
-    if json!(entry.terms).to_string().len() > LARGEST_TERMS {
-        return Err(KeyError::Invalid(format!("a key's terms can take at most {LARGEST_TERMS} bytes")));
+fn to_json(entry: &StoredKey) -> Result<String, KeyError> {
+    if json!(entry.terms).to_string().len() > MAX_TERMS_BYTES {
+        return Err(KeyError::Invalid(format!("a key's terms can take at most {MAX_TERMS_BYTES} bytes")));
     }
     Ok(json!(entry).to_string())
 }
 
-fn busy(name: &str) -> KeyError {
+fn too_many_conflicts(name: &str) -> KeyError {
     KeyError::Conflict(format!("others keep changing the key {name:?}; try again"))
 }

@@ -17,7 +17,7 @@ use orkas_gateway_core::settings::Secret;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-pub struct File {
+pub struct RawConfig {
     pub providers: BTreeMap<String, ProviderEntry>,
     /// Takes the calls that name no model.
     pub default_provider: Option<String>,

@@ -13,14 +13,6 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use orkas_shared::config::{ConfigError, FileReader, Source, did_you_mean};
-
-pub use flags::ServerFlags;
-pub use profile::Profile;
-pub use schema::schema;
-
-use crate::state::redis_topology;
-use file::{File, KeyEntry, RouteEntry};
 use orkas_gateway_core::budget::Teams;
 use orkas_gateway_core::catalogue::Catalogue;
 use orkas_gateway_core::config::Config;
@@ -28,12 +20,20 @@ use orkas_gateway_core::key::{Digest, Key, Keys, Terms};
 use orkas_gateway_core::provider::{Credential, Provider};
 use orkas_gateway_core::route::Route;
 use orkas_gateway_core::settings::{FieldError, check_name};
+use orkas_shared::config::{ConfigError, FileReader, Source, did_you_mean};
+
+pub use flags::ServerFlags;
+pub use profile::Profile;
+pub use schema::schema;
+
+use crate::state::redis_topology;
+use file::{KeyEntry, RawConfig, RouteEntry};
 
 const UPSTREAM: &str = "upstream";
 
 /// Where a configuration comes from.
 #[derive(Clone, Debug, Default, clap::Args)]
-pub struct Origin {
+pub struct ConfigSource {
     /// A YAML configuration file
     #[arg(long, env = "ORKAS_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -46,7 +46,7 @@ pub struct Origin {
     pub profile: Option<Profile>,
 }
 
-impl Origin {
+impl ConfigSource {
     pub fn load(&self) -> Result<Config, ConfigError> {
         self.load_with(&mut FileReader::default())
     }
@@ -55,7 +55,7 @@ impl Origin {
         from_source(&self.source(files)?, self.upstream.as_deref())
     }
 
-    /// The file or the profile. It is empty if there is neither.
+    /// Reads the file or the profile. The source is empty if there is neither.
     fn source(&self, files: &mut FileReader) -> Result<Source, ConfigError> {
         let text = match &self.config {
             Some(path) => files.document(path)?,
@@ -66,15 +66,15 @@ impl Origin {
     }
 }
 
-/// For a command that needs only the gateway's state, which it can find without a file.
+/// Loads the configuration for a command that needs only the gateway's state, and so no route.
 pub fn without_serving(path: Option<&Path>) -> Result<Config, ConfigError> {
-    let origin = Origin { config: path.map(Path::to_owned), ..Origin::default() };
+    let origin = ConfigSource { config: path.map(Path::to_owned), ..ConfigSource::default() };
     let source = origin.source(&mut FileReader::default())?;
     check(source.deserialize()?).map_err(|FieldError { field, cause }| source.error_at(&field, cause))
 }
 
 pub fn from_source(source: &Source, upstream: Option<&str>) -> Result<Config, ConfigError> {
-    let mut file: File = source.deserialize()?;
+    let mut file: RawConfig = source.deserialize()?;
     if let Some(url) = upstream {
         send_everything_to(url, &mut file);
     }
@@ -88,7 +88,7 @@ pub fn from_source(source: &Source, upstream: Option<&str>) -> Result<Config, Co
     })
 }
 
-fn check(file: File) -> Result<Config, FieldError> {
+fn check(file: RawConfig) -> Result<Config, FieldError> {
     file.server.check()?;
     file.state.check()?;
     redis_topology(&file.state)?;
@@ -115,7 +115,7 @@ fn check(file: File) -> Result<Config, FieldError> {
     })
 }
 
-/// The one that is named, then those of the `*` route, then those of every route.
+/// Returns the named provider, then those of the `*` route, then those of every route.
 fn default_providers(
     named: Option<&str>,
     providers: &[Arc<Provider>],
@@ -132,7 +132,7 @@ fn default_providers(
     Ok(named.map(find).transpose()?.into_iter().chain(routed).cloned().collect())
 }
 
-fn send_everything_to(url: &str, file: &mut File) {
+fn send_everything_to(url: &str, file: &mut RawConfig) {
     file.default_provider = None;
     let provider = file.providers.entry(UPSTREAM.to_owned()).or_default();
     provider.base_url = Some(url.to_owned());

@@ -1,4 +1,4 @@
-//! What is known of each vendor, so that a provider takes one line.
+//! Each vendor's defaults, so that a provider takes one line.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
-
-use super::file::{DeploymentEntry, ProviderEntry};
-use super::preset::Preset;
 use orkas_gateway_core::key::Keys;
 use orkas_gateway_core::provider::headers;
 use orkas_gateway_core::provider::{Address, Api, Credential, Provider};
 use orkas_gateway_core::settings::{FieldError, Secret, check_name};
 
-/// Each of its deployments.
+use super::file::{DeploymentEntry, ProviderEntry};
+use super::preset::Preset;
+
+/// Returns one provider for each deployment.
 pub(super) fn check(name: &str, entry: &ProviderEntry, keys: &Keys) -> Result<Vec<Provider>, FieldError> {
     let at = format!("providers.{name}");
     check_name(&at, name)?;
@@ -19,7 +19,7 @@ pub(super) fn check(name: &str, entry: &ProviderEntry, keys: &Keys) -> Result<Ve
         return Err(FieldError::new(format!("{at}.api_version"), "needs `preset: azure`"));
     }
     if entry.deployments.is_empty() {
-        return Ok(vec![deployed(name, &at, entry, &DeploymentEntry::default(), keys)?]);
+        return Ok(vec![check_deployment(name, &at, entry, &DeploymentEntry::default(), keys)?]);
     }
     if entry.deployments.values().all(|deployment| deployment.weight == Some(0)) {
         return Err(FieldError::new(format!("{at}.deployments"), "one must have a weight above 0"));
@@ -27,12 +27,12 @@ pub(super) fn check(name: &str, entry: &ProviderEntry, keys: &Keys) -> Result<Ve
     let deployment = |(own_name, own): (&String, &DeploymentEntry)| {
         let at = format!("{at}.deployments.{own_name}");
         check_name(&at, own_name)?;
-        Ok(Provider { id: format!("{name}:{own_name}"), ..deployed(name, &at, entry, own, keys)? })
+        Ok(Provider { id: format!("{name}:{own_name}"), ..check_deployment(name, &at, entry, own, keys)? })
     };
     entry.deployments.iter().map(deployment).collect()
 }
 
-fn deployed(
+fn check_deployment(
     name: &str,
     at: &str,
     entry: &ProviderEntry,
@@ -63,7 +63,7 @@ fn deployed(
         None if keys.is_empty() => Credential::Clients,
         None => Credential::None,
     };
-    let usual_api = if preset == Some(Preset::Anthropic) { Api::Anthropic } else { Api::OpenAi };
+    let default_api = if preset == Some(Preset::Anthropic) { Api::Anthropic } else { Api::OpenAi };
     Ok(Provider {
         name: name.to_owned(),
         id: name.to_owned(),
@@ -75,7 +75,7 @@ fn deployed(
         stream_usage: entry.stream_usage.unwrap_or(preset.is_none_or(Preset::stream_usage)),
         catalogue_prefix: preset.and_then(Preset::catalogue_prefix),
         address: address.map_err(|cause| FieldError::new(format!("{at}.base_url"), cause))?,
-        api: entry.api.or((preset.is_some() || !entry.speaks_any_api).then_some(usual_api)),
+        api: entry.api.or((preset.is_some() || !entry.speaks_any_api).then_some(default_api)),
     })
 }
 

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::file::RouteEntry;
 use orkas_gateway_core::context;
 use orkas_gateway_core::key::Key;
 use orkas_gateway_core::provider::{Provider, Target, TargetRole};
 use orkas_gateway_core::route::{Canary, CanarySettings, Id, Route, Shadow, ShadowSettings};
 use orkas_gateway_core::settings::FieldError;
+
+use super::file::RouteEntry;
 
 /// The route that a rollout is written under.
 pub(super) struct Baseline<'a> {
@@ -34,7 +35,7 @@ impl Baseline<'_> {
         Ok(Box::new(Shadow { id, candidate: candidate.into(), share, concurrent, key: key.into() }))
     }
 
-    /// A candidate with targets of its own has the route's behind them.
+    /// A candidate with targets of its own falls back to the route's.
     pub fn canary(&self, settings: &CanarySettings, serving: &[Target]) -> Result<Box<Canary>, FieldError> {
         settings.check().map_err(|error| error.within(&self.section("canary")))?;
         let (id, mut candidate) = self.candidate("canary", &settings.targets, &settings.context)?;

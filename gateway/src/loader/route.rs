@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use orkas_shared::config::did_you_mean;
-use wildmatch::WildMatch;
-
-use super::file::RouteEntry;
-use super::rollout::Baseline;
 use orkas_gateway_core::context;
 use orkas_gateway_core::failover::RetrySettings;
 use orkas_gateway_core::provider::{Provider, Target, TargetRole};
 use orkas_gateway_core::route::{Holdout, Orchestrator, Route};
 use orkas_gateway_core::settings::FieldError;
+use orkas_shared::config::did_you_mean;
+use wildmatch::WildMatch;
+
+use super::file::RouteEntry;
+use super::rollout::Baseline;
 
 pub(super) fn check(
     index: usize,

@@ -5,14 +5,14 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde_json::{Value, json};
 
-use super::file::File;
+use super::file::RawConfig;
 
 use orkas_gateway_core::settings::VARIABLE;
 
 pub fn schema() -> Schema {
     // Draft 7 is the newest that every editor and Helm read.
     let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(allow_variables));
-    let mut schema = settings.into_generator().into_root_schema_for::<File>();
+    let mut schema = settings.into_generator().into_root_schema_for::<RawConfig>();
     schema.insert("title".to_owned(), "Configuration of orkas-gateway".into());
     schema
 }
@@ -48,7 +48,7 @@ mod tests {
 
     use super::*;
 
-    fn faults(yaml: &str) -> Vec<String> {
+    fn errors(yaml: &str) -> Vec<String> {
         let validator = jsonschema::validator_for(schema().as_value()).unwrap();
         let source = Source::parse("test", yaml).unwrap();
         validator.iter_errors(source.tree()).map(|error| error.to_string()).collect()
@@ -59,7 +59,7 @@ mod tests {
         for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../config")).unwrap() {
             let text = fs::read_to_string(entry.unwrap().path()).unwrap_or_default();
             if text.contains("\nroutes:") {
-                assert_eq!(faults(&text), [""; 0], "{text}");
+                assert_eq!(errors(&text), [""; 0], "{text}");
             }
         }
     }
@@ -83,8 +83,8 @@ mod tests {
             ("server: {threads: many}", false),
             ("rotues: []", false),
         ] {
-            let is_read = Source::parse("test", yaml).unwrap().deserialize::<File>().is_ok();
-            assert_eq!((is_read, faults(yaml).is_empty()), (is_valid, is_valid), "{yaml}");
+            let is_read = Source::parse("test", yaml).unwrap().deserialize::<RawConfig>().is_ok();
+            assert_eq!((is_read, errors(yaml).is_empty()), (is_valid, is_valid), "{yaml}");
         }
     }
 
@@ -92,6 +92,6 @@ mod tests {
     fn a_variable_may_stand_for_any_value() {
         let yaml = "server: {threads: '${A}', client_timeout: '${B:-1m}', allow_anonymous: '${C}'}\n\
             routes: [{model: a, targets: [p], context: {budget: '${D}', mode: '${E}', stages: ['${F}']}}]";
-        assert_eq!(faults(yaml), [""; 0]);
+        assert_eq!(errors(yaml), [""; 0]);
     }
 }

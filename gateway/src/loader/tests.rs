@@ -3,11 +3,11 @@ use super::*;
 const GOOD: &str = "providers:\n  openai: { base_url: 'https://example.com/v1/?v=1' }\nroutes:\n  - model: 'gpt-*'\n    targets: [openai/a/b]\n";
 
 fn load(text: &str, upstream: Option<&str>) -> Result<Config, String> {
-    from_source(&Source::parse("g.yaml", text).unwrap(), upstream).map_err(|mistake| mistake.to_string())
+    from_source(&Source::parse("g.yaml", text).unwrap(), upstream).map_err(|error| error.to_string())
 }
 
 #[test]
-fn a_mistake_says_where_it_is_and_what_to_do() {
+fn an_error_says_where_it_is_and_what_to_do() {
     for (more, expected) in [
         (
             "  - model: smart\n    targets:\n      - openai\n      - opnai/x\n",
@@ -53,7 +53,7 @@ fn with_provider(entry: &str) -> Result<Config, String> {
 }
 
 #[test]
-fn a_preset_is_one_line_and_what_is_written_beats_it() {
+fn a_preset_is_one_line_and_explicit_settings_override_it() {
     let url = |entry: &str| {
         let config = with_provider(entry).unwrap();
         config.routes[0].targets[0].url("m", "/embeddings", None).unwrap().to_string()
@@ -78,7 +78,7 @@ fn a_preset_finds_its_vendors_prices_under_any_provider_name() {
 }
 
 #[test]
-fn a_providers_mistake_is_named_and_its_secrets_are_not() {
+fn a_providers_error_is_named_and_its_secrets_are_not() {
     for (entry, expected) in [
         ("{}", "p.base_url: is needed"),
         ("{ preset: olama }", "ollama"),
@@ -92,7 +92,7 @@ fn a_providers_mistake_is_named_and_its_secrets_are_not() {
         ("{ preset: groq, deployments: { a: { weight: 0 } } }", "above 0"),
         ("{ deployments: { a: { base_url: nowhere } } }", "p.deployments.a.base_url: must"),
     ] {
-        let mistake = with_provider(entry).err().unwrap();
-        assert!(mistake.contains(expected) && !mistake.contains("hush"), "{mistake}");
+        let error = with_provider(entry).err().unwrap();
+        assert!(error.contains(expected) && !error.contains("hush"), "{error}");
     }
 }

@@ -4,51 +4,51 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use http::{HeaderValue, Method, Request, header};
-use orkas_shared::telemetry::BoundedLabel;
-use serde_json::json;
-
-use super::claim::{Claim, Scope};
-use super::metrics::Metrics;
-use crate::state::Background;
-use crate::upstream::{self, Clients};
 use orkas_gateway_core::budget::Cap;
 use orkas_gateway_core::budget::Unit;
 use orkas_gateway_core::budget::Webhook;
 use orkas_gateway_core::catalogue::NanoUsd;
 use orkas_gateway_core::failover::Timeouts;
+use orkas_shared::telemetry::BoundedLabel;
+use serde_json::json;
+
+use super::claim::{Claim, Scope};
+use super::metrics::QuotaMetrics;
+use crate::state::Background;
+use crate::upstream::{self, Clients};
 
 const TIMEOUTS: Timeouts = Timeouts { first_byte: Duration::from_secs(5), idle: Duration::from_secs(5) };
-const WAITS: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(4)];
+const RETRY_DELAYS: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(4)];
 
-/// Where a budget stands after a bill.
+/// How much of a budget is spent after a call was charged.
 #[derive(Clone, Copy, Debug)]
-pub struct Reading {
+pub struct BudgetLevel {
     pub scope: Scope,
     pub cap: Cap,
     pub spent: u64,
 }
 
-pub struct Announcer {
+pub struct Alerter {
     background: Background,
-    metrics: Metrics,
+    metrics: QuotaMetrics,
     names: BoundedLabel,
     clients: Arc<LazyLock<Clients>>,
 }
 
-impl Announcer {
-    pub fn new(background: Background, metrics: Metrics) -> Self {
+impl Alerter {
+    pub fn new(background: Background, metrics: QuotaMetrics) -> Self {
         let clients = Arc::new(LazyLock::<Clients>::new(Clients::from_environment));
         Self { background, metrics, names: BoundedLabel::default(), clients }
     }
 
-    /// `claim` is the call whose bill set off the alert.
-    pub fn announce(&self, claim: &Claim, Reading { scope, cap, spent }: Reading) {
-        let (whose, name) = (scope.name(), claim.owner(scope));
+    /// `claim` is the call whose charge triggered the alert.
+    pub fn alert(&self, claim: &Claim, BudgetLevel { scope, cap, spent }: BudgetLevel) {
+        let (scope_name, name) = (scope.name(), claim.owner(scope));
         let (unit, per) = (cap.unit.name(), cap.per.name());
-        let budget = claim.name_of(scope, cap.per);
+        let budget = claim.budget_name(scope, cap.per);
         let text = format!("{budget} has used {} of {}", cap.unit.show(spent), cap.unit.show(cap.limit));
-        tracing::warn!(scope = whose, name, unit, per, cause = text, "budget alert");
-        self.metrics.alerts.with_label_values(&[whose, self.names.admit(name), unit, per]).inc();
+        tracing::warn!(scope = scope_name, name, unit, per, cause = text, "budget alert");
+        self.metrics.alerts.with_label_values(&[scope_name, self.names.admit(name), unit, per]).inc();
 
         let Some(webhook) = claim.settings.alert_webhook.clone() else { return };
         let [limit, spent] = [cap.limit, spent].map(|count| match cap.unit {
@@ -56,7 +56,7 @@ impl Announcer {
             Unit::Usd => json!(NanoUsd(count)),
         });
         let body = json!({
-            "type": "budget_alert", "text": text, "scope": whose, "name": name,
+            "type": "budget_alert", "text": text, "scope": scope_name, "name": name,
             "unit": unit, "per": per, "limit": limit, "spent": spent,
         });
         let (clients, lost) = (self.clients.clone(), self.metrics.lost_webhooks.clone());
@@ -71,7 +71,7 @@ impl Announcer {
 
 async fn post(webhook: &Webhook, clients: &Clients, body: String) -> Result<(), String> {
     let mut failure = String::new();
-    for wait in WAITS {
+    for wait in RETRY_DELAYS {
         tokio::time::sleep(wait).await;
         let mut request = Request::new(body.clone().into());
         *request.method_mut() = Method::POST;
@@ -80,7 +80,7 @@ async fn post(webhook: &Webhook, clients: &Clients, body: String) -> Result<(), 
         failure = match upstream::fetch(clients, request, TIMEOUTS).await {
             Ok(reply) if reply.status().is_success() => return Ok(()),
             Ok(reply) => format!("it answered {}", reply.status()),
-            Err(refusal) => refusal.message,
+            Err(error) => error.message,
         };
     }
     Err(failure)

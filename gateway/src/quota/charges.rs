@@ -1,4 +1,4 @@
-//! Bills that are yet to be stored, summed by caller, task, model and day.
+//! Usage that is not stored yet, summed by caller, task, model and day.
 //! Each thread has a table of its own, so settling never waits for another call.
 
 use std::hash::BuildHasher;
@@ -6,30 +6,30 @@ use std::sync::Arc;
 
 use hashbrown::HashTable;
 use jiff::civil::Date;
+use orkas_gateway_core::budget::Amount;
 use parking_lot::Mutex;
 use thread_local::ThreadLocal;
 
 use super::claim::Claim;
 use crate::usage::Totals;
-use orkas_gateway_core::budget::Amount;
 
-/// Reached only in an outage. Past it, bills keep their key and team, and lose their task and model.
-const MOST_CHARGES: usize = 50_000;
+/// This is reached only in an outage. Further charges keep their key and team, and lose their task and model.
+const MAX_CHARGES: usize = 50_000;
 
 #[derive(Clone, Copy)]
-pub struct Bill<'a> {
+pub struct CallUsage<'a> {
     pub model: &'a str,
     pub totals: Totals,
 }
 
-/// `T` is what else the store must know of these calls.
+/// The summed usage of some calls. `T` holds whatever else the store needs to know about them.
 pub struct Charge<T> {
     /// One of the calls, which says whose they all are.
     pub claim: Claim,
     pub day: Date,
     pub model: String,
     pub totals: Totals,
-    pub notes: T,
+    pub extra: T,
 }
 
 #[derive(Default)]
@@ -39,8 +39,8 @@ pub struct Charges<T: Send> {
 }
 
 #[derive(Hash, PartialEq)]
-struct Line<'a> {
-    /// By address, which the charge's claim keeps from being reused. A reload starts a new line.
+struct ChargeKey<'a> {
+    /// The key's address, which cannot be reused while the charge holds the claim. A reload starts a new charge.
     key: usize,
     team: Option<usize>,
     task: Option<(u64, &'a str)>,
@@ -48,7 +48,7 @@ struct Line<'a> {
     day: Date,
 }
 
-impl<'a> Line<'a> {
+impl<'a> ChargeKey<'a> {
     fn of(claim: &'a Claim, model: &'a str, day: Date) -> Self {
         Self {
             key: Arc::as_ptr(&claim.caller.key).addr(),
@@ -61,8 +61,8 @@ impl<'a> Line<'a> {
 }
 
 impl<T> Charge<T> {
-    fn line(&self) -> Line<'_> {
-        Line::of(&self.claim, &self.model, self.day)
+    fn line(&self) -> ChargeKey<'_> {
+        ChargeKey::of(&self.claim, &self.model, self.day)
     }
 }
 
@@ -73,10 +73,10 @@ impl From<Totals> for Amount {
 }
 
 impl<T: Send + Default> Charges<T> {
-    pub fn add(&self, claim: &Claim, bill: Bill<'_>, day: Date, note: impl FnOnce(&mut T)) {
+    pub fn add(&self, claim: &Claim, usage: CallUsage<'_>, day: Date, update_extra: impl FnOnce(&mut T)) {
         let mut table = self.tables.get_or_default().lock();
-        let mut line = Line::of(claim, bill.model, day);
-        if table.len() >= MOST_CHARGES
+        let mut line = ChargeKey::of(claim, usage.model, day);
+        if table.len() >= MAX_CHARGES
             && table.find(self.hasher.hash_one(&line), |c| c.line() == line).is_none()
         {
             (line.task, line.model) = (None, "");
@@ -91,12 +91,12 @@ impl<T: Send + Default> Charges<T> {
                 day,
                 model: line.model.to_owned(),
                 totals: Totals::default(),
-                notes: T::default(),
+                extra: T::default(),
             }
         });
         let charge = entry.into_mut();
-        charge.totals += bill.totals;
-        note(&mut charge.notes);
+        charge.totals += usage.totals;
+        update_extra(&mut charge.extra);
     }
 
     pub fn take(&self) -> Vec<Charge<T>> {

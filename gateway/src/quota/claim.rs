@@ -12,8 +12,8 @@ use orkas_gateway_core::budget::{Budget, Cap, Limits, Period, Settings};
 use orkas_gateway_core::catalogue::ServiceTier;
 use orkas_gateway_core::key::Caller;
 
-/// An answer shorter than this is not worth a call's input.
-const SHORTEST_ANSWER: Tokens = Tokens(16);
+/// The gateway never lowers an output limit below this, because a shorter answer is not worth the call's input.
+const MIN_OUTPUT_TOKENS: Tokens = Tokens(16);
 /// A task that has been idle this long loses its budget and its spend.
 pub const TASK_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 /// How long usage is kept by task. By key, model and day it is kept for good.
@@ -25,10 +25,10 @@ pub struct Task {
     pub budget: Budget,
 }
 
-/// Stands for a task within its key. It is stored, so it never changes.
+/// Identifies a task within its key. It is stored, so the way it is computed must never change.
 pub type TaskDigest = u128;
 
-/// The most that each answer may hold.
+/// The output limit of each answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Output {
     /// The client's own limit, which is kept or the call refused.
@@ -42,19 +42,19 @@ pub struct Claim {
     pub caller: Caller,
     pub team: Option<Arc<Team>>,
     pub task: Option<Task>,
-    /// As counted, which is what tokens a minute go by.
+    /// The gateway's count of the input, which `tokens_per_minute` uses.
     pub input: Tokens,
     pub output: Output,
-    /// The most that the input can come to.
+    /// The most that the input can cost.
     pub base: Amount,
-    /// What one more token in every answer can come to.
+    /// The most that one more output token in every answer can cost.
     pub step: Amount,
     /// A target with no price at this tier, which no budget in money can cover.
     pub unpriced: Option<(String, ServiceTier)>,
     pub settings: Arc<Settings>,
 }
 
-/// Whose budget it is.
+/// The kind of owner that a budget has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     Key,
@@ -81,21 +81,21 @@ impl Claim {
         key.limits == Limits::default() && key.budget.is_empty() && self.team.is_none() && self.task.is_none()
     }
 
-    /// The budgets of its key and its team. A task's are known only to the store.
+    /// Returns the budgets of the call's key and team. Only the store knows a task's budget.
     pub fn caps(&self) -> impl Iterator<Item = (Scope, Cap)> {
         let of_team = self.team.iter().flat_map(|team| team.budget.caps()).map(|cap| (Scope::Team, cap));
         self.caller.key.budget.caps().map(|cap| (Scope::Key, cap)).chain(of_team)
     }
 
-    pub fn largest_answer(&self) -> Tokens {
+    pub fn max_output(&self) -> Tokens {
         let (Output::Exactly(each) | Output::UpTo(each)) = self.output;
         each.min(Tokens(MAX_COUNT))
     }
 
-    pub fn shortest_answer(&self) -> Tokens {
+    pub fn min_output(&self) -> Tokens {
         match self.output {
-            Output::Exactly(_) => self.largest_answer(),
-            Output::UpTo(each) => each.min(SHORTEST_ANSWER),
+            Output::Exactly(_) => self.max_output(),
+            Output::UpTo(each) => each.min(MIN_OUTPUT_TOKENS),
         }
     }
 
@@ -103,7 +103,7 @@ impl Claim {
         self.base + self.step * each_answer.0
     }
 
-    /// What is taken from tokens a minute up front; the difference is settled afterwards.
+    /// Returns the tokens that are taken from `tokens_per_minute` up front. Settling corrects the amount.
     pub fn expected(&self) -> Tokens {
         match self.output {
             Output::Exactly(each) => self.input + each * self.step[Unit::Tokens],
@@ -123,7 +123,7 @@ impl Claim {
         }
     }
 
-    pub fn name_of(&self, scope: Scope, per: Period) -> String {
+    pub fn budget_name(&self, scope: Scope, per: Period) -> String {
         let kind = match per {
             Period::Hour => "hourly ",
             Period::Day => "daily ",

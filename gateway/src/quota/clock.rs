@@ -1,4 +1,4 @@
-//! The time that decisions are handed.
+//! The clock of limits and budgets, which tests can replace.
 
 use std::time::{Duration, Instant};
 
@@ -21,7 +21,7 @@ impl Now {
 #[derive(Clone)]
 pub enum Clock {
     System(Instant),
-    /// Stands in for Redis's clock too.
+    /// This clock also replaces Redis's own.
     #[cfg(test)]
     Manual(std::sync::Arc<parking_lot::Mutex<Now>>),
 }
@@ -39,7 +39,7 @@ impl Clock {
         }
     }
 
-    /// The time for a script, in microseconds, if it is not to read Redis's own.
+    /// Returns the time for a script in microseconds, or `None` if the script should read Redis's clock.
     pub fn for_redis(&self) -> Option<i64> {
         match self {
             Self::System(_) => None,

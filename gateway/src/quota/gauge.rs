@@ -4,20 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use jiff::Timestamp;
+use orkas_gateway_core::budget::Period;
+use orkas_shared::telemetry::BoundedLabel;
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, Opts};
 
-use super::alert::Reading;
+use super::alert::BudgetLevel;
 use super::claim::Claim;
-use orkas_gateway_core::budget::Period;
-use orkas_shared::telemetry::BoundedLabel;
 
 #[derive(Clone)]
 pub struct BudgetGauge {
     used: GaugeVec,
     names: Arc<BoundedLabel>,
-    /// When periods were last looked at, in Unix seconds.
+    /// When ended periods were last removed, in Unix seconds.
     rolled_at: Arc<AtomicI64>,
 }
 
@@ -28,7 +28,7 @@ impl BudgetGauge {
         Ok(Self { used, names: Arc::default(), rolled_at: Arc::default() })
     }
 
-    pub fn show(&self, claim: &Claim, Reading { scope, cap, spent }: Reading) {
+    pub fn show(&self, claim: &Claim, BudgetLevel { scope, cap, spent }: BudgetLevel) {
         self.roll(Timestamp::now());
         let labels = [scope.name(), self.names.admit(claim.owner(scope)), cap.unit.name(), cap.per.name()];
         self.used.with_label_values(&labels).set(spent as f64 / cap.limit.max(1) as f64);

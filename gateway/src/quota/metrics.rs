@@ -1,4 +1,4 @@
-//! What an operator must see of budgets and of their store.
+//! The metrics of budgets and their store.
 
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, Opts};
@@ -6,7 +6,7 @@ use prometheus::{IntCounter, IntCounterVec, IntGauge, Opts};
 use super::gauge::BudgetGauge;
 
 #[derive(Clone)]
-pub struct Metrics {
+pub struct QuotaMetrics {
     pub(super) used: BudgetGauge,
     pub(super) alerts: IntCounterVec,
     pub(super) lost_webhooks: IntCounter,
@@ -14,13 +14,13 @@ pub struct Metrics {
     pub(super) unsaved: IntGauge,
 }
 
-impl Default for Metrics {
+impl Default for QuotaMetrics {
     fn default() -> Self {
         Self::new().expect("a metric's name and labels are valid")
     }
 }
 
-impl Metrics {
+impl QuotaMetrics {
     fn new() -> prometheus::Result<Self> {
         Ok(Self {
             used: BudgetGauge::new()?,

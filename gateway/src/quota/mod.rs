@@ -15,58 +15,60 @@ mod stored;
 
 use std::sync::Arc;
 
-use orkas_shared::tokens::Tokens;
-
-pub use claim::{Claim, Output, Task};
-pub use metrics::Metrics;
-pub use stored::stored_report;
-
-use crate::state::{self, OpenError, State, StateError};
-use crate::usage::{Dimension, Filter, Row, Tally, Totals};
-use alert::Announcer;
-use charges::Bill;
-use clock::Clock;
-use fleet::Fleet;
-use local::Local;
 use orkas_gateway_core::catalogue::{Model, NanoUsd, ServiceTier};
 use orkas_gateway_core::error::GatewayError;
 use orkas_gateway_core::usage::Usage;
+use orkas_shared::tokens::Tokens;
+
+pub use claim::{Claim, Output, Task};
+pub use metrics::QuotaMetrics;
+pub use stored::stored_report;
+
+use crate::state::{self, OpenError, State, StateError};
+use crate::usage::{Dimension, Filter, ReportBuilder, Row, Totals};
+use alert::Alerter;
+use charges::CallUsage;
+use clock::Clock;
+use fleet::Fleet;
+use local::Local;
 use room::Grant;
 
-enum Store {
+enum QuotaStore {
     Local(Arc<Local>),
     Fleet(Arc<Fleet>),
 }
 
 pub struct Quota {
-    store: Store,
-    pub metrics: Metrics,
+    store: QuotaStore,
+    pub metrics: QuotaMetrics,
 }
 
 impl Quota {
-    /// Reads what was stored, and keeps it up to date until the background work is stopped.
+    /// Loads the stored spend, and keeps it up to date until the background work is stopped.
     pub fn open(state: &State) -> Result<Arc<Self>, OpenError> {
         let quota = Self::with_clock(state, Clock::system())?;
         let background = &state.background;
         match &quota.store {
-            Store::Local(local) => background.spawn(local.clone().keep_saving(background.stopping())),
-            Store::Fleet(fleet) => {
-                fleet.send_what_was_left(state)?;
-                background.spawn(fleet.clone().keep_syncing(background.stopping(), state.data.clone()));
+            QuotaStore::Local(local) => {
+                background.spawn(local.clone().save_until_stopped(background.stopping()))
+            }
+            QuotaStore::Fleet(fleet) => {
+                fleet.send_unsent_files(state)?;
+                background.spawn(fleet.clone().sync_until_stopped(background.stopping(), state.data.clone()));
             }
         }
         Ok(quota)
     }
 
     fn with_clock(state: &State, clock: Clock) -> Result<Arc<Self>, OpenError> {
-        let metrics = Metrics::default();
-        let announcer = Announcer::new(state.background.clone(), metrics.clone());
+        let metrics = QuotaMetrics::default();
+        let alerter = Alerter::new(state.background.clone(), metrics.clone());
         let store = match &state.store {
             state::Store::Folder(folder) => {
-                Store::Local(Local::open(folder, clock, announcer, metrics.clone())?.into())
+                QuotaStore::Local(Local::open(folder, clock, alerter, metrics.clone())?.into())
             }
             state::Store::Redis(redis) => {
-                Store::Fleet(Fleet::new(redis.clone(), clock, announcer, metrics.clone())?.into())
+                QuotaStore::Fleet(Fleet::new(redis.clone(), clock, alerter, metrics.clone())?.into())
             }
         };
         Ok(Arc::new(Self { store, metrics }))
@@ -75,23 +77,23 @@ impl Quota {
     pub async fn reserve(self: &Arc<Self>, claim: Claim) -> Result<Reservation, GatewayError> {
         let grant = match &self.store {
             _ if claim.is_unbounded() => None,
-            Store::Local(local) => Some(local.reserve(&claim)?),
-            // Boxed, so that a call that needs no Redis holds no room for it.
-            Store::Fleet(fleet) => Some(Box::pin(fleet.reserve(&claim)).await?),
+            QuotaStore::Local(local) => Some(local.reserve(&claim)?),
+            // The future is boxed so that it adds nothing to the size of a call that needs no Redis.
+            QuotaStore::Fleet(fleet) => Some(Box::pin(fleet.reserve(&claim)).await?),
         };
         let (target, model, tier, usage) = Default::default();
         Ok(Reservation { quota: self.clone(), claim, grant, target, model, tier, usage })
     }
 
-    /// One row for each group, in order; with no grouping, exactly one row. It includes every call
+    /// Returns one row for each group, or one row if there is no grouping. It includes every call
     /// that this replica has settled. Grouped by task, it leaves out calls that had none.
     pub async fn report(&self, filter: Filter, group_by: &[Dimension]) -> Result<Vec<Row>, StateError> {
-        let tally = Tally::new(filter, group_by);
-        let tally = match &self.store {
-            Store::Local(local) => local.clone().report(tally).await,
-            Store::Fleet(fleet) => fleet.report(tally).await,
+        let report = ReportBuilder::new(filter, group_by);
+        let report = match &self.store {
+            QuotaStore::Local(local) => local.clone().report(report).await,
+            QuotaStore::Fleet(fleet) => fleet.report(report).await,
         };
-        Ok(tally?.rows())
+        Ok(report?.rows())
     }
 }
 
@@ -108,7 +110,7 @@ pub struct Reservation {
 }
 
 impl Reservation {
-    /// The most that each answer may hold, if a budget covers the call.
+    /// The output limit of each answer, or `None` if no budget covers the call.
     pub fn output_cap(&self) -> Option<Tokens> {
         self.grant?.allowance.output_cap
     }
@@ -119,7 +121,7 @@ impl Reservation {
         (self.model, self.tier) = (model.clone(), tier);
     }
 
-    /// Takes the provider's word for the tier, if that tier has a price.
+    /// Bills the call at the tier that the provider reported, if that tier has a price.
     pub fn set_service_tier(&mut self, tier: Option<ServiceTier>) {
         self.tier = tier.filter(|tier| self.model.price_at(*tier).is_some()).unwrap_or(self.tier);
     }
@@ -135,10 +137,10 @@ impl Drop for Reservation {
         // A name that a client made up must not get a line in the usage, which is kept for good.
         let is_real = self.model.price.is_some() || self.usage.total() > Tokens::ZERO;
         let model = if is_real { &self.target } else { "" };
-        let bill = Bill { model, totals: Totals::of_call(self.usage, self.cost()) };
+        let usage = CallUsage { model, totals: Totals::of_call(self.usage, self.cost()) };
         match &self.quota.store {
-            Store::Local(local) => local.settle(&self.claim, self.grant, bill),
-            Store::Fleet(fleet) => fleet.settle(&self.claim, self.grant, bill),
+            QuotaStore::Local(local) => local.settle(&self.claim, self.grant, usage),
+            QuotaStore::Fleet(fleet) => fleet.settle(&self.claim, self.grant, usage),
         }
     }
 }

@@ -8,13 +8,13 @@ use governor::middleware::NoOpMiddleware;
 use governor::nanos::Nanos;
 use governor::state::{InMemoryState, NotKeyed};
 use governor::{Quota, RateLimiter};
-use orkas_shared::tokens::Tokens;
-
-use super::claim::Claim;
-use super::room::WAIT_FOR_OTHERS;
 use orkas_gateway_core::budget::Limits;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::key::{Caller, Key};
+use orkas_shared::tokens::Tokens;
+
+use super::claim::Claim;
+use super::room::CONTENDED_RETRY_AFTER;
 
 const MINUTE_NANOS: u128 = 60_000_000_000;
 
@@ -48,7 +48,7 @@ impl Limit {
     }
 }
 
-/// What the call takes from its key's tokens a minute up front.
+/// Returns what the call takes from its key's `tokens_per_minute` up front.
 pub fn tokens_to_take(claim: &Claim) -> Result<Tokens, GatewayError> {
     let Claim { input, caller: Caller { key, .. }, .. } = claim;
     match key.limits.tokens_per_minute {
@@ -65,7 +65,7 @@ impl Rates {
     /// Takes a slot, a request and `tokens`, or nothing. `now` is monotonic.
     pub fn admit(&mut self, key: &Key, tokens: Tokens, now: Duration) -> Result<(), GatewayError> {
         if key.limits.concurrent.is_some_and(|limit| self.in_flight >= limit.get()) {
-            return Err(Limit::Concurrent.reached(key, WAIT_FOR_OTHERS));
+            return Err(Limit::Concurrent.reached(key, CONTENDED_RETRY_AFTER));
         }
         if let Some(limit) = key.limits.tokens_per_minute {
             self.tokens.check(tokens, limit, now).map_err(|wait| Limit::Tokens.reached(key, wait))?;
@@ -101,7 +101,7 @@ struct RequestRate {
 
 impl RequestRate {
     fn new(limit: NonZeroU32) -> Self {
-        // A clock that moves only when told, since the time is handed in.
+        // The caller passes the time in, so this clock moves only when it is advanced.
         Self {
             limit,
             limiter: RateLimiter::direct_with_clock(Quota::per_minute(limit), FakeRelativeClock::default()),
@@ -115,7 +115,7 @@ impl RequestRate {
     }
 }
 
-/// Tokens used and not yet refilled, in token-nanoseconds. Unlike `governor`, it takes corrections.
+/// Tokens used and not yet refilled, in token-nanoseconds. Unlike `governor`, it can be corrected afterwards.
 #[derive(Default)]
 struct TokenDebt {
     owed: u128,

@@ -2,22 +2,22 @@
 
 use std::time::Duration;
 
-use orkas_shared::tokens::Tokens;
-
-use super::claim::{Claim, Scope};
 use orkas_gateway_core::budget::{Amount, MAX_COUNT, Unit};
 use orkas_gateway_core::budget::{Cap, Period};
 use orkas_gateway_core::catalogue::ServiceTier;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_shared::tokens::Tokens;
 
-/// An answer is not cut below this only because other calls hold the rest; it waits for them.
-pub const SHORTEST_CROWDED_ANSWER: Tokens = Tokens(4096);
-/// Calls hold even in a unit that has no budget, in case one is set while they run. This keeps sums exact.
-pub const LARGEST_FREE_HOLD: u64 = 1 << 36;
-/// When calls in flight will end is unknown.
-pub const WAIT_FOR_OTHERS: Duration = Duration::from_secs(1);
+use super::claim::{Claim, Scope};
 
-/// One budget as it stands.
+/// If other calls' holds would push an output limit below this, the call is told to retry instead.
+pub const MIN_CONTENDED_OUTPUT_TOKENS: Tokens = Tokens(4096);
+/// Calls also hold in a unit that has no budget, in case one is added. This bound keeps those sums from overflowing.
+pub const MAX_UNBUDGETED_HOLD: u64 = 1 << 36;
+/// This is a guess, because nobody knows when the calls in flight will end.
+pub const CONTENDED_RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// One budget's limit, and how much of it is spent and held.
 #[derive(Clone, Copy, Debug)]
 pub struct Room {
     pub scope: Scope,
@@ -31,7 +31,7 @@ pub struct Room {
 /// What a call's budgets allow it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Allowance {
-    /// The most that each answer may hold, if a budget covers the call.
+    /// The output limit of each answer, or `None` if no budget covers the call.
     pub output_cap: Option<Tokens>,
     pub held: Amount,
 }
@@ -41,13 +41,13 @@ pub struct Allowance {
 pub struct Grant {
     pub allowance: Allowance,
     pub rate_taken: Tokens,
-    /// If Redis holds it.
+    /// The number of the call's lease, if Redis granted one.
     pub lease: Option<u64>,
 }
 
 impl Claim {
-    /// Its budgets as they would stand if nothing had been spent.
-    pub fn untouched_rooms(&self) -> impl Iterator<Item = Room> {
+    /// Returns the call's budgets as if nothing were spent or held.
+    pub fn unspent_rooms(&self) -> impl Iterator<Item = Room> {
         let of_task = self.task.iter().flat_map(|task| task.budget.caps()).map(|cap| (Scope::Task, cap));
         self.caps().chain(of_task).map(|(scope, Cap { unit, per, limit, .. })| Room {
             scope,
@@ -59,27 +59,27 @@ impl Claim {
         })
     }
 
-    /// A refusal that no wait would mend goes before one that a wait might.
+    /// An exhausted budget is reported before one that is only held by other calls.
     pub fn allowance(&self, rooms: impl Iterator<Item = Room>) -> Result<Allowance, GatewayError> {
-        let (mut output_cap, mut crowded, mut bounded) = (None::<Tokens>, None, [false; 2]);
+        let (mut output_cap, mut contended, mut bounded) = (None::<Tokens>, None, [false; 2]);
         for room in rooms {
             bounded[room.unit as usize] = true;
-            match self.answer_within(room) {
+            match self.output_within(room) {
                 Ok(each) => output_cap = Some(output_cap.map_or(each, |cap| cap.min(each))),
-                Err(refusal) if refusal.retry_after.is_some() => crowded = crowded.or(Some(refusal)),
-                Err(refusal) => return Err(refusal),
+                Err(error) if error.retry_after.is_some() => contended = contended.or(Some(error)),
+                Err(error) => return Err(error),
             }
         }
-        let worst = self.worst_case(output_cap.unwrap_or(self.largest_answer()));
+        let worst = self.worst_case(output_cap.unwrap_or(self.max_output()));
         let held = Amount::from_fn(|unit| {
-            worst[unit].min(if bounded[unit as usize] { MAX_COUNT } else { LARGEST_FREE_HOLD })
+            worst[unit].min(if bounded[unit as usize] { MAX_COUNT } else { MAX_UNBUDGETED_HOLD })
         });
-        crowded.map_or(Ok(Allowance { output_cap, held }), Err)
+        contended.map_or(Ok(Allowance { output_cap, held }), Err)
     }
 
-    /// How long each answer may be within `room`.
-    fn answer_within(&self, room: Room) -> Result<Tokens, GatewayError> {
-        let (unit, shortest) = (room.unit, self.shortest_answer());
+    /// Returns the largest output limit that fits in `room`.
+    fn output_within(&self, room: Room) -> Result<Tokens, GatewayError> {
+        let (unit, min_output) = (room.unit, self.min_output());
         if let Some((target, tier)) = self.unpriced.as_ref().filter(|_| unit == Unit::Usd) {
             let (word, rates) = (tier.word(), "{ input: 1.25, output: 10 }");
             let (price, facts) = match tier {
@@ -89,27 +89,27 @@ impl Claim {
             return Err(ErrorKind::Unpriced.error(format!(
                 "{} is in usd, and {target:?} has no {price}; add one to the gateway's configuration, in usd \
                  for a million tokens: models: {{ {target:?}: {{ {facts} }} }}",
-                self.name_of(room.scope, room.per)
+                self.budget_name(room.scope, room.per)
             )));
         }
-        let (left, needed) = (room.limit.saturating_sub(room.spent), self.worst_case(shortest)[unit]);
+        let (left, needed) = (room.limit.saturating_sub(room.spent), self.worst_case(min_output)[unit]);
         if left < needed {
             let [left, limit, needed] = [left, room.limit, needed].map(|count| unit.show(count));
-            let budget = self.name_of(room.scope, room.per);
+            let budget = self.budget_name(room.scope, room.per);
             let message = format!("{budget} has {left} of {limit} left, and this call may need {needed}");
             return Err(ErrorKind::BudgetSpent.error(message));
         }
         let share = |count: u64| {
             let each = (count - self.base[unit]).checked_div(self.step[unit]);
-            each.map_or(Tokens::MAX, Tokens).min(self.largest_answer())
+            each.map_or(Tokens::MAX, Tokens).min(self.max_output())
         };
-        let worth_having = share(left).min(SHORTEST_CROWDED_ANSWER).max(shortest);
+        let min_useful_output = share(left).min(MIN_CONTENDED_OUTPUT_TOKENS).max(min_output);
         let free = left.saturating_sub(room.held);
-        if free < self.worst_case(worth_having)[unit] {
+        if free < self.worst_case(min_useful_output)[unit] {
             let (held, left, budget) =
-                (unit.show(room.held), unit.show(left), self.name_of(room.scope, room.per));
+                (unit.show(room.held), unit.show(left), self.budget_name(room.scope, room.per));
             let message = format!("calls in flight hold {held} of the {left} left in {budget}");
-            return Err(ErrorKind::RateLimited.error(message).retry_after(WAIT_FOR_OTHERS));
+            return Err(ErrorKind::RateLimited.error(message).retry_after(CONTENDED_RETRY_AFTER));
         }
         Ok(share(free))
     }

@@ -1,4 +1,4 @@
-//! Records by name, under many locks, so that two keys rarely wait for each other.
+//! A map with many locks, so that two keys rarely wait for each other.
 
 use std::hash::BuildHasher;
 

@@ -5,7 +5,7 @@ use std::error::Error;
 use orkas_shared::tokens::Tokens;
 
 use super::logs::Conversation;
-use crate::loader::{Origin, Profile};
+use crate::loader::{ConfigSource, Profile};
 use orkas_gateway_core::catalogue::{Catalogue, Model};
 use orkas_gateway_core::config::Config;
 use orkas_gateway_core::context::{Bounds, Settings};
@@ -36,7 +36,7 @@ impl Policy {
         budget: Option<Tokens>,
     ) -> Result<Self, Box<dyn Error>> {
         let load = |profile: Profile| {
-            let config = Origin { profile: Some(profile), ..Origin::default() }.load()?;
+            let config = ConfigSource { profile: Some(profile), ..ConfigSource::default() }.load()?;
             Ok::<_, Box<dyn Error>>((profile.name(), config.routes[0].context.clone()))
         };
         let profiles = match profile {

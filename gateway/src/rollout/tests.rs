@@ -11,6 +11,7 @@ use super::trial::Ending;
 use super::*;
 use crate::state::testing::Stores;
 use orkas_gateway_core::budget::Share;
+use orkas_gateway_core::route::CanarySettings;
 
 fn at(seconds: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + seconds).unwrap()

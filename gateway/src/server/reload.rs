@@ -10,7 +10,7 @@ use tokio::signal::unix::SignalKind;
 use super::lifecycle::listen_for;
 use super::tls::{Certificate, Pem};
 use crate::gateway::Gateway;
-use crate::loader::{Origin, ServerFlags};
+use crate::loader::{ConfigSource, ServerFlags};
 use orkas_gateway_core::config::StateSettings;
 use orkas_gateway_core::config::{Config, ServerSettings, TlsFiles};
 
@@ -18,13 +18,13 @@ const CONFIG: &str = "config";
 const CERTIFICATE: &str = "certificate";
 
 pub struct ConfigFile {
-    origin: Origin,
+    origin: ConfigSource,
     flags: ServerFlags,
     watcher: Watcher,
 }
 
 impl ConfigFile {
-    pub fn open(origin: Origin, flags: ServerFlags) -> Result<(Self, Config), ConfigError> {
+    pub fn open(origin: ConfigSource, flags: ServerFlags) -> Result<(Self, Config), ConfigError> {
         let mut files = FileReader::default();
         let config = load(&origin, &flags, &mut files)?;
         Ok((Self { origin, flags, watcher: Watcher::new(files.finish()) }, config))
@@ -37,7 +37,7 @@ impl ConfigFile {
     }
 }
 
-fn load(origin: &Origin, flags: &ServerFlags, files: &mut FileReader) -> Result<Config, ConfigError> {
+fn load(origin: &ConfigSource, flags: &ServerFlags, files: &mut FileReader) -> Result<Config, ConfigError> {
     let mut config = origin.load_with(files)?;
     config.server = flags.over(config.server);
     Ok(config)

@@ -45,12 +45,12 @@ impl Background {
         self.runtime.spawn(task);
     }
 
-    /// Cancelled once the last call has ended: the notice to flush and return.
+    /// Returns a token that is cancelled once the last call has ended. Tasks should then flush and return.
     pub fn stopping(&self) -> CancellationToken {
         self.stopping.child_token()
     }
 
-    /// For start-up and commands, which run outside any runtime.
+    /// Runs a future for start-up or a command, which are outside any runtime.
     pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
         self.runtime.block_on(work)
     }

@@ -1,4 +1,4 @@
-//! The data folder: one gateway's, by a file lock, with a versioned SQLite file for each kind of state.
+//! The data folder. One gateway locks it, and it has a versioned SQLite file for each kind of state.
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};

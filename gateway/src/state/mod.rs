@@ -43,7 +43,7 @@ impl State {
         Self::on(settings, data, Folder::open)
     }
 
-    /// For a command that works beside a running gateway, or without one. The folder is not locked.
+    /// Opens the state for a command, which may run beside a gateway. The folder is not locked.
     pub fn visit(settings: &StateSettings, data: &Path) -> Result<Self, OpenError> {
         Self::on(settings, data, Folder::visit)
     }
@@ -62,7 +62,7 @@ impl State {
     }
 }
 
-/// From the system's generator, so fit for secrets.
+/// Returns bytes from the system's generator, which are safe to use for secrets.
 pub fn random<const N: usize>() -> Result<[u8; N], StateError> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(|error| StateError::Failed(format!("no random bytes: {error}")))?;
@@ -124,7 +124,7 @@ impl From<rusqlite::Error> for StateError {
 }
 
 impl From<StateError> for GatewayError {
-    /// The cause is the operator's business, and is in the log.
+    /// The cause is left out, because it is for the operator and is in the log.
     fn from(_: StateError) -> Self {
         let error = ErrorKind::StateUnavailable.error("the gateway cannot reach its stored state");
         error.retry_after(std::time::Duration::from_secs(1))

@@ -3,12 +3,12 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use orkas_gateway_core::config::StateSettings;
+use orkas_gateway_core::settings::{FieldError, Secret};
 use orkas_shared::redis::{Credentials, Mode, RedisClient, Topology, TopologyError};
 use redis::{Cmd, FromRedisValue, ScriptInvocation};
 
 use super::{Background, OpenError, StateError};
-use orkas_gateway_core::config::StateSettings;
-use orkas_gateway_core::settings::{FieldError, Secret};
 
 /// The format is part of every key, so that gateways with different layouts never read each other's data.
 const FORMAT: u32 = 1;

@@ -6,10 +6,10 @@ mod port;
 #[path = "../../../tests/harness/redis.rs"]
 pub mod redis;
 
+use orkas_gateway_core::config::StateSettings;
 use tempfile::TempDir;
 
 use super::State;
-use orkas_gateway_core::config::StateSettings;
 
 pub struct Stores {
     /// On a data folder, and on Redis.

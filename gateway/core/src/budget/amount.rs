@@ -1,4 +1,4 @@
-//! Tokens and money side by side, since every budget works the same way in either.
+//! An amount of both tokens and money, since a budget works the same way in either unit.
 
 use std::ops::{Add, AddAssign, Index, Mul, Sub};
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalogue::NanoUsd;
 
-/// Every count stops here, the largest whole number that Lua and JSON readers keep exactly.
+/// Every count saturates here, at the largest integer that Lua and JSON readers keep exactly.
 pub const MAX_COUNT: u64 = (1 << 53) - 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -88,7 +88,7 @@ impl Budget {
     pub fn caps(self) -> impl Iterator<Item = Cap> {
         let limits = [self.tokens.map(|tokens| tokens.0), self.usd.map(|usd| usd.0)];
         Unit::ALL.into_iter().zip(limits).filter_map(move |(unit, limit)| {
-            // Below `MAX_COUNT`, which also stands for anything larger.
+            // A limit stays below `MAX_COUNT`, so that a saturated count exceeds it.
             let limit = limit?.min(MAX_COUNT - 1);
             Some(Cap {
                 unit,
@@ -174,7 +174,7 @@ impl Share {
         Self(MILLION / 100 * percent)
     }
 
-    /// Rounded up.
+    /// Returns this share of `whole`, rounded up.
     pub fn of(self, whole: u64) -> u64 {
         let (parts, million) = (u64::from(self.0), u64::from(MILLION));
         whole / million * parts + (whole % million * parts).div_ceil(million)
@@ -221,7 +221,7 @@ impl Period {
         }
     }
 
-    /// Numbers the periods in order.
+    /// Returns the number of the period that contains `now`. Later periods have larger numbers.
     pub fn containing(self, now: Timestamp) -> i64 {
         match self {
             Self::Hour => now.as_second().div_euclid(3600),
@@ -235,7 +235,7 @@ impl Period {
     }
 }
 
-/// Its URL is often its credential, so no log or message shows it.
+/// A webhook's URL often holds its credential, so no log or message shows it.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]

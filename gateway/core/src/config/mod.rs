@@ -16,7 +16,7 @@ use crate::route::Route;
 
 pub struct Config {
     pub routes: Vec<Arc<Route>>,
-    /// Those that may take a call which names no model, the first choice first.
+    /// The providers that may take a call which names no model, in order of preference.
     pub default_providers: Vec<Arc<Provider>>,
     pub keys: Keys,
     pub holds_provider_keys: bool,

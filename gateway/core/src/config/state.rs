@@ -12,7 +12,7 @@ use crate::settings::{FieldError, Secret, check_name};
 pub struct StateSettings {
     /// The server; or, with commas between them, some of a cluster's nodes or the sentinels.
     pub redis: Option<Secret>,
-    /// These beat the URL's, and need no percent-encoding.
+    /// These override the URL's, and need no percent-encoding.
     pub username: Option<String>,
     pub password: Option<Secret>,
     pub cluster: bool,
@@ -29,7 +29,7 @@ pub struct StateSettings {
 #[serde(deny_unknown_fields)]
 pub struct Sentinel {
     pub master: String,
-    /// The sentinels' own, which are seldom the master's.
+    /// The sentinels' own credentials, which are seldom the master's.
     pub username: Option<String>,
     pub password: Option<Secret>,
 }

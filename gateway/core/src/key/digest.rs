@@ -1,4 +1,4 @@
-//! All that is kept of a secret. Issued keys hold 256 random bits, so a slow hash would add nothing.
+//! The digest that is kept in place of a secret. Issued keys hold 256 random bits, so a slow hash would add nothing.
 
 use std::hash::{Hash, Hasher};
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use subtle::ConstantTimeEq;
 
-/// Compared in constant time.
+/// A SHA-256 digest, which is compared in constant time.
 #[derive(Clone, Copy, Debug, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Digest([u8; 32]);

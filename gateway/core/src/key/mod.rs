@@ -1,4 +1,4 @@
-//! A client's key, and those that the file declares. Only their digests are kept.
+//! Clients' keys. Only the digests of their secrets are kept.
 
 mod digest;
 mod terms;

@@ -20,9 +20,9 @@ use crate::provider::Target;
 pub struct Route {
     /// The name or glob as it was written.
     pub name: String,
-    /// Never empty. A provider's deployments stand side by side, as a target each.
+    /// This is never empty. Each deployment of a provider is a target of its own.
     pub targets: Vec<Target>,
-    /// The defaults if the route has no `context`. They then apply only to a call that asks for a budget.
+    /// These are the defaults if the route has no `context`. They then apply only to a call that asks for a budget.
     pub context: context::Settings,
     pub has_context: bool,
     /// The route that `context.summarizer` is called on.
@@ -50,7 +50,7 @@ impl Route {
 /// A route's `context.holdout`.
 #[derive(Debug)]
 pub struct Holdout {
-    /// Stands for the route, its targets and its settings, so a change to any starts a new comparison.
+    /// Identifies the route, its targets and its settings, so a change to any starts a new comparison.
     pub id: Id,
     pub share: f64,
     /// What a held-out conversation gets: compression only at the hard cap or the model's window.

@@ -1,8 +1,11 @@
-//! Asks `reserve.lua` to admit a call, and words its answer.
+//! Runs `reserve.lua` for a call, and turns its reply into an allowance or an error.
 
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use orkas_gateway_core::budget::Period;
+use orkas_gateway_core::budget::{Amount, MAX_COUNT, Unit};
+use orkas_gateway_core::error::GatewayError;
 use orkas_shared::tokens::Tokens;
 use redis::Script;
 use serde::Serialize;
@@ -11,11 +14,8 @@ use super::Fleet;
 use super::script::{self, Lease, Owners, unreadable};
 use crate::quota::claim::{Claim, Scope};
 use crate::quota::rate::Limit;
-use crate::quota::room::{Allowance, LARGEST_FREE_HOLD, Room, SHORTEST_CROWDED_ANSWER};
+use crate::quota::room::{Allowance, MAX_UNBUDGETED_HOLD, MIN_CONTENDED_OUTPUT_TOKENS, Room};
 use crate::state::StateError;
-use orkas_gateway_core::budget::Period;
-use orkas_gateway_core::budget::{Amount, MAX_COUNT, Unit};
-use orkas_gateway_core::error::GatewayError;
 
 static RESERVE: LazyLock<Script> =
     LazyLock::new(|| Script::new(concat!(include_str!("common.lua"), include_str!("reserve.lua"))));
@@ -25,24 +25,24 @@ const NO_ROOM: u64 = 1;
 const LIMITED: u64 = 2;
 
 #[derive(Serialize)]
-struct Request<'a> {
+struct ReserveArgs<'a> {
     lease: Lease,
     owners: &'a Owners,
     base: Amount,
     step: Amount,
-    /// The shortest, the largest, and the shortest in a crowd.
+    /// The smallest output limit, the largest, and the smallest while other calls hold the budget.
     answers: [Tokens; 3],
     caps: Vec<[u64; 5]>,
     /// -1 where the call sets none.
     task_limits: [i64; 2],
     unpriced: bool,
-    free_hold: u64,
+    max_unbudgeted_hold: u64,
     concurrent: u32,
     rates: [u64; 2],
     tokens: u64,
 }
 
-pub struct Verdict {
+pub struct Admission {
     pub allowance: Result<Allowance, GatewayError>,
     pub task_has_budget: bool,
 }
@@ -54,21 +54,21 @@ impl Fleet {
         owners: &Owners,
         lease: Lease,
         rate_taken: Tokens,
-    ) -> Result<Verdict, StateError> {
+    ) -> Result<Admission, StateError> {
         let (limits, mut task_limits) = (&claim.caller.key.limits, [-1; 2]);
         for cap in claim.task.iter().flat_map(|task| task.budget.caps()) {
             task_limits[cap.unit as usize] = cap.limit.cast_signed();
         }
-        let request = script::json(&Request {
+        let request = script::json(&ReserveArgs {
             lease,
             owners,
             base: claim.base,
             step: claim.step,
-            answers: [claim.shortest_answer(), claim.largest_answer(), SHORTEST_CROWDED_ANSWER],
+            answers: [claim.min_output(), claim.max_output(), MIN_CONTENDED_OUTPUT_TOKENS],
             caps: script::caps(claim),
             task_limits,
             unpriced: claim.unpriced.is_some(),
-            free_hold: LARGEST_FREE_HOLD,
+            max_unbudgeted_hold: MAX_UNBUDGETED_HOLD,
             concurrent: limits.concurrent.map_or(0, Into::into),
             rates: script::rates(limits),
             tokens: rate_taken.0.min(MAX_COUNT),
@@ -78,7 +78,7 @@ impl Fleet {
     }
 }
 
-fn read(claim: &Claim, reply: &[u64]) -> Option<Verdict> {
+fn read(claim: &Claim, reply: &[u64]) -> Option<Admission> {
     fn pick<T: Copy>(all: &[T], place: u64) -> Option<T> {
         all.get(usize::try_from(place.checked_sub(1)?).ok()?).copied()
     }
@@ -98,5 +98,5 @@ fn read(claim: &Claim, reply: &[u64]) -> Option<Verdict> {
         }
         _ => return None,
     };
-    Some(Verdict { allowance, task_has_budget: *task_has_budget == 1 })
+    Some(Admission { allowance, task_has_budget: *task_has_budget == 1 })
 }

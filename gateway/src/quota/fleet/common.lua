@@ -1,4 +1,4 @@
--- What both scripts begin with. KEYS[1] is the prefix of every name; its hash tag keeps them in one slot.
+-- Every script begins with this file. KEYS[1] is the prefix of every name; its hash tag keeps them in one slot.
 -- Amounts are {tokens, nano-dollars}. No count passes MAX_COUNT, so Lua's doubles hold each one exactly.
 -- Records are MessagePack, because cjson writes only 14 digits.
 
@@ -9,7 +9,7 @@ local TASK_LIFETIME = '86400'
 local KEY, TEAM, TASK = 1, 2, 3
 local HOLDS, LEASES = root .. 'holds', root .. 'leases'
 
--- In microseconds. Only the simulation brings a time of its own.
+-- In microseconds. Only tests pass a time of their own.
 local now = tonumber(ARGV[3])
 if not now then
   local time = redis.call('TIME')
@@ -69,7 +69,7 @@ local function save_all()
 end
 
 -- `owners` are the names of a key, its team and its task. One that is absent is empty.
-local function each_account(owners, work)
+local function for_each_account(owners, work)
   for scope, name in ipairs(owners) do
     if name ~= '' then work(open(name), scope) end
   end
@@ -84,7 +84,7 @@ local function refill(key, rates)
   key.as_of = now
 end
 
-local function lease_named(number)
+local function lease_name(number)
   return string.format('%s:%d', replica, number)
 end
 
@@ -92,7 +92,7 @@ end
 local function hold(lease, owners, amount, tokens_taken)
   if redis.call('HSETNX', HOLDS, lease, cmsgpack.pack({ owners, amount, tokens_taken })) == 0 then return false end
   redis.call('ZADD', LEASES, lease_end, lease)
-  each_account(owners, function(account)
+  for_each_account(owners, function(account)
     account.calls = account.calls + 1
     for unit = 1, 2 do account.held[unit] = math.min(account.held[unit] + amount[unit], MAX_COUNT) end
   end)

@@ -1,6 +1,6 @@
 //! Many replicas: Redis admits each call in one script, and learns how calls ended from numbered batches.
 //!
-//! Invariant: a lease is released in the same script that charges its bill, so a budget never sees neither.
+//! Invariant: a lease is released in the same script that charges its call, so a call always counts as held or spent.
 
 mod admission;
 mod batch;
@@ -11,61 +11,61 @@ mod unsent;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use orkas_gateway_core::budget::Amount;
+use orkas_gateway_core::budget::WithoutRedis;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_shared::tokens::Tokens;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::alert::Announcer;
-use super::charges::{Bill, Charges};
+use super::alert::Alerter;
+use super::charges::{CallUsage, Charges};
 use super::claim::{Claim, TaskDigest};
 use super::clock::Clock;
-use super::metrics::Metrics;
+use super::metrics::QuotaMetrics;
 use super::rate::{Rates, tokens_to_take};
 use super::room::Grant;
 use super::shards::Shards;
 use crate::state::{self, OpenError, Redis, StateError};
-use admission::Verdict;
-use batch::Ended;
-use orkas_gateway_core::budget::Amount;
-use orkas_gateway_core::budget::WithoutRedis;
-use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use admission::Admission;
+use batch::EndedLease;
 use script::{Lease, Owners};
 
-const REMEMBERED_TASKS: usize = 50_000;
-/// Reached only while Redis is up and refuses every write. Any further lease is left to expire.
-const MOST_VOIDS: usize = 50_000;
+const MAX_CACHED_TASKS: usize = 50_000;
+/// This is reached only while Redis is up and refuses every write. Any further lease is left to expire.
+const MAX_VOIDS: usize = 50_000;
 
 pub struct Fleet {
     redis: Redis,
-    /// Differs at each start.
+    /// This process's name, which is new at each start.
     replica: String,
     leases_issued: AtomicU64,
     running: Mutex<foldhash::HashMap<Lease, (Owners, Amount)>>,
     /// Leases that Redis may have granted, though no call got to use them.
     voids: Mutex<Vec<Lease>>,
-    charges: Charges<Vec<Ended>>,
+    charges: Charges<Vec<EndedLease>>,
     /// How many leases have ended here, and how many of those Redis is known to have released.
     leases_ended: AtomicU64,
     leases_released: AtomicU64,
-    sender: tokio::sync::Mutex<sync::Sender>,
-    has_news: Notify,
+    queue: tokio::sync::Mutex<sync::BatchQueue>,
+    sync_needed: Notify,
     /// Those of stopped replicas whose usage this one has yet to send.
     inherited_requests: AtomicU64,
-    /// What stands in for Redis in an outage.
+    /// This replica's own rate limits, which replace Redis's in an outage.
     own_rates: Shards<Rates>,
     budgeted_tasks: quick_cache::sync::Cache<(String, TaskDigest), ()>,
     clock: Clock,
-    announcer: Announcer,
-    metrics: Metrics,
+    alerter: Alerter,
+    metrics: QuotaMetrics,
 }
 
 /// Voids its lease if dropped, as when Redis is late or the client hangs up while it is asked.
-struct InDoubt<'a>(&'a Fleet, Lease);
+struct PendingLease<'a>(&'a Fleet, Lease);
 
-impl Drop for InDoubt<'_> {
+impl Drop for PendingLease<'_> {
     fn drop(&mut self) {
         let mut voids = self.0.voids.lock();
-        if voids.len() < MOST_VOIDS {
+        if voids.len() < MAX_VOIDS {
             voids.push(self.1);
             self.0.end_lease();
         }
@@ -76,8 +76,8 @@ impl Fleet {
     pub fn new(
         redis: Redis,
         clock: Clock,
-        announcer: Announcer,
-        metrics: Metrics,
+        alerter: Alerter,
+        metrics: QuotaMetrics,
     ) -> Result<Self, OpenError> {
         let replica = u64::from_le_bytes(state::random()?);
         Ok(Self {
@@ -89,13 +89,13 @@ impl Fleet {
             charges: Charges::default(),
             leases_ended: AtomicU64::new(0),
             leases_released: AtomicU64::new(0),
-            sender: Default::default(),
-            has_news: Notify::new(),
+            queue: Default::default(),
+            sync_needed: Notify::new(),
             inherited_requests: AtomicU64::new(0),
             own_rates: Shards::default(),
-            budgeted_tasks: quick_cache::sync::Cache::new(REMEMBERED_TASKS),
+            budgeted_tasks: quick_cache::sync::Cache::new(MAX_CACHED_TASKS),
             clock,
-            announcer,
+            alerter,
             metrics,
         })
     }
@@ -104,34 +104,34 @@ impl Fleet {
         let rate_taken = tokens_to_take(claim)?;
         let is_behind =
             self.leases_released.load(Ordering::Acquire) < self.leases_ended.load(Ordering::Acquire);
-        let mut answer = self.ask(claim, rate_taken).await;
+        let mut answer = self.reserve_in_redis(claim, rate_taken).await;
         // The client's last call may be what is in the way, and have ended already.
         if is_behind
-            && matches!(&answer, Ok(Err(refusal)) if refusal.kind == ErrorKind::RateLimited)
+            && matches!(&answer, Ok(Err(error)) if error.kind == ErrorKind::RateLimited)
             && self.sync().await.is_ok()
         {
-            answer = self.ask(claim, rate_taken).await;
+            answer = self.reserve_in_redis(claim, rate_taken).await;
         }
         answer.unwrap_or_else(|error| {
-            let decision = self.decide_alone(claim, rate_taken, error);
+            let decision = self.reserve_without_redis(claim, rate_taken, error);
             let outcome = if decision.is_ok() { "served" } else { "refused" };
             self.metrics.without_redis.with_label_values(&[outcome]).inc();
             decision
         })
     }
 
-    async fn ask(
+    async fn reserve_in_redis(
         &self,
         claim: &Claim,
         rate_taken: Tokens,
     ) -> Result<Result<Grant, GatewayError>, StateError> {
         let (lease, owners) = (self.leases_issued.fetch_add(1, Ordering::Relaxed), Owners::of(claim));
-        let doubt = InDoubt(self, lease);
-        let verdict = self.admit(claim, &owners, lease, rate_taken).await;
-        if !matches!(verdict, Err(StateError::Failed(_))) {
-            std::mem::forget(doubt);
+        let pending = PendingLease(self, lease);
+        let admission = self.admit(claim, &owners, lease, rate_taken).await;
+        if !matches!(admission, Err(StateError::Failed(_))) {
+            std::mem::forget(pending);
         }
-        let Verdict { allowance, task_has_budget } = verdict?;
+        let Admission { allowance, task_has_budget } = admission?;
         let key = &claim.caller.key.name;
         if let Some(digest) = claim.task_digest().filter(|_| task_has_budget) {
             self.budgeted_tasks.insert((key.clone(), digest), ());
@@ -143,7 +143,7 @@ impl Fleet {
         }))
     }
 
-    fn decide_alone(
+    fn reserve_without_redis(
         &self,
         claim: &Claim,
         rate_taken: Tokens,
@@ -159,27 +159,27 @@ impl Fleet {
             return Err(error.into());
         }
         // What was spent is unknown, but no one call may pass a whole budget or go unpriced.
-        let allowance = claim.allowance(claim.untouched_rooms())?;
+        let allowance = claim.allowance(claim.unspent_rooms())?;
         self.own_rates.with(&key.name, |rates| rates.admit(key, rate_taken, self.clock.now().monotonic))?;
         Ok(Grant { allowance, rate_taken, lease: None })
     }
 
-    pub fn settle(&self, claim: &Claim, grant: Option<Grant>, bill: Bill<'_>) {
-        let (key, now, used) = (&claim.caller.key, self.clock.now(), bill.totals.usage.total());
+    pub fn settle(&self, claim: &Claim, grant: Option<Grant>, usage: CallUsage<'_>) {
+        let (key, now, used) = (&claim.caller.key, self.clock.now(), usage.totals.usage.total());
         let lease = grant.and_then(|grant| grant.lease);
         if let Some(grant) = grant {
             let (taken, used) = if lease.is_some() { Default::default() } else { (grant.rate_taken, used) };
             self.own_rates.with(&key.name, |rates| rates.release(&key.limits, taken, used, now.monotonic));
         }
-        let Some(lease) = lease else { return self.charges.add(claim, bill, now.day(), |_| {}) };
-        // In this order, so that no batch renews a lease that it or an earlier one has released.
+        let Some(lease) = lease else { return self.charges.add(claim, usage, now.day(), |_| {}) };
+        // The order matters, so that no batch renews a lease that it or an earlier one has released.
         self.running.lock().remove(&lease);
-        self.charges.add(claim, bill, now.day(), |ended| ended.push(Ended::new(lease, used)));
+        self.charges.add(claim, usage, now.day(), |ended| ended.push(EndedLease::new(lease, used)));
         self.end_lease();
     }
 
     fn end_lease(&self) {
         self.leases_ended.fetch_add(1, Ordering::Release);
-        self.has_news.notify_one();
+        self.sync_needed.notify_one();
     }
 }

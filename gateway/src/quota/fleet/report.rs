@@ -8,7 +8,7 @@ use redis::Script;
 use super::Fleet;
 use super::script::{self, unreadable};
 use crate::state::StateError;
-use crate::usage::{Counters, Entry, Tally};
+use crate::usage::{Counters, ReportBuilder, UsageEntry};
 
 static READ: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
@@ -18,24 +18,24 @@ static READ: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
-const DAYS_AT_ONCE: usize = 8;
-const TASKS_AT_ONCE: usize = 500;
+const DAYS_PER_READ: usize = 8;
+const TASKS_PER_READ: usize = 500;
 
 impl Fleet {
-    pub async fn report(&self, mut tally: Tally) -> Result<Tally, StateError> {
+    pub async fn report(&self, mut report: ReportBuilder) -> Result<ReportBuilder, StateError> {
         self.sync().await?;
-        if let Some(task) = tally.filter.task.clone() {
-            self.add_tasks(&mut tally, &[task]).await?;
-        } else if tally.is_by_task() {
+        if let Some(task) = report.filter.task.clone() {
+            self.add_tasks(&mut report, &[task]).await?;
+        } else if report.is_by_task() {
             // A scan may name a task twice.
             let (mut cursor, mut seen) = (0_u64, BTreeSet::new());
             loop {
                 let mut scan = redis::cmd("ZSCAN");
-                scan.arg(self.key("tasks")).arg(cursor).arg("COUNT").arg(TASKS_AT_ONCE);
+                scan.arg(self.key("tasks")).arg(cursor).arg("COUNT").arg(TASKS_PER_READ);
                 let (next, found): (u64, Vec<String>) = self.redis.command(&scan).await?;
                 let is_new = |task: &String| seen.insert(twox_hash::XxHash3_128::oneshot(task.as_bytes()));
                 let tasks: Vec<_> = found.into_iter().step_by(2).filter(is_new).collect();
-                self.add_tasks(&mut tally, &tasks).await?;
+                self.add_tasks(&mut report, &tasks).await?;
                 cursor = next;
                 if cursor == 0 {
                     break;
@@ -44,19 +44,19 @@ impl Fleet {
         } else {
             let mut days: Vec<String> =
                 self.redis.command(redis::cmd("SMEMBERS").arg(self.key("days"))).await?;
-            days.retain(|day| day.parse().is_ok_and(|day| tally.filter.covers_day(day)));
-            for days in days.chunks(DAYS_AT_ONCE) {
+            days.retain(|day| day.parse().is_ok_and(|day| report.filter.covers_day(day)));
+            for days in days.chunks(DAYS_PER_READ) {
                 for hash in self.read("usage", days).await? {
-                    add(&mut tally, "", &hash)?;
+                    add(&mut report, "", &hash)?;
                 }
             }
         }
-        Ok(tally)
+        Ok(report)
     }
 
-    async fn add_tasks(&self, tally: &mut Tally, tasks: &[String]) -> Result<(), StateError> {
+    async fn add_tasks(&self, report: &mut ReportBuilder, tasks: &[String]) -> Result<(), StateError> {
         let hashes = self.read("task-usage", tasks).await?;
-        tasks.iter().zip(hashes).try_for_each(|(task, hash)| add(tally, task, &hash))
+        tasks.iter().zip(hashes).try_for_each(|(task, hash)| add(report, task, &hash))
     }
 
     async fn read(&self, kind: &str, names: &[String]) -> Result<Vec<Vec<String>>, StateError> {
@@ -65,12 +65,12 @@ impl Fleet {
     }
 }
 
-fn add(tally: &mut Tally, task: &str, hash: &[String]) -> Result<(), StateError> {
+fn add(report: &mut ReportBuilder, task: &str, hash: &[String]) -> Result<(), StateError> {
     for [line, counters] in hash.as_chunks().0 {
         let [day, key, model]: [String; 3] = serde_json::from_str(line).map_err(|_| unreadable())?;
         let counters: Counters = serde_json::from_str(counters).map_err(|_| unreadable())?;
         let day = day.parse().map_err(|_| unreadable())?;
-        tally.add(&Entry { day, key: &key, task, model: &model, totals: counters.into() })?;
+        report.add(&UsageEntry { day, key: &key, task, model: &model, totals: counters.into() })?;
     }
     Ok(())
 }

@@ -1,10 +1,10 @@
 -- Admits a call or consumes nothing. It decides as `room.rs` and `rate.rs` do.
 
 local GRANTED, NO_ROOM, LIMITED, VOID = 0, 1, 2, 3
-local MOST_REFUSED_TASKS = 1000
+local MAX_REFUSED_TASKS = 1000
 local owners, base, step = request.owners, request.base, request.step
-local shortest, largest, shortest_crowded = unpack(request.answers)
-local caps, lease = request.caps, lease_named(request.lease)
+local min_output, max_output, min_contended_output = unpack(request.answers)
+local caps, lease = request.caps, lease_name(request.lease)
 
 local task, lowered, task_has_budget = owners[TASK] ~= '' and open(owners[TASK]), false, 0
 if task then
@@ -23,7 +23,7 @@ local function may_keep_task()
   if redis.call('EXISTS', root .. owners[TASK]) == 1 then return true end
   local count = root .. 'refused-tasks:' .. owners[KEY]
   redis.call('SET', count, 0, 'EX', TASK_LIFETIME, 'NX')
-  return redis.call('INCR', count) <= MOST_REFUSED_TASKS
+  return redis.call('INCR', count) <= MAX_REFUSED_TASKS
 end
 
 local function refuse(reply)
@@ -38,29 +38,29 @@ local function worst_case(unit, each)
 end
 
 local function share(unit, count)
-  if step[unit] == 0 then return largest end
+  if step[unit] == 0 then return max_output end
   local spare = count - base[unit]
-  return math.min((spare - math.fmod(spare, step[unit])) / step[unit], largest)
+  return math.min((spare - math.fmod(spare, step[unit])) / step[unit], max_output)
 end
 
-local each, crowded, most_held = largest, nil, { request.free_hold, request.free_hold }
+local each, contended, max_held = max_output, nil, { request.max_unbudgeted_hold, request.max_unbudgeted_hold }
 for _, cap in ipairs(caps) do
   local scope, unit, per, limit = unpack(cap)
   local account = open(owners[scope])
   local spent, held = account.spent[per][unit], account.held[unit]
   local left = math.max(limit - spent, 0)
   local no_room = { NO_ROOM, scope, unit, per, limit, spent, held }
-  if (unit == 2 and request.unpriced) or left < worst_case(unit, shortest) then return refuse(no_room) end
-  local worth_having = math.max(math.min(share(unit, left), shortest_crowded), shortest)
+  if (unit == 2 and request.unpriced) or left < worst_case(unit, min_output) then return refuse(no_room) end
+  local min_useful_output = math.max(math.min(share(unit, left), min_contended_output), min_output)
   local free = math.max(left - held, 0)
-  if free < worst_case(unit, worth_having) then
-    crowded = crowded or no_room
+  if free < worst_case(unit, min_useful_output) then
+    contended = contended or no_room
   else
     each = math.min(each, share(unit, free))
   end
-  most_held[unit] = MAX_COUNT
+  max_held[unit] = MAX_COUNT
 end
-if crowded then return refuse(crowded) end
+if contended then return refuse(contended) end
 
 local key = open(owners[KEY])
 if request.concurrent > 0 and key.calls >= request.concurrent then return refuse({ LIMITED, 1, SECOND }) end
@@ -75,7 +75,7 @@ for kind, wanted in ipairs({ request.tokens, 1 }) do
   end
 end
 
-local amount = { math.min(worst_case(1, each), most_held[1]), math.min(worst_case(2, each), most_held[2]) }
+local amount = { math.min(worst_case(1, each), max_held[1]), math.min(worst_case(2, each), max_held[2]) }
 if not hold(lease, owners, amount, request.tokens) then return { task_has_budget, VOID } end
 save_all()
 return { task_has_budget, GRANTED, #caps, each, amount[1], amount[2] }

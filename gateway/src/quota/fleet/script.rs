@@ -1,18 +1,18 @@
-//! What the scripts are told, in the terms of `common.lua`. Lua counts from 1.
+//! The arguments that the scripts share, as `common.lua` reads them. Lua's indexes start at 1.
 
+use orkas_gateway_core::budget::Limits;
+use orkas_gateway_core::budget::MAX_COUNT;
 use redis::{FromRedisValue, Script};
 use serde::Serialize;
 
 use super::Fleet;
 use crate::quota::claim::Claim;
 use crate::state::StateError;
-use orkas_gateway_core::budget::Limits;
-use orkas_gateway_core::budget::MAX_COUNT;
 
-/// Numbered within its replica.
+/// A lease's number, which is unique within its replica.
 pub type Lease = u64;
 
-/// The accounts of a call's key, team and task. One that it lacks is empty.
+/// The account names of a call's key, team and task. A missing team or task is an empty string.
 #[derive(Clone, Serialize)]
 pub struct Owners([String; 3]);
 
@@ -27,14 +27,14 @@ impl Owners {
     }
 }
 
-/// Scope, unit, period, limit, and the level of its alert.
+/// Returns each budget's scope, unit, period, limit and alert threshold.
 pub fn caps(claim: &Claim) -> Vec<[u64; 5]> {
     let caps = claim.caps();
     caps.map(|(scope, cap)| [scope as u64 + 1, cap.unit as u64 + 1, cap.per as u64 + 1, cap.limit, cap.alert])
         .collect()
 }
 
-/// Tokens and requests a minute, or 0.
+/// Returns the limits on tokens and requests a minute, with 0 for none.
 pub fn rates(limits: &Limits) -> [u64; 2] {
     [limits.tokens_per_minute, limits.requests_per_minute.map(Into::into)]
         .map(|limit| limit.map_or(0, |limit| limit.get().min(MAX_COUNT)))

@@ -19,7 +19,7 @@ local function release(lease)
   redis.call('ZREM', LEASES, lease)
   if packed == '' then return nil end
   local owners, amount, tokens_taken = unpack(cmsgpack.unpack(packed))
-  each_account(owners, function(account)
+  for_each_account(owners, function(account)
     account.calls = math.max(account.calls - 1, 0)
     for unit = 1, 2 do account.held[unit] = math.max(account.held[unit] - amount[unit], 0) end
   end)
@@ -41,7 +41,7 @@ for index, charge in ipairs(request.charges) do
   local key = open(charge.owners[KEY])
   refill(key, charge.rates)
   for _, ended in ipairs(charge.leases) do
-    local taken = release(lease_named(ended[1])) or 0
+    local taken = release(lease_name(ended[1])) or 0
     if charge.rates[1] > 0 then key.debts[1] = math.max(key.debts[1] + ended[2] - taken, 0) end
   end
 
@@ -52,7 +52,7 @@ for index, charge in ipairs(request.charges) do
     billed[#billed + 1] = { index - 1, place - 1, after }
     if before < level and level <= after then alerts[#alerts + 1] = billed[#billed] end
   end
-  each_account(charge.owners, function(account)
+  for_each_account(charge.owners, function(account)
     for _, spent in ipairs(account.spent) do
       for unit = 1, 2 do spent[unit] = math.min(spent[unit] + charge.used[unit], MAX_COUNT) end
     end
@@ -71,7 +71,7 @@ end
 
 -- The replica gave up on these. One that has not run yet is marked, so that it takes nothing when it does.
 for _, number in ipairs(request.voids) do
-  local lease = lease_named(number)
+  local lease = lease_name(number)
   local taken, key = release(lease)
   if taken then
     key.debts = { math.max(key.debts[1] - taken, 0), math.max(key.debts[2] - 1, 0) }
@@ -84,7 +84,7 @@ end
 if request.renewals then
   for _, renewal in ipairs(request.renewals) do
     -- A lease that Redis lost, or let go while its replica was cut off, is held again.
-    local lease = lease_named(renewal[1])
+    local lease = lease_name(renewal[1])
     if not hold(lease, renewal[2], renewal[3], 0) then redis.call('ZADD', LEASES, lease_end, lease) end
   end
 

@@ -12,59 +12,59 @@ use tokio_util::sync::CancellationToken;
 
 use super::Fleet;
 use super::batch::Batch;
-use crate::quota::alert::Reading;
+use crate::quota::alert::BudgetLevel;
 use crate::quota::charges::requests_in;
 use crate::state::StateError;
 
-/// For each, the place of its charge, the place of its cap, and the spend.
-type Readings = Vec<(usize, usize, u64)>;
+/// Each entry holds the index of a charge, the index of one of its caps, and the amount spent.
+type BudgetLevels = Vec<(usize, usize, u64)>;
 /// The budgets whose alert a batch set off, and all that it was billed to.
-pub type Synced = (Readings, Readings);
+pub type SyncReply = (BudgetLevels, BudgetLevels);
 
 pub static SYNC: LazyLock<Script> =
     LazyLock::new(|| Script::new(concat!(include_str!("common.lua"), include_str!("sync.lua"))));
 
-/// For bills that free no lease, and after a failure.
-pub const SYNC_EVERY: Duration = Duration::from_millis(250);
-/// Well within `SILENCE` and `GRACE` in `sync.lua`.
-const RENEW_EVERY: Duration = Duration::from_secs(2);
+/// How often to send charges that release no lease, and to retry after an error.
+pub const SYNC_INTERVAL: Duration = Duration::from_millis(250);
+/// This is well within `SILENCE` and `GRACE` in `sync.lua`.
+const RENEW_INTERVAL: Duration = Duration::from_secs(2);
 /// How long a stopping replica waits for Redis. The exit waits longer, which leaves time for the disk.
-const LAST_PATIENCE: Duration = Duration::from_secs(5);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 /// Redis serves nobody else while a script runs.
 const BATCH_SIZE: usize = 200;
 
 #[derive(Default)]
-pub struct Sender {
+pub struct BatchQueue {
     unconfirmed: VecDeque<Batch>,
     batches_made: u64,
     renewed_at: Option<Duration>,
 }
 
-impl Sender {
-    fn queue(&mut self, batch: Batch) {
+impl BatchQueue {
+    fn push(&mut self, batch: Batch) {
         self.batches_made += 1;
         self.unconfirmed.push_back(Batch { number: self.batches_made, ..batch });
     }
 }
 
 impl Fleet {
-    pub async fn keep_syncing(self: Arc<Self>, stopping: CancellationToken, data: PathBuf) {
+    pub async fn sync_until_stopped(self: Arc<Self>, stopping: CancellationToken, data: PathBuf) {
         stopping.run_until_cancelled(self.sync_forever()).await;
         let last_tries = async {
             while self.sync().await.is_err() && self.waiting_requests().await > 0 {
-                sleep(SYNC_EVERY).await;
+                sleep(SYNC_INTERVAL).await;
             }
         };
-        if timeout(LAST_PATIENCE, last_tries).await.is_ok() {
+        if timeout(SHUTDOWN_TIMEOUT, last_tries).await.is_ok() {
             return;
         }
-        let mut sender = self.sender.lock().await;
-        self.gather(&mut sender);
-        let bills = || sender.unconfirmed.iter().filter(|batch| !batch.charges.is_empty());
+        let mut queue = self.queue.lock().await;
+        self.gather(&mut queue);
+        let bills = || queue.unconfirmed.iter().filter(|batch| !batch.charges.is_empty());
         let requests = requests_in(bills().flat_map(|batch| &batch.charges));
         let batches = bills().map(Batch::json).collect();
         if requests > 0 {
-            self.leave_unsent(data, requests, batches).await;
+            self.write_unsent_file(data, requests, batches).await;
         }
     }
 
@@ -79,44 +79,44 @@ impl Fleet {
             }
             was_failing = failure.is_some();
             if was_failing {
-                sleep(SYNC_EVERY).await;
+                sleep(SYNC_INTERVAL).await;
             } else {
-                let _ = timeout(SYNC_EVERY, self.has_news.notified()).await;
+                let _ = timeout(SYNC_INTERVAL, self.sync_needed.notified()).await;
             }
         }
     }
 
     async fn waiting_requests(&self) -> u64 {
-        let sender = self.sender.lock().await;
-        requests_in(sender.unconfirmed.iter().flat_map(|batch| &batch.charges)) + self.charges.requests()
+        let queue = self.queue.lock().await;
+        requests_in(queue.unconfirmed.iter().flat_map(|batch| &batch.charges)) + self.charges.requests()
     }
 
     /// Tells Redis of every call that has ended here. Safe to cancel.
     pub async fn sync(&self) -> Result<(), StateError> {
-        let mut sender = self.sender.lock().await;
-        // Until these are through, new bills stay where they are summed.
-        self.send(&mut sender).await?;
+        let mut queue = self.queue.lock().await;
+        // While earlier batches are unconfirmed, new usage goes on being summed, which bounds its memory.
+        self.send(&mut queue).await?;
         let ended = self.leases_ended.load(Ordering::Acquire);
-        self.gather(&mut sender);
-        self.send(&mut sender).await?;
+        self.gather(&mut queue);
+        self.send(&mut queue).await?;
         self.leases_released.store(ended, Ordering::Release);
         Ok(())
     }
 
-    fn gather(&self, sender: &mut Sender) {
-        for charges in pieces(self.charges.take()) {
-            sender.queue(Batch { charges, ..Batch::default() });
+    fn gather(&self, queue: &mut BatchQueue) {
+        for charges in chunks(self.charges.take()) {
+            queue.push(Batch { charges, ..Batch::default() });
         }
         let voids = std::mem::take(&mut *self.voids.lock());
-        for voids in pieces(voids) {
-            sender.queue(Batch { voids, ..Batch::default() });
+        for voids in chunks(voids) {
+            queue.push(Batch { voids, ..Batch::default() });
         }
 
         let now = self.clock.now().monotonic;
-        if sender.renewed_at.is_some_and(|then| now < then + RENEW_EVERY) {
+        if queue.renewed_at.is_some_and(|then| now < then + RENEW_INTERVAL) {
             return;
         }
-        sender.renewed_at = Some(now);
+        queue.renewed_at = Some(now);
         let running: Vec<_> = self
             .running
             .lock()
@@ -124,31 +124,31 @@ impl Fleet {
             .map(|(lease, (owners, held))| (*lease, owners.clone(), *held))
             .collect();
         let idle = running.is_empty().then(Vec::new);
-        for renewals in pieces(running).chain(idle) {
-            sender.queue(Batch { renewals: Some(renewals), ..Batch::default() });
+        for renewals in chunks(running).chain(idle) {
+            queue.push(Batch { renewals: Some(renewals), ..Batch::default() });
         }
     }
 
-    async fn send(&self, sender: &mut Sender) -> Result<(), StateError> {
-        while let Some(batch) = sender.unconfirmed.front() {
-            let (alerts, billed): Synced = self.run(&SYNC, &batch.json()).await?;
+    async fn send(&self, queue: &mut BatchQueue) -> Result<(), StateError> {
+        while let Some(batch) = queue.unconfirmed.front() {
+            let (alerts, billed): SyncReply = self.run(&SYNC, &batch.json()).await?;
             let read = |(charge, cap, spent): (usize, usize, u64)| {
                 let claim = &batch.charges.get(charge)?.claim;
-                claim.caps().nth(cap).map(|(scope, cap)| (claim, Reading { scope, cap, spent }))
+                claim.caps().nth(cap).map(|(scope, cap)| (claim, BudgetLevel { scope, cap, spent }))
             };
-            for (claim, reading) in alerts.into_iter().filter_map(read) {
-                self.announcer.announce(claim, reading);
+            for (claim, level) in alerts.into_iter().filter_map(read) {
+                self.alerter.alert(claim, level);
             }
-            for (claim, reading) in billed.into_iter().filter_map(read) {
-                self.metrics.used.show(claim, reading);
+            for (claim, level) in billed.into_iter().filter_map(read) {
+                self.metrics.used.show(claim, level);
             }
-            sender.unconfirmed.pop_front();
+            queue.unconfirmed.pop_front();
         }
         Ok(())
     }
 }
 
-fn pieces<T>(all: Vec<T>) -> impl Iterator<Item = Vec<T>> {
+fn chunks<T>(all: Vec<T>) -> impl Iterator<Item = Vec<T>> {
     let mut all = all.into_iter();
     std::iter::from_fn(move || (all.len() > 0).then(|| all.by_ref().take(BATCH_SIZE).collect()))
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
 use super::Fleet;
-use super::sync::{SYNC, SYNC_EVERY, Synced};
+use super::sync::{SYNC, SYNC_INTERVAL, SyncReply};
 use crate::state::{Folder, OpenError, State, StateError};
 
 const FORMAT: u32 = 1;
@@ -21,7 +21,7 @@ const EXTENSION: &str = "unsent";
 #[derive(Serialize, Deserialize)]
 struct Unsent {
     format: u32,
-    /// The start of its fleet's names in Redis.
+    /// The prefix of its fleet's keys in Redis.
     fleet: String,
     replica: String,
     requests: u64,
@@ -47,7 +47,7 @@ impl Unsent {
 }
 
 impl Fleet {
-    pub(super) async fn leave_unsent(&self, data: PathBuf, requests: u64, batches: Vec<String>) {
+    pub(super) async fn write_unsent_file(&self, data: PathBuf, requests: u64, batches: Vec<String>) {
         let (fleet, replica) = (self.key(""), self.replica.clone());
         let unsent = Unsent { format: FORMAT, fleet, replica, requests, batches };
         let written = spawn_blocking(move || unsent.write(&data)).await;
@@ -57,8 +57,8 @@ impl Fleet {
         }
     }
 
-    /// If Redis is up, that is done before any call is admitted. Call it outside any runtime.
-    pub fn send_what_was_left(
+    /// Sends stopped replicas' usage, before any call is admitted if Redis is up. Call it outside any runtime.
+    pub fn send_unsent_files(
         self: &Arc<Self>,
         State { data, background, .. }: &State,
     ) -> Result<(), OpenError> {
@@ -80,7 +80,7 @@ impl Fleet {
             fleet.inherited_requests.fetch_add(unsent.requests, Ordering::Relaxed);
             background.spawn_detached(async move {
                 while fleet.send_unsent(&unsent, &path).await.is_err() {
-                    tokio::time::sleep(SYNC_EVERY).await;
+                    tokio::time::sleep(SYNC_INTERVAL).await;
                 }
                 fleet.inherited_requests.fetch_sub(unsent.requests, Ordering::Relaxed);
             });
@@ -90,7 +90,7 @@ impl Fleet {
 
     async fn send_unsent(&self, unsent: &Unsent, path: &Path) -> Result<(), StateError> {
         for batch in &unsent.batches {
-            self.run_as::<Synced>(&unsent.replica, &SYNC, batch).await?;
+            self.run_as::<SyncReply>(&unsent.replica, &SYNC, batch).await?;
         }
         tracing::info!(requests = unsent.requests, "Redis has taken the usage of a stopped replica");
         let path = path.to_owned();

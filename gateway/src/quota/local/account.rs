@@ -1,15 +1,15 @@
 //! What a key, a team or a task has spent and holds.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
-use crate::quota::alert::Reading;
-use crate::quota::claim::{Scope, TASK_LIFETIME};
-use crate::quota::room::Room;
 use orkas_gateway_core::budget::{Amount, Unit};
 use orkas_gateway_core::budget::{Budget, Budgets, Period};
+use serde::{Deserialize, Serialize};
 
-/// For each kind of period, the latest one and the spend in it. All are kept whatever the budgets
+use crate::quota::alert::BudgetLevel;
+use crate::quota::claim::{Scope, TASK_LIFETIME};
+use crate::quota::room::Room;
+
+/// For each kind of period, the latest one and the spend in it. All are kept whichever budgets there
 /// are, so that a budget added later knows what its period has already cost.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Spend([(i64, Amount); 4]);
@@ -52,7 +52,7 @@ impl Holds {
     }
 }
 
-/// A key's or a team's.
+/// The account of a key or a team.
 #[derive(Default)]
 pub struct Account {
     pub spend: Spend,
@@ -79,8 +79,8 @@ impl Account {
         self.is_unsaved = true;
     }
 
-    pub fn readings(&self, scope: Scope, budgets: &Budgets) -> impl Iterator<Item = Reading> {
-        budgets.caps().map(move |cap| Reading { scope, cap, spent: self.spend.during(cap.per)[cap.unit] })
+    pub fn levels(&self, scope: Scope, budgets: &Budgets) -> impl Iterator<Item = BudgetLevel> {
+        budgets.caps().map(move |cap| BudgetLevel { scope, cap, spent: self.spend.during(cap.per)[cap.unit] })
     }
 }
 
@@ -95,7 +95,7 @@ pub struct TaskAccount {
 }
 
 impl TaskAccount {
-    pub fn lower_to(&mut self, budget: Budget) {
+    pub fn lower_limits(&mut self, budget: Budget) {
         for cap in budget.caps() {
             let limit = &mut self.limits[cap.unit as usize];
             *limit = Some(limit.map_or(cap.limit, |limit| limit.min(cap.limit)));

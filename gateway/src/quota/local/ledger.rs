@@ -4,22 +4,22 @@
 //! A key is locked before its team.
 
 use jiff::Timestamp;
+use orkas_gateway_core::budget::Team;
+use orkas_gateway_core::budget::{Amount, Unit};
+use orkas_gateway_core::error::GatewayError;
 use orkas_shared::tokens::Tokens;
 
 use super::account::{Account, Spend, TaskAccount};
 use super::tasks::Tasks;
-use crate::quota::alert::Reading;
+use crate::quota::alert::BudgetLevel;
 use crate::quota::claim::{Claim, Scope, TaskDigest};
 use crate::quota::clock::Now;
 use crate::quota::rate::{Rates, tokens_to_take};
 use crate::quota::room::Grant;
 use crate::quota::shards::Shards;
-use orkas_gateway_core::budget::Team;
-use orkas_gateway_core::budget::{Amount, Unit};
-use orkas_gateway_core::error::GatewayError;
 
-/// What passes between the ledger and its file. Each names its key or team.
-pub enum Record {
+/// A row of the ledger as it is saved and loaded. The string names its key or team.
+pub enum LedgerRow {
     Spend(Scope, String, Spend),
     Task(String, TaskDigest, Option<TaskAccount>),
 }
@@ -43,7 +43,7 @@ impl Ledger {
         self.with_accounts(claim, |record, mut team| {
             let mut task = claim.task_digest().map(|digest| record.tasks.touch(digest, now.wall));
             if let Some((account, task)) = task.as_mut().zip(claim.task.as_ref()) {
-                account.lower_to(task.budget);
+                account.lower_limits(task.budget);
             }
             let of_key = record.account.rooms(Scope::Key, &key.budget, now.wall);
             let of_team =
@@ -61,8 +61,8 @@ impl Ledger {
         })
     }
 
-    pub fn settle(&self, claim: &Claim, grant: Grant, used: Amount, now: Now) -> Vec<Reading> {
-        let (key, held, mut readings) = (&claim.caller.key, grant.allowance.held, Vec::new());
+    pub fn settle(&self, claim: &Claim, grant: Grant, used: Amount, now: Now) -> Vec<BudgetLevel> {
+        let (key, held, mut levels) = (&claim.caller.key, grant.allowance.held, Vec::new());
         self.with_accounts(claim, |record, team| {
             record.rates.release(&key.limits, grant.rate_taken, Tokens(used[Unit::Tokens]), now.monotonic);
             let of_team = team.map(|(team, account)| (Scope::Team, &team.budget, account));
@@ -71,42 +71,43 @@ impl Ledger {
             {
                 account.holds.release(held);
                 account.add_spend(used, now.wall);
-                readings.extend(account.readings(scope, budgets));
+                levels.extend(account.levels(scope, budgets));
             }
             if let Some(task) = claim.task_digest().map(|digest| record.tasks.touch(digest, now.wall)) {
                 task.holds.release(held);
                 task.spent += used;
             }
         });
-        readings
+        levels
     }
 
-    /// For calls that reserved nothing.
+    /// Charges calls that reserved nothing.
     pub fn add_spend(&self, key: &str, used: Amount, now: Timestamp) {
         self.keys.with(key, |key| key.account.add_spend(used, now));
     }
 
-    /// What has changed since this was last called.
-    pub fn take_unsaved(&self) -> Vec<Record> {
+    /// Returns the rows that have changed since the last call.
+    pub fn take_unsaved(&self) -> Vec<LedgerRow> {
         let spend = |scope, name: &str, account: &mut Account| {
             std::mem::take(&mut account.is_unsaved)
-                .then(|| Record::Spend(scope, name.to_owned(), account.spend))
+                .then(|| LedgerRow::Spend(scope, name.to_owned(), account.spend))
         };
         let mut records = Vec::new();
         self.keys.for_each(|name, key| {
             records.extend(spend(Scope::Key, name, &mut key.account));
-            records
-                .extend(key.tasks.take_unsaved().map(|(id, task)| Record::Task(name.to_owned(), id, task)));
+            records.extend(
+                key.tasks.take_unsaved().map(|(id, task)| LedgerRow::Task(name.to_owned(), id, task)),
+            );
         });
         self.teams.for_each(|name, team| records.extend(spend(Scope::Team, name, team)));
         records
     }
 
-    pub fn restore(&self, record: Record) {
+    pub fn restore(&self, record: LedgerRow) {
         match record {
-            Record::Spend(Scope::Team, name, spend) => self.teams.with(&name, |team| team.spend = spend),
-            Record::Spend(_, name, spend) => self.keys.with(&name, |key| key.account.spend = spend),
-            Record::Task(key, digest, task) => {
+            LedgerRow::Spend(Scope::Team, name, spend) => self.teams.with(&name, |team| team.spend = spend),
+            LedgerRow::Spend(_, name, spend) => self.keys.with(&name, |key| key.account.spend = spend),
+            LedgerRow::Task(key, digest, task) => {
                 self.keys.with(&key, |key| key.tasks.restore(digest, task.unwrap_or_default()));
             }
         }

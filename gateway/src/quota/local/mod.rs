@@ -1,50 +1,50 @@
 //! One machine: calls are decided in memory, and a background task copies the result to the data folder.
 
 mod account;
-mod book;
+mod database;
 mod ledger;
 mod tasks;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use orkas_gateway_core::budget::Amount;
+use orkas_gateway_core::error::GatewayError;
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
-use super::alert::{Announcer, Reading};
-use super::charges::{Bill, Charge, Charges, requests_in};
+use super::alert::{Alerter, BudgetLevel};
+use super::charges::{CallUsage, Charge, Charges, requests_in};
 use super::claim::Claim;
 use super::clock::Clock;
-use super::metrics::Metrics;
+use super::metrics::QuotaMetrics;
 use super::room::Grant;
 use crate::state::{Folder, OpenError, StateError};
-use crate::usage::Tally;
-pub use book::Book;
-use ledger::{Ledger, Record};
-use orkas_gateway_core::budget::Amount;
-use orkas_gateway_core::error::GatewayError;
+use crate::usage::ReportBuilder;
+pub use database::UsageDatabase;
+use ledger::{Ledger, LedgerRow};
 
 /// Half of the second that `kill -9` may lose, which leaves the other half for writing.
-const SAVE_EVERY: Duration = Duration::from_millis(500);
-const SWEEP_EVERY: Duration = Duration::from_secs(60);
+const SAVE_INTERVAL: Duration = Duration::from_millis(500);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
 pub struct Local {
     ledger: Ledger,
-    /// With what the ledger has yet to be told of: calls that nothing limits take none of its locks.
+    /// Each charge carries the spend that the ledger has not seen yet, because unlimited calls skip the ledger.
     charges: Charges<Amount>,
     writer: Mutex<Writer>,
-    /// Apart from the writer, so that a long report delays no save.
-    reader: Mutex<Book>,
+    /// Reports have their own connection, so that a long one delays no save.
+    reader: Mutex<UsageDatabase>,
     clock: Clock,
-    announcer: Announcer,
-    metrics: Metrics,
+    alerter: Alerter,
+    metrics: QuotaMetrics,
 }
 
 struct Writer {
-    book: Book,
+    database: UsageDatabase,
     /// What the last save failed to write.
-    unsaved: Option<(Vec<Record>, Vec<Charge<Amount>>)>,
+    unsaved: Option<(Vec<LedgerRow>, Vec<Charge<Amount>>)>,
     swept_at: Option<Duration>,
 }
 
@@ -52,19 +52,20 @@ impl Local {
     pub fn open(
         folder: &Folder,
         clock: Clock,
-        announcer: Announcer,
-        metrics: Metrics,
+        alerter: Alerter,
+        metrics: QuotaMetrics,
     ) -> Result<Self, OpenError> {
-        let (book, ledger) = (Book::open(folder)?, Ledger::default());
-        book.restore(&ledger)
-            .map_err(|error| OpenError::Unreadable(folder.file(book::FILE), std::io::Error::other(error)))?;
+        let (database, ledger) = (UsageDatabase::open(folder)?, Ledger::default());
+        database.restore(&ledger).map_err(|error| {
+            OpenError::Unreadable(folder.file(database::FILE), std::io::Error::other(error))
+        })?;
         Ok(Self {
             ledger,
             charges: Charges::default(),
-            writer: Mutex::new(Writer { book, unsaved: None, swept_at: None }),
-            reader: Mutex::new(Book::open(folder)?),
+            writer: Mutex::new(Writer { database, unsaved: None, swept_at: None }),
+            reader: Mutex::new(UsageDatabase::open(folder)?),
             clock,
-            announcer,
+            alerter,
             metrics,
         })
     }
@@ -73,34 +74,34 @@ impl Local {
         self.ledger.reserve(claim, self.clock.now())
     }
 
-    pub fn settle(&self, claim: &Claim, grant: Option<Grant>, bill: Bill<'_>) {
-        let (now, used) = (self.clock.now(), Amount::from(bill.totals));
+    pub fn settle(&self, claim: &Claim, grant: Option<Grant>, usage: CallUsage<'_>) {
+        let (now, used) = (self.clock.now(), Amount::from(usage.totals));
         let Some(grant) = grant else {
-            return self.charges.add(claim, bill, now.day(), |untold| *untold += used);
+            return self.charges.add(claim, usage, now.day(), |unrecorded| *unrecorded += used);
         };
-        for reading @ Reading { cap, spent, .. } in self.ledger.settle(claim, grant, used, now) {
-            self.metrics.used.show(claim, reading);
+        for level @ BudgetLevel { cap, spent, .. } in self.ledger.settle(claim, grant, used, now) {
+            self.metrics.used.show(claim, level);
             // Spend only grows within a period, so it crosses a level once.
             if spent.saturating_sub(used[cap.unit]) < cap.alert && cap.alert <= spent {
-                self.announcer.announce(claim, reading);
+                self.alerter.alert(claim, level);
             }
         }
-        self.charges.add(claim, bill, now.day(), |_| {});
+        self.charges.add(claim, usage, now.day(), |_| {});
     }
 
-    pub async fn report(self: Arc<Self>, mut tally: Tally) -> Result<Tally, StateError> {
+    pub async fn report(self: Arc<Self>, mut report: ReportBuilder) -> Result<ReportBuilder, StateError> {
         let report = spawn_blocking(move || {
             self.save()?;
-            self.reader.lock().tally(&mut tally)?;
-            Ok(tally)
+            self.reader.lock().report(&mut report)?;
+            Ok(report)
         });
         report.await.map_err(|error| StateError::Failed(error.to_string()))?
     }
 
-    pub async fn keep_saving(self: Arc<Self>, stopping: CancellationToken) {
+    pub async fn save_until_stopped(self: Arc<Self>, stopping: CancellationToken) {
         let mut was_failing = false;
         loop {
-            let is_last = tokio::time::timeout(SAVE_EVERY, stopping.cancelled()).await.is_ok();
+            let is_last = tokio::time::timeout(SAVE_INTERVAL, stopping.cancelled()).await.is_ok();
             let local = self.clone();
             let failure = spawn_blocking(move || local.save()).await.ok().and_then(Result::err);
             if let Some(error) = failure.as_ref().filter(|_| is_last || !was_failing) {
@@ -124,22 +125,22 @@ impl Local {
         saved
     }
 
-    fn write(&self, Writer { book, unsaved, swept_at }: &mut Writer) -> rusqlite::Result<()> {
+    fn write(&self, Writer { database, unsaved, swept_at }: &mut Writer) -> rusqlite::Result<()> {
         let now = self.clock.now();
         if let Some((records, charges)) = unsaved {
-            book.write(records, charges)?;
+            database.write(records, charges)?;
         }
         let charges = self.charges.take();
-        for charge in charges.iter().filter(|charge| charge.notes != Amount::default()) {
-            self.ledger.add_spend(&charge.claim.caller.key.name, charge.notes, now.wall);
+        for charge in charges.iter().filter(|charge| charge.extra != Amount::default()) {
+            self.ledger.add_spend(&charge.claim.caller.key.name, charge.extra, now.wall);
         }
         let (records, charges) = unsaved.insert((self.ledger.take_unsaved(), charges));
-        book.write(records, charges)?;
+        database.write(records, charges)?;
         *unsaved = None;
 
-        if swept_at.is_none_or(|then| now.monotonic >= then + SWEEP_EVERY) {
+        if swept_at.is_none_or(|then| now.monotonic >= then + SWEEP_INTERVAL) {
             self.ledger.forget_expired_tasks(now.wall);
-            if book.forget_old_task_usage(now.day())? {
+            if database.forget_old_task_usage(now.day())? {
                 *swept_at = Some(now.monotonic);
             }
         }

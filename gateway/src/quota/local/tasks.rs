@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::account::TaskAccount;
 use crate::quota::claim::TaskDigest;
 
-/// A quarter are forgotten at this size. Only the key's own client, who sets their budgets, can cause that.
-const MOST_TASKS: usize = 100_000;
+/// Past this many tasks, a quarter are forgotten. Only the key's own client can cause that.
+const MAX_TASKS: usize = 100_000;
 
 #[derive(Default)]
 pub struct Tasks {
@@ -47,13 +47,13 @@ impl Tasks {
 
     /// Tasks without a budget go first, and the longest idle among them.
     pub fn forget_excess(&mut self) {
-        if self.accounts.len() <= MOST_TASKS {
+        if self.accounts.len() <= MAX_TASKS {
             return;
         }
         let idle = self.accounts.iter().filter(|(_, account)| account.holds.is_empty());
         let mut idle: Vec<_> =
             idle.map(|(digest, task)| (task.has_budget(), task.last_seen, *digest)).collect();
-        let excess = self.accounts.len() - MOST_TASKS / 4 * 3;
+        let excess = self.accounts.len() - MAX_TASKS / 4 * 3;
         if excess < idle.len() {
             idle.select_nth_unstable(excess);
         }
@@ -61,8 +61,8 @@ impl Tasks {
             self.accounts.remove(&digest);
             self.unsaved.insert(digest);
         }
-        // Only while the disk fails. What this leaves in the file expires after the next start.
-        if self.unsaved.len() > 4 * MOST_TASKS {
+        // This happens only while the disk fails. The rows that it leaves behind expire after the next start.
+        if self.unsaved.len() > 4 * MAX_TASKS {
             self.unsaved.retain(|digest| self.accounts.contains_key(digest));
         }
     }
@@ -78,8 +78,8 @@ mod tests {
     #[test]
     fn a_flood_of_tasks_is_forgotten_before_one_with_a_budget() {
         let (mut tasks, at) = (Tasks::default(), |second| Timestamp::from_second(second).unwrap());
-        tasks.touch(0, at(0)).lower_to(Budget { tokens: Some(Tokens(5)), ..Budget::default() });
-        for digest in 1..=MOST_TASKS as u128 {
+        tasks.touch(0, at(0)).lower_limits(Budget { tokens: Some(Tokens(5)), ..Budget::default() });
+        for digest in 1..=MAX_TASKS as u128 {
             tasks.touch(digest, at(1));
         }
 

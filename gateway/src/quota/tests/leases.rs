@@ -85,7 +85,7 @@ fn a_call_abandoned_while_redis_is_asked_keeps_nothing() {
 fn a_batch_whose_answer_was_lost_is_counted_once() {
     on_redis(|world| {
         let (replica, ann) = (world.replica(), key("ann", json!({ "budget": { "tokens": 300 } })));
-        let Store::Fleet(fleet) = &replica.quota.store else { unreachable!() };
+        let QuotaStore::Fleet(fleet) = &replica.quota.store else { unreachable!() };
         assert_eq!(replica.spend(call(&ann, 100)), Ok(()));
         end(replica.reserve(call(&ann, 100)).unwrap(), 100);
         (0..3).for_each(|_| abandon(world, fleet.sync()));

@@ -8,6 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use orkas_gateway_core::budget::{Amount, Period, Team};
+use orkas_gateway_core::error::ErrorKind;
+use orkas_gateway_core::key::{Caller, Key};
 use orkas_shared::tokens::Tokens;
 use parking_lot::Mutex;
 use serde_json::{Value, from_value, json};
@@ -15,12 +18,10 @@ use serde_json::{Value, from_value, json};
 use super::clock::{Clock, Now};
 use super::*;
 use crate::state::testing::Stores;
-use orkas_gateway_core::error::ErrorKind;
-use orkas_gateway_core::key::{Caller, Key};
 
 const INPUT: u64 = 10;
 /// What each token costs, in or out: a dollar for a million.
-const NANOS_EACH: u64 = 1000;
+const NANOS_PER_TOKEN: u64 = 1000;
 
 struct World {
     state: State,
@@ -93,15 +94,15 @@ impl Replica {
     /// Makes a call that uses all that it may.
     fn spend(&self, claim: Claim) -> Result<(), ErrorKind> {
         let tokens = claim.expected().0;
-        end(self.reserve(claim).map_err(|refusal| refusal.kind)?, tokens);
+        end(self.reserve(claim).map_err(|error| error.kind)?, tokens);
         self.flush();
         Ok(())
     }
 
     fn flush(&self) {
         match &self.quota.store {
-            Store::Local(local) => local.save().unwrap(),
-            Store::Fleet(fleet) => self.state.background.block_on(fleet.sync()).unwrap(),
+            QuotaStore::Local(local) => local.save().unwrap(),
+            QuotaStore::Fleet(fleet) => self.state.background.block_on(fleet.sync()).unwrap(),
         }
     }
 
@@ -132,7 +133,7 @@ fn task(id: &str, budget: Value) -> Option<Task> {
 
 /// A call that can use `tokens` at most.
 fn call(key: &Arc<Key>, tokens: u64) -> Claim {
-    let each = Amount::new(Tokens(1), NanoUsd(NANOS_EACH));
+    let each = Amount::new(Tokens(1), NanoUsd(NANOS_PER_TOKEN));
     Claim {
         caller: Caller { key: key.clone(), guest: 0 },
         team: None,

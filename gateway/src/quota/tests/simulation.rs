@@ -54,7 +54,7 @@ impl Node {
 impl<'a> Run<'a> {
     fn new(world: &'a World, seed: u64) -> Self {
         let hourly = json!({ "tokens": HOURLY_TOKENS, "per": "hour" });
-        let in_usd = json!({ "usd": NanoUsd(TEAM_TOKENS * NANOS_EACH) });
+        let in_usd = json!({ "usd": NanoUsd(TEAM_TOKENS * NANOS_PER_TOKEN) });
         Self {
             world,
             random: Rng::with_seed(seed),

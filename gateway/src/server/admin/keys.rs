@@ -40,7 +40,7 @@ pub(super) async fn handle(
     body: Incoming,
 ) -> Result<Response<Bytes>, AdminError> {
     let config = gateway.config.load_full();
-    let registry = Registry { shelf: &gateway.keyring.shelf, config: &config };
+    let registry = Registry { store: &gateway.keyring.store, config: &config };
     let (done, key) = match (method, path) {
         (&Method::GET, []) => {
             return Ok(json_reply(StatusCode::OK, json!({ "keys": registry.list().await? }).to_string()));

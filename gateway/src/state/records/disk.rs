@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 
-use super::{Expect, Id, Namespace, Record, Revision, Swap, Write};
+use super::{Expect, Namespace, Record, RecordId, Revision, Swap, Write};
 use crate::state::{Database, Folder, OpenError, Schema, StateError};
 
 /// A record is counted as its value and 128 bytes for its row and index entries.
@@ -36,12 +36,12 @@ impl Disk {
         Ok(Self { database: Database::new(folder.database(&SCHEMA)?), namespace })
     }
 
-    pub async fn get(&self, id: Id) -> Result<Option<Record>, StateError> {
+    pub async fn get(&self, id: RecordId) -> Result<Option<Record>, StateError> {
         let namespace = self.namespace;
         self.database.run(move |database| read(database, namespace, id)).await
     }
 
-    pub async fn delete(&self, id: Id) -> Result<(), StateError> {
+    pub async fn delete(&self, id: RecordId) -> Result<(), StateError> {
         let namespace = self.namespace;
         self.database.run(move |database| remove(database, namespace, id)).await
     }
@@ -56,7 +56,7 @@ fn now_ms() -> i64 {
     Timestamp::now().as_millisecond()
 }
 
-fn read(database: &Connection, namespace: Namespace, id: Id) -> rusqlite::Result<Option<Record>> {
+fn read(database: &Connection, namespace: Namespace, id: RecordId) -> rusqlite::Result<Option<Record>> {
     let mut select = database.prepare_cached(
         "SELECT value, revision FROM records WHERE namespace = ? AND id = ? AND format = ? AND expires_ms > ?",
     )?;
@@ -66,7 +66,7 @@ fn read(database: &Connection, namespace: Namespace, id: Id) -> rusqlite::Result
     found.optional()
 }
 
-fn remove(database: &Connection, namespace: Namespace, id: Id) -> rusqlite::Result<()> {
+fn remove(database: &Connection, namespace: Namespace, id: RecordId) -> rusqlite::Result<()> {
     let mut delete = database.prepare_cached("DELETE FROM records WHERE namespace = ? AND id = ?")?;
     delete.execute(params![namespace.name, id]).map(drop)
 }
@@ -89,7 +89,7 @@ fn replace(database: &mut Connection, namespace: Namespace, write: Write) -> rus
 }
 
 /// Drops what has expired or is over the bound, but never the record that was just written.
-fn trim(database: &Connection, namespace: Namespace, written: Id) -> rusqlite::Result<()> {
+fn trim(database: &Connection, namespace: Namespace, written: RecordId) -> rusqlite::Result<()> {
     let mut drop_first = database.prepare_cached(
         "DELETE FROM records
          WHERE rowid = (SELECT rowid FROM records WHERE namespace = ?1 AND id != ?2 ORDER BY expires_ms LIMIT 1)

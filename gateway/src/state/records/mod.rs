@@ -1,25 +1,25 @@
 //! Small values that expire, kept in the data folder or shared through Redis. Each change is atomic.
 
 mod disk;
-mod shared;
+mod redis;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
+use self::redis::RedisRecords;
 use super::{OpenError, StateError, Store};
 use disk::Disk;
-use shared::Shared;
 
-pub const LARGEST_VALUE: usize = 1 << 20;
-const LONGEST_LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
+pub const MAX_VALUE_BYTES: usize = 1 << 20;
+const MAX_LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
 
 /// One kind of record.
 #[derive(Clone, Copy, Debug)]
 pub struct Namespace {
     pub name: &'static str,
-    /// Of the values. Records of another format are never seen.
+    /// The version of the values' format. Records of another version are never read.
     pub format: u32,
     /// Past this, the data folder drops the records that would expire first.
     pub disk_bytes: u64,
@@ -43,7 +43,7 @@ pub enum Swap {
 }
 
 /// A record's name, hashed, so that it may be a client's text of any length.
-type Id = [u8; 32];
+type RecordId = [u8; 32];
 
 #[derive(Clone, Copy)]
 enum Expect {
@@ -52,7 +52,7 @@ enum Expect {
 }
 
 struct Write {
-    id: Id,
+    id: RecordId,
     expect: Expect,
     record: Record,
     lifetime_ms: i64,
@@ -61,7 +61,7 @@ struct Write {
 #[derive(Clone)]
 enum Backend {
     Disk(Disk),
-    Shared(Arc<Shared>),
+    Redis(Arc<RedisRecords>),
 }
 
 /// Every call is I/O, so a caller on the request path keeps a cache in front of it.
@@ -72,14 +72,14 @@ impl Records {
     pub fn open(store: &Store, namespace: Namespace) -> Result<Self, OpenError> {
         Ok(Self(match store {
             Store::Folder(folder) => Backend::Disk(Disk::open(folder, namespace)?),
-            Store::Redis(redis) => Backend::Shared(Arc::new(Shared::new(redis.clone(), namespace))),
+            Store::Redis(redis) => Backend::Redis(Arc::new(RedisRecords::new(redis.clone(), namespace))),
         }))
     }
 
     pub async fn get(&self, name: &[u8]) -> Result<Option<Record>, StateError> {
         match &self.0 {
             Backend::Disk(disk) => disk.get(id(name)).await,
-            Backend::Shared(shared) => shared.get(id(name)).await,
+            Backend::Redis(redis) => redis.get(id(name)).await,
         }
     }
 
@@ -87,7 +87,7 @@ impl Records {
         self.write(name, Expect::Anything, value, lifetime).await.map(drop)
     }
 
-    /// The first writer wins. Gives the value that now stands, whoever wrote it.
+    /// The first writer wins. Returns the stored value, whoever wrote it.
     pub async fn put_if_absent(
         &self,
         name: &[u8],
@@ -114,7 +114,7 @@ impl Records {
     pub async fn delete(&self, name: &[u8]) -> Result<(), StateError> {
         match &self.0 {
             Backend::Disk(disk) => disk.delete(id(name)).await,
-            Backend::Shared(shared) => shared.delete(id(name)).await,
+            Backend::Redis(redis) => redis.delete(id(name)).await,
         }
     }
 
@@ -125,20 +125,20 @@ impl Records {
         value: &[u8],
         lifetime: Duration,
     ) -> Result<Swap, StateError> {
-        if value.len() > LARGEST_VALUE {
-            return Err(StateError::Failed(format!("a record can hold at most {LARGEST_VALUE} bytes")));
+        if value.len() > MAX_VALUE_BYTES {
+            return Err(StateError::Failed(format!("a record can hold at most {MAX_VALUE_BYTES} bytes")));
         }
         let record = Record { value: value.to_vec(), revision: Revision(super::random()?) };
-        let lifetime_ms = lifetime.min(LONGEST_LIFETIME).as_millis().max(1) as i64;
+        let lifetime_ms = lifetime.min(MAX_LIFETIME).as_millis().max(1) as i64;
         let write = Write { id: id(name), expect, record, lifetime_ms };
         match &self.0 {
             Backend::Disk(disk) => disk.write(write).await,
-            Backend::Shared(shared) => shared.write(write).await,
+            Backend::Redis(redis) => redis.write(write).await,
         }
     }
 }
 
-fn id(name: &[u8]) -> Id {
+fn id(name: &[u8]) -> RecordId {
     Sha256::digest(name).into()
 }
 

@@ -17,11 +17,11 @@ async fn value(records: &Records, name: &[u8]) -> Option<Vec<u8>> {
 #[test]
 fn a_record_is_kept_until_it_is_replaced_or_deleted() {
     in_both_stores(async |_, records| {
-        for written in [&b"\xff\0 any bytes"[..], b"", &vec![7; LARGEST_VALUE]] {
+        for written in [&b"\xff\0 any bytes"[..], b"", &vec![7; MAX_VALUE_BYTES]] {
             records.put(b"a", written, Duration::MAX).await.unwrap();
             assert_eq!(value(&records, b"a").await.unwrap(), written);
         }
-        assert!(records.put(b"a", &vec![7; LARGEST_VALUE + 1], HOUR).await.is_err());
+        assert!(records.put(b"a", &vec![7; MAX_VALUE_BYTES + 1], HOUR).await.is_err());
         records.delete(b"a").await.unwrap();
         assert_eq!(value(&records, b"a").await, None);
     });

@@ -1,4 +1,4 @@
-//! Tells a request that a web page had the browser send, which reaches loopback from any site.
+//! Detects cross-site requests, with which a web page on any site can reach a loopback address.
 
 use http::{HeaderMap, Uri, header};
 use orkas_shared::loopback::is_loopback_name;

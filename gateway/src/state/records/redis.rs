@@ -3,31 +3,31 @@
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use redis::Script;
 
-use super::{Expect, Id, Namespace, Record, Revision, Swap, Write};
+use super::{Expect, Namespace, Record, RecordId, Revision, Swap, Write};
 use crate::state::{Redis, StateError};
 
-/// Answers with what stands in the way, or with the new revision, as it also does when run twice.
+/// Returns the conflicting record or the new revision. Running it twice gives the same result.
 const SWAP: &str = "
     if redis.call('GETRANGE', KEYS[1], 0, 7) ~= ARGV[1] then return redis.call('GET', KEYS[1]) end
     redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3])
     return string.sub(ARGV[2], 1, 8)";
 
-pub struct Shared {
+pub struct RedisRecords {
     redis: Redis,
     namespace: Namespace,
     swap: Script,
 }
 
-impl Shared {
+impl RedisRecords {
     pub fn new(redis: Redis, namespace: Namespace) -> Self {
         Self { redis, namespace, swap: Script::new(SWAP) }
     }
 
-    pub async fn get(&self, id: Id) -> Result<Option<Record>, StateError> {
+    pub async fn get(&self, id: RecordId) -> Result<Option<Record>, StateError> {
         self.redis.command(redis::cmd("GET").arg(self.key(id))).await.map(record)
     }
 
-    pub async fn delete(&self, id: Id) -> Result<(), StateError> {
+    pub async fn delete(&self, id: RecordId) -> Result<(), StateError> {
         self.redis.command(redis::cmd("DEL").arg(self.key(id))).await
     }
 
@@ -40,15 +40,15 @@ impl Shared {
             return self.redis.command(&set).await.map(|()| Swap::Done(ours));
         };
         let seen = seen.map_or(Vec::new(), |seen| seen.0.to_vec());
-        let standing =
+        let current =
             self.redis.script(self.swap.key(key).arg(seen).arg(stored).arg(write.lifetime_ms)).await?;
-        Ok(match record(standing) {
-            Some(standing) if standing.revision == ours => Swap::Done(ours),
+        Ok(match record(current) {
+            Some(current) if current.revision == ours => Swap::Done(ours),
             other => Swap::Lost(other),
         })
     }
 
-    fn key(&self, id: Id) -> String {
+    fn key(&self, id: RecordId) -> String {
         let Namespace { name, format, .. } = self.namespace;
         self.redis.key(format_args!("record:{name}:{format}:{}", BASE64_URL_SAFE_NO_PAD.encode(id)))
     }

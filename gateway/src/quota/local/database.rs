@@ -1,22 +1,22 @@
-//! The ledger's file, and the usage that reports read.
+//! The database that stores the ledger, and the usage that reports read.
 
 use jiff::ToSpan;
 use jiff::civil::Date;
+use orkas_gateway_core::budget::{Amount, MAX_COUNT};
 use rusqlite::types::{Type, Value};
 use rusqlite::{Connection, Row, params, params_from_iter};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::ledger::{Ledger, Record};
+use super::ledger::{Ledger, LedgerRow};
 use crate::quota::charges::Charge;
 use crate::quota::claim::{Scope, TASK_USAGE_DAYS, TaskDigest};
 use crate::state::{Folder, OpenError, Schema, StateError};
-use crate::usage::{Counters, Entry, Tally};
-use orkas_gateway_core::budget::{Amount, MAX_COUNT};
+use crate::usage::{Counters, ReportBuilder, UsageEntry};
 
 pub const FILE: &str = "usage.db";
-/// So many old rows are deleted at a time, so that no save is late.
-const SWEEP_ROWS: u32 = 20_000;
+/// Old rows are deleted in small batches, so that no save is delayed.
+const MAX_SWEPT_ROWS: u32 = 20_000;
 
 /// Every call is in `usage` under the task '', which is kept for good, and again under its own task.
 const SCHEMA: Schema = Schema {
@@ -39,9 +39,9 @@ const ADD_USAGE: &str = "
         cached = min(cached + ?8, ?12), cache_write = min(cache_write + ?9, ?12),
         nano_usd = min(nano_usd + ?10, ?12), unpriced = unpriced + ?11";
 
-pub struct Book(Connection);
+pub struct UsageDatabase(Connection);
 
-impl Book {
+impl UsageDatabase {
     pub fn open(folder: &Folder) -> Result<Self, OpenError> {
         folder.database(&SCHEMA).map(Self)
     }
@@ -51,12 +51,12 @@ impl Book {
         let mut rows = spend.query([])?;
         while let Some(row) = rows.next()? {
             let scope = if row.get(0)? { Scope::Team } else { Scope::Key };
-            ledger.restore(Record::Spend(scope, row.get(1)?, from_json(row, 2)?));
+            ledger.restore(LedgerRow::Spend(scope, row.get(1)?, from_json(row, 2)?));
         }
         let mut tasks = self.0.prepare("SELECT key, digest, account FROM tasks")?;
         let mut rows = tasks.query([])?;
         while let Some(row) = rows.next()? {
-            ledger.restore(Record::Task(
+            ledger.restore(LedgerRow::Task(
                 row.get(0)?,
                 TaskDigest::from_be_bytes(row.get(1)?),
                 from_json(row, 2)?,
@@ -65,18 +65,18 @@ impl Book {
         Ok(())
     }
 
-    /// All or nothing.
-    pub fn write(&mut self, records: &[Record], charges: &[Charge<Amount>]) -> rusqlite::Result<()> {
+    /// Writes everything in one transaction.
+    pub fn write(&mut self, records: &[LedgerRow], charges: &[Charge<Amount>]) -> rusqlite::Result<()> {
         let change = self.0.transaction()?;
         for record in records {
             match record {
-                Record::Spend(scope, name, spend) => change
+                LedgerRow::Spend(scope, name, spend) => change
                     .prepare_cached("REPLACE INTO spend VALUES (?, ?, ?)")?
                     .execute(params![scope.name(), name, to_json(spend)?]),
-                Record::Task(key, digest, Some(account)) => change
+                LedgerRow::Task(key, digest, Some(account)) => change
                     .prepare_cached("REPLACE INTO tasks VALUES (?, ?, ?)")?
                     .execute(params![key, digest.to_be_bytes(), to_json(account)?]),
-                Record::Task(key, digest, None) => change
+                LedgerRow::Task(key, digest, None) => change
                     .prepare_cached("DELETE FROM tasks WHERE key = ? AND digest = ?")?
                     .execute(params![key, digest.to_be_bytes()]),
             }?;
@@ -93,25 +93,25 @@ impl Book {
         change.commit()
     }
 
-    /// Returns whether that was the last of it.
+    /// Returns whether all of the old rows are now gone.
     pub fn forget_old_task_usage(&self, today: Date) -> rusqlite::Result<bool> {
         let oldest = today.saturating_sub(TASK_USAGE_DAYS.days()).to_string();
         let deleted = self.0.execute(
             "DELETE FROM usage WHERE (task, day, key, model) IN (
                 SELECT task, day, key, model FROM usage INDEXED BY task_usage_by_day
                 WHERE task > '' AND day < ? LIMIT ?)",
-            params![oldest, SWEEP_ROWS],
+            params![oldest, MAX_SWEPT_ROWS],
         )?;
-        Ok(deleted < SWEEP_ROWS as usize)
+        Ok(deleted < MAX_SWEPT_ROWS as usize)
     }
 
-    pub fn tally(&self, tally: &mut Tally) -> Result<(), StateError> {
-        let mut select = self.0.prepare_cached(match &tally.filter.task {
+    pub fn report(&self, report: &mut ReportBuilder) -> Result<(), StateError> {
+        let mut select = self.0.prepare_cached(match &report.filter.task {
             Some(_) => "SELECT * FROM usage WHERE task = ? AND task > ''",
-            None if tally.is_by_task() => "SELECT * FROM usage WHERE task > ?",
+            None if report.is_by_task() => "SELECT * FROM usage WHERE task > ?",
             None => "SELECT * FROM usage WHERE task = ?",
         })?;
-        let mut rows = select.query([tally.filter.task.as_deref().unwrap_or_default()])?;
+        let mut rows = select.query([report.filter.task.as_deref().unwrap_or_default()])?;
         while let Some(row) = rows.next()? {
             let (task, day, key, model): (String, String, String, String) =
                 (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
@@ -120,7 +120,13 @@ impl Book {
                 *count = row.get::<_, i64>(column)?.cast_unsigned();
             }
             let day = day.parse().map_err(|error: jiff::Error| unreadable(1, error))?;
-            tally.add(&Entry { day, key: &key, task: &task, model: &model, totals: counters.into() })?;
+            report.add(&UsageEntry {
+                day,
+                key: &key,
+                task: &task,
+                model: &model,
+                totals: counters.into(),
+            })?;
         }
         Ok(())
     }

@@ -8,9 +8,9 @@ use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use crate::state::{self, Database, OpenError, Redis, Schema, StateError, Store};
 
 /// Every replica reads all keys after a change.
-pub const MOST_KEYS: u32 = 20_000;
-const KEYS_AT_ONCE: u32 = 500;
-/// Not a name that a key can have. It changes with every write, and stays when the last key goes.
+pub const MAX_KEYS: u32 = 20_000;
+const SCAN_PAGE_SIZE: u32 = 500;
+/// No key can have this name. Its value changes with every write, and stays when the last key is revoked.
 pub const REVISION: &str = ":revision";
 
 /// Not even a power cut may bring a revoked key back.
@@ -20,32 +20,32 @@ const SCHEMA: Schema = Schema {
     migrations: &["CREATE TABLE keys (name TEXT PRIMARY KEY, entry TEXT NOT NULL)"],
 };
 
-/// An absent entry is the empty string. A second run finds its own work, and answers as the first did.
+/// An absent entry is the empty string. If the script runs twice, the second run returns the same result.
 const SWAP: &str = "
-    local name, before, after, revision, stamp, most = unpack(ARGV)
+    local name, before, after, revision, stamp, max_keys = unpack(ARGV)
     local now = redis.call('HGET', KEYS[1], name) or ''
     if now == after then return 0 end
     if now ~= before then return 1 end
-    if now == '' and redis.call('HLEN', KEYS[1]) > tonumber(most) then return 2 end
+    if now == '' and redis.call('HLEN', KEYS[1]) > tonumber(max_keys) then return 2 end
     if after == '' then redis.call('HDEL', KEYS[1], name) else redis.call('HSET', KEYS[1], name, after) end
     redis.call('HSET', KEYS[1], revision, stamp)
     return 0";
 
-pub enum Swap {
+pub enum WriteOutcome {
     Done,
-    Raced,
+    Conflict,
     Full,
 }
 
-pub enum Shelf {
+pub enum KeyStore {
     Disk(Database),
-    Shared(Redis),
+    Redis(Redis),
 }
 
-impl Shelf {
+impl KeyStore {
     pub fn open(store: &Store) -> Result<Self, OpenError> {
         match store {
-            Store::Redis(redis) => Ok(Self::Shared(redis.clone())),
+            Store::Redis(redis) => Ok(Self::Redis(redis.clone())),
             Store::Folder(folder) => Ok(Self::Disk(Database::new(folder.database(&SCHEMA)?))),
         }
     }
@@ -53,34 +53,38 @@ impl Shelf {
     pub async fn get(&self, name: &str) -> Result<Option<String>, StateError> {
         let name = name.to_owned();
         match self {
-            Self::Shared(redis) => redis.command(redis::cmd("HGET").arg(hash(redis)).arg(name)).await,
+            Self::Redis(redis) => redis.command(redis::cmd("HGET").arg(hash(redis)).arg(name)).await,
             Self::Disk(database) => database.run(move |database| read(database, &name)).await,
         }
     }
 
-    /// With a [`REVISION`] that is no newer than the rest.
+    /// Returns every entry, and a [`REVISION`] that is no newer than the entries.
     pub async fn all(&self) -> Result<BTreeMap<String, String>, StateError> {
         match self {
-            Self::Shared(redis) => scan(redis, self.get(REVISION).await?).await,
+            Self::Redis(redis) => scan(redis, self.get(REVISION).await?).await,
             Self::Disk(database) => database.run(|database| read_all(database)).await,
         }
     }
 
     /// Writes `after` only if the entry is still `before`.
-    pub async fn swap(&self, name: &str, [before, after]: [Option<String>; 2]) -> Result<Swap, StateError> {
+    pub async fn swap(
+        &self,
+        name: &str,
+        [before, after]: [Option<String>; 2],
+    ) -> Result<WriteOutcome, StateError> {
         let (name, stamp) = (name.to_owned(), u64::from_le_bytes(state::random()?).to_string());
         match self {
             Self::Disk(database) => {
                 database.run(move |database| swap(database, &name, [before, after], stamp)).await
             }
-            Self::Shared(redis) => {
+            Self::Redis(redis) => {
                 let script = Script::new(SWAP);
                 let mut call = script.key(hash(redis));
                 call.arg(&[name, before.unwrap_or_default(), after.unwrap_or_default()]);
-                Ok(match redis.script(call.arg(REVISION).arg(stamp).arg(MOST_KEYS)).await? {
-                    0_u8 => Swap::Done,
-                    1 => Swap::Raced,
-                    _ => Swap::Full,
+                Ok(match redis.script(call.arg(REVISION).arg(stamp).arg(MAX_KEYS)).await? {
+                    0_u8 => WriteOutcome::Done,
+                    1 => WriteOutcome::Conflict,
+                    _ => WriteOutcome::Full,
                 })
             }
         }
@@ -91,14 +95,14 @@ fn hash(redis: &Redis) -> String {
     redis.key("keys")
 }
 
-/// In pieces, so that no command misses its deadline or holds Redis up.
+/// Reads in pages, so that no command times out or blocks Redis for long.
 async fn scan(redis: &Redis, revision: Option<String>) -> Result<BTreeMap<String, String>, StateError> {
     let (mut all, mut cursor) = (BTreeMap::new(), 0);
     loop {
         let mut scan = redis::cmd("HSCAN");
-        scan.arg(hash(redis)).arg(cursor).arg("COUNT").arg(KEYS_AT_ONCE);
-        let (next, piece): (u64, BTreeMap<String, String>) = redis.command(&scan).await?;
-        all.extend(piece);
+        scan.arg(hash(redis)).arg(cursor).arg("COUNT").arg(SCAN_PAGE_SIZE);
+        let (next, page): (u64, BTreeMap<String, String>) = redis.command(&scan).await?;
+        all.extend(page);
         cursor = next;
         if cursor == 0 {
             all.remove(REVISION);
@@ -122,18 +126,18 @@ fn swap(
     name: &str,
     [before, after]: [Option<String>; 2],
     stamp: String,
-) -> rusqlite::Result<Swap> {
+) -> rusqlite::Result<WriteOutcome> {
     let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
     if read(&change, name)? != before {
-        return Ok(Swap::Raced);
+        return Ok(WriteOutcome::Conflict);
     }
-    if before.is_none() && change.query_row("SELECT count(*) > ? FROM keys", [MOST_KEYS], |row| row.get(0))? {
-        return Ok(Swap::Full);
+    if before.is_none() && change.query_row("SELECT count(*) > ? FROM keys", [MAX_KEYS], |row| row.get(0))? {
+        return Ok(WriteOutcome::Full);
     }
     match after {
         Some(entry) => change.execute("REPLACE INTO keys VALUES (?, ?)", [name, &entry])?,
         None => change.execute("DELETE FROM keys WHERE name = ?", [name])?,
     };
     change.execute("REPLACE INTO keys VALUES (?, ?)", [REVISION, &stamp])?;
-    change.commit().map(|()| Swap::Done)
+    change.commit().map(|()| WriteOutcome::Done)
 }
