@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::print::{self, Format, Sheet};
 use crate::usage::{Dimension, Group, Row, Totals};
 
-const AMOUNT_COLUMNS: [&str; 7] = [
+const AMOUNT_COLUMNS: [&str; 9] = [
     "requests",
     "input_tokens",
     "output_tokens",
@@ -14,6 +14,8 @@ const AMOUNT_COLUMNS: [&str; 7] = [
     "cache_write_tokens",
     "cost_usd",
     "unpriced_requests",
+    "unconfirmed_tokens",
+    "unconfirmed_cost_usd",
 ];
 
 pub struct UsageReport {
@@ -81,8 +83,9 @@ fn labels<'a>(by: &'a [Dimension], group: &'a Group) -> impl Iterator<Item = &'a
 }
 
 fn line<'a>(labels: impl Iterator<Item = &'a str>, totals: Totals) -> Vec<String> {
-    let Totals { requests, usage, cost, unpriced_requests } = totals;
+    let Totals { requests, usage, cost, unpriced_requests, unconfirmed_tokens, unconfirmed_cost } = totals;
     let counts = [requests, usage.input.0, usage.output.0, usage.cached.0, usage.cache_write.0];
-    let amounts = counts.iter().map(u64::to_string).chain([cost.to_string(), unpriced_requests.to_string()]);
+    let rest: [&dyn ToString; 4] = [&cost, &unpriced_requests, &unconfirmed_tokens, &unconfirmed_cost];
+    let amounts = counts.iter().map(u64::to_string).chain(rest.map(ToString::to_string));
     labels.map(str::to_owned).chain(amounts).collect()
 }

@@ -23,28 +23,51 @@ pub struct Totals {
     pub cost: NanoUsd,
     /// Requests that used tokens of a model with no price.
     pub unpriced_requests: u64,
+    /// What providers may bill beyond `usage` and `cost`, for attempts whose outcome is unknown.
+    pub unconfirmed_tokens: Tokens,
+    #[serde(rename = "unconfirmed_cost_usd")]
+    pub unconfirmed_cost: NanoUsd,
 }
 
-/// [`Totals`] as both stores keep them. The order never changes.
-pub type Counters = [u64; 7];
+/// [`Totals`] as both stores keep them. The order never changes, and new counters go last.
+pub type Counters = [u64; 9];
 
 impl Totals {
     pub fn of_call(usage: Usage, cost: Option<NanoUsd>) -> Self {
         let unpriced_requests = u64::from(cost.is_none() && usage.total() > Tokens::ZERO);
-        Self { requests: 1, usage, cost: cost.unwrap_or_default(), unpriced_requests }
+        Self { requests: 1, usage, cost: cost.unwrap_or_default(), unpriced_requests, ..Self::default() }
     }
 
     pub fn counters(self) -> Counters {
         let Usage { input, output, cached, cache_write, .. } = self.usage;
-        [self.requests, input.0, output.0, cached.0, cache_write.0, self.cost.0, self.unpriced_requests]
+        let Self { requests, cost, unpriced_requests, unconfirmed_tokens, unconfirmed_cost, .. } = self;
+        [
+            requests,
+            input.0,
+            output.0,
+            cached.0,
+            cache_write.0,
+            cost.0,
+            unpriced_requests,
+            unconfirmed_tokens.0,
+            unconfirmed_cost.0,
+        ]
     }
 }
 
 impl From<Counters> for Totals {
-    fn from([requests, tokens @ .., cost, unpriced_requests]: Counters) -> Self {
+    fn from(counters: Counters) -> Self {
+        let [requests, tokens @ .., cost, unpriced_requests, unconfirmed_tokens, unconfirmed_cost] = counters;
         let [input, output, cached, cache_write] = tokens.map(Tokens);
         let usage = Usage { input, output, cached, cache_write, ..Usage::default() };
-        Self { requests, usage, cost: NanoUsd(cost), unpriced_requests }
+        Self {
+            requests,
+            usage,
+            cost: NanoUsd(cost),
+            unpriced_requests,
+            unconfirmed_tokens: Tokens(unconfirmed_tokens),
+            unconfirmed_cost: NanoUsd(unconfirmed_cost),
+        }
     }
 }
 

@@ -9,8 +9,8 @@ use crate::harness::*;
 
 const KEYS: &str = "keys: [{name: ann, key: a}, {name: bob, key: b}]";
 const PRICE: &str = "models: {priced: {price: {input: 1, output: 10}}}";
-const AMOUNTS: &str =
-    "requests input_tokens output_tokens cached_tokens cache_write_tokens cost_usd unpriced_requests";
+const AMOUNTS: &str = "requests input_tokens output_tokens cached_tokens cache_write_tokens cost_usd unpriced_requests \
+    unconfirmed_tokens unconfirmed_cost_usd";
 
 async fn provider() -> Provider {
     let provider = Provider::start().await;
@@ -45,13 +45,16 @@ async fn usage_is_grouped_and_filtered_the_same_by_the_command_and_the_route() {
             words(&gateway.run("usage --by model,key").await.printed()),
             [
                 &format!("model key {AMOUNTS}"),
-                "p1/local bob 1 1000 20 0 0 0 1",
-                "p1/priced ann 2 2000 40 0 0 0.0024 0",
-                "total 3 3000 60 0 0 0.0024 1",
+                "p1/local bob 1 1000 20 0 0 0 1 0 0",
+                "p1/priced ann 2 2000 40 0 0 0.0024 0 0 0",
+                "total 3 3000 60 0 0 0.0024 1 0 0",
             ]
         );
         let csv = gateway.run("usage --by task --key ann --format csv").await.printed();
-        assert_eq!(words(&csv)[1..], ["\"x\",1,1000,20,0,0,0.0012,0", "\"y\",1,1000,20,0,0,0.0012,0"]);
+        assert_eq!(
+            words(&csv)[1..],
+            ["\"x\",1,1000,20,0,0,0.0012,0,0,0", "\"y\",1,1000,20,0,0,0.0012,0,0,0"]
+        );
         assert_eq!(gateway.admin("/usage?by=task&key=ann&format=csv").await.text().trim(), csv);
 
         let by_day = gateway.admin("/usage?by=day&model=priced").await.json();
@@ -76,7 +79,7 @@ async fn the_command_needs_no_gateway_and_no_configuration() {
         binary::finish(binary::command("orkas-gateway").args(["usage", "--data"]).arg(folder)).await
     };
 
-    assert_eq!(words(&usage(data.path()).await.printed())[1], "bob 1 1000 20 0 0 0 1");
+    assert_eq!(words(&usage(data.path()).await.printed())[1], "bob 1 1000 20 0 0 0 1 0 0");
 
     let mistyped = data.path().join("elsewhere");
     assert!(usage(&mistyped).await.complaint().contains("there is no data folder"));

@@ -16,6 +16,9 @@ const HINT_CHARS: usize = 4;
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct StoredKey {
+    /// `NAME~RANDOM`. A key that was stored without one is identified by its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
     pub sha256: Digest,
     pub hint: String,
     pub created: Moment,
@@ -26,11 +29,12 @@ pub struct StoredKey {
 
 impl StoredKey {
     /// Returns a new key and its secret, which is never stored.
-    pub fn generate(terms: Terms) -> Result<(Self, String), StateError> {
+    pub fn generate(name: &str, terms: Terms) -> Result<(Self, String), StateError> {
         let secret = format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(state::random::<32>()?));
         let hint = secret[secret.len() - HINT_CHARS..].to_owned();
         let created = Moment(Timestamp::now());
-        Ok((Self { sha256: Digest::of(&secret), hint, created, previous: None, terms }, secret))
+        let id = Some(format!("{name}~{:016x}", u64::from_le_bytes(state::random()?)));
+        Ok((Self { id, sha256: Digest::of(&secret), hint, created, previous: None, terms }, secret))
     }
 
     pub fn parse(name: &str, text: &str) -> Result<Self, StateError> {
@@ -44,13 +48,25 @@ impl StoredKey {
         let previous_until =
             self.previous.map(|(_, until)| until).filter(|until| !until.has_passed(Timestamp::now()));
         let (name, terms) = (name.to_owned(), self.terms);
-        Listing { name, key, source: "issued", status, hint, created, previous_until, terms }
+        Listing {
+            id: self.id.unwrap_or_else(|| name.clone()),
+            name,
+            key,
+            source: "issued",
+            status,
+            hint,
+            created,
+            previous_until,
+            terms,
+        }
     }
 }
 
 #[derive(Default, Serialize)]
 pub struct Listing {
     pub name: String,
+    /// The key's [`Key::owner_id`].
+    pub id: String,
     /// The secret, which is shown only when it is created.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
@@ -67,7 +83,7 @@ pub struct Listing {
 impl Listing {
     pub fn configured(key: &Key) -> Self {
         let (name, terms) = (key.name.clone(), key.terms());
-        Self { name, source: "config", status: status(&terms), terms, ..Self::default() }
+        Self { id: name.clone(), name, source: "config", status: status(&terms), terms, ..Self::default() }
     }
 
     pub fn stored(name: &str, text: &str) -> Self {

@@ -35,8 +35,8 @@ impl IssuedKeys {
         let mut issued = Self { revision: stored.remove(REVISION), history, ..Self::default() };
         for (name, text) in stored {
             match StoredKey::parse(&name, &text) {
-                Ok(StoredKey { sha256, previous, terms, .. }) => {
-                    let key = Arc::new(Key::new(name, terms));
+                Ok(StoredKey { id, sha256, previous, terms, .. }) => {
+                    let key = Arc::new(Key { id, ..Key::new(name, terms) });
                     issued.by_digest.extend(previous.map(|(old, until)| (old, (key.clone(), Some(until)))));
                     issued.by_digest.insert(sha256, (key, None));
                 }

@@ -62,7 +62,7 @@ impl Registry<'_> {
         if self.config.keys.named(name).is_some() {
             return Err(taken());
         }
-        let (entry, secret) = StoredKey::generate(self.apply_changes(&Terms::default(), changes)?)?;
+        let (entry, secret) = StoredKey::generate(name, self.apply_changes(&Terms::default(), changes)?)?;
         match self.store.swap(name, [None, Some(to_json(&entry)?)]).await? {
             WriteOutcome::Done => Ok(entry.listing(name, Some(secret))),
             WriteOutcome::Conflict => Err(taken()),
@@ -79,13 +79,13 @@ impl Registry<'_> {
         .await
     }
 
-    /// The old secret works for `grace` longer. Name, terms and spend stay.
+    /// The old secret works for `grace` longer. The key keeps its identity, terms and spend.
     pub async fn rotate(&self, name: &str, grace: Duration) -> Result<Listing, KeyError> {
         let until = from_now(grace)?;
         let rotated = |old: StoredKey| {
             let previous = (!grace.is_zero()).then_some((old.sha256, until));
-            let (new, secret) = StoredKey::generate(old.terms)?;
-            Ok((StoredKey { previous, created: old.created, ..new }, Some(secret)))
+            let (new, secret) = StoredKey::generate(name, old.terms)?;
+            Ok((StoredKey { id: old.id, previous, created: old.created, ..new }, Some(secret)))
         };
         self.edit(name, rotated).await
     }

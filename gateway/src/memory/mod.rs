@@ -69,7 +69,7 @@ impl Memories {
     }
 }
 
-/// The orchestrator's name for the scope that a caller asks for: `KEY:SCOPE`. No key's name has a `:` or a `~`.
+/// The orchestrator's name for the scope that a caller asks for: `KEY:SCOPE`. No key's id has a `:`.
 pub fn scope(caller: &Caller, asked: &HeaderValue) -> Result<String, GatewayError> {
     let is_name = |part: &str| !matches!(part, "" | "." | "..") && part.trim() == part;
     let is_scope = |text: &&str| {
@@ -82,7 +82,7 @@ pub fn scope(caller: &Caller, asked: &HeaderValue) -> Result<String, GatewayErro
         ))
     })?;
     Ok(match caller.guest {
-        0 => format!("{}:{asked}", caller.key.name),
-        guest => format!("{}~{guest:016x}:{asked}", caller.key.name),
+        0 => format!("{}:{asked}", caller.key.owner_id()),
+        guest => format!("{}~{guest:016x}:{asked}", caller.key.owner_id()),
     })
 }

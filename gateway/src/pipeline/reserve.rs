@@ -83,6 +83,7 @@ pub fn claim(call: &Call, input: Tokens) -> Result<Claim, GatewayError> {
             .find(|(it, tier)| it.model.price_at(*tier).is_none())
             .map(|(it, tier)| (it.label.clone(), tier)),
         settings: config.budgets.clone(),
+        is_retry: false,
     })
 }
 
@@ -99,6 +100,7 @@ pub fn request_only(config: &Config, caller: &Caller, task: Option<Task>) -> Res
         step: Amount::new(Tokens::ZERO, NanoUsd(0)),
         unpriced: None,
         settings: config.budgets.clone(),
+        is_retry: false,
     })
 }
 

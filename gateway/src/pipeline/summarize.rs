@@ -40,7 +40,7 @@ pub async fn summary(
     let target = &route.targets[0];
     let label = target.label(&call.params.model);
     let key = |stretch: &Stretch| -> SummaryKey {
-        let scope = [FORMAT, &call.caller.key.name, &label].join("\n");
+        let scope = [FORMAT, call.caller.key.owner_id(), &label].join("\n");
         Sha256::new_with_prefix(stretch.hash).chain_update(scope).finalize().into()
     };
     let write = async {

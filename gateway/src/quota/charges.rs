@@ -66,9 +66,11 @@ impl<T> Charge<T> {
     }
 }
 
+/// Budgets are charged both the reported and the unconfirmed usage.
 impl From<Totals> for Amount {
     fn from(totals: Totals) -> Self {
         Self::new(totals.usage.total(), totals.cost)
+            + Self::new(totals.unconfirmed_tokens, totals.unconfirmed_cost)
     }
 }
 

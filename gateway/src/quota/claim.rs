@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use orkas_shared::tokens::Tokens;
-use twox_hash::XxHash3_128;
+use twox_hash::{XxHash3_64, XxHash3_128};
 
 use orkas_gateway_core::budget::Team;
 use orkas_gateway_core::budget::{Amount, MAX_COUNT, Unit};
 use orkas_gateway_core::budget::{Budget, Cap, Limits, Period, Settings};
-use orkas_gateway_core::catalogue::ServiceTier;
+use orkas_gateway_core::catalogue::{NanoUsd, ServiceTier};
 use orkas_gateway_core::key::Caller;
 
 /// The gateway never lowers an output limit below this, because a shorter answer is not worth the call's input.
@@ -52,6 +52,9 @@ pub struct Claim {
     /// A target with no price at this tier, which no budget in money can cover.
     pub unpriced: Option<(String, ServiceTier)>,
     pub settings: Arc<Settings>,
+    /// Whether this is a further attempt of an admitted call, whose earlier reservation was just dropped.
+    /// It is not another request, and it takes back the call's concurrency slot even if none is free.
+    pub is_retry: bool,
 }
 
 /// The kind of owner that a budget has.
@@ -75,6 +78,22 @@ impl Scope {
 }
 
 impl Claim {
+    /// Returns the claim of a call that uses one free token.
+    pub(super) fn one_token(caller: Caller, team: Option<Arc<Team>>, settings: Arc<Settings>) -> Self {
+        Self {
+            caller,
+            team,
+            task: None,
+            input: Tokens::ZERO,
+            output: Output::Exactly(Tokens::ZERO),
+            base: Amount::new(Tokens(1), NanoUsd(0)),
+            step: Amount::default(),
+            unpriced: None,
+            settings,
+            is_retry: false,
+        }
+    }
+
     /// Whether there is nothing to reserve, and only usage to record.
     pub fn is_unbounded(&self) -> bool {
         let key = &self.caller.key;
@@ -112,7 +131,10 @@ impl Claim {
     }
 
     pub fn task_digest(&self) -> Option<TaskDigest> {
-        Some(XxHash3_128::oneshot_with_seed(self.caller.guest, self.task.as_ref()?.id.as_bytes()))
+        let task = self.task.as_ref()?;
+        let seed =
+            self.caller.key.id.as_ref().map_or(self.caller.guest, |id| XxHash3_64::oneshot(id.as_bytes()));
+        Some(XxHash3_128::oneshot_with_seed(seed, task.id.as_bytes()))
     }
 
     pub fn owner(&self, scope: Scope) -> &str {

@@ -9,29 +9,28 @@ mod gauge;
 mod local;
 mod metrics;
 mod rate;
+mod reservation;
 mod room;
 mod shards;
 mod stored;
 
 use std::sync::Arc;
 
-use orkas_gateway_core::catalogue::{Model, NanoUsd, ServiceTier};
+use orkas_gateway_core::budget::{Limits, Settings, Team};
 use orkas_gateway_core::error::GatewayError;
-use orkas_gateway_core::usage::Usage;
-use orkas_shared::tokens::Tokens;
+use orkas_gateway_core::key::Caller;
 
 pub use claim::{Claim, Output, Task};
 pub use metrics::QuotaMetrics;
+pub use reservation::Reservation;
 pub use stored::stored_report;
 
 use crate::state::{self, OpenError, State, StateError};
-use crate::usage::{Dimension, Filter, ReportBuilder, Row, Totals};
+use crate::usage::{Dimension, Filter, ReportBuilder, Row};
 use alert::Alerter;
-use charges::CallUsage;
 use clock::Clock;
 use fleet::Fleet;
 use local::Local;
-use room::Grant;
 
 enum QuotaStore {
     Local(Arc<Local>),
@@ -41,6 +40,8 @@ enum QuotaStore {
 pub struct Quota {
     store: QuotaStore,
     pub metrics: QuotaMetrics,
+    /// The settings of claims that are made here, which no setting affects.
+    settings: Arc<Settings>,
 }
 
 impl Quota {
@@ -71,7 +72,23 @@ impl Quota {
                 QuotaStore::Fleet(Fleet::new(redis.clone(), clock, alerter, metrics.clone())?.into())
             }
         };
-        Ok(Arc::new(Self { store, metrics }))
+        Ok(Arc::new(Self { store, metrics, settings: Arc::default() }))
+    }
+
+    /// Refuses a caller that is over its request rate or concurrency, or has no token left in a budget.
+    /// It takes nothing, and is cheap enough to run before a request's body is read.
+    ///
+    /// Budgets in usd are left to [`Self::reserve`], because a spent one still admits a model that is free.
+    pub async fn admit(&self, caller: &Caller, team: Option<&Arc<Team>>) -> Result<(), GatewayError> {
+        if caller.key.limits == Limits::default() && caller.key.budget.is_empty() && team.is_none() {
+            return Ok(());
+        }
+        let claim = Claim::one_token(caller.clone(), team.cloned(), self.settings.clone());
+        match &self.store {
+            QuotaStore::Local(local) => local.check(&claim),
+            QuotaStore::Fleet(fleet) if fleet.may_refuse(&caller.key) => Box::pin(fleet.check(&claim)).await,
+            QuotaStore::Fleet(_) => Ok(()),
+        }
     }
 
     pub async fn reserve(self: &Arc<Self>, claim: Claim) -> Result<Reservation, GatewayError> {
@@ -81,8 +98,7 @@ impl Quota {
             // The future is boxed so that it adds nothing to the size of a call that needs no Redis.
             QuotaStore::Fleet(fleet) => Some(Box::pin(fleet.reserve(&claim)).await?),
         };
-        let (target, model, tier, usage) = Default::default();
-        Ok(Reservation { quota: self.clone(), claim, grant, target, model, tier, usage })
+        Ok(Reservation::new(self.clone(), claim, grant))
     }
 
     /// Returns one row for each group, or one row if there is no grouping. It includes every call
@@ -94,54 +110,6 @@ impl Quota {
             QuotaStore::Fleet(fleet) => fleet.report(report).await,
         };
         Ok(report?.rows())
-    }
-}
-
-/// A reservation. Dropping it settles with the usage last set, so every ending takes one path.
-pub struct Reservation {
-    quota: Arc<Quota>,
-    claim: Claim,
-    /// `None` for a call that nothing limits.
-    grant: Option<Grant>,
-    target: String,
-    model: Model,
-    tier: ServiceTier,
-    pub usage: Usage,
-}
-
-impl Reservation {
-    /// The output limit of each answer, or `None` if no budget covers the call.
-    pub fn output_cap(&self) -> Option<Tokens> {
-        self.grant?.allowance.output_cap
-    }
-
-    /// Names the `provider/model` that `usage` is billed to.
-    pub fn set_target(&mut self, target: &str, model: &Model, tier: ServiceTier) {
-        target.clone_into(&mut self.target);
-        (self.model, self.tier) = (model.clone(), tier);
-    }
-
-    /// Bills the call at the tier that the provider reported, if that tier has a price.
-    pub fn set_service_tier(&mut self, tier: Option<ServiceTier>) {
-        self.tier = tier.filter(|tier| self.model.price_at(*tier).is_some()).unwrap_or(self.tier);
-    }
-
-    /// `None` if the target has no price.
-    pub fn cost(&self) -> Option<NanoUsd> {
-        Some(self.model.price_at(self.tier).or(self.model.price.as_ref())?.cost(self.usage))
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        // A name that a client made up must not get a line in the usage, which is kept for good.
-        let is_real = self.model.price.is_some() || self.usage.total() > Tokens::ZERO;
-        let model = if is_real { &self.target } else { "" };
-        let usage = CallUsage { model, totals: Totals::of_call(self.usage, self.cost()) };
-        match &self.quota.store {
-            QuotaStore::Local(local) => local.settle(&self.claim, self.grant, usage),
-            QuotaStore::Fleet(fleet) => fleet.settle(&self.claim, self.grant, usage),
-        }
     }
 }
 

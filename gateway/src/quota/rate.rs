@@ -1,12 +1,14 @@
 //! One key's per-minute and concurrency limits. A call that one refuses uses up no other.
 
 use std::num::{NonZeroU32, NonZeroU64};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use governor::clock::{Clock, FakeRelativeClock, Reference};
 use governor::middleware::NoOpMiddleware;
 use governor::nanos::Nanos;
-use governor::state::{InMemoryState, NotKeyed};
+use governor::state::{InMemoryState, NotKeyed, StateStore};
 use governor::{Quota, RateLimiter};
 use orkas_gateway_core::budget::Limits;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
@@ -62,27 +64,39 @@ pub fn tokens_to_take(claim: &Claim) -> Result<Tokens, GatewayError> {
 }
 
 impl Rates {
-    /// Takes a slot, a request and `tokens`, or nothing. `now` is monotonic.
-    pub fn admit(&mut self, key: &Key, tokens: Tokens, now: Duration) -> Result<(), GatewayError> {
-        if key.limits.concurrent.is_some_and(|limit| self.in_flight >= limit.get()) {
+    /// Checks that the key has a slot, a request and `tokens` to spare. `now` is monotonic.
+    pub fn check(
+        &mut self,
+        key: &Key,
+        tokens: Tokens,
+        is_retry: bool,
+        now: Duration,
+    ) -> Result<(), GatewayError> {
+        if !is_retry && key.limits.concurrent.is_some_and(|limit| self.in_flight >= limit.get()) {
             return Err(Limit::Concurrent.reached(key, CONTENDED_RETRY_AFTER));
         }
         if let Some(limit) = key.limits.tokens_per_minute {
             self.tokens.check(tokens, limit, now).map_err(|wait| Limit::Tokens.reached(key, wait))?;
         }
-        // This limiter cannot give back what it took, so it is asked last.
-        if let Some(limit) = key.limits.requests_per_minute {
-            self.requests.take_if(|rate| rate.limit != limit);
-            let rate = self.requests.get_or_insert_with(|| RequestRate::new(limit));
-            rate.take(now).map_err(|wait| Limit::Requests.reached(key, wait))?;
+        match self.request_rate(key).filter(|_| !is_retry) {
+            Some(rate) => rate.check(now).map_err(|wait| Limit::Requests.reached(key, wait)),
+            None => Ok(()),
         }
-        self.tokens.adjust(Tokens::ZERO, tokens);
-        self.take_slot();
-        Ok(())
     }
 
-    pub fn take_slot(&mut self) {
+    /// Takes a slot, `tokens` and, unless the call is a retry, a request.
+    pub fn take(&mut self, key: &Key, tokens: Tokens, is_retry: bool, now: Duration) {
+        if let Some(rate) = self.request_rate(key).filter(|_| !is_retry) {
+            rate.take(now);
+        }
+        self.tokens.adjust(Tokens::ZERO, tokens);
         self.in_flight += 1;
+    }
+
+    fn request_rate(&mut self, key: &Key) -> Option<&RequestRate> {
+        let limit = key.limits.requests_per_minute?;
+        self.requests.take_if(|rate| rate.limit != limit);
+        Some(self.requests.get_or_insert_with(|| RequestRate::new(limit)))
     }
 
     pub fn release(&mut self, limits: &Limits, taken: Tokens, used: Tokens, now: Duration) {
@@ -96,19 +110,51 @@ impl Rates {
 
 struct RequestRate {
     limit: NonZeroU32,
-    limiter: RateLimiter<NotKeyed, InMemoryState, FakeRelativeClock, NoOpMiddleware<Nanos>>,
+    limiter: RateLimiter<NotKeyed, LimiterState, FakeRelativeClock, NoOpMiddleware<Nanos>>,
+    is_dry_run: Arc<AtomicBool>,
+}
+
+/// `governor` has no check that takes nothing, so during a dry run this state discards the update.
+struct LimiterState {
+    state: InMemoryState,
+    is_dry_run: Arc<AtomicBool>,
+}
+
+impl StateStore for LimiterState {
+    type Key = NotKeyed;
+
+    fn measure_and_replace<T, F, E>(&self, key: &NotKeyed, decide: F) -> Result<T, E>
+    where
+        F: Fn(Option<Nanos>) -> Result<(T, Nanos), E>,
+    {
+        let is_dry_run = self.is_dry_run.load(Ordering::Relaxed);
+        self.state.measure_and_replace(key, |old| {
+            let (decision, new) = decide(old)?;
+            Ok((decision, if is_dry_run { old.unwrap_or_default() } else { new }))
+        })
+    }
 }
 
 impl RequestRate {
     fn new(limit: NonZeroU32) -> Self {
+        let is_dry_run = Arc::<AtomicBool>::default();
+        let state = LimiterState { state: InMemoryState::default(), is_dry_run: is_dry_run.clone() };
         // The caller passes the time in, so this clock moves only when it is advanced.
-        Self {
-            limit,
-            limiter: RateLimiter::direct_with_clock(Quota::per_minute(limit), FakeRelativeClock::default()),
-        }
+        let limiter = RateLimiter::new(Quota::per_minute(limit), state, FakeRelativeClock::default());
+        Self { limit, limiter, is_dry_run }
     }
 
-    fn take(&self, now: Duration) -> Result<(), Duration> {
+    fn check(&self, now: Duration) -> Result<(), Duration> {
+        self.decide(now, true)
+    }
+
+    fn take(&self, now: Duration) {
+        // This fails only for a call that Redis admitted, which there is then no room to count here.
+        let _ = self.decide(now, false);
+    }
+
+    fn decide(&self, now: Duration, is_dry_run: bool) -> Result<(), Duration> {
+        self.is_dry_run.store(is_dry_run, Ordering::Relaxed);
         let clock = self.limiter.clock();
         clock.advance(Nanos::from(now).duration_since(clock.now()).into());
         self.limiter.check().map_err(|refused| refused.wait_time_from(clock.now()))

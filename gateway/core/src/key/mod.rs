@@ -17,6 +17,8 @@ pub const ANONYMOUS: &str = "anonymous";
 #[derive(Debug, Default)]
 pub struct Key {
     pub name: String,
+    /// An issued key's identity, unless it was issued before keys had one. See [`Self::owner_id`].
+    pub id: Option<String>,
     pub limits: Limits,
     pub budget: Budgets,
     pub team: Option<String>,
@@ -27,7 +29,12 @@ pub struct Key {
 
 impl Key {
     pub fn new(name: String, Terms { team, models, expires, limits, budget, unmetered }: Terms) -> Self {
-        Self { name, limits, budget, team, models, expires, unmetered }
+        Self { name, id: None, limits, budget, team, models, expires, unmetered }
+    }
+
+    /// Returns what this key's data is filed under. A rotation keeps it, and a new key with an old name gets another.
+    pub fn owner_id(&self) -> &str {
+        self.id.as_deref().unwrap_or(&self.name)
     }
 
     pub fn terms(&self) -> Terms {
@@ -50,7 +57,7 @@ pub struct Caller {
 impl Caller {
     /// Keeps this caller's cache entries apart from everyone else's.
     pub fn scope(&self) -> Fingerprint {
-        Fingerprint::default().with(&(&self.key.name, self.guest))
+        Fingerprint::default().with(&(self.key.owner_id(), self.guest))
     }
 }
 

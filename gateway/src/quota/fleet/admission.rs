@@ -26,7 +26,9 @@ const LIMITED: u64 = 2;
 
 #[derive(Serialize)]
 struct ReserveArgs<'a> {
-    lease: Lease,
+    /// A dry run has no lease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lease: Option<Lease>,
     owners: &'a Owners,
     base: Amount,
     step: Amount,
@@ -40,6 +42,7 @@ struct ReserveArgs<'a> {
     concurrent: u32,
     rates: [u64; 2],
     tokens: u64,
+    requests: u64,
 }
 
 pub struct Admission {
@@ -52,7 +55,7 @@ impl Fleet {
         &self,
         claim: &Claim,
         owners: &Owners,
-        lease: Lease,
+        lease: Option<Lease>,
         rate_taken: Tokens,
     ) -> Result<Admission, StateError> {
         let (limits, mut task_limits) = (&claim.caller.key.limits, [-1; 2]);
@@ -69,9 +72,10 @@ impl Fleet {
             task_limits,
             unpriced: claim.unpriced.is_some(),
             max_unbudgeted_hold: MAX_UNBUDGETED_HOLD,
-            concurrent: limits.concurrent.map_or(0, Into::into),
+            concurrent: limits.concurrent.filter(|_| !claim.is_retry).map_or(0, Into::into),
             rates: script::rates(limits),
             tokens: rate_taken.0.min(MAX_COUNT),
+            requests: u64::from(!claim.is_retry),
         });
         let reply: Vec<u64> = self.run(&RESERVE, &request).await?;
         read(claim, &reply).ok_or_else(unreadable)

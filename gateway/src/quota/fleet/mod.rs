@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use orkas_gateway_core::budget::Amount;
 use orkas_gateway_core::budget::WithoutRedis;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::key::Key;
 use orkas_shared::tokens::Tokens;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -53,6 +54,8 @@ pub struct Fleet {
     inherited_requests: AtomicU64,
     /// This replica's own rate limits, which replace Redis's in an outage.
     own_rates: Shards<Rates>,
+    /// Marks the keys that Redis last refused, or reported as spent.
+    is_at_limit: Shards<bool>,
     budgeted_tasks: quick_cache::sync::Cache<(String, TaskDigest), ()>,
     clock: Clock,
     alerter: Alerter,
@@ -93,6 +96,7 @@ impl Fleet {
             sync_needed: Notify::new(),
             inherited_requests: AtomicU64::new(0),
             own_rates: Shards::default(),
+            is_at_limit: Shards::default(),
             budgeted_tasks: quick_cache::sync::Cache::new(MAX_CACHED_TASKS),
             clock,
             alerter,
@@ -100,17 +104,50 @@ impl Fleet {
         })
     }
 
-    pub async fn reserve(&self, claim: &Claim) -> Result<Grant, GatewayError> {
-        let rate_taken = tokens_to_take(claim)?;
+    /// Returns whether this replica has a reason to think that the key is at a limit.
+    pub fn may_refuse(&self, key: &Key) -> bool {
+        self.is_at_limit.with(&key.name, |is_at_limit| *is_at_limit) || self.check_own_rates(key).is_err()
+    }
+
+    /// Asks Redis whether it would admit the claim, and takes nothing.
+    pub async fn check(&self, claim: &Claim) -> Result<(), GatewayError> {
+        let key = &claim.caller.key;
+        let dry_run = || async {
+            Ok(self.admit(claim, &Owners::of(claim), None, Tokens::ZERO).await?.allowance.map(drop))
+        };
+        match self.retry_if_behind(dry_run).await {
+            Ok(decision) => {
+                self.is_at_limit.with(&key.name, |is_at_limit| *is_at_limit = decision.is_err());
+                decision
+            }
+            Err(_) => self.check_own_rates(key).inspect_err(|_| {
+                self.metrics.without_redis.with_label_values(&["refused"]).inc();
+            }),
+        }
+    }
+
+    fn check_own_rates(&self, key: &Key) -> Result<(), GatewayError> {
+        self.own_rates
+            .with(&key.name, |rates| rates.check(key, Tokens::ZERO, false, self.clock.now().monotonic))
+    }
+
+    /// The client's last call may be what is in the way, and may have ended here before Redis was told.
+    async fn retry_if_behind<T, F>(&self, decide: impl Fn() -> F) -> F::Output
+    where
+        F: Future<Output = Result<Result<T, GatewayError>, StateError>>,
+    {
         let is_behind =
             self.leases_released.load(Ordering::Acquire) < self.leases_ended.load(Ordering::Acquire);
-        let mut answer = self.reserve_in_redis(claim, rate_taken).await;
-        // The client's last call may be what is in the way, and have ended already.
-        if is_behind
-            && matches!(&answer, Ok(Err(error)) if error.kind == ErrorKind::RateLimited)
-            && self.sync().await.is_ok()
-        {
-            answer = self.reserve_in_redis(claim, rate_taken).await;
+        let answer = decide().await;
+        let is_limited = matches!(&answer, Ok(Err(error)) if error.kind == ErrorKind::RateLimited);
+        if is_behind && is_limited && self.sync().await.is_ok() { decide().await } else { answer }
+    }
+
+    pub async fn reserve(&self, claim: &Claim) -> Result<Grant, GatewayError> {
+        let rate_taken = tokens_to_take(claim)?;
+        let answer = self.retry_if_behind(|| self.reserve_in_redis(claim, rate_taken)).await;
+        if let Ok(Err(_)) = answer {
+            self.is_at_limit.with(&claim.caller.key.name, |is_at_limit| *is_at_limit = true);
         }
         answer.unwrap_or_else(|error| {
             let decision = self.reserve_without_redis(claim, rate_taken, error);
@@ -127,7 +164,7 @@ impl Fleet {
     ) -> Result<Result<Grant, GatewayError>, StateError> {
         let (lease, owners) = (self.leases_issued.fetch_add(1, Ordering::Relaxed), Owners::of(claim));
         let pending = PendingLease(self, lease);
-        let admission = self.admit(claim, &owners, lease, rate_taken).await;
+        let admission = self.admit(claim, &owners, Some(lease), rate_taken).await;
         if !matches!(admission, Err(StateError::Failed(_))) {
             std::mem::forget(pending);
         }
@@ -138,7 +175,9 @@ impl Fleet {
         }
         Ok(allowance.map(|allowance| {
             self.running.lock().insert(lease, (owners, allowance.held));
-            self.own_rates.with(key, Rates::take_slot);
+            let now = self.clock.now().monotonic;
+            self.own_rates
+                .with(key, |rates| rates.take(&claim.caller.key, Tokens::ZERO, claim.is_retry, now));
             Grant { allowance, rate_taken, lease: Some(lease) }
         }))
     }
@@ -160,8 +199,12 @@ impl Fleet {
         }
         // What was spent is unknown, but no one call may pass a whole budget or go unpriced.
         let allowance = claim.allowance(claim.unspent_rooms())?;
-        self.own_rates.with(&key.name, |rates| rates.admit(key, rate_taken, self.clock.now().monotonic))?;
-        Ok(Grant { allowance, rate_taken, lease: None })
+        let now = self.clock.now().monotonic;
+        self.own_rates.with(&key.name, |rates| {
+            rates.check(key, rate_taken, claim.is_retry, now)?;
+            rates.take(key, rate_taken, claim.is_retry, now);
+            Ok(Grant { allowance, rate_taken, lease: None })
+        })
     }
 
     pub fn settle(&self, claim: &Claim, grant: Option<Grant>, usage: CallUsage<'_>) {

@@ -68,7 +68,8 @@ impl Fleet {
 fn add(report: &mut ReportBuilder, task: &str, hash: &[String]) -> Result<(), StateError> {
     for [line, counters] in hash.as_chunks().0 {
         let [day, key, model]: [String; 3] = serde_json::from_str(line).map_err(|_| unreadable())?;
-        let counters: Counters = serde_json::from_str(counters).map_err(|_| unreadable())?;
+        let stored: Vec<u64> = serde_json::from_str(counters).map_err(|_| unreadable())?;
+        let counters: Counters = std::array::from_fn(|at| stored.get(at).copied().unwrap_or(0));
         let day = day.parse().map_err(|_| unreadable())?;
         report.add(&UsageEntry { day, key: &key, task, model: &model, totals: counters.into() })?;
     }

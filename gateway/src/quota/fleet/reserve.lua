@@ -4,7 +4,7 @@ local GRANTED, NO_ROOM, LIMITED, VOID = 0, 1, 2, 3
 local MAX_REFUSED_TASKS = 1000
 local owners, base, step = request.owners, request.base, request.step
 local min_output, max_output, min_contended_output = unpack(request.answers)
-local caps, lease = request.caps, lease_name(request.lease)
+local caps, lease = request.caps, request.lease and lease_name(request.lease)
 
 local task, lowered, task_has_budget = owners[TASK] ~= '' and open(owners[TASK]), false, 0
 if task then
@@ -28,7 +28,7 @@ end
 
 local function refuse(reply)
   -- A cluster may run this twice, and then what is in the way is the call's own lease.
-  if redis.call('HEXISTS', HOLDS, lease) == 1 then return { task_has_budget, VOID } end
+  if lease and redis.call('HEXISTS', HOLDS, lease) == 1 then return { task_has_budget, VOID } end
   if lowered and may_keep_task() then save(owners[TASK]) end
   return { task_has_budget, unpack(reply) }
 end
@@ -65,7 +65,7 @@ if contended then return refuse(contended) end
 local key = open(owners[KEY])
 if request.concurrent > 0 and key.calls >= request.concurrent then return refuse({ LIMITED, 1, SECOND }) end
 refill(key, request.rates)
-for kind, wanted in ipairs({ request.tokens, 1 }) do
+for kind, wanted in ipairs({ request.tokens, request.requests }) do
   local rate = request.rates[kind]
   if rate > 0 then
     local excess = key.debts[kind] + wanted - rate
@@ -76,6 +76,9 @@ for kind, wanted in ipairs({ request.tokens, 1 }) do
 end
 
 local amount = { math.min(worst_case(1, each), max_held[1]), math.min(worst_case(2, each), max_held[2]) }
-if not hold(lease, owners, amount, request.tokens) then return { task_has_budget, VOID } end
-save_all()
+-- A dry run has no lease, and saves nothing.
+if lease then
+  if not hold(lease, owners, amount, request.tokens) then return { task_has_budget, VOID } end
+  save_all()
+end
 return { task_has_budget, GRANTED, #caps, each, amount[1], amount[2] }

@@ -29,10 +29,12 @@ end
 local function add_usage(name, field, counters)
   local stored, sums = redis.call('HGET', name, field), {}
   stored = stored and cjson.decode(stored) or {}
-  for at, count in ipairs(counters) do
-    sums[at] = string.format('%d', math.min((stored[at] or 0) + count, MAX_COUNT))
+  for at = 1, 9 do
+    sums[at] = string.format('%d', math.min((stored[at] or 0) + (counters[at] or 0), MAX_COUNT))
   end
-  return redis.call('HSET', name, field, '[' .. table.concat(sums, ',') .. ']')
+  -- The two unconfirmed counters are left out while they are zero.
+  local length = (sums[8] == '0' and sums[9] == '0') and 7 or 9
+  return redis.call('HSET', name, field, '[' .. table.concat(sums, ',', 1, length) .. ']')
 end
 
 local alerts, billed, second = {}, {}, math.floor(now / SECOND)

@@ -141,6 +141,9 @@ impl Fleet {
             }
             for (claim, level) in billed.into_iter().filter_map(read) {
                 self.metrics.used.show(claim, level);
+                if level.spent >= level.cap.limit {
+                    self.is_at_limit.with(&claim.caller.key.name, |is_at_limit| *is_at_limit = true);
+                }
             }
             queue.unconfirmed.pop_front();
         }

@@ -30,14 +30,21 @@ const SCHEMA: Schema = Schema {
             requests INT, input INT, output INT, cached INT, cache_write INT, nano_usd INT, unpriced INT,
             PRIMARY KEY (task, day, key, model)
         ) WITHOUT ROWID;
-        CREATE INDEX task_usage_by_day ON usage (day) WHERE task > '';"],
+        CREATE INDEX task_usage_by_day ON usage (day) WHERE task > '';", "
+        ALTER TABLE usage ADD unconfirmed_tokens INT NOT NULL DEFAULT 0;
+        ALTER TABLE usage ADD unconfirmed_nano_usd INT NOT NULL DEFAULT 0;
+        CREATE TABLE open_calls (id INTEGER PRIMARY KEY, call TEXT NOT NULL);
+        CREATE TABLE journal (applied INT NOT NULL);
+        INSERT INTO journal VALUES (0);"],
 };
 
 const ADD_USAGE: &str = "
-    INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) ON CONFLICT DO UPDATE SET
-        requests = requests + ?5, input = min(input + ?6, ?12), output = min(output + ?7, ?12),
-        cached = min(cached + ?8, ?12), cache_write = min(cache_write + ?9, ?12),
-        nano_usd = min(nano_usd + ?10, ?12), unpriced = unpriced + ?11";
+    INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) ON CONFLICT DO UPDATE SET
+        requests = requests + ?5, input = min(input + ?6, ?14), output = min(output + ?7, ?14),
+        cached = min(cached + ?8, ?14), cache_write = min(cache_write + ?9, ?14),
+        nano_usd = min(nano_usd + ?10, ?14), unpriced = unpriced + ?11,
+        unconfirmed_tokens = min(unconfirmed_tokens + ?12, ?14),
+        unconfirmed_nano_usd = min(unconfirmed_nano_usd + ?13, ?14)";
 
 pub struct UsageDatabase(Connection);
 

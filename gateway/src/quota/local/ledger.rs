@@ -4,10 +4,9 @@
 //! A key is locked before its team.
 
 use jiff::Timestamp;
+use orkas_gateway_core::budget::Amount;
 use orkas_gateway_core::budget::Team;
-use orkas_gateway_core::budget::{Amount, Unit};
 use orkas_gateway_core::error::GatewayError;
-use orkas_shared::tokens::Tokens;
 
 use super::account::{Account, Spend, TaskAccount};
 use super::tasks::Tasks;
@@ -17,6 +16,7 @@ use crate::quota::clock::Now;
 use crate::quota::rate::{Rates, tokens_to_take};
 use crate::quota::room::Grant;
 use crate::quota::shards::Shards;
+use crate::usage::Totals;
 
 /// A row of the ledger as it is saved and loaded. The string names its key or team.
 pub enum LedgerRow {
@@ -39,6 +39,15 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn reserve(&self, claim: &Claim, now: Now) -> Result<Grant, GatewayError> {
+        self.decide(claim, now, false)
+    }
+
+    /// Decides as [`Self::reserve`] does, and takes nothing.
+    pub fn check(&self, claim: &Claim, now: Now) -> Result<(), GatewayError> {
+        self.decide(claim, now, true).map(drop)
+    }
+
+    fn decide(&self, claim: &Claim, now: Now, is_dry_run: bool) -> Result<Grant, GatewayError> {
         let (key, rate_taken) = (&claim.caller.key, tokens_to_take(claim)?);
         self.with_accounts(claim, |record, mut team| {
             let mut task = claim.task_digest().map(|digest| record.tasks.touch(digest, now.wall));
@@ -51,20 +60,26 @@ impl Ledger {
             let of_task = task.as_deref().map(TaskAccount::rooms);
             let rooms = of_key.chain(of_team.into_iter().flatten()).chain(of_task.into_iter().flatten());
             let allowance = claim.allowance(rooms)?;
-            record.rates.admit(key, rate_taken, now.monotonic)?;
+            record.rates.check(key, rate_taken, claim.is_retry, now.monotonic)?;
+            let grant = Grant { allowance, rate_taken, lease: None };
+            if is_dry_run {
+                return Ok(grant);
+            }
 
+            record.rates.take(key, rate_taken, claim.is_retry, now.monotonic);
             let others = [team.map(|(_, account)| &mut account.holds), task.map(|task| &mut task.holds)];
             for holds in others.into_iter().flatten().chain([&mut record.account.holds]) {
                 holds.add(allowance.held);
             }
-            Ok(Grant { allowance, rate_taken, lease: None })
+            Ok(grant)
         })
     }
 
-    pub fn settle(&self, claim: &Claim, grant: Grant, used: Amount, now: Now) -> Vec<BudgetLevel> {
+    pub fn settle(&self, claim: &Claim, grant: Grant, totals: Totals, now: Now) -> Vec<BudgetLevel> {
+        let used = Amount::from(totals);
         let (key, held, mut levels) = (&claim.caller.key, grant.allowance.held, Vec::new());
         self.with_accounts(claim, |record, team| {
-            record.rates.release(&key.limits, grant.rate_taken, Tokens(used[Unit::Tokens]), now.monotonic);
+            record.rates.release(&key.limits, grant.rate_taken, totals.usage.total(), now.monotonic);
             let of_team = team.map(|(team, account)| (Scope::Team, &team.budget, account));
             for (scope, budgets, account) in
                 of_team.into_iter().chain([(Scope::Key, &key.budget, &mut record.account)])

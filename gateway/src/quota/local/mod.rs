@@ -70,6 +70,10 @@ impl Local {
         })
     }
 
+    pub fn check(&self, claim: &Claim) -> Result<(), GatewayError> {
+        self.ledger.check(claim, self.clock.now())
+    }
+
     pub fn reserve(&self, claim: &Claim) -> Result<Grant, GatewayError> {
         self.ledger.reserve(claim, self.clock.now())
     }
@@ -79,7 +83,7 @@ impl Local {
         let Some(grant) = grant else {
             return self.charges.add(claim, usage, now.day(), |unrecorded| *unrecorded += used);
         };
-        for level @ BudgetLevel { cap, spent, .. } in self.ledger.settle(claim, grant, used, now) {
+        for level @ BudgetLevel { cap, spent, .. } in self.ledger.settle(claim, grant, usage.totals, now) {
             self.metrics.used.show(claim, level);
             // Spend only grows within a period, so it crosses a level once.
             if spent.saturating_sub(used[cap.unit]) < cap.alert && cap.alert <= spent {

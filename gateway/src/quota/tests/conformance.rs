@@ -218,3 +218,74 @@ fn a_report_groups_and_filters_by_day_key_task_and_model() {
         assert_eq!((tokens(all(), &[Dimension::Task]), tokens(all(), &[])), (vec![], vec![470]));
     });
 }
+
+#[test]
+fn unconfirmed_usage_is_charged_to_budgets_and_reported_apart() {
+    on_both_stores(|world| {
+        let (replica, ann) = (world.replica(), key("ann", json!({ "budget": { "usd": 0.001 } })));
+        let mut abandoned = replica.reserve(call(&ann, 600)).unwrap();
+        abandoned.unconfirmed.output = Tokens(500);
+        end(abandoned, 100);
+
+        let totals = replica.report(Filter::default(), &[])[0].totals;
+        assert_eq!((totals.usage.total(), totals.cost), (Tokens(100), NanoUsd(100_000)));
+        assert_eq!((totals.unconfirmed_tokens, totals.unconfirmed_cost), (Tokens(500), NanoUsd(500_000)));
+        assert_eq!([401, 400].map(|tokens| replica.spend(call(&ann, tokens))), [SPENT, Ok(())]);
+    });
+}
+
+#[test]
+fn a_retry_needs_room_in_the_budget_and_is_not_another_request() {
+    on_both_stores(|world| {
+        let limits = json!({ "concurrent": 1, "requests_per_minute": 2 });
+        let (replica, ann) =
+            (world.replica(), key("ann", json!({ "limits": limits, "budget": { "tokens": 500 } })));
+        let retry = |tokens| Claim { is_retry: true, ..call(&ann, tokens) };
+        assert_eq!([call(&ann, 100), retry(100)].map(|claim| replica.spend(claim)), [Ok(()); 2]);
+
+        let other = replica.reserve(call(&ann, 100)).unwrap();
+        assert_eq!([401, 100].map(|tokens| replica.spend(retry(tokens))), [SPENT, Ok(())]);
+        end(other, 100);
+        assert_eq!(replica.report(Filter::default(), &[])[0].totals.requests, 2);
+    });
+}
+
+#[test]
+fn the_early_check_takes_nothing_and_refuses_only_what_reserving_would() {
+    on_both_stores(|world| {
+        let replica = world.replica();
+        let admit = |key: &Arc<Key>| {
+            let caller = Caller { key: key.clone(), guest: 0 };
+            world.state.background.block_on(replica.quota.admit(&caller, None)).map_err(|error| error.kind)
+        };
+        let ann = key("ann", json!({ "limits": { "requests_per_minute": 1 } }));
+        assert_eq!(
+            [admit(&ann), admit(&ann), replica.spend(call(&ann, 20)), admit(&ann)],
+            [Ok(()), Ok(()), Ok(()), LIMITED]
+        );
+        world.pass(60);
+        assert_eq!(admit(&ann), Ok(()));
+
+        let bob = key("bob", json!({ "limits": { "concurrent": 1 }, "budget": { "tokens": 100 } }));
+        let running = replica.reserve(call(&bob, 50)).unwrap();
+        assert_eq!(admit(&bob), LIMITED);
+        end(running, 50);
+        assert_eq!([admit(&bob), replica.spend(call(&bob, 50)), admit(&bob)], [Ok(()), Ok(()), SPENT]);
+        assert_eq!(admit(&key("bob", json!({ "budget": { "tokens": 101 } }))), Ok(()));
+    });
+}
+
+#[test]
+fn a_new_key_with_an_old_name_has_tasks_of_its_own() {
+    on_both_stores(|world| {
+        let replica = world.replica();
+        let spend = |id: Option<&str>| {
+            let ann = Arc::new(Key { name: "ann".to_owned(), id: id.map(str::to_owned), ..Key::default() });
+            replica.spend(Claim { task: task("job", json!({ "tokens": 100 })), ..call(&ann, 100) })
+        };
+        assert_eq!(
+            [None, Some("ann~1"), Some("ann~2"), Some("ann~1")].map(spend),
+            [Ok(()), Ok(()), Ok(()), SPENT]
+        );
+    });
+}

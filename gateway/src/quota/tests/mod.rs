@@ -9,8 +9,10 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use orkas_gateway_core::budget::{Amount, Period, Team};
+use orkas_gateway_core::catalogue::{Model, NanoUsd, ServiceTier};
 use orkas_gateway_core::error::ErrorKind;
 use orkas_gateway_core::key::{Caller, Key};
+use orkas_gateway_core::usage::Usage;
 use orkas_shared::tokens::Tokens;
 use parking_lot::Mutex;
 use serde_json::{Value, from_value, json};
@@ -144,6 +146,7 @@ fn call(key: &Arc<Key>, tokens: u64) -> Claim {
         step: each,
         unpriced: None,
         settings: Arc::default(),
+        is_retry: false,
     }
 }
 

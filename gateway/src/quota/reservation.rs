@@ -1,0 +1,88 @@
+//! The guard that an admitted call holds.
+
+use std::sync::Arc;
+
+use orkas_gateway_core::catalogue::{Model, NanoUsd, ServiceTier};
+use orkas_gateway_core::usage::Usage;
+use orkas_shared::tokens::Tokens;
+
+use super::charges::CallUsage;
+use super::room::Grant;
+use super::{Claim, Quota, QuotaStore};
+use crate::usage::Totals;
+
+/// A reservation. Dropping it settles with the usage last set, so every ending takes one path.
+pub struct Reservation {
+    quota: Arc<Quota>,
+    claim: Claim,
+    /// `None` for a call that nothing limits.
+    grant: Option<Grant>,
+    target: String,
+    model: Model,
+    tier: ServiceTier,
+    /// What the provider reported or, failing that, what the gateway counted.
+    pub usage: Usage,
+    /// What the provider may bill beyond `usage`, for an attempt whose outcome is unknown.
+    pub unconfirmed: Usage,
+}
+
+impl Reservation {
+    pub(super) fn new(quota: Arc<Quota>, claim: Claim, grant: Option<Grant>) -> Self {
+        let (target, model, tier, usage, unconfirmed) = Default::default();
+        Self { quota, claim, grant, target, model, tier, usage, unconfirmed }
+    }
+
+    /// The output limit of each answer, or `None` if no budget covers the call.
+    pub fn output_cap(&self) -> Option<Tokens> {
+        self.grant?.allowance.output_cap
+    }
+
+    /// Names the `provider/model` that `usage` is billed to.
+    pub fn set_target(&mut self, target: &str, model: &Model, tier: ServiceTier) {
+        target.clone_into(&mut self.target);
+        (self.model, self.tier) = (model.clone(), tier);
+    }
+
+    /// Bills the call at the tier that the provider reported, if that tier has a price.
+    pub fn set_service_tier(&mut self, tier: Option<ServiceTier>) {
+        self.tier = tier.filter(|tier| self.model.price_at(*tier).is_some()).unwrap_or(self.tier);
+    }
+
+    /// Returns `None` if the target has no price.
+    pub fn cost(&self) -> Option<NanoUsd> {
+        self.cost_of(self.usage)
+    }
+
+    /// Returns `None` if the target has no price.
+    pub fn unconfirmed_cost(&self) -> Option<NanoUsd> {
+        if self.unconfirmed.total() == Tokens::ZERO {
+            return self.model.price.as_ref().map(|_| NanoUsd(0));
+        }
+        // The two are priced as one call, because the size of the input can change the output's rate.
+        let mut whole = self.usage;
+        whole += self.unconfirmed;
+        Some(NanoUsd(self.cost_of(whole)?.0.saturating_sub(self.cost()?.0)))
+    }
+
+    fn cost_of(&self, usage: Usage) -> Option<NanoUsd> {
+        Some(self.model.price_at(self.tier).or(self.model.price.as_ref())?.cost(usage))
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let totals = Totals {
+            requests: u64::from(!self.claim.is_retry),
+            unconfirmed_tokens: self.unconfirmed.total(),
+            unconfirmed_cost: self.unconfirmed_cost().unwrap_or_default(),
+            ..Totals::of_call(self.usage, self.cost())
+        };
+        // A name that a client made up must not get a line in the usage, which is kept for good.
+        let is_real = self.model.price.is_some() || self.usage.total() > Tokens::ZERO;
+        let usage = CallUsage { model: if is_real { &self.target } else { "" }, totals };
+        match &self.quota.store {
+            QuotaStore::Local(local) => local.settle(&self.claim, self.grant, usage),
+            QuotaStore::Fleet(fleet) => fleet.settle(&self.claim, self.grant, usage),
+        }
+    }
+}
