@@ -2,12 +2,16 @@
 # and its results are condensed. It keeps more recent detail than the default, and saves less.
 #   orkas-gateway serve --config config/classic.yaml
 providers:
-  openai: { base_url: "https://api.openai.com/v1" }
+  anthropic: { preset: anthropic }
+  openai: { preset: openai }
 routes:
-  - model: "*"
-    targets: [openai]
-    context:
+  - model: "claude-*"
+    targets: [anthropic]
+    context: &context
       budget: 12000
       compact_interval: 14
       stages: [drop, summarize, condense]
       keep_turns: 6
+  - model: "*"
+    targets: [openai]
+    context: *context

@@ -22,6 +22,7 @@ pub const COST_USD: &str = "x-orkas-cost-usd";
 pub const SKIPPED: &str = "x-orkas-skipped";
 pub const OMITTED: &str = "x-orkas-omitted";
 pub const COMPRESSION: &str = "x-orkas-compression";
+pub const INTERRUPTED: &str = "x-orkas-interrupted";
 
 /// The orchestrator's: the run that answers a chat completion.
 pub const RUN: &str = "x-orkas-run";

@@ -99,3 +99,31 @@ async fn clients_that_hang_up_never_trip_it() {
 
     gateway.chat(hello()).await.ok();
 }
+
+#[tokio::test]
+async fn one_keys_failing_requests_open_the_breaker_for_that_key_alone() {
+    let provider = Provider::start().await;
+    let keys = "keys: [{name: ann, key: ann-key}, {name: bob, key: bob-key}]";
+    let gateway = Setup::to(&[&provider]).route("retry: {max: 0}").with(keys).start().await;
+
+    for status in [500, 429, 500, 503, 500] {
+        provider.script([Reply::error(status, "broken")]);
+        assert_eq!(gateway.chat(hello()).key("ann-key").await.status, status);
+    }
+
+    gateway.chat(hello()).key("ann-key").await.refused(503, "upstream_unavailable");
+    gateway.chat(hello()).key("bob-key").await.ok();
+}
+
+#[tokio::test]
+async fn streams_that_die_midway_open_it() {
+    let (first, spare) = (Provider::start().await, Provider::start().await);
+    let gateway = Setup::to(&[&first, &spare]).route("breaker: {failures: 2, cooldown: 10m}").start().await;
+    first.always(Reply::stream().event(words("Half an ans")));
+
+    for _ in 0..2 {
+        assert!(gateway.chat(streamed(hello())).await.text().contains("upstream_unavailable"));
+    }
+
+    assert_eq!(answered_by(&gateway).await, "p2/gpt-4o");
+}

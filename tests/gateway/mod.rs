@@ -7,6 +7,7 @@ mod canary;
 mod compression;
 mod config;
 mod context;
+mod credentials;
 mod exposure;
 mod failover;
 mod fleet;

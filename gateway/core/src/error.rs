@@ -1,4 +1,4 @@
-//! The gateway's own errors. A protocol gives each its shape.
+//! The gateway's own errors. Each protocol writes them in its own shape.
 
 use std::time::Duration;
 
@@ -24,8 +24,10 @@ pub enum ErrorKind {
     BudgetSpent,
     /// A budget in money cannot cover a model that has no price.
     Unpriced,
-    /// No target of the route speaks an API that can say it.
+    /// No target of the route has an API that can express the request.
     Inexpressible,
+    /// No connection was made, so nothing was sent.
+    UpstreamUnreachable,
     UpstreamFailed,
     UpstreamTimeout,
     BreakersOpen,
@@ -36,7 +38,7 @@ pub enum ErrorKind {
 
 impl ErrorKind {
     /// The status, and OpenAI's `error.code`.
-    fn spelling(self) -> (StatusCode, &'static str) {
+    fn status_and_code(self) -> (StatusCode, &'static str) {
         match self {
             Self::InvalidRequest => (StatusCode::BAD_REQUEST, "invalid_request"),
             Self::TooLong => (StatusCode::BAD_REQUEST, "context_length_exceeded"),
@@ -52,7 +54,9 @@ impl ErrorKind {
             Self::BudgetSpent => (StatusCode::TOO_MANY_REQUESTS, "insufficient_quota"),
             Self::Unpriced => (StatusCode::BAD_REQUEST, "model_not_priced"),
             Self::Inexpressible => (StatusCode::BAD_REQUEST, "unsupported_by_targets"),
-            Self::UpstreamFailed => (StatusCode::BAD_GATEWAY, "upstream_unavailable"),
+            Self::UpstreamUnreachable | Self::UpstreamFailed => {
+                (StatusCode::BAD_GATEWAY, "upstream_unavailable")
+            }
             Self::UpstreamTimeout => (StatusCode::GATEWAY_TIMEOUT, "upstream_timeout"),
             Self::BreakersOpen => (StatusCode::SERVICE_UNAVAILABLE, "upstream_unavailable"),
             Self::StateUnavailable => (StatusCode::SERVICE_UNAVAILABLE, "state_unavailable"),
@@ -62,11 +66,11 @@ impl ErrorKind {
     }
 
     pub fn status(self) -> StatusCode {
-        self.spelling().0
+        self.status_and_code().0
     }
 
     pub fn code(self) -> &'static str {
-        self.spelling().1
+        self.status_and_code().1
     }
 
     /// Whether the SDKs, which retry every 429, must be told not to.

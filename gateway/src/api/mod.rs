@@ -18,7 +18,7 @@ use crate::pipeline::{self, ActiveCall, count, ownership, passthrough};
 use crate::telemetry::{CallKind, CallRecord, Trace};
 
 pub async fn handle(gateway: Arc<Gateway>, config: Arc<Config>, mut request: Request<Upload>) -> Reply {
-    let mut active = begin(&gateway, Trace::of_request(&mut request));
+    let mut active = begin(&gateway, &config, Trace::of_request(&mut request));
     let path = below_base(request.uri().path());
     if request.method() == Method::POST
         && let Some(protocol) = protocol::ALL.into_iter().find(|protocol| protocol.path() == path)
@@ -59,15 +59,20 @@ async fn handle_other(
 }
 
 /// Refuses a request that the gateway has no room for.
-pub async fn shed(gateway: Arc<Gateway>, request: Request<Upload>, cause: Shed) -> Reply {
+pub async fn shed(
+    gateway: Arc<Gateway>,
+    config: Arc<Config>,
+    request: Request<Upload>,
+    cause: Shed,
+) -> Reply {
     let (head, body) = request.into_parts();
     let api = api_of(below_base(head.uri.path()), &head.headers);
     body.discard().await;
-    reply::error(cause.refuse().into(), protocol::of(api), begin(&gateway, Trace::default()))
+    reply::error(cause.refuse().into(), protocol::of(api), begin(&gateway, &config, Trace::default()))
 }
 
-fn begin(gateway: &Gateway, trace: Trace) -> Box<ActiveCall> {
-    ActiveCall::begin(&gateway.metrics, CallRecord::new(CallKind::Client, "other"), trace)
+fn begin(gateway: &Gateway, config: &Arc<Config>, trace: Trace) -> Box<ActiveCall> {
+    ActiveCall::begin(&gateway.metrics, config, CallRecord::new(CallKind::Client, "other"), trace)
 }
 
 fn below_base(path: &str) -> &str {

@@ -12,7 +12,7 @@ use orkas_gateway_core::failover::{CallError, Timeouts};
 use orkas_gateway_core::json::Spliced;
 use orkas_gateway_core::key::Key;
 use orkas_gateway_core::protocol::model_list::{self, Entry, describe};
-use orkas_gateway_core::provider::{Api, Provider, headers};
+use orkas_gateway_core::provider::{Api, Provider, headers, vendor};
 use percent_encoding::percent_decode_str;
 
 use super::below_base;
@@ -68,7 +68,14 @@ async fn entries(
         entries.push((route.name.clone(), describe(api, &route.name)));
     }
 
-    for deployments in providers_behind_globs(config).chunk_by(|a, b| a.name == b.name) {
+    // A client's own credential is for one vendor, so the others that need one are not asked.
+    let mut providers = providers_behind_globs(config);
+    let preferred = config.default_provider(api).into_iter().chain(providers.iter().copied());
+    let recipient = vendor::recipient(headers::credential(client), api, preferred);
+    providers
+        .retain(|it| !it.takes_client_credential() || recipient.is_some_and(|own| own.has_same_vendor(it)));
+
+    for deployments in providers.chunk_by(|a, b| a.name == b.name) {
         let (provider, mut listed) = (deployments[0], None);
         for deployment in deployments {
             match listing(gateway, deployment, api, client).await {

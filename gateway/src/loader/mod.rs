@@ -17,7 +17,7 @@ use orkas_gateway_core::budget::Teams;
 use orkas_gateway_core::catalogue::Catalogue;
 use orkas_gateway_core::config::Config;
 use orkas_gateway_core::key::{Digest, Key, Keys, Terms};
-use orkas_gateway_core::provider::{Credential, Provider};
+use orkas_gateway_core::provider::{Credential, KeyMask, Provider};
 use orkas_gateway_core::route::Route;
 use orkas_gateway_core::settings::{FieldError, check_name};
 use orkas_shared::config::{ConfigError, FileReader, Source, did_you_mean};
@@ -100,7 +100,10 @@ fn check(file: RawConfig) -> Result<Config, FieldError> {
     }
     let routes = file.routes.into_iter().enumerate().map(|(at, entry)| route::check(at, entry, &providers));
     let routes = routes.map(|route| route.map(Arc::new)).collect::<Result<Vec<_>, _>>()?;
+    let mut key_mask = KeyMask::default();
+    providers.iter().flat_map(|provider| provider.secrets()).for_each(|secret| key_mask.add(secret));
     Ok(Config {
+        key_mask,
         default_providers: default_providers(file.default_provider.as_deref(), &providers, &routes)?,
         routes,
         keys,

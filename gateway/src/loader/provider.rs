@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use orkas_gateway_core::key::Keys;
 use orkas_gateway_core::provider::headers;
+use orkas_gateway_core::provider::vendor::Vendor;
 use orkas_gateway_core::provider::{Address, Api, Credential, Provider};
 use orkas_gateway_core::settings::{FieldError, Secret, check_name};
 
@@ -64,7 +65,10 @@ fn check_deployment(
         None => Credential::None,
     };
     let default_api = if preset == Some(Preset::Anthropic) { Api::Anthropic } else { Api::OpenAi };
+    let address = address.map_err(|cause| FieldError::new(format!("{at}.base_url"), cause))?;
+    let presets_vendor = || Vendor::of_host(Address::parse(preset?.base_url()?).ok()?.host());
     Ok(Provider {
+        vendor: Vendor::of_host(address.host()).or_else(presets_vendor),
         name: name.to_owned(),
         id: name.to_owned(),
         weight: own.weight.unwrap_or(1),
@@ -74,7 +78,7 @@ fn check_deployment(
             .unwrap_or_default(),
         stream_usage: entry.stream_usage.unwrap_or(preset.is_none_or(Preset::stream_usage)),
         catalogue_prefix: preset.and_then(Preset::catalogue_prefix),
-        address: address.map_err(|cause| FieldError::new(format!("{at}.base_url"), cause))?,
+        address,
         api: entry.api.or((preset.is_some() || !entry.speaks_any_api).then_some(default_api)),
     })
 }

@@ -3,13 +3,19 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use http::HeaderMap;
-use orkas_gateway_core::failover::AttemptError;
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue};
+use orkas_gateway_core::config::Config;
+use orkas_gateway_core::failover::{AttemptError, CallError};
+use orkas_gateway_core::protocol::error_summary::ErrorSummary;
 use orkas_gateway_core::protocol::meter::Meter;
 use orkas_gateway_core::provider::Target;
 
 use super::billing::Bill;
 use crate::telemetry::{CallKind, CallRecord, Metrics, Trace, log};
+
+/// A provider's error is summarized for the log only if it is no longer than this.
+const MAX_ERROR_BYTES: usize = 64 << 10;
 
 /// What a step leaves behind to learn how its call went. It cannot change the reply.
 pub trait Observer: Send + Sync {
@@ -22,6 +28,7 @@ pub trait Observer: Send + Sync {
 pub struct ActiveCall {
     pub record: CallRecord,
     pub trace: Trace,
+    config: Arc<Config>,
     /// `None` until the call has its reservation.
     pub bill: Option<Bill>,
     observers: Vec<Box<dyn Observer>>,
@@ -31,11 +38,17 @@ pub struct ActiveCall {
 }
 
 impl ActiveCall {
-    pub fn begin(metrics: &Arc<Metrics>, record: CallRecord, trace: Trace) -> Box<Self> {
+    pub fn begin(
+        metrics: &Arc<Metrics>,
+        config: &Arc<Config>,
+        record: CallRecord,
+        trace: Trace,
+    ) -> Box<Self> {
         metrics.count_start(&record);
         Box::new(Self {
             record,
             trace,
+            config: config.clone(),
             bill: None,
             observers: vec![],
             metrics: metrics.clone(),
@@ -45,7 +58,8 @@ impl ActiveCall {
 
     /// A second call that takes over the bill, for work that goes on after the reply.
     pub fn continue_in_background(&mut self) -> Box<Self> {
-        let mut next = Self::begin(&self.metrics, self.record.for_background(), Trace::default());
+        let mut next =
+            Self::begin(&self.metrics, &self.config, self.record.for_background(), Trace::default());
         next.bill = self.bill.take();
         next
     }
@@ -71,13 +85,37 @@ impl ActiveCall {
         }
     }
 
-    pub fn on_attempt_end(&mut self, error: Option<&AttemptError>) {
+    /// `request` is the client's body, where that is at hand.
+    pub fn on_attempt_end(&mut self, error: Option<&AttemptError>, request: Option<&[u8]>) {
         self.metrics.count_attempt(&self.record.delivery.target, error);
         let Some(error) = error else { return };
+        if let CallError::Provider(reply) = &error.error {
+            self.on_provider_error(reply.body(), request);
+        }
+        self.record.delivery.interrupted_attempts += u32::from(error.is_outcome_unknown);
         self.trace.fail_attempt(&error.error);
         log::attempt_failed(&self.record, &error.error);
         if let Some(bill) = &mut self.bill {
             bill.on_attempt_error(error);
+        }
+    }
+
+    pub fn on_provider_error(&mut self, body: &Bytes, request: Option<&[u8]>) {
+        let start = self.hide_keys(body.slice(..body.len().min(MAX_ERROR_BYTES)));
+        self.record.delivery.provider_error = Some(Box::new(ErrorSummary::of(&start, request)));
+    }
+
+    /// `error` without any provider's key that it quotes.
+    pub fn hide_keys(&self, error: Bytes) -> Bytes {
+        self.config.key_mask.apply(&error).map_or(error, Bytes::from)
+    }
+
+    pub fn hide_keys_in_headers(&self, headers: &mut HeaderMap) {
+        for value in headers.values_mut() {
+            if let Some(Ok(masked)) = self.config.key_mask.apply(value.as_bytes()).map(HeaderValue::try_from)
+            {
+                *value = masked;
+            }
         }
     }
 

@@ -13,7 +13,7 @@ use orkas_gateway_core::key::Caller;
 use orkas_gateway_core::protocol::conversation::Conversation;
 use orkas_gateway_core::protocol::messages::long_window;
 use orkas_gateway_core::protocol::{Protocol, RequestParams, affinity};
-use orkas_gateway_core::provider::{Api, Target, TargetRole};
+use orkas_gateway_core::provider::{Api, Credential, Provider, Target, TargetRole};
 use orkas_gateway_core::route::Route;
 use orkas_shared::tokens::Tokens;
 
@@ -54,6 +54,23 @@ impl Candidate {
         candidates
     }
 
+    /// Leaves the client's own credential only to `recipient`'s vendor. Another vendor would refuse a call without
+    /// one, so it is left out, unless no other target remains. A local server or a proxy is called without.
+    pub fn withhold_credential(candidates: &mut Vec<Self>, recipient: Option<&Provider>) {
+        let is_denied = |candidate: &Self| {
+            let provider = &candidate.target.provider;
+            provider.takes_client_credential() && !recipient.is_some_and(|it| it.has_same_vendor(provider))
+        };
+        let is_useless =
+            |candidate: &Self| is_denied(candidate) && candidate.target.provider.vendor.is_some();
+        if !candidates.iter().all(is_useless) {
+            candidates.retain(|candidate| !is_useless(candidate));
+        }
+        for candidate in candidates.iter_mut().filter(|candidate| is_denied(candidate)) {
+            Arc::make_mut(&mut candidate.target.provider).credential = Credential::None;
+        }
+    }
+
     /// Each deployment has a breaker of its own, and a shadow's failures open none that clients meet.
     pub fn breaker_name(&self) -> Cow<'_, str> {
         let provider = &self.target.provider;
@@ -79,6 +96,8 @@ pub struct Call {
     pub route: Arc<Route>,
     /// Never empty once the call has been read.
     pub candidates: Vec<Candidate>,
+    /// The provider that the client's own credential is for, if any of the route's takes one.
+    pub credential_recipient: Option<Arc<Provider>>,
     pub task: Option<Task>,
     pub context_budget: Option<Tokens>,
     /// Limits the output of a call whose body does not.
@@ -94,6 +113,7 @@ impl Call {
         self.candidates =
             Candidate::list(&self.config, &route, &self.params.model, || self.conversation_hash());
         self.route = route;
+        Candidate::withhold_credential(&mut self.candidates, self.credential_recipient.as_deref());
         if self.protocol.api() == Api::Anthropic
             && let Some(long) = long_window(&self.head.headers)
         {
@@ -112,7 +132,7 @@ impl Call {
         record.request.task = self.task.as_ref().map(|task| task.id.clone());
         record.request.model.clone_from(&self.params.model);
         record.request.route = Some(self.route.clone());
-        ActiveCall::begin(metrics, record, Trace::of_internal_call(&self.head.headers))
+        ActiveCall::begin(metrics, &self.config, record, Trace::of_internal_call(&self.head.headers))
     }
 
     /// The same for every turn of a conversation, on every replica.

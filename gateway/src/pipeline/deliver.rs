@@ -1,19 +1,23 @@
 //! Sends a model call to its targets, compressed further where one needs that.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use http::{HeaderName, HeaderValue};
-use orkas_gateway_core::failover::{CallError, Failover, Rewrite};
+use orkas_gateway_core::failover::{BreakerKey, BreakerSettings, Breakers, CallError, Failover, Rewrite};
+use orkas_gateway_core::fingerprint::Fingerprint;
 use orkas_gateway_core::translate::Translation;
 use orkas_shared::headers::{IDEMPOTENCY_KEY, RETRY_KEY_PREFIX};
 use twox_hash::XxHash3_64;
 
+use super::active::Observer;
 use super::call::{Call, Candidate};
 use super::compress::{self, Input};
-use super::failover::{SendError, Sender, Targets};
+use super::failover::{CallBreakers, SendError, Sender, Targets};
 use super::{ActiveCall, outbound};
 use crate::gateway::Gateway;
-use crate::upstream::{self, ProviderReply};
+use crate::telemetry::CallRecord;
+use crate::upstream::{self, ProviderReply, ReplyContent};
 
 struct Delivery<'a> {
     gateway: &'a Arc<Gateway>,
@@ -30,13 +34,23 @@ pub async fn deliver<'a>(
     active: &mut ActiveCall,
 ) -> Result<(ProviderReply, &'a Candidate), CallError> {
     let route = &call.route;
+    let breakers =
+        CallBreakers { breakers: &gateway.breakers, caller: call.document.scope(), settings: route.breaker };
     let targets = Targets {
         candidates: &call.candidates,
-        breakers: Some((&gateway.breakers, route.breaker)),
+        breakers: Some(breakers),
         failover: Failover::new(&route.name, route.retry),
     };
     let mut delivery = Delivery { gateway, call, input, rewrites: 0 };
     let (reply, candidate) = targets.first_reply(&mut delivery, active).await?;
+    if Delivery::is_stream(&reply) {
+        active.add_observer(StreamWatch {
+            breakers: gateway.breakers.clone(),
+            target: candidate.breaker_name().into_owned(),
+            caller: breakers.caller,
+            settings: breakers.settings,
+        });
+    }
     if let Some(saving) = delivery.input.saving {
         gateway.metrics.savings.count(
             &route.name,
@@ -48,11 +62,38 @@ pub async fn deliver<'a>(
     Ok((reply, candidate))
 }
 
+/// Tells a target's breakers how its stream ended.
+struct StreamWatch {
+    breakers: Arc<Breakers>,
+    target: String,
+    caller: Fingerprint,
+    settings: BreakerSettings,
+}
+
+impl Observer for StreamWatch {
+    fn on_end(self: Box<Self>, CallRecord { outcome, .. }: &CallRecord) {
+        let permit = self.breakers.resume(BreakerKey {
+            target: &self.target,
+            caller: self.caller,
+            settings: self.settings,
+        });
+        if outcome.error.is_some() {
+            permit.on_broken_stream(Instant::now());
+        } else if outcome.status.is_some() {
+            permit.on_success();
+        }
+    }
+}
+
 impl Sender for Delivery<'_> {
     type Reply = ProviderReply;
 
     fn is_translated(&self, candidate: &Candidate) -> Result<bool, String> {
         Ok(outbound::translation(self.call, candidate)?.is_some())
+    }
+
+    fn is_stream(reply: &ProviderReply) -> bool {
+        matches!(reply.content, ReplyContent::Stream(_))
     }
 
     fn may_fit(&self, candidate: &Candidate) -> bool {
@@ -85,7 +126,7 @@ impl Sender for Delivery<'_> {
         active.on_attempt_start(label, target, request.headers_mut());
         let outcome =
             upstream::attempt(&self.gateway.clients, target, request, meter, call.route.timeouts).await;
-        active.on_attempt_end(outcome.as_ref().err());
+        active.on_attempt_end(outcome.as_ref().err(), Some(call.document.bytes()));
         match (outcome, translator) {
             (Ok(reply), None) => Ok(reply),
             (Ok(reply), Some(translator)) => {

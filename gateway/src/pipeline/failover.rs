@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use orkas_gateway_core::error::GatewayError;
 use orkas_gateway_core::failover::{
-    AttemptError, BreakerSettings, Breakers, CallError, Failover, NextStep, Permit, Rewrite, Situation,
+    AttemptError, BreakerKey, BreakerSettings, Breakers, CallError, Failover, NextStep, Rewrite, Situation,
 };
+use orkas_gateway_core::fingerprint::Fingerprint;
 use orkas_gateway_core::provider::TargetRole;
 
 use super::ActiveCall;
@@ -45,16 +46,34 @@ pub trait Sender {
         active: &mut ActiveCall,
     ) -> Result<Self::Reply, SendError>;
 
+    /// Whether `reply` can still break off.
+    fn is_stream(_: &Self::Reply) -> bool {
+        false
+    }
+
     /// Changes the request that a target refused. Returns false if it cannot be changed that way.
     async fn rewrite(&mut self, _: Rewrite, _: &mut ActiveCall) -> bool {
         false
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct CallBreakers<'a> {
+    pub breakers: &'a Breakers,
+    pub caller: Fingerprint,
+    pub settings: BreakerSettings,
+}
+
+impl CallBreakers<'_> {
+    fn key(self, target: &str) -> BreakerKey<'_> {
+        BreakerKey { target, caller: self.caller, settings: self.settings }
+    }
+}
+
 pub struct Targets<'a> {
     pub candidates: &'a [Candidate],
     /// `None` for calls that neither heed breakers nor count toward them.
-    pub breakers: Option<(&'a Breakers, BreakerSettings)>,
+    pub breakers: Option<CallBreakers<'a>>,
     pub failover: Failover<'a>,
 }
 
@@ -75,8 +94,7 @@ impl<'a> Targets<'a> {
             let breaker = candidate.breaker_name();
             self.failover.start_target();
             loop {
-                let admit =
-                    |(breakers, settings)| Breakers::admit(breakers, &breaker, settings, Instant::now());
+                let admit = |it: CallBreakers<'a>| it.breakers.admit(it.key(&breaker), Instant::now());
                 let permit = match self.breakers.map(admit).transpose() {
                     Ok(permit) => permit,
                     Err(wait) => {
@@ -86,7 +104,11 @@ impl<'a> Targets<'a> {
                 };
                 let error = match sender.send(candidate, active).await {
                     Ok(reply) => {
-                        permit.into_iter().for_each(Permit::succeed);
+                        match permit {
+                            Some(permit) if S::is_stream(&reply) => permit.on_stream_start(),
+                            Some(permit) => permit.on_success(),
+                            None => {}
+                        }
                         return Ok((reply, candidate));
                     }
                     Err(SendError::Skipped(reason)) => {
@@ -96,8 +118,8 @@ impl<'a> Targets<'a> {
                     Err(SendError::Fatal(error)) => return Err(self.failover.abort(error)),
                     Err(SendError::Failed(error)) => error,
                 };
-                if let Some(permit) = permit.filter(|_| error.blames_target) {
-                    permit.fail(Instant::now());
+                if let Some(permit) = permit {
+                    permit.on_failure(error.blame, Instant::now());
                 }
 
                 let situation = self.situation(index, sender);
@@ -121,8 +143,8 @@ impl<'a> Targets<'a> {
     fn situation(&self, index: usize, sender: &impl Sender) -> Situation {
         let (candidate, later) = (&self.candidates[index], &self.candidates[index + 1..]);
         let is_ready = |candidate: &Candidate| {
-            let admits = |(breakers, settings)| {
-                Breakers::would_admit(breakers, &candidate.breaker_name(), settings, Instant::now())
+            let admits = |it: CallBreakers<'_>| {
+                it.breakers.would_admit(it.key(&candidate.breaker_name()), Instant::now())
             };
             sender.is_translated(candidate).is_ok() && self.breakers.is_none_or(admits)
         };

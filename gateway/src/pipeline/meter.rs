@@ -48,8 +48,12 @@ struct MeteredStream {
 impl MeteredStream {
     /// The next run of events, or an error event if the provider's stream broke off.
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
-        let run = ready!(self.events.poll_next(cx));
-        if let Some((active, run)) = self.active.as_mut().zip(run.as_ref()) {
+        let mut run = ready!(self.events.poll_next(cx));
+        if let Some((active, run)) = self.active.as_mut().zip(run.as_mut()) {
+            if let StreamState::Failed(error) = self.events.state() {
+                active.on_provider_error(error, None);
+                *run = active.hide_keys(std::mem::take(run));
+            }
             active.on_reply_bytes(run);
         }
         let error = match self.events.state() {

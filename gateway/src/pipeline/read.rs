@@ -9,6 +9,9 @@ use orkas_gateway_core::config::Config;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::key::Caller;
 use orkas_gateway_core::protocol::Protocol;
+use orkas_gateway_core::provider::headers::credential;
+use orkas_gateway_core::provider::vendor::{self, Vendor};
+use orkas_gateway_core::provider::{Api, Provider};
 use orkas_gateway_core::route::Route;
 use orkas_shared::headers;
 use orkas_shared::tokens::Tokens;
@@ -50,6 +53,7 @@ pub async fn read(
     let (params, document, caches) = parsed.await??;
     let route = route(&config, &caller, &params.model, active)?;
     let mut call = Call {
+        credential_recipient: credential_recipient(&head.headers, protocol.api(), &route)?,
         kind: CallKind::Client,
         output_budget: output_budget.filter(|_| params.output_limit.is_none()).map(|it| it.max(Tokens(1))),
         route: route.clone(),
@@ -85,6 +89,29 @@ pub fn route(
     let route = config.route(model).ok_or_else(no_route)?;
     active.record.request.route = Some(route.clone());
     Ok(route.clone())
+}
+
+/// Fails if every target of the route needs the client's own credential, and that is another vendor's.
+pub fn credential_recipient(
+    request: &HeaderMap,
+    api: Api,
+    route: &Route,
+) -> Result<Option<Arc<Provider>>, GatewayError> {
+    let providers = || route.targets.iter().map(|target| &target.provider);
+    let key = credential(request);
+    let recipient = vendor::recipient(key, api, providers());
+    match Vendor::of_key(key) {
+        Some(issuer)
+            if recipient.is_none()
+                && providers().all(|it| it.takes_client_credential() && it.vendor.is_some()) =>
+        {
+            Err(ErrorKind::UnknownKey.error(format!(
+                "the API key is for {}, and no target of route {:?} is there, so the key was not sent on",
+                issuer.name, route.name
+            )))
+        }
+        _ => Ok(recipient.cloned()),
+    }
 }
 
 fn invalid(message: impl Into<String>) -> GatewayError {

@@ -58,7 +58,14 @@ pub fn json_reply(status: StatusCode, json: String) -> Response<Bytes> {
 
 /// Ends the call with a reply that is held whole.
 pub fn whole(reply: Response<Bytes>, mut active: Box<ActiveCall>) -> Reply {
-    let (mut head, body) = reply.into_parts();
+    let (mut head, mut body) = reply.into_parts();
+    if !head.status.is_success() {
+        if active.record.outcome.error.is_none() && active.record.delivery.provider_error.is_none() {
+            active.on_provider_error(&body, None);
+        }
+        active.hide_keys_in_headers(&mut head.headers);
+        body = active.hide_keys(body);
+    }
     add_headers(&mut head, &mut active.record);
     Response::from_parts(head, ReplyBody::Whole(Full::new(body)))
 }
@@ -106,6 +113,7 @@ pub fn add_headers(reply: &mut Parts, record: &mut CallRecord) {
         set(headers::COMPRESSION, text(&compression.stages));
     }
     set(headers::COST_USD, outcome.cost.and_then(|cost| cost.to_string().try_into().ok()));
+    set(headers::INTERRUPTED, (delivery.interrupted_attempts > 0).then(|| HeaderValue::from_static("true")));
     set(headers::MEMORY, request.memory.as_deref().and_then(text));
     set(headers::SKIPPED, text(&delivery.skipped));
     set(headers::OMITTED, text(&delivery.omitted));

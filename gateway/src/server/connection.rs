@@ -156,7 +156,7 @@ impl Service<Request<Incoming>> for ClientService {
             let is_full = gateway.metrics.requests_in_flight() >= max_requests;
             let mut reply = match shed.or(is_full.then_some(Shed::Requests)) {
                 None => api::handle(gateway, config, request).await,
-                Some(shed) => api::shed(gateway, request, shed).await,
+                Some(shed) => api::shed(gateway, config, request, shed).await,
             };
             if is_last {
                 reply.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));

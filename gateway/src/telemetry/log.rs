@@ -7,9 +7,11 @@ use orkas_gateway_core::failover::CallError;
 use super::CallRecord;
 
 pub fn attempt_failed(record: &CallRecord, error: &CallError) {
-    // A provider's own words may quote the prompt, so only its status is logged.
     let (status, cause) = match error {
-        CallError::Provider(reply) => (Some(reply.status().as_u16()), None),
+        CallError::Provider(reply) => (
+            Some(reply.status().as_u16()),
+            record.delivery.provider_error.as_ref().map(|it| it.message.as_str()),
+        ),
         CallError::Gateway(error) => (None, Some(error.message.as_str())),
     };
     tracing::debug!(request_id = record.id, target = record.delivery.target, status, cause, "attempt failed");
@@ -41,9 +43,13 @@ pub fn call_ended(record: &CallRecord, trace_id: Option<String>, elapsed: Durati
         output_tokens = usage.map(|usage| usage.output.0),
         cached_tokens = usage.map(|usage| usage.cached.0),
         cost_usd = outcome.cost.map(f64::from),
+        unconfirmed_tokens = Some(outcome.unconfirmed_tokens.0).filter(|tokens| *tokens > 0),
+        unconfirmed_usd = Some(f64::from(outcome.unconfirmed_cost)).filter(|usd| *usd > 0.0),
         duration_ms = elapsed.as_micros() as f64 / 1000.0,
         error = outcome.error.as_ref().map(|error| error.kind.code()),
         cause = outcome.error.as_ref().map(|error| error.message.as_str()),
+        provider_error = delivery.provider_error.as_ref().and_then(|error| non_empty(&error.code)),
+        provider_message = delivery.provider_error.as_ref().and_then(|error| non_empty(&error.message)),
         "request"
     );
 }

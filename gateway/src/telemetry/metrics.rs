@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use orkas_gateway_core::failover::{AttemptError, BreakerState, Breakers};
+use orkas_gateway_core::failover::{AttemptError, Blame, BreakerState, Breakers};
 use orkas_gateway_core::usage::Usage;
 use orkas_shared::telemetry::BoundedLabel;
 use prometheus::core::Collector;
@@ -142,7 +142,7 @@ impl Metrics {
 
     pub fn count_attempt(&self, target: &str, error: Option<&AttemptError>) {
         let outcome =
-            error.map_or("answered", |error| if error.blames_target { "failed" } else { "refused" });
+            error.map_or("answered", |error| if error.blame == Blame::Client { "refused" } else { "failed" });
         let find = || self.attempts.with_label_values(&[self.targets.admit(target), outcome]);
         self.attempt_series.with(&(target, outcome), |series| series.get_or_insert_with(find).inc());
     }
@@ -206,7 +206,7 @@ impl Metrics {
         self.breakers.reset();
         for (target, state) in breakers.states() {
             self.breakers.with_label_values(&[self.targets.admit(&target)]).set(match state {
-                BreakerState::Closed { .. } => 0,
+                BreakerState::Closed => 0,
                 BreakerState::Probing => 1,
                 BreakerState::Open => 2,
             });

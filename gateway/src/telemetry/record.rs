@@ -7,6 +7,7 @@ use http::StatusCode;
 use orkas_gateway_core::catalogue::NanoUsd;
 use orkas_gateway_core::error::GatewayError;
 use orkas_gateway_core::key::Key;
+use orkas_gateway_core::protocol::error_summary::ErrorSummary;
 use orkas_gateway_core::provider::{Target, TargetRole};
 use orkas_gateway_core::route::Route;
 use orkas_gateway_core::usage::Usage;
@@ -72,6 +73,10 @@ pub struct DeliveryRecord {
     pub skipped: String,
     /// The hints that the last attempt's translation left out.
     pub omitted: String,
+    /// What the provider said about the last attempt that it failed.
+    pub provider_error: Option<Box<ErrorSummary>>,
+    /// Attempts that the provider may bill although it reported no usage.
+    pub interrupted_attempts: u32,
 }
 
 #[derive(Default)]
@@ -83,6 +88,9 @@ pub struct Outcome {
     pub usage: Option<Usage>,
     /// Known once the reply is whole, which for a stream is after its headers.
     pub cost: Option<NanoUsd>,
+    /// What budgets were charged beyond `usage`, for attempts with an unknown outcome.
+    pub unconfirmed_tokens: Tokens,
+    pub unconfirmed_cost: NanoUsd,
 }
 
 impl CallRecord {

@@ -92,13 +92,20 @@ pub async fn open(
 ) -> Result<(Parts, Download), GatewayError> {
     let (reply, slot) = clients.send(request);
     let reply = timeout_at(deadline, reply).await.map_err(|_| timeouts.first_byte_error())?;
-    let (mut head, body) =
-        reply.map_err(|error| transport_error("the provider could not be reached", &error))?.into_parts();
+    let (mut head, body) = reply.map_err(send_error)?.into_parts();
     headers::for_client(&mut head.headers);
     head.extensions.clear();
     head.version = http::Version::HTTP_11;
     let download = Download::new(&mut head.headers, body, slot, timeouts.idle);
     Ok((head, download))
+}
+
+fn send_error(error: hyper_util::client::legacy::Error) -> GatewayError {
+    if error.is_connect() {
+        let failed = transport_error("the provider could not be reached", &error);
+        return GatewayError { kind: ErrorKind::UpstreamUnreachable, ..failed };
+    }
+    transport_error("the connection to the provider broke before its reply", &error)
 }
 
 fn is_event_stream(head: &Parts) -> bool {

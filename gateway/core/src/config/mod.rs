@@ -11,7 +11,7 @@ pub use state::{Sentinel, StateSettings};
 use crate::budget::{self, Teams};
 use crate::catalogue::Catalogue;
 use crate::key::Keys;
-use crate::provider::{Api, Provider};
+use crate::provider::{Api, KeyMask, Provider};
 use crate::route::Route;
 
 pub struct Config {
@@ -20,6 +20,7 @@ pub struct Config {
     pub default_providers: Vec<Arc<Provider>>,
     pub keys: Keys,
     pub holds_provider_keys: bool,
+    pub key_mask: KeyMask,
     pub teams: Teams,
     pub budgets: Arc<budget::Settings>,
     pub catalogue: Catalogue,

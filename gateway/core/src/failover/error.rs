@@ -42,18 +42,33 @@ impl From<GatewayError> for CallError {
     }
 }
 
+/// Whose fault a failed attempt was, which decides the breakers that count it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blame {
+    Client,
+    /// The target may be failing, or this caller's request may be what it fails on.
+    Unclear,
+    /// No request could have caused it.
+    Target,
+}
+
 #[derive(Debug)]
 pub struct AttemptError {
     pub remedy: Remedy,
-    /// Whether other callers would fail too, which is what a breaker counts.
-    pub blames_target: bool,
+    pub blame: Blame,
+    /// Whether the provider may have run the model, and so may bill for it.
+    pub is_outcome_unknown: bool,
     pub error: CallError,
 }
 
 impl AttemptError {
     /// The provider gave no usable reply.
     pub fn without_reply(error: GatewayError) -> Self {
-        Self { remedy: Remedy::Retry { after: None }, blames_target: true, error: error.into() }
+        let (blame, is_outcome_unknown) = match error.kind {
+            ErrorKind::UpstreamUnreachable => (Blame::Target, false),
+            _ => (Blame::Unclear, true),
+        };
+        Self { remedy: Remedy::Retry { after: None }, blame, is_outcome_unknown, error: error.into() }
     }
 
     pub fn of_reply(reply: Response<Bytes>, target: &Target, now: SystemTime) -> Self {
@@ -63,7 +78,7 @@ impl AttemptError {
             Some(advice) if advice == "false" => Remedy::OtherTarget,
             _ => Remedy::Retry { after: retry_after(reply.headers(), now) },
         };
-        let (remedy, blames_target) =
+        let (remedy, counts_toward_breaker) =
             match (provider_error::meaning(reply.status(), reply.body()), reply.status().as_u16()) {
                 (Meaning::Overflow(overflow), _) => (Remedy::Rewrite(Rewrite::Compress(overflow)), false),
                 (Meaning::Spent, _) => (Remedy::OtherTarget, is_shared_account),
@@ -80,9 +95,17 @@ impl AttemptError {
                 (_, status) => {
                     let error = ErrorKind::UpstreamFailed
                         .error(format!("the provider answered {status}; check its base_url"));
-                    return Self { remedy: Remedy::OtherTarget, blames_target: true, error: error.into() };
+                    return Self {
+                        remedy: Remedy::OtherTarget,
+                        blame: Blame::Unclear,
+                        is_outcome_unknown: false,
+                        error: error.into(),
+                    };
                 }
             };
-        Self { remedy, blames_target, error: CallError::Provider(Box::new(reply)) }
+        // These come from a proxy in front of the model, which gave up waiting while the model went on.
+        let is_outcome_unknown = matches!(reply.status().as_u16(), 504 | 524);
+        let blame = if counts_toward_breaker { Blame::Unclear } else { Blame::Client };
+        Self { remedy, blame, is_outcome_unknown, error: CallError::Provider(Box::new(reply)) }
     }
 }

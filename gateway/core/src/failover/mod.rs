@@ -5,7 +5,7 @@ mod error;
 mod policy;
 mod timeouts;
 
-pub use breaker::{BreakerSettings, BreakerState, Breakers, Permit};
-pub use error::{AttemptError, CallError, Remedy, Rewrite};
+pub use breaker::{BreakerKey, BreakerSettings, BreakerState, Breakers, Permit};
+pub use error::{AttemptError, Blame, CallError, Remedy, Rewrite};
 pub use policy::{Failover, NextStep, RetrySettings, Situation};
 pub use timeouts::Timeouts;

@@ -8,6 +8,7 @@ pub mod conversation;
 pub mod counts;
 mod embedding_input;
 pub mod embeddings;
+pub mod error_summary;
 pub mod history;
 pub mod media;
 pub mod messages;

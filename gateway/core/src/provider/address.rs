@@ -9,7 +9,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 /// With a dated API version, Azure serves these below a deployment's name and the rest beside it.
 const PER_DEPLOYMENT: [&str; 5] = ["/chat/completions", "/completions", "/embeddings", "/audio/", "/images/"];
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Address {
     base: Uri,
     is_dated_azure: bool,
@@ -42,6 +42,19 @@ impl Address {
             None => format!("{root}/openai/v1"),
         };
         Ok(Self { is_dated_azure: api_version.is_some(), ..Self::parse(&base)? })
+    }
+
+    pub fn host(&self) -> &str {
+        self.base.host().unwrap_or_default()
+    }
+
+    /// Whether the host and the port are the same.
+    pub fn has_same_host(&self, other: &Self) -> bool {
+        self.base.authority() == other.base.authority()
+    }
+
+    pub fn query_pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.base.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='))
     }
 
     pub fn names_the_model(&self) -> bool {

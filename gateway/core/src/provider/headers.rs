@@ -20,13 +20,17 @@ const OVERRIDES: [&str; 5] =
 
 /// The key that a client presents, in any SDK's way; empty if it has none.
 pub fn credential(headers: &HeaderMap) -> &[u8] {
-    let bearer = headers.get(header::AUTHORIZATION).map(|value| match value.as_bytes().split_at_checked(7) {
-        Some((scheme, key)) if scheme.eq_ignore_ascii_case(b"bearer ") => key,
-        _ => value.as_bytes(),
-    });
+    let bearer = headers.get(header::AUTHORIZATION).map(|value| without_scheme(value.as_bytes()));
     let named =
         || ["x-api-key", "api-key"].into_iter().find_map(|name| headers.get(name)).map(HeaderValue::as_bytes);
     bearer.or_else(named).unwrap_or_default().trim_ascii()
+}
+
+pub(super) fn without_scheme(value: &[u8]) -> &[u8] {
+    match value.split_at_checked(7) {
+        Some((scheme, key)) if scheme.eq_ignore_ascii_case(b"bearer ") => key.trim_ascii(),
+        _ => value,
+    }
 }
 
 /// Leaves a request with no account of the client's to pass on.
@@ -51,14 +55,16 @@ pub fn account(client: &HeaderMap, from: Api, to: Api) -> HeaderMap {
 /// The headers of a client that speaks `client_api`, as `provider` gets them.
 pub fn for_provider(client: &HeaderMap, provider: &Provider, client_api: Api) -> HeaderMap {
     let api = provider.api_for(client_api);
-    let is_clients_account = matches!(provider.credential, Credential::Clients);
+    let may_get = |key| provider.takes_client_credential() && provider.may_get_key(key, client_api);
     let mut headers = HeaderMap::with_capacity(client.len() + 2);
     for (name, value) in client {
         let passes = match name.as_str() {
             // Usage is read from the reply, so it is asked for uncompressed.
             "host" | "accept-encoding" | "expect" | "cookie" => false,
             name if OVERRIDES.contains(&name) => false,
-            name if ACCOUNT_HEADERS.contains(&name) => is_clients_account && api == client_api,
+            name if ACCOUNT_HEADERS.contains(&name) => {
+                api == client_api && may_get(without_scheme(value.as_bytes()))
+            }
             name if api != client_api && client_api == Api::Anthropic && name.starts_with("anthropic-") => {
                 false
             }
@@ -77,7 +83,9 @@ pub fn for_provider(client: &HeaderMap, provider: &Provider, client_api: Api) ->
         (Credential::Configured { bare, .. }, Api::Anthropic) => {
             headers.insert("x-api-key", bare.clone());
         }
-        (Credential::Clients, _) if api != client_api => present(credential(client), api, &mut headers),
+        _ if api != client_api && may_get(credential(client)) => {
+            present(credential(client), api, &mut headers)
+        }
         _ => {}
     }
     for (name, value) in &provider.headers {

@@ -83,7 +83,7 @@ async fn forward(
     active.on_attempt_start(label.unwrap_or(&provider.name), &target, request.headers_mut());
     let meter = Box::new(Unmetered::default());
     let reply = upstream::attempt(&gateway.clients, &target, request, meter, timeouts).await;
-    active.on_attempt_end(reply.as_ref().err());
+    active.on_attempt_end(reply.as_ref().err(), None);
     let reply = reply.map_err(|failed| failed.error)?;
 
     if let Some(conversation) = subject.filter(|_| head.method == Method::POST && path.ends_with("/items")) {

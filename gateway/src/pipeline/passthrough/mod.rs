@@ -127,8 +127,12 @@ impl PassthroughCall<'_> {
         active.on_attempt_start(&label, target, request.headers_mut());
         let deadline = Instant::now() + timeouts.first_byte;
         let opened = upstream::open(&self.gateway.clients, request, deadline, timeouts).await;
-        active.on_attempt_end(opened.as_ref().err().cloned().map(AttemptError::without_reply).as_ref());
+        active.on_attempt_end(opened.as_ref().err().cloned().map(AttemptError::without_reply).as_ref(), None);
         let (head, download) = opened?;
+        if !head.status.is_success() {
+            // An error is read whole, so that any key which it quotes can be hidden.
+            return Ok(Response::from_parts(head, Payload::Whole(download.whole().await?)));
+        }
         // The server never asks for the body of a 204, which would pass for a hang-up.
         let is_empty = head.status == StatusCode::NO_CONTENT;
         Ok(Response::from_parts(

@@ -113,6 +113,8 @@ impl<'a> PassthroughCall<'a> {
         };
         let route = read::route(config, &self.caller, &model, active)?;
         let mut candidates = Candidate::list(config, &route, &model, || fastrand::u64(..));
+        let recipient = read::credential_recipient(&self.head.headers, self.api, &route)?;
+        Candidate::withhold_credential(&mut candidates, recipient.as_deref());
         candidates.retain(|candidate| self.can_call(&candidate.target));
         if candidates.is_empty() {
             return Err(ErrorKind::NoEndpoint
