@@ -8,15 +8,13 @@ use crate::calibration::Calibration;
 use crate::holdout::Holdouts;
 use crate::keys::Keyring;
 use crate::memory::Memories;
-use crate::objects::Objects;
-use crate::origins::Origins;
+use crate::ownership::Ownership;
 use crate::quota::Quota;
 use crate::rollout::Rollouts;
 use crate::state::State;
 use crate::summaries::Summaries;
 use crate::telemetry::Metrics;
 use crate::upstream::Clients;
-use crate::watches::Watches;
 use bytes::Bytes;
 use orkas_gateway_core::config::Config;
 use orkas_gateway_core::context::Compressor;
@@ -52,9 +50,7 @@ pub struct Gateway {
     pub calibration: Arc<Calibration>,
     pub summaries: Summaries,
     pub memories: Arc<Memories>,
-    pub objects: Objects,
-    pub origins: Origins,
-    pub watches: Watches,
+    pub ownership: Ownership,
     pub quota: Arc<Quota>,
     pub rollouts: Arc<Rollouts>,
     pub holdouts: Arc<Holdouts>,
@@ -84,9 +80,7 @@ impl Gateway {
             calibration: Arc::default(),
             summaries: Summaries::open(&state.store)?,
             memories,
-            objects: Objects::open(&state.store)?,
-            origins: Origins::open(&state.store)?,
-            watches: Watches::default(),
+            ownership: Ownership::open(&state.store)?,
             quota,
             rollouts,
             holdouts: Arc::new(Holdouts::open(&state.store)?),

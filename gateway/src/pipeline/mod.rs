@@ -83,7 +83,7 @@ async fn run_steps(
     mut call: Arc<Call>,
     active: &mut ActiveCall,
 ) -> Result<(ProviderReply, Option<Box<Recorder>>), CallError> {
-    let pending = ownership::check(&gateway.origins, &gateway.watches, &mut call).await?;
+    let pending = ownership::check(&gateway.ownership, &mut call).await?;
     recall::add_note(&gateway.memories, &mut call, active).await?;
     experiments::observe(&gateway.holdouts, &call, active);
     let input = compress::compress(gateway, &call, call.first_model().window).await?;

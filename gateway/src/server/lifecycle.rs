@@ -103,7 +103,7 @@ impl ShutdownSignalWatch for Signals {
         self.lifecycle.closing.cancel();
         self.lifecycle.aborted.cancel();
         // Background responses count as in flight until they are billed.
-        self.gateway.watches.stop().await;
+        self.gateway.ownership.watches.stop().await;
         let settled = async {
             while self.gateway.metrics.requests_in_flight() > 0 {
                 sleep(Duration::from_millis(5)).await;

@@ -16,6 +16,7 @@ pub mod meter;
 pub mod model_list;
 pub mod object;
 mod openai;
+pub mod passthrough;
 pub mod provider_error;
 pub mod reply_text;
 pub mod responses;

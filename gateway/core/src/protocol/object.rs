@@ -1,21 +1,21 @@
-//! The things that a provider keeps from a call, and that a later call can name by id.
+//! The objects that a provider keeps from a call, and that a later call can name by id.
 
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum ObjectKind {
     Response,
     Conversation,
     /// A chat completion that was made with `store`.
     Completion,
     Item,
-    /// Reasoning that the client holds, and that only its maker can read.
+    /// Encrypted reasoning, which the client holds and only the provider that wrote it can read.
     Encrypted,
 }
 
-impl Kind {
-    /// It is stored, so it never changes.
-    pub fn word(self) -> &'static str {
+impl ObjectKind {
+    /// Stored records are filed under this name, so it never changes.
+    pub fn name(self) -> &'static str {
         match self {
             Self::Response => "response",
             Self::Conversation => "conversation",
@@ -32,16 +32,16 @@ impl Kind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Name {
-    pub kind: Kind,
+pub struct ObjectRef {
+    pub kind: ObjectKind,
     pub id: String,
 }
 
-/// How a request deals with the things that the provider keeps.
+/// How a request deals with the objects that the provider keeps.
 #[derive(Default)]
 pub struct Storage {
-    /// What it has the provider load.
-    pub references: Vec<Name>,
+    /// The objects that it makes the provider load.
+    pub references: Vec<ObjectRef>,
     /// Whether it asks for a stored chat completion.
     pub is_completion: bool,
     /// Whether the provider keeps the response and its items.
@@ -49,5 +49,5 @@ pub struct Storage {
     /// Whether the response goes on after the reply.
     pub is_background: bool,
     /// The conversation that the response joins.
-    pub conversation: Option<Name>,
+    pub conversation: Option<ObjectRef>,
 }

@@ -1,5 +1,5 @@
 //! A background response outlives its call. Its reservation is held until the provider says what it used;
-//! if that is never learnt, what was reserved is billed.
+//! if that is never learned, what was reserved is billed.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,19 +8,19 @@ use http::{HeaderMap, Method, Request, StatusCode, header};
 use orkas_gateway_core::catalogue::ServiceTier;
 use orkas_gateway_core::failover::Timeouts;
 use orkas_gateway_core::json::Spliced;
-use orkas_gateway_core::protocol::object::Name;
+use orkas_gateway_core::protocol::object::ObjectRef;
+use orkas_gateway_core::protocol::passthrough::is_id;
 use orkas_gateway_core::provider::{Api, Provider, headers};
 use orkas_gateway_core::usage::Usage;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::objects::is_id;
 use super::recorder::Recorder;
 use crate::gateway::Gateway;
+use crate::ownership::MAX_POLL_INTERVAL;
 use crate::pipeline::billing::Bill;
 use crate::pipeline::call::{Call, Candidate};
 use crate::pipeline::{ActiveCall, experiments};
 use crate::upstream;
-use crate::watches::MAX_POLL_INTERVAL;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const MAX_WATCH_TIME: Duration = Duration::from_hours(24);
@@ -28,8 +28,8 @@ const MAX_CLIENT_ERRORS: u32 = 3;
 const TIMEOUTS: Timeouts = Timeouts { first_byte: Duration::from_secs(30), idle: Duration::from_secs(30) };
 
 /// Dropping it bills the most that the response could use.
-pub struct OpenBill {
-    pub response: Option<Name>,
+pub struct BackgroundBill {
+    pub response: Option<ObjectRef>,
     active: Box<ActiveCall>,
     provider: Arc<Provider>,
     headers: HeaderMap,
@@ -37,7 +37,7 @@ pub struct OpenBill {
     _permit: OwnedSemaphorePermit,
 }
 
-impl OpenBill {
+impl BackgroundBill {
     pub fn open(
         permit: OwnedSemaphorePermit,
         gateway: &Gateway,
@@ -76,8 +76,8 @@ impl OpenBill {
 
 pub fn watch(recorder: Recorder) {
     let gateway = recorder.gateway.clone();
-    let (stopping, mut watched) = (gateway.watches.stopping.clone(), Watched(recorder));
-    gateway.state.background.spawn_detached(gateway.watches.running.track_future(async move {
+    let (stopping, mut watched) = (gateway.ownership.watches.stopping.clone(), Watched(recorder));
+    gateway.state.background.spawn_detached(gateway.ownership.watches.running.track_future(async move {
         stopping.run_until_cancelled(tokio::time::timeout(MAX_WATCH_TIME, watched.poll_to_end())).await;
         drop(watched);
     }));
@@ -90,16 +90,16 @@ impl Watched {
         let (Self(recorder), mut pause, mut client_errors) = (self, FIRST_PAUSE, 0);
         let gateway = recorder.gateway.clone();
         while client_errors < MAX_CLIENT_ERRORS {
-            let bill = recorder.open_bill.as_ref()?;
+            let bill = recorder.background_bill.as_ref()?;
             let (request, response) = (bill.request()?, bill.response.clone()?);
             tokio::time::sleep(pause).await;
             pause = MAX_POLL_INTERVAL.min(pause * 3 / 2);
             // The client may have read the end through any replica, and then deleted the response.
-            let origin = gateway.origins.find(&recorder.key, &response).await.ok().flatten();
+            let origin = gateway.ownership.origins.find(&recorder.key, &response).await.ok().flatten();
             let (seen, tier) = origin.map(|origin| (origin.usage(), origin.service_tier)).unwrap_or_default();
             match upstream::fetch(&gateway.clients, request, TIMEOUTS).await {
                 Ok(reply) if reply.status().is_success() => recorder.read(reply.into_body()).await,
-                _ if seen.is_some() => recorder.open_bill.take()?.close(seen, tier),
+                _ if seen.is_some() => recorder.background_bill.take()?.close(seen, tier),
                 Ok(reply) if reply.status() == StatusCode::TOO_MANY_REQUESTS => {}
                 Ok(reply) => client_errors += u32::from(reply.status().is_client_error()),
                 Err(_) => {}
@@ -112,6 +112,6 @@ impl Watched {
 /// Without its open bill, the recorder starts no further watch.
 impl Drop for Watched {
     fn drop(&mut self) {
-        self.0.open_bill = None;
+        self.0.background_bill = None;
     }
 }

@@ -3,8 +3,8 @@
 
 mod affinity;
 mod background;
-mod objects;
 mod recorder;
+mod stored;
 
 use std::sync::Arc;
 
@@ -12,13 +12,12 @@ use orkas_gateway_core::error::GatewayError;
 use orkas_gateway_core::protocol::object::Storage;
 use tokio::sync::OwnedSemaphorePermit;
 
-pub use objects::{keeper, serve, serves};
 pub use recorder::Recorder;
+pub use stored::{home_target, serve, serves};
 
 use super::call::Call;
-use crate::origins::Origins;
+use crate::ownership::Ownership;
 use crate::telemetry::CallKind;
-use crate::watches::Watches;
 
 /// What must be recorded of a call's reply.
 pub struct PendingRecord {
@@ -29,8 +28,7 @@ pub struct PendingRecord {
 
 /// Refuses a call that names what its key does not own, and leaves it only the targets that have what it names.
 pub async fn check(
-    origins: &Origins,
-    watches: &Watches,
+    Ownership { origins, watches, .. }: &Ownership,
     call: &mut Arc<Call>,
 ) -> Result<Option<Box<PendingRecord>>, GatewayError> {
     if call.kind != CallKind::Client {
@@ -40,8 +38,8 @@ pub async fn check(
     let Some(storage) = storage.filter(|storage| !storage.is_completion || call.caller.guest == 0) else {
         return Ok(None);
     };
-    let ties = Box::pin(affinity::look_up(origins, &call.caller, &storage.references)).await?;
-    ties.narrow(Arc::make_mut(call))?;
+    let affinity = Box::pin(affinity::look_up(origins, &call.caller, &storage.references)).await?;
+    affinity.restrict_targets(Arc::make_mut(call))?;
     let watch_permit = storage.is_background.then(|| watches.permit()).transpose()?;
     Ok(Some(Box::new(PendingRecord { storage, watch_permit })))
 }

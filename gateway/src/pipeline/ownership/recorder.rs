@@ -1,22 +1,22 @@
-//! Records what an answer made before the client sees its id, so that any replica can take the next call.
+//! Records what a reply made before the client sees its id, so that any replica can take the next call.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use memchr::memmem;
-use orkas_gateway_core::key::{Caller, Key};
-use orkas_gateway_core::protocol::object::{Kind, Name};
-use orkas_gateway_core::protocol::responses::stored::{self, Made};
+use orkas_gateway_core::key::Key;
+use orkas_gateway_core::protocol::object::{ObjectKind, ObjectRef, Storage};
+use orkas_gateway_core::protocol::responses::stored::{self, StoredReply};
 use orkas_gateway_core::protocol::{Protocol, ReplySummary};
 use orkas_gateway_core::sse;
 use orkas_shared::tokens::Tokens;
 
 use super::PendingRecord;
-use super::background::OpenBill;
+use super::background::BackgroundBill;
 use crate::gateway::Gateway;
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
-use crate::origins::Origin;
+use crate::ownership::Origin;
 use crate::pipeline::call::{Call, Candidate};
 use crate::pipeline::reply::{Reply, ReplyBody};
 use crate::pipeline::{ActiveCall, meter};
@@ -29,29 +29,18 @@ pub struct Recorder {
     pub gateway: Arc<Gateway>,
     pub key: Arc<Key>,
     origin: Origin,
-    pub is_kept: bool,
-    is_completion: bool,
-    /// The conversation that the response joins.
-    conversation: Option<Name>,
-    /// The open bill of a background response.
-    pub open_bill: Option<OpenBill>,
+    pub storage: Storage,
+    pub background_bill: Option<BackgroundBill>,
 }
 
 impl Recorder {
-    pub fn new(gateway: &Arc<Gateway>, caller: &Caller, origin: Origin) -> Self {
-        let (gateway, key) = (gateway.clone(), caller.key.clone());
-        Self {
-            gateway,
-            key,
-            origin,
-            is_kept: true,
-            is_completion: false,
-            conversation: None,
-            open_bill: None,
-        }
+    pub fn new(gateway: &Arc<Gateway>, key: &Arc<Key>, origin: Origin) -> Self {
+        let (gateway, key) = (gateway.clone(), key.clone());
+        let storage = Storage { is_kept: true, ..Storage::default() };
+        Self { gateway, key, origin, storage, background_bill: None }
     }
 
-    /// For a call that `candidate` has answered.
+    /// Creates the recorder of a call that `candidate` has answered.
     pub(in crate::pipeline) fn of_call(
         gateway: &Arc<Gateway>,
         call: &Call,
@@ -65,12 +54,10 @@ impl Recorder {
             tokens: active.bill.as_ref().map_or(Tokens::ZERO, |bill| bill.counted_input).0,
             ..Origin::default()
         };
-        let mut recorder = Box::new(Self::new(gateway, &call.caller, origin));
-        recorder.is_kept = storage.is_kept;
-        recorder.is_completion = storage.is_completion;
-        recorder.conversation = storage.conversation;
-        recorder.open_bill =
-            watch_permit.map(|permit| OpenBill::open(permit, gateway, call, candidate, active));
+        let mut recorder = Box::new(Self::new(gateway, &call.caller.key, origin));
+        recorder.storage = storage;
+        recorder.background_bill =
+            watch_permit.map(|permit| BackgroundBill::open(permit, gateway, call, candidate, active));
         recorder
     }
 
@@ -82,17 +69,17 @@ impl Recorder {
         active: Box<ActiveCall>,
     ) -> Reply {
         match &reply.content {
-            ReplyContent::Whole(body, _) if self.is_completion => {
+            ReplyContent::Whole(body, _) if self.storage.is_completion => {
                 self.record_completion(body.clone(), protocol).await
             }
             ReplyContent::Whole(body, _) => self.read(body.clone()).await,
-            ReplyContent::Stream(events) if self.is_completion => {
+            ReplyContent::Stream(events) if self.storage.is_completion => {
                 self.record_completion(events.opening(), protocol).await
             }
             ReplyContent::Stream(_) => {}
         }
         meter::relay(reply, protocol, active).map(|body| match body {
-            ReplyBody::Stream(events) if !self.is_completion => {
+            ReplyBody::Stream(events) if !self.storage.is_completion => {
                 let recorded = stream::unfold((self, events), |(mut recorder, mut events)| async {
                     let run = events.next().await?;
                     if let Ok(run) = &run {
@@ -113,56 +100,34 @@ impl Recorder {
             summary.id().map(str::to_owned)
         });
         if let Ok(Some(id)) = id.await {
-            self.gateway
-                .origins
-                .record(&self.key, &Name { kind: Kind::Completion, id }, self.origin.clone())
-                .await;
+            let completion = ObjectRef { kind: ObjectKind::Completion, id };
+            self.gateway.ownership.origins.record(&self.key, &completion, self.origin.clone()).await;
         }
     }
 
     /// Takes a whole reply, or one event's data.
     pub async fn read(&mut self, data: Bytes) {
-        let is_kept = self.is_kept;
-        let made = offload_if(data.len() > LARGE_BODY_BYTES, move || stored::made(&data, is_kept));
-        let Made { object, has_ended, usage, service_tier, items } = made.await.unwrap_or_default();
-        if let Some((bill, response)) = self.open_bill.as_mut().zip(object.as_ref()) {
+        let is_kept = self.storage.is_kept;
+        let made = offload_if(data.len() > LARGE_BODY_BYTES, move || stored::read_reply(&data, is_kept));
+        let StoredReply { object, has_ended, usage, service_tier, items } = made.await.unwrap_or_default();
+        if let Some((bill, response)) = self.background_bill.as_mut().zip(object.as_ref()) {
             bill.response.get_or_insert_with(|| response.clone());
         }
-        if let Some(bill) = self.open_bill.take_if(|_| has_ended) {
+        if let Some(bill) = self.background_bill.take_if(|_| has_ended) {
             bill.close(usage, service_tier);
         }
 
-        let (origins, key) = (&self.gateway.origins, &self.key);
+        let (origins, key) = (&self.gateway.ownership.origins, &self.key);
         for (name, tokens) in items.iter().take(MAX_ITEMS) {
-            origins
-                .record(
-                    key,
-                    name,
-                    Origin { tokens: tokens.0, usage: None, service_tier: None, ..self.origin.clone() },
-                )
-                .await;
+            let origin = Origin { tokens: tokens.0, usage: None, service_tier: None, ..self.origin.clone() };
+            origins.record(key, name, origin).await;
         }
         if let Some(usage) = usage.filter(|_| has_ended) {
-            self.origin = self.origin.clone().having_used(usage, service_tier);
+            self.origin = self.origin.clone().with_usage(usage, service_tier);
         }
-        for name in object.iter().chain(self.conversation.iter().filter(|_| has_ended)) {
+        for name in object.iter().chain(self.storage.conversation.iter().filter(|_| has_ended)) {
             origins.record(key, name, self.origin.clone()).await;
         }
-    }
-
-    /// The same recorder, to go on with once the client has gone.
-    fn successor(&mut self) -> Option<Self> {
-        let open_bill = Some(self.open_bill.take().filter(|bill| bill.response.is_some())?);
-        let (gateway, key, origin) = (self.gateway.clone(), self.key.clone(), self.origin.clone());
-        Some(Self {
-            gateway,
-            key,
-            origin,
-            is_kept: true,
-            is_completion: false,
-            conversation: self.conversation.take(),
-            open_bill,
-        })
     }
 
     async fn read_events(&mut self, run: &[u8]) {
@@ -179,7 +144,11 @@ impl Recorder {
 
 impl Drop for Recorder {
     fn drop(&mut self) {
-        if let Some(successor) = self.successor() {
+        // A background response that is still running is polled by a new recorder.
+        if let Some(bill) = self.background_bill.take().filter(|bill| bill.response.is_some()) {
+            let mut successor = Self::new(&self.gateway, &self.key, self.origin.clone());
+            successor.storage.conversation = self.storage.conversation.take();
+            successor.background_bill = Some(bill);
             super::background::watch(successor);
         }
     }

@@ -1,8 +1,5 @@
 //! The rest of the API, passed on under a key's limits but not metered.
 
-mod batch_results;
-mod endpoint;
-mod form;
 mod model_call;
 mod stored;
 
@@ -19,7 +16,8 @@ use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::{AttemptError, CallError, Timeouts};
 use orkas_gateway_core::key::Caller;
 use orkas_gateway_core::protocol;
-use orkas_gateway_core::provider::{Api, Target, TargetRole, headers};
+use orkas_gateway_core::protocol::passthrough::{Endpoint, batch};
+use orkas_gateway_core::provider::{Api, Target, headers};
 use tokio::time::Instant;
 
 use super::billing::Bill;
@@ -28,14 +26,13 @@ use super::{ActiveCall, authenticate, read, reserve};
 use crate::gateway::Gateway;
 use crate::overload::Upload;
 use crate::upstream::{self, Download, Outgoing};
-use endpoint::Endpoint;
 
 enum Payload {
     Whole(Bytes),
-    Arriving(Download),
+    Streaming(Download),
 }
 
-type Passed = Response<Payload>;
+type ForwardedReply = Response<Payload>;
 
 /// A request that has been admitted.
 struct PassthroughCall<'a> {
@@ -54,9 +51,9 @@ pub async fn serve(
     request: Request<Upload>,
     mut active: Box<ActiveCall>,
 ) -> Reply {
-    match pass(gateway, config, api, path, request, &mut active).await.map(Response::into_parts) {
+    match forward(gateway, config, api, path, request, &mut active).await.map(Response::into_parts) {
         Ok((head, Payload::Whole(body))) => reply::whole(Response::from_parts(head, body), active),
-        Ok((head, Payload::Arriving(download))) => relay(head, download, active),
+        Ok((head, Payload::Streaming(download))) => relay(head, download, active),
         Err(error) => reply::error(error, protocol::of(api), active),
     }
 }
@@ -80,14 +77,14 @@ fn relay(mut head: http::response::Parts, mut download: Download, mut active: Bo
     reply::stream(head, body)
 }
 
-async fn pass(
+async fn forward(
     gateway: &Arc<Gateway>,
     config: &Config,
     api: Api,
     path: &str,
     request: Request<Upload>,
     active: &mut ActiveCall,
-) -> Result<Passed, CallError> {
+) -> Result<ForwardedReply, CallError> {
     let (mut head, body) = request.into_parts();
     let unknown =
         || ErrorKind::NoEndpoint.error(format!("the gateway serves no {} {}", head.method, head.uri.path()));
@@ -100,10 +97,11 @@ async fn pass(
     let mut call = PassthroughCall { gateway, config, caller, api, head };
     match endpoint {
         Endpoint::Model(path) => call.call_model(path, body, active).await,
-        Endpoint::Stored(stored) if batch_results::are_named_by(&stored) => {
-            Ok(batch_results::through_gateway(call.reach_stored(stored, path, body, active).await?).await?)
+        Endpoint::Stored(stored) if stored.returns_message_batches() => {
+            let reply = whole(call.call_stored(stored, path, body, active).await?).await?;
+            Ok(reply.map(|body| Payload::Whole(batch::with_relative_results_urls(body))))
         }
-        Endpoint::Stored(stored) => Ok(call.reach_stored(stored, path, body, active).await?),
+        Endpoint::Stored(stored) => Ok(call.call_stored(stored, path, body, active).await?),
     }
 }
 
@@ -115,7 +113,7 @@ impl PassthroughCall<'_> {
         body: Outgoing,
         timeouts: Timeouts,
         active: &mut ActiveCall,
-    ) -> Result<Passed, GatewayError> {
+    ) -> Result<ForwardedReply, GatewayError> {
         let (provider, query) = (&target.provider, self.head.uri.query());
         let (label, url) = match active.record.request.model.as_str() {
             "" => (provider.name.clone(), provider.url(path, query)?),
@@ -137,7 +135,7 @@ impl PassthroughCall<'_> {
         let is_empty = head.status == StatusCode::NO_CONTENT;
         Ok(Response::from_parts(
             head,
-            if is_empty { Payload::Whole(Bytes::new()) } else { Payload::Arriving(download) },
+            if is_empty { Payload::Whole(Bytes::new()) } else { Payload::Streaming(download) },
         ))
     }
 
@@ -145,28 +143,17 @@ impl PassthroughCall<'_> {
         target.provider.api_for(self.api) == self.api
     }
 
-    /// For a call that names no model.
-    fn default_target(&self) -> Result<Target, GatewayError> {
-        let provider = self.config.default_provider(self.api).cloned();
-        let provider = provider
-            .ok_or_else(|| ErrorKind::NoEndpoint.error("none of the gateway's providers speaks this API"))?;
-        Ok(Target { provider, model: None, position: 0, role: TargetRole::Serving })
-    }
-
     fn refuse_if_models_are_limited(&self, why: &str) -> Result<(), GatewayError> {
-        match self.caller.key.models {
-            Some(_) => {
-                Err(ErrorKind::ModelNotAllowed.error(format!("this key may use only some models, and {why}")))
-            }
-            None => Ok(()),
-        }
+        let error =
+            || ErrorKind::ModelNotAllowed.error(format!("this key may use only some models, and {why}"));
+        if self.caller.key.models.is_some() { Err(error()) } else { Ok(()) }
     }
 }
 
-async fn whole(passed: Passed) -> Result<Response<Bytes>, GatewayError> {
-    let (head, body) = match passed.into_parts() {
+async fn whole(reply: ForwardedReply) -> Result<Response<Bytes>, GatewayError> {
+    let (head, body) = match reply.into_parts() {
         (head, Payload::Whole(body)) => (head, body),
-        (head, Payload::Arriving(download)) => (head, download.whole().await?),
+        (head, Payload::Streaming(download)) => (head, download.whole().await?),
     };
     Ok(Response::from_parts(head, body))
 }

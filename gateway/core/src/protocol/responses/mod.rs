@@ -12,7 +12,7 @@ use orkas_shared::tokens::Tokens;
 use super::counts::Counts;
 use super::history::HistoryFormat;
 use super::meter::Meter;
-use super::object::{Kind, Storage};
+use super::object::{ObjectKind, Storage};
 use super::{Protocol, RequestParams, openai, read_model};
 use crate::catalogue::Counting;
 use crate::error::GatewayError;
@@ -107,7 +107,10 @@ impl Protocol for Responses {
             is_completion: false,
             is_kept: stored::is_kept(document),
             is_background: creates && stored::is_background(document),
-            conversation: references.iter().find(|name| creates && name.kind == Kind::Conversation).cloned(),
+            conversation: references
+                .iter()
+                .find(|name| creates && name.kind == ObjectKind::Conversation)
+                .cloned(),
             references,
         })
     }

@@ -4,7 +4,7 @@ use orkas_shared::tokens::Tokens;
 
 use crate::catalogue::ServiceTier;
 use crate::json::{Document, Json};
-use crate::protocol::object::{Kind, Name};
+use crate::protocol::object::{ObjectKind, ObjectRef};
 use crate::protocol::{openai, service_tier};
 use crate::usage::Usage;
 
@@ -26,37 +26,37 @@ pub fn continues(request: &Document) -> bool {
 }
 
 /// What `request` has the provider load, and then the newest of its encrypted items.
-pub fn references(request: &Document) -> Vec<Name> {
+pub fn references(request: &Document) -> Vec<ObjectRef> {
     let conversation = request.get("conversation");
     let histories = [
-        name(Kind::Response, request.get("previous_response_id")),
-        name(Kind::Conversation, conversation.get("id").present().unwrap_or(conversation)),
+        name(ObjectKind::Response, request.get("previous_response_id")),
+        name(ObjectKind::Conversation, conversation.get("id").present().unwrap_or(conversation)),
     ];
     let (mut names, mut newest): (Vec<_>, _) = (histories.into_iter().flatten().collect(), Json::NULL);
     for item in ["input", "items"].iter().flat_map(|list| request.items(list)) {
         let item = Item::of(request.item(item));
-        names.extend(name(Kind::Item, item.id).filter(|_| item.is_loaded_by_id()));
+        names.extend(name(ObjectKind::Item, item.id).filter(|_| item.is_loaded_by_id()));
         newest = item.encrypted.present().unwrap_or(newest);
     }
-    names.extend(name(Kind::Encrypted, newest));
+    names.extend(name(ObjectKind::Encrypted, newest));
     names
 }
 
 /// What one reply, or one event, shows of the things that the provider keeps.
 #[derive(Default)]
-pub struct Made {
+pub struct StoredReply {
     /// A response or a conversation.
-    pub object: Option<Name>,
+    pub object: Option<ObjectRef>,
     /// Whether that is a response which has ended, well or not.
     pub has_ended: bool,
     pub usage: Option<Usage>,
     pub service_tier: Option<ServiceTier>,
     /// Each with the input that it would add to a call.
-    pub items: Vec<(Name, Tokens)>,
+    pub items: Vec<(ObjectRef, Tokens)>,
 }
 
 /// Of a response that is not kept, only the items that a client may send back by name are listed.
-pub fn made(data: &[u8], is_kept: bool) -> Made {
+pub fn read_reply(data: &[u8], is_kept: bool) -> StoredReply {
     let root = Json::parse(data).unwrap_or(Json::NULL);
     let [event, response, item] = root.pick(["type", "response", "item"]);
     let item = item.present().filter(|_| event.is("response.output_item.done"));
@@ -75,15 +75,17 @@ pub fn made(data: &[u8], is_kept: bool) -> Made {
         let item = Item::of(json);
         let size =
             if item.kind.is("reasoning") { thought.max(size_of(json.raw())) } else { size_of(json.raw()) };
-        items.extend(name(Kind::Item, item.id).filter(|_| is_kept || item.is_loaded_by_id()).zip(Some(size)));
-        items.extend(name(Kind::Encrypted, item.encrypted).zip(Some(Tokens::ZERO)));
+        items.extend(
+            name(ObjectKind::Item, item.id).filter(|_| is_kept || item.is_loaded_by_id()).zip(Some(size)),
+        );
+        items.extend(name(ObjectKind::Encrypted, item.encrypted).zip(Some(Tokens::ZERO)));
     }
-    let kind = if object.is("conversation") { Kind::Conversation } else { Kind::Response };
+    let kind = if object.is("conversation") { ObjectKind::Conversation } else { ObjectKind::Response };
     // An item that is read on its own has an id too, and a `type` with no `response` beside it.
     let is_object = is_kept && (event.is_null() || response.is_object());
     let (usage, is_running) = (openai::usage(usage), status.is("queued") || status.is("in_progress"));
     let has_ended = !is_running && (status.is_string() || usage.is_some());
-    Made {
+    StoredReply {
         object: name(kind, id).filter(|_| is_object),
         has_ended,
         usage,
@@ -96,8 +98,8 @@ pub fn size_of(items: &[u8]) -> Tokens {
     Tokens(items.len().div_ceil(BYTES_PER_TOKEN) as u64)
 }
 
-fn name(kind: Kind, id: Json<'_>) -> Option<Name> {
-    Some(Name { kind, id: id.text().filter(|id| !id.is_empty())?.into_owned() })
+fn name(kind: ObjectKind, id: Json<'_>) -> Option<ObjectRef> {
+    Some(ObjectRef { kind, id: id.text().filter(|id| !id.is_empty())?.into_owned() })
 }
 
 struct Item<'a> {

@@ -5,7 +5,7 @@ use crate::fingerprint::Fingerprint;
 use crate::json::{ItemHints, Json};
 use crate::protocol::history::Role;
 use crate::protocol::meter::Verdict;
-use crate::protocol::object::Kind;
+use crate::protocol::object::ObjectKind;
 
 fn document(body: &Value) -> Document {
     let (lists, hints) = (Responses::Create.lists(), ItemHints::new(16));
@@ -29,7 +29,7 @@ fn only_items_that_a_provider_would_load_are_references() {
 
     let ids: Vec<_> = names.iter().map(|name| name.id.as_str()).collect();
     assert_eq!(ids, ["conv_1", "msg_bare", "msg_ref", "rs_stored", "ig_1", "newer"]);
-    assert_eq!((names[0].kind, names[5].kind), (Kind::Conversation, Kind::Encrypted));
+    assert_eq!((names[0].kind, names[5].kind), (ObjectKind::Conversation, ObjectKind::Encrypted));
 }
 
 #[test]

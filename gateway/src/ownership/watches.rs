@@ -32,7 +32,7 @@ impl Watches {
         })
     }
 
-    /// Bills those that are still running. It comes before usage is flushed.
+    /// Bills those that are still running. Call it before usage is flushed.
     pub async fn stop(&self) {
         self.stopping.cancel();
         self.running.close();

@@ -8,21 +8,21 @@ use crate::state::{OpenError, StateError, Store};
 const NAMESPACE: Namespace = Namespace { name: "objects", format: 1, disk_bytes: 256 << 20 };
 const LIFETIME: Duration = Duration::from_hours(5 * 365 * 24);
 
-pub struct Objects(Records);
+pub struct Owners(Records);
 
-impl Objects {
+impl Owners {
     pub fn open(store: &Store) -> Result<Self, OpenError> {
         Records::open(store, NAMESPACE).map(Self)
     }
 
-    /// The name of a key; `None` for an object that was not made through the gateway.
+    /// Returns the owning key's name, or `None` for an object that was not made through the gateway.
     pub async fn owner(&self, id: &str) -> Result<Option<String>, StateError> {
         let record = self.0.get(id.to_ascii_lowercase().as_bytes()).await?;
         Ok(record.map(|record| String::from_utf8_lossy(&record.value).into()))
     }
 
-    /// The first claim stands. The object exists either way, so a failure must not keep its id from the client.
-    pub async fn claim(&self, id: &str, key: &str) {
+    /// The first owner stays. The object exists either way, so a failure must not keep its id from the client.
+    pub async fn record(&self, id: &str, key: &str) {
         if let Err(error) =
             self.0.put_if_absent(id.to_ascii_lowercase().as_bytes(), key.as_bytes(), LIFETIME).await
         {

@@ -8,7 +8,7 @@ use orkas_gateway_core::config::Config;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::{CallError, Timeouts};
 use orkas_gateway_core::protocol::Protocol;
-use orkas_gateway_core::protocol::object::{Kind, Name};
+use orkas_gateway_core::protocol::passthrough::stored_response_subject;
 use orkas_gateway_core::protocol::responses::{Responses, Unmetered, stored};
 use orkas_gateway_core::provider::{Api, Target, TargetRole, headers};
 use orkas_shared::tokens::Tokens;
@@ -17,8 +17,8 @@ use super::affinity;
 use super::recorder::Recorder;
 use crate::gateway::Gateway;
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
-use crate::origins::Origin;
 use crate::overload::Upload;
+use crate::ownership::Origin;
 use crate::pipeline::billing::Bill;
 use crate::pipeline::reply::{self, Reply};
 use crate::pipeline::{ActiveCall, authenticate, reserve};
@@ -51,7 +51,7 @@ async fn forward(
     active: &mut ActiveCall,
 ) -> Result<(ProviderReply, Recorder), CallError> {
     let (mut head, body) = request.into_parts();
-    let subject = subject(&head.method, path).ok_or_else(|| {
+    let subject = stored_response_subject(&head.method, path).ok_or_else(|| {
         ErrorKind::NoEndpoint.error(format!("the gateway serves no {} {}", head.method, head.uri.path()))
     })?;
     let caller = authenticate(&gateway.keyring, config, &mut head.headers, active).await?;
@@ -69,11 +69,12 @@ async fn forward(
         });
         names.extend(references.await??);
     }
-    let ties = affinity::look_up(&gateway.origins, &caller, &names).await?;
-    let (target, timeouts) = keeper(config, ties.home.as_ref().map(|(_, origin)| &**origin))?;
+    let affinity = affinity::look_up(&gateway.ownership.origins, &caller, &names).await?;
+    let (target, timeouts) =
+        home_target(config, Api::OpenAi, affinity.home.as_ref().map(|(_, origin)| &**origin))?;
     let provider = &target.provider;
-    let home = ties.home.as_ref().map(|(_, origin)| Origin::clone(origin)).filter(|_| subject.is_some());
-    let added = stored::size_of(&body) + ties.input;
+    let home = affinity.home.as_ref().map(|(_, origin)| Origin::clone(origin)).filter(|_| subject.is_some());
+    let added = stored::size_of(&body) + affinity.input;
     let added = added - Tokens(home.as_ref().map_or(0, |home| home.tokens));
 
     let headers = headers::for_provider(&head.headers, provider, Api::OpenAi);
@@ -87,51 +88,29 @@ async fn forward(
     let reply = reply.map_err(|failed| failed.error)?;
 
     if let Some(conversation) = subject.filter(|_| head.method == Method::POST && path.ends_with("/items")) {
-        gateway.origins.grow(&caller.key, &conversation, added).await;
+        gateway.ownership.origins.grow(&caller.key, &conversation, added).await;
     }
     let new = || Origin { deployment: provider.id.clone(), tokens: added.0, ..Origin::default() };
-    let mut recorder = Recorder::new(gateway, &caller, home.unwrap_or_else(new));
-    recorder.is_kept = head.method != Method::DELETE;
+    let mut recorder = Recorder::new(gateway, &caller.key, home.unwrap_or_else(new));
+    recorder.storage.is_kept = head.method != Method::DELETE;
     Ok((reply, recorder))
 }
 
-/// What a call on `path` acts on, which is nothing yet for a new conversation. `None` for no such call.
-fn subject(method: &Method, path: &str) -> Option<Option<Name>> {
-    let segments: Vec<_> = path.split('/').skip(1).take(5).collect();
-    let (kind, id) = match (method.as_str(), &segments[..]) {
-        _ if !segments.iter().all(|segment| is_id(segment)) => return None,
-        ("POST", ["conversations"]) => return Some(None),
-        ("GET" | "DELETE", ["responses", id])
-        | ("GET", ["responses", id, "input_items"])
-        | ("POST", ["responses", id, "cancel"]) => (Kind::Response, id),
-        ("GET" | "POST" | "DELETE", ["conversations", id])
-        | ("GET" | "POST", ["conversations", id, "items"])
-        | ("GET" | "DELETE", ["conversations", id, "items", _]) => (Kind::Conversation, id),
-        _ => return None,
-    };
-    Some(Some(Name { kind, id: (*id).to_owned() }))
-}
-
-/// Whether every server reads `segment` as one segment of a path, and as it stands.
-pub fn is_id(segment: &str) -> bool {
-    segment.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && segment.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.=+:".contains(&byte))
-}
-
-/// The deployment that has the thing, or else the default one.
-pub fn keeper(config: &Config, home: Option<&Origin>) -> Result<(Target, Timeouts), GatewayError> {
-    let default = config.default_provider(Api::OpenAi);
-    let id = home.map(|origin| &origin.deployment).or(default.map(|it| &it.id));
-    let id =
-        id.ok_or_else(|| ErrorKind::NoEndpoint.error("none of the gateway's providers speaks this API"))?;
+/// Returns the deployment that keeps an object, or else the default one.
+pub fn home_target(
+    config: &Config,
+    api: Api,
+    home: Option<&Origin>,
+) -> Result<(Target, Timeouts), GatewayError> {
+    let default = config.default_provider(api);
+    let no_provider = || ErrorKind::NoEndpoint.error("none of the gateway's providers speaks this API");
+    let id = home.map(|origin| &origin.deployment).or(default.map(|it| &it.id)).ok_or_else(no_provider)?;
     let routed = config.routes.iter().find_map(|route| {
         let target = route.targets.iter().find(|target| target.provider.id == *id)?;
         Some((&target.provider, route.timeouts))
     });
-    let (provider, timeouts) = routed
-        .or(default.filter(|it| it.id == *id).map(|provider| (provider, Timeouts::default())))
-        .ok_or_else(|| {
-            ErrorKind::NoRoute.error(format!("provider {id:?} keeps it, and is on no route now"))
-        })?;
+    let unrouted = default.filter(|it| it.id == *id).map(|provider| (provider, Timeouts::default()));
+    let no_route = || ErrorKind::NoRoute.error(format!("provider {id:?} keeps it, and is on no route now"));
+    let (provider, timeouts) = routed.or(unrouted).ok_or_else(no_route)?;
     Ok((Target { provider: provider.clone(), model: None, position: 0, role: TargetRole::Serving }, timeouts))
 }

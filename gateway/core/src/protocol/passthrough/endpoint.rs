@@ -3,6 +3,8 @@
 
 use http::Method;
 
+use crate::protocol::object::{ObjectKind, ObjectRef};
+
 const MODEL_CALLS: [&str; 7] = [
     "/audio/speech",
     "/audio/transcriptions",
@@ -14,7 +16,7 @@ const MODEL_CALLS: [&str; 7] = [
 ];
 
 const DATA: [&str; 6] = ["/files", "/uploads", "/vector_stores", "/containers", "/skills", STORED_CHATS];
-/// What is stored in these runs models that the gateway does not see named.
+/// Objects in these collections run models whose names the gateway does not see.
 const JOBS: [&str; 7] =
     ["/batches", MESSAGE_BATCHES, "/fine_tuning/jobs", "/videos", "/evals", "/assistants", "/threads"];
 pub const STORED_CHATS: &str = "/chat/completions";
@@ -24,16 +26,22 @@ pub const MESSAGE_BATCHES: &str = "/messages/batches";
 pub enum Endpoint<'a> {
     /// One call to a model, which leaves nothing behind.
     Model(&'static str),
-    Stored(Stored<'a>),
+    Stored(StoredEndpoint<'a>),
 }
 
-/// Something that the provider keeps in its account.
+/// A collection of objects that the provider keeps in its account, or one of those objects.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Stored<'a> {
+pub struct StoredEndpoint<'a> {
     pub collection: &'static str,
     /// The segments that follow, of which the first is an object's id.
     pub below: Vec<&'a str>,
     pub starts_job: bool,
+}
+
+impl StoredEndpoint<'_> {
+    pub fn returns_message_batches(&self) -> bool {
+        self.collection == MESSAGE_BATCHES && matches!(self.below[..], [] | [_] | [_, "cancel"])
+    }
 }
 
 impl<'a> Endpoint<'a> {
@@ -49,18 +57,32 @@ impl<'a> Endpoint<'a> {
         let is_served =
             matches!(*method, Method::GET | Method::DELETE) || (is_post && collection != STORED_CHATS);
         let starts_job = is_post && JOBS.contains(&collection) && below.get(1..) != Some(&["cancel"]);
-        (is_served && below.iter().all(|segment| is_plain(segment))).then_some(Self::Stored(Stored {
-            collection,
-            below,
-            starts_job,
-        }))
+        let is_served = is_served && below.iter().all(|segment| is_id(segment));
+        is_served.then_some(Self::Stored(StoredEndpoint { collection, below, starts_job }))
     }
 }
 
-/// Whether every server reads it as it stands.
-fn is_plain(segment: &str) -> bool {
+/// Returns the response or conversation that a call acts on, if it has one yet, or `None` for no such call.
+pub fn stored_response_subject(method: &Method, path: &str) -> Option<Option<ObjectRef>> {
+    let segments: Vec<_> = path.split('/').skip(1).take(5).collect();
+    let (kind, id) = match (method.as_str(), &segments[..]) {
+        _ if !segments.iter().all(|segment| is_id(segment)) => return None,
+        ("POST", ["conversations"]) => return Some(None),
+        ("GET" | "DELETE", ["responses", id])
+        | ("GET", ["responses", id, "input_items"])
+        | ("POST", ["responses", id, "cancel"]) => (ObjectKind::Response, id),
+        ("GET" | "POST" | "DELETE", ["conversations", id])
+        | ("GET" | "POST", ["conversations", id, "items"])
+        | ("GET" | "DELETE", ["conversations", id, "items", _]) => (ObjectKind::Conversation, id),
+        _ => return None,
+    };
+    Some(Some(ObjectRef { kind, id: (*id).to_owned() }))
+}
+
+/// Whether every server reads `segment` as one segment of a path, and as it stands.
+pub fn is_id(segment: &str) -> bool {
     segment.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && segment.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.:".contains(letter))
+        && segment.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.=+:".contains(&byte))
 }
 
 #[cfg(test)]
@@ -88,7 +110,8 @@ mod tests {
         ] {
             assert_eq!(Endpoint::find(&Method::POST, path), None, "{path}");
         }
-        let cancel = Stored { collection: "/batches", below: vec!["batch_1", "cancel"], starts_job: false };
+        let cancel =
+            StoredEndpoint { collection: "/batches", below: vec!["batch_1", "cancel"], starts_job: false };
         assert_eq!(Endpoint::find(&Method::POST, "/batches/batch_1/cancel"), Some(Endpoint::Stored(cancel)));
     }
 }

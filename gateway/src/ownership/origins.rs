@@ -1,8 +1,11 @@
-//! Which target made each thing that a provider keeps, and for which key. A record's name includes its
-//! key's, so to any other key the thing does not exist.
+//! Which target made each response, conversation or item. Records are filed by key, so no key finds another's.
 
 use std::sync::Arc;
 
+use orkas_gateway_core::catalogue::ServiceTier;
+use orkas_gateway_core::key::Key;
+use orkas_gateway_core::protocol::object::{ObjectKind, ObjectRef};
+use orkas_gateway_core::usage::Usage;
 use orkas_shared::tokens::Tokens;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
@@ -10,14 +13,10 @@ use sha2::{Digest, Sha256};
 
 use crate::state::records::{Namespace, Records, Swap};
 use crate::state::{OpenError, StateError, Store};
-use orkas_gateway_core::catalogue::ServiceTier;
-use orkas_gateway_core::key::Key;
-use orkas_gateway_core::protocol::object::{Kind, Name};
-use orkas_gateway_core::usage::Usage;
 
 const NAMESPACE: Namespace = Namespace { name: "origins", format: 1, disk_bytes: 1 << 30 };
-const REMEMBERED: usize = 20_000;
-const MOST_RACES: usize = 8;
+const MAX_CACHED_ORIGINS: usize = 20_000;
+const MAX_SWAP_ATTEMPTS: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
@@ -39,7 +38,7 @@ impl Origin {
         Some(Usage { input, output, cached, cache_write, ..Usage::default() })
     }
 
-    pub fn having_used(self, usage: Usage, service_tier: Option<ServiceTier>) -> Self {
+    pub fn with_usage(self, usage: Usage, service_tier: Option<ServiceTier>) -> Self {
         let figures = [usage.input, usage.output, usage.cached, usage.cache_write].map(|tokens| tokens.0);
         Self { tokens: usage.total().0, usage: Some(figures), service_tier, ..self }
     }
@@ -47,19 +46,19 @@ impl Origin {
 
 pub struct Origins {
     stored: Records,
-    /// Answers for items, which never move, and for anything while the store is down.
+    /// Serves items, whose records never change, and all other kinds while the store is down.
     recent: Cache<[u8; 32], Arc<Origin>>,
 }
 
 impl Origins {
     pub fn open(store: &Store) -> Result<Self, OpenError> {
-        Ok(Self { stored: Records::open(store, NAMESPACE)?, recent: Cache::new(REMEMBERED) })
+        Ok(Self { stored: Records::open(store, NAMESPACE)?, recent: Cache::new(MAX_CACHED_ORIGINS) })
     }
 
-    pub async fn find(&self, key: &Key, name: &Name) -> Result<Option<Arc<Origin>>, StateError> {
+    pub async fn find(&self, key: &Key, name: &ObjectRef) -> Result<Option<Arc<Origin>>, StateError> {
         let id = id(key, name);
         let recent = self.recent.get(&id);
-        if recent.is_some() && matches!(name.kind, Kind::Item | Kind::Encrypted) {
+        if recent.is_some() && matches!(name.kind, ObjectKind::Item | ObjectKind::Encrypted) {
             return Ok(recent);
         }
         match self.stored.get(&id).await {
@@ -73,22 +72,22 @@ impl Origins {
         }
     }
 
-    /// The answer has been paid for, so a failure here is logged and does not withhold it.
-    pub async fn record(&self, key: &Key, name: &Name, origin: Origin) {
+    /// A failure is only logged, because the reply has been paid for and must still reach the client.
+    pub async fn record(&self, key: &Key, name: &ObjectRef, origin: Origin) {
         let id = id(key, name);
         if self.recent.get(&id).is_none_or(|known| *known != origin) {
             let value = encode(&origin);
             self.recent.insert(id, origin.into());
-            self.stored.put(&id, &value, name.kind.lifetime()).await.unwrap_or_else(complain);
+            self.stored.put(&id, &value, name.kind.lifetime()).await.unwrap_or_else(log_write_error);
         }
     }
 
     /// Adds to the size of a conversation that is on record.
-    pub async fn grow(&self, key: &Key, name: &Name, by: Tokens) {
+    pub async fn grow(&self, key: &Key, name: &ObjectRef, by: Tokens) {
         let id = id(key, name);
         let grow = async {
             let mut seen = self.stored.get(&id).await?;
-            for _ in 0..MOST_RACES {
+            for _ in 0..MAX_SWAP_ATTEMPTS {
                 let Some(record) = seen else { break };
                 let origin = decode(&record.value)?;
                 let value = encode(&Origin { tokens: origin.tokens.saturating_add(by.0), ..origin });
@@ -100,12 +99,12 @@ impl Origins {
             }
             Ok(())
         };
-        grow.await.unwrap_or_else(complain);
+        grow.await.unwrap_or_else(log_write_error);
     }
 }
 
-fn id(key: &Key, name: &Name) -> [u8; 32] {
-    let parts = [&key.name, "\n", name.kind.word(), "\n", &name.id];
+fn id(key: &Key, name: &ObjectRef) -> [u8; 32] {
+    let parts = [&key.name, "\n", name.kind.name(), "\n", &name.id];
     parts.iter().fold(Sha256::new(), Digest::chain_update).finalize().into()
 }
 
@@ -118,6 +117,6 @@ fn decode(value: &[u8]) -> Result<Origin, StateError> {
         .map_err(|error| StateError::Failed(format!("an origin is damaged: {error}")))
 }
 
-fn complain(error: StateError) {
+fn log_write_error(error: StateError) {
     tracing::warn!(%error, "only this replica knows which target made a response");
 }
