@@ -35,6 +35,7 @@ mod state;
 mod stopping;
 mod streams;
 mod summaries;
+mod tenants;
 mod traces;
 mod translation;
 mod transport;

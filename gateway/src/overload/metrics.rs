@@ -1,4 +1,4 @@
-//! How near the process is to its bounds. The gauges are the counts that the bounds are checked against.
+//! Metrics that show how near the process is to its limits.
 
 use std::sync::LazyLock;
 

@@ -1,16 +1,46 @@
-//! Bounds on what clients can make the gateway hold. Past one, a request is shed and its client comes back.
+//! Limits what clients can make the gateway hold, so that no key takes it all. A request over a limit is shed with a 503.
 
+mod activity;
+mod memory;
 mod metrics;
-mod room;
+mod pool;
+mod scope;
 mod upload;
 
 use std::time::Duration;
 
+pub use activity::{Activity, RequestGuard, TrackedBody};
+pub use memory::BodyMemory;
 pub use metrics::METRICS;
-pub use room::Charge;
+pub use pool::{Lease, Tenant};
+pub use scope::{admit, current_request, record_body, serve, serve_detached};
 pub use upload::Upload;
 
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use pool::Pool;
+
+/// The bytes of bodies that are held.
+static MEMORY: Pool = Pool::new();
+/// The requests in flight whose key is known.
+static REQUESTS: Pool = Pool::new();
+
+/// Each pool's reserve is a quarter of its limit.
+pub fn set_limits(max_buffered_bytes: usize, max_connections: usize, max_reserved_requests: usize) {
+    MEMORY.set_limit(max_buffered_bytes, max_buffered_bytes / 4);
+    REQUESTS.set_limit(max_connections, max_connections.div_ceil(4).min(max_reserved_requests));
+}
+
+pub fn max_buffered_bytes() -> usize {
+    MEMORY.limit()
+}
+
+pub fn max_connections() -> usize {
+    REQUESTS.limit()
+}
+
+pub fn is_memory_half_full() -> bool {
+    MEMORY.used() > MEMORY.limit() / 2
+}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Shed {
@@ -30,7 +60,7 @@ impl Shed {
             Self::Stopping => ("stopping", "this gateway is stopping"),
         };
         METRICS.shed.with_label_values(&[label]).inc();
-        // Spread out, so that clients shed together do not return together.
+        // The wait is random, so that clients that are shed together do not return together.
         let wait = Duration::from_secs(fastrand::u64(1..=3));
         ErrorKind::Overloaded.error(format!("{message}; try again")).retry_after(wait)
     }

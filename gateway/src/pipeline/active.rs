@@ -87,7 +87,7 @@ impl ActiveCall {
 
     /// `request` is the client's body, where that is at hand.
     pub fn on_attempt_end(&mut self, error: Option<&AttemptError>, request: Option<&[u8]>) {
-        self.metrics.count_attempt(&self.record.delivery.target, error);
+        self.metrics.count_attempt(&self.record, error);
         let Some(error) = error else { return };
         if let CallError::Provider(reply) = &error.error {
             self.on_provider_error(reply.body(), request);

@@ -7,6 +7,7 @@ use orkas_gateway_core::key::Caller;
 
 use super::ActiveCall;
 use crate::keys::Keyring;
+use crate::overload::{self, Shed, Tenant};
 
 pub async fn authenticate(
     keyring: &Keyring,
@@ -16,5 +17,7 @@ pub async fn authenticate(
 ) -> Result<Caller, GatewayError> {
     let caller = keyring.identify(config, headers).await?;
     active.record.request.key = Some(caller.key.clone());
+    active.record.request.tenant = Tenant::of(&caller);
+    overload::admit(active.record.request.tenant).map_err(Shed::refuse)?;
     Ok(caller)
 }

@@ -21,6 +21,7 @@ use super::{ActiveCall, spread};
 use crate::gateway::Caches;
 use crate::holdout::Member;
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
+use crate::overload::Tenant;
 use crate::quota::Task;
 use crate::rollout::Assignment;
 use crate::telemetry::{CallKind, CallRecord, Metrics, Trace};
@@ -129,6 +130,7 @@ impl Call {
     pub fn begin(&self, metrics: &Arc<Metrics>) -> Box<ActiveCall> {
         let mut record = CallRecord::new(self.kind, self.protocol.name());
         record.request.key = Some(self.caller.key.clone());
+        record.request.tenant = Tenant::of(&self.caller);
         record.request.task = self.task.as_ref().map(|task| task.id.clone());
         record.request.model.clone_from(&self.params.model);
         record.request.route = Some(self.route.clone());

@@ -17,6 +17,7 @@ use super::compress::Input;
 use super::failover::SendError;
 use super::{ActiveCall, reserve};
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
+use crate::overload::BodyMemory;
 use crate::upstream::{self, ProviderReply, ReplyContent};
 
 /// Fails with the reason to skip a target that has no such API.
@@ -55,7 +56,8 @@ pub async fn request(
             Box::pin(offload_if(call.is_large(), move || translation.request(&body.to_vec(), &to)));
         let translated = translated.await?.map_err(SendError::Skipped)?;
         active.record.delivery.omitted = Vec::from_iter(translated.omitted).join(",");
-        (body, translator) = (translated.body.into(), Some(Box::new(translated.translator)));
+        (body, translator) =
+            (BodyMemory::count_copy(translated.body.into()).into(), Some(Box::new(translated.translator)));
         (path, query) = (translation.protocol().path(), None);
     } else if call.protocol.api() == Api::Anthropic {
         body = Box::pin(without_unsigned_thinking(call, body)).await?;
@@ -117,13 +119,11 @@ pub async fn translate_reply(
             ReplyContent::Stream(events)
         }
         ReplyContent::Whole(body, meter) => {
-            let usage = meter.usage(counted_input);
+            let (usage, original) = (meter.usage(counted_input), body.clone());
             let translated =
                 offload_if(body.len() > LARGE_BODY_BYTES, move || translator.whole(&body, usage)).await;
-            ReplyContent::Whole(
-                translated.flatten().inspect_err(|_| active.on_metered(&*meter))?.into(),
-                meter,
-            )
+            let translated = translated.flatten().inspect_err(|_| active.on_metered(&*meter))?;
+            ReplyContent::Whole(BodyMemory::replace(original, translated.into()), meter)
         }
     };
     Ok(ProviderReply { content, ..reply })

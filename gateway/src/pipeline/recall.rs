@@ -14,7 +14,7 @@ use super::call::Call;
 use super::read::own_header;
 use crate::memory::{self, Exchange, Memories, Note, Turn};
 use crate::offload::LARGE_BODY_BYTES;
-use crate::overload::Charge;
+use crate::overload::BodyMemory;
 use crate::telemetry::CallRecord;
 
 /// A call without the header costs one look at its headers.
@@ -63,9 +63,7 @@ async fn recall(
     let with_note = call.offload_if(is_long, move |call| {
         let body =
             turn.body(&call.document, &call.conversation()?, format, &note.unwrap_or_default().text)?;
-        let mut charge = Charge::default();
-        charge.grow_to(body.len());
-        call.caches.parse(charge.tie(body), call.protocol.lists(), call.caller.scope()).ok()
+        call.caches.parse(BodyMemory::count_copy(body), call.protocol.lists(), call.caller.scope()).ok()
     });
     if let Some(document) = with_note.await? {
         Arc::make_mut(call).document = document;

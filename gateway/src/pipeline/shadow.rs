@@ -11,7 +11,7 @@ use orkas_shared::headers;
 
 use super::{ActiveCall, Call};
 use crate::gateway::Gateway;
-use crate::overload::Charge;
+use crate::overload::{self, Tenant};
 use crate::rollout::Trial;
 use crate::telemetry::CallKind;
 
@@ -25,7 +25,7 @@ pub fn mirror(gateway: &Arc<Gateway>, call: &Call, active: &mut ActiveCall) {
         return live.skip("side_effects");
     }
     // A copy keeps the request's body in memory, and must never be the reason that a client is shed.
-    let has_memory = Charge::default().would_fit(0, call.config.server.max_buffered_bytes / 2);
+    let has_memory = !overload::is_memory_half_full();
     let memory = gateway.rollouts.room_to_mirror(call.document.bytes().len()).filter(|_| has_memory);
     let Some((slot, (memory, thread))) = live.seat(shadow.concurrent).zip(memory) else {
         return live.skip("busy");
@@ -35,6 +35,7 @@ pub fn mirror(gateway: &Arc<Gateway>, call: &Call, active: &mut ActiveCall) {
     let (trial, baseline) = Trial::of_shadow(compared);
     active.add_observer(trial);
     let (gateway, copy, stopping) = (gateway.clone(), Arc::new(copy(call, shadow)), thread.stopping());
+    let (tenant, body_bytes) = (Tenant::of(&copy.caller), call.document.bytes().len());
     thread.spawn(async move {
         let _held = (slot, memory);
         let mut active = copy.begin(&gateway.metrics);
@@ -48,7 +49,7 @@ pub fn mirror(gateway: &Arc<Gateway>, call: &Call, active: &mut ActiveCall) {
                 live.pair(&baseline, &candidate);
             }
         };
-        stopping.run_until_cancelled(compare).await;
+        stopping.run_until_cancelled(overload::serve_detached(tenant, body_bytes, compare)).await;
     });
 }
 

@@ -1,24 +1,35 @@
 //! Limits the number of client connections, so that file descriptors remain for health checks and state.
+//!
+//! When there are too many, the one that has been idle longest is closed to make room.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
 
-use crate::overload::METRICS;
+use parking_lot::Mutex;
+
+use crate::overload::{self, Activity, METRICS};
 use orkas_gateway_core::config::ServerSettings;
 
 const RESERVED_FILES: usize = 512;
 const DEFAULT_MAX_CONNECTIONS: usize = 10_000;
 const MIN_CONNECTIONS_WITHOUT_WARNING: usize = 1000;
+/// A connection that was busy more recently is about to send a request, and is closed only as a last resort.
+const MIN_IDLE_TIME: Duration = Duration::from_secs(1);
 
 pub struct Capacity {
     /// Each call needs one file for its client and one for its provider.
     allowed_by_files: usize,
-    /// How many connections over the limit are accepted, so that they get a 503 and not a reset.
+    /// How many connections over the limit are accepted, since only a request tells whose a connection is.
     spare: usize,
+    /// The connections that have not been told to close, by their address in memory.
+    open: Mutex<foldhash::HashMap<usize, Arc<Activity>>>,
 }
 
 /// Counts a connection as open until dropped.
-pub struct ConnectionPermit {
-    pub is_spare: bool,
+pub struct ConnectionPermit<'a> {
+    capacity: &'a Capacity,
+    pub activity: Arc<Activity>,
 }
 
 impl Capacity {
@@ -28,38 +39,52 @@ impl Capacity {
             .map_err(|error| format!("cannot raise the limit on open files: {error}"))?
             as usize;
         let reserved = RESERVED_FILES.min(files / 2);
-        let capacity = Self { allowed_by_files: (files - reserved) / 2, spare: reserved / 2 };
-        if capacity.allowed_by_files
-            < settings.max_connections.map_or(MIN_CONNECTIONS_WITHOUT_WARNING, NonZeroUsize::get)
-        {
+        let capacity =
+            Self { allowed_by_files: (files - reserved) / 2, spare: reserved / 2, open: Mutex::default() };
+        let wanted = settings.max_connections.map_or(MIN_CONNECTIONS_WITHOUT_WARNING, NonZeroUsize::get);
+        if capacity.allowed_by_files < wanted {
             let connections = capacity.allowed_by_files;
             tracing::warn!(files, connections, "the limit on open files lowers `server.max_connections`");
         }
+        capacity.apply(settings);
         Ok(capacity)
     }
 
-    pub fn max_connections(&self, settings: &ServerSettings) -> usize {
-        settings.max_connections.map_or(DEFAULT_MAX_CONNECTIONS, NonZeroUsize::get).min(self.allowed_by_files)
+    /// Puts the limits in `settings` into force.
+    pub fn apply(&self, settings: &ServerSettings) {
+        let wanted = settings.max_connections.map_or(DEFAULT_MAX_CONNECTIONS, NonZeroUsize::get);
+        // Requests never occupy more than half of the spare connections, so a new one always finds an idle one to replace.
+        overload::set_limits(settings.max_buffered_bytes, wanted.min(self.allowed_by_files), self.spare / 2);
     }
 
-    pub fn is_full(&self, settings: &ServerSettings) -> bool {
-        open() >= self.max_connections(settings)
+    pub fn is_exceeded(&self) -> bool {
+        METRICS.connections.get() as usize > overload::max_connections()
     }
 
-    pub fn try_acquire(&self, settings: &ServerSettings) -> Option<ConnectionPermit> {
-        (open() < self.max_connections(settings) + self.spare).then(|| {
-            METRICS.connections.inc();
-            ConnectionPermit { is_spare: open() > self.max_connections(settings) }
-        })
+    /// Returns `None` if there is no room and none can be made.
+    pub fn try_acquire(&self) -> Option<ConnectionPermit<'_>> {
+        let (mut open, limit) = (self.open.lock(), overload::max_connections());
+        while open.len() >= limit {
+            let idle = open.iter().filter_map(|(id, activity)| Some((activity.idle_since()?, *id)));
+            let must_close = open.len() >= limit + self.spare;
+            match idle.min() {
+                Some((since, id)) if must_close || since.elapsed() >= MIN_IDLE_TIME => {
+                    open.remove(&id)?.evict()
+                }
+                None if must_close => return None,
+                _ => break,
+            }
+        }
+        let activity = Activity::new();
+        open.insert(Arc::as_ptr(&activity).addr(), activity.clone());
+        METRICS.connections.inc();
+        Some(ConnectionPermit { capacity: self, activity })
     }
 }
 
-fn open() -> usize {
-    METRICS.connections.get() as usize
-}
-
-impl Drop for ConnectionPermit {
+impl Drop for ConnectionPermit<'_> {
     fn drop(&mut self) {
+        self.capacity.open.lock().remove(&Arc::as_ptr(&self.activity).addr());
         METRICS.connections.dec();
     }
 }

@@ -20,19 +20,18 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::activity::{Activity, TrackedBody};
 use super::admin;
 use super::capacity::Capacity;
 use super::lifecycle::Lifecycle;
 use super::small_reads::SmallReads;
 use crate::api;
 use crate::gateway::Gateway;
-use crate::overload::{Shed, Upload};
+use crate::overload::{self, Activity, Shed, TrackedBody, Upload};
 use crate::pipeline::reply::ReplyBody;
 
 /// Limits a request's head, a connection's read buffer, and what is queued for a slow reader.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
-/// How long a connection over the limit may take to send the request that will be refused.
+/// How long a connection that opens during shutdown may take to send the request that will be refused.
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 fn http() -> Builder<TokioExecutor> {
@@ -51,22 +50,26 @@ fn socket(stream: Stream) -> Option<Box<l4::stream::Stream>> {
 pub struct ClientApp {
     pub gateway: Arc<Gateway>,
     pub lifecycle: Arc<Lifecycle>,
-    pub capacity: Capacity,
+    pub capacity: Arc<Capacity>,
     pub tls: Option<TlsAcceptor>,
 }
 
 #[async_trait]
 impl ServerApp for ClientApp {
     async fn process_new(self: &Arc<Self>, stream: Stream, _: &ShutdownWatch) -> Option<Stream> {
-        let permit = self.capacity.try_acquire(&self.gateway.config.load().server)?;
+        let permit = self.capacity.try_acquire()?;
         let (socket, closing) = (socket(stream)?, self.lifecycle.closing());
-        if permit.is_spare || closing.is_cancelled() {
-            let shed = Some(if permit.is_spare { Shed::Connections } else { Shed::Stopping });
-            let _ =
-                Box::pin(timeout(REFUSAL_TIMEOUT, self.open(socket, shed, &CancellationToken::new()))).await;
+        let service = ClientService {
+            app: self.clone(),
+            activity: permit.activity.clone(),
+            is_refused: closing.is_cancelled(),
+        };
+        if service.is_refused {
+            let _ = Box::pin(timeout(REFUSAL_TIMEOUT, self.open(socket, service, &CancellationToken::new())))
+                .await;
         } else {
             let _open = self.lifecycle.track_connection();
-            self.open(socket, None, &closing).await;
+            self.open(socket, service, &closing).await;
         }
         None
     }
@@ -75,49 +78,55 @@ impl ServerApp for ClientApp {
 impl ClientApp {
     /// This future lives as long as the connection, so the state that only TLS needs is boxed.
     async fn open(
-        self: &Arc<Self>,
+        &self,
         socket: Box<l4::stream::Stream>,
-        shed: Option<Shed>,
+        service: ClientService,
         closing: &CancellationToken,
     ) {
         match &self.tls {
-            None => self.serve(socket, shed, closing).await,
-            Some(tls) => Box::pin(self.serve_tls(tls, socket, shed, closing)).await,
+            None => self.serve(socket, service, closing).await,
+            Some(tls) => Box::pin(self.serve_tls(tls, socket, service, closing)).await,
         }
     }
 
     async fn serve_tls(
-        self: &Arc<Self>,
+        &self,
         tls: &TlsAcceptor,
         socket: Box<l4::stream::Stream>,
-        shed: Option<Shed>,
+        service: ClientService,
         closing: &CancellationToken,
     ) {
-        let handshake = Box::pin(timeout(self.client_timeout(), tls.accept(socket)));
-        let socket = match closing.run_until_cancelled(handshake).await {
-            Some(Ok(Ok(socket))) => Box::new(socket),
-            Some(Ok(Err(error))) => return tracing::debug!(cause = %error, "a TLS handshake failed"),
-            _ => return,
+        let socket = SmallReads::new(socket, service.activity.clone());
+        let socket = tokio::select! {
+            socket = Box::pin(timeout(self.client_timeout(), tls.accept(socket))) => match socket {
+                Ok(Ok(socket)) => Box::new(socket),
+                Ok(Err(error)) => return tracing::debug!(cause = %error, "a TLS handshake failed"),
+                Err(_) => return,
+            },
+            () = closing.cancelled() => return,
+            () = service.activity.evicted() => return,
         };
-        self.serve(socket, shed, closing).await;
+        self.serve(socket, service, closing).await;
     }
 
-    async fn serve<S>(self: &Arc<Self>, socket: S, shed: Option<Shed>, closing: &CancellationToken)
+    async fn serve<S>(&self, socket: S, service: ClientService, closing: &CancellationToken)
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
-        let (http, activity) = (http(), Arc::new(Activity::default()));
-        let service = ClientService { clients: self.clone(), activity: activity.clone(), shed };
-        let mut connection = pin!(http.serve_connection(TokioIo::new(SmallReads::new(socket)), service));
-        let is_crowded = || self.capacity.is_full(&self.gateway.config.load().server);
-        let mut stalled = pin!(activity.stalled(self.client_timeout(), is_crowded));
+        let (http, activity) = (http(), service.activity.clone());
+        let socket = TokioIo::new(SmallReads::new(socket, activity.clone()));
+        let mut connection = pin!(http.serve_connection(socket, service));
+        let mut stalled = pin!(activity.stalled(self.client_timeout(), || self.capacity.is_exceeded()));
         // A connection error means that the client went away, which the request's log line already says.
         tokio::select! {
             biased;
             _ = connection.as_mut() => return,
             () = stalled.as_mut() => return,
-            () = closing.cancelled() => connection.as_mut().graceful_shutdown(),
+            // A request that has arrived in the meantime is still answered.
+            () = activity.evicted() => if activity.idle_since().is_some() { return },
+            () = closing.cancelled() => {}
         }
+        connection.as_mut().graceful_shutdown();
         tokio::select! {
             _ = connection => {}
             () = stalled => {}
@@ -131,10 +140,10 @@ impl ClientApp {
 }
 
 struct ClientService {
-    clients: Arc<ClientApp>,
+    app: Arc<ClientApp>,
     activity: Arc<Activity>,
-    /// Why every request on this connection is refused.
-    shed: Option<Shed>,
+    /// Whether the connection came while the gateway was stopping, so that every request on it is refused.
+    is_refused: bool,
 }
 
 impl Service<Request<Incoming>> for ClientService {
@@ -144,24 +153,23 @@ impl Service<Request<Incoming>> for ClientService {
     type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
 
     fn call(&self, request: Request<Incoming>) -> Self::Future {
-        let ClientApp { gateway, lifecycle, capacity, .. } = &*self.clients;
+        let ClientApp { gateway, lifecycle, capacity, .. } = &*self.app;
+        let is_last =
+            (capacity.is_exceeded() || !lifecycle.is_ready()) && request.version() < Version::HTTP_2;
         // The one snapshot that this request uses, whatever is reloaded meanwhile.
         let config = gateway.config.load_full();
-        let server = &config.server;
-        let is_last = (self.shed.is_some() || !lifecycle.is_ready()) && request.version() < Version::HTTP_2;
-        let (gateway, call, shed, max_requests) =
-            (gateway.clone(), self.activity.begin_request(), self.shed, capacity.max_connections(server));
-        let request = request.map(|body| Upload::new(body, server));
+        let request = request.map(|body| Upload::new(body, &config.server));
+        let (gateway, guard, is_refused) = (gateway.clone(), self.activity.begin_request(), self.is_refused);
         Box::pin(async move {
-            let is_full = gateway.metrics.requests_in_flight() >= max_requests;
-            let mut reply = match shed.or(is_full.then_some(Shed::Requests)) {
-                None => api::handle(gateway, config, request).await,
-                Some(shed) => api::shed(gateway, config, request, shed).await,
+            let (mut reply, guard) = if is_refused {
+                (api::shed(gateway, config, request, Shed::Stopping).await, guard)
+            } else {
+                overload::serve(guard, || api::handle(gateway, config, request)).await
             };
             if is_last {
                 reply.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
             }
-            Ok(reply.map(|body| call.track(body)))
+            Ok(reply.map(|body| guard.track(body)))
         })
     }
 }
@@ -175,7 +183,7 @@ pub struct AdminApp {
 #[async_trait]
 impl ServerApp for AdminApp {
     async fn process_new(self: &Arc<Self>, stream: Stream, _: &ShutdownWatch) -> Option<Stream> {
-        let (http, activity) = (http(), Arc::new(Activity::default()));
+        let (http, activity) = (http(), Activity::new());
         let (app, calls) = (self.clone(), activity.clone());
         let service = service_fn(move |request| {
             let (app, call) = (app.clone(), calls.begin_request());

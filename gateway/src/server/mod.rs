@@ -1,7 +1,6 @@
 //! The serving process. This module binds the ports and handles signals. Pingora runs the threads and the accept
 //! loops, and hyper speaks HTTP.
 
-mod activity;
 mod admin;
 mod capacity;
 mod connection;
@@ -67,8 +66,8 @@ pub fn serve(file: ConfigFile, config: Config) -> Result<(), Box<dyn std::error:
     gateway.rollouts.clone().start(gateway.config.clone(), &state.background);
     gateway.holdouts.clone().start(&state.background);
     gateway.metrics.include(overload::METRICS.collectors());
-    reload::start(&gateway, file, certificate)?;
-    let capacity = Capacity::new(settings)?;
+    let capacity = Arc::new(Capacity::new(settings)?);
+    reload::start(&gateway, capacity.clone(), file, certificate)?;
     let lifecycle = Arc::new(Lifecycle::default());
     let signals = Signals::listen(lifecycle.clone(), gateway.clone())?;
 

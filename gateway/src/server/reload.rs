@@ -7,6 +7,7 @@ use orkas_shared::config::{ConfigError, FileReader};
 use orkas_shared::reload::{LOOK_EVERY, QUIET, ReloadMetrics, Settling, Watcher};
 use tokio::signal::unix::SignalKind;
 
+use super::capacity::Capacity;
 use super::lifecycle::listen_for;
 use super::tls::{Certificate, Pem};
 use crate::gateway::Gateway;
@@ -64,6 +65,7 @@ impl CertificateFiles {
 
 struct Reloader {
     gateway: Arc<Gateway>,
+    capacity: Arc<Capacity>,
     started_with: (ServerSettings, StateSettings),
     config: ConfigFile,
     certificate: Option<CertificateFiles>,
@@ -72,6 +74,7 @@ struct Reloader {
 
 pub fn start(
     gateway: &Arc<Gateway>,
+    capacity: Arc<Capacity>,
     config: ConfigFile,
     certificate: Option<CertificateFiles>,
 ) -> Result<(), String> {
@@ -85,6 +88,7 @@ pub fn start(
     }
     let mut reloader = Reloader {
         gateway: gateway.clone(),
+        capacity,
         started_with: (initial.server.clone(), initial.state.clone()),
         config,
         certificate,
@@ -121,6 +125,7 @@ impl Reloader {
             super::check(&config.server)?;
         }
         self.metrics.awaiting_restart(&waiting);
+        self.capacity.apply(&config.server);
         self.gateway.config.store(Arc::new(config));
         Ok(())
     }

@@ -1,28 +1,47 @@
-//! Keeps a connection's read buffer small while there are many connections.
+//! Keeps connections' read buffers small, since no limit on bodies counts them.
 //!
-//! Hyper grows that buffer whenever a read fills it, and keeps it for as long as a stream is open.
+//! Hyper grows a buffer whenever a read fills it, and keeps it for as long as a stream is open. So reads are small
+//! while there are many connections, and only a few connections at a time may send a large head or TLS handshake.
 
-use std::io::{IoSlice, Result};
+use std::io::{Error, IoSlice, Result};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf, Take};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::overload::METRICS;
+use crate::overload::{Activity, METRICS};
 
 const MANY_CONNECTIONS: i64 = 256;
 /// One byte more would fill a buffer of 8 KiB, and so double it.
 const SMALL_READ_BYTES: u64 = (8 << 10) - 1;
+const LARGE_HEAD_BYTES: usize = 16 << 10;
 
-pub struct SmallReads<S>(Take<S>);
+static LARGE_HEADS: Semaphore = Semaphore::const_new(256);
+
+pub struct SmallReads<S> {
+    socket: Take<S>,
+    activity: Arc<Activity>,
+    head: PartialHead,
+}
+
+/// What has been read since the connection's last request.
+#[derive(Default)]
+struct PartialHead {
+    /// What [`Activity::between_requests`] returned when this head began.
+    id: Option<usize>,
+    bytes: usize,
+    permit: Option<SemaphorePermit<'static>>,
+}
 
 impl<S: AsyncRead + Unpin> SmallReads<S> {
-    pub fn new(socket: S) -> Self {
-        Self(socket.take(0))
+    pub fn new(socket: S, activity: Arc<Activity>) -> Self {
+        Self { socket: socket.take(0), activity, head: PartialHead::default() }
     }
 
     fn socket(&mut self) -> Pin<&mut S> {
-        Pin::new(self.0.get_mut())
+        Pin::new(self.socket.get_mut())
     }
 }
 
@@ -32,11 +51,21 @@ impl<S: AsyncRead + Unpin> AsyncRead for SmallReads<S> {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<Result<()>> {
-        if METRICS.connections.get() <= MANY_CONNECTIONS {
-            return self.socket().poll_read(cx, buffer);
+        let id = self.activity.between_requests();
+        if id.is_none() || id != self.head.id {
+            self.head = PartialHead { id, ..PartialHead::default() };
+        } else if self.head.bytes > LARGE_HEAD_BYTES && self.head.permit.is_none() {
+            self.head.permit = Some(LARGE_HEADS.try_acquire().map_err(Error::other)?);
         }
-        self.0.set_limit(SMALL_READ_BYTES);
-        Pin::new(&mut self.0).poll_read(cx, buffer)
+        let filled = buffer.filled().len();
+        let read = if METRICS.connections.get() <= MANY_CONNECTIONS {
+            self.socket().poll_read(cx, buffer)
+        } else {
+            self.socket.set_limit(SMALL_READ_BYTES);
+            Pin::new(&mut self.socket).poll_read(cx, buffer)
+        };
+        self.head.bytes += buffer.filled().len() - filled;
+        read
     }
 }
 
@@ -54,7 +83,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for SmallReads<S> {
     }
 
     fn is_write_vectored(&self) -> bool {
-        self.0.get_ref().is_write_vectored()
+        self.socket.get_ref().is_write_vectored()
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<()>> {

@@ -13,6 +13,7 @@ use prometheus::{
 
 use super::savings::SavingMetrics;
 use super::series_cache::SeriesCache;
+use super::target_label::TargetLabels;
 use super::{CallKind, CallRecord};
 
 const SECONDS: [f64; 13] = [0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
@@ -22,7 +23,7 @@ const OVERHEAD_SECONDS: [f64; 12] =
 pub struct Metrics {
     registry: Registry,
     keys: BoundedLabel,
-    targets: BoundedLabel,
+    targets: TargetLabels,
     in_flight: IntGauge,
     requests: IntCounterVec,
     errors: IntCounterVec,
@@ -76,7 +77,7 @@ impl Default for Metrics {
             Opts::new("orkas_breaker_state", "A failing target's breaker: 0 closed, 1 probing, 2 open.");
         Self {
             keys: BoundedLabel::default(),
-            targets: BoundedLabel::default(),
+            targets: TargetLabels::default(),
             in_flight: registered(
                 &registry,
                 IntGauge::new("orkas_requests_in_flight", "Requests being served."),
@@ -140,11 +141,14 @@ impl Metrics {
         self.in_flight.get() as usize
     }
 
-    pub fn count_attempt(&self, target: &str, error: Option<&AttemptError>) {
+    pub fn count_attempt(&self, record: &CallRecord, error: Option<&AttemptError>) {
+        let (target, tenant) = (&record.delivery.target, record.request.tenant);
         let outcome =
             error.map_or("answered", |error| if error.blame == Blame::Client { "refused" } else { "failed" });
-        let find = || self.attempts.with_label_values(&[self.targets.admit(target), outcome]);
-        self.attempt_series.with(&(target, outcome), |series| series.get_or_insert_with(find).inc());
+        let find = || {
+            self.attempts.with_label_values(&[self.targets.admit(target, tenant, error.is_none()), outcome])
+        };
+        self.attempt_series.with(&(target, tenant, outcome), |series| series.get_or_insert_with(find).inc());
     }
 
     pub fn count_start(&self, record: &CallRecord) {
@@ -177,9 +181,10 @@ impl Metrics {
                 self.fallbacks.with_label_values(&[route]).inc();
             }
         }
+        let tenant = record.request.tenant;
         let key = || name.map_or("", |name| self.keys.admit(name));
-        let target = || self.targets.admit(&delivery.target);
-        self.request_series.with(&(name, api, route, status, &delivery.target), |series| {
+        let target = || self.targets.admit(&delivery.target, tenant, false);
+        self.request_series.with(&(name, tenant, api, route, status, &delivery.target), |series| {
             let find = || self.requests.with_label_values(&[key(), api, route, status.as_str()]);
             series.requests.get_or_insert_with(find).inc();
             let find = || self.duration.with_label_values(&[api, route]);
@@ -205,7 +210,7 @@ impl Metrics {
     pub fn render(&self, breakers: &Breakers) -> String {
         self.breakers.reset();
         for (target, state) in breakers.states() {
-            self.breakers.with_label_values(&[self.targets.admit(&target)]).set(match state {
+            self.breakers.with_label_values(&[self.targets.of_breaker(&target)]).set(match state {
                 BreakerState::Closed => 0,
                 BreakerState::Probing => 1,
                 BreakerState::Open => 2,

@@ -5,6 +5,7 @@ mod metrics;
 mod record;
 mod savings;
 mod series_cache;
+mod target_label;
 mod trace;
 
 pub use metrics::Metrics;

@@ -13,6 +13,8 @@ use orkas_gateway_core::route::Route;
 use orkas_gateway_core::usage::Usage;
 use orkas_shared::tokens::Tokens;
 
+use crate::overload::Tenant;
+
 /// The status that nginx logs for a client that hung up.
 const CLIENT_CLOSED_REQUEST: StatusCode = match StatusCode::from_u16(499) {
     Ok(status) => status,
@@ -44,6 +46,7 @@ pub struct CallRecord {
 pub struct RequestRecord {
     pub api: &'static str,
     pub key: Option<Arc<Key>>,
+    pub tenant: Tenant,
     pub task: Option<String>,
     pub model: String,
     pub route: Option<Arc<Route>>,

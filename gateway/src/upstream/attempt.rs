@@ -96,7 +96,7 @@ pub async fn open(
     headers::for_client(&mut head.headers);
     head.extensions.clear();
     head.version = http::Version::HTTP_11;
-    let download = Download::new(&mut head.headers, body, slot, timeouts.idle);
+    let download = Download::new(&mut head, body, slot, timeouts.idle);
     Ok((head, download))
 }
 

@@ -26,6 +26,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
 /// A pool keeps one HTTP/2 connection a host, on which servers commonly allow 100 streams.
 const CALLS_PER_POOL: usize = 96;
+/// How much a provider may send of a reply that the gateway is not reading, as when its client is slow.
+const MAX_READ_AHEAD_BYTES: usize = 256 << 10;
 
 /// Hyper keeps room for 32 requests on every connection. With the body boxed, that fits in 8 KiB.
 type Pool = Client<HttpsConnector<Dialer>, Box<Outgoing>>;
@@ -78,6 +80,10 @@ impl Clients {
         Client::builder(TokioExecutor::new())
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
+            .http1_max_buf_size(MAX_READ_AHEAD_BYTES)
+            .http2_initial_stream_window_size(MAX_READ_AHEAD_BYTES as u32)
+            // With a smaller window, replies that are not read would stall the others on their connection.
+            .http2_initial_connection_window_size((MAX_READ_AHEAD_BYTES * (CALLS_PER_POOL + 1)) as u32)
             .http2_keep_alive_interval(KEEP_ALIVE)
             .build(self.connector.clone())
     }

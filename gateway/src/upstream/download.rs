@@ -2,28 +2,34 @@
 
 use std::error::Error;
 use std::future::poll_fn;
-use std::io::Write;
+use std::io::{self, Write};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use flate2::write::MultiGzDecoder;
-use http::{HeaderMap, header};
+use http::header;
+use http::response::Parts;
 use http_body::Body;
 use hyper::body::Incoming;
 use tokio::time::{Instant, Sleep};
 
 use super::client::PoolSlot;
-use crate::overload::Charge;
+use crate::overload::{self, BodyMemory};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
 /// The most that is held of a whole reply, or of one event.
 pub const MAX_REPLY_BYTES: usize = 256 << 20;
+const UNZIP_STEP_BYTES: usize = 64 << 10;
+const MEMORY_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct Download {
     body: Incoming,
-    unzip: Option<Box<MultiGzDecoder<Vec<u8>>>>,
+    unzip: Option<Box<Unzip>>,
+    is_error: bool,
+    memory: BodyMemory,
+    memory_pause: Option<Pin<Box<Sleep>>>,
     idle: Duration,
     /// Set only once the body has been waited for, since most replies arrive with their head.
     silence: Option<Pin<Box<Sleep>>>,
@@ -32,20 +38,46 @@ pub struct Download {
 }
 
 impl Download {
-    pub fn new(headers: &mut HeaderMap, body: Incoming, slot: PoolSlot, idle: Duration) -> Self {
+    pub fn new(
+        Parts { status, headers, .. }: &mut Parts,
+        body: Incoming,
+        slot: PoolSlot,
+        idle: Duration,
+    ) -> Self {
         let is_zipped = headers
             .get(header::CONTENT_ENCODING)
             .is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip"));
         let unzip = is_zipped.then(|| {
             headers.remove(header::CONTENT_ENCODING);
-            Box::new(MultiGzDecoder::new(Vec::new()))
+            Box::new(Unzip {
+                decoder: MultiGzDecoder::new(Vec::new()),
+                input: Bytes::new(),
+                has_yielded: false,
+            })
         });
-        Self { body, unzip, idle, silence: None, is_waiting: false, _slot: slot }
+        let (is_error, memory) = (!status.is_success(), BodyMemory::default());
+        Self {
+            body,
+            unzip,
+            is_error,
+            memory,
+            memory_pause: None,
+            idle,
+            silence: None,
+            is_waiting: false,
+            _slot: slot,
+        }
     }
 
     /// The next bytes; `None` at the end.
     pub fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, GatewayError>> {
         loop {
+            if let Some(unzip) = &mut self.unzip
+                && let Some(chunk) = ready!(unzip.poll_next(cx)).transpose()
+            {
+                let damaged = |error| transport_error("the provider's gzip is damaged", &error);
+                return Poll::Ready(chunk.map(Some).map_err(damaged));
+            }
             let Poll::Ready(frame) = Pin::new(&mut self.body).poll_frame(cx) else {
                 ready!(self.poll_silence(cx));
                 let idle = humantime::format_duration(self.idle);
@@ -56,22 +88,54 @@ impl Download {
             self.is_waiting = false;
             let Some(frame) = frame else { return Poll::Ready(Ok(None)) };
             let frame = frame.map_err(|error| transport_error("the provider's reply broke off", &error))?;
-            if let Ok(chunk) = frame.into_data() {
-                return Poll::Ready(self.unzipped(chunk).map(Some));
+            match (frame.into_data(), &mut self.unzip) {
+                (Ok(chunk), Some(unzip)) => unzip.input = chunk,
+                (Ok(chunk), None) => return Poll::Ready(Ok(Some(chunk))),
+                (Err(_trailers), _) => {}
             }
         }
     }
 
-    pub async fn whole(mut self) -> Result<Bytes, GatewayError> {
-        let (mut chunks, mut length, mut charge) = (Vec::new(), 0, Charge::default());
-        while let Some(chunk) = poll_fn(|cx| self.poll_chunk(cx)).await? {
-            length += chunk.len();
-            within_limit(length)?;
-            // A reply is paid for, so it is never shed. It makes new requests wait instead.
-            charge.grow_to(length);
-            chunks.push(chunk);
+    /// Counts the `length` bytes that the caller holds of this reply.
+    ///
+    /// A reply is paid for, so it is never shed. While memory is full, its rest waits at the provider.
+    pub fn poll_memory(&mut self, cx: &mut Context<'_>, length: usize) -> Poll<()> {
+        // An error is kept while the next target is tried, so it must not take the turn of that target's reply.
+        if self.is_error {
+            self.memory.grow_to(length);
         }
-        Ok(charge.tie(if chunks.len() == 1 { chunks.swap_remove(0) } else { chunks.concat().into() }))
+        while !self.is_error && !self.memory.try_resize_reply(length) {
+            let pause =
+                self.memory_pause.get_or_insert_with(|| Box::pin(tokio::time::sleep(MEMORY_POLL_INTERVAL)));
+            ready!(pause.as_mut().poll(cx));
+            (self.memory_pause, self.is_waiting) = (None, false);
+        }
+        Poll::Ready(())
+    }
+
+    pub async fn whole(mut self) -> Result<Bytes, GatewayError> {
+        let declared = usize::try_from(self.body.size_hint().lower()).unwrap_or(usize::MAX);
+        within_limit(declared)?;
+        let (declared, mut body) = (if self.unzip.is_none() { declared } else { 0 }, Vec::new());
+        while let Some(chunk) = poll_fn(|cx| self.poll_chunk(cx)).await? {
+            let length = declared.max(body.len() + chunk.len());
+            within_limit(length)?;
+            poll_fn(|cx| self.poll_memory(cx, length)).await;
+            if declared > 0 && chunk.len() == declared {
+                return Ok(self.finish(chunk));
+            }
+            if length > body.capacity() {
+                // Spare capacity takes no memory until it is written, and saves moving a long reply often.
+                body.reserve_exact(if declared > 0 { length } else { 4 * length } - body.len());
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(self.finish(body.into()))
+    }
+
+    fn finish(self, body: Bytes) -> Bytes {
+        overload::record_body(body.len());
+        self.memory.attach(body)
     }
 
     fn poll_silence(&mut self, cx: &mut Context<'_>) -> Poll<()> {
@@ -81,15 +145,35 @@ impl Download {
         }
         silence.as_mut().poll(cx)
     }
+}
 
-    fn unzipped(&mut self, chunk: Bytes) -> Result<Bytes, GatewayError> {
-        let Some(unzip) = &mut self.unzip else { return Ok(chunk) };
-        for piece in chunk.chunks(4096) {
-            let written = unzip.write_all(piece).and_then(|()| unzip.flush());
-            written.map_err(|error| transport_error("the provider's gzip is damaged", &error))?;
-            within_limit(unzip.get_ref().len())?;
+/// Unzips in small steps, since a little gzip can be a great deal of text.
+struct Unzip {
+    decoder: MultiGzDecoder<Vec<u8>>,
+    input: Bytes,
+    has_yielded: bool,
+}
+
+impl Unzip {
+    /// Returns the next of the output, or `None` if it needs more input.
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Option<Bytes>>> {
+        if self.input.is_empty() {
+            return Poll::Ready(Ok(None));
         }
-        Ok(std::mem::take(unzip.get_mut()).into())
+        // Other connections get their turn before each step.
+        if !std::mem::replace(&mut self.has_yielded, true) {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        self.has_yielded = false;
+        while !self.input.is_empty() && self.decoder.get_ref().len() < UNZIP_STEP_BYTES {
+            match self.decoder.write(&self.input)? {
+                0 => return Poll::Ready(Err(io::ErrorKind::InvalidData.into())),
+                read => self.input.advance(read),
+            }
+        }
+        self.decoder.flush()?;
+        Poll::Ready(Ok(Some(std::mem::take(self.decoder.get_mut()).into())))
     }
 }
 

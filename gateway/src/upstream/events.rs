@@ -99,6 +99,7 @@ impl Events {
         let mut run = std::mem::take(&mut self.opening);
         while run.is_empty() {
             let Some(download) = &mut self.download else { return Poll::Ready(None) };
+            ready!(download.poll_memory(cx, self.framer.buffered()));
             let chunk = ready!(download.poll_chunk(cx));
             run = match within_limit(self.framer.buffered()).and(chunk) {
                 Ok(Some(chunk)) => {

@@ -1,35 +1,69 @@
-//! Detects a stalled connection: one that sends no request, or whose client has stopped reading.
+//! Tracks what a connection is doing, to close one that sends no request or whose client has stopped reading.
 //!
 //! It tracks replies and not the socket, since an HTTP/2 client can stall a reply while it reads the socket.
 
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes};
 use http_body::{Body, Frame, SizeHint};
+use tokio::sync::Notify;
 
-use crate::overload::METRICS;
+use super::{Lease, METRICS};
 
 /// Longer than load balancers keep an idle connection, so they close first.
 const KEEP_ALIVE: Duration = Duration::from_secs(620);
 const CHECKS_PER_TIMEOUT: u32 = 4;
 
+static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+
 #[derive(Default)]
 pub struct Activity {
     open_requests: AtomicUsize,
+    /// The open requests that count against a tenant. Others, such as those with no key, do not keep it open.
+    admitted_requests: AtomicUsize,
     unsent_chunks: AtomicUsize,
     /// Increases whenever a request begins or ends, or part of a reply is written.
     steps: AtomicUsize,
+    /// When it opened or last served a tenant, in microseconds since `EPOCH`.
+    last_used: AtomicU64,
+    eviction: Notify,
 }
 
 impl Activity {
+    pub fn new() -> Arc<Self> {
+        let activity = Arc::<Self>::default();
+        activity.touch();
+        activity
+    }
+
+    /// Returns `None` while it serves a tenant's request.
+    pub fn idle_since(&self) -> Option<Instant> {
+        let is_idle = self.admitted_requests.load(Relaxed) == 0;
+        is_idle.then(|| *EPOCH + Duration::from_micros(self.last_used.load(Relaxed)))
+    }
+
+    /// While it has no open request, returns a number that changes when it has had another.
+    pub fn between_requests(&self) -> Option<usize> {
+        (self.open_requests.load(Relaxed) == 0).then(|| self.steps.load(Relaxed))
+    }
+
+    /// Asks the connection's task to close it.
+    pub fn evict(&self) {
+        self.eviction.notify_one();
+    }
+
+    pub async fn evicted(&self) {
+        self.eviction.notified().await;
+    }
+
     pub fn begin_request(self: &Arc<Self>) -> RequestGuard {
         self.open_requests.fetch_add(1, Relaxed);
         self.step();
-        RequestGuard(self.clone())
+        RequestGuard { activity: self.clone(), slot: None }
     }
 
     /// Returns once the connection should be closed. While `is_crowded`, an idle one is closed sooner.
@@ -54,26 +88,50 @@ impl Activity {
     fn step(&self) {
         self.steps.fetch_add(1, Relaxed);
     }
+
+    fn touch(&self) {
+        self.last_used.store(EPOCH.elapsed().as_micros() as u64, Relaxed);
+    }
 }
 
-pub struct RequestGuard(Arc<Activity>);
+/// Counts a request as open until its reply has been handed to hyper.
+pub struct RequestGuard {
+    activity: Arc<Activity>,
+    /// Its place among the requests in flight, once it is admitted.
+    slot: Option<Lease>,
+}
 
 impl RequestGuard {
+    pub(super) fn admit(&mut self, slot: Lease) {
+        if self.slot.replace(slot).is_none() {
+            self.activity.admitted_requests.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Returns a second guard for this request, which counts against no tenant.
+    pub(super) fn extend(&self) -> Self {
+        self.activity.begin_request()
+    }
+
     pub fn track<B>(self, body: B) -> TrackedBody<B> {
-        TrackedBody { body, call: self }
+        TrackedBody { body, request: self }
     }
 }
 
 impl Drop for RequestGuard {
     fn drop(&mut self) {
-        self.0.open_requests.fetch_sub(1, Relaxed);
-        self.0.step();
+        if self.slot.is_some() {
+            self.activity.touch();
+            self.activity.admitted_requests.fetch_sub(1, Relaxed);
+        }
+        self.activity.open_requests.fetch_sub(1, Relaxed);
+        self.activity.step();
     }
 }
 
 pub struct TrackedBody<B> {
     body: B,
-    call: RequestGuard,
+    request: RequestGuard,
 }
 
 impl<B: Body<Data = Bytes> + Unpin> Body for TrackedBody<B> {
@@ -84,7 +142,7 @@ impl<B: Body<Data = Bytes> + Unpin> Body for TrackedBody<B> {
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<TrackedChunk>, B::Error>>> {
-        let Self { body, call: RequestGuard(activity) } = self.get_mut();
+        let Self { body, request: RequestGuard { activity, .. } } = self.get_mut();
         let chunk = |bytes| {
             if activity.unsent_chunks.fetch_add(1, Relaxed) == 0 {
                 activity.step();
@@ -122,6 +180,10 @@ impl Buf for TrackedChunk {
         self.bytes.advance(count);
         if count > 0 {
             self.activity.step();
+            // A client that is still reading a large reply is not idle.
+            if !self.bytes.is_empty() {
+                self.activity.touch();
+            }
         }
     }
 }
