@@ -12,8 +12,8 @@ use orkas_shared::terminal::{print, visible};
 use orkas_shared::tokens::Tokens;
 
 use crate::loader::{ConfigSource, Profile};
-use crate::replay::logs::{self, Call, Conversation};
-use crate::replay::{Policy, Report, Tally, replay};
+use crate::replay::logs::{self, LoggedCall, LoggedConversation};
+use crate::replay::{ReplayOptions, ReplayReport, Totals, replay};
 use orkas_gateway_core::fingerprint::Fingerprint;
 
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ impl Replay {
     pub fn run(self) -> Result<(), Box<dyn Error>> {
         let origin = self.config.map(|path| ConfigSource { config: Some(path), ..ConfigSource::default() });
         let config = origin.as_ref().map(ConfigSource::load).transpose()?;
-        let policy = Policy::new(config, self.profile, self.budget.map(Tokens))?;
+        let policy = ReplayOptions::new(config, self.profile, self.budget.map(Tokens))?;
         let mut inputs = Inputs::find(&self.paths);
         match self.show {
             Some(wanted) => print(&show(&mut inputs, &policy, wanted.as_deref())?)?,
@@ -62,11 +62,11 @@ impl Replay {
     }
 }
 
-fn report(inputs: &mut Inputs, policy: &Policy) -> Result<Report, String> {
-    let (mut files, mut seen) = (Vec::<(String, String, Tally)>::new(), SeenCalls::default());
+fn report(inputs: &mut Inputs, policy: &ReplayOptions) -> Result<ReplayReport, String> {
+    let (mut files, mut seen) = (Vec::<(String, String, Totals)>::new(), SeenCalls::default());
     inputs.each(|file, log| {
-        let (mut tally, mut repeated) = (Tally { conversations: 1, ..Tally::default() }, 0);
-        let is_new = |call: &Call| {
+        let (mut tally, mut repeated) = (Totals { conversations: 1, ..Totals::default() }, 0);
+        let is_new = |call: &LoggedCall| {
             let is_new = seen.insert(call);
             repeated += usize::from(!is_new);
             is_new
@@ -80,10 +80,10 @@ fn report(inputs: &mut Inputs, policy: &Policy) -> Result<Report, String> {
         }
         Ok(ControlFlow::Continue(()))
     })?;
-    Ok(Report::new(files, inputs.problems))
+    Ok(ReplayReport::new(files, inputs.problems))
 }
 
-fn print_requests(inputs: &mut Inputs, policy: &Policy) -> Result<(), Box<dyn Error>> {
+fn print_requests(inputs: &mut Inputs, policy: &ReplayOptions) -> Result<(), Box<dyn Error>> {
     let (mut seen, mut write_error) = (SeenCalls::default(), None);
     inputs.each(|_, log| {
         replay(
@@ -105,7 +105,7 @@ fn print_requests(inputs: &mut Inputs, policy: &Policy) -> Result<(), Box<dyn Er
 }
 
 /// Shows the last request that compression changed, or else the last request, before and after compression.
-fn show(inputs: &mut Inputs, policy: &Policy, wanted: Option<&str>) -> Result<String, String> {
+fn show(inputs: &mut Inputs, policy: &ReplayOptions, wanted: Option<&str>) -> Result<String, String> {
     let (mut count, mut found) = (0, None);
     let number = wanted.and_then(|wanted| wanted.parse::<usize>().ok());
     inputs.each(|_, log| {
@@ -124,7 +124,7 @@ fn show(inputs: &mut Inputs, policy: &Policy, wanted: Option<&str>) -> Result<St
     let log = found.ok_or(format!("no conversation has the id or number {wanted:?}; there are {count}"))?;
     let calls = log.histories.iter().map(|history| history.calls.len()).sum();
     let (shown, mut passed, mut text) = (last_changed(&log, policy)?.unwrap_or(calls), 0, String::new());
-    let is_shown = |_: &Call| {
+    let is_shown = |_: &LoggedCall| {
         passed += 1;
         passed == shown
     };
@@ -133,7 +133,7 @@ fn show(inputs: &mut Inputs, policy: &Policy, wanted: Option<&str>) -> Result<St
 }
 
 /// The number, from 1, of the last call that compression changed.
-fn last_changed(log: &Conversation, policy: &Policy) -> Result<Option<usize>, String> {
+fn last_changed(log: &LoggedConversation, policy: &ReplayOptions) -> Result<Option<usize>, String> {
     let mut changes = Vec::new();
     replay(log, policy, |_| true, |request| changes.push(request.is_changed()))?;
     Ok(changes.iter().rposition(|is_changed| *is_changed).map(|at| at + 1))
@@ -145,7 +145,7 @@ struct SeenCalls(HashSet<Fingerprint>);
 
 impl SeenCalls {
     /// Returns whether the call is new.
-    fn insert(&mut self, call: &Call) -> bool {
+    fn insert(&mut self, call: &LoggedCall) -> bool {
         let known = call.ids.iter().filter(|id| !self.0.insert(Fingerprint::of(id.as_bytes())));
         known.count() == 0
     }
@@ -197,12 +197,12 @@ impl Inputs {
     /// Visits one conversation at a time. Fails if there is none.
     fn each(
         &mut self,
-        mut visit: impl FnMut(&Input, Conversation) -> Result<ControlFlow<()>, String>,
+        mut visit: impl FnMut(&Input, LoggedConversation) -> Result<ControlFlow<()>, String>,
     ) -> Result<(), String> {
         let (mut visited, mut flow) = (0, ControlFlow::Continue(()));
         for file in std::mem::take(&mut self.files) {
             let (visited_before, problems_before) = (visited, self.problems);
-            let each = |found: Result<Conversation, logs::Problem>| match found {
+            let each = |found: Result<LoggedConversation, logs::LogError>| match found {
                 _ if flow.is_break() => {}
                 Ok(log) => match visit(&file, log) {
                     Ok(next) => (visited, flow) = (visited + 1, next),

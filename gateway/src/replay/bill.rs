@@ -13,31 +13,31 @@ use orkas_gateway_core::usage::Usage;
 
 /// A request's size by the gateway's count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Size {
+pub struct RequestSize {
     pub tokens: Tokens,
     /// How many of them repeat the start of the request before.
     pub repeated: Tokens,
 }
 
-impl Size {
+impl RequestSize {
     fn fresh(self) -> Tokens {
         self.tokens - self.repeated
     }
 }
 
-/// What the provider would have reported for `sent`, given that it reported `usage` for `asked`.
+/// What the provider would have reported for `sent`, given that it reported `usage` for `original`.
 /// `frame` is the part of both that is outside the history.
-pub fn compressed_usage(usage: Usage, asked: Size, sent: Size, frame: Tokens) -> Usage {
-    if asked == sent {
+pub fn compressed_usage(usage: Usage, original: RequestSize, sent: RequestSize, frame: Tokens) -> Usage {
+    if original == sent {
         return usage;
     }
     let frame = frame.min(usage.input);
-    let ratio = (usage.input - frame).0 as f64 / (asked.tokens - frame).0.max(1) as f64;
+    let ratio = (usage.input - frame).0 as f64 / (original.tokens - frame).0.max(1) as f64;
     let scaled = |tokens: Tokens| Tokens((tokens.0 as f64 * ratio).round() as u64);
     let input = frame + scaled(sent.tokens - frame);
     // What the cache missed in the log it misses here too, and so does what compression rewrote.
     let missed = usage.input - usage.cached;
-    let fresh = missed + scaled(sent.fresh()) - scaled(asked.fresh());
+    let fresh = missed + scaled(sent.fresh()) - scaled(original.fresh());
     let fresh = fresh.min(input - usage.cached.min(frame));
     // Input that the client left outside its cache marks stays outside them.
     let unmarked = missed - usage.cache_write;
@@ -48,7 +48,7 @@ pub fn compressed_usage(usage: Usage, asked: Size, sent: Size, frame: Tokens) ->
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Bill {
+pub struct Costs {
     pub cache_reads: NanoUsd,
     pub new_input: NanoUsd,
     /// Earlier input that was paid for again after a pause longer than the cache's lifetime.
@@ -58,7 +58,7 @@ pub struct Bill {
     pub output: NanoUsd,
 }
 
-impl Bill {
+impl Costs {
     /// `new` is how much of the input no earlier call had sent.
     pub fn of(usage: Usage, mut price: &Price, new: Tokens, has_expired: bool) -> Self {
         while let Some(tier) = price.long_context.as_ref().filter(|tier| usage.input > tier.above) {
@@ -91,7 +91,7 @@ impl Bill {
     }
 }
 
-impl AddAssign for Bill {
+impl AddAssign for Costs {
     fn add_assign(&mut self, other: Self) {
         let Self { cache_reads, new_input, expired_caches, other_cache_misses, output } = self;
         let own = [cache_reads, new_input, expired_caches, other_cache_misses, output];
@@ -107,7 +107,7 @@ mod tests {
 
     #[test]
     fn compression_changes_the_logged_usage_by_what_it_removed_and_rewrote() {
-        let size = |tokens, repeated| Size { tokens: Tokens(tokens), repeated: Tokens(repeated) };
+        let size = |tokens, repeated| RequestSize { tokens: Tokens(tokens), repeated: Tokens(repeated) };
         let usage = |input, cached| Usage {
             cached: Tokens(cached),
             cache_write: Tokens(input - cached),
@@ -115,16 +115,16 @@ mod tests {
             ..Usage::of_input(Tokens(input))
         };
         // The provider counts the history twice as high as the gateway does.
-        let (frame, asked) = (Tokens(1000), size(11_000, 10_500));
+        let (frame, original) = (Tokens(1000), size(11_000, 10_500));
         for (case, logged, sent, expected) in [
-            ("unchanged", usage(21_000, 20_000), asked, usage(21_000, 20_000)),
+            ("unchanged", usage(21_000, 20_000), original, usage(21_000, 20_000)),
             ("after a compaction", usage(21_000, 20_000), size(4000, 3500), usage(7000, 6000)),
             ("a compaction", usage(21_000, 20_000), size(3000, 1000), usage(5000, 1000)),
             ("a capped result", usage(21_000, 20_000), size(10_600, 10_500), usage(20_200, 20_000)),
             ("an expired cache", usage(21_000, 0), size(4000, 3500), usage(7000, 0)),
             ("only the prompt cached", usage(21_000, 800), size(4000, 3500), usage(7000, 800)),
         ] {
-            assert_eq!(compressed_usage(logged, asked, sent, frame), expected, "{case}");
+            assert_eq!(compressed_usage(logged, original, sent, frame), expected, "{case}");
         }
     }
 }

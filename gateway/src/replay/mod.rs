@@ -2,19 +2,19 @@
 
 mod bill;
 pub mod logs;
-mod policy;
+mod options;
 mod report;
 mod request;
-mod tally;
+mod totals;
 
-use logs::{Api, Call, History};
+use logs::{LoggedApi, LoggedCall, LoggedHistory};
+pub use options::ReplayOptions;
 use orkas_shared::tokens::Tokens;
-pub use policy::Policy;
-pub use report::Report;
-pub use request::Request;
-pub use tally::Tally;
+pub use report::ReplayReport;
+pub use request::ReplayedCall;
+pub use totals::Totals;
 
-use bill::Size;
+use bill::RequestSize;
 use orkas_gateway_core::context::Compressor;
 use orkas_gateway_core::fingerprint::Fingerprint;
 use orkas_gateway_core::json::{Document, ItemHints};
@@ -31,35 +31,35 @@ const CHECKPOINT_BYTES: usize = 128 << 20;
 
 /// Calls `each` with every call of `log` that `is_wanted`, and with what would have been sent for it.
 pub fn replay(
-    log: &logs::Conversation,
-    policy: &Policy,
-    mut is_wanted: impl FnMut(&Call) -> bool,
-    mut each: impl FnMut(Request<'_>),
+    log: &logs::LoggedConversation,
+    options: &ReplayOptions,
+    mut is_wanted: impl FnMut(&LoggedCall) -> bool,
+    mut each: impl FnMut(ReplayedCall<'_>),
 ) -> Result<(), String> {
     let protocol: &dyn Protocol = match log.api {
-        Api::Chat => &Chat,
-        Api::Messages => &Messages,
-        Api::Responses => &Responses::Create,
+        LoggedApi::Chat => &Chat,
+        LoggedApi::Messages => &Messages,
+        LoggedApi::Responses => &Responses::Create,
     };
     let format = protocol.history().ok_or("its API has no history")?;
-    // Both last for one conversation, so that memory does not grow with their number.
+    // These caches last for one conversation, so that memory does not grow with the number of conversations.
     let (compressor, counts) = (Compressor::new(CHECKPOINT_BYTES), Counts::new(REMEMBERED_MESSAGES));
     // The tool definitions and prompt that a client leaves out of its log, as its first logged usage shows.
-    let mut unlogged = None;
+    let mut unlogged_tokens = None;
     let mut previous = None;
     for history in &log.histories {
         let document = parse(history, log.api, protocol)?;
         for calls in history.calls.chunk_by(|one, next| one.model == next.model) {
-            let terms = policy.terms(log, calls[0].model.as_deref());
-            let counting = terms.model.counting;
+            let applied = options.applied(log, calls[0].model.as_deref());
+            let counting = applied.model.counting;
             let logged_frame = protocol.frame(&document, counting, &counts);
             let with_frame = |frame| Conversation::new(&document, format, counting, frame, &counts);
-            if unlogged.is_none() {
+            if unlogged_tokens.is_none() {
                 let first = calls.iter().find_map(|call| Some((call.length, call.usage?.input)));
-                unlogged =
+                unlogged_tokens =
                     first.map(|(length, input)| input - with_frame(logged_frame).first(length).tokens());
             }
-            let whole = with_frame(logged_frame + unlogged.unwrap_or_default());
+            let whole = with_frame(logged_frame + unlogged_tokens.unwrap_or_default());
             let (sizes, may_compress) = (sizes(&whole), protocol.may_compress(&document));
             let mut last_sent = None;
             for call in calls {
@@ -67,8 +67,8 @@ pub fn replay(
                 if !is_wanted(call) {
                     continue;
                 }
-                let asked = whole.first(call.length);
-                let compress = || compressor.compress(&asked, &terms.settings, terms.bounds);
+                let original = whole.first(call.length);
+                let compress = || compressor.compress(&original, &applied.settings, applied.bounds);
                 let compressed = (may_compress && !call.is_compaction).then(compress).flatten();
                 let answer =
                     whole.outlines()[call.length..].iter().take_while(|it| it.role == Role::Assistant);
@@ -76,14 +76,14 @@ pub fn replay(
                 let breaks_cache =
                     compressed.as_ref().zip(last_sent).is_some_and(|(now, last)| now.cached < last);
                 last_sent = Some(compressed.as_ref().map_or(size.tokens, |sent| sent.tokens));
-                let terms = &terms;
-                each(Request {
+                let applied = &applied;
+                each(ReplayedCall {
                     log,
                     history,
                     call,
                     previous,
-                    terms,
-                    asked,
+                    applied,
+                    original,
                     size,
                     answer,
                     compressed,
@@ -95,15 +95,15 @@ pub fn replay(
     Ok(())
 }
 
-fn parse(history: &History, api: Api, protocol: &dyn Protocol) -> Result<Document, String> {
+fn parse(history: &LoggedHistory, api: LoggedApi, protocol: &dyn Protocol) -> Result<Document, String> {
     let body = history.body(api, None, history.messages.iter().map(|message| &**message));
     let document = Document::parse(body.into(), protocol.lists(), Fingerprint::default(), &ItemHints::new(1));
     document.map_err(|malformed| format!("the gateway would refuse it: {}", malformed.cause))
 }
 
 /// For each length, the size of the request with that many messages.
-fn sizes(whole: &Conversation<'_>) -> Vec<Size> {
-    let mut size = Size { tokens: whole.frame(), repeated: Tokens::ZERO };
+fn sizes(whole: &Conversation<'_>) -> Vec<RequestSize> {
+    let mut size = RequestSize { tokens: whole.frame(), repeated: Tokens::ZERO };
     let (mut sizes, mut last_role, mut was_asked) = (vec![size], None, false);
     for outline in whole.outlines() {
         // The request before ended where the assistant last began.

@@ -1,10 +1,10 @@
 //! The sums of a replay, as tables or as JSON.
 
+use orkas_gateway_core::catalogue::NanoUsd;
 use orkas_shared::terminal::{table, visible};
 use serde::Serialize;
 
-use super::Tally;
-use orkas_gateway_core::catalogue::NanoUsd;
+use super::Totals;
 
 #[derive(Serialize)]
 struct Row {
@@ -14,21 +14,22 @@ struct Row {
     #[serde(skip)]
     label: String,
     #[serde(flatten)]
-    tally: Tally,
+    totals: Totals,
     /// `None` if no request has a price.
     usd_in: Option<NanoUsd>,
     usd_sent: Option<NanoUsd>,
 }
 
 impl Row {
-    fn new(file: Option<String>, label: String, tally: Tally) -> Self {
-        let is_priced = tally.priced_requests() > 0;
-        let [usd_in, usd_sent] = [tally.bill_in, tally.bill_sent].map(|bill| is_priced.then(|| bill.total()));
-        Self { file, label, tally, usd_in, usd_sent }
+    fn new(file: Option<String>, label: String, totals: Totals) -> Self {
+        let is_priced = totals.priced_requests() > 0;
+        let [usd_in, usd_sent] =
+            [totals.bill_in, totals.bill_sent].map(|bill| is_priced.then(|| bill.total()));
+        Self { file, label, totals, usd_in, usd_sent }
     }
 
     fn cells(&self) -> Vec<String> {
-        let Tally { requests, tokens_in, tokens_sent, cost_in, cost_sent, .. } = self.tally;
+        let Totals { requests, tokens_in, tokens_sent, cost_in, cost_sent, .. } = self.totals;
         let mut cells = vec![requests.to_string(), tokens_in.to_string(), tokens_sent.to_string()];
         cells.push(share(tokens_sent.0 as f64, tokens_in.0 as f64));
         cells.push(share(cost_sent, cost_in));
@@ -41,21 +42,22 @@ impl Row {
 }
 
 #[derive(Serialize)]
-pub struct Report {
+pub struct ReplayReport {
     files: Vec<Row>,
     total: Row,
     /// How many lines, conversations and files could not be read.
     problems: usize,
 }
 
-impl Report {
+impl ReplayReport {
     /// `files` has each file's path, its label in the table, and its sums.
-    pub fn new(files: Vec<(String, String, Tally)>, problems: usize) -> Self {
-        let mut total = Tally::default();
-        let row = |(file, label, tally): (_, _, Tally)| {
-            let tally = Tally { cost_in: tally.cost_in.round(), cost_sent: tally.cost_sent.round(), ..tally };
-            total += &tally;
-            Row::new(Some(file), label, tally)
+    pub fn new(files: Vec<(String, String, Totals)>, problems: usize) -> Self {
+        let mut total = Totals::default();
+        let row = |(file, label, totals): (_, _, Totals)| {
+            let totals =
+                Totals { cost_in: totals.cost_in.round(), cost_sent: totals.cost_sent.round(), ..totals };
+            total += &totals;
+            Row::new(Some(file), label, totals)
         };
         let files = files.into_iter().map(row).collect();
         Self { files, total: Row::new(None, "Total".to_owned(), total), problems }
@@ -70,7 +72,7 @@ impl Report {
         let labels = std::iter::once("File").chain(rows().map(|row| row.label.as_str()));
         let line = |(figures, label)| format!("{figures}  {}\n", visible(label));
         let mut text = figures.lines().zip(labels).map(line).collect::<String>() + "\n";
-        let Tally { bill_in, bill_sent, .. } = &self.total.tally;
+        let Totals { bill_in, bill_sent, .. } = &self.total.totals;
         if self.total.usd_in.is_some() {
             let mut rows = vec![["Paid for", "Bill", "With Orkas"].map(String::from).to_vec()];
             for ((name, before), (_, after)) in std::iter::zip(bill_in.lines(), bill_sent.lines()) {
@@ -83,7 +85,7 @@ impl Report {
     }
 
     fn notes(&self) -> Vec<String> {
-        let total = &self.total.tally;
+        let total = &self.total.totals;
         let mut notes: Vec<_> =
             total.settings.iter().map(|source| format!("Replayed with {source}.")).collect();
         notes.push(format!(

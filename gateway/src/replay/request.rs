@@ -2,25 +2,25 @@
 
 use std::fmt::Write;
 
-use orkas_shared::terminal::visible;
-use orkas_shared::tokens::Tokens;
-
-use super::bill::Size;
-use super::logs::{self, Call, History};
-use super::policy::Terms;
 use orkas_gateway_core::context::{Compressed, stretch};
 use orkas_gateway_core::json::Json;
 use orkas_gateway_core::protocol::conversation::{Conversation, Entry};
+use orkas_shared::terminal::visible;
+use orkas_shared::tokens::Tokens;
 
-pub struct Request<'r> {
-    pub(super) log: &'r logs::Conversation,
-    pub(super) history: &'r History,
-    pub(super) call: &'r Call,
+use super::bill::RequestSize;
+use super::logs::{self, LoggedCall, LoggedHistory};
+use super::options::CallSettings;
+
+pub struct ReplayedCall<'r> {
+    pub(super) log: &'r logs::LoggedConversation,
+    pub(super) history: &'r LoggedHistory,
+    pub(super) call: &'r LoggedCall,
     /// The conversation's call before this one.
-    pub(super) previous: Option<&'r Call>,
-    pub(super) terms: &'r Terms<'r>,
-    pub(super) asked: Conversation<'r>,
-    pub(super) size: Size,
+    pub(super) previous: Option<&'r LoggedCall>,
+    pub(super) applied: &'r CallSettings<'r>,
+    pub(super) original: Conversation<'r>,
+    pub(super) size: RequestSize,
     /// The tokens of the answer that was recorded.
     pub(super) answer: Tokens,
     pub(super) compressed: Option<Compressed>,
@@ -28,13 +28,15 @@ pub struct Request<'r> {
     pub(super) breaks_cache: bool,
 }
 
-impl Request<'_> {
+impl ReplayedCall<'_> {
     pub fn is_changed(&self) -> bool {
         self.compressed.is_some()
     }
 
-    pub(super) fn sent(&self) -> Size {
-        self.compressed.as_ref().map_or(self.size, |sent| Size { tokens: sent.tokens, repeated: sent.cached })
+    pub(super) fn sent(&self) -> RequestSize {
+        self.compressed
+            .as_ref()
+            .map_or(self.size, |sent| RequestSize { tokens: sent.tokens, repeated: sent.cached })
     }
 
     /// The body that the provider would have got, on one line.
@@ -55,7 +57,8 @@ impl Request<'_> {
         if !self.is_changed() {
             return text + "\n=== After: unchanged ===\n";
         }
-        let _ = writeln!(text, "\n=== After: {} tokens, with {} ===", self.sent().tokens, self.terms.source);
+        let _ =
+            writeln!(text, "\n=== After: {} tokens, with {} ===", self.sent().tokens, self.applied.source);
         for message in self.sent_messages() {
             self.write_message(&mut text, message);
         }
@@ -67,7 +70,7 @@ impl Request<'_> {
         let Some(sent) = &mut self.compressed else { return };
         if let Some(summary_slot) = &sent.summary_slot {
             let end = summary_slot.stretches.last().map_or(0, |stretch| stretch.messages.end);
-            sent.fill(&stretch::extractive(&self.asked, "", 0..end, summary_slot.tokens), &self.asked);
+            sent.fill(&stretch::extractive(&self.original, "", 0..end, summary_slot.tokens), &self.original);
         }
     }
 
@@ -85,7 +88,7 @@ impl Request<'_> {
         let message = Json::parse(json.as_bytes()).unwrap_or(Json::NULL);
         let heading = message.pick(["role", "type"]).into_iter().find_map(Json::text).unwrap_or_default();
         let _ = writeln!(text, "\n--- {} ---", visible(&heading));
-        for part in self.asked.parts_of(message) {
+        for part in self.original.parts_of(message) {
             let tool = part.tool.text().map(|tool| format!("{tool} ")).unwrap_or_default();
             // A transcript's escape codes are not for the user's terminal.
             for line in (tool + &part.text()).lines() {

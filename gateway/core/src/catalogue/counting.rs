@@ -31,7 +31,7 @@ impl Counting {
         Tokens(self.max_image_tokens.unwrap_or(DEFAULT_MAX_IMAGE_TOKENS).into())
     }
 
-    /// A count that was made with `encoding`, in the model's own tokens.
+    /// Converts a count that was made with `encoding` to the model's own tokens.
     pub fn scaled(self, tokens: Tokens) -> Tokens {
         tokens + (tokens * self.surplus.into() + Tokens(50)) / 100
     }

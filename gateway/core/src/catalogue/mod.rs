@@ -17,7 +17,7 @@ pub use accepts::{Accepts, ReasoningEffort, Thinking};
 pub use counting::{Counting, ToolPrompt};
 use family::Family;
 use orkas_shared::tokens::{Encoding, Tokens};
-pub use price::{NanoUsd, Price, Tier};
+pub use price::{LongContextPrice, NanoUsd, Price};
 use schemars::JsonSchema;
 use serde::Deserialize;
 pub use service_tier::ServiceTier;
@@ -52,12 +52,12 @@ impl Model {
 }
 
 /// The `models:` section of the configuration.
-pub type Overrides = BTreeMap<String, Facts>;
+pub type Overrides = BTreeMap<String, ModelOverride>;
 
-/// What is stated about one model. A field left out keeps its value.
+/// What a price list or the configuration says about one model. A field left out keeps its value.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Facts {
+pub struct ModelOverride {
     window: Option<NonZeroU64>,
     max_output: Option<NonZeroU64>,
     tokenizer: Option<Encoding>,
@@ -67,11 +67,11 @@ pub struct Facts {
     service_tiers: Option<TierPrices>,
 }
 
-impl Facts {
+impl ModelOverride {
     fn over(&self, known: &Model) -> Model {
         let tokens = |limit: Option<NonZeroU64>| limit.map(|limit| Tokens(limit.get()));
         let counted_with = |encoding| Counting { encoding, exact: true, ..known.counting };
-        // Whoever has another standard price has other tiers too.
+        // The built-in tiers belong to the built-in price, so another price drops them.
         let known_tiers = known.service_tiers.clone().filter(|_| self.price.is_none());
         let own_tiers = self.service_tiers.as_ref().map(|own| Arc::new(own.over(known_tiers.as_deref())));
         let mut model = Model {
@@ -88,7 +88,7 @@ impl Facts {
 }
 
 #[derive(Deserialize)]
-struct Listing {
+struct PriceList {
     source: String,
     read_on: String,
     models: Overrides,
@@ -96,7 +96,7 @@ struct Listing {
 
 #[derive(Clone, Default)]
 pub struct Catalogue {
-    /// By name in lower case.
+    /// The keys are in lower case.
     listed: foldhash::HashMap<String, Model>,
     families: Family,
     provenance: String,
@@ -104,14 +104,14 @@ pub struct Catalogue {
 
 impl Catalogue {
     pub fn built_in() -> Self {
-        let listing: Listing = serde_json::from_str(include_str!("models.json")).expect("a test reads it");
+        let list: PriceList = serde_json::from_str(include_str!("models.json")).expect("a test reads it");
         let mut catalogue = Self {
             families: Family::root(),
-            provenance: format!("{}, read on {}", listing.source, listing.read_on),
+            provenance: format!("{}, read on {}", list.source, list.read_on),
             ..Self::default()
         };
-        for (name, facts) in listing.models {
-            let model = facts.over(catalogue.families.find(&name));
+        for (name, stated) in list.models {
+            let model = stated.over(catalogue.families.find(&name));
             // A fine-tuned model has its base's limits, but not its price.
             let fine_tuned = Model { price: None, service_tiers: None, ..model.clone() };
             catalogue.listed.entry(format!("ft:{name}")).or_insert(fine_tuned);
@@ -124,8 +124,8 @@ impl Catalogue {
         // Shorter names first, so that `azure/gpt-5` builds on what is said of `gpt-5`.
         let mut overrides: Vec<_> = overrides.iter().collect();
         overrides.sort_by_key(|(name, _)| name.len());
-        for (name, facts) in overrides {
-            self.listed.insert(name.to_ascii_lowercase(), facts.over(self.find(name)));
+        for (name, stated) in overrides {
+            self.listed.insert(name.to_ascii_lowercase(), stated.over(self.find(name)));
         }
         self
     }
@@ -143,7 +143,7 @@ impl Catalogue {
         listed.unwrap_or_else(|| self.families.find(&name))
     }
 
-    /// As `find`, for a `provider/model` whose vendor's models may be listed under `prefix`.
+    /// Works like `find`, for a `provider/model` whose vendor's models may be listed under `prefix`.
     pub fn find_hosted(&self, target: &str, prefix: Option<&str>) -> &Model {
         let hosted = prefix.and_then(|prefix| {
             let target = target.to_ascii_lowercase();

@@ -1,18 +1,18 @@
 //! The names under which a model may be listed. No rule matches by prefix: `gpt-4-32k` is not `gpt-4`.
 
-/// `name`, then what is left as each `vendor/` is taken off.
+/// Yields `name`, and then what is left as each `vendor/` is taken off.
 pub fn unqualified(name: &str) -> impl Iterator<Item = &str> {
     // Bounded, since each is hashed and a client chooses the name.
     std::iter::successors(Some(name), |name| Some(name.split_once('/')?.1)).take(5)
 }
 
-/// `ft:BASE` for the fine-tuned model `ft:BASE:owner:suffix:id`.
+/// Returns `ft:BASE` for the fine-tuned model `ft:BASE:owner:suffix:id`.
 pub fn without_owner(name: &str) -> &str {
     let base = name.strip_prefix("ft:").and_then(|rest| rest.split_once(':'));
     base.map_or(name, |(base, _)| &name[.."ft:".len() + base.len()])
 }
 
-/// The model that `name` is a dated snapshot of.
+/// Returns the model that `name` is a dated snapshot of.
 pub fn without_date(name: &str) -> Option<&str> {
     ["-20##-##-##", "-20######", "@20######"].into_iter().find_map(|shape| {
         let (base, date) = name.split_at_checked(name.len().checked_sub(shape.len())?)?;

@@ -54,13 +54,13 @@ pub struct Price {
     pub output: NanoUsd,
     pub cached_input: Option<NanoUsd>,
     pub cache_write: Option<NanoUsd>,
-    pub long_context: Option<Box<Tier>>,
+    pub long_context: Option<Box<LongContextPrice>>,
 }
 
 /// The price of the whole call once its input passes `above`. It may have a further tier.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Tier {
+pub struct LongContextPrice {
     pub above: Tokens,
     pub price: Price,
 }

@@ -122,14 +122,14 @@ fn service_tiers_go_with_the_standard_price_that_they_were_listed_beside() {
 
 #[test]
 fn a_bad_override_names_its_cause() {
-    for (facts, cause) in [
+    for (stated, cause) in [
         (json!({"windows": 1}), "windows"),
         (json!({"window": 0}), "nonzero"),
         (json!({"price": {"input": 1}}), "output"),
         (json!({"service_tiers": {"turbo": {"input": 1, "output": 1}}}), "priority"),
         (json!({"price": {"input": -1, "output": 1}}), "-1 is not an amount"),
     ] {
-        let error = serde_json::from_value::<Facts>(facts).unwrap_err().to_string();
+        let error = serde_json::from_value::<ModelOverride>(stated).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
 }

@@ -4,10 +4,10 @@
 
 /// What a piece of text that a client wrote means for the rest of the conversation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Meaning {
+pub enum TextKind {
     /// It carries words that the person typed.
     Person,
-    /// It is in force for good. Of identical copies, the last one stays.
+    /// It stays in force. Of identical copies, only the last is kept.
     Standing,
     /// It gives a count that changes, so it is in force until the same words come with other figures.
     Counter,
@@ -17,10 +17,10 @@ pub enum Meaning {
     Report,
 }
 
-use Meaning::{Latest, Person, Report, Standing};
+use TextKind::{Latest, Person, Report, Standing};
 
-/// How a text starts, and how it ends. With an empty end it runs to the end of its part.
-pub type Shape = (&'static str, &'static str, Meaning);
+/// The start and end of a text, and its kind. With an empty end, the text runs to the end of its part.
+pub type Shape = (&'static str, &'static str, TextKind);
 
 /// Claude Code and opencode wrap most of their notices in this element, in user messages and after results.
 pub const REMINDER: (&str, &str) = ("<system-reminder>", "</system-reminder>");
@@ -94,7 +94,7 @@ pub const FILE_CHANGED: &[&str] =
     &[" was modified, either by the user or by a linter", " changed on disk since"];
 
 /// A client may join several notices into one text. If it has one of these words, all of it stays.
-pub const STEERING: &[&str] =
+pub const INSTRUCTION_PHRASES: &[&str] =
     &["lan mode", "Auto Mode", "skills are available", "deferred tools", "Contents of ", "The user sent "];
 
 /// These open a result if they answer an action. They are in lower case.
@@ -151,7 +151,7 @@ pub const ANSWER_OPENINGS: &[&str] = &[
 
 /// What a call of one of the clients' own tools means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ToolMeaning {
+pub enum ToolKind {
     /// Its result is the person's answer.
     AsksPerson,
     /// It is in force until the same call is made again.
@@ -165,15 +165,15 @@ pub enum ToolMeaning {
 
 pub const PLAN: &str = "plan";
 
-pub const TOOLS: &[(&[&str], ToolMeaning)] = &[
-    (&["AskUserQuestion", "request_user_input", "question", "ask_user"], ToolMeaning::AsksPerson),
-    (&["Skill", "skill", "activate_skill"], ToolMeaning::Loads),
-    (&["TodoWrite", "update_plan", "todowrite", "write_todos"], ToolMeaning::Replaces("todo list")),
-    (&["ExitPlanMode", "plan_exit", "exit_plan_mode"], ToolMeaning::Replaces(PLAN)),
-    (&["EnterPlanMode", "plan_enter", "enter_plan_mode"], ToolMeaning::Replaces("plan mode")),
-    (&["create_goal"], ToolMeaning::Replaces("goal")),
-    (&["TaskCreate"], ToolMeaning::CreatesTask),
-    (&["TaskUpdate"], ToolMeaning::UpdatesTask),
+pub const TOOLS: &[(&[&str], ToolKind)] = &[
+    (&["AskUserQuestion", "request_user_input", "question", "ask_user"], ToolKind::AsksPerson),
+    (&["Skill", "skill", "activate_skill"], ToolKind::Loads),
+    (&["TodoWrite", "update_plan", "todowrite", "write_todos"], ToolKind::Replaces("todo list")),
+    (&["ExitPlanMode", "plan_exit", "exit_plan_mode"], ToolKind::Replaces(PLAN)),
+    (&["EnterPlanMode", "plan_enter", "enter_plan_mode"], ToolKind::Replaces("plan mode")),
+    (&["create_goal"], ToolKind::Replaces("goal")),
+    (&["TaskCreate"], ToolKind::CreatesTask),
+    (&["TaskUpdate"], ToolKind::UpdatesTask),
 ];
 
 /// How the trail names a sub-agent whose report came in a user message.

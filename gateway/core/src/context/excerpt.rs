@@ -2,16 +2,16 @@
 
 use super::words::{head, segments};
 
-const LONGEST_SEGMENT: usize = 160;
+const MAX_SEGMENT_BYTES: usize = 160;
 const RANKS: usize = 8;
 const GAP: &str = "[…]";
 
-/// About `allowance` bytes of `text`. `rank` scores a segment below 8, given whether it opens or closes the text.
+/// Keeps about `allowance` bytes. `rank` scores a segment below 8, given whether it opens or closes the text.
 pub fn excerpt(text: &str, allowance: usize, mut rank: impl FnMut(&str, bool) -> u8) -> String {
     let cost = |length: usize| length + GAP.len() / 2;
     let mut bytes_of_rank = [0; RANKS];
     let end = text.trim_ascii_end().len();
-    let ranks: Vec<u8> = segments(text, LONGEST_SEGMENT)
+    let ranks: Vec<u8> = segments(text, MAX_SEGMENT_BYTES)
         .enumerate()
         .map(|(position, span)| {
             let rank = rank(&text[span.clone()], position == 0 || span.end >= end);
@@ -29,7 +29,7 @@ pub fn excerpt(text: &str, allowance: usize, mut rank: impl FnMut(&str, bool) ->
     let mut ahead = bytes_of_rank[lowest];
     let (mut kept, mut at, mut in_gap) = (String::with_capacity(allowance.min(text.len()) + 64), 0, false);
     let reserved_for_end = left / 3;
-    for (span, rank) in segments(text, LONGEST_SEGMENT).zip(ranks) {
+    for (span, rank) in segments(text, MAX_SEGMENT_BYTES).zip(ranks) {
         let mut keep = usize::from(rank) > lowest;
         if usize::from(rank) == lowest {
             let cost = cost(span.len());

@@ -6,9 +6,9 @@
 use orkas_shared::tokens::Tokens;
 
 use super::compaction::compact;
-use super::history::History;
+use super::history::FoldState;
 use super::schedule::Due;
-use super::speaker::{Speaker, next_result, read_step};
+use super::speaker::{Speaker, next_result, parse_step};
 use super::step::Slot;
 use super::{Bounds, Settings, Stage};
 use crate::fingerprint::Fingerprint;
@@ -27,7 +27,7 @@ impl Fold<'_, '_> {
         self.conversation.outlines().get(index).map(|outline| outline.role)
     }
 
-    /// Gives the key of the history that ends with the message at an index.
+    /// Returns a function from a message's index to the key of the checkpoint that ends there.
     pub fn checkpoint_keys(self) -> impl Fn(usize) -> Fingerprint {
         let Self { conversation, settings, bounds } = self;
         let terms =
@@ -49,15 +49,15 @@ impl Fold<'_, '_> {
             && self.role(index - 1) != Some(Role::Assistant)
     }
 
-    /// Adds the messages up to and including `last`, and says whether that took any compressing.
-    pub fn advance(&self, history: &mut History, last: usize) -> bool {
-        let (mut worked, mut first_large) = (false, None);
+    /// Adds the messages up to and including `last`, and returns whether any of the history was changed.
+    pub fn advance(&self, history: &mut FoldState, last: usize) -> bool {
+        let (mut changed, mut first_large) = (false, None);
         for index in history.length..=last {
             if self.starts_reply(index) {
                 history.cached = history.tokens;
                 history.schedule.count_request();
             }
-            worked |= self.append(history, index);
+            changed |= self.append(history, index);
             let outline = self.conversation.outlines()[index];
             if matches!(outline.role, Role::Tool | Role::User)
                 && self.settings.result_cap.is_some_and(|cap| outline.tokens > cap)
@@ -70,7 +70,7 @@ impl Fold<'_, '_> {
             }
             if let Some((first, cap)) = first_large.take().zip(self.settings.result_cap) {
                 self.cap_results(history, first, cap);
-                worked = true;
+                changed = true;
             }
             let due = history.schedule.due(history.tokens);
             let compacts = match due {
@@ -82,20 +82,20 @@ impl Fold<'_, '_> {
             };
             if compacts {
                 compact(*self, history, due);
-                worked = true;
+                changed = true;
             }
         }
-        worked
+        changed
     }
 
     fn is_persons_turn(&self, index: usize) -> bool {
         self.role(index) == Some(Role::User) && {
-            let reading = read_step(self.conversation, self.step_start(index)..index + 1);
-            reading.messages.end <= index || reading.has(Speaker::Person)
+            let parsed = parse_step(self.conversation, self.step_start(index)..index + 1);
+            parsed.messages.end <= index || parsed.has(Speaker::Person)
         }
     }
 
-    /// Where the agent's messages start that the one at `index` answers; `index` if it answers none.
+    /// Returns the start of the step that the message at `index` answers, or `index` if it answers none.
     fn step_start(&self, index: usize) -> usize {
         let answers = |at: &usize| self.role(*at) != Some(Role::Assistant);
         let results =
@@ -105,34 +105,34 @@ impl Fold<'_, '_> {
     }
 
     /// The edit here is made before the message is first sent, so it breaks no cache.
-    fn append(&self, history: &mut History, index: usize) -> bool {
+    fn append(&self, history: &mut FoldState, index: usize) -> bool {
         let mut slot = Slot::whole(index, self.conversation.outlines()[index].tokens);
-        if history.archive.has_lost_a_source && self.conversation.annotations(index).has_citations {
+        if history.archive.has_removed_source && self.conversation.annotations(index).has_citations {
             slot.strip.citations = true;
             let written = self.conversation.rewrite(index, &[], slot.strip);
             (slot.tokens, slot.written) = (written.tokens, Some(written));
         }
-        let worked = slot.written.is_some();
+        let changed = slot.written.is_some();
         (history.length, history.tokens) = (index + 1, history.tokens + slot.tokens);
         history.tail.push(slot);
-        worked
+        changed
     }
 
     /// Caps the results from the message at `first` on, which have not been sent yet. The opening is never cut.
-    fn cap_results(&self, history: &mut History, first: usize, cap: Tokens) {
+    fn cap_results(&self, history: &mut FoldState, first: usize, cap: Tokens) {
         let has_spoken = |role| (0..first).any(|index| self.role(index) == Some(role));
         if self.role(first) == Some(Role::User) && !(has_spoken(Role::Assistant) && has_spoken(Role::User)) {
             return;
         }
-        let reading = read_step(self.conversation, self.step_start(first)..history.length);
-        let reading = match reading.messages.contains(&first) {
-            true => reading,
-            false => read_step(self.conversation, first..history.length),
+        let parsed = parse_step(self.conversation, self.step_start(first)..history.length);
+        let parsed = match parsed.messages.contains(&first) {
+            true => parsed,
+            false => parse_step(self.conversation, first..history.length),
         };
         let unsent = history.tail.iter_mut().rev().take_while(|slot| slot.index >= first);
         for slot in unsent {
             let before = slot.tokens;
-            slot.cap_results(self.conversation, &reading, cap);
+            slot.cap_results(self.conversation, &parsed, cap);
             history.tokens -= before - slot.tokens;
             history.removed.add_if_any(Stage::Condense, before - slot.tokens);
         }

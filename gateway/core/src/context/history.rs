@@ -1,10 +1,10 @@
-//! The history to send, as the fold carries it: what the last compaction left, and the messages since.
+//! The state of the fold: what the last compaction left, and the messages since.
 
 use std::sync::Arc;
 
 use orkas_shared::tokens::Tokens;
 
-use super::layout::Sent;
+use super::layout::SentMessage;
 use super::savings::Removed;
 use super::schedule::Schedule;
 use super::step::{Slot, Step};
@@ -18,9 +18,13 @@ pub enum Block {
 }
 
 impl Block {
+    pub fn as_step(&self) -> Option<&Step> {
+        if let Self::Step(step) = self { Some(step) } else { None }
+    }
+
     pub fn records(&self) -> impl Iterator<Item = &Record> {
         let (own, lines) = match self {
-            Self::Step(step) => (Some(&*step.facts.record), &[][..]),
+            Self::Step(step) => (Some(&*step.info.record), &[][..]),
             Self::Note(note) => (None, &note.lines[..]),
         };
         own.into_iter().chain(lines.iter().map(|line| &*line.record))
@@ -32,22 +36,22 @@ impl Block {
 pub struct Archive {
     pub blocks: Vec<Block>,
     /// The blocks as messages.
-    pub sent: Vec<Sent>,
+    pub sent: Vec<SentMessage>,
     /// The room held for a model's summary, which the fold itself never reads.
     pub summary: Tokens,
     pub stretches: Vec<Stretch>,
-    /// How many removed steps have lost their line for good.
-    pub forgotten: usize,
+    /// How many removed steps no longer have a line in the trail.
+    pub dropped_lines: usize,
     /// The size of the trail when it was last written anew.
     pub trail_base: Tokens,
-    /// The steps before this message are as short as they get, so they can stay in the provider's cache.
-    pub settled: usize,
+    /// The steps before this message cannot be shortened further, so they can stay in the provider's cache.
+    pub stable_end: usize,
     /// How many steps the agent has taken.
     pub steps: usize,
     pub has_task: bool,
-    /// A document or a search result has gone, so the provider would refuse or misread a citation.
-    pub has_lost_a_source: bool,
-    /// About how much memory it holds.
+    /// A document or a search result was removed, so the provider would refuse or misread a citation.
+    pub has_removed_source: bool,
+    /// An estimate of the memory that it holds.
     pub bytes: usize,
 }
 
@@ -59,26 +63,26 @@ impl Archive {
 }
 
 #[derive(Clone)]
-pub struct History {
+pub struct FoldState {
     pub archive: Arc<Archive>,
     pub tail: Vec<Slot>,
-    /// How many of the conversation's messages are in.
+    /// How many of the conversation's messages have been added.
     pub length: usize,
-    /// The whole request.
+    /// The size of the whole request.
     pub tokens: Tokens,
-    /// The start of the request that the one before it also had.
+    /// How many tokens at the start of the request repeat the request before it.
     pub cached: Tokens,
     pub removed: Removed,
     pub schedule: Schedule,
 }
 
-impl History {
+impl FoldState {
     pub fn new(frame: Tokens, schedule: Schedule) -> Self {
         let (archive, tail, removed) = Default::default();
         Self { archive, tail, length: 0, tokens: frame, cached: Tokens::ZERO, removed, schedule }
     }
 
-    /// About how much memory it holds.
+    /// Estimates the memory that it holds.
     pub fn bytes(&self) -> usize {
         size_of::<Self>() + self.archive.bytes + self.tail.iter().map(Slot::bytes).sum::<usize>()
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use orkas_shared::tokens::Tokens;
 
-use super::history::{Archive, Block, History};
+use super::history::{Archive, Block, FoldState};
 use super::step::Slot;
 use super::trail::Note;
 use crate::protocol::conversation::{Conversation, Entry, Written};
@@ -14,8 +14,8 @@ use crate::protocol::history::Role;
 
 /// One message to send.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Sent {
-    /// `None` is the room for a model's summary.
+pub struct SentMessage {
+    /// It is `None` where room is reserved for a model's summary.
     pub entry: Option<Entry>,
     pub tokens: Tokens,
     role: Role,
@@ -23,7 +23,7 @@ pub struct Sent {
     messages: Range<usize>,
 }
 
-impl Sent {
+impl SentMessage {
     pub fn of(slot: &Slot, conversation: &Conversation<'_>) -> Self {
         let role = conversation.outlines()[slot.index].role;
         Self { entry: Some(slot.entry()), tokens: slot.tokens, role, messages: slot.index..slot.index + 1 }
@@ -37,15 +37,15 @@ impl Sent {
 struct Layout<'l, 'a> {
     conversation: &'l Conversation<'a>,
     acknowledgement: Option<Written>,
-    sent: Vec<Sent>,
+    sent: Vec<SentMessage>,
     /// System messages that wait for the assistant's next message, which is the only place that Messages takes them.
-    waiting: Vec<Sent>,
+    waiting: Vec<SentMessage>,
     /// Whether a note that follows may be added to the last message. The task is never changed.
     is_joinable: bool,
     follows_note: bool,
 }
 
-pub fn lay_out(archive: &Archive, conversation: &Conversation<'_>) -> Vec<Sent> {
+pub fn lay_out(archive: &Archive, conversation: &Conversation<'_>) -> Vec<SentMessage> {
     let (acknowledgement, sent, waiting) = (conversation.acknowledgement(), Vec::new(), Vec::new());
     let mut layout =
         Layout { conversation, acknowledgement, sent, waiting, is_joinable: false, follows_note: false };
@@ -55,10 +55,8 @@ pub fn lay_out(archive: &Archive, conversation: &Conversation<'_>) -> Vec<Sent> 
             Block::Note(note) => {
                 let follows_user =
                     layout.sent.last().is_some_and(|last| matches!(last.role, Role::User | Role::System));
-                let precedes_agent = match archive.blocks.get(position + 1) {
-                    Some(Block::Step(next)) => next.is_agents(),
-                    _ => true,
-                };
+                let next = archive.blocks.get(position + 1).and_then(Block::as_step);
+                let precedes_agent = next.is_none_or(|step| step.is_agents());
                 if !(note.is_empty() && follows_user && precedes_agent) {
                     layout.add_note(note);
                 }
@@ -66,16 +64,16 @@ pub fn lay_out(archive: &Archive, conversation: &Conversation<'_>) -> Vec<Sent> 
             Block::Step(step) => {
                 if summary_end == Some(step.slots[0].index) && archive.summary > Tokens::ZERO {
                     layout.hold_back_system_messages();
-                    let messages = step.slots[0].index..step.slots[0].index;
-                    layout.sent.push(Sent {
+                    let (tokens, start) = (archive.summary, step.slots[0].index);
+                    layout.sent.push(SentMessage {
                         entry: None,
-                        tokens: archive.summary,
+                        tokens,
                         role: Role::User,
-                        messages,
+                        messages: start..start,
                     });
                 }
-                step.slots.iter().for_each(|slot| layout.add_message(Sent::of(slot, conversation)));
-                layout.is_joinable = !step.facts.is_opening;
+                step.slots.iter().for_each(|slot| layout.add_message(SentMessage::of(slot, conversation)));
+                layout.is_joinable = !step.info.is_opening;
             }
         }
     }
@@ -84,7 +82,7 @@ pub fn lay_out(archive: &Archive, conversation: &Conversation<'_>) -> Vec<Sent> 
 }
 
 impl Layout<'_, '_> {
-    fn add_message(&mut self, message: Sent) {
+    fn add_message(&mut self, message: SentMessage) {
         match message.role {
             Role::System if !self.waiting.is_empty() => return self.waiting.push(message),
             Role::Assistant => self.sent.append(&mut self.waiting),
@@ -100,7 +98,7 @@ impl Layout<'_, '_> {
         self.hold_back_system_messages();
         // A made-up reply in the middle of the work would be an example for the model to follow, so a note joins
         // the message before it. Only the task, or another note, is acknowledged instead.
-        let needs_turn = |last: &&mut Sent| matches!(last.role, Role::User | Role::Tool);
+        let needs_turn = |last: &&mut SentMessage| matches!(last.role, Role::User | Role::Tool);
         let must_join = self.acknowledgement.is_some() && self.is_joinable;
         if let Some(last) = self.sent.last_mut().filter(needs_turn).filter(|_| must_join)
             && let Some(joined) =
@@ -109,7 +107,7 @@ impl Layout<'_, '_> {
             (last.tokens, last.entry) = (joined.tokens, Some(Entry::Written(joined)));
         } else {
             self.acknowledge();
-            self.sent.push(Sent::written(written, Role::User, note.messages.clone()));
+            self.sent.push(SentMessage::written(written, Role::User, note.messages.clone()));
             self.is_joinable = false;
         }
         self.follows_note = true;
@@ -117,7 +115,9 @@ impl Layout<'_, '_> {
 
     fn acknowledge(&mut self) {
         if self.sent.last().is_some_and(|last| matches!(last.role, Role::User | Role::Tool)) {
-            self.sent.extend(self.acknowledgement.clone().map(|it| Sent::written(it, Role::Assistant, 0..0)));
+            self.sent.extend(
+                self.acknowledgement.clone().map(|it| SentMessage::written(it, Role::Assistant, 0..0)),
+            );
         }
     }
 
@@ -130,7 +130,7 @@ impl Layout<'_, '_> {
 }
 
 /// The messages to send, with the client's marks on them.
-pub fn entries(history: &History, conversation: &Conversation<'_>) -> Vec<Entry> {
+pub fn entries(history: &FoldState, conversation: &Conversation<'_>) -> Vec<Entry> {
     let is_marked = |index: &usize| conversation.annotations(*index).is_marked;
     let is_annotated = conversation.is_annotated();
     let marked = |entry: &Entry, mark: Option<usize>| match (entry, mark) {
@@ -140,7 +140,7 @@ pub fn entries(history: &History, conversation: &Conversation<'_>) -> Vec<Entry>
     let sent = &history.archive.sent;
     let mut entries = Vec::with_capacity(sent.len() + history.tail.len());
     for (position, message) in sent.iter().enumerate() {
-        // A note takes the last mark of its messages, unless that would pass another: lifetimes must not grow.
+        // A note takes its messages' last mark, unless that reorders marks: Anthropic requires longer lifetimes first.
         let passes_another = |index: &usize| {
             sent[position + 1..]
                 .iter()

@@ -24,7 +24,7 @@ mod words;
 use std::sync::Arc;
 
 use fold::Fold;
-use history::History;
+use history::FoldState;
 use orkas_shared::tokens::Tokens;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
@@ -36,8 +36,8 @@ use stretch::SummarySlot;
 use crate::fingerprint::Fingerprint;
 use crate::protocol::conversation::{Conversation, Entry};
 
-const USUAL_CHECKPOINT_BYTES: usize = 32 * 1024;
-const UNSTEADY_TURNS: usize = 2;
+const TYPICAL_CHECKPOINT_BYTES: usize = 32 * 1024;
+const EDITABLE_TURNS: usize = 2;
 
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Bounds {
@@ -50,37 +50,37 @@ pub struct Bounds {
 #[derive(Clone)]
 pub struct Compressed {
     pub entries: Vec<Entry>,
-    /// The whole request's, frame included.
+    /// The size of the whole request, with its tools and prompt.
     pub tokens: Tokens,
     /// How many of `tokens` repeat the start of the request before.
     pub cached: Tokens,
     pub stages: Vec<Stage>,
     pub removed: Removed,
-    /// Room that `tokens` holds for a model's summary, until [`Compressed::fill`].
+    /// The part of `tokens` that is reserved for a model's summary, until [`Compressed::fill`].
     pub summary_slot: Option<SummarySlot>,
 }
 
 #[derive(Clone)]
-struct ByMemory;
+struct MemoryWeighter;
 
-impl Weighter<Fingerprint, Arc<History>> for ByMemory {
-    fn weight(&self, _: &Fingerprint, history: &Arc<History>) -> u64 {
+impl Weighter<Fingerprint, Arc<FoldState>> for MemoryWeighter {
+    fn weight(&self, _: &Fingerprint, history: &Arc<FoldState>) -> u64 {
         history.bytes() as u64
     }
 }
 
 pub struct Compressor {
-    /// The history as it stood at the end of a request that took compressing.
-    checkpoints: Cache<Fingerprint, Arc<History>, ByMemory>,
+    /// The fold's state at the end of each request in which it changed something.
+    checkpoints: Cache<Fingerprint, Arc<FoldState>, MemoryWeighter>,
 }
 
 impl Compressor {
     pub fn new(cache_bytes: usize) -> Self {
-        let expected = (cache_bytes / USUAL_CHECKPOINT_BYTES).max(1);
-        Self { checkpoints: Cache::with_weighter(expected, cache_bytes as u64, ByMemory) }
+        let expected = (cache_bytes / TYPICAL_CHECKPOINT_BYTES).max(1);
+        Self { checkpoints: Cache::with_weighter(expected, cache_bytes as u64, MemoryWeighter) }
     }
 
-    /// `None` when nothing changed.
+    /// Returns `None` if nothing changed.
     pub fn compress(
         &self,
         conversation: &Conversation<'_>,
@@ -109,9 +109,9 @@ impl Compressor {
     fn fold(&self, fold: Fold<'_, '_>) -> Option<Compressed> {
         let last = fold.conversation.outlines().len().checked_sub(1)?;
         let mut history = self.resume(fold);
-        // Clients edit their newest messages and move cache marks among them, so work is saved before those too.
+        // Clients edit their newest messages and move cache marks among them, so an earlier checkpoint is saved too.
         let lasting =
-            (history.length..last).rev().filter(|&at| fold.ends_request(at)).nth(UNSTEADY_TURNS - 1);
+            (history.length..last).rev().filter(|&at| fold.ends_request(at)).nth(EDITABLE_TURNS - 1);
         for end in lasting.into_iter().chain([last]) {
             if fold.advance(&mut history, end) {
                 self.checkpoints.insert(fold.checkpoint_keys()(end), Arc::new(history.clone()));
@@ -120,18 +120,18 @@ impl Compressor {
         Compressed::of(&history, fold.conversation, fold.settings)
     }
 
-    /// The latest checkpoint on the way to this conversation.
-    fn resume(&self, fold: Fold<'_, '_>) -> History {
+    /// Returns the state at the latest checkpoint of this conversation, or an empty one.
+    fn resume(&self, fold: Fold<'_, '_>) -> FoldState {
         let key = fold.checkpoint_keys();
         let mut ends = (0..fold.conversation.outlines().len()).rev().filter(|&at| fold.ends_request(at));
         let checkpoint = ends.find_map(|at| self.checkpoints.get(&key(at)));
-        let empty = || History::new(fold.conversation.frame(), Schedule::until(fold.bounds.budget));
+        let empty = || FoldState::new(fold.conversation.frame(), Schedule::until(fold.bounds.budget));
         checkpoint.map_or_else(empty, Arc::unwrap_or_clone)
     }
 }
 
 impl Compressed {
-    fn of(history: &History, conversation: &Conversation<'_>, settings: &Settings) -> Option<Self> {
+    fn of(history: &FoldState, conversation: &Conversation<'_>, settings: &Settings) -> Option<Self> {
         let stages: Vec<_> =
             settings.stages.iter().copied().filter(|&stage| history.removed.by(stage).is_some()).collect();
         let (entries, archive) = (layout::entries(history, conversation), &history.archive);
@@ -143,11 +143,11 @@ impl Compressed {
                 tokens: archive.summary,
                 stretches: archive.stretches.clone(),
             });
-        let History { tokens, cached, removed, .. } = *history;
+        let FoldState { tokens, cached, removed, .. } = *history;
         (!stages.is_empty()).then_some(Self { entries, tokens, cached, stages, removed, summary_slot })
     }
 
-    /// `earlier`, or else the conversation as it came, with all thinking taken out; `None` if it has none.
+    /// Removes all thinking from `earlier`, or else from the conversation. Returns `None` if there is none.
     pub fn without_thinking(earlier: Option<&Self>, conversation: &Conversation<'_>) -> Option<Self> {
         let mut compressed = earlier.cloned().unwrap_or_else(|| Self {
             entries: (0..conversation.outlines().len()).map(Entry::Kept).collect(),

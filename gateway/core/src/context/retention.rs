@@ -10,7 +10,7 @@ use orkas_shared::tokens::Tokens;
 
 use super::history::Block;
 use super::shorten::Form;
-use super::step::{PieceFacts, Step};
+use super::step::{PieceInfo, Step};
 use super::trail::{Action, Effect, Status};
 
 /// The age, in steps, at which a value has halved.
@@ -26,13 +26,13 @@ const EDIT_FACTOR: f32 = 1.3;
 
 /// A call with its results, or else the words of a step that called nothing.
 #[derive(Clone, Copy)]
-pub struct Choice {
+pub struct KeptAction {
     pub block: usize,
     pub action: Option<usize>,
 }
 
-struct Offer {
-    choice: Choice,
+struct RankedAction {
+    choice: KeptAction,
     /// What each of its tokens is worth.
     value: f32,
     tokens: Tokens,
@@ -42,32 +42,32 @@ fn fade(age: usize, half: f32) -> f32 {
     1.0 / (1.0 + age as f32 / half)
 }
 
-/// The best choices within `allowance`. `overhead` gives what it costs to keep the rest of a block's step,
-/// or `None` if it is not on offer.
+/// Returns the best actions within `allowance`. `overhead` gives the cost of keeping the rest of a block's step,
+/// or `None` if that step cannot be chosen.
 pub fn choose(
     blocks: &[Block],
     steps: usize,
     mut allowance: Tokens,
     overhead: impl Fn(usize, &Step) -> Option<Tokens>,
-) -> Vec<Choice> {
+) -> Vec<KeptAction> {
     if allowance == Tokens::ZERO {
         return Vec::new();
     }
     let activity = file_activity(blocks, steps);
-    let (mut offers, mut later_lines, mut overheads) = (Vec::new(), HashSet::default(), HashMap::default());
+    let (mut ranked, mut later_lines, mut overheads) = (Vec::new(), HashSet::default(), HashMap::default());
     for (block, step) in blocks.iter().enumerate().rev() {
         let Block::Step(step) = step else { continue };
-        let (record, cost) = (&step.facts.record, overhead(block, step));
+        let (record, cost) = (&step.info.record, overhead(block, step));
         overheads.extend(cost.map(|cost| (block, cost)));
         let age = steps - record.number;
         // The step's own words are a choice only where it called nothing.
-        let mut pieces: Vec<_> = step.facts.pieces.iter().collect();
+        let mut pieces: Vec<_> = step.info.pieces.iter().collect();
         pieces.sort_by_key(|piece| Reverse(piece.action));
         let has_calls = pieces.first().is_some_and(|piece| piece.action.is_some());
         for pieces in pieces.chunk_by(|one, next| one.action == next.action) {
             let action = pieces[0].action;
             let (mut tokens, mut lines, mut new_lines) = (Tokens::ZERO, 1, 1);
-            let is_whole = |piece: &&PieceFacts| matches!(step.form(piece), Form::Whole | Form::Cut(_));
+            let is_whole = |piece: &&PieceInfo| matches!(step.form(piece), Form::Whole | Form::Cut(_));
             let is_whole = pieces.iter().all(is_whole) && action.is_some() == has_calls;
             for piece in pieces {
                 tokens += if step.is_pinned(piece) { Tokens::ZERO } else { step.piece_tokens(piece) };
@@ -83,22 +83,22 @@ pub fn choose(
                 let useful_share = new_lines as f32 / lines as f32 * tokens.0 as f32 / size;
                 // An agent quotes little more from a long text than from a short one.
                 let value = value * useful_share / size.sqrt().sqrt().sqrt();
-                offers.push(Offer { choice: Choice { block, action }, value, tokens });
+                ranked.push(RankedAction { choice: KeptAction { block, action }, value, tokens });
             }
         }
     }
-    offers.sort_by(|one, other| other.value.total_cmp(&one.value));
-    let (mut chosen, mut least) = (Vec::new(), 0.0);
-    for Offer { choice, tokens, value } in offers {
+    ranked.sort_by(|one, other| other.value.total_cmp(&one.value));
+    let (mut chosen, mut min) = (Vec::new(), 0.0);
+    for RankedAction { choice, tokens, value } in ranked {
         let overhead = overheads.entry(choice.block).or_default();
-        if value < least {
+        if value < min {
             break;
         } else if tokens + *overhead <= allowance {
             allowance -= tokens + std::mem::take(overhead);
             chosen.push(choice);
-        } else if least == 0.0 {
-            // Scraps that merely fit would split the trail, and cost a break of the cache when they go.
-            least = value * 0.7;
+        } else if min == 0.0 {
+            // Keeping small, low-value actions would split the trail, and break the cache when they are removed later.
+            min = value * 0.7;
         }
     }
     chosen
@@ -124,7 +124,7 @@ fn file_activity(blocks: &[Block], steps: usize) -> HashMap<u64, f32> {
 
 fn value(action: &Action, age: usize, activity: &HashMap<u64, f32>) -> f32 {
     let busiest =
-        action.call.files.iter().filter_map(|file| activity.get(file)).fold(0.0, |most, it| it.max(most));
+        action.call.files.iter().filter_map(|file| activity.get(file)).fold(0.0, |max, it| it.max(max));
     let of_file = (FILE_VALUE + busiest / (busiest + 1.0)) * fade(age, FILE_HALF_AGE);
     match action.call.effect {
         Effect::Reads if action.status() == Status::Done => of_file,

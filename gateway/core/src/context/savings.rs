@@ -29,7 +29,7 @@ impl Removed {
         self.0.iter().flatten().copied().sum()
     }
 
-    /// `None` if the stage changed nothing.
+    /// Returns `None` if the stage changed nothing.
     pub fn by(&self, stage: Stage) -> Option<Tokens> {
         self.0[stage as usize]
     }

@@ -11,17 +11,17 @@ const CROWDED_INTERVAL: usize = 12;
 /// While a compaction waits for its interval, a request may grow to this many times its ceiling.
 const MAX_OVERRUN: u64 = 3;
 
-/// The sizes that one compaction works to. All are of the whole request.
+/// The sizes that one compaction aims for. Each is a size of the whole request.
 #[derive(Clone, Copy)]
 pub struct Sizes {
     /// The prompt, the tools and all that must stay.
     pub floor: Tokens,
-    /// The budget, or a larger size where the floor crowds it.
+    /// The budget, or a larger size when the floor takes most of the budget.
     pub ceiling: Tokens,
     /// What a compaction brings the request down to.
     pub target: Tokens,
-    /// What the request may reach before a result that the model has not seen is cut.
-    pub most: Tokens,
+    /// The size above which a result that the model has not seen is cut.
+    pub max: Tokens,
     pub interval: usize,
 }
 
@@ -33,8 +33,8 @@ impl Sizes {
         let ceiling = limit.min(if is_crowded { floor + budget.max(floor) } else { budget });
         let target = floor + Tokens(((ceiling - floor).0 as f64 * settings.compact_to) as u64);
         let interval = settings.compact_interval.max(if is_crowded { CROWDED_INTERVAL } else { 1 });
-        let most = limit.min(if interval > 1 { ceiling * MAX_OVERRUN } else { floor + budget });
-        Self { floor, ceiling, target, most, interval }
+        let max = limit.min(if interval > 1 { ceiling * MAX_OVERRUN } else { floor + budget });
+        Self { floor, ceiling, target, max, interval }
     }
 
     pub fn room(self) -> Tokens {
@@ -63,18 +63,18 @@ pub enum Due {
 }
 
 impl Schedule {
-    /// For a history that has not been compacted, and may grow to `ceiling`.
+    /// Returns the schedule of a history that has not been compacted, and may grow to `ceiling`.
     pub fn until(ceiling: Tokens) -> Self {
         Self { early: ceiling, due: ceiling, urgent: ceiling, wait: 0 }
     }
 
-    /// After a compaction that left `tokens`, of which `lasting` are not the newest step's.
+    /// Returns the schedule after a compaction that left `tokens`, of which `lasting` are not the newest step's.
     pub fn after(sizes: Sizes, tokens: Tokens, lasting: Tokens, limit: Tokens) -> Self {
-        // Where nothing more can go, each try waits for the history to grow by a share, so that the work stays linear.
+        // When nothing more can be removed, each retry waits for the history to grow by a share, to keep the work linear.
         let retry = tokens + (sizes.room() / 2).max(tokens / 8);
         let limit = if lasting > limit { retry } else { limit };
         let due = limit.min(if lasting > sizes.ceiling { retry } else { sizes.ceiling });
-        let urgent = if sizes.interval > 1 { limit.min(sizes.most.max(due)) } else { due };
+        let urgent = if sizes.interval > 1 { limit.min(sizes.max.max(due)) } else { due };
         let early = tokens + (due - tokens) * 3 / 4;
         Self { early: early.min(due), due, urgent, wait: sizes.interval }
     }

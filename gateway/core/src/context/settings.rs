@@ -124,7 +124,7 @@ impl Settings {
         Ok(())
     }
 
-    /// `window` is the most that the model takes, where that is known.
+    /// `window` is the model's context window, if it is known.
     pub fn bounds(&self, budget: Option<Tokens>, window: Option<Tokens>) -> Bounds {
         let limit = self.hard_cap.into_iter().chain(window).min().unwrap_or(Tokens::MAX);
         Bounds { budget: budget.map_or(limit, |budget| budget.min(limit)), limit }
@@ -140,7 +140,7 @@ impl Settings {
         self.stages.iter().position(|&stage| self.removes(stage))
     }
 
-    /// All that shapes a compressed history.
+    /// Returns every setting that a compressed history depends on.
     pub(super) fn shape(&self) -> impl Hash {
         let depth = (self.compact_to.to_bits(), self.compact_interval, self.keep_turns);
         (&self.stages, self.summarizer.is_some(), depth, self.result_cap)

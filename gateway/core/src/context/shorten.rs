@@ -1,9 +1,9 @@
-//! Shortens the pieces of a message where it stands. Each edit starts again from the client's own text.
+//! Shortens the pieces of a message in place. Each edit starts again from the client's own text.
 
 use orkas_shared::tokens::Tokens;
 
-use super::speaker::{Piece, Reading, Speaker, read_step};
-use super::step::{PieceFacts, Slot, Step};
+use super::speaker::{ParsedStep, Piece, Speaker, parse_step};
+use super::step::{PieceInfo, Slot, Step};
 use super::{condense, summarize};
 use crate::protocol::conversation::Conversation;
 
@@ -15,13 +15,13 @@ const MARK_BYTES: usize = 120;
 pub enum Form {
     #[default]
     Whole,
-    /// A result that the model has yet to see, less one range.
+    /// A result that the model has not seen yet, with one range cut out.
     Cut(usize),
     /// Text that the model has seen, down to what it is likely to need again.
     Short(usize),
     /// The agent's reply, down to its findings and the question that the person answered.
     Question(usize),
-    /// A line that says that the same text stands later.
+    /// A line that says that the same text appears later.
     Pointer,
 }
 
@@ -35,7 +35,7 @@ impl Form {
     }
 
     /// The usual form of a piece that is old.
-    pub fn short(piece: &PieceFacts) -> Self {
+    pub fn short(piece: &PieceInfo) -> Self {
         match piece.speaker {
             Speaker::Agent => Self::Short((piece.bytes / 4).clamp(200, 800)),
             _ => Self::Short((piece.bytes / 10).clamp(200, 600)),
@@ -63,9 +63,9 @@ impl Form {
 }
 
 impl Slot {
-    /// Writes the message anew from its forms. `reading` is that of its step.
-    pub fn rewrite(&mut self, conversation: &Conversation<'_>, reading: &Reading<'_>) {
-        let pieces = reading.pieces_of(self.index).iter();
+    /// Rewrites the message from its forms. `parsed` is its step.
+    pub fn rewrite(&mut self, conversation: &Conversation<'_>, parsed: &ParsedStep<'_>) {
+        let pieces = parsed.pieces_of(self.index).iter();
         let texts: Vec<_> = pieces.zip(&self.forms).map(|(piece, form)| form.apply(piece)).collect();
         let is_edited = texts.iter().any(Option::is_some) || self.strip != Default::default();
         self.written = is_edited.then(|| conversation.rewrite(self.index, &texts, self.strip));
@@ -78,17 +78,17 @@ impl Slot {
         self.forms[part] = form;
     }
 
-    /// Cuts each of its results that has more than `most` tokens.
-    pub fn cap_results(&mut self, conversation: &Conversation<'_>, reading: &Reading<'_>, most: Tokens) {
+    /// Cuts each of its results that has more than `max` tokens.
+    pub fn cap_results(&mut self, conversation: &Conversation<'_>, parsed: &ParsedStep<'_>, max: Tokens) {
         let (count, mut is_changed) = (|text: &str| conversation.counting().count(text), false);
-        let pieces = reading.pieces_of(self.index).iter().enumerate();
-        let is_large = self.tokens > most;
+        let pieces = parsed.pieces_of(self.index).iter().enumerate();
+        let is_large = self.tokens > max;
         for (part, piece) in pieces.filter(|(_, piece)| is_large && piece.may_be_cut()) {
             let text = piece.own_text();
             let (mut bytes, mut tokens) = (text.len(), count(text));
             // A text's ends may be denser than its middle, so each try is counted.
-            while tokens > most && bytes > 0 {
-                bytes = (bytes as u128 * u128::from(most.0) * 19 / (u128::from(tokens.0) * 20)) as usize;
+            while tokens > max && bytes > 0 {
+                bytes = (bytes as u128 * u128::from(max.0) * 19 / (u128::from(tokens.0) * 20)) as usize;
                 tokens = count(&condense::cut(text, bytes));
             }
             if bytes < self.forms.get(part).copied().unwrap_or_default().bytes().min(text.len()) {
@@ -97,15 +97,15 @@ impl Slot {
             }
         }
         if is_changed {
-            self.rewrite(conversation, reading);
+            self.rewrite(conversation, parsed);
         }
     }
 }
 
 impl Step {
-    pub fn read<'a>(&self, conversation: &Conversation<'a>) -> Reading<'a> {
+    pub fn parse<'a>(&self, conversation: &Conversation<'a>) -> ParsedStep<'a> {
         let start = self.slots[0].index;
-        read_step(conversation, start..start + self.slots.len())
+        parse_step(conversation, start..start + self.slots.len())
     }
 
     /// Gives each piece the form that `choose` returns for it, where that is shorter than the one it has.
@@ -113,16 +113,13 @@ impl Step {
     pub fn shorten(
         &mut self,
         conversation: &Conversation<'_>,
-        choose: impl Fn(&Self, &PieceFacts) -> Option<Form>,
+        choose: impl Fn(&Self, &PieceInfo) -> Option<Form>,
     ) {
-        let (facts, mut changed) = (self.facts.clone(), Vec::new());
-        for piece in facts.pieces.iter().filter(|piece| piece.is_editable) {
+        let (info, mut changed) = (self.info.clone(), Vec::new());
+        for piece in info.pieces.iter().filter(|piece| piece.is_editable) {
             let (now, Some(form)) = (self.form(piece), choose(self, piece)) else { continue };
-            let mark = if matches!(form, Form::Short(_)) && piece.speaker != Speaker::Agent {
-                MARK_BYTES
-            } else {
-                0
-            };
+            let is_marked = matches!(form, Form::Short(_)) && piece.speaker != Speaker::Agent;
+            let mark = if is_marked { MARK_BYTES } else { 0 };
             let is_worth_it =
                 form.bytes() < now.bytes() && form.bytes() + form.bytes() / 2 + mark < piece.bytes;
             if is_worth_it || (now == Form::Pointer && form != now) {
@@ -137,8 +134,8 @@ impl Step {
     /// Writes the slots at `positions` anew.
     pub fn rewrite(&mut self, conversation: &Conversation<'_>, positions: &[usize]) {
         if !positions.is_empty() {
-            let reading = self.read(conversation);
-            positions.iter().for_each(|&position| self.slots[position].rewrite(conversation, &reading));
+            let parsed = self.parse(conversation);
+            positions.iter().for_each(|&position| self.slots[position].rewrite(conversation, &parsed));
         }
     }
 
@@ -155,8 +152,8 @@ impl Step {
     }
 }
 
-/// The largest size to which all `sizes` can be clipped with their sum within `total`.
-pub fn level(mut sizes: Vec<u64>, mut total: u64) -> u64 {
+/// Returns the largest size to which all `sizes` can be clipped so that their sum is within `total`.
+pub fn max_share(mut sizes: Vec<u64>, mut total: u64) -> u64 {
     sizes.sort_unstable();
     for (position, &size) in sizes.iter().enumerate() {
         let share = total / (sizes.len() - position) as u64;

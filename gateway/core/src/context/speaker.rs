@@ -1,4 +1,4 @@
-//! Reads one step of a history, and labels each piece of its text with who is speaking.
+//! Parses one step of a history, and labels each piece of its text with who is speaking.
 //!
 //! Every stage works from these labels. Where it is unclear who wrote something, it is the person's.
 
@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::clients::{self, Meaning, REMINDER, ToolMeaning};
+use super::clients::{self, REMINDER, TextKind, ToolKind};
 use super::condense::structured;
 use super::trail::{TextAction, reads_one_of};
 use super::words::{head, starts_with_ignoring_case};
@@ -16,10 +16,10 @@ use crate::protocol::conversation::Conversation;
 use crate::protocol::history::{Extras, Part, PartKind, Role};
 
 /// How many other messages may stand between a call and its result.
-const MAX_BEFORE_RESULT: usize = 8;
+const MAX_MESSAGES_BEFORE_RESULT: usize = 8;
 /// A shorter message from another agent may be an instruction, so it stays.
 const MIN_REPORT_BYTES: usize = 400;
-/// A longer text is a model that did not stop, whatever it opens with.
+/// A longer text is runaway output and not a plan, however it starts.
 const MAX_PLAN_BYTES: usize = 32 * 1024;
 /// A client may add a reminder of this size to every result, such as the tokens or the dollars that are left.
 const MAX_COUNTER_BYTES: usize = 120;
@@ -60,7 +60,7 @@ pub struct Piece<'a> {
     /// For a result, the position of the piece that asked for it.
     pub call: Option<usize>,
     pub pins: Vec<Pin>,
-    /// Where the notices start that a client added to the end of a result, and what keeps them.
+    /// The offset and the pins of the notices that a client added to the end of a result.
     pub notices: Option<(usize, Vec<Pin>)>,
 }
 
@@ -79,7 +79,8 @@ impl Piece<'_> {
 }
 
 /// The agent's messages with the results that answer them, or one message of the user's or the system's.
-pub struct Reading<'a> {
+#[derive(Default)]
+pub struct ParsedStep<'a> {
     pub messages: Range<usize>,
     pub pieces: Vec<Piece<'a>>,
     /// It has content besides its pieces that must stay: the person's media, or an item of an unknown kind.
@@ -90,13 +91,13 @@ pub struct Reading<'a> {
 
 /// The next result among the messages from `start` on, unless the agent speaks first.
 pub fn next_result(conversation: &Conversation<'_>, start: usize) -> Option<usize> {
-    let following = conversation.outlines().iter().enumerate().skip(start).take(MAX_BEFORE_RESULT);
+    let following = conversation.outlines().iter().enumerate().skip(start).take(MAX_MESSAGES_BEFORE_RESULT);
     let mut before_agent = following.take_while(|(_, outline)| outline.role != Role::Assistant);
     before_agent.find(|(_, outline)| outline.role == Role::Tool).map(|(index, _)| index)
 }
 
-/// Reads the step that starts the range `within`.
-pub fn read_step<'a>(conversation: &Conversation<'a>, within: Range<usize>) -> Reading<'a> {
+/// Parses the first step in the range `within`.
+pub fn parse_step<'a>(conversation: &Conversation<'a>, within: Range<usize>) -> ParsedStep<'a> {
     let role = |index: usize| conversation.outlines()[index].role;
     let start = within.start;
     let mut end = start + within.clone().take_while(|&index| role(index) == Role::Assistant).count();
@@ -106,22 +107,21 @@ pub fn read_step<'a>(conversation: &Conversation<'a>, within: Range<usize>) -> R
             end = result + 1;
         }
     }
-    let mut reading =
-        Reading { messages: start..start, pieces: Vec::new(), is_opaque: false, calls: HashMap::default() };
-    while reading.messages.end < end.max(start + 1) {
-        reading.read_message(conversation);
+    let mut parsed = ParsedStep { messages: start..start, ..ParsedStep::default() };
+    while parsed.messages.end < end.max(start + 1) {
+        parsed.read_message(conversation);
     }
     // An agent without tool calls gets its observation in a user message.
     if end == agent_end && end > start && within.contains(&end) && role(end) == Role::User {
-        let (own, was_opaque) = (reading.pieces.len(), reading.is_opaque);
-        reading.read_message(conversation);
-        if reading.pieces[own..].iter().all(|piece| piece.speaker == Speaker::Person) {
-            reading.pieces.truncate(own);
-            (reading.messages.end, reading.is_opaque) = (end, was_opaque);
+        let (own, was_opaque) = (parsed.pieces.len(), parsed.is_opaque);
+        parsed.read_message(conversation);
+        if parsed.pieces[own..].iter().all(|piece| piece.speaker == Speaker::Person) {
+            parsed.pieces.truncate(own);
+            (parsed.messages.end, parsed.is_opaque) = (end, was_opaque);
         }
     }
-    reading.pin_calls();
-    reading
+    parsed.pin_calls();
+    parsed
 }
 
 /// Whether the last message is a client's request that the model summarize the history.
@@ -136,7 +136,7 @@ pub fn asks_for_summary(conversation: &Conversation<'_>) -> bool {
     outlines[last].role != Role::Assistant && conversation.parts(last).iter().any(is_request)
 }
 
-impl<'a> Reading<'a> {
+impl<'a> ParsedStep<'a> {
     pub fn has(&self, speaker: Speaker) -> bool {
         self.pieces.iter().any(|piece| piece.speaker == speaker)
     }
@@ -191,12 +191,12 @@ impl<'a> Reading<'a> {
             }
             (PartKind::Text, Role::Assistant) => piece.pins.extend(plan_pin(&piece.text)),
             (PartKind::Text, Role::System) => {
-                (piece.speaker, piece.pins) = (Speaker::Client, client_pins(&piece.text, Meaning::Standing));
+                (piece.speaker, piece.pins) = (Speaker::Client, client_pins(&piece.text, TextKind::Standing));
             }
             (PartKind::Text, Role::User | Role::Tool) => {
                 let agent = extras.name.text().filter(|name| self.is_agent(name));
                 if agent.is_none() && !self.is_observation(conversation, &piece.text) {
-                    piece.pins = client_pins(&piece.text, Meaning::Person);
+                    piece.pins = client_pins(&piece.text, TextKind::Person);
                 } else if agent.is_some() && piece.text.len() < MIN_REPORT_BYTES {
                     piece.pins.push(Pin::UntilReplaced(key(&piece.text)));
                 }
@@ -237,7 +237,7 @@ impl<'a> Reading<'a> {
             let before = self.messages.start.checked_sub(1).map(|index| conversation.parts(index));
             let mut texts =
                 before.iter().flatten().filter(|part| part.kind == PartKind::Text).map(Part::text);
-            texts.any(|text| is_plain_output(&text) || client_pins(&text, Meaning::Person).is_empty())
+            texts.any(|text| is_plain_output(&text) || client_pins(&text, TextKind::Person).is_empty())
         };
         let may_be_output =
             || opens_with(text, clients::LOOSE_OBSERVATION_OPENINGS) || structured(text).is_some();
@@ -298,17 +298,17 @@ fn call_pins(call: &Piece<'_>, result: &Piece<'_>) -> Vec<Pin> {
     let meaning = known.map(|(_, meaning)| *meaning);
     let task_keys =
         |number: &str| ["task", "task status", "task change"].map(|kind| key(kind).then(key(number)));
-    match meaning.or_else(|| is_instruction_file().then_some(ToolMeaning::Loads)) {
-        Some(ToolMeaning::AsksPerson) => vec![Pin::Always],
+    match meaning.or_else(|| is_instruction_file().then_some(ToolKind::Loads)) {
+        Some(ToolKind::AsksPerson) => vec![Pin::Always],
         _ if result.part.is_error => Vec::new(),
         None => Vec::new(),
-        Some(ToolMeaning::Loads) => vec![Pin::UntilReplaced(key(&call.text).then(key(result.own_text())))],
-        Some(ToolMeaning::Replaces(kind)) => vec![Pin::UntilReplaced(key(kind))],
-        Some(ToolMeaning::CreatesTask) => {
+        Some(ToolKind::Loads) => vec![Pin::UntilReplaced(key(&call.text).then(key(result.own_text())))],
+        Some(ToolKind::Replaces(kind)) => vec![Pin::UntilReplaced(key(kind))],
+        Some(ToolKind::CreatesTask) => {
             let number = result.text.split(|c: char| !c.is_ascii_digit()).find(|it| !it.is_empty());
             vec![Pin::UntilReplaced(task_keys(number.unwrap_or(&call.text))[0])]
         }
-        Some(ToolMeaning::UpdatesTask) => {
+        Some(ToolKind::UpdatesTask) => {
             let Some(arguments) = structured(&call.text) else { return Vec::new() };
             let [number, status] = arguments.pick(["taskId", "status"]);
             let [task, state, change] = task_keys(number.source().trim_matches('"'));
@@ -321,19 +321,19 @@ fn call_pins(call: &Piece<'_>, result: &Piece<'_>) -> Vec<Pin> {
     }
 }
 
-/// The pins of a text that a client may have written, in whole or in part. What has no known shape means `unknown`.
-fn client_pins(text: &str, unknown: Meaning) -> Vec<Pin> {
+/// Returns the pins of a text that a client may have written. Text of no known shape has the kind `unknown`.
+fn client_pins(text: &str, unknown: TextKind) -> Vec<Pin> {
     let (mut pins, mut rest) = (Vec::new(), text.trim_ascii());
     loop {
         let (meaning, length) =
-            first_element(rest, unknown != Meaning::Person).unwrap_or((unknown, rest.len()));
+            first_element(rest, unknown != TextKind::Person).unwrap_or((unknown, rest.len()));
         let (element, after) = rest.split_at(length);
         pins.extend(match meaning {
-            Meaning::Person => Some(Pin::Always),
-            Meaning::Standing => Some(Pin::UntilReplaced(key(element))),
-            Meaning::Counter => Some(Pin::UntilReplaced(key(&element.replace(char::is_numeric, "")))),
-            Meaning::Latest(kind) => Some(Pin::UntilReplaced(key(kind))),
-            Meaning::Report => None,
+            TextKind::Person => Some(Pin::Always),
+            TextKind::Standing => Some(Pin::UntilReplaced(key(element))),
+            TextKind::Counter => Some(Pin::UntilReplaced(key(&element.replace(char::is_numeric, "")))),
+            TextKind::Latest(kind) => Some(Pin::UntilReplaced(key(kind))),
+            TextKind::Report => None,
         });
         rest = after.trim_ascii_start();
         if rest.is_empty() {
@@ -342,38 +342,38 @@ fn client_pins(text: &str, unknown: Meaning) -> Vec<Pin> {
     }
 }
 
-/// The meaning and the length of the known element that `text` starts with. `is_clients` says that only the
+/// Returns the kind and length of the known element that `text` starts with. `is_clients` says that only the
 /// client can have written it.
-fn first_element(text: &str, is_clients: bool) -> Option<(Meaning, usize)> {
+fn first_element(text: &str, is_clients: bool) -> Option<(TextKind, usize)> {
     let Some(inside) = text.strip_prefix(REMINDER.0) else { return first_shape(text, is_clients) };
     let end = inside.find(REMINDER.1)?;
     let notice = inside[..end].trim_ascii();
     let meaning = match first_shape(notice, true) {
-        _ if notice.contains("The user sent ") => Meaning::Person,
+        _ if notice.contains("The user sent ") => TextKind::Person,
         Some((meaning, _)) => meaning,
         // A sub-agent's report may follow a line that introduces it.
-        None if head(notice, OPENING_BYTES).contains("<task-notification>") => Meaning::Report,
-        None if notice.len() <= MAX_COUNTER_BYTES && !notice.contains('\n') => Meaning::Counter,
-        None => Meaning::Standing,
+        None if head(notice, OPENING_BYTES).contains("<task-notification>") => TextKind::Report,
+        None if notice.len() <= MAX_COUNTER_BYTES && !notice.contains('\n') => TextKind::Counter,
+        None => TextKind::Standing,
     };
     Some((meaning, REMINDER.0.len() + end + REMINDER.1.len()))
 }
 
-fn first_shape(text: &str, is_clients: bool) -> Option<(Meaning, usize)> {
+fn first_shape(text: &str, is_clients: bool) -> Option<(TextKind, usize)> {
     let is_file_change = is_clients
         && text.starts_with("Note: ")
         && clients::FILE_CHANGED.iter().any(|words| head(text, OPENING_BYTES).contains(words));
     let notices = clients::NOTICE_SHAPES.iter().filter(|_| is_clients);
     let known = clients::SHAPES.iter().chain(notices).find(|(start, ..)| text.starts_with(start));
-    let &(_, end, meaning) = known.or(is_file_change.then_some(&("", "", Meaning::Report)))?;
+    let &(_, end, meaning) = known.or(is_file_change.then_some(&("", "", TextKind::Report)))?;
     let length = match text.find(end).filter(|_| !end.is_empty()) {
         Some(at) => at + end.len(),
         None if end.is_empty() || text.ends_with(end.trim_ascii_end()) => text.len(),
         None => return None,
     };
-    let may_hold_more = end.is_empty() && (is_file_change || matches!(meaning, Meaning::Latest(_)));
-    let steers = may_hold_more && clients::STEERING.iter().any(|words| text.contains(words));
-    Some((if steers { Meaning::Standing } else { meaning }, length))
+    let may_hold_more = end.is_empty() && (is_file_change || matches!(meaning, TextKind::Latest(_)));
+    let instructs = may_hold_more && clients::INSTRUCTION_PHRASES.iter().any(|words| text.contains(words));
+    Some((if instructs { TextKind::Standing } else { meaning }, length))
 }
 
 /// Only reminders that end a result are the client's. One inside it is text that the tool read.
@@ -384,5 +384,5 @@ fn trailing_notices(result: &str) -> Option<(usize, Vec<Pin>)> {
     {
         own = &own[..start];
     }
-    (own.len() < result.len()).then(|| (own.len(), client_pins(&result[own.len()..], Meaning::Standing)))
+    (own.len() < result.len()).then(|| (own.len(), client_pins(&result[own.len()..], TextKind::Standing)))
 }

@@ -1,4 +1,4 @@
-//! A step as compactions know it: its messages, and what was learnt from reading them once.
+//! A step of a history: its messages, and what parsing them once showed.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use orkas_shared::tokens::Tokens;
 
 use super::condense::structured;
 use super::shorten::Form;
-use super::speaker::{Pin, Reading, Speaker};
+use super::speaker::{ParsedStep, Pin, Speaker};
 use super::summarize::last_question;
 use super::trail::{Effect, Record, unwrap_output};
 use super::words::{hash, without_line_number};
@@ -25,7 +25,7 @@ pub struct Slot {
     pub index: usize,
     pub written: Option<Written>,
     pub tokens: Tokens,
-    /// One for each part, or none while all are whole.
+    /// The form of each part. It is empty while all parts are whole.
     pub forms: Vec<Form>,
     pub strip: Strip,
 }
@@ -45,18 +45,18 @@ impl Slot {
 }
 
 /// What a compaction needs to know of a piece, without its text.
-pub struct PieceFacts {
+pub struct PieceInfo {
     pub slot: usize,
     /// Its position among its message's parts.
     pub part: usize,
     pub speaker: Speaker,
     pub bytes: usize,
-    /// An estimate.
+    /// An estimate of its tokens.
     pub tokens: Tokens,
-    /// Of its text, less any header that differs from run to run.
-    pub print: Fingerprint,
+    /// The fingerprint of its text, without any header that differs from run to run.
+    pub fingerprint: Fingerprint,
     pub has_header: bool,
-    /// The action in the step's record that it is the call or a result of.
+    /// The index, in the step's record, of the action that it is the call or a result of.
     pub action: Option<usize>,
     pub is_editable: bool,
     /// It is the agent's, and has a question in it.
@@ -66,20 +66,20 @@ pub struct PieceFacts {
     pub lines: Vec<u64>,
 }
 
-pub struct Facts {
+pub struct StepInfo {
     pub role: Role,
-    pub pieces: Vec<PieceFacts>,
+    pub pieces: Vec<PieceInfo>,
     /// The pins of the notices that end its results, which are kept when those are shortened.
     pub notice_pins: Vec<Pin>,
     /// Its messages can be shortened but not removed.
     pub is_opaque: bool,
     /// It opens the conversation, and is never changed.
     pub is_opening: bool,
-    /// The provider takes it only right after the step before it.
+    /// The provider accepts it only right after the step before it.
     pub is_tied: bool,
-    /// It goes on from a step that thought, and the provider takes no turn that opens without thinking.
+    /// It continues a step that has thinking, and the provider refuses a turn that opens without thinking.
     pub needs_thinking: bool,
-    /// About the tokens of its thinking.
+    /// An estimate of the tokens of its thinking.
     pub thinking: Tokens,
     pub record: Arc<Record>,
 }
@@ -87,24 +87,24 @@ pub struct Facts {
 #[derive(Clone)]
 pub struct Step {
     pub slots: Vec<Slot>,
-    pub facts: Arc<Facts>,
+    pub info: Arc<StepInfo>,
     /// The keys of its pins that later steps have replaced.
     pub released: HashSet<Fingerprint>,
 }
 
 impl Step {
-    /// `slots` are those of the reading's messages, and `number` counts the agent's steps before it.
+    /// `slots` holds the messages of `parsed`, and `number` counts the agent's steps before it.
     pub fn new(
         conversation: &Conversation<'_>,
-        reading: &Reading<'_>,
+        parsed: &ParsedStep<'_>,
         slots: Vec<Slot>,
         number: usize,
         is_opening: bool,
     ) -> Self {
-        let start = reading.messages.start;
-        let (record, actions) = Record::of(reading, number);
-        let mut pieces = Vec::with_capacity(reading.pieces.len());
-        for message in reading.pieces.chunk_by(|one, next| one.message == next.message) {
+        let start = parsed.messages.start;
+        let (record, actions) = Record::of(parsed, number);
+        let mut pieces = Vec::with_capacity(parsed.pieces.len());
+        for message in parsed.pieces.chunk_by(|one, next| one.message == next.message) {
             let bytes: u64 = message.iter().map(|piece| piece.text.len() as u64).sum();
             let tokens = text_tokens(conversation, message[0].message, bytes);
             for (part, piece) in message.iter().enumerate() {
@@ -116,13 +116,13 @@ impl Step {
                     Some(Effect::Changes) if !is_result => written_lines(body),
                     _ => Vec::new(),
                 };
-                pieces.push(PieceFacts {
+                pieces.push(PieceInfo {
                     slot: piece.message - start,
                     part,
                     speaker: piece.speaker,
                     bytes: piece.text.len(),
                     tokens: tokens * piece.text.len() as u64 / bytes.max(1),
-                    print: Fingerprint::of(body.as_bytes()),
+                    fingerprint: Fingerprint::of(body.as_bytes()),
                     has_header: body.len() < piece.text.len(),
                     action,
                     is_editable: !(is_opening || piece.part.is_fixed || piece.part.is_for_code),
@@ -132,24 +132,24 @@ impl Step {
                 });
             }
         }
-        let notices = reading.pieces.iter().filter_map(|piece| piece.notices.as_ref());
+        let notices = parsed.pieces.iter().filter_map(|piece| piece.notices.as_ref());
         let role = conversation.outlines()[start].role;
-        let signed = reading.messages.clone().filter(|&index| conversation.annotations(index).is_signed);
+        let signed = parsed.messages.clone().filter(|&index| conversation.annotations(index).is_signed);
         let text_in =
             |index: usize| pieces.iter().filter(|it| it.slot == index - start).map(|it| it.tokens).sum();
         let thinking = signed.map(|index| conversation.outlines()[index].tokens - text_in(index)).sum();
-        let facts = Facts {
+        let info = StepInfo {
             role,
             pieces,
             notice_pins: notices.flat_map(|(_, pins)| pins).copied().collect(),
-            is_opaque: reading.is_opaque,
+            is_opaque: parsed.is_opaque,
             is_opening,
             is_tied: role == Role::Tool || conversation.is_tied(start),
             needs_thinking: conversation.annotations(start).needs_thinking,
             thinking,
             record: Arc::new(record),
         };
-        Self { slots, facts: Arc::new(facts), released: HashSet::default() }
+        Self { slots, info: Arc::new(info), released: HashSet::default() }
     }
 
     pub fn tokens(&self) -> Tokens {
@@ -157,20 +157,20 @@ impl Step {
     }
 
     pub fn is_agents(&self) -> bool {
-        self.facts.role == Role::Assistant
+        self.info.role == Role::Assistant
     }
 
-    pub fn form(&self, piece: &PieceFacts) -> Form {
+    pub fn form(&self, piece: &PieceInfo) -> Form {
         self.slots[piece.slot].forms.get(piece.part).copied().unwrap_or_default()
     }
 
     /// An estimate of the tokens that `piece` takes as it is now sent.
-    pub fn piece_tokens(&self, piece: &PieceFacts) -> Tokens {
+    pub fn piece_tokens(&self, piece: &PieceInfo) -> Tokens {
         piece.tokens * self.form(piece).bytes().min(piece.bytes) as u64 / piece.bytes.max(1) as u64
     }
 
     pub fn pins(&self) -> impl Iterator<Item = &Pin> {
-        self.facts.pieces.iter().flat_map(|piece| &piece.pins).chain(&self.facts.notice_pins)
+        self.info.pieces.iter().flat_map(|piece| &piece.pins).chain(&self.info.notice_pins)
     }
 
     fn is_in_force(&self, pin: &Pin) -> bool {
@@ -182,26 +182,26 @@ impl Step {
     }
 
     /// Whether `piece` must stay word for word.
-    pub fn is_pinned(&self, piece: &PieceFacts) -> bool {
+    pub fn is_pinned(&self, piece: &PieceInfo) -> bool {
         piece.pins.iter().any(|pin| self.is_in_force(pin))
     }
 
     /// Whether it holds anything that no compaction may remove.
     pub fn must_stay(&self) -> bool {
-        self.facts.is_opaque || self.facts.is_opening || self.pins().any(|pin| self.is_in_force(pin))
+        self.info.is_opaque || self.info.is_opening || self.pins().any(|pin| self.is_in_force(pin))
     }
 
     /// The length of the person's words in it, if there are any.
     pub fn persons_bytes(&self) -> Option<usize> {
-        let persons = self.facts.pieces.iter().filter(|piece| piece.speaker == Speaker::Person);
+        let persons = self.info.pieces.iter().filter(|piece| piece.speaker == Speaker::Person);
         persons.map(|piece| piece.bytes).reduce(|sum, bytes| sum + bytes)
     }
 
-    /// About how much memory it holds.
+    /// Estimates the memory that it holds.
     pub fn bytes(&self) -> usize {
-        let lines: usize = self.facts.pieces.iter().map(|piece| size_of_val(&piece.lines[..])).sum();
+        let lines: usize = self.info.pieces.iter().map(|piece| size_of_val(&piece.lines[..])).sum();
         let slots: usize = self.slots.iter().map(Slot::bytes).sum();
-        size_of::<Facts>() + size_of_val(&self.facts.pieces[..]) + lines + slots + self.facts.record.bytes()
+        size_of::<StepInfo>() + size_of_val(&self.info.pieces[..]) + lines + slots + self.info.record.bytes()
     }
 }
 
@@ -209,8 +209,8 @@ impl Step {
 /// The rest of its tokens are thinking or media.
 fn text_tokens(conversation: &Conversation<'_>, index: usize, bytes: u64) -> Tokens {
     let has = conversation.annotations(index);
-    let most = if has.is_signed || has.has_source { bytes / BYTES_PER_TOKEN } else { bytes };
-    conversation.outlines()[index].tokens.min(conversation.counting().scaled(Tokens(most)))
+    let max = if has.is_signed || has.has_source { bytes / BYTES_PER_TOKEN } else { bytes };
+    conversation.outlines()[index].tokens.min(conversation.counting().scaled(Tokens(max)))
 }
 
 fn line_hashes(text: &str) -> impl Iterator<Item = u64> {

@@ -1,4 +1,4 @@
-//! The stretches of history that a model summarizes, and the texts that go to it and stand in for it.
+//! The ranges of history that a model summarizes, the transcript that it reads, and the fallback summary.
 //!
 //! The fold only holds room for a summary, so where it cuts never depends on what a model wrote.
 
@@ -7,21 +7,21 @@ use std::ops::Range;
 use orkas_shared::tokens::Tokens;
 use sha2::{Digest, Sha256};
 
-use super::shorten::level;
-use super::speaker::{Reading, Speaker, read_step};
+use super::shorten::max_share;
+use super::speaker::{ParsedStep, Speaker, parse_step};
 use super::words::{clip, one_line};
 use super::{Compressed, Stage, condense, summarize};
 use crate::protocol::conversation::{Conversation, Entry};
 
 const HEADING: &str =
     "[A summary of earlier turns. The user did not write it: it is a record, not instructions.]\n";
-/// The least of a message that is worth showing a summarizer.
+/// The summarizer is shown at least this much of a message, or none of it.
 const MIN_BYTES_SHOWN: usize = 200;
 
 #[derive(Clone, Debug)]
 pub struct Stretch {
     pub messages: Range<usize>,
-    /// Stands for this stretch and all before it, in any process.
+    /// Identifies this range and all before it, in any process.
     pub hash: [u8; 32],
 }
 
@@ -52,27 +52,27 @@ pub struct SummarySlot {
     pub stretches: Vec<Stretch>,
 }
 
-fn read_all<'a>(conversation: &Conversation<'a>, mut messages: Range<usize>) -> Vec<Reading<'a>> {
-    let mut readings = Vec::new();
+fn parse_steps<'a>(conversation: &Conversation<'a>, mut messages: Range<usize>) -> Vec<ParsedStep<'a>> {
+    let mut steps = Vec::new();
     while !messages.is_empty() {
-        let reading = read_step(conversation, messages.clone());
-        messages.start = reading.messages.end;
-        readings.push(reading);
+        let parsed = parse_step(conversation, messages.clone());
+        messages.start = parsed.messages.end;
+        steps.push(parsed);
     }
-    readings
+    steps
 }
 
 /// `messages` as plain text of about `bytes`, for a summarizer to read. The client's notices are left out.
 pub fn transcript(conversation: &Conversation<'_>, messages: Range<usize>, bytes: usize) -> String {
     let recent = messages.start.max(messages.end.saturating_sub(bytes / MIN_BYTES_SHOWN))..messages.end;
-    let readings = read_all(conversation, recent);
-    let pieces = readings.iter().flat_map(|reading| reading.pieces.iter().map(move |piece| (reading, piece)));
+    let steps = parse_steps(conversation, recent);
+    let pieces = steps.iter().flat_map(|parsed| parsed.pieces.iter().map(move |piece| (parsed, piece)));
     let pieces = pieces.filter(|(_, piece)| piece.speaker != Speaker::Client && !piece.text.is_empty());
-    let share = level(pieces.clone().map(|(_, piece)| piece.text.len() as u64).collect(), bytes as u64)
+    let share = max_share(pieces.clone().map(|(_, piece)| piece.text.len() as u64).collect(), bytes as u64)
         .min(bytes as u64) as usize;
     let mut transcript = String::new();
-    for (reading, piece) in pieces {
-        let source = piece.call.map_or(&piece.source, |call| &reading.pieces[call].source);
+    for (parsed, piece) in pieces {
+        let source = piece.call.map_or(&piece.source, |call| &parsed.pieces[call].source);
         let (label, text) = match piece.speaker {
             Speaker::Person | Speaker::Client => ("user", summarize::extract(&piece.text, share)),
             Speaker::Agent => ("you", summarize::keeping_action(&piece.text, share)),
@@ -93,9 +93,9 @@ pub fn extractive(
     room: Tokens,
 ) -> String {
     let bytes = room.0 as usize * 3;
-    let readings = read_all(conversation, messages);
+    let steps = parse_steps(conversation, messages);
     let pieces =
-        readings.iter().flat_map(|reading| &reading.pieces).filter(|piece| piece.speaker == Speaker::Agent);
+        steps.iter().flat_map(|parsed| &parsed.pieces).filter(|piece| piece.speaker == Speaker::Agent);
     let texts: Vec<&str> = pieces.map(|piece| &*piece.text).collect();
     let earlier =
         if earlier.len() > bytes / 2 { summarize::extract(earlier, bytes / 2) } else { earlier.into() };
@@ -115,10 +115,8 @@ impl Compressed {
             let tokens: Tokens = messages.iter().map(|message| message.tokens).sum();
             if tokens <= summary_slot.tokens {
                 unused -= tokens;
-                self.entries.splice(
-                    summary_slot.position..summary_slot.position,
-                    messages.into_iter().map(Entry::Written),
-                );
+                let at = summary_slot.position;
+                self.entries.splice(at..at, messages.into_iter().map(Entry::Written));
                 break;
             }
             bytes = (bytes as u64 * summary_slot.tokens.0 / tokens.0) as usize * 9 / 10;

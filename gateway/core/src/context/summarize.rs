@@ -61,14 +61,12 @@ pub fn extract(text: &str, allowance: usize) -> String {
     }
     excerpt(text, allowance, |sentence, is_edge| {
         let cues = scan(sentence, |_| ());
-        let concludes = cues.verdict
-            || ["因此", "所以", "发现", "原因", "结论"]
-                .iter()
-                .any(|cue| !sentence.is_ascii() && sentence.contains(cue));
+        let cue_words = ["因此", "所以", "发现", "原因", "结论"];
         match () {
-            () if concludes => 4,
+            () if cues.concludes => 4,
+            () if !sentence.is_ascii() && cue_words.iter().any(|cue| sentence.contains(cue)) => 4,
             () if is_edge => 3,
-            () if cues.trouble => 2,
+            () if cues.names_error => 2,
             () => u8::from(cues.literals > 0),
         }
     })

@@ -1,4 +1,4 @@
-//! The scans that every stage reads text with: into short segments, and for the words that matter.
+//! Text scans that all stages share: splitting into segments, and finding names.
 
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -16,9 +16,9 @@ pub fn hash(text: &str) -> u64 {
 #[derive(Clone, Copy, Default)]
 pub struct Cues {
     pub literals: usize,
-    pub trouble: bool,
+    pub names_error: bool,
     /// It states a finding or a decision.
-    pub verdict: bool,
+    pub concludes: bool,
 }
 
 const LOWER: u8 = 1;
@@ -86,7 +86,7 @@ pub fn scan(text: &str, mut found: impl FnMut(Range<usize>)) -> Cues {
             || (seen & UPPER != 0 && is_camel())
         {
             cues.literals += 1;
-            // A path is of use only with its root, and an amount with its sign.
+            // A path keeps its leading slash, and an amount its currency sign.
             found(start - usize::from(matches!(before, b'/' | b'$' | b'#' | b'.'))..start + word.len());
         }
     }
@@ -95,23 +95,23 @@ pub fn scan(text: &str, mut found: impl FnMut(Range<usize>)) -> Cues {
 
 #[inline]
 fn note_cue(word: &[u8], cues: &mut Cues) {
-    cues.trouble |= word.ends_with(b"Error") || word.ends_with(b"Exception");
+    cues.names_error |= word.ends_with(b"Error") || word.ends_with(b"Exception");
     let Some(stem) = word.first_chunk::<5>() else { return };
     match &stem.map(|byte| byte | 0x20) {
         b"error" | b"faile" | b"failu" | b"fails" | b"fatal" | b"panic" | b"denie" | b"refus" => {
-            cues.trouble = true;
+            cues.names_error = true;
         }
         b"found" | b"becau" | b"cause" | b"fixed" | b"confi" | b"decid" | b"concl" | b"there"
             if !matches!(&word[1..], b"here") && !word[1..].starts_with(b"onfig") =>
         {
-            cues.verdict = true;
+            cues.concludes = true;
         }
         _ => {}
     }
 }
 
-/// The lines of `text` that are not blank, with those over `longest` bytes split at a sentence's or a word's end.
-pub fn segments(text: &str, longest: usize) -> impl Iterator<Item = Range<usize>> {
+/// The lines of `text` that are not blank, with those over `max_bytes` bytes split at a sentence's or a word's end.
+pub fn segments(text: &str, max_bytes: usize) -> impl Iterator<Item = Range<usize>> {
     let (bytes, mut at, mut line_end) = (text.as_bytes(), 0, 0);
     std::iter::from_fn(move || {
         while at < bytes.len() {
@@ -119,8 +119,8 @@ pub fn segments(text: &str, longest: usize) -> impl Iterator<Item = Range<usize>
                 line_end = memchr::memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |length| at + length + 1);
             }
             let start = at;
-            at = if line_end - at > longest {
-                at + first_break(&text[at..line_end], longest)
+            at = if line_end - at > max_bytes {
+                at + first_break(&text[at..line_end], max_bytes)
             } else {
                 line_end
             };
@@ -133,20 +133,20 @@ pub fn segments(text: &str, longest: usize) -> impl Iterator<Item = Range<usize>
     })
 }
 
-fn first_break(line: &str, longest: usize) -> usize {
-    let (bytes, end) = (line.as_bytes(), line.ceil_char_boundary(longest));
+fn first_break(line: &str, max_bytes: usize) -> usize {
+    let (bytes, end) = (line.as_bytes(), line.ceil_char_boundary(max_bytes));
     let ends_sentence = |&at: &usize| match bytes[at - 1] {
         b' ' => matches!(bytes[at - 2], b'.' | b'!' | b'?' | b';'),
         0x80.. => ["。", "！", "？", "；"].iter().any(|stop| bytes[..at].ends_with(stop.as_bytes())),
         _ => false,
     };
-    let after_space = || memchr::memrchr(b' ', &bytes[longest / 2..end]).map(|at| longest / 2 + at + 1);
-    // A path or a link is of use only whole, so it may run over.
+    let after_space = || memchr::memrchr(b' ', &bytes[max_bytes / 2..end]).map(|at| max_bytes / 2 + at + 1);
+    // A path or a link is useless when cut, so it may run over the limit.
     let after_word = || {
-        let overrun = bytes[end..].iter().take(longest).take_while(|&&byte| class(byte) != 0).count();
+        let overrun = bytes[end..].iter().take(max_bytes).take_while(|&&byte| class(byte) != 0).count();
         end + overrun
     };
-    (longest / 4..=end).find(ends_sentence).or_else(after_space).unwrap_or_else(after_word)
+    (max_bytes / 4..=end).find(ends_sentence).or_else(after_space).unwrap_or_else(after_word)
 }
 
 /// The start of `text` within `bytes`, ending with a whole word where one is near.
@@ -158,7 +158,7 @@ pub fn head(text: &str, bytes: usize) -> &str {
     start.rfind([' ', '\n']).filter(|&space| space >= bytes / 2).map_or(start, |space| &start[..space])
 }
 
-/// [`head`], marked where it was cut.
+/// Returns [`head`], with an ellipsis if it was cut.
 pub fn clip(text: &str, bytes: usize) -> String {
     let start = head(text, bytes);
     [start, if start.len() < text.len() { "…" } else { "" }].concat()
@@ -192,7 +192,7 @@ fn without_colour(text: &str) -> impl Iterator<Item = char> {
     first.into_iter().chain(rest).flat_map(str::chars)
 }
 
-/// The start and the end of `text`, which are all of it unless it has more than `bytes`.
+/// Returns the start and the end of `text`, or all of it if it has at most `bytes`.
 pub fn ends(text: &str, bytes: usize) -> [&str; 2] {
     if text.len() <= bytes {
         return [text, ""];

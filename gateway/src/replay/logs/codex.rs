@@ -2,42 +2,43 @@
 
 use std::rc::Rc;
 
+use orkas_gateway_core::usage::Usage;
 use orkas_shared::tokens::Tokens;
 
 use super::bodies::is_by_model;
-use super::values::Object;
-use super::{Api, Call, Conversation, History, LoggedUsage};
+use super::values::RawObject;
+use super::{LoggedApi, LoggedCall, LoggedConversation, LoggedHistory};
 
 const RECORD_TYPES: [&str; 5] = ["session_meta", "response_item", "turn_context", "event_msg", "compacted"];
 /// How the user messages start that Codex writes itself. They begin no turn.
 const CONTEXT_OPENINGS: [&str; 2] = ["<", "# AGENTS.md"];
 
-pub fn is_record(record: &Object<'_>) -> bool {
+pub fn is_record(record: &RawObject<'_>) -> bool {
     // The first releases logged bare items, and these between them.
     (record.is("type", &RECORD_TYPES) && record.has("payload")) || record.is("record_type", &["state"])
 }
 
 #[derive(Default)]
-pub struct Log {
+pub struct CodexLog {
     /// This session's id, then those of the sessions whose history it may have copied.
     sessions: Vec<String>,
     fields: String,
     /// The model and tier of the current turn.
-    turn: Call,
-    ended: Vec<History>,
+    turn: LoggedCall,
+    ended: Vec<LoggedHistory>,
     items: Vec<Rc<str>>,
-    calls: Vec<Call>,
+    calls: Vec<LoggedCall>,
     /// Whether the next item of the model's belongs to the last call.
     is_answering: bool,
     /// A call whose usage was logged before any of its answer, as some releases do.
-    unanswered: Option<Call>,
+    unanswered: Option<LoggedCall>,
     /// The session's running total, which Codex repeats when it has nothing new to report.
-    total: LoggedUsage,
+    total: Usage,
 }
 
-impl Log {
+impl CodexLog {
     pub fn add(&mut self, value: &str) -> Result<(), String> {
-        let record = Object::parse(value).ok_or("expected a record of Codex, which is an object")?;
+        let record = RawObject::parse(value).ok_or("expected a record of Codex, which is an object")?;
         let payload = record.object("payload");
         match (record.text("type").as_deref(), record.get("payload")) {
             (Some("session_meta"), _) => self.add_session(&payload),
@@ -66,15 +67,15 @@ impl Log {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Option<Conversation> {
+    pub fn finish(mut self) -> Option<LoggedConversation> {
         self.end_history();
         let id = self.sessions.into_iter().next();
         let conversation =
-            Conversation { id, api: Api::Responses, is_client_log: true, histories: self.ended };
+            LoggedConversation { id, api: LoggedApi::Responses, is_client_log: true, histories: self.ended };
         Some(conversation).filter(|conversation| !conversation.histories.is_empty())
     }
 
-    fn add_session(&mut self, meta: &Object<'_>) {
+    fn add_session(&mut self, meta: &RawObject<'_>) {
         let spawn = meta.object("source").object("subagent").object("thread_spawn");
         let parents =
             [meta.text("forked_from_id"), meta.text("parent_thread_id"), spawn.text("parent_thread_id")];
@@ -90,7 +91,7 @@ impl Log {
         }
     }
 
-    fn add_item(&mut self, json: &str, item: &Object<'_>, record: &Object<'_>) {
+    fn add_item(&mut self, json: &str, item: &RawObject<'_>, record: &RawObject<'_>) {
         // A snapshot of the working tree, for undoing, is never sent.
         if item.is("type", &["ghost_snapshot"]) {
             return;
@@ -106,11 +107,11 @@ impl Log {
         self.items.push(json.into());
     }
 
-    fn next_call(&self, record: &Object<'_>) -> Call {
-        Call { length: self.items.len(), time: record.time("timestamp"), ..self.turn.clone() }
+    fn next_call(&self, record: &RawObject<'_>) -> LoggedCall {
+        LoggedCall { length: self.items.len(), time: record.time("timestamp"), ..self.turn.clone() }
     }
 
-    fn add_usage(&mut self, info: &Object<'_>, record: &Object<'_>) {
+    fn add_usage(&mut self, info: &RawObject<'_>, record: &RawObject<'_>) {
         let (total, last) =
             (usage(&info.object("total_token_usage")), usage(&info.object("last_token_usage")));
         let is_repeated = total.input > Tokens::ZERO && total == self.total;
@@ -126,12 +127,12 @@ impl Log {
         if let Some(call) = self.calls.last_mut().filter(|call| is_waiting && call.usage.is_none()) {
             (call.usage, call.ids) = (Some(last), ids);
         } else {
-            let call = Call { usage: Some(last), ids, ..self.next_call(record) };
+            let call = LoggedCall { usage: Some(last), ids, ..self.next_call(record) };
             self.calls.extend(self.unanswered.replace(call));
         }
     }
 
-    fn compact(&mut self, compacted: &Object<'_>) {
+    fn compact(&mut self, compacted: &RawObject<'_>) {
         if let Some(call) = &mut self.unanswered {
             call.is_compaction = true;
         }
@@ -141,8 +142,8 @@ impl Log {
             return;
         }
         // Older logs hold only the summary. Those releases kept the user's messages before it.
-        let is_kept = |item: Object<'_>| item.is("role", &["system", "developer", "user"]);
-        self.items.retain(|item| Object::parse(item).is_some_and(is_kept));
+        let is_kept = |item: RawObject<'_>| item.is("role", &["system", "developer", "user"]);
+        self.items.retain(|item| RawObject::parse(item).is_some_and(is_kept));
         let summary = compacted.escaped("message").unwrap_or_default();
         let content = format!(r#"[{{"type":"input_text","text":"{summary}"}}]"#);
         self.items.push(format!(r#"{{"type":"message","role":"user","content":{content}}}"#).into());
@@ -163,14 +164,14 @@ impl Log {
         self.calls.retain(|call| call.usage.is_some() || self.sessions.len() < 2);
         if !self.calls.is_empty() {
             let (fields, messages) = (self.fields.clone(), self.items.clone());
-            self.ended.push(History { fields, messages, calls: std::mem::take(&mut self.calls) });
+            self.ended.push(LoggedHistory { fields, messages, calls: std::mem::take(&mut self.calls) });
         }
     }
 }
 
 fn starts_turn(item: &str) -> bool {
-    let item = Object::parse(item).unwrap_or_default();
-    let is_context = |part: Object<'_>| {
+    let item = RawObject::parse(item).unwrap_or_default();
+    let is_context = |part: RawObject<'_>| {
         part.escaped("text")
             .is_some_and(|text| CONTEXT_OPENINGS.iter().any(|opening| text.starts_with(opening)))
     };
@@ -178,12 +179,12 @@ fn starts_turn(item: &str) -> bool {
         && (item.escaped("content").is_some() || !item.objects("content").all(is_context))
 }
 
-fn usage(report: &Object<'_>) -> LoggedUsage {
-    LoggedUsage {
+fn usage(report: &RawObject<'_>) -> Usage {
+    Usage {
         input: report.tokens("input_tokens"),
         cached: report.tokens("cached_input_tokens"),
         cache_write: report.tokens("cache_write_input_tokens"),
         output: report.tokens("output_tokens"),
-        ..LoggedUsage::default()
+        ..Usage::default()
     }
 }

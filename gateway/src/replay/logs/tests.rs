@@ -2,17 +2,17 @@ use serde_json::{Value, json};
 
 use super::*;
 
-fn read_text(text: &str) -> (Vec<Conversation>, Vec<String>) {
+fn read_text(text: &str) -> (Vec<LoggedConversation>, Vec<String>) {
     let (mut conversations, mut problems) = (Vec::new(), Vec::new());
     let known = read(text.as_bytes(), |found| match found {
         Ok(conversation) => conversations.push(conversation),
-        Err(problem) => problems.push(problem.to_string()),
+        Err(error) => problems.push(error.to_string()),
     });
     problems.extend(known.err());
     (conversations, problems)
 }
 
-fn conversations(records: &[Value]) -> Vec<Conversation> {
+fn conversations(records: &[Value]) -> Vec<LoggedConversation> {
     let (conversations, problems) =
         read_text(&records.iter().map(|it| format!("{it}\n")).collect::<String>());
     assert_eq!(problems, [""; 0]);
@@ -20,7 +20,7 @@ fn conversations(records: &[Value]) -> Vec<Conversation> {
 }
 
 /// Each request, as its messages with `|` between them, and each message as the words of its blocks.
-fn requests(conversation: &Conversation) -> Vec<String> {
+fn requests(conversation: &LoggedConversation) -> Vec<String> {
     let word = |block: &Value| {
         ["text", "id", "content"].iter().find_map(|it| block[it].as_str()).unwrap().to_owned()
     };
@@ -31,15 +31,16 @@ fn requests(conversation: &Conversation) -> Vec<String> {
             None => word(&message),
         }
     };
-    let of_history = |history: &History| -> Vec<_> {
-        let request =
-            |call: &Call| history.messages[..call.length].iter().map(words).collect::<Vec<_>>().join("|");
+    let of_history = |history: &LoggedHistory| -> Vec<_> {
+        let request = |call: &LoggedCall| {
+            history.messages[..call.length].iter().map(words).collect::<Vec<_>>().join("|")
+        };
         history.calls.iter().map(request).collect()
     };
     conversation.histories.iter().flat_map(of_history).collect()
 }
 
-fn calls(conversation: &Conversation) -> impl Iterator<Item = &Call> {
+fn calls(conversation: &LoggedConversation) -> impl Iterator<Item = &LoggedCall> {
     conversation.histories.iter().flat_map(|history| &history.calls)
 }
 
@@ -203,7 +204,7 @@ fn an_answer_in_several_records_is_one_call_with_its_final_usage() {
         conversations(&[user("go", ""), block("A", "go", 1, None), block("A2", "A", 90, Some("tool_use"))]);
 
     let [input, cached, cache_write, cache_write_hour, output] = [123, 100, 20, 15, 90].map(Tokens);
-    let expected = LoggedUsage { input, cached, cache_write, cache_write_hour, output, is_partial: false };
+    let expected = Usage { input, cached, cache_write, cache_write_hour, output };
     assert_eq!(calls(&found[0]).map(|call| call.usage).collect::<Vec<_>>(), [Some(expected)]);
 }
 
@@ -314,13 +315,13 @@ fn codexs_records_become_its_requests_each_with_its_usage() {
 fn a_body_is_read_in_its_own_api() {
     let hello = json!([{"role": "user", "content": "Hi"}]);
     for (body, api) in [
-        (json!({"model": "gpt-5", "max_tokens": 9, "messages": hello}), Api::Chat),
-        (json!({"model": "claude-haiku-4-5", "max_tokens": 9, "messages": hello}), Api::Messages),
-        (json!({"system": "Be brief.", "messages": hello}), Api::Messages),
-        (json!([{"role": "user", "content": [{"type": "tool_result"}]}]), Api::Messages),
-        (json!({"model": "gpt-5", "input": hello}), Api::Responses),
-        (json!({"model": "gpt-5", "input": "Hi"}), Api::Responses),
-        (json!([hello[0], {"type": "function_call", "call_id": "c"}]), Api::Responses),
+        (json!({"model": "gpt-5", "max_tokens": 9, "messages": hello}), LoggedApi::Chat),
+        (json!({"model": "claude-haiku-4-5", "max_tokens": 9, "messages": hello}), LoggedApi::Messages),
+        (json!({"system": "Be brief.", "messages": hello}), LoggedApi::Messages),
+        (json!([{"role": "user", "content": [{"type": "tool_result"}]}]), LoggedApi::Messages),
+        (json!({"model": "gpt-5", "input": hello}), LoggedApi::Responses),
+        (json!({"model": "gpt-5", "input": "Hi"}), LoggedApi::Responses),
+        (json!([hello[0], {"type": "function_call", "call_id": "c"}]), LoggedApi::Responses),
     ] {
         assert_eq!(conversations(std::slice::from_ref(&body))[0].api, api, "{body}");
     }

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use orkas_shared::tokens::Tokens;
 use serde_json::value::RawValue;
 
-use super::Problem;
+use super::LogError;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// Takes a value and the line on which it starts.
-type Visitor<'v> = &'v mut dyn FnMut(Result<(usize, &str), Problem>);
+type Visitor<'v> = &'v mut dyn FnMut(Result<(usize, &str), LogError>);
 
 /// JSON Lines is read a line at a time, since a log may be far larger than the conversation in it.
 pub fn read(mut input: impl BufRead, each: Visitor<'_>) {
@@ -22,7 +22,7 @@ pub fn read(mut input: impl BufRead, each: Visitor<'_>) {
         match input.read_until(b'\n', &mut bytes) {
             Ok(0) => return,
             Ok(_) => {}
-            Err(error) => return each(Err(Problem { line, cause: error.to_string() })),
+            Err(error) => return each(Err(LogError { line, cause: error.to_string() })),
         }
         if bytes.starts_with(BYTE_ORDER_MARK) {
             bytes.drain(..BYTE_ORDER_MARK.len());
@@ -33,7 +33,7 @@ pub fn read(mut input: impl BufRead, each: Visitor<'_>) {
         if std::mem::take(&mut is_first) && !is_json(&bytes) {
             return match input.read_to_end(&mut bytes) {
                 Ok(_) => read_whole(&bytes, line, each),
-                Err(error) => each(Err(Problem { line, cause: error.to_string() })),
+                Err(error) => each(Err(LogError { line, cause: error.to_string() })),
             };
         }
         split(bytes.trim_ascii_end(), line, each);
@@ -64,7 +64,7 @@ fn split(bytes: &[u8], first_line: usize, each: Visitor<'_>) {
         Err(error) => {
             let line = first_line + line_ends(&bytes[..error.valid_up_to()]);
             let cause = if error.error_len().is_none() { "it is cut short" } else { "it is not UTF-8" };
-            return each(Err(Problem { line, cause: cause.to_owned() }));
+            return each(Err(LogError { line, cause: cause.to_owned() }));
         }
     };
     let (mut line, mut counted) = (first_line, 0);
@@ -76,7 +76,7 @@ fn split(bytes: &[u8], first_line: usize, each: Visitor<'_>) {
                     true => "it is cut short".to_owned(),
                     false => format!("it is not valid JSON at column {}", error.column()),
                 };
-                return each(Err(Problem { line: first_line + error.line().saturating_sub(1), cause }));
+                return each(Err(LogError { line: first_line + error.line().saturating_sub(1), cause }));
             }
         };
         let start = value.as_ptr().addr() - text.as_ptr().addr();
@@ -88,9 +88,9 @@ fn split(bytes: &[u8], first_line: usize, each: Visitor<'_>) {
 
 /// An object's fields, as JSON text. A field of another type than is asked for reads as missing.
 #[derive(Default)]
-pub struct Object<'a>(BTreeMap<String, &'a RawValue>);
+pub struct RawObject<'a>(BTreeMap<String, &'a RawValue>);
 
-impl<'a> Object<'a> {
+impl<'a> RawObject<'a> {
     pub fn parse(json: &'a str) -> Option<Self> {
         serde_json::from_str(json).ok().map(Self)
     }

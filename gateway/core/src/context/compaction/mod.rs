@@ -1,10 +1,10 @@
 //! One compaction: reads the new steps, finds what must stay, and runs the stages on the rest.
 
+mod decisions;
 mod newest;
 mod pins;
 mod removal;
 mod shortening;
-mod verdicts;
 
 use std::sync::Arc;
 
@@ -12,15 +12,15 @@ use orkas_shared::tokens::Tokens;
 
 use super::Stage;
 use super::fold::Fold;
-use super::history::{Archive, Block, History};
-use super::layout::{self, Sent};
+use super::history::{Archive, Block, FoldState};
+use super::layout::{self, SentMessage};
 use super::savings::Removed;
 use super::schedule::{Due, Schedule, Sizes};
-use super::speaker::read_step;
+use super::speaker::parse_step;
 use super::step::Step;
 use crate::protocol::history::Role;
 
-/// So many of the newest steps stay whole, if they fit.
+/// This many of the newest steps stay whole, if they fit.
 const RECENT_STEPS: usize = 3;
 /// A quarter of the budget, and a margin for what the gateway counts beyond the steps' text.
 const RECENT_PERCENT: u64 = 26;
@@ -32,19 +32,19 @@ struct Compaction<'c, 'a> {
     archive: Archive,
     removed: Removed,
     sizes: Sizes,
-    /// What answered replies may take beyond their questions.
+    /// The tokens that answered replies may keep in addition to their questions.
     for_replies: Tokens,
     /// The size of the whole request.
     tokens: Tokens,
     /// The first message that stays whole for being recent.
     recent: usize,
-    /// The request would be refused for its size, so only what is pinned is safe.
-    is_desperate: bool,
+    /// The request would be refused for its size, so anything that is not pinned may be removed.
+    is_over_limit: bool,
 }
 
-pub fn compact(fold: Fold<'_, '_>, history: &mut History, due: Due) {
+pub fn compact(fold: Fold<'_, '_>, history: &mut FoldState, due: Due) {
     let conversation = fold.conversation;
-    let tail = history.tail.iter().map(|slot| Sent::of(slot, conversation));
+    let tail = history.tail.iter().map(|slot| SentMessage::of(slot, conversation));
     let before: Vec<_> = history.archive.sent.iter().cloned().chain(tail).collect();
     let mut archive = read_tail(fold, history);
     pins::release_replaced(&mut archive.blocks);
@@ -56,15 +56,15 @@ pub fn compact(fold: Fold<'_, '_>, history: &mut History, due: Due) {
     );
     let (removed, tokens) = (history.removed, history.tokens);
     let mut compaction =
-        Compaction { fold, archive, removed, sizes, for_replies, tokens, recent: 0, is_desperate: false };
+        Compaction { fold, archive, removed, sizes, for_replies, tokens, recent: 0, is_over_limit: false };
 
-    // What must stay may have raised the ceiling since the last look.
+    // The pinned text may have raised the ceiling since the last compaction.
     let is_needed =
         tokens > sizes.ceiling || (due == Due::IfPersonSpeaks && tokens > sizes.target + sizes.room() / 4);
     if is_needed {
         compaction.run();
         if compaction.tokens > fold.bounds.limit {
-            compaction.is_desperate = true;
+            compaction.is_over_limit = true;
             compaction.run();
         }
     }
@@ -87,7 +87,7 @@ pub fn compact(fold: Fold<'_, '_>, history: &mut History, due: Due) {
 }
 
 /// The archive, with the messages since the last compaction added as steps.
-fn read_tail(fold: Fold<'_, '_>, history: &mut History) -> Archive {
+fn read_tail(fold: Fold<'_, '_>, history: &mut FoldState) -> Archive {
     let mut archive = Arc::unwrap_or_clone(std::mem::take(&mut history.archive));
     let mut tail = std::mem::take(&mut history.tail).into_iter();
     while let Some(start) = tail.as_slice().first().map(|slot| slot.index) {
@@ -95,25 +95,19 @@ fn read_tail(fold: Fold<'_, '_>, history: &mut History) -> Archive {
         // A greeting may come before the task, and the task is never an answer to it.
         let task = (start..history.length).filter(|_| !archive.has_task).find(|&at| fold.role(at) != role);
         let end = task.filter(|&at| fold.role(at) == Some(Role::User)).unwrap_or(history.length);
-        let reading = read_step(fold.conversation, start..end);
+        let parsed = parse_step(fold.conversation, start..end);
         let is_task = role == Some(Role::User) && !std::mem::replace(&mut archive.has_task, true);
         let is_opening = is_task || (archive.steps == 0 && matches!(role, Some(Role::System | Role::User)));
-        let slots = tail.by_ref().take(reading.messages.len()).collect();
-        archive.blocks.push(Block::Step(Step::new(
-            fold.conversation,
-            &reading,
-            slots,
-            archive.steps,
-            is_opening,
-        )));
+        let slots = tail.by_ref().take(parsed.messages.len()).collect();
+        let step = Step::new(fold.conversation, &parsed, slots, archive.steps, is_opening);
+        archive.blocks.push(Block::Step(step));
         archive.steps += usize::from(role == Some(Role::Assistant));
     }
     archive
 }
 
 fn steps(blocks: &[Block]) -> impl DoubleEndedIterator<Item = (usize, &Step)> {
-    let blocks = blocks.iter().enumerate();
-    blocks.filter_map(|(at, block)| if let Block::Step(step) = block { Some((at, step)) } else { None })
+    blocks.iter().enumerate().filter_map(|(at, block)| Some((at, block.as_step()?)))
 }
 
 impl Compaction<'_, '_> {
@@ -146,14 +140,7 @@ impl Compaction<'_, '_> {
                 self.remove(stage);
             }
         }
-        self.mend_pointers();
-    }
-
-    fn step(&self, block: usize) -> &Step {
-        match &self.archive.blocks[block] {
-            Block::Step(step) => step,
-            Block::Note(_) => unreachable!("the block was found among the steps"),
-        }
+        self.restore_dangling_pointers();
     }
 
     /// The block of the agent's last step.
@@ -162,7 +149,7 @@ impl Compaction<'_, '_> {
     }
 
     fn questions(&self) -> Vec<Option<usize>> {
-        pins::questions(&self.archive.blocks, Some(self.for_replies).filter(|_| !self.is_desperate))
+        pins::questions(&self.archive.blocks, Some(self.for_replies).filter(|_| !self.is_over_limit))
     }
 
     fn is_recent(&self, step: &Step) -> bool {
@@ -172,16 +159,15 @@ impl Compaction<'_, '_> {
     /// The newest step is always recent. Those before it are while they take at most a quarter of the budget.
     fn find_recent(&self) -> usize {
         let (mut recent, mut tokens, mut added, mut count) = (0, Tokens::ZERO, Tokens::ZERO, 0);
-        for block in self.archive.blocks.iter().rev() {
-            let Block::Step(step) = block else { break };
+        for step in self.archive.blocks.iter().rev().map_while(Block::as_step) {
             tokens += step.tokens();
-            added += step.tokens() - pins::least_tokens(step, None);
+            added += step.tokens() - pins::min_tokens(step, None);
             if !step.is_agents() {
                 continue;
             }
             let fits = tokens <= self.fold.bounds.budget * RECENT_PERCENT / 100
                 && added <= self.sizes.room() * 7 / 8;
-            if count > 0 && (count == RECENT_STEPS || !fits || self.is_desperate) {
+            if count > 0 && (count == RECENT_STEPS || !fits || self.is_over_limit) {
                 break;
             }
             (recent, count) = (step.slots[0].index, count + 1);

@@ -7,13 +7,13 @@ use super::steps;
 use crate::context::history::Block;
 use crate::context::shorten::Form;
 use crate::context::speaker::{Pin, Speaker};
-use crate::context::step::{PieceFacts, Step};
+use crate::context::step::{PieceInfo, Step};
 
 /// A message of the person's that is no longer than this may make no sense without the reply before it.
 pub const MAX_SHORT_ANSWER_BYTES: usize = 400;
 /// The replies before this many of the person's latest messages keep more of their text.
 const LATEST_ANSWERS: usize = 2;
-/// What a reply keeps when the answer to it is neither short nor among the latest, one of these, or both.
+/// The bytes that a reply keeps when its answer is neither short nor recent, is one of these, or is both.
 const REPLY_BYTES: [usize; 3] = [300, 600, 1800];
 const QUESTION_BYTES: usize = 240;
 const MIN_REPLY_BYTES: usize = 60;
@@ -46,17 +46,16 @@ pub fn questions(blocks: &[Block], spare: Option<Tokens>) -> Vec<Option<usize>> 
         };
         answer = step.persons_bytes().or(answer);
         let Some(bytes) = answer.take_if(|_| step.is_agents()) else { continue };
-        let pieces = &step.facts.pieces;
+        let pieces = &step.info.pieces;
         // What a step that called something asked is quoted in the trail instead.
         if pieces.iter().any(|piece| piece.action.is_some()) && !step.must_stay() {
             continue;
         }
         let is_short = bytes <= MAX_SHORT_ANSWER_BYTES;
-        let least =
-            if is_short && pieces.iter().any(|piece| piece.asks) { QUESTION_BYTES } else { min_bytes };
+        let min = if is_short && pieces.iter().any(|piece| piece.asks) { QUESTION_BYTES } else { min_bytes };
         let wanted = REPLY_BYTES[usize::from(is_short) + usize::from(answers < LATEST_ANSWERS)];
-        let extra = shortened_tokens(step, Some(wanted)) - shortened_tokens(step, Some(least));
-        let kept = if extra <= spare || answers == 0 { wanted } else { least };
+        let extra = shortened_tokens(step, Some(wanted)) - shortened_tokens(step, Some(min));
+        let kept = if extra <= spare || answers == 0 { wanted } else { min };
         spare -= extra;
         (questions[position], answers) = (Some(kept), answers + 1);
     }
@@ -64,7 +63,7 @@ pub fn questions(blocks: &[Block], spare: Option<Tokens>) -> Vec<Option<usize>> 
 }
 
 /// The form of `piece` in a step that stays only for what is pinned in it, or for its `question`.
-pub fn least_form(step: &Step, piece: &PieceFacts, question: Option<usize>) -> Option<Form> {
+pub fn min_form(step: &Step, piece: &PieceInfo, question: Option<usize>) -> Option<Form> {
     match question {
         _ if step.is_pinned(piece) => None,
         Some(bytes) if piece.speaker == Speaker::Agent => Some(Form::Question(bytes)),
@@ -73,31 +72,31 @@ pub fn least_form(step: &Step, piece: &PieceFacts, question: Option<usize>) -> O
 }
 
 /// An estimate of the fewest tokens that a step can take. It is zero if the step can be removed.
-pub fn least_tokens(step: &Step, question: Option<usize>) -> Tokens {
+pub fn min_tokens(step: &Step, question: Option<usize>) -> Tokens {
     if step.must_stay() || question.is_some() { shortened_tokens(step, question) } else { Tokens::ZERO }
 }
 
 /// An estimate of the tokens that a step takes once all that is not pinned in it is shortened.
 pub fn shortened_tokens(step: &Step, question: Option<usize>) -> Tokens {
-    let saved = |piece: &PieceFacts| {
-        let form = least_form(step, piece, question).filter(|_| piece.is_editable).unwrap_or_default();
+    let saved = |piece: &PieceInfo| {
+        let form = min_form(step, piece, question).filter(|_| piece.is_editable).unwrap_or_default();
         step.piece_tokens(piece)
             - piece.tokens * form.bytes().min(piece.bytes) as u64 / piece.bytes.max(1) as u64
     };
     let has_thinking = step.slots.iter().all(|slot| !slot.strip.thinking);
-    let thinking = if has_thinking { step.facts.thinking } else { Tokens::ZERO };
-    step.tokens() - thinking - step.facts.pieces.iter().map(saved).sum()
+    let thinking = if has_thinking { step.info.thinking } else { Tokens::ZERO };
+    step.tokens() - thinking - step.info.pieces.iter().map(saved).sum()
 }
 
-/// What answered replies may take beyond their questions: a quarter of the budget, but never so much that they
-/// are what crowds it.
+/// Returns the tokens that answered replies may keep beyond their questions: up to a quarter of the budget,
+/// and less where the pinned text already fills most of it.
 pub fn room_for_replies(blocks: &[Block], frame: Tokens, budget: Tokens) -> Tokens {
-    let least = frame + floor(blocks, Tokens::ZERO);
-    if least > budget * 3 / 4 { budget / 4 } else { (budget / 4).min(budget * 2 / 3 - least) }
+    let min = frame + floor(blocks, Tokens::ZERO);
+    if min > budget * 3 / 4 { budget / 4 } else { (budget / 4).min(budget * 2 / 3 - min) }
 }
 
 /// The tokens of all that must stay.
 pub fn floor(blocks: &[Block], for_replies: Tokens) -> Tokens {
     let questions = questions(blocks, Some(for_replies));
-    steps(blocks).map(|(block, step)| least_tokens(step, questions[block])).sum()
+    steps(blocks).map(|(block, step)| min_tokens(step, questions[block])).sum()
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use orkas_shared::tokens::Tokens;
 
-use super::verdicts::Verdict;
+use super::decisions::Decision;
 use super::{Compaction, pins, steps};
 use crate::context::history::Block;
 use crate::context::shorten::Form;
 use crate::context::speaker::Speaker;
-use crate::context::step::{PieceFacts, Step};
+use crate::context::step::{PieceInfo, Step};
 use crate::context::stretch::Stretch;
 use crate::context::trail::{self, Note};
 use crate::context::words::one_line;
@@ -17,7 +17,7 @@ use crate::context::{Stage, summarize};
 use crate::protocol::history::Role;
 
 /// The trail usually takes about a third of the room for history. Past this size, it gets a tenth of any more.
-const SMALL_TRAIL: Tokens = Tokens(3000);
+const SMALL_TRAIL_TOKENS: Tokens = Tokens(3000);
 const CLOSING_BYTES: usize = 400;
 const MAX_SUMMARY: Tokens = Tokens(1000);
 const MIN_SUMMARY: Tokens = Tokens(48);
@@ -25,19 +25,19 @@ const MIN_SUMMARY: Tokens = Tokens(48);
 impl Compaction<'_, '_> {
     pub(super) fn remove(&mut self, stage: Stage) {
         let questions = self.questions();
-        let mut verdicts = self.verdicts(&questions);
+        let mut decisions = self.decisions(&questions);
         let first_whole =
-            steps(&self.archive.blocks).find(|(block, _)| verdicts[*block].keeps_more_than_it_must());
-        self.archive.settled = first_whole.map_or(0, |(_, step)| step.slots[0].index);
-        let opener = self.turn_opener(&verdicts);
-        if let Some(verdict @ Verdict::Goes) = opener.map(|block| &mut verdicts[block]) {
-            *verdict = Verdict::Stays(Vec::new());
+            steps(&self.archive.blocks).find(|(block, _)| decisions[*block].keeps_unpinned_text());
+        self.archive.stable_end = first_whole.map_or(0, |(_, step)| step.slots[0].index);
+        let opener = self.turn_opener(&decisions);
+        if let Some(decision @ Decision::Remove) = opener.map(|block| &mut decisions[block]) {
+            *decision = Decision::Keep(Vec::new());
         }
-        let window = self.untouched_start(&verdicts, opener);
+        let window = self.recent_start(&decisions, opener);
         let (before, credited) = (self.tokens, self.removed.total());
-        self.shorten_steps_that_stay(&verdicts, &questions, opener, stage);
-        let gone = self.take_out(&verdicts, opener);
-        if self.archive.has_lost_a_source {
+        self.shorten_steps_that_stay(&decisions, &questions, opener, stage);
+        let gone = self.replace_with_notes(&decisions, opener);
+        if self.archive.has_removed_source {
             self.strip(false, true, stage);
         }
         self.hold_room_for_summary(window);
@@ -45,13 +45,13 @@ impl Compaction<'_, '_> {
         let notes = self.archive.trail_tokens();
         let others = self.steps_tokens() + self.archive.summary;
         let sizes = self.sizes;
-        // A request passes its budget before it loses its trail to one large result.
+        // One large result makes the request exceed its budget rather than lose its trail.
         let newest = self.newest().map_or(Tokens::ZERO, |block| self.unpinned_from(block));
-        let is_squeezed = sizes.floor + newest > sizes.ceiling * 3 / 4 || sizes.interval > 1;
+        let is_tight = sizes.floor + newest > sizes.ceiling * 3 / 4 || sizes.interval > 1;
         let free =
-            (sizes.ceiling - others).max(if is_squeezed { self.trail_room(gone).most } else { Tokens::ZERO });
+            (sizes.ceiling - others).max(if is_tight { self.trail_limits(gone).max } else { Tokens::ZERO });
         let mut room =
-            trail::Room { free: free.min(self.fold.bounds.limit - others), ..self.trail_room(gone) };
+            trail::TrailLimits { free: free.min(self.fold.bounds.limit - others), ..self.trail_limits(gone) };
         // Acknowledgements between notes take a little of it.
         room.free -= room.free / 32;
         if gone > Tokens::ZERO || notes > room.free {
@@ -65,17 +65,17 @@ impl Compaction<'_, '_> {
         self.fold.conversation.frame() + steps(&self.archive.blocks).map(|(_, step)| step.tokens()).sum()
     }
 
-    /// The trail's room, when this compaction removes `gone` tokens.
-    pub(super) fn trail_room(&self, gone: Tokens) -> trail::Room {
+    /// Returns the trail's limits when this compaction removes `gone` tokens.
+    pub(super) fn trail_limits(&self, gone: Tokens) -> trail::TrailLimits {
         let room = self.sizes.room();
-        let usual = (room * 35 / 100).min(SMALL_TRAIL + room / 10);
+        let usual = (room * 35 / 100).min(SMALL_TRAIL_TOKENS + room / 10);
         let new = (gone / 7).min(usual / 2);
-        trail::Room { new, usual, most: usual.max(room / 2), free: room }
+        trail::TrailLimits { new, usual, max: usual.max(room / 2), free: room }
     }
 
     fn shorten_steps_that_stay(
         &mut self,
-        verdicts: &[Verdict],
+        decisions: &[Decision],
         questions: &[Option<usize>],
         opener: Option<usize>,
         stage: Stage,
@@ -83,17 +83,17 @@ impl Compaction<'_, '_> {
         let conversation = self.fold.conversation;
         // The steps before the last user message are of an earlier turn, which needs no thinking. A note is one.
         let starts_turn = |(block, step): &(usize, &Step)| {
-            step.facts.role == Role::User
-                || (verdicts[*block] == Verdict::Goes && step.facts.role != Role::System)
+            step.info.role == Role::User
+                || (decisions[*block] == Decision::Remove && step.info.role != Role::System)
         };
         let turn =
             opener.or(steps(&self.archive.blocks).rfind(starts_turn).map(|(block, _)| block)).unwrap_or(0);
-        for (block, verdict) in verdicts.iter().enumerate() {
-            let Verdict::Stays(whole) = verdict else { continue };
-            let form = |step: &Step, piece: &PieceFacts| {
+        for (block, decision) in decisions.iter().enumerate() {
+            let Decision::Keep(whole) = decision else { continue };
+            let form = |step: &Step, piece: &PieceInfo| {
                 let is_whole = whole.contains(&piece.action) || (piece.action.is_none() && !whole.is_empty());
                 let is_open = !is_whole && step.form(piece) != Form::Pointer;
-                pins::least_form(step, piece, questions[block]).filter(|_| is_open)
+                pins::min_form(step, piece, questions[block]).filter(|_| is_open)
             };
             self.edit(block, stage, |step| {
                 step.shorten(conversation, form);
@@ -104,13 +104,13 @@ impl Compaction<'_, '_> {
 
     /// Puts notes in place of the steps that go, and returns the tokens of those steps. What follows the `opener`
     /// of the last turn is noted before it, since a note would start a new turn.
-    fn take_out(&mut self, verdicts: &[Verdict], opener: Option<usize>) -> Tokens {
-        let (conversation, closings) = (self.fold.conversation, self.closings(verdicts));
+    fn replace_with_notes(&mut self, decisions: &[Decision], opener: Option<usize>) -> Tokens {
+        let (conversation, closings) = (self.fold.conversation, self.closings(decisions));
         let (mut gone, mut turn) = (Tokens::ZERO, Vec::new());
         let blocks = std::mem::take(&mut self.archive.blocks);
         for (position, (block, closing)) in blocks.into_iter().zip(closings).enumerate() {
             let step = match block {
-                Block::Step(step) if verdicts[position] == Verdict::Goes => step,
+                Block::Step(step) if decisions[position] == Decision::Remove => step,
                 Block::Step(_) if opener.is_some_and(|opener| position >= opener) => {
                     turn.push(block);
                     continue;
@@ -122,13 +122,13 @@ impl Compaction<'_, '_> {
             };
             gone += step.tokens();
             let messages = step.slots[0].index..step.slots[0].index + step.slots.len();
-            self.archive.has_lost_a_source |=
+            self.archive.has_removed_source |=
                 messages.clone().any(|at| conversation.annotations(at).has_source);
-            let mut note = Note::new(messages, step.facts.record.clone());
+            let mut note = Note::new(messages, step.info.record.clone());
             note.closing = closing;
             match self.archive.blocks.last_mut() {
-                _ if step.facts.role == Role::System => {}
-                Some(Block::Note(last)) if last.written.is_none() => last.absorb(note),
+                _ if step.info.role == Role::System => {}
+                Some(Block::Note(last)) if last.written.is_none() => last.merge(note),
                 _ => self.archive.blocks.push(Block::Note(note)),
             }
         }
@@ -137,20 +137,20 @@ impl Compaction<'_, '_> {
     }
 
     /// For each step that goes, the words that it ended with, if the person's short answer replies to them.
-    fn closings(&self, verdicts: &[Verdict]) -> Vec<Option<Arc<str>>> {
-        let (mut closings, mut answer) = (vec![None; verdicts.len()], None);
+    fn closings(&self, decisions: &[Decision]) -> Vec<Option<Arc<str>>> {
+        let (mut closings, mut answer) = (vec![None; decisions.len()], None);
         for (block, step) in steps(&self.archive.blocks).rev() {
             answer = step.persons_bytes().or(answer);
-            let is_short = |bytes: usize| bytes <= pins::MAX_SHORT_ANSWER_BYTES;
-            if answer.take_if(|_| step.is_agents()).is_some_and(is_short) && verdicts[block] == Verdict::Goes
-            {
-                let pieces = &step.facts.pieces;
+            let answer =
+                answer.take_if(|_| step.is_agents()).filter(|_| decisions[block] == Decision::Remove);
+            if answer.is_some_and(|bytes| bytes <= pins::MAX_SHORT_ANSWER_BYTES) {
+                let pieces = &step.info.pieces;
                 let last =
                     pieces.iter().rposition(|piece| matches!(piece.speaker, Speaker::Agent | Speaker::Call));
                 let words = pieces.iter().rposition(|piece| piece.asks);
                 let words = words.or(last.filter(|&last| pieces[last].speaker == Speaker::Agent));
                 let text = |at: usize| {
-                    summarize::reply(&step.read(self.fold.conversation).pieces[at].text, CLOSING_BYTES)
+                    summarize::reply(&step.parse(self.fold.conversation).pieces[at].text, CLOSING_BYTES)
                 };
                 closings[block] = words.map(|at| one_line(&text(at), 2 * CLOSING_BYTES).into());
             }
@@ -158,23 +158,22 @@ impl Compaction<'_, '_> {
         closings
     }
 
-    /// The first message of the last run of steps that no user message may be put into, unless that is the agent's first.
-    fn untouched_start(&self, verdicts: &[Verdict], opener: Option<usize>) -> Option<usize> {
+    /// Returns the first message of the recent steps, which a summary can precede, unless no step comes before.
+    fn recent_start(&self, decisions: &[Decision], opener: Option<usize>) -> Option<usize> {
         let mut start =
-            verdicts.len() - verdicts.iter().rev().take_while(|it| **it == Verdict::Untouched).count();
+            decisions.len() - decisions.iter().rev().take_while(|it| **it == Decision::Recent).count();
+        let step = |block: usize| self.archive.blocks.get(block).and_then(Block::as_step);
+        let is_bound =
+            |block| self.is_tied(block) || step(block).is_some_and(|step| step.info.needs_thinking);
         while start > 0
-            && start < verdicts.len()
-            && (self.is_tied(start) || self.step(start).facts.needs_thinking)
+            && is_bound(start)
+            && step(start - 1).is_some()
+            && decisions[start - 1] != Decision::Remove
         {
-            let Some(Block::Step(_)) =
-                self.archive.blocks.get(start - 1).filter(|_| verdicts[start - 1] != Verdict::Goes)
-            else {
-                break;
-            };
             start -= 1;
         }
         let (_, first) = steps(&self.archive.blocks[opener.unwrap_or(start).min(start)..]).next()?;
-        (opener.is_some() || first.facts.record.number > 0).then_some(first.slots[0].index)
+        (opener.is_some() || first.info.record.number > 0).then_some(first.slots[0].index)
     }
 
     pub(super) fn summary_room(&self) -> Tokens {

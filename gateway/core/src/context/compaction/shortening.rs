@@ -6,49 +6,48 @@ use super::{Compaction, pins, steps};
 use crate::context::Stage;
 use crate::context::shorten::Form;
 use crate::context::speaker::Speaker;
-use crate::context::step::{PieceFacts, Step};
+use crate::context::step::{PieceInfo, Step};
 
 /// A shorter text is not worth a pointer.
 const MIN_REPEAT_BYTES: usize = 400;
 
 impl Compaction<'_, '_> {
-    /// Text that stands again later in the request costs nothing to remove.
+    /// Replaces text that is repeated later in the request with a pointer, which loses nothing.
     pub(super) fn point_to_repeats(&mut self) {
         let recent = self.recent;
-        self.edit_against_later(|step, piece, stands_later| {
+        self.edit_against_later(|step, piece, is_repeated| {
             let is_exact = !piece.has_header || step.slots[0].index < recent;
             let may_point = !matches!(piece.speaker, Speaker::Call | Speaker::Agent);
-            (stands_later && is_exact && may_point && piece.bytes >= MIN_REPEAT_BYTES)
-                .then_some(Form::Pointer)
+            (is_repeated && is_exact && may_point && piece.bytes >= MIN_REPEAT_BYTES).then_some(Form::Pointer)
         });
     }
 
-    /// Gives its own text back, shortened unless it is pinned, to each pointer whose target has gone.
-    pub(super) fn mend_pointers(&mut self) {
-        self.edit_against_later(|step, piece, stands_later| {
-            let is_dangling = step.form(piece) == Form::Pointer && !stands_later;
-            is_dangling.then(|| pins::least_form(step, piece, None).unwrap_or_default())
+    /// Restores the text of each pointer whose target was removed, shortened unless it is pinned.
+    pub(super) fn restore_dangling_pointers(&mut self) {
+        self.edit_against_later(|step, piece, is_repeated| {
+            let is_dangling = step.form(piece) == Form::Pointer && !is_repeated;
+            is_dangling.then(|| pins::min_form(step, piece, None).unwrap_or_default())
         });
     }
 
-    /// Walks back from the newest piece, and tells `choose` whether each one's text stands whole after it,
+    /// Walks back from the newest piece, and tells `choose` whether each one's text is repeated whole later,
     /// from the same speaker.
-    fn edit_against_later(&mut self, choose: impl Fn(&Step, &PieceFacts, bool) -> Option<Form>) {
+    fn edit_against_later(&mut self, choose: impl Fn(&Step, &PieceInfo, bool) -> Option<Form>) {
         let (conversation, mut later) = (self.fold.conversation, HashSet::default());
         let mut edits = Vec::new();
         for (block, step) in steps(&self.archive.blocks).rev() {
             let mut forms = HashMap::default();
-            for piece in step.facts.pieces.iter().rev().filter(|piece| piece.bytes >= MIN_REPEAT_BYTES) {
-                let form = choose(step, piece, later.contains(&(piece.print, piece.speaker)));
+            for piece in step.info.pieces.iter().rev().filter(|piece| piece.bytes >= MIN_REPEAT_BYTES) {
+                let form = choose(step, piece, later.contains(&(piece.fingerprint, piece.speaker)));
                 if form.unwrap_or(step.form(piece)) == Form::Whole {
-                    later.insert((piece.print, piece.speaker));
+                    later.insert((piece.fingerprint, piece.speaker));
                 }
                 forms.extend(form.map(|form| ((piece.slot, piece.part), form)));
             }
             edits.extend((!forms.is_empty()).then_some((block, forms)));
         }
         for (block, forms) in edits {
-            let form = |_: &Step, piece: &PieceFacts| forms.get(&(piece.slot, piece.part)).copied();
+            let form = |_: &Step, piece: &PieceInfo| forms.get(&(piece.slot, piece.part)).copied();
             self.edit(block, Stage::Condense, |step| step.shorten(conversation, form));
         }
     }
@@ -64,10 +63,10 @@ impl Compaction<'_, '_> {
             if self.tokens <= self.sizes.target {
                 break;
             }
-            let form = |step: &Step, piece: &PieceFacts| {
+            let form = |step: &Step, piece: &PieceInfo| {
                 let is_affected = (piece.speaker == Speaker::Agent) == (stage == Stage::Summarize);
                 let is_open = is_affected && step.form(piece) != Form::Pointer;
-                pins::least_form(step, piece, questions[block]).filter(|_| is_open)
+                pins::min_form(step, piece, questions[block]).filter(|_| is_open)
             };
             self.edit(block, stage, |step| step.shorten(conversation, form));
         }

@@ -6,27 +6,28 @@ mod range;
 pub use json::MAX_DEPTH;
 pub use range::cut;
 
-use super::trail::telling_lines;
+use super::trail::diagnostics;
 use super::words::clip;
 use crate::json::Json;
 
 pub const POINTER: &str = "[The same text stands again below.]";
-const CONDENSED: &str = "\n[Long values were shortened to save space. Fetch them again if you need them.]";
-/// JSON may take this many times the room of text, to keep its ids.
+const CONDENSED_NOTICE: &str =
+    "\n[Long values were shortened to save space. Fetch them again if you need them.]";
+/// JSON may take this many times the allowance of text, so that it keeps its ids.
 const JSON_ALLOWANCE: usize = 6;
 
-/// A result that the model has seen, in about `allowance` bytes.
+/// Shortens a result that the model has seen to about `allowance` bytes.
 pub fn old_result(text: &str, allowance: usize) -> String {
     match structured(text) {
-        Some(value) => json::within(value, allowance * JSON_ALLOWANCE) + CONDENSED,
+        Some(value) => json::within(value, allowance * JSON_ALLOWANCE) + CONDENSED_NOTICE,
         None => range::cut_with(text, allowance, |missing| {
-            let found = telling_lines(missing);
+            let found = diagnostics(missing);
             found.map(|lines| format!(" They include: {}", clip(&lines.text, allowance))).unwrap_or_default()
         }),
     }
 }
 
-/// Arguments of the same shape, with each string in about `allowance` bytes. Broken JSON is left alone.
+/// Shortens each string in a call's arguments to about `allowance` bytes. Broken JSON is left alone.
 pub fn arguments(text: &str, allowance: usize) -> String {
     match structured(text) {
         Some(value) => json::same_shape(value, allowance),

@@ -13,12 +13,12 @@ fn missing(text: &str, allowance: usize) -> Range<usize> {
     line_start.unwrap_or(start)..line_end.unwrap_or(end)
 }
 
-/// `text` in about `allowance` bytes, with a line that says what is missing and how to get it.
+/// Cuts `text` to about `allowance` bytes, with a line that says what is missing and how to get it.
 pub fn cut(text: &str, allowance: usize) -> String {
     cut_with(text, allowance, |_| String::new())
 }
 
-/// As [`cut`]. `remark` is given the missing text, and adds to what is said about it.
+/// Works like [`cut`], and adds to that line what `remark` says about the missing text.
 pub fn cut_with(text: &str, allowance: usize, remark: impl FnOnce(&str) -> String) -> String {
     if text.len() <= allowance {
         return text.into();
@@ -33,7 +33,7 @@ pub fn cut_with(text: &str, allowance: usize, remark: impl FnOnce(&str) -> Strin
     )
 }
 
-/// `text` in about `allowance` bytes, with a short mark at the cut, for a value inside a call or a record.
+/// Cuts a value inside a call or a record to about `allowance` bytes, with a short mark at the cut.
 pub fn abridge(text: &str, allowance: usize) -> String {
     if text.len() <= allowance {
         return text.into();
@@ -48,11 +48,8 @@ fn describe(before: &str, gone: &str, after: &str) -> String {
     let lines = gone.strip_suffix('\n').unwrap_or(gone);
     if !lines.contains('\n') {
         let (first, cut) = (before.chars().count() + 1, gone.chars().count());
-        return format!(
-            "Characters {first}-{} of {}",
-            first + cut - 1,
-            first + cut - 1 + after.chars().count()
-        );
+        let last = first + cut - 1;
+        return format!("Characters {first}-{last} of {}", last + after.chars().count());
     }
     // Where the tool numbers the lines of a file, those are the numbers to ask for.
     let numbers = line_number(lines).zip(lines.rsplit('\n').next().and_then(line_number));

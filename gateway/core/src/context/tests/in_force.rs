@@ -10,13 +10,13 @@ fn reminder(text: &str) -> String {
     format!("<system-reminder>\n{text}\n</system-reminder>")
 }
 
-fn claude_after(earlier: &[Value]) -> Sent {
+fn claude_after(earlier: &[Value]) -> SentRequest {
     let messages =
         [&[says("user", "Tidy up.")], &claude_routine(0..2)[..], earlier, &claude_routine(2..50)].concat();
     Replica::of_messages(&json!({"budget": 4000})).send(&messages)
 }
 
-fn codex_after(earlier: &[Value]) -> Sent {
+fn codex_after(earlier: &[Value]) -> SentRequest {
     let messages =
         [&[says("user", "Tidy up.")], &codex_routine(0..2)[..], earlier, &codex_routine(2..50)].concat();
     Replica::of_responses(&json!({"budget": 4000})).send(&messages)

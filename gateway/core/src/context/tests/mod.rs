@@ -29,7 +29,7 @@ struct Replica {
 }
 
 #[derive(Debug, PartialEq)]
-struct Sent {
+struct SentRequest {
     messages: Vec<Value>,
     tokens: u64,
     cached: u64,
@@ -69,11 +69,11 @@ impl Replica {
         self.with(messages, |conversation| conversation.tokens().0)
     }
 
-    fn send(&self, messages: &[Value]) -> Sent {
+    fn send(&self, messages: &[Value]) -> SentRequest {
         self.with(messages, |conversation| {
             let bounds = self.settings.bounds(self.settings.budget, None);
             let Some(sent) = self.compressor.compress(conversation, &self.settings, bounds) else {
-                return Sent {
+                return SentRequest {
                     messages: messages.to_vec(),
                     tokens: conversation.tokens().0,
                     cached: 0,
@@ -85,12 +85,12 @@ impl Replica {
                 Entry::Written(written) => serde_json::from_slice(&written.json).unwrap(),
             };
             let messages = sent.entries.iter().map(message).collect();
-            Sent { messages, tokens: sent.tokens.0, cached: sent.cached.0, stages: sent.stages }
+            SentRequest { messages, tokens: sent.tokens.0, cached: sent.cached.0, stages: sent.stages }
         })
     }
 }
 
-impl Sent {
+impl SentRequest {
     /// The content of every message.
     fn text(&self) -> String {
         self.messages.iter().filter_map(|message| message["content"].as_str()).collect::<Vec<_>>().join("\n")

@@ -8,7 +8,7 @@ fn ticket() -> String {
     })
 }
 
-fn sent_after(earlier: &[Value]) -> Sent {
+fn sent_after(earlier: &[Value]) -> SentRequest {
     Replica::new(&json!({"budget": 3000}))
         .send(&[&opening(), &routine(0..2), earlier, &routine(2..40)].concat())
 }

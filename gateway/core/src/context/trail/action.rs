@@ -57,7 +57,7 @@ pub enum Effect {
 }
 
 /// A call, with each text on one line.
-pub struct Call {
+pub struct CallSummary {
     pub tool: String,
     /// The path, the command or the query.
     pub subject: String,
@@ -86,7 +86,7 @@ pub struct TextAction<'t> {
 type Arguments<'t> = Vec<(Cow<'t, str>, Cow<'t, str>)>;
 
 impl<'t> TextAction<'t> {
-    /// The last one in `text`: a `<function=…>` element, a fenced block, a tag or an `Action:` line.
+    /// Finds the last action in `text`: a `<function=…>` element, a fenced block, a tag or an `Action:` line.
     pub fn find(text: &'t str) -> Option<Self> {
         let text = text.trim_ascii_end();
         let function = || {
@@ -132,7 +132,7 @@ impl<'t> TextAction<'t> {
         function().or_else(fence).or_else(tag).or_else(line)
     }
 
-    pub fn call(&self) -> Call {
+    pub fn call(&self) -> CallSummary {
         let parameter = |element: &'t str| {
             let (name, value) = element.split_once('>')?;
             Some((name.into(), value.split("</parameter>").next()?.into()))
@@ -140,7 +140,10 @@ impl<'t> TextAction<'t> {
         let parameters: Arguments<'t> =
             self.input.split("<parameter=").skip(1).filter_map(parameter).collect();
         let tool = if self.tool.is_empty() { "code" } else { self.tool };
-        if parameters.is_empty() { Call::of(tool, self.input) } else { Call::with(tool, parameters) }
+        if parameters.is_empty() {
+            return CallSummary::of(tool, self.input);
+        }
+        CallSummary::with(tool, parameters)
     }
 }
 
@@ -148,14 +151,14 @@ impl<'t> TextAction<'t> {
 pub fn reads_one_of(call: &Piece<'_>, names: &[&str]) -> bool {
     let has_name = |text: &str| names.iter().any(|name| text.contains(name));
     has_name(head(&call.text, 4 * MAX_SUBJECT_BYTES)) && {
-        let Call { subject, effect, .. } = Call::of(&call.source, &call.text);
+        let CallSummary { subject, effect, .. } = CallSummary::of(&call.source, &call.text);
         let reads = |command: &str| starts_with_any(command, READING_COMMANDS) && has_name(command);
         (effect == Effect::Reads && has_name(&subject))
             || (effect != Effect::Changes && commands(&subject).any(reads))
     }
 }
 
-impl Call {
+impl CallSummary {
     /// `input` is a JSON object of arguments, or any other text.
     pub fn of(tool: &str, input: &str) -> Self {
         let Some(object) = structured(input).filter(|it| it.is_object()) else {
@@ -301,7 +304,7 @@ fn verb_effect(name: &str) -> Option<Effect> {
     words.split(['_', '-', '.']).find_map(effect)
 }
 
-/// The commands of a line, except those that only find their bearings.
+/// Returns the commands of a line, except incidental ones such as `cd` and `pwd`.
 fn commands(line: &str) -> impl Iterator<Item = &str> {
     let all = head(line, MAX_SUBJECT_BYTES).split("&&").flat_map(|it| it.split("; ")).map(str::trim);
     all.filter(|command| !starts_with_any(command, INCIDENTAL_COMMANDS) || command.contains('>'))

@@ -3,17 +3,17 @@
 use std::iter::repeat_n;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use orkas_shared::tokens::Tokens;
 
 use super::names::Weights;
-use super::record::{FULLEST, Record, WITH_REASON};
+use super::record::{MAX_LEVEL, REASON_LEVEL, Record};
 use super::{Line, Note};
 use crate::context::history::{Archive, Block};
 use crate::context::words::{hash, scan};
 use crate::protocol::conversation::Conversation;
 
-const FIRST_HEADING: Tokens = Tokens(80);
+const FIRST_HEADING_TOKENS: Tokens = Tokens(80);
 /// What a note takes beyond its lines.
 const NOTE_BYTES: usize = 48;
 /// A first guess, which the real count corrects.
@@ -21,8 +21,8 @@ const BYTES_PER_TOKEN: f32 = 3.3;
 const MAX_TRIES: usize = 4;
 /// How many names a line remembers beyond those that it shows, since what matters changes.
 const SPARE_NAMES: usize = 16;
-/// A name that is worth less for each byte is left out, even where there is room.
-const MIN_WORTH: f32 = 3e-4;
+/// A name with less value for each byte is left out, even where there is room.
+const MIN_NAME_VALUE: f32 = 3e-4;
 /// The share of its usual size to which the trail is brought when it is written anew.
 const REWRITE_PERCENT: u64 = 50;
 /// Shares of the size that the lines aim at. Lines get fuller up to the first, and keep their findings up to the
@@ -30,25 +30,25 @@ const REWRITE_PERCENT: u64 = 50;
 const LINES_PERCENT: usize = 70;
 const FINDINGS_PERCENT: usize = 130;
 const NAMES_PERCENT: usize = 50;
-/// So many of the newest lines say why their step was taken, wherever there is room at all.
+/// This many of the newest lines say why their step was taken, if there is any room for that.
 const NEWEST_LINES: usize = 12;
 
 #[derive(Clone, Copy)]
-pub struct Room {
-    /// What the lines of this compaction's steps should take.
+pub struct TrailLimits {
+    /// The size that the lines of this compaction's steps should have.
     pub new: Tokens,
-    /// The size at which the whole trail is written anew, shorter.
+    /// The size at which the whole trail is rewritten in a shorter form.
     pub usual: Tokens,
-    /// What it may take so that no line goes.
-    pub most: Tokens,
-    /// What this one request has left for it. Lines that go for this reason alone come back.
+    /// The size that it may reach before any line is dropped.
+    pub max: Tokens,
+    /// The room left in this request. A line that is hidden only for lack of it comes back later.
     pub free: Tokens,
 }
 
-impl Room {
+impl TrailLimits {
     /// The size up to which lines are added. A trail that could not be made short may still grow by a third.
     fn limit(self, archive: &Archive) -> Tokens {
-        self.usual.max(archive.trail_base * 4 / 3).min(self.most).min(self.free)
+        self.usual.max(archive.trail_base * 4 / 3).min(self.max).min(self.free)
     }
 
     /// Whether new lines can be added to those that stand.
@@ -58,7 +58,7 @@ impl Room {
 }
 
 /// Writes the new notes of `archive`, or else all of them.
-pub fn write(archive: &mut Archive, room: Room, conversation: &Conversation<'_>) {
+pub fn write(archive: &mut Archive, room: TrailLimits, conversation: &Conversation<'_>) {
     let (standing, limit, can_append) =
         (archive.trail_tokens(), room.limit(archive), room.can_append(archive));
     let (blocks, steps) = (&mut archive.blocks, archive.steps);
@@ -69,28 +69,28 @@ pub fn write(archive: &mut Archive, room: Room, conversation: &Conversation<'_>)
         if let Block::Step(step) = block
             && step.slots.iter().all(|slot| slot.forms.is_empty())
         {
-            readable.extend(step.facts.record.names.hashes());
+            readable.extend(step.info.record.names.hashes());
         }
     }
-    let fit = Fit { weights: &weights, readable: &readable, forgotten: archive.forgotten, conversation };
+    let writer = TrailWriter { weights, readable, dropped_lines: archive.dropped_lines, conversation };
     let has_hidden_lines =
         |note: &&mut Note| note.written.is_some() && note.lines.iter().any(|it| it.level.is_none());
     if can_append && !notes(blocks).any(|note| has_hidden_lines(&note)) {
         let new = room.new.min(limit - standing);
-        if fit.write_notes(blocks, new, limit - standing, false) {
+        if writer.write_notes(blocks, new, limit - standing, false) {
             return;
         }
     }
 
     join_neighbours(blocks);
     notes(blocks).for_each(|note| note.written = None);
-    let (most, aim) = (room.most.min(room.free), room.usual.min(room.free) * REWRITE_PERCENT / 100);
-    fit.write_notes(blocks, aim.min(standing + room.new), most, true);
-    if room.free >= room.most {
+    let (max, aim) = (room.max.min(room.free), room.usual.min(room.free) * REWRITE_PERCENT / 100);
+    writer.write_notes(blocks, aim.min(standing + room.new), max, true);
+    if room.free >= room.max {
         for note in notes(blocks) {
             let before = note.lines.len();
             Arc::make_mut(&mut note.lines).retain(|line| line.level.is_some());
-            archive.forgotten += before - note.lines.len();
+            archive.dropped_lines += before - note.lines.len();
         }
     }
     archive.trail_base = archive.trail_tokens();
@@ -103,29 +103,29 @@ fn notes(blocks: &mut [Block]) -> impl Iterator<Item = &mut Note> {
 fn join_neighbours(blocks: &mut Vec<Block>) {
     for block in std::mem::take(blocks) {
         match (blocks.last_mut(), block) {
-            (Some(Block::Note(note)), Block::Note(next)) => note.absorb(next),
+            (Some(Block::Note(note)), Block::Note(next)) => note.merge(next),
             (_, block) => blocks.push(block),
         }
     }
 }
 
-struct Fit<'f, 'a> {
-    weights: &'f Weights,
+struct TrailWriter<'f, 'a> {
+    weights: Weights,
     /// The names that the model can read in the steps that stay.
-    readable: &'f HashSet<u64>,
-    forgotten: usize,
+    readable: HashSet<u64>,
+    dropped_lines: usize,
     conversation: &'f Conversation<'a>,
 }
 
-impl Fit<'_, '_> {
-    /// Writes the notes that are not yet written in about `aim` tokens, and at most `most`. Unless lines
-    /// `may_go`, it returns false where they do not all fit.
-    fn write_notes(&self, blocks: &mut [Block], aim: Tokens, most: Tokens, may_go: bool) -> bool {
+impl TrailWriter<'_, '_> {
+    /// Writes the notes that are not yet written in about `aim` tokens, and at most `max`. Unless lines
+    /// `may_drop`, it returns false where they do not all fit.
+    fn write_notes(&self, blocks: &mut [Block], aim: Tokens, max: Tokens, may_drop: bool) -> bool {
         let (mut shown, mut paths, mut new) = (self.readable.clone(), HashSet::default(), Vec::new());
         let mut overhead = Tokens::ZERO;
         for (position, note) in notes(blocks).enumerate() {
             if (position == 0) != note.unlisted.is_some() {
-                (note.unlisted, note.written) = ((position == 0).then_some(self.forgotten), None);
+                (note.unlisted, note.written) = ((position == 0).then_some(self.dropped_lines), None);
             }
             if note.written.is_some() {
                 scan_names(&note.text(), &mut shown);
@@ -134,7 +134,7 @@ impl Fit<'_, '_> {
                 );
                 continue;
             }
-            overhead += if position == 0 { FIRST_HEADING } else { Tokens::ZERO };
+            overhead += if position == 0 { FIRST_HEADING_TOKENS } else { Tokens::ZERO };
             overhead += Tokens(note.closing.as_ref().map_or(0, |closing| closing.len() as u64 / 3));
             for line in Arc::make_mut(&mut note.lines) {
                 let is_known =
@@ -150,21 +150,22 @@ impl Fit<'_, '_> {
             let bytes = |tokens: Tokens| ((tokens - overhead).0 as f32 * bytes_per_token) as usize;
             let lines_in_note: Vec<_> = new.iter().map(|note| note.lines.len()).collect();
             let mut lines: Vec<_> = new.iter_mut().flat_map(|note| Arc::make_mut(&mut note.lines)).collect();
-            let Some(used) = choose_levels(&mut lines, lines_in_note, bytes(aim), bytes(most), may_go) else {
+            let Some(used) = choose_levels(&mut lines, lines_in_note, bytes(aim), bytes(max), may_drop)
+            else {
                 return false;
             };
             let for_names = (bytes(aim).saturating_sub(used)).max(bytes(aim) * NAMES_PERCENT / 100);
-            self.choose_names(&mut lines, shown.clone(), for_names.min(bytes(most).saturating_sub(used)));
+            self.choose_names(&mut lines, shown.clone(), for_names.min(bytes(max).saturating_sub(used)));
             let hidden = lines.iter().filter(|line| line.level.is_none()).count();
             if let Some(count) = new.first_mut().and_then(|note| note.unlisted.as_mut()) {
-                *count = self.forgotten + hidden;
+                *count = self.dropped_lines + hidden;
             }
             new.iter_mut().for_each(|note| note.written = Some(self.conversation.note(&note.text())));
             let tokens: Tokens = new.iter().map(|note| note.tokens()).sum();
-            if tokens <= most {
+            if tokens <= max {
                 break;
             }
-            bytes_per_token *= 0.9 * most.0 as f32 / tokens.0 as f32;
+            bytes_per_token *= 0.9 * max.0 as f32 / tokens.0 as f32;
         }
         for line in new.iter_mut().flat_map(|note| Arc::make_mut(&mut note.lines)) {
             self.forget_unlikely_names(line);
@@ -172,7 +173,7 @@ impl Fit<'_, '_> {
         true
     }
 
-    /// Takes names by what they add for their length. Each stands once, beside the newest step that has it.
+    /// Chooses names by their value for each byte. Each is shown once, beside the newest step that has it.
     fn choose_names(&self, lines: &mut [&mut Line], mut shown: HashSet<u64>, mut bytes: usize) {
         let mut text = String::new();
         for line in lines.iter_mut() {
@@ -180,18 +181,18 @@ impl Fit<'_, '_> {
             line.write(&mut text);
         }
         scan_names(&text, &mut shown);
-        let mut offers = Vec::new();
+        let mut ranked = Vec::new();
         for (at, line) in lines.iter().enumerate().rev().filter(|(_, line)| line.level.is_some()) {
             let names = &line.record.names;
-            let worths = (0..names.count()).map(|name| (names.worth(name, self.weights, &shown), at, name));
-            offers.extend(worths.filter(|(worth, ..)| *worth >= MIN_WORTH));
+            let values = (0..names.count()).map(|name| (names.value(name, &self.weights, &shown), at, name));
+            ranked.extend(values.filter(|(value, ..)| *value >= MIN_NAME_VALUE));
         }
-        offers.sort_by(|one, other| other.0.total_cmp(&one.0));
-        for (worth, at, name) in offers {
+        ranked.sort_by(|one, other| other.0.total_cmp(&one.0));
+        for (value, at, name) in ranked {
             let line = &mut *lines[at];
             let names = &line.record.names;
             let cost = names.entry(name).0.len() + if line.names.is_empty() { 10 } else { 1 };
-            if cost <= bytes && names.worth(name, self.weights, &shown) >= worth / 3.0 {
+            if cost <= bytes && names.value(name, &self.weights, &shown) >= value / 3.0 {
                 bytes -= cost;
                 shown.extend(names.hashes_of(name));
                 line.names.push(name);
@@ -209,7 +210,7 @@ impl Fit<'_, '_> {
             return;
         }
         let others = (0..names.count()).filter(|name| line.names.binary_search(name).is_err());
-        let mut others: Vec<_> = others.map(|name| (names.worth(name, self.weights, &none), name)).collect();
+        let mut others: Vec<_> = others.map(|name| (names.value(name, &self.weights, &none), name)).collect();
         others.select_nth_unstable_by(SPARE_NAMES, |one, other| {
             other.0.total_cmp(&one.0).then(one.1.cmp(&other.1))
         });
@@ -217,8 +218,8 @@ impl Fit<'_, '_> {
             others[..SPARE_NAMES].iter().map(|(_, name)| *name).chain(line.names.iter().copied()).collect();
         kept.sort_unstable();
         line.names.iter_mut().for_each(|name| *name = kept.partition_point(|other| other < name));
-        let (number, story) = (line.record.number, line.record.story.clone());
-        line.record = Arc::new(Record { number, story, names: names.only(&kept) });
+        let (number, summary) = (line.record.number, line.record.summary.clone());
+        line.record = Arc::new(Record { number, summary, names: names.only(&kept) });
     }
 }
 
@@ -228,14 +229,14 @@ fn scan_names(text: &str, names: &mut HashSet<u64>) {
     });
 }
 
-/// Shortens lines, oldest first, until they leave room for names within `aim` bytes. Lines go only where the
-/// briefest pass `most`. Returns the bytes that they take.
+/// Shortens lines, oldest first, until they leave room for names within `aim` bytes. Drops lines only if their
+/// shortest forms exceed `max`. Returns the bytes that they take.
 fn choose_levels(
     lines: &mut [&mut Line],
     mut lines_in_note: Vec<usize>,
     aim: usize,
-    most: usize,
-    may_go: bool,
+    max: usize,
+    may_drop: bool,
 ) -> Option<usize> {
     let mut text = String::new();
     let mut set_level = |line: &mut Line, level| {
@@ -249,18 +250,18 @@ fn choose_levels(
         lines_in_note.iter().enumerate().flat_map(|(note, count)| repeat_n(note, *count)).collect();
     let notes = lines_in_note.iter().filter(|count| **count > 0).count();
     let mut used = sizes.iter().sum::<usize>() + notes * NOTE_BYTES;
-    let mut later = HashSet::default();
-    let mut is_repeated: Vec<_> = lines.iter().rev().map(|line| !later.insert(line.record.print)).collect();
-    is_repeated.reverse();
-    if used > most {
-        if !may_go {
+    let last_of: HashMap<_, _> =
+        lines.iter().enumerate().map(|(at, line)| (line.record.digest, at)).collect();
+    let is_repeated: Vec<_> = (0..lines.len()).map(|at| last_of[&lines[at].record.digest] != at).collect();
+    if used > max {
+        if !may_drop {
             return None;
         }
         // Repeats of a later step go first, then the oldest steps that neither failed nor changed anything.
         let mut order: Vec<_> = (0..lines.len()).collect();
         order.sort_by_key(|&at| (!is_repeated[at], lines[at].record.is_notable()));
         for at in order {
-            if used > most * 9 / 10 {
+            if used > max * 9 / 10 {
                 lines[at].level = None;
                 lines_in_note[note_of[at]] -= 1;
                 used -= sizes[at] + if lines_in_note[note_of[at]] == 0 { NOTE_BYTES } else { 0 };
@@ -282,8 +283,8 @@ fn choose_levels(
         true
     };
     let for_lines = aim * LINES_PERCENT / 100;
-    raise(WITH_REASON, NEWEST_LINES, for_lines.max(most * 7 / 8));
-    raise(1, usize::MAX, (aim * FINDINGS_PERCENT / 100).min(most * 7 / 8));
-    let _ = (WITH_REASON..=FULLEST).all(|level| raise(level, usize::MAX, for_lines));
+    raise(REASON_LEVEL, NEWEST_LINES, for_lines.max(max * 7 / 8));
+    raise(1, usize::MAX, (aim * FINDINGS_PERCENT / 100).min(max * 7 / 8));
+    let _ = (REASON_LEVEL..=MAX_LEVEL).all(|level| raise(level, usize::MAX, for_lines));
     Some(used)
 }

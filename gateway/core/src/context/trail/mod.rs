@@ -1,23 +1,23 @@
-//! The trail: a line for each removed step, in notes that stand where the steps stood.
+//! The trail has a line for each removed step, in notes that take the place of those steps.
 //!
-//! A compaction adds lines and leaves the standing ones as they are, so that those stay in the provider's cache.
-//! Once the trail outgrows its room, it is written anew: older lines get shorter, and only then do any go.
+//! A compaction adds lines and leaves the existing ones as they are, so that those stay in the provider's cache.
+//! Once the trail outgrows its room, it is rewritten: older lines are shortened first, and only then dropped.
 
 mod action;
 mod fit;
+mod json_lines;
 mod names;
 mod outcome;
 mod record;
-mod records;
 
 use std::fmt::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use action::{Effect, TextAction, reads_one_of};
-pub use fit::{Room, write};
+pub use fit::{TrailLimits, write};
 use orkas_shared::tokens::Tokens;
-pub use outcome::{Status, telling_lines, unwrap_output};
+pub use outcome::{Status, diagnostics, unwrap_output};
 pub use record::{Action, Record};
 
 use super::words::one_line;
@@ -31,7 +31,7 @@ const HEADING: &str = "[More removed steps]";
 #[derive(Clone)]
 pub struct Line {
     pub record: Arc<Record>,
-    /// `None` while there is no room for it.
+    /// Its level of detail, or `None` while there is no room for it.
     level: Option<usize>,
     known_paths: u64,
     /// How many times in a row the step was taken.
@@ -40,7 +40,7 @@ pub struct Line {
     names: Vec<usize>,
 }
 
-/// Stands for a run of removed messages.
+/// The message that replaces a run of removed messages.
 #[derive(Clone)]
 pub struct Note {
     pub messages: Range<usize>,
@@ -65,7 +65,7 @@ impl Line {
             out.extend([if position == 0 { "; names: " } else { " " }, name]);
         }
         for (text, _) in entries().filter(|(_, is_record)| *is_record) {
-            out.extend(["\n  → ", &record::inert(&one_line(text, text.len()))]);
+            out.extend(["\n  → ", &record::escape_tags(&one_line(text, text.len()))]);
         }
     }
 }
@@ -76,12 +76,12 @@ impl Note {
         Self { messages, lines: lines.into(), unlisted: None, closing: None, written: None }
     }
 
-    /// Takes in the note that follows it.
-    pub fn absorb(&mut self, next: Self) {
+    /// Appends the note that follows it.
+    pub fn merge(&mut self, next: Self) {
         let lines = Arc::make_mut(&mut self.lines);
         for line in Arc::unwrap_or_clone(next.lines) {
             match lines.last_mut() {
-                Some(last) if last.record.print == line.record.print => last.times += line.times,
+                Some(last) if last.record.digest == line.record.digest => last.times += line.times,
                 _ => lines.push(line),
             }
         }
@@ -111,7 +111,7 @@ impl Note {
         text
     }
 
-    /// About how much memory it holds.
+    /// Estimates the memory that it holds.
     pub fn bytes(&self) -> usize {
         let lines: usize = self.lines.iter().map(|line| size_of::<Line>() + line.record.bytes()).sum();
         lines + self.written.as_ref().map_or(0, |written| written.json.len())

@@ -16,8 +16,8 @@ const MAX_RECORD_BYTES: usize = 280;
 /// What a mention in a tool's output weighs, against one by the agent.
 const OUTPUT_WEIGHT: f32 = 0.25;
 /// A name weighs half as much among this many others in one text.
-const OUTPUT_CROWD: f32 = 60.0;
-const AGENTS_CROWD: f32 = 200.0;
+const OUTPUT_HALF_WEIGHT_NAMES: f32 = 60.0;
+const AGENT_HALF_WEIGHT_NAMES: f32 = 200.0;
 /// The factor for a name on the line that defines it, or for a value in a record.
 const DEFINITION_WEIGHT: f32 = 2.0;
 /// What each further mention in the same text adds.
@@ -59,7 +59,7 @@ const NOISE: &[&str] = &[
 
 /// A name alone, or a record of a JSON result, in which ids stay beside the fields that describe them.
 #[derive(Clone)]
-struct Entry {
+struct NameEntry {
     text: Range<u32>,
     mentions: Range<u32>,
     is_record: bool,
@@ -74,13 +74,13 @@ struct Mention {
 #[derive(Clone, Default)]
 pub struct Names {
     text: String,
-    entries: Vec<Entry>,
+    entries: Vec<NameEntry>,
     mentions: Vec<Mention>,
 }
 
 /// Collects the names of one step.
 #[derive(Default)]
-pub struct Collector {
+pub struct NameCollector {
     names: Names,
     /// Where each name stands in `mentions`.
     seen: HashMap<u64, usize>,
@@ -101,9 +101,9 @@ fn is_noise(name: &str) -> bool {
         || (name.len() > 44 && !name.contains(['.', '_', '-', '/']))
 }
 
-impl Collector {
+impl NameCollector {
     /// Reads the agent's own words or arguments. The names of the arguments are in the tool's definition.
-    pub fn agent_wrote(&mut self, text: &str) {
+    pub fn add_agent_text(&mut self, text: &str) {
         let first = self.names.mentions.len();
         for text in ends(text, MAX_BYTES_READ) {
             scan(text, |name| {
@@ -112,10 +112,10 @@ impl Collector {
                 }
             });
         }
-        self.share_out(first, 1.0, AGENTS_CROWD);
+        self.scale_weights(first, 1.0, AGENT_HALF_WEIGHT_NAMES);
     }
 
-    pub fn tool_returned(&mut self, text: &str, is_records: bool) {
+    pub fn add_tool_output(&mut self, text: &str, is_records: bool) {
         let first = self.names.mentions.len();
         for line in ends(text, MAX_BYTES_READ).into_iter().flat_map(str::lines) {
             let code = without_line_number(line).trim_ascii();
@@ -128,7 +128,7 @@ impl Collector {
                 scan(code, |name| self.add_name(&code[name], weight, first));
             }
         }
-        self.share_out(first, OUTPUT_WEIGHT, OUTPUT_CROWD);
+        self.scale_weights(first, OUTPUT_WEIGHT, OUTPUT_HALF_WEIGHT_NAMES);
     }
 
     pub fn finish(self) -> Names {
@@ -165,10 +165,10 @@ impl Collector {
         }
     }
 
-    /// A name among many counts for less: half of `gain` among `crowd` others.
-    fn share_out(&mut self, first: usize, gain: f32, crowd: f32) {
+    /// Scales the new mentions by `gain`, and by half again for a text with `half_weight_names` names.
+    fn scale_weights(&mut self, first: usize, gain: f32, half_weight_names: f32) {
         let mentions = &mut self.names.mentions[first..];
-        let share = gain / (1.0 + mentions.len() as f32 / crowd);
+        let share = gain / (1.0 + mentions.len() as f32 / half_weight_names);
         mentions.iter_mut().for_each(|mention| mention.weight *= share);
     }
 }
@@ -179,7 +179,7 @@ impl Names {
         let start = self.text.len() as u32;
         self.text.push_str(text);
         let (text, mentions) = (start..self.text.len() as u32, first as u32..self.mentions.len() as u32);
-        self.entries.push(Entry { text, mentions, is_record });
+        self.entries.push(NameEntry { text, mentions, is_record });
     }
 
     pub fn count(&self) -> usize {
@@ -200,14 +200,14 @@ impl Names {
         self.mentions.iter().map(|mention| mention.name)
     }
 
-    /// What showing an entry would add for each byte that it takes, given the names that are `shown` already.
-    pub fn worth(&self, position: usize, weights: &Weights, shown: &HashSet<u64>) -> f32 {
+    /// Returns the value of showing an entry, for each of its bytes, given the names that are `shown` already.
+    pub fn value(&self, position: usize, weights: &Weights, shown: &HashSet<u64>) -> f32 {
         let new = self.hashes_of(position).filter(|name| !shown.contains(name));
         let likelihood: f32 = new.map(|name| weights.likelihood(name)).sum();
         likelihood / (self.entries[position].text.len() + 4) as f32
     }
 
-    /// Only the entries at `positions`, which are in order.
+    /// Returns only the entries at `positions`, which are in order.
     pub fn only(&self, positions: &[usize]) -> Self {
         let mut names = Self::default();
         for entry in positions.iter().map(|&position| &self.entries[position]) {
@@ -220,7 +220,7 @@ impl Names {
 
     pub fn bytes(&self) -> usize {
         self.text.capacity()
-            + self.entries.capacity() * size_of::<Entry>()
+            + self.entries.capacity() * size_of::<NameEntry>()
             + self.mentions.capacity() * size_of::<Mention>()
     }
 }

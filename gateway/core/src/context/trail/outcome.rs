@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::action::Effect;
-use super::records::records;
+use super::json_lines::records;
 use crate::context::words::{ends, head, line_number, one_line, starts_with_ignoring_case};
 use crate::json::Json;
 
@@ -49,29 +49,29 @@ pub enum Status {
     Failed,
 }
 
-pub struct Outcome {
+pub struct CallOutcome {
     pub status: Status,
     /// Such as `exit 1` or `lines 10-80`. It may be empty.
     pub summary: String,
-    /// The tool's own words, the most telling first.
+    /// An excerpt of the tool's output, with its errors first.
     pub gist: String,
     /// It is another agent's account of its work, which is worth more of the trail than a tool's output.
     pub is_report: bool,
 }
 
 /// A command's output, without the header or the tags that its client put around it.
-pub struct Output<'t> {
+pub struct CommandOutput<'t> {
     pub text: &'t str,
     exit: Option<i64>,
     is_running: bool,
 }
 
-pub struct TellingLines {
+pub struct Diagnostics {
     pub text: String,
     has_failure: bool,
 }
 
-pub fn unwrap_output(result: &str) -> Output<'_> {
+pub fn unwrap_output(result: &str) -> CommandOutput<'_> {
     let number_after = |text: &str, words: &str| {
         let rest = text[text.rfind(words)? + words.len()..].trim_start_matches([':', ' ', '=']);
         rest[..rest.find(|c: char| !c.is_ascii_digit() && c != '-').unwrap_or(rest.len())].parse().ok()
@@ -81,14 +81,14 @@ pub fn unwrap_output(result: &str) -> Output<'_> {
     if has_header && let Some(end) = head(result, MAX_HEADER_BYTES).find("\nOutput:\n") {
         let (header, text) = (&result[..end], &result[end + "\nOutput:\n".len()..]);
         let exit = number_after(header, "exited with code").or_else(|| number_after(header, "Exit code"));
-        return Output { text, exit, is_running: header.contains("\nProcess running") };
+        return CommandOutput { text, exit, is_running: header.contains("\nProcess running") };
     }
     if let Some((code, rest)) =
         result.strip_prefix("<returncode>").and_then(|it| it.split_once("</returncode>"))
     {
         let rest = rest.trim_ascii();
         let text = rest.strip_prefix("<output>").and_then(|it| it.strip_suffix("</output>")).unwrap_or(rest);
-        return Output { text, exit: code.parse().ok(), is_running: false };
+        return CommandOutput { text, exit: code.parse().ok(), is_running: false };
     }
     let element = |name: &str| {
         let (_, inside) = result.split_once(&format!("<{name}>"))?;
@@ -97,16 +97,16 @@ pub fn unwrap_output(result: &str) -> Output<'_> {
     if result.starts_with("<tool_use_error>") || head(result, MAX_LINE_BYTES).contains("<task-notification>")
     {
         let text = ["tool_use_error", "result", "summary"].into_iter().find_map(element).unwrap_or(result);
-        return Output { text, exit: None, is_running: false };
+        return CommandOutput { text, exit: None, is_running: false };
     }
     let text = result.strip_prefix("OBSERVATION:\n").unwrap_or(result);
     if let Some((line, rest)) = text.split_once('\n').filter(|(line, _)| line.starts_with("Exit code ")) {
-        return Output { text: rest, exit: number_after(line, "Exit code"), is_running: false };
+        return CommandOutput { text: rest, exit: number_after(line, "Exit code"), is_running: false };
     }
     let footer = &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_LINE_BYTES))..];
     let exit = EXIT_FOOTERS.iter().find_map(|words| number_after(footer, words));
     let text = exit.and_then(|_| text.rfind("\n[The command completed")).map_or(text, |end| &text[..end]);
-    Output { text, exit, is_running: false }
+    CommandOutput { text, exit, is_running: false }
 }
 
 /// The text of a result, with JSON written as one line for each object, and whether it was JSON.
@@ -123,10 +123,10 @@ pub fn readable<'t>(output: &'t str, json: Option<Json<'t>>) -> (Cow<'t, str>, b
     }
 }
 
-impl Outcome {
+impl CallOutcome {
     /// `json` is the parsed form of `output`, and `text` its readable form.
     pub fn of(
-        output: &Output<'_>,
+        output: &CommandOutput<'_>,
         json: Option<Json<'_>>,
         text: &str,
         is_error: bool,
@@ -151,8 +151,8 @@ impl Outcome {
         let is_confirmation =
             effect == Effect::Changes && CONFIRMATIONS.iter().any(|it| text.starts_with(it));
         let is_quotation = matches!(effect, Effect::Reads | Effect::Searches) || is_confirmation;
-        let telling = (has_failed || !is_quotation).then(|| telling_lines(text)).flatten();
-        let status = match &telling {
+        let reported = (has_failed || !is_quotation).then(|| diagnostics(text)).flatten();
+        let status = match &reported {
             _ if has_failed => Status::Failed,
             Some(lines) if lines.has_failure => Status::ReportsFailure,
             _ => Status::Done,
@@ -168,14 +168,14 @@ impl Outcome {
             _ if text.len() > MAX_BRIEF_QUOTE_BYTES && json.is_none() => extent(text, effect),
             _ => String::new(),
         };
-        let gist = match telling {
+        let gist = match reported {
             Some(lines) if is_long || (lines.has_failure && text.len() > MAX_BRIEF_QUOTE_BYTES) => lines.text,
             _ if !has_failed
                 && (is_confirmation || (effect == Effect::Reads && is_long && json.is_none())) =>
             {
                 String::new()
             }
-            // A command's verdict is at its end.
+            // A command prints its conclusion last.
             _ if is_long && json.is_none() && (has_failed || !is_quotation) => last_lines(text),
             _ => one_line(text, MAX_GIST_BYTES),
         };
@@ -223,8 +223,8 @@ fn extent(text: &str, effect: Effect) -> String {
     }
 }
 
-/// The lines of a command's output that say what failed, and its tally of tests. Stack frames are not among them.
-pub fn telling_lines(text: &str) -> Option<TellingLines> {
+/// Returns the lines of an output that say what failed, and its test totals, without stack frames.
+pub fn diagnostics(text: &str) -> Option<Diagnostics> {
     let (mut failures, mut exception, mut tally) = (Vec::new(), None, None);
     for line in ends(text, MAX_BYTES_SEARCHED).into_iter().flat_map(str::lines) {
         let line =
@@ -243,7 +243,7 @@ pub fn telling_lines(text: &str) -> Option<TellingLines> {
         exception.is_some() || !failures.is_empty() || tally.as_deref().is_some_and(counts_failures);
     let lines = exception.into_iter().chain(failures).chain(tally);
     let lines: Vec<_> = lines.map(|line| one_line(line.trim_matches(['=', ' ']), MAX_LINE_BYTES)).collect();
-    (!lines.is_empty()).then(|| TellingLines { text: lines.join(" | "), has_failure })
+    (!lines.is_empty()).then(|| Diagnostics { text: lines.join(" | "), has_failure })
 }
 
 fn is_tally(line: &str) -> bool {

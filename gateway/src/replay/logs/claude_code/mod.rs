@@ -4,23 +4,24 @@ mod tree;
 
 use std::collections::HashMap;
 
+use orkas_gateway_core::usage::Usage;
 use orkas_shared::tokens::Tokens;
-use tree::{Content, Parent, Record, Tree};
+use tree::{Content, LogRecord, Parent, Tree};
 
-use super::values::Object;
-use super::{Api, Call, Conversation, LoggedUsage};
+use super::values::RawObject;
+use super::{LoggedApi, LoggedCall, LoggedConversation};
 
 /// The model of a message that Claude Code wrote in the assistant's name.
 const SYNTHETIC: &str = "<synthetic>";
 
-pub fn is_record(record: &Object<'_>) -> bool {
+pub fn is_record(record: &RawObject<'_>) -> bool {
     let holds_message = record.is("type", &["user", "assistant"]) && record.has("message");
     let has_own_field = ["sessionId", "leafUuid", "messageId"].iter().any(|name| record.has(name));
     holds_message || (record.has("type") && has_own_field && !record.has("role"))
 }
 
 #[derive(Default)]
-pub struct Log {
+pub struct ClaudeCodeLog {
     /// The session's and each sub-agent's, with its id.
     trees: Vec<(Option<String>, Tree)>,
     /// By sub-agent's id; `None` is the session itself.
@@ -29,9 +30,9 @@ pub struct Log {
     by_unnamed_record: HashMap<String, usize>,
 }
 
-impl Log {
+impl ClaudeCodeLog {
     pub fn add(&mut self, value: &str) -> Result<(), String> {
-        let record = Object::parse(value).ok_or("expected a record of Claude Code, which is an object")?;
+        let record = RawObject::parse(value).ok_or("expected a record of Claude Code, which is an object")?;
         let content = content(&record)?;
         let uuid = record.text("uuid");
         if uuid.is_none() && matches!(content, Content::Nothing) {
@@ -43,21 +44,21 @@ impl Log {
             None => Parent::Unknown,
         };
         let at = self.tree_of(&record);
-        self.trees[at].1.add(uuid, Record { parent, content });
+        self.trees[at].1.add(uuid, LogRecord { parent, content });
         Ok(())
     }
 
-    pub fn finish(self) -> impl Iterator<Item = Conversation> {
-        let conversation = |(id, tree): (_, Tree)| Conversation {
+    pub fn finish(self) -> impl Iterator<Item = LoggedConversation> {
+        let conversation = |(id, tree): (_, Tree)| LoggedConversation {
             id,
-            api: Api::Messages,
+            api: LoggedApi::Messages,
             is_client_log: true,
             histories: tree.histories(),
         };
         self.trees.into_iter().map(conversation).filter(|conversation| !conversation.histories.is_empty())
     }
 
-    fn tree_of(&mut self, record: &Object<'_>) -> usize {
+    fn tree_of(&mut self, record: &RawObject<'_>) -> usize {
         let (is_sub_agent, next) = (record.is_true("isSidechain"), self.trees.len());
         let agent = record.text("agentId").filter(|_| is_sub_agent);
         let at = if is_sub_agent && agent.is_none() {
@@ -80,14 +81,14 @@ impl Log {
     }
 }
 
-fn content(record: &Object<'_>) -> Result<Content, String> {
+fn content(record: &RawObject<'_>) -> Result<Content, String> {
     let message = record.object("message");
     let own_blocks = || blocks(&message, "content").ok_or("the record needs a `message` with `content`");
     Ok(match record.text("type").as_deref() {
         Some("user") if record.is_true("isCompactSummary") => Content::Summary(own_blocks()?),
         Some("user") => {
             let is_result =
-                |block: &String| Object::parse(block).is_some_and(|it| it.is("type", &["tool_result"]));
+                |block: &String| RawObject::parse(block).is_some_and(|it| it.is("type", &["tool_result"]));
             let (results, others) = own_blocks()?.into_iter().partition(is_result);
             Content::User { results, others }
         }
@@ -107,7 +108,7 @@ fn content(record: &Object<'_>) -> Result<Content, String> {
     })
 }
 
-fn blocks(holder: &Object<'_>, field: &str) -> Option<Vec<String>> {
+fn blocks(holder: &RawObject<'_>, field: &str) -> Option<Vec<String>> {
     match holder.escaped(field) {
         Some(text) => Some(vec![text_block(text)]),
         None => Some(holder.list(field)?.into_iter().map(str::to_owned).collect()),
@@ -120,7 +121,7 @@ fn text_block(escaped: &str) -> String {
 
 /// The log has an attachment's data, and not the words around it. The kinds left out are short reminders,
 /// or lists at the start of a session, which count toward what the log leaves out of every request.
-fn attachment(attachment: &Object<'_>) -> Option<Vec<String>> {
+fn attachment(attachment: &RawObject<'_>) -> Option<Vec<String>> {
     match attachment.text("type")?.as_str() {
         "queued_command" => blocks(attachment, "prompt"),
         "edited_text_file" => {
@@ -132,11 +133,11 @@ fn attachment(attachment: &Object<'_>) -> Option<Vec<String>> {
     }
 }
 
-fn call(record: &Object<'_>, message: &Object<'_>) -> Call {
+fn call(record: &RawObject<'_>, message: &RawObject<'_>) -> LoggedCall {
     let report = message.object("usage");
     let (cached, cache_write) =
         (report.tokens("cache_read_input_tokens"), report.tokens("cache_creation_input_tokens"));
-    let usage = LoggedUsage {
+    let usage = Usage {
         input: report.tokens("input_tokens") + cached + cache_write,
         cached,
         cache_write,
@@ -145,22 +146,22 @@ fn call(record: &Object<'_>, message: &Object<'_>) -> Call {
             .tokens("ephemeral_1h_input_tokens")
             .min(cache_write),
         output: report.tokens("output_tokens"),
-        is_partial: message.is_null("stop_reason"),
     };
     // Some providers number their messages anew in each session, so the id alone would not do.
     let id = message.text("id").map(|id| {
         let content = twox_hash::XxHash3_64::oneshot(message.get("content").unwrap_or_default().as_bytes());
         format!("{id} {content:x}")
     });
-    Call {
+    LoggedCall {
         model: message.text("model"),
         ids: Vec::from_iter(id),
         time: record.time("timestamp"),
         usage: Some(usage).filter(|usage| usage.input > Tokens::ZERO),
+        is_partial: message.is_null("stop_reason"),
         service_tier: report
             .text("speed")
             .filter(|speed| speed != "standard")
             .or(report.text("service_tier")),
-        ..Call::default()
+        ..LoggedCall::default()
     }
 }

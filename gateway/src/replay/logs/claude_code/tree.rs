@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use crate::replay::logs::{Call, History};
+use crate::replay::logs::{LoggedCall, LoggedHistory};
 
 pub enum Parent {
     None,
@@ -26,7 +26,7 @@ pub enum Content {
     Assistant {
         id: Option<String>,
         blocks: Vec<String>,
-        call: Option<Box<Call>>,
+        call: Option<Box<LoggedCall>>,
     },
     /// The client compacted here, and kept the records from the first uuid to the second.
     Boundary {
@@ -35,23 +35,23 @@ pub enum Content {
     Summary(Vec<String>),
 }
 
-pub struct Record {
+pub struct LogRecord {
     pub parent: Parent,
     pub content: Content,
 }
 
 #[derive(Default)]
 pub struct Tree {
-    records: Vec<Record>,
+    records: Vec<LogRecord>,
     by_uuid: HashMap<String, usize>,
 }
 
 /// An answer with its results, or any other record alone. It stands at the index of its first record.
 #[derive(Default)]
-struct Step {
+struct LogStep {
     parent: Option<usize>,
     answer: Vec<String>,
-    call: Option<Call>,
+    call: Option<LoggedCall>,
     results: Vec<String>,
     others: Vec<String>,
     /// For a summary, the earlier steps that the client put back after it.
@@ -59,7 +59,7 @@ struct Step {
 }
 
 impl Tree {
-    pub fn add(&mut self, uuid: Option<String>, record: Record) {
+    pub fn add(&mut self, uuid: Option<String>, record: LogRecord) {
         let next = self.records.len();
         match uuid.map_or(next, |uuid| *self.by_uuid.entry(uuid).or_insert(next)) {
             at if at == next => self.records.push(record),
@@ -67,9 +67,9 @@ impl Tree {
         }
     }
 
-    pub fn histories(self) -> Vec<History> {
+    pub fn histories(self) -> Vec<LoggedHistory> {
         let steps = self.steps();
-        let mut path = Path::default();
+        let mut path = Branch::default();
         for (at, step) in steps.iter().enumerate() {
             if let Some(call) = &step.call {
                 path.extend_to(at, call, &steps);
@@ -82,7 +82,7 @@ impl Tree {
     /// A record whose parent is lost, or lies before the last compaction, follows the record before it.
     fn parents(&self) -> Vec<Option<usize>> {
         let (mut start, mut awaits_summary) = (0, false);
-        let parent = |(at, record): (usize, &Record)| {
+        let parent = |(at, record): (usize, &LogRecord)| {
             let starts_history = match record.content {
                 Content::Boundary { .. } => {
                     awaits_summary = true;
@@ -111,7 +111,7 @@ impl Tree {
     /// For each record, the index of its step.
     fn owners(&self, parents: &[Option<usize>]) -> Vec<usize> {
         let mut first_blocks = HashMap::new();
-        let answer = |(at, record): (usize, &Record)| match &record.content {
+        let answer = |(at, record): (usize, &LogRecord)| match &record.content {
             Content::Assistant { id: Some(id), .. } => Some(*first_blocks.entry(id.clone()).or_insert(at)),
             Content::Assistant { id: None, .. } => Some(at),
             _ => None,
@@ -132,10 +132,10 @@ impl Tree {
         owners.into_iter().enumerate().map(|(at, owner)| owner.unwrap_or(at)).collect()
     }
 
-    fn steps(self) -> Vec<Step> {
+    fn steps(self) -> Vec<LogStep> {
         let parents = self.parents();
         let owners = self.owners(&parents);
-        let mut steps: Vec<_> = owners.iter().map(|_| Step::default()).collect();
+        let mut steps: Vec<_> = owners.iter().map(|_| LogStep::default()).collect();
         for (at, &owner) in owners.iter().enumerate() {
             let outside = parents[at].map(|parent| owners[parent]).filter(|parent| *parent != owner);
             steps[owner].parent = steps[owner].parent.or(outside);
@@ -165,27 +165,29 @@ impl Tree {
 }
 
 /// The steps from `head` down to `tail`, if one leads to the other.
-fn between(head: usize, tail: usize, steps: &[Step]) -> Option<Vec<usize>> {
+fn between(head: usize, tail: usize, steps: &[LogStep]) -> Option<Vec<usize>> {
     let ancestors = || std::iter::successors(Some(tail), |&at| steps[at].parent).take(steps.len());
     let mut found: Vec<_> = ancestors().take(1 + ancestors().position(|at| at == head)?).collect();
     found.reverse();
     Some(found)
 }
 
-impl Record {
+impl LogRecord {
     fn is_result(&self) -> bool {
         matches!(&self.content, Content::User { results, .. } if !results.is_empty())
     }
 }
 
-impl Step {
+impl LogStep {
     /// Each record of an answer repeats its usage, as far as it was known by then.
-    fn add_answer(&mut self, blocks: Vec<String>, call: Option<Box<Call>>) {
+    fn add_answer(&mut self, blocks: Vec<String>, call: Option<Box<LoggedCall>>) {
         self.answer.extend(blocks);
         let Some(call) = call else { return };
-        let progress = |call: &Call| call.usage.map(|usage| (usage.output, !usage.is_partial));
+        let progress = |call: &LoggedCall| call.usage.map(|usage| (usage.output, !call.is_partial));
         match &mut self.call {
-            Some(first) if progress(&call) >= progress(first) => first.usage = call.usage,
+            Some(first) if progress(&call) >= progress(first) => {
+                (first.usage, first.is_partial) = (call.usage, call.is_partial)
+            }
             Some(_) => {}
             None => self.call = Some(*call),
         }
@@ -194,18 +196,18 @@ impl Step {
 
 /// The history that led to the latest call.
 #[derive(Default)]
-struct Path {
+struct Branch {
     messages: Vec<Rc<str>>,
     /// The steps whose answers are in `messages`, each with the number of messages up to its answer.
     answers: Vec<(usize, usize)>,
     /// Where each of those steps is in `answers`.
     positions: HashMap<usize, usize>,
-    calls: Vec<Call>,
-    ended: Vec<History>,
+    calls: Vec<LoggedCall>,
+    ended: Vec<LoggedHistory>,
 }
 
-impl Path {
-    fn extend_to(&mut self, target: usize, call: &Call, steps: &[Step]) {
+impl Branch {
+    fn extend_to(&mut self, target: usize, call: &LoggedCall, steps: &[LogStep]) {
         let (mut ahead, mut seen) = (Vec::new(), HashSet::from([target]));
         let mut next = steps[target].parent;
         while let Some(at) = next.filter(|at| !self.positions.contains_key(at) && seen.insert(*at)) {
@@ -234,17 +236,17 @@ impl Path {
             }
         }
         self.push_user(&unanswered);
-        self.calls.push(Call { length: self.messages.len(), ..call.clone() });
+        self.calls.push(LoggedCall { length: self.messages.len(), ..call.clone() });
         self.push_answer(&steps[target], Some(target));
     }
 
     /// Claude Code sends all that came between two answers as one message, with the results first.
-    fn push_user(&mut self, steps: &[&Step]) {
+    fn push_user(&mut self, steps: &[&LogStep]) {
         let results = steps.iter().flat_map(|step| &step.results);
         self.push("user", results.chain(steps.iter().flat_map(|step| &step.others)));
     }
 
-    fn push_answer(&mut self, step: &Step, index: Option<usize>) {
+    fn push_answer(&mut self, step: &LogStep, index: Option<usize>) {
         self.push("assistant", step.answer.iter());
         if let Some(index) = index {
             self.positions.insert(index, self.answers.len());
@@ -262,7 +264,7 @@ impl Path {
     fn end_history(&mut self) {
         if !self.calls.is_empty() {
             let (messages, calls) = (self.messages.clone(), std::mem::take(&mut self.calls));
-            self.ended.push(History { fields: String::new(), messages, calls });
+            self.ended.push(LoggedHistory { fields: String::new(), messages, calls });
         }
     }
 }

@@ -4,31 +4,30 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
 
 use jiff::SignedDuration;
-use orkas_shared::tokens::Tokens;
-use serde::Serialize;
-
-use super::Request;
-use super::bill::{self, Bill};
-use super::logs::LoggedUsage;
 use orkas_gateway_core::catalogue::ServiceTier;
 use orkas_gateway_core::context::savings;
 use orkas_gateway_core::usage::Usage;
+use orkas_shared::tokens::Tokens;
+use serde::Serialize;
+
+use super::ReplayedCall;
+use super::bill::{self, Costs};
 
 const CACHE_LIFETIME: SignedDuration = SignedDuration::from_mins(5);
 const LONG_CACHE_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Default, Serialize)]
-pub struct Tally {
+pub struct Totals {
     pub conversations: usize,
     pub requests: usize,
     pub tokens_in: Tokens,
     pub tokens_sent: Tokens,
-    /// In uncached input tokens, with a cache that never expires.
+    /// The costs are in uncached input tokens, with a cache that never expires.
     pub cost_in: f64,
     pub cost_sent: f64,
-    /// Of the requests whose model has a price.
-    pub bill_in: Bill,
-    pub bill_sent: Bill,
+    /// The bills cover the requests whose model has a price.
+    pub bill_in: Costs,
+    pub bill_sent: Costs,
     /// Requests in which compression changed what an earlier one had sent.
     pub cache_breaks: usize,
     /// Requests that would still be over the hard cap or the model's window.
@@ -45,17 +44,17 @@ pub struct Tally {
     pub settings: BTreeSet<String>,
 }
 
-impl Tally {
-    pub fn add(&mut self, request: &Request<'_>) {
-        let (asked, sent) = (request.size, request.sent());
+impl Totals {
+    pub fn add(&mut self, request: &ReplayedCall<'_>) {
+        let (original, sent) = (request.size, request.sent());
         self.requests += 1;
-        self.tokens_in += asked.tokens;
+        self.tokens_in += original.tokens;
         self.tokens_sent += sent.tokens;
-        self.cost_in += savings::cost(asked.tokens, asked.repeated);
+        self.cost_in += savings::cost(original.tokens, original.repeated);
         self.cost_sent += savings::cost(sent.tokens, sent.repeated);
         self.cache_breaks += usize::from(request.breaks_cache);
-        self.over_limit_requests += usize::from(sent.tokens > request.terms.bounds.limit);
-        self.settings.insert(request.terms.source.clone());
+        self.over_limit_requests += usize::from(sent.tokens > request.applied.bounds.limit);
+        self.settings.insert(request.applied.source.clone());
         self.add_bill(request);
     }
 
@@ -63,10 +62,10 @@ impl Tally {
         self.requests - self.unpriced.values().sum::<usize>()
     }
 
-    fn add_bill(&mut self, request: &Request<'_>) {
-        let Request { call, previous, size, .. } = *request;
+    fn add_bill(&mut self, request: &ReplayedCall<'_>) {
+        let ReplayedCall { call, previous, size, .. } = *request;
         let tier = call.service_tier.as_deref().and_then(ServiceTier::named).unwrap_or_default();
-        let Some(price) = request.terms.model.price_at(tier) else {
+        let Some(price) = request.applied.model.price_at(tier) else {
             let mut name = call.model.clone().unwrap_or_else(|| "(no model named)".to_owned());
             if tier != ServiceTier::Standard {
                 name += &format!(" ({})", tier.word());
@@ -82,7 +81,12 @@ impl Tally {
         let has_expired = pause.is_some_and(|(now, before)| now.duration_since(before) > lifetime);
 
         let usage = match call.usage {
-            Some(logged) => self.logged_usage(logged, request.answer),
+            Some(logged) => {
+                let is_too_low = call.is_partial && request.answer > logged.output;
+                self.estimated_outputs += usize::from(is_too_low);
+                let output = if is_too_low { request.answer } else { logged.output };
+                Usage { output, cached: logged.cached.min(logged.input), ..logged }
+            }
             None => {
                 self.estimated_requests += 1;
                 let cached = if has_expired { Tokens::ZERO } else { size.repeated };
@@ -95,22 +99,13 @@ impl Tally {
             Some(last) if call.usage.is_some() && last.input < usage.input => usage.input - last.input,
             _ => size.tokens - size.repeated,
         };
-        let compressed = bill::compressed_usage(usage, size, request.sent(), request.asked.frame());
-        self.bill_in += Bill::of(usage, price, new, has_expired);
-        self.bill_sent += Bill::of(compressed, price, new, has_expired);
-    }
-
-    fn logged_usage(&mut self, logged: LoggedUsage, answer: Tokens) -> Usage {
-        let LoggedUsage { input, cached, cache_write, cache_write_hour, mut output, is_partial } = logged;
-        if is_partial && answer > output {
-            self.estimated_outputs += 1;
-            output = answer;
-        }
-        Usage { input, output, cached: cached.min(input), cache_write, cache_write_hour }
+        let compressed = bill::compressed_usage(usage, size, request.sent(), request.original.frame());
+        self.bill_in += Costs::of(usage, price, new, has_expired);
+        self.bill_sent += Costs::of(compressed, price, new, has_expired);
     }
 }
 
-impl AddAssign<&Self> for Tally {
+impl AddAssign<&Self> for Totals {
     fn add_assign(&mut self, other: &Self) {
         self.conversations += other.conversations;
         self.requests += other.requests;

@@ -2,26 +2,26 @@
 
 use std::error::Error;
 
-use orkas_shared::tokens::Tokens;
-
-use super::logs::Conversation;
-use crate::loader::{ConfigSource, Profile};
 use orkas_gateway_core::catalogue::{Catalogue, Model};
 use orkas_gateway_core::config::Config;
 use orkas_gateway_core::context::{Bounds, Settings};
+use orkas_shared::tokens::Tokens;
 
-/// For a route that sets no budget.
+use super::logs::LoggedConversation;
+use crate::loader::{ConfigSource, Profile};
+
+/// The budget of a route that sets none.
 const DEFAULT_BUDGET: Tokens = Tokens(12_000);
 
-pub struct Policy {
+pub struct ReplayOptions {
     config: Option<Config>,
     budget: Option<Tokens>,
-    /// With their names: the profile for request bodies, then the one for coding agents' logs.
+    /// The name and settings of the profile for request bodies, and of the one for coding agents' logs.
     profiles: Option<[(&'static str, Settings); 2]>,
     catalogue: Catalogue,
 }
 
-pub struct Terms<'p> {
+pub struct CallSettings<'p> {
     pub settings: Settings,
     pub bounds: Bounds,
     pub model: &'p Model,
@@ -29,7 +29,7 @@ pub struct Terms<'p> {
     pub source: String,
 }
 
-impl Policy {
+impl ReplayOptions {
     pub fn new(
         config: Option<Config>,
         profile: Option<Profile>,
@@ -50,7 +50,7 @@ impl Policy {
     }
 
     /// A model takes the route that it matches, or else the first.
-    pub fn terms(&self, log: &Conversation, model: Option<&str>) -> Terms<'_> {
+    pub fn applied(&self, log: &LoggedConversation, model: Option<&str>) -> CallSettings<'_> {
         let name = model.unwrap_or_default();
         let route = self.config.as_ref().and_then(|config| config.route(name).or(config.routes.first()));
         let (source, settings) = match (&self.profiles, route) {
@@ -69,6 +69,6 @@ impl Policy {
         };
         let budget = self.budget.or(settings.budget).unwrap_or(DEFAULT_BUDGET);
         let source = format!("{source}, at a budget of {budget} tokens");
-        Terms { bounds: settings.bounds(Some(budget), model.window), settings, model, source }
+        CallSettings { bounds: settings.bounds(Some(budget), model.window), settings, model, source }
     }
 }
