@@ -109,6 +109,7 @@ impl Compressor {
     fn fold(&self, fold: Fold<'_, '_>) -> Option<Compressed> {
         let last = fold.conversation.outlines().len().checked_sub(1)?;
         let mut history = self.resume(fold);
+        history.tail.reserve(last + 1 - history.length);
         // Clients edit their newest messages and move cache marks among them, so an earlier checkpoint is saved too.
         let lasting =
             (history.length..last).rev().filter(|&at| fold.ends_request(at)).nth(EDITABLE_TURNS - 1);

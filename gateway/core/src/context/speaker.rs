@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::clients::{self, REMINDER, TextKind, ToolKind};
 use super::condense::structured;
 use super::trail::{TextAction, reads_one_of};
-use super::words::{head, starts_with_ignoring_case};
+use super::words::{contains, head, occurrences, starts_with_ignoring_case};
 use crate::fingerprint::Fingerprint;
 use crate::protocol::conversation::Conversation;
 use crate::protocol::history::{Extras, Part, PartKind, Role};
@@ -130,8 +130,8 @@ pub fn asks_for_summary(conversation: &Conversation<'_>) -> bool {
     let Some(last) = outlines.iter().rposition(|outline| outline.role != Role::System) else { return false };
     let is_request = |part: &Part<'_>| {
         let json = part.value.raw();
-        let opening = String::from_utf8_lossy(&json[..json.len().min(OPENING_BYTES)]);
-        part.kind == PartKind::Text && clients::SUMMARY_REQUESTS.iter().any(|words| opening.contains(words))
+        let opening = &json[..json.len().min(OPENING_BYTES)];
+        part.kind == PartKind::Text && clients::SUMMARY_REQUESTS.iter().any(|words| contains(opening, words))
     };
     outlines[last].role != Role::Assistant && conversation.parts(last).iter().any(is_request)
 }
@@ -225,8 +225,8 @@ impl<'a> ParsedStep<'a> {
 
     /// Whether `text` reads like output, and answers an action that ended the agent's last message.
     fn is_observation(&self, conversation: &Conversation<'_>, text: &str) -> bool {
-        let action = self.agent_texts().next_back().filter(|_| !self.has_calls()).and_then(TextAction::find);
-        let Some(action) = action.filter(|action| action.is_last) else { return false };
+        let Some(last) = self.agent_texts().next_back().filter(|_| !self.has_calls()) else { return false };
+        let Some(action) = TextAction::find(last).filter(|action| action.is_last) else { return false };
         let opens_with = |text: &str, openings: &[&str]| {
             openings.iter().any(|opening| starts_with_ignoring_case(text.trim_ascii_start(), opening))
         };
@@ -275,17 +275,14 @@ fn plan_pin(text: &str) -> Option<Pin> {
         let rest = clients::PLAN_OPENINGS.iter().find_map(|opening| line.strip_prefix(opening));
         rest.is_some_and(|rest| !rest.starts_with(char::is_alphabetic))
     };
-    let starts_line = |(at, _)| at == 0 || text[..at].ends_with('\n');
+    let starts_line = |at| at == 0 || text[..at].ends_with('\n');
     if text.len() > MAX_PLAN_BYTES {
         None
-    } else if text.match_indices(clients::PLAN_ELEMENT).any(starts_line) {
+    } else if occurrences(text.as_bytes(), clients::PLAN_ELEMENT).any(starts_line) {
         Some(Pin::UntilReplaced(key(clients::PLAN)))
     } else {
-        head(text, OPENING_BYTES)
-            .lines()
-            .take(6)
-            .any(is_heading)
-            .then(|| Pin::UntilReplaced(key("written plan")))
+        let has_heading = head(text, OPENING_BYTES).lines().take(6).any(is_heading);
+        has_heading.then(|| Pin::UntilReplaced(key("written plan")))
     }
 }
 

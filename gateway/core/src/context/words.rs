@@ -51,7 +51,7 @@ fn class(byte: u8) -> u8 {
 }
 
 /// Passes `found` each literal: an id, path, code name or figure, which a model cannot guess.
-#[inline]
+#[inline(always)]
 pub fn scan(text: &str, mut found: impl FnMut(Range<usize>)) -> Cues {
     let (bytes, mut cues, mut at) = (text.as_bytes(), Cues::default(), 0);
     let is_edge = |byte: u8| class(byte) & !(JOINER | DASH) != 0;
@@ -93,7 +93,8 @@ pub fn scan(text: &str, mut found: impl FnMut(Range<usize>)) -> Cues {
     cues
 }
 
-#[inline]
+/// This and [`scan`] are inlined, so that a caller who ignores the cues does not pay for them.
+#[inline(always)]
 fn note_cue(word: &[u8], cues: &mut Cues) {
     cues.names_error |= word.ends_with(b"Error") || word.ends_with(b"Exception");
     let Some(stem) = word.first_chunk::<5>() else { return };
@@ -168,7 +169,7 @@ pub fn clip(text: &str, bytes: usize) -> String {
 pub fn one_line(text: &str, bytes: usize) -> String {
     let mut line = String::with_capacity(bytes.min(text.len()) + 4);
     for word in text.split_whitespace() {
-        line.push_str(if line.is_empty() { "" } else { " " });
+        line.extend((!line.is_empty()).then_some(' '));
         let word = &word[..word.ceil_char_boundary(bytes + 1)];
         if word.contains(char::is_control) {
             line.extend(without_colour(word).filter(|c| !c.is_control()));
@@ -214,6 +215,20 @@ pub fn line_number(line: &str) -> Option<usize> {
 
 pub fn without_line_number(line: &str) -> &str {
     split_line_number(line).map_or(line, |(_, rest)| rest)
+}
+
+/// Yields each offset of `phrase` in `text`. It needs no set-up, unlike `str::find`, and suits a short, fixed phrase.
+pub fn occurrences(text: &[u8], phrase: &'static str) -> impl DoubleEndedIterator<Item = usize> {
+    memchr::memchr_iter(phrase.as_bytes()[0], text)
+        .filter(move |&at| text[at..].starts_with(phrase.as_bytes()))
+}
+
+pub fn contains(text: impl AsRef<[u8]>, phrase: &'static str) -> bool {
+    occurrences(text.as_ref(), phrase).next().is_some()
+}
+
+pub fn rfind(text: &str, phrase: &'static str) -> Option<usize> {
+    occurrences(text.as_bytes(), phrase).next_back()
 }
 
 pub fn starts_with_ignoring_case(text: &str, start: &str) -> bool {

@@ -16,12 +16,23 @@ const MAX_FIELDS: usize = 1024;
 const MAX_ITEMS: usize = 100_000;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
-/// For the fingerprint of a list so far, the length and fingerprint of the item that came next.
-pub struct ItemHints(Cache<Fingerprint, (usize, Fingerprint)>);
+/// Each look-up in a large cache waits for memory, so what is known of this many items in a row is also kept together.
+pub const RUN_ITEMS: usize = 8;
+/// Runs start after the prompt and the task, which tell a caller's conversations apart.
+const ITEMS_BEFORE_RUNS: usize = 2;
+
+/// An item's length and fingerprint.
+type Hint = (usize, Fingerprint);
+
+/// For the fingerprint of a list so far, what came next.
+pub struct ItemHints {
+    items: Cache<Fingerprint, Hint>,
+    runs: Cache<Fingerprint, [Hint; RUN_ITEMS]>,
+}
 
 impl ItemHints {
     pub fn new(items: usize) -> Self {
-        Self(Cache::new(items))
+        Self { items: Cache::new(items), runs: Cache::new(items.div_ceil(2 * RUN_ITEMS)) }
     }
 }
 
@@ -158,7 +169,7 @@ fn itemize(
     hints: &ItemHints,
     recognised: &mut usize,
 ) -> Result<Vec<Item>, JsonError> {
-    let mut items = Vec::new();
+    let (mut items, mut run) = (Vec::<Item>::new(), None);
     scanner.each_member(b']', |scanner| {
         if items.len() == MAX_ITEMS {
             return scanner.fail("a list has more than 100,000 items");
@@ -168,18 +179,29 @@ fn itemize(
         let holds = |&(length, print): &(usize, Fingerprint)| {
             is_object && scanner.bytes.get(start..start + length).map(Fingerprint::of) == Some(print)
         };
-        let print = if let Some((length, print)) = hints.0.get(&prefix).filter(holds) {
+        let in_run = items.len().checked_sub(ITEMS_BEFORE_RUNS).map(|position| position % RUN_ITEMS);
+        if in_run == Some(0) {
+            run = hints.runs.get(&prefix);
+        }
+        run.take_if(|run| !holds(&run[in_run.unwrap_or(0)]));
+        let hint = run.as_ref().zip(in_run).map(|(run, position)| run[position]);
+        let print = if let Some((length, print)) = hint.or_else(|| hints.items.get(&prefix).filter(holds)) {
             scanner.at += length;
             *recognised += length;
             print
         } else {
             checked_value(scanner, 2)?;
             let print = Fingerprint::of(&scanner.bytes[start..scanner.at]);
-            hints.0.insert(prefix, (scanner.at - start, print));
+            hints.items.insert(prefix, (scanner.at - start, print));
             print
         };
         prefix = prefix.then(print);
         items.push(Item { span: start..scanner.at, print, prefix });
+        if run.is_none() && in_run == Some(RUN_ITEMS - 1) {
+            let first = items.len() - RUN_ITEMS;
+            let hint = |at: usize| (items[first + at].span.len(), items[first + at].print);
+            hints.runs.insert(items[first - 1].prefix, std::array::from_fn(hint));
+        }
         Ok(())
     })?;
     Ok(items)

@@ -6,7 +6,7 @@ mod splice;
 mod stencil;
 mod value;
 
-pub use document::{Document, Item, ItemHints};
+pub use document::{Document, Item, ItemHints, RUN_ITEMS};
 pub use scan::JsonError;
 pub use splice::{Patch, Spliced};
 pub use stencil::Stencil;

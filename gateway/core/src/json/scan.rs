@@ -162,19 +162,25 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// How many bytes come before the first quote, backslash or control character; 16 at a time.
+/// How many bytes come before the first quote, backslash or control character.
 #[inline]
 pub(super) fn plain_run(bytes: &[u8]) -> usize {
+    run_until(bytes, |block| {
+        let controls = block.min(u8x16::splat(0x1f)).simd_eq(block);
+        controls | block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\'))
+    })
+}
+
+/// How many bytes come before the first that `stops` marks, 16 at a time.
+#[inline]
+pub(super) fn run_until(bytes: &[u8], stops: impl Fn(u8x16) -> u8x16) -> usize {
     let (blocks, tail) = bytes.as_chunks::<16>();
     for (index, block) in blocks.iter().enumerate() {
-        let block = u8x16::from_array(*block);
-        let controls = block.min(u8x16::splat(0x1f)).simd_eq(block);
-        let stops = controls | block.simd_eq(u8x16::splat(b'"')) | block.simd_eq(u8x16::splat(b'\\'));
-        if let stops @ 1.. = stops.to_bitmask() {
+        if let stops @ 1.. = stops(u8x16::from_array(*block)).to_bitmask() {
             return index * 16 + stops.trailing_zeros() as usize;
         }
     }
-    blocks.len() * 16 + tail.iter().take_while(|&&byte| byte >= 0x20 && byte != b'"' && byte != b'\\').count()
+    blocks.len() * 16 + tail.iter().take_while(|&&byte| stops(u8x16::splat(byte)).to_bitmask() == 0).count()
 }
 
 pub(super) fn check_utf8(bytes: &[u8], offset: usize) -> Result<(), JsonError> {

@@ -22,6 +22,13 @@ pub struct Spliced {
 }
 
 impl Spliced {
+    /// Makes room for pieces of these lengths, each with one byte after it.
+    pub fn reserve(&mut self, lengths: impl Iterator<Item = usize>) {
+        self.tail.reserve(
+            lengths.map(|length| 1 + if length < WORTH_SHARING { length } else { 0 }).sum::<usize>() + 1,
+        );
+    }
+
     pub fn write(&mut self, bytes: &[u8]) {
         self.tail.extend_from_slice(bytes);
     }

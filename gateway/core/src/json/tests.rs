@@ -86,6 +86,18 @@ fn an_escaped_name_is_the_same_field() {
 }
 
 #[test]
+fn a_long_list_is_read_alike_wherever_it_differs_from_one_seen_before() {
+    let hints = ItemHints::new(1024);
+    for changed in (0..30).chain(0..30) {
+        let item =
+            |at| if at == changed { format!(r#"{{"b":"{at}\\"}}"#) } else { format!(r#"{{"a":{at}}}"#) };
+        let items: Vec<_> = (0..30).map(item).collect();
+        let body = document(&format!(r#"{{"messages":[{}]}}"#, items.join(",")), &hints).unwrap();
+        assert!(body.items("messages").iter().map(|item| body.item(item).source()).eq(&items));
+    }
+}
+
+#[test]
 fn a_list_seen_before_is_recognised_up_to_its_first_change() {
     let hints = ItemHints::new(1024);
     document(r#"{"messages":[{"a":1},{"b":2},12]}"#, &hints).unwrap();

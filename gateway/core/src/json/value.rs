@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::scan::{JsonError, Scanner, check_utf8, plain_run};
+use wide::u8x16;
+
+use super::scan::{JsonError, Scanner, check_utf8, plain_run, run_until};
 
 /// Looking inside a value scans it again, so take all that you need in one [`Json::pick`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,15 +152,15 @@ fn next_value<'a>(rest: &mut &'a [u8]) -> Option<Json<'a>> {
     Some(Json(value))
 }
 
+/// The string ends at the first quote that follows an even number of backslashes.
 #[inline]
 fn string_end(bytes: &[u8], start: usize) -> usize {
-    let mut at = start + 1;
+    let mut at = start;
     loop {
-        at += plain_run(&bytes[at..]);
-        if bytes[at] == b'"' {
+        at += 1 + run_until(&bytes[at + 1..], |block| block.simd_eq(u8x16::splat(b'"')));
+        if bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0 {
             return at + 1;
         }
-        at += 2;
     }
 }
 

@@ -301,17 +301,19 @@ pub fn append_paragraph(string: Json<'_>, text: &str) -> String {
 }
 
 /// Puts `entries` in place of the history.
-pub fn splice_history(patch: &mut Patch<'_>, format: &dyn HistoryFormat, entries: &[Entry]) {
+pub fn splice_history<'e>(patch: &mut Patch<'_>, format: &dyn HistoryFormat, entries: &'e [Entry]) {
     let document = patch.document();
     let items = document.items(format.field());
+    let piece = |entry: &'e Entry| match entry {
+        Entry::Kept(index) => (document.bytes(), items[*index].span.clone()),
+        Entry::Written(written) => (&written.json, 0..written.json.len()),
+    };
     let mut history = Spliced::default();
+    history.reserve(entries.iter().map(|entry| piece(entry).1.len()));
     history.write(b"[");
-    for (position, entry) in entries.iter().enumerate() {
+    for (position, (source, span)) in entries.iter().map(piece).enumerate() {
         history.write(if position == 0 { b"" } else { b"," });
-        match entry {
-            Entry::Kept(index) => history.share(document.bytes(), items[*index].span.clone()),
-            Entry::Written(written) => history.share(&written.json, 0..written.json.len()),
-        }
+        history.share(source, span);
     }
     history.write(b"]");
     patch.set(format.field(), history);

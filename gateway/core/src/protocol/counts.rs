@@ -7,10 +7,12 @@ use super::annotations::Annotations;
 use super::history::{HistoryFormat, Outline};
 use crate::catalogue::Counting;
 use crate::fingerprint::Fingerprint;
-use crate::json::{Document, Item, Json};
+use crate::json::{Document, Item, Json, RUN_ITEMS};
 
 pub struct Counts {
     outlines: Cache<Fingerprint, Outline>,
+    /// The outlines of a run of messages, by the fingerprint of the history up to its end.
+    runs: Cache<Fingerprint, [Outline; RUN_ITEMS]>,
     annotations: Cache<Fingerprint, Annotations>,
     values: Cache<Fingerprint, Tokens>,
 }
@@ -19,6 +21,7 @@ impl Counts {
     pub fn new(messages: usize) -> Self {
         Self {
             outlines: Cache::new(messages),
+            runs: Cache::new(messages.div_ceil(2 * RUN_ITEMS)),
             annotations: Cache::new(messages),
             values: Cache::new(messages / 16),
         }
@@ -33,24 +36,24 @@ impl Counts {
     ) -> Vec<Outline> {
         let scope = document.scope().with(&(format.field(), counting));
         let outline = |item: &Item| {
-            let key = scope.then(item.print);
-            self.outlines.get(&key).unwrap_or_else(|| {
-                let outline = format.outline(document.item(item), counting);
-                self.outlines.insert(key, outline);
-                outline
-            })
+            cached(&self.outlines, scope.then(item.print), || format.outline(document.item(item), counting))
         };
-        document.items(format.field()).iter().map(outline).collect()
+        let items = document.items(format.field());
+        let (runs, rest) = items.as_chunks::<RUN_ITEMS>();
+        let mut outlines = Vec::with_capacity(items.len());
+        for run in runs {
+            outlines.extend(cached(&self.runs, scope.then(run[RUN_ITEMS - 1].prefix), || {
+                run.each_ref().map(outline)
+            }));
+        }
+        outlines.extend(rest.iter().map(outline));
+        outlines
     }
 
     pub(super) fn annotate(&self, document: &Document, format: &dyn HistoryFormat) -> Vec<Annotations> {
         let annotate = |item: &Item| {
             let key = document.scope().then(item.print);
-            self.annotations.get(&key).unwrap_or_else(|| {
-                let annotations = format.annotations(document.item(item));
-                self.annotations.insert(key, annotations);
-                annotations
-            })
+            cached(&self.annotations, key, || format.annotations(document.item(item)))
         };
         document.items(format.field()).iter().map(annotate).collect()
     }
@@ -65,10 +68,14 @@ impl Counts {
     ) -> Tokens {
         let Some(value) = document.get(name).present() else { return Tokens::ZERO };
         let key = document.scope().with(&(name, counting, Fingerprint::of(value.raw())));
-        self.values.get(&key).unwrap_or_else(|| {
-            let tokens = count(value);
-            self.values.insert(key, tokens);
-            tokens
-        })
+        cached(&self.values, key, || count(value))
     }
+}
+
+fn cached<T: Copy>(cache: &Cache<Fingerprint, T>, key: Fingerprint, compute: impl FnOnce() -> T) -> T {
+    cache.get(&key).unwrap_or_else(|| {
+        let value = compute();
+        cache.insert(key, value);
+        value
+    })
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::context::clients::{EDIT_ARGUMENTS, INCIDENTAL_ARGUMENTS};
 use crate::context::condense::structured;
 use crate::context::speaker::Piece;
-use crate::context::words::{hash, head, one_line};
+use crate::context::words::{hash, head, one_line, rfind};
 use crate::json::Json;
 
 const MAX_SUBJECT_BYTES: usize = 400;
@@ -89,45 +89,32 @@ impl<'t> TextAction<'t> {
     /// Finds the last action in `text`: a `<function=…>` element, a fenced block, a tag or an `Action:` line.
     pub fn find(text: &'t str) -> Option<Self> {
         let text = text.trim_ascii_end();
+        let last = |start, tool, input| Self { start, tool, input, is_last: true, may_be_an_example: false };
         let function = || {
-            let start = text.rfind("<function=")?;
+            let start = rfind(text, "<function=")?;
             let (tool, rest) = text[start + "<function=".len()..].split_once('>')?;
             let (input, after) = rest.split_once("</function>").unwrap_or((rest, ""));
-            Some(Self { start, tool, input, is_last: after.is_empty(), may_be_an_example: false })
+            Some(Self { is_last: after.is_empty(), ..last(start, tool, input) })
         };
         let fence = || {
-            let end = text.rfind("```")?;
-            let start = text[..end].rfind("```")?;
+            let end = rfind(text, "```")?;
+            let start = rfind(&text[..end], "```")?;
             let (tool, input) = text[start + 3..end].split_once('\n')?;
             Some(Self {
-                start,
-                tool: tool.trim(),
-                input,
                 is_last: end + 3 == text.len(),
                 may_be_an_example: true,
+                ..last(start, tool.trim(), input)
             })
         };
         let tag = || {
             let (inside, tool) = text.strip_suffix('>')?.rsplit_once("</")?;
             let start = inside.rfind(&format!("<{tool}>"))?;
-            Some(Self {
-                start,
-                tool,
-                input: &inside[start + tool.len() + 2..],
-                is_last: true,
-                may_be_an_example: false,
-            })
+            Some(last(start, tool, &inside[start + tool.len() + 2..]))
         };
         let line = || {
             let start =
-                text.rfind("\nAction:").map(|at| at + 1).or(text.starts_with("Action:").then_some(0))?;
-            Some(Self {
-                start,
-                tool: "action",
-                input: &text[start + "Action:".len()..],
-                is_last: true,
-                may_be_an_example: false,
-            })
+                rfind(text, "\nAction:").map(|at| at + 1).or(text.starts_with("Action:").then_some(0))?;
+            Some(last(start, "action", &text[start + "Action:".len()..]))
         };
         function().or_else(fence).or_else(tag).or_else(line)
     }

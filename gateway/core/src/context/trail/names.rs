@@ -10,6 +10,7 @@ use crate::context::words::{ends, hash, head, scan, without_line_number};
 
 /// Of a longer text, names come from the start and the end.
 const MAX_BYTES_READ: usize = 48 * 1024;
+const BYTES_PER_NEW_NAME: usize = 96;
 const MAX_NAME_BYTES: usize = 160;
 const MAX_RECORD_BYTES: usize = 280;
 
@@ -104,7 +105,7 @@ fn is_noise(name: &str) -> bool {
 impl NameCollector {
     /// Reads the agent's own words or arguments. The names of the arguments are in the tool's definition.
     pub fn add_agent_text(&mut self, text: &str) {
-        let first = self.names.mentions.len();
+        let first = self.reserve(text);
         for text in ends(text, MAX_BYTES_READ) {
             scan(text, |name| {
                 if !text[name.end..].starts_with("\":") {
@@ -116,10 +117,13 @@ impl NameCollector {
     }
 
     pub fn add_tool_output(&mut self, text: &str, is_records: bool) {
-        let first = self.names.mentions.len();
+        let first = self.reserve(text);
         for line in ends(text, MAX_BYTES_READ).into_iter().flat_map(str::lines) {
             let code = without_line_number(line).trim_ascii();
-            let starts = |starts: &[&str]| starts.iter().any(|start| code.starts_with(start));
+            let first_byte = code.bytes().next();
+            let starts = |starts: &[&str]| {
+                starts.iter().any(|it| it.bytes().next() == first_byte && code.starts_with(it))
+            };
             let is_library_frame = code.starts_with("File \"") && code.contains("/lib/");
             if is_records && line.len() <= MAX_RECORD_BYTES {
                 self.add_record(line);
@@ -133,6 +137,16 @@ impl NameCollector {
 
     pub fn finish(self) -> Names {
         self.names
+    }
+
+    /// Makes room for the names that `text` is likely to have, and returns the position of its first mention.
+    fn reserve(&mut self, text: &str) -> usize {
+        let expected = text.len().min(MAX_BYTES_READ) / BYTES_PER_NEW_NAME;
+        self.seen.reserve(expected);
+        self.names.mentions.reserve(expected);
+        self.names.entries.reserve(expected);
+        self.names.text.reserve(expected * 16);
+        self.names.mentions.len()
     }
 
     /// `first` is the first mention of the text that is being read.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::action::Effect;
 use super::json_lines::records;
-use crate::context::words::{ends, head, line_number, one_line, starts_with_ignoring_case};
+use crate::context::words::{contains, ends, head, line_number, one_line, rfind, starts_with_ignoring_case};
 use crate::json::Json;
 
 const MAX_GIST_BYTES: usize = 480;
@@ -72,8 +72,8 @@ pub struct Diagnostics {
 }
 
 pub fn unwrap_output(result: &str) -> CommandOutput<'_> {
-    let number_after = |text: &str, words: &str| {
-        let rest = text[text.rfind(words)? + words.len()..].trim_start_matches([':', ' ', '=']);
+    let number_after = |text: &str, words: &'static str| {
+        let rest = text[rfind(text, words)? + words.len()..].trim_start_matches([':', ' ', '=']);
         rest[..rest.find(|c: char| !c.is_ascii_digit() && c != '-').unwrap_or(rest.len())].parse().ok()
     };
     let has_header =
@@ -94,7 +94,7 @@ pub fn unwrap_output(result: &str) -> CommandOutput<'_> {
         let (_, inside) = result.split_once(&format!("<{name}>"))?;
         Some(inside.rsplit_once(&format!("</{name}>"))?.0)
     };
-    if result.starts_with("<tool_use_error>") || head(result, MAX_LINE_BYTES).contains("<task-notification>")
+    if result.starts_with("<tool_use_error>") || contains(head(result, MAX_LINE_BYTES), "<task-notification>")
     {
         let text = ["tool_use_error", "result", "summary"].into_iter().find_map(element).unwrap_or(result);
         return CommandOutput { text, exit: None, is_running: false };
@@ -105,7 +105,7 @@ pub fn unwrap_output(result: &str) -> CommandOutput<'_> {
     }
     let footer = &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_LINE_BYTES))..];
     let exit = EXIT_FOOTERS.iter().find_map(|words| number_after(footer, words));
-    let text = exit.and_then(|_| text.rfind("\n[The command completed")).map_or(text, |end| &text[..end]);
+    let text = exit.and_then(|_| rfind(text, "\n[The command completed")).map_or(text, |end| &text[..end]);
     CommandOutput { text, exit, is_running: false }
 }
 

@@ -9,7 +9,7 @@ use crate::context::clients;
 use crate::context::condense::structured;
 use crate::context::speaker::{ParsedStep, Piece, Speaker};
 use crate::context::summarize::extract;
-use crate::context::words::{clip, ends, hash, head, one_line};
+use crate::context::words::{clip, contains, ends, hash, head, one_line};
 use crate::json::Json;
 
 /// The maximum bytes of each part of a line.
@@ -103,7 +103,8 @@ impl Action {
     /// The hash of its subject, if that is a path that can be shortened once it has been given in full.
     pub fn path(&self) -> Option<u64> {
         let subject = &self.call.subject;
-        (!subject.contains([' ', ':']) && subject.matches('/').count() > 2).then(|| hash(subject))
+        (!subject.contains([' ', ':']) && subject.bytes().filter(|&byte| byte == b'/').count() > 2)
+            .then(|| hash(subject))
     }
 
     fn write(&self, out: &mut String, level: usize, is_path_known: bool) {
@@ -112,18 +113,18 @@ impl Action {
         // At the two briefest levels, a call that only looked at something keeps no more than a brief output.
         let is_terse = level < REASON_LEVEL && !self.is_notable();
         let (arguments, gist_bytes) = if is_terse { (0, 0) } else { (own.arguments, own.gist) };
-        let subject = match call.subject.rmatch_indices('/').nth(1) {
-            Some((folder, _)) if is_path_known => ["…", &call.subject[folder..]].concat().into(),
+        let subject = match is_path_known.then(|| call.subject.rmatch_indices('/').nth(1)).flatten() {
+            Some((folder, _)) => ["…", &call.subject[folder..]].concat().into(),
             _ if self.path().is_some() => Cow::from(&call.subject),
             _ => shortened(&call.subject, own.subject),
         };
         let detail = if arguments > 0 { clip(&call.detail, arguments) } else { String::new() };
-        let arguments: Vec<&str> =
-            [&*subject, &call.options, &detail].into_iter().filter(|it| !it.is_empty()).collect();
+        let mut separator = "(";
         out.push_str(&call.tool);
-        if !arguments.is_empty() {
-            out.extend(["(", &arguments.join(", "), ")"]);
+        for argument in [&*subject, &call.options, &detail].into_iter().filter(|it| !it.is_empty()) {
+            out.extend([std::mem::replace(&mut separator, ", "), argument]);
         }
+        out.push_str(if separator == "(" { "" } else { ")" });
         let Some(CallOutcome { summary, gist, .. }) = outcome else { return };
         let brief = if call.effect == Effect::Other { own.brief_output } else { LINE_LIMITS[0].brief_output };
         let shown = if gist.len() <= brief { gist.len() } else { gist_bytes };
@@ -175,7 +176,7 @@ impl Record {
         if is_silent {
             said.extend(actions.iter().map(|action| &*action.call.purpose));
         }
-        let (reason, mut calls) = (extract_reason(&said), String::new());
+        let (reason, mut calls) = (extract_reason(&said), String::with_capacity(1024));
         actions.iter().for_each(|action| action.write(&mut calls, MAX_LEVEL, false));
         let digest = hash(if calls.is_empty() { &reason } else { &calls });
         let finding = if is_silent { 0 } else { finding(&reason) };
@@ -234,9 +235,8 @@ fn implied_call(result: &Piece<'_>, said: &mut Vec<&str>, is_first: bool) -> Cal
         let instruction = instruction.and_then(|position| said.drain(position..).next());
         return CallSummary::to_agent(&result.source, instruction.unwrap_or_default());
     }
-    let is_report = ["<task-notification>", "<subagent_notification>"]
-        .iter()
-        .any(|it| head(&result.text, 200).contains(it));
+    let opening = head(&result.text, 200);
+    let is_report = contains(opening, "<task-notification>") || contains(opening, "<subagent_notification>");
     let action = (is_first && !is_report).then(|| take_text_action(said)).flatten();
     action.unwrap_or_else(|| {
         CallSummary::to_agent(if is_report { clients::SUB_AGENT } else { "the client's notice" }, "")
@@ -254,7 +254,7 @@ fn take_text_action(said: &mut [&str]) -> Option<CallSummary> {
 
 fn extract_reason(said: &[&str]) -> String {
     let max = LINE_LIMITS[MAX_LEVEL + 1].reason;
-    let mut text = String::new();
+    let mut text = String::with_capacity(max);
     for said in said {
         match said.find('{').and_then(|start| structured(&said[start..])) {
             Some(object) => push_sentences(&mut text, object, 0),
@@ -287,6 +287,9 @@ fn push_sentences(text: &mut String, value: Json<'_>, depth: usize) {
 
 /// A command without its middle, or any other subject without its start.
 fn shortened(subject: &str, bytes: usize) -> Cow<'_, str> {
+    if subject.len() <= bytes {
+        return subject.into();
+    }
     let start = match subject.char_indices().nth(COMMAND_START) {
         Some((end, _)) if subject.contains(' ') => &subject[..end],
         _ => "",
