@@ -6,11 +6,11 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Weak};
 
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::overload::{self, Tenant};
-use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
 /// Scanning a body of this size takes about a millisecond.
 pub const LARGE_BODY_BYTES: usize = 1 << 20;

@@ -10,11 +10,11 @@ async fn with_budget(provider: &Provider, tokens: u64) -> Gateway {
 }
 
 /// A request that can cost this much at most: 8 tokens of input, and the rest as output.
-fn costing(tokens: u64) -> Value {
+pub fn costing(tokens: u64) -> Value {
     chat::with(hello(), "max_tokens", tokens - 8)
 }
 
-fn spending(tokens: u64) -> Reply {
+pub fn spending(tokens: u64) -> Reply {
     Reply::json(200, chat::completion("done", chat::usage(8, tokens - 8)))
 }
 

@@ -2,7 +2,8 @@
 
 use tempfile::TempDir;
 
-use crate::harness::chat::{self, hello};
+use super::budgets::{costing, spending};
+use crate::harness::chat::hello;
 use crate::harness::redis::Redis;
 use crate::harness::*;
 
@@ -14,18 +15,6 @@ const KEYS: &str = "keys:
 /// A loaded machine must not look like an outage.
 fn replica(provider: &Provider, redis: &Redis) -> Setup {
     Setup::to(&[provider]).with(KEYS).with(&format!("state: {{redis: '{}', timeout: 5s}}", redis.url()))
-}
-
-fn costing(tokens: u64) -> Value {
-    chat::with(hello(), "max_tokens", tokens - 8)
-}
-
-fn spending(tokens: u64) -> Reply {
-    Reply::json(200, chat::completion("done", chat::usage(8, tokens - 8)))
-}
-
-async fn shows(gateway: &Gateway, line: &str) {
-    eventually(line, async || gateway.admin("/metrics").await.text().lines().any(|it| it == line)).await;
 }
 
 #[tokio::test]
@@ -64,12 +53,12 @@ async fn without_redis_budgets_refuse_rates_are_local_and_usage_is_written_after
     gateway.chat(hello()).key("k-bob").await.ok();
     gateway.chat(hello()).key("k-bob").await.ok();
     gateway.chat(hello()).key("k-bob").await.refused(429, "rate_limit_exceeded");
-    shows(&gateway, r#"orkas_calls_without_redis_total{outcome="served"} 2"#).await;
-    shows(&gateway, r#"orkas_calls_without_redis_total{outcome="refused"} 3"#).await;
-    shows(&gateway, "orkas_usage_unsaved_requests 3").await;
+    gateway.shows(r#"orkas_calls_without_redis_total{outcome="served"} 2"#).await;
+    gateway.shows(r#"orkas_calls_without_redis_total{outcome="refused"} 3"#).await;
+    gateway.shows("orkas_usage_unsaved_requests 3").await;
 
     redis.restart();
-    shows(&gateway, "orkas_usage_unsaved_requests 0").await;
+    gateway.shows("orkas_usage_unsaved_requests 0").await;
     assert_eq!(gateway.usage("", 4).await["requests"], 4);
     gateway.chat(costing(1000)).key("k-ann").await.ok();
 }
@@ -133,7 +122,7 @@ async fn a_redis_that_is_out_of_memory_is_an_outage_and_loses_no_usage() {
     redis.ask("config set maxmemory 1");
     gateway.chat(costing(100)).key("k-ann").await.refused(503, "state_unavailable");
     gateway.chat(hello()).key("k-bob").await.ok();
-    shows(&gateway, "orkas_usage_unsaved_requests 1").await;
+    gateway.shows("orkas_usage_unsaved_requests 1").await;
     redis.ask("config set maxmemory 0");
 
     assert_eq!(gateway.usage("", 1).await["requests"], 1);
@@ -157,9 +146,9 @@ async fn usage_from_an_outage_outlives_a_clean_stop_and_is_written_once() {
     let copy = std::fs::read(left).unwrap();
 
     let gateway = setup(&redis).start().await;
-    shows(&gateway, "orkas_usage_unsaved_requests 1").await;
+    gateway.shows("orkas_usage_unsaved_requests 1").await;
     redis.restart();
-    shows(&gateway, "orkas_usage_unsaved_requests 0").await;
+    gateway.shows("orkas_usage_unsaved_requests 0").await;
     assert!(files().is_empty());
 
     // As if that replica had died between sending the file and deleting it.

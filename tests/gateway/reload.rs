@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::harness::chat::{GREETING, agent_history, finish, hello, streamed, words};
 use crate::harness::{Gate, Provider, Reply, Setup};
@@ -31,18 +32,49 @@ async fn streams_limits_and_usage_outlive_a_reload() {
 }
 
 #[tokio::test]
+async fn a_valid_key_is_served_all_through_reloads_that_replace_its_team() {
+    let provider = Provider::start().await;
+    let setup = |team: u32| {
+        let teams = format!("teams: [{{name: t{team}, budget: {{tokens: 100000000}}}}]");
+        Setup::to(&[&provider]).with(&teams).with(&format!("keys: [{{name: a, key: sk-a, team: t{team}}}]"))
+    };
+    let (gateway, body) = (setup(0).start().await, hello().to_string());
+    let (mut upload, mut reply) = (gateway.connect().await, [0; 12]);
+    let head = format!("authorization: Bearer sk-a\r\nhost: localhost\r\ncontent-length: {}", body.len());
+    upload
+        .write_all(format!("POST /v1/chat/completions HTTP/1.1\r\n{head}\r\n\r\n").as_bytes())
+        .await
+        .unwrap();
+    gateway.shows("orkas_requests_in_flight 1").await;
+
+    for team in 1..20 {
+        let calls = [(); 8].map(|()| gateway.chat(hello()).key("sk-a").spawn());
+        gateway.reload(setup(team)).await;
+        for call in calls {
+            call.await.unwrap().ok();
+        }
+    }
+
+    gateway.shows(IS_GOOD).await;
+    upload.write_all(body.as_bytes()).await.unwrap();
+    upload.read_exact(&mut reply).await.unwrap();
+    assert_eq!(str::from_utf8(&reply), Ok("HTTP/1.1 200"));
+}
+
+#[tokio::test]
 async fn an_open_breaker_outlives_a_reload() {
-    let (sick, spare) = (Provider::start().await, Provider::start().await);
-    let setup =
-        || Setup::to(&[&sick, &spare]).route("breaker: {failures: 1, cooldown: 1h}").route("retry: {max: 0}");
-    sick.always(Reply::error(503, "overloaded"));
+    let (failing, spare) = (Provider::start().await, Provider::start().await);
+    let setup = || {
+        Setup::to(&[&failing, &spare]).route("breaker: {failures: 1, cooldown: 1h}").route("retry: {max: 0}")
+    };
+    failing.always(Reply::error(503, "overloaded"));
     let gateway = setup().start().await;
     gateway.chat(hello()).await.ok();
 
     gateway.reload(setup().route("timeouts: {idle: 1m}")).await;
 
     gateway.chat(hello()).await.ok();
-    assert_eq!((sick.calls().len(), spare.calls().len()), (1, 2));
+    assert_eq!((failing.calls().len(), spare.calls().len()), (1, 2));
 }
 
 #[tokio::test]
@@ -62,7 +94,7 @@ async fn a_reloaded_policy_compresses_as_a_fresh_gateway_would() {
 }
 
 #[tokio::test]
-async fn a_bad_file_leaves_the_old_one_serving_and_shows_until_it_is_mended() {
+async fn a_bad_file_leaves_the_old_one_serving_and_is_reported_until_it_is_fixed() {
     let provider = Provider::start().await;
     let gateway = Setup::to(&[&provider]).start().await;
     gateway.shows(IS_GOOD).await;

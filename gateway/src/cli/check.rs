@@ -2,13 +2,13 @@
 
 use std::error::Error;
 
+use orkas_gateway_core::provider::{Credential, TargetRole};
+use orkas_gateway_core::route::Route;
 use orkas_shared::telemetry;
 
 use super::state::print;
 use crate::loader::{ConfigSource, ServerFlags};
 use crate::server::{self, ConfigFile};
-use orkas_gateway_core::provider::{Credential, TargetRole};
-use orkas_gateway_core::route::Route;
 
 #[derive(clap::Args)]
 pub struct Check {

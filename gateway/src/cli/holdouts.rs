@@ -3,13 +3,13 @@
 use std::error::Error;
 
 use super::state::{OpenState, StateFlags, print};
-use crate::holdout::{Samples, overview};
-use crate::rollout::overview::Format;
+use crate::holdout::{SampleStore, overview};
+use crate::rollout::overview::ReportFormat;
 
 #[derive(clap::Args)]
 pub struct Holdouts {
     #[arg(long, ignore_case = true, default_value = "table")]
-    format: Format,
+    format: ReportFormat,
     #[command(flatten)]
     flags: StateFlags,
 }
@@ -20,7 +20,7 @@ impl Holdouts {
         if config.routes.is_empty() {
             return Err("holdouts belong to routes; give the gateway's --config".into());
         }
-        let samples = Samples::open(&state.store)?;
+        let samples = SampleStore::open(&state.store)?;
         Ok(print(&state.background.block_on(overview::render(&samples, &config, self.format))?)?)
     }
 }

@@ -3,18 +3,18 @@
 use std::error::Error;
 
 use super::state::{OpenState, StateFlags, print};
-use crate::rollout::overview::{self, Format};
-use crate::rollout::{self, Archive, Order};
+use crate::rollout::overview::{self, ReportFormat};
+use crate::rollout::{self, RolloutAction, RolloutStore};
 
 #[derive(clap::Args)]
 pub struct Rollouts {
     /// What to do first; with none, it only reports
     #[arg(requires = "route", ignore_case = true)]
-    order: Option<Order>,
+    action: Option<RolloutAction>,
     /// The route's `model`, as the configuration writes it
     route: Option<String>,
     #[arg(long, ignore_case = true, default_value = "table")]
-    format: Format,
+    format: ReportFormat,
     #[command(flatten)]
     flags: StateFlags,
 }
@@ -25,10 +25,10 @@ impl Rollouts {
         if config.routes.is_empty() {
             return Err("rollouts belong to routes; give the gateway's --config".into());
         }
-        let (archive, route) = (Archive::open(&state.store)?, self.route.as_deref());
-        if let Some((order, route)) = self.order.zip(route) {
-            state.background.block_on(rollout::command(&archive, &config, route, order))?;
+        let (store, route) = (RolloutStore::open(&state.store)?, self.route.as_deref());
+        if let Some((action, route)) = self.action.zip(route) {
+            state.background.block_on(rollout::apply_action(&store, &config, route, action))?;
         }
-        Ok(print(&state.background.block_on(overview::render(&archive, &config, route, self.format))?)?)
+        Ok(print(&state.background.block_on(overview::render(&store, &config, route, self.format))?)?)
     }
 }

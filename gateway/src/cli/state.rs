@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 pub use orkas_shared::terminal::print;
 
-use crate::state::State;
 use orkas_gateway_core::config::Config;
+
+use crate::state::State;
 
 #[derive(clap::Args)]
 pub struct StateFlags {

@@ -1,9 +1,9 @@
 //! A key's terms as flags, and as the cells of a table.
 
+use orkas_gateway_core::key::Terms;
 use serde_json::{Value, json};
 
 use crate::keys::Changes;
-use orkas_gateway_core::key::Terms;
 
 /// The value of a flag that removes a term.
 const NONE: &str = "none";

@@ -1,4 +1,4 @@
-//! Tells which conversation a call belongs to, from the call alone, so that every replica agrees.
+//! Identifies which conversation a call belongs to, from the call alone, so that every replica agrees.
 
 use http::HeaderMap;
 use sha2::{Digest, Sha256};
@@ -38,9 +38,9 @@ pub fn hash(
         task.map(str::as_bytes).or_else(|| Some(in_headers()?.as_bytes())).or_else(|| id_in_body(document));
     match id {
         Some(id) => add(id),
-        // Its opening is with the provider.
+        // The provider holds its first messages.
         None if stored::continues(document) => return None,
-        None => opening(document, history).for_each(|part| add(part.raw())),
+        None => first_user_content(document, history).for_each(|part| add(part.raw())),
     }
     hasher.finalize().first_chunk().copied().map(u128::from_le_bytes)
 }
@@ -55,7 +55,7 @@ fn id_in_body(document: &Document) -> Option<&[u8]> {
 
 /// The words and images of all that the user sent before the first answer. Clients move cache marks, turn a
 /// string into blocks and put the time in their prompt, so none of that counts.
-fn opening<'d>(document: &'d Document, history: &str) -> impl Iterator<Item = Json<'d>> {
+fn first_user_content<'d>(document: &'d Document, history: &str) -> impl Iterator<Item = Json<'d>> {
     let messages = document.items(history).iter().map(|item| document.item(item).pick(["role", "content"]));
     let messages = messages.filter(|[role, _]| !role.is("system") && !role.is("developer"));
     let first = messages.skip_while(|[role, _]| !role.is("user")).take_while(|[role, _]| role.is("user"));

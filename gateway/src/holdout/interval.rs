@@ -4,7 +4,7 @@
 //! side. So each end is the further of Student's and the one from Hall's transformation, which corrects for skew.
 
 /// Below this, a sample says too little about its own spread.
-pub const MIN_SAMPLE: usize = 30;
+pub const MIN_SAMPLE_SIZE: usize = 30;
 const NORMAL_QUANTILE: f64 = 1.96;
 
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +37,7 @@ impl Estimate {
 
     /// `None` if there are too few values.
     pub fn interval(self) -> Option<[f64; 2]> {
-        if self.size < MIN_SAMPLE {
+        if self.size < MIN_SAMPLE_SIZE {
             return None;
         }
         let error = self.variance.sqrt();
@@ -88,23 +88,23 @@ mod tests {
 
     #[test]
     fn intervals_hold_the_truth_about_as_often_as_they_claim() {
-        for (spread, held_out, ratio, least) in [
-            (0.3, MIN_SAMPLE, 0.6, 0.935),
-            (1.0, MIN_SAMPLE, 0.6, 0.92),
-            (1.0, MIN_SAMPLE, 1.0, 0.9),
+        for (spread, held_out, ratio, min_coverage) in [
+            (0.3, MIN_SAMPLE_SIZE, 0.6, 0.935),
+            (1.0, MIN_SAMPLE_SIZE, 0.6, 0.92),
+            (1.0, MIN_SAMPLE_SIZE, 1.0, 0.9),
             (1.0, 200, 0.6, 0.935),
-            (1.5, MIN_SAMPLE, 0.6, 0.86),
+            (1.5, MIN_SAMPLE_SIZE, 0.6, 0.86),
             (1.5, 200, 0.6, 0.92),
         ] {
             let covered = coverage(spread, held_out, ratio);
             println!("spread {spread}, {held_out} held out, ratio {ratio}: {covered:?}");
-            assert!(covered.iter().all(|share| (least..0.975).contains(share)), "{covered:?}");
+            assert!(covered.iter().all(|share| (min_coverage..0.975).contains(share)), "{covered:?}");
         }
     }
 
     #[test]
     fn too_few_values_have_no_interval_and_equal_ones_have_a_point() {
-        assert_eq!(Estimate::of(&[2.0; MIN_SAMPLE - 1]).unwrap().interval(), None);
-        assert_eq!(Estimate::of(&[2.0; MIN_SAMPLE]).unwrap().interval(), Some([2.0, 2.0]));
+        assert_eq!(Estimate::of(&[2.0; MIN_SAMPLE_SIZE - 1]).unwrap().interval(), None);
+        assert_eq!(Estimate::of(&[2.0; MIN_SAMPLE_SIZE]).unwrap().interval(), Some([2.0, 2.0]));
     }
 }

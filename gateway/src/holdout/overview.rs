@@ -1,19 +1,19 @@
 //! The report on every holdout, as JSON or as tables.
 
+use orkas_gateway_core::catalogue::NanoUsd;
+use orkas_gateway_core::config::Config;
 use orkas_shared::terminal::{table, visible};
 use serde::Serialize;
 
-use super::Samples;
-use super::interval::{Estimate, MIN_SAMPLE};
-use super::sample::Spent;
+use super::SampleStore;
+use super::interval::{Estimate, MIN_SAMPLE_SIZE};
+use super::sample::Totals;
 use crate::print;
-use crate::rollout::overview::Format;
+use crate::rollout::overview::ReportFormat;
 use crate::state::StateError;
-use orkas_gateway_core::catalogue::NanoUsd;
-use orkas_gateway_core::config::Config;
 
 #[derive(Serialize)]
-struct Comparison<'c> {
+struct HoldoutReport<'c> {
     route: &'c str,
     /// Whether it is of the calls that the route's canary took.
     canary: bool,
@@ -21,9 +21,9 @@ struct Comparison<'c> {
     conversations: Groups<usize>,
     /// These had a call with no price, and are left out of `cost_usd`.
     unpriced_conversations: usize,
-    cost_usd: Measure,
-    requests: Measure,
-    input_tokens: Measure,
+    cost_usd: Comparison,
+    requests: Comparison,
+    input_tokens: Comparison,
 }
 
 #[derive(Serialize)]
@@ -34,12 +34,12 @@ struct Groups<T> {
 
 /// Something that is averaged over conversations.
 #[derive(Serialize)]
-struct Measure {
+struct Comparison {
     #[serde(flatten)]
     groups: Groups<Mean>,
-    /// Compressed less held out.
+    /// The compressed mean minus the held-out mean.
     difference: Mean,
-    verdict: Verdict,
+    verdict: Significance,
 }
 
 #[derive(Serialize)]
@@ -51,14 +51,18 @@ struct Mean {
 /// How the compressed conversations compare with the others.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Verdict {
+enum Significance {
     Lower,
     Higher,
     Unclear,
     TooFew,
 }
 
-pub async fn render(samples: &Samples, config: &Config, format: Format) -> Result<String, StateError> {
+pub async fn render(
+    samples: &SampleStore,
+    config: &Config,
+    format: ReportFormat,
+) -> Result<String, StateError> {
     let mut comparisons = Vec::new();
     for route in &config.routes {
         let candidate = route.canary.as_ref().map(|canary| (&canary.candidate, true));
@@ -66,22 +70,22 @@ pub async fn render(samples: &Samples, config: &Config, format: Format) -> Resul
             let Some(holdout) = &route.holdout else { continue };
             let held_out = samples.read(holdout.id, true).await?;
             let groups = Groups { held_out, compressed: samples.read(holdout.id, false).await? };
-            comparisons.push(Comparison::of(&route.name, canary, holdout.share, &groups));
+            comparisons.push(HoldoutReport::of(&route.name, canary, holdout.share, &groups));
         }
     }
     Ok(match format {
-        Format::Json => print::json(&serde_json::json!({ "holdouts": comparisons })),
-        Format::Table if comparisons.is_empty() => {
+        ReportFormat::Json => print::json(&serde_json::json!({ "holdouts": comparisons })),
+        ReportFormat::Table if comparisons.is_empty() => {
             "No route in the configuration has a `context.holdout`.\n".into()
         }
-        Format::Table => comparisons.iter().map(Comparison::text).collect::<Vec<_>>().join("\n"),
+        ReportFormat::Table => comparisons.iter().map(HoldoutReport::text).collect::<Vec<_>>().join("\n"),
     })
 }
 
-impl<'c> Comparison<'c> {
-    fn of(route: &'c str, canary: bool, share: f64, groups: &Groups<Vec<Spent>>) -> Self {
+impl<'c> HoldoutReport<'c> {
+    fn of(route: &'c str, canary: bool, share: f64, groups: &Groups<Vec<Totals>>) -> Self {
         let Groups { held_out, compressed } = groups;
-        let is_priced = |spent: &Spent| spent.unpriced_calls == 0;
+        let is_priced = |totals: &Totals| totals.unpriced_calls == 0;
         Self {
             route,
             canary,
@@ -90,11 +94,13 @@ impl<'c> Comparison<'c> {
             unpriced_conversations: held_out
                 .iter()
                 .chain(compressed)
-                .filter(|spent| !is_priced(spent))
+                .filter(|totals| !is_priced(totals))
                 .count(),
-            cost_usd: Measure::of(groups, |spent| is_priced(spent).then(|| NanoUsd(spent.nano_usd).into())),
-            requests: Measure::of(groups, |spent| Some(spent.requests as f64)),
-            input_tokens: Measure::of(groups, |spent| Some(spent.input_tokens as f64)),
+            cost_usd: Comparison::of(groups, |totals| {
+                is_priced(totals).then(|| NanoUsd(totals.nano_usd).into())
+            }),
+            requests: Comparison::of(groups, |totals| Some(totals.requests as f64)),
+            input_tokens: Comparison::of(groups, |totals| Some(totals.input_tokens as f64)),
         }
     }
 
@@ -103,16 +109,16 @@ impl<'c> Comparison<'c> {
         let (route, side) = (visible(self.route), if self.canary { "the canary of " } else { "" });
         let mut text =
             format!("Conversations on {side}{route}: {held_out} held out, {compressed} compressed\n");
-        let heads = ["Mean (95% interval)", "Held out", "Compressed", "Difference", "With compression"];
+        let headings = ["Mean (95% interval)", "Held out", "Compressed", "Difference", "With compression"];
         let rows = vec![
-            heads.map(String::from).into(),
+            headings.map(String::from).into(),
             self.cost_usd.row("Cost, USD", 4),
             self.requests.row("Requests", 1),
             self.input_tokens.row("Input tokens", 0),
         ];
         text += &table(rows, 1);
-        if self.requests.verdict == Verdict::TooFew {
-            text += &format!("An interval needs {MIN_SAMPLE} conversations in each group.\n");
+        if self.requests.verdict == Significance::TooFew {
+            text += &format!("An interval needs {MIN_SAMPLE_SIZE} conversations in each group.\n");
         }
         if self.unpriced_conversations > 0 {
             let count = self.unpriced_conversations;
@@ -122,17 +128,17 @@ impl<'c> Comparison<'c> {
     }
 }
 
-impl Measure {
-    fn of(groups: &Groups<Vec<Spent>>, value: impl Fn(&Spent) -> Option<f64>) -> Self {
-        let estimate = |group: &[Spent]| Estimate::of(&group.iter().filter_map(&value).collect::<Vec<_>>());
+impl Comparison {
+    fn of(groups: &Groups<Vec<Totals>>, value: impl Fn(&Totals) -> Option<f64>) -> Self {
+        let estimate = |group: &[Totals]| Estimate::of(&group.iter().filter_map(&value).collect::<Vec<_>>());
         let (held_out, compressed) = (estimate(&groups.held_out), estimate(&groups.compressed));
         let difference =
             Mean::of(compressed.zip(held_out).map(|(compressed, held_out)| compressed.minus(held_out)));
         let verdict = match difference.interval {
-            None => Verdict::TooFew,
-            Some([_, high]) if high < 0.0 => Verdict::Lower,
-            Some([low, _]) if low > 0.0 => Verdict::Higher,
-            Some(_) => Verdict::Unclear,
+            None => Significance::TooFew,
+            Some([_, high]) if high < 0.0 => Significance::Lower,
+            Some([low, _]) if low > 0.0 => Significance::Higher,
+            Some(_) => Significance::Unclear,
         };
         Self {
             groups: Groups { held_out: Mean::of(held_out), compressed: Mean::of(compressed) },
@@ -146,10 +152,10 @@ impl Measure {
             self.difference.mean.zip(self.groups.held_out.mean).map(|(change, base)| 100.0 * change / base);
         let percent = change.unwrap_or_default().abs();
         let verdict = match self.verdict {
-            Verdict::Lower => format!("{percent:.0}% lower"),
-            Verdict::Higher => format!("{percent:.0}% higher"),
-            Verdict::Unclear => "no clear difference".to_owned(),
-            Verdict::TooFew => "too few to tell".to_owned(),
+            Significance::Lower => format!("{percent:.0}% lower"),
+            Significance::Higher => format!("{percent:.0}% higher"),
+            Significance::Unclear => "no clear difference".to_owned(),
+            Significance::TooFew => "too few to tell".to_owned(),
         };
         let means =
             [&self.groups.held_out, &self.groups.compressed, &self.difference].map(|it| it.cell(decimals));
@@ -158,7 +164,7 @@ impl Measure {
 }
 
 impl Mean {
-    /// Figures are rounded to a billionth, so that an error of rounding is never taken for a difference.
+    /// Figures are rounded to a billionth, so that a rounding error is never taken for a difference.
     fn of(estimate: Option<Estimate>) -> Self {
         let rounded = |figure: f64| (figure * 1e9).round() / 1e9 + 0.0;
         let interval = estimate.and_then(Estimate::interval).map(|ends| ends.map(rounded));

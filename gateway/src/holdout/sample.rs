@@ -11,32 +11,32 @@ pub const MAX_CONVERSATIONS: usize = 625;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "[u64; 4]", into = "[u64; 4]")]
-pub struct Spent {
+pub struct Totals {
     pub requests: u64,
     pub input_tokens: u64,
     pub nano_usd: u64,
     pub unpriced_calls: u64,
 }
 
-impl From<[u64; 4]> for Spent {
+impl From<[u64; 4]> for Totals {
     fn from([requests, input_tokens, nano_usd, unpriced_calls]: [u64; 4]) -> Self {
         Self { requests, input_tokens, nano_usd, unpriced_calls }
     }
 }
 
-impl From<Spent> for [u64; 4] {
-    fn from(spent: Spent) -> Self {
-        [spent.requests, spent.input_tokens, spent.nano_usd, spent.unpriced_calls]
+impl From<Totals> for [u64; 4] {
+    fn from(totals: Totals) -> Self {
+        [totals.requests, totals.input_tokens, totals.nano_usd, totals.unpriced_calls]
     }
 }
 
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sample(BTreeMap<u64, Spent>);
+pub struct Sample(BTreeMap<u64, Totals>);
 
 impl Sample {
-    pub fn add(&mut self, conversation: u64, spent: Spent) {
+    pub fn add(&mut self, conversation: u64, totals: Totals) {
         let sum = self.0.entry(conversation).or_default();
-        let (old, new) = (<[u64; 4]>::from(*sum), <[u64; 4]>::from(spent));
+        let (old, new) = (<[u64; 4]>::from(*sum), <[u64; 4]>::from(totals));
         *sum = std::array::from_fn(|at| old[at].saturating_add(new[at])).into();
         if self.0.len() > MAX_CONVERSATIONS {
             self.0.pop_last();
@@ -44,10 +44,10 @@ impl Sample {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        other.0.iter().for_each(|(conversation, spent)| self.add(*conversation, *spent));
+        other.0.iter().for_each(|(conversation, totals)| self.add(*conversation, *totals));
     }
 
-    pub fn into_conversations(self) -> impl Iterator<Item = Spent> {
+    pub fn into_conversations(self) -> impl Iterator<Item = Totals> {
         self.0.into_values()
     }
 }
@@ -63,7 +63,7 @@ mod tests {
         random.shuffle(&mut calls);
         let sample_of = |calls: &[u64]| {
             let mut sample = Sample::default();
-            calls.iter().for_each(|call| sample.add(*call, Spent { requests: 1, ..Spent::default() }));
+            calls.iter().for_each(|call| sample.add(*call, Totals { requests: 1, ..Totals::default() }));
             sample
         };
 
@@ -71,7 +71,7 @@ mod tests {
         calls.chunks(1000).rev().for_each(|batch| merged.merge(&sample_of(batch)));
 
         assert_eq!(merged, sample_of(&calls));
-        let requests: Vec<_> = merged.into_conversations().map(|spent| spent.requests).collect();
+        let requests: Vec<_> = merged.into_conversations().map(|totals| totals.requests).collect();
         assert_eq!(requests, [3; MAX_CONVERSATIONS]);
     }
 }

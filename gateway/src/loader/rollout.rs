@@ -5,7 +5,7 @@ use std::sync::Arc;
 use orkas_gateway_core::context;
 use orkas_gateway_core::key::Key;
 use orkas_gateway_core::provider::{Provider, Target, TargetRole};
-use orkas_gateway_core::route::{Canary, CanarySettings, Id, Route, Shadow, ShadowSettings};
+use orkas_gateway_core::route::{Canary, CanarySettings, RolloutId, Route, Shadow, ShadowSettings};
 use orkas_gateway_core::settings::FieldError;
 
 use super::file::RouteEntry;
@@ -61,7 +61,7 @@ impl Baseline<'_> {
         kind: &str,
         targets: &Option<Vec<String>>,
         context: &Option<context::Settings>,
-    ) -> Result<(Id, Route), FieldError> {
+    ) -> Result<(RolloutId, Route), FieldError> {
         let (Self { index, entry, providers }, section) = (self, self.section(kind));
         if targets.is_none() && context.is_none() {
             let cause = format!("a {kind} needs `targets`, `context` or both");
@@ -78,7 +78,10 @@ impl Baseline<'_> {
             field: error.field.replacen(&format!("routes[{index}]"), &section, 1),
             ..error
         })?;
-        Ok((Id::of(kind, &entry.model, targets.as_deref().unwrap_or_default(), context.as_ref()), route))
+        Ok((
+            RolloutId::of(kind, &entry.model, targets.as_deref().unwrap_or_default(), context.as_ref()),
+            route,
+        ))
     }
 
     fn section(&self, kind: &str) -> String {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
-
-use super::Memories;
-use super::turn::{MAX_TEXT_BYTES, cut};
 use orkas_gateway_core::protocol::ReplySummary;
 use orkas_gateway_core::route::Orchestrator;
+use serde_json::json;
+
+use super::turn::{MAX_TEXT_BYTES, truncate};
+use super::{Memories, MemoryError};
 
 /// A reply that is larger holds media, and would hold up the thread that serves it.
 const MAX_BYTES_READ: usize = 4 << 20;
@@ -33,7 +33,7 @@ impl Exchange {
 
     pub fn record(self, request_id: &str) {
         let Self { memories, orchestrator, route, scope, session, question, reply } = self;
-        let messages: Vec<_> = [("user", cut(&question)), ("assistant", cut(reply.text()))]
+        let messages: Vec<_> = [("user", truncate(&question)), ("assistant", truncate(reply.text()))]
             .into_iter()
             .filter(|(_, text)| !text.trim().is_empty())
             .map(|(role, text)| json!({"id": format!("{request_id}-{role}"), "role": role, "content": text}))
@@ -46,9 +46,9 @@ impl Exchange {
             let turns = json!({"session": session, "messages": messages});
             let outcome = match permit {
                 Ok(_permit) => super::record(&orchestrator, &memories.clients, &scope, &turns).await,
-                Err(_) => Err("too many records wait for the orchestrator".to_owned()),
+                Err(_) => Err(MemoryError::QueueFull),
             };
-            memories.noted(&route, "record", outcome);
+            memories.count_call(&route, "record", outcome);
         });
     }
 }

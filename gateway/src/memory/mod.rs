@@ -1,4 +1,5 @@
-//! Memory for plain clients. The orchestrator keeps it and words the note; the gateway carries both ways.
+//! Memory for plain clients. The orchestrator stores it and writes the note. The gateway adds the note to a call
+//! and sends the exchange back.
 
 mod exchange;
 mod orchestrator;
@@ -8,28 +9,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderValue;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::key::Caller;
 use orkas_shared::headers;
 use prometheus::core::Collector;
 use prometheus::{IntCounterVec, Opts};
 use tokio::sync::Semaphore;
 
 pub use exchange::Exchange;
-pub use orchestrator::{Note, recall, record};
-pub use turn::Turn;
+pub use orchestrator::{MemoryError, MemoryNote, recall, record};
+pub use turn::UserTurn;
 
 use crate::state::records::{Namespace, Records};
 use crate::state::{Background, State};
 use crate::upstream::Clients;
-use orkas_gateway_core::error::{ErrorKind, GatewayError};
-use orkas_gateway_core::key::Caller;
 
 const PINS: Namespace = Namespace { name: "memory-notes", format: 1, disk_bytes: 64 << 20 };
 const PIN_LIFETIME: Duration = Duration::from_hours(1);
-const MOST_RECORDING: usize = 512;
+const MAX_PENDING_RECORDS: usize = 512;
 const MAX_SCOPE_BYTES: usize = 256;
 
 pub struct Memories {
-    /// The note of each tool loop, which every step of it must send alike.
+    /// The note of each tool loop, which every step of it must send unchanged.
     pins: Records,
     recording: Arc<Semaphore>,
     calls: IntCounterVec,
@@ -45,7 +46,7 @@ impl Memories {
             pins: Records::open(&state.store, PINS)?,
             clients,
             background: state.background.clone(),
-            recording: Arc::new(Semaphore::new(MOST_RECORDING)),
+            recording: Arc::new(Semaphore::new(MAX_PENDING_RECORDS)),
             calls: IntCounterVec::new(calls, &["route", "step", "outcome"]).map_err(|it| it.to_string())?,
         })
     }
@@ -54,35 +55,35 @@ impl Memories {
         [Box::new(self.calls.clone())]
     }
 
-    pub async fn pinned(&self, name: &[u8]) -> Option<Note> {
-        serde_json::from_slice(&self.pins.get(name).await.ok()??.value).ok()
+    pub async fn pinned(&self, name: &[u8]) -> Option<MemoryNote> {
+        self.pins.get_json(name).await.ok()?
     }
 
     /// Without the pin, the next step only recalls again.
-    pub async fn pin(&self, name: &[u8], note: &Note) {
+    pub async fn pin(&self, name: &[u8], note: &MemoryNote) {
         let _ = self.pins.put(name, &serde_json::to_vec(note).unwrap_or_default(), PIN_LIFETIME).await;
     }
 
-    pub fn noted<T>(&self, route: &str, step: &str, outcome: Result<T, String>) -> Option<T> {
+    pub fn count_call<T>(&self, route: &str, step: &str, outcome: Result<T, MemoryError>) -> Option<T> {
         self.calls.with_label_values(&[route, step, if outcome.is_ok() { "ok" } else { "error" }]).inc();
-        outcome.inspect_err(|cause| tracing::warn!(route, step, cause, "memory failed")).ok()
+        outcome.inspect_err(|cause| tracing::warn!(route, step, %cause, "memory failed")).ok()
     }
 }
 
 /// The orchestrator's name for the scope that a caller asks for: `KEY:SCOPE`. No key's id has a `:`.
-pub fn scope(caller: &Caller, asked: &HeaderValue) -> Result<String, GatewayError> {
+pub fn scope(caller: &Caller, requested: &HeaderValue) -> Result<String, GatewayError> {
     let is_name = |part: &str| !matches!(part, "" | "." | "..") && part.trim() == part;
     let is_scope = |text: &&str| {
         text.len() <= MAX_SCOPE_BYTES && text.split(':').all(is_name) && !text.contains(char::is_control)
     };
-    let asked = str::from_utf8(asked.as_bytes()).ok().filter(is_scope).ok_or_else(|| {
+    let requested = str::from_utf8(requested.as_bytes()).ok().filter(is_scope).ok_or_else(|| {
         ErrorKind::InvalidRequest.error(format!(
             "{} must be a scope such as \"ann\" or \"ann:travel\", in up to {MAX_SCOPE_BYTES} bytes of UTF-8",
             headers::MEMORY
         ))
     })?;
     Ok(match caller.guest {
-        0 => format!("{}:{asked}", caller.key.owner_id()),
-        guest => format!("{}~{guest:016x}:{asked}", caller.key.owner_id()),
+        0 => format!("{}:{requested}", caller.key.owner_id()),
+        guest => format!("{}~{guest:016x}:{requested}", caller.key.owner_id()),
     })
 }

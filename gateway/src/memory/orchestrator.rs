@@ -3,38 +3,55 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, header};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use orkas_gateway_core::error::GatewayError;
+use orkas_gateway_core::failover::Timeouts;
+use orkas_gateway_core::route::{MemorySettings, Orchestrator};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Turn;
+use super::UserTurn;
 use crate::upstream::{self, Clients};
-use orkas_gateway_core::failover::Timeouts;
-use orkas_gateway_core::route::{MemorySettings, Orchestrator};
 
-const RECORD_PATIENCE: Duration = Duration::from_secs(5);
+const RECORD_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+pub enum MemoryError {
+    #[error("no answer within {0:?}")]
+    Timeout(Duration),
+    #[error("{}", .0.message.replace("provider", "orchestrator"))]
+    Transport(GatewayError),
+    /// The reply's message is left out, since it may quote the prompt.
+    #[error("the orchestrator answered {0}")]
+    Status(StatusCode),
+    #[error("the reply is not an orchestrator's")]
+    InvalidReply,
+    #[error("too many records wait for the orchestrator")]
+    QueueFull,
+}
 
 /// What is added to the user's message.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Note {
+pub struct MemoryNote {
     /// Empty if nothing was recalled.
     pub text: String,
     pub count: usize,
 }
 
-/// It has no deadline of its own.
+/// The caller sets the deadline.
 pub async fn recall(
     orchestrator: &Orchestrator,
     clients: &Clients,
     scope: &str,
     session: Option<&str>,
-    turn: &Turn,
-) -> Result<Note, String> {
+    turn: &UserTurn,
+) -> Result<MemoryNote, MemoryError> {
     let MemorySettings { budget, k, .. } = orchestrator.settings;
-    let ask = json!({"query": turn.words, "known": turn.known, "session": session, "budget": budget, "k": k});
-    let reply = post(orchestrator, clients, scope, "recall", &ask).await?;
-    serde_json::from_slice(&reply).map_err(|_| "the reply is not an orchestrator's".to_owned())
+    let request =
+        json!({"query": turn.text, "known": turn.known, "session": session, "budget": budget, "k": k});
+    let reply = post(orchestrator, clients, scope, "recall", &request).await?;
+    serde_json::from_slice(&reply).map_err(|_| MemoryError::InvalidReply)
 }
 
 pub async fn record(
@@ -42,10 +59,9 @@ pub async fn record(
     clients: &Clients,
     scope: &str,
     turns: &Value,
-) -> Result<(), String> {
-    let sent =
-        tokio::time::timeout(RECORD_PATIENCE, post(orchestrator, clients, scope, "turns", turns)).await;
-    sent.map_err(|_| format!("no answer within {RECORD_PATIENCE:?}"))?.map(drop)
+) -> Result<(), MemoryError> {
+    let sent = tokio::time::timeout(RECORD_TIMEOUT, post(orchestrator, clients, scope, "turns", turns)).await;
+    sent.map_err(|_| MemoryError::Timeout(RECORD_TIMEOUT))?.map(drop)
 }
 
 async fn post(
@@ -54,18 +70,13 @@ async fn post(
     scope: &str,
     verb: &str,
     body: &Value,
-) -> Result<Bytes, String> {
+) -> Result<Bytes, MemoryError> {
     let path = format!("/v1/memory/{}/{verb}", utf8_percent_encode(scope, NON_ALPHANUMERIC));
-    let mut request = Request::new(body.to_string().into());
-    *request.method_mut() = Method::POST;
-    *request.uri_mut() = orchestrator.address.url(None, &path, None).map_err(|refusal| refusal.message)?;
-    request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    request.headers_mut().extend(orchestrator.bearer.clone().map(|bearer| (header::AUTHORIZATION, bearer)));
-    let reply = upstream::fetch(clients, request, Timeouts::default()).await;
-    let reply = reply.map_err(|refusal| refusal.message.replace("provider", "orchestrator"))?;
-    match reply.status() {
-        status if status.is_success() => Ok(reply.into_body()),
-        // Its words may quote the prompt.
-        status => Err(format!("the orchestrator answered {status}")),
-    }
+    let url = orchestrator.address.url(None, &path, None).map_err(MemoryError::Transport)?;
+    let mut headers = HeaderMap::from_iter(orchestrator.bearer.clone().map(|it| (header::AUTHORIZATION, it)));
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    let request = upstream::request(Method::POST, url, headers, body.to_string().into());
+    let reply =
+        upstream::fetch(clients, request, Timeouts::default()).await.map_err(MemoryError::Transport)?;
+    if reply.status().is_success() { Ok(reply.into_body()) } else { Err(MemoryError::Status(reply.status())) }
 }

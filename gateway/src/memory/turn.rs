@@ -14,54 +14,54 @@ use orkas_gateway_core::protocol::conversation::{
 use orkas_gateway_core::protocol::history::{HistoryFormat, PartKind, Role};
 
 pub const MAX_TEXT_BYTES: usize = 64 << 10;
-/// How much of the history the orchestrator is told of, so that it does not recall it.
-const KNOWN_MESSAGES: usize = 40;
-const KNOWN_BYTES: usize = 128 << 10;
+/// Limits the history that is sent to the orchestrator, which leaves out of its note what the history says.
+const MAX_KNOWN_MESSAGES: usize = 40;
+const MAX_KNOWN_BYTES: usize = 128 << 10;
 /// Anthropic refuses a request with more.
-const MOST_CACHE_MARKS: usize = 4;
+const MAX_CACHE_MARKS: usize = 4;
 
 #[derive(Default)]
-pub struct Turn {
+pub struct UserTurn {
     /// The message's place in the history. `None` if the input is one string, or has no user's message.
     index: Option<usize>,
-    pub words: String,
-    /// Tool calls or the start of an answer follow it.
-    pub is_under_way: bool,
+    pub text: String,
+    /// Whether tool calls or the start of an answer follow it.
+    pub is_continued: bool,
     pub known: Vec<String>,
     /// The same in every step of this turn, on every replica.
-    pub name: [u8; 32],
+    pub id: [u8; 32],
 }
 
-impl Turn {
+impl UserTurn {
     pub fn of(document: &Document, conversation: &Conversation<'_>) -> Self {
         let roles: Vec<_> = conversation.outlines().iter().map(|outline| outline.role).collect();
         let text = |index: usize| {
             let parts = conversation.parts(index);
             let texts = parts.iter().filter(|part| part.kind == PartKind::Text).map(|part| part.text());
-            cut(&texts.collect::<Vec<_>>().join("\n")).to_owned()
+            truncate(&texts.collect::<Vec<_>>().join("\n")).to_owned()
         };
         let mut turn = match roles.iter().rposition(|role| *role == Role::User) {
             Some(index) => Self {
                 index: Some(index),
-                words: text(index),
-                is_under_way: roles[index + 1..].iter().any(|role| *role != Role::System),
+                text: text(index),
+                is_continued: roles[index + 1..].iter().any(|role| *role != Role::System),
                 ..Self::default()
             },
             None => {
                 let input = document.get(conversation.field()).text().unwrap_or_default();
-                Self { words: cut(&input).to_owned(), ..Self::default() }
+                Self { text: truncate(&input).to_owned(), ..Self::default() }
             }
         };
-        let (mut name, mut room) = (Sha256::new_with_prefix(&turn.words), KNOWN_BYTES);
+        let (mut hasher, mut bytes_left) = (Sha256::new_with_prefix(&turn.text), MAX_KNOWN_BYTES);
         let earlier = (0..turn.index.unwrap_or(0)).rev();
-        let spoken = earlier.filter(|index| matches!(roles[*index], Role::User | Role::Assistant));
-        for text in spoken.take(KNOWN_MESSAGES).map(text) {
-            let Some(left) = room.checked_sub(text.len()) else { break };
-            room = left;
-            name.update([&[0], text.as_bytes()].concat());
+        let messages = earlier.filter(|index| matches!(roles[*index], Role::User | Role::Assistant));
+        for text in messages.take(MAX_KNOWN_MESSAGES).map(text) {
+            let Some(left) = bytes_left.checked_sub(text.len()) else { break };
+            bytes_left = left;
+            hasher.update([&[0], text.as_bytes()].concat());
             turn.known.push(text);
         }
-        turn.name = name.finalize().into();
+        turn.id = hasher.finalize().into();
         turn
     }
 
@@ -101,7 +101,7 @@ impl Turn {
     }
 }
 
-pub fn cut(text: &str) -> &str {
+pub fn truncate(text: &str) -> &str {
     &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
 }
 
@@ -122,6 +122,6 @@ fn with_automatic_mark(message: Json<'_>, format: &dyn HistoryFormat, document: 
     let marks = memmem::find_iter(document.bytes(), br#""cache_control""#).count();
     let pattern = format!(r#"{{"content":[{{"cache_control":{}}}]}}"#, mark.source());
     let pattern = Json::parse(pattern.as_bytes()).ok()?;
-    (marks < MOST_CACHE_MARKS && !format.annotations(message).is_marked)
+    (marks < MAX_CACHE_MARKS && !format.annotations(message).is_marked)
         .then(|| format.marked(message, pattern))
 }

@@ -8,13 +8,13 @@ use bytes::{Bytes, BytesMut};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use orkas_gateway_core::config::ServerSettings;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, Sleep};
 
 use super::{BodyMemory, METRICS, Shed, scope};
-use orkas_gateway_core::config::ServerSettings;
-use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
 /// Each byte extends the deadline by this much, so a client that sends less than 10 kB a second runs out of time.
 const TIME_PER_BYTE: Duration = Duration::from_micros(100);

@@ -19,7 +19,7 @@ use orkas_shared::tokens::Tokens;
 
 use super::{ActiveCall, spread};
 use crate::gateway::Caches;
-use crate::holdout::Member;
+use crate::holdout::HoldoutMember;
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::overload::Tenant;
 use crate::quota::Task;
@@ -106,7 +106,7 @@ pub struct Call {
     /// The input that the provider adds from what it has stored.
     pub stored_input: Tokens,
     pub canary: Option<Assignment>,
-    pub holdout: Option<Member>,
+    pub holdout: Option<HoldoutMember>,
 }
 
 impl Call {

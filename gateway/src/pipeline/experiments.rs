@@ -6,7 +6,7 @@ use orkas_shared::tokens::Tokens;
 
 use super::active::{ActiveCall, Observer};
 use super::call::Call;
-use crate::holdout::{Holdouts, Member};
+use crate::holdout::{HoldoutMember, Holdouts};
 use crate::rollout::{CallEnd, Rollouts, Trial};
 use crate::telemetry::{CallKind, CallRecord};
 
@@ -24,7 +24,8 @@ pub fn assign(rollouts: &Rollouts, call: &mut Call, active: &mut ActiveCall) {
     {
         let task = call.task.as_ref().map(|task| task.id.as_str());
         let key = &call.caller.key.name;
-        call.holdout = Member::of(holdout, key, task, &call.head.headers, &call.document, history.field());
+        call.holdout =
+            HoldoutMember::of(holdout, key, task, &call.head.headers, &call.document, history.field());
     }
 }
 
@@ -47,7 +48,7 @@ pub fn observe_holdout(holdouts: &Arc<Holdouts>, call: &Call, active: &mut Activ
 
 struct HoldoutSample {
     holdouts: Arc<Holdouts>,
-    member: Member,
+    member: HoldoutMember,
 }
 
 impl Observer for HoldoutSample {

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use super::active::{ActiveCall, Observer};
 use super::call::Call;
 use super::read::own_header;
-use crate::memory::{self, Exchange, Memories, Note, Turn};
+use crate::memory::{self, Exchange, Memories, MemoryError, MemoryNote, UserTurn};
 use crate::offload::LARGE_BODY_BYTES;
 use crate::overload::BodyMemory;
 use crate::telemetry::CallRecord;
@@ -41,7 +41,7 @@ async fn recall(
         return Ok(());
     };
     let is_long = call.document.bytes().len() > LARGE_BODY_BYTES / 8;
-    let turn = call.offload_if(is_long, |call| Some(Turn::of(&call.document, &call.conversation()?)));
+    let turn = call.offload_if(is_long, |call| Some(UserTurn::of(&call.document, &call.conversation()?)));
     let turn = turn.await?.unwrap_or_default();
 
     let note = note(memories, call, &orchestrator, &scope, &turn).await;
@@ -55,7 +55,7 @@ async fn recall(
             route: call.route.name.clone(),
             scope,
             session: call.task.as_ref().map_or_else(|| format!("{:016x}", opening()), |task| task.id.clone()),
-            question: if turn.is_under_way { String::new() } else { turn.words.clone() },
+            question: if turn.is_continued { String::new() } else { turn.text.clone() },
             reply: ReplySummary::new(call.protocol),
         });
     }
@@ -77,14 +77,14 @@ async fn note(
     call: &Call,
     orchestrator: &Orchestrator,
     scope: &str,
-    turn: &Turn,
-) -> Option<Note> {
-    if turn.words.trim().is_empty() {
-        return Some(Note::default());
+    turn: &UserTurn,
+) -> Option<MemoryNote> {
+    if turn.text.trim().is_empty() {
+        return Some(MemoryNote::default());
     }
-    let pin = [&turn.name, scope.as_bytes()].concat();
+    let pin = [&turn.id, scope.as_bytes()].concat();
     let deadline = Instant::now() + orchestrator.timeout();
-    if turn.is_under_way
+    if turn.is_continued
         && let Ok(Some(note)) = timeout_at(deadline, memories.pinned(&pin)).await
     {
         return Some(note);
@@ -92,10 +92,10 @@ async fn note(
     let session = call.task.as_ref().map(|task| task.id.as_str());
     let asked =
         timeout_at(deadline, memory::recall(orchestrator, &memories.clients, scope, session, turn)).await;
-    let late = |_| Err(format!("no answer within {:?}", orchestrator.timeout()));
-    let note = memories.noted(&call.route.name, "recall", asked.unwrap_or_else(late));
+    let late = |_| Err(MemoryError::Timeout(orchestrator.timeout()));
+    let note = memories.count_call(&call.route.name, "recall", asked.unwrap_or_else(late));
     if tool_calls::are_offered(&call.document) {
-        memories.pin(&pin, note.as_ref().unwrap_or(&Note::default())).await;
+        memories.pin(&pin, note.as_ref().unwrap_or(&MemoryNote::default())).await;
     }
     note
 }

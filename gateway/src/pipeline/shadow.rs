@@ -17,18 +17,18 @@ use crate::telemetry::CallKind;
 
 pub fn mirror(gateway: &Arc<Gateway>, call: &Call, active: &mut ActiveCall) {
     let Some(shadow) = call.route.shadow.as_ref() else { return };
-    if !shadow.id.takes(call.conversation_hash(), shadow.share) {
+    if !shadow.id.includes(call.conversation_hash(), shadow.share) {
         return;
     }
-    let live = gateway.rollouts.live(shadow.id, &call.route);
+    let rollout = gateway.rollouts.active(shadow.id, &call.route);
     if !tool_calls::is_safe_to_repeat(&call.document) {
-        return live.skip("side_effects");
+        return rollout.skip("side_effects");
     }
     // A copy keeps the request's body in memory, and must never be the reason that a client is shed.
     let has_memory = !overload::is_memory_half_full();
-    let memory = gateway.rollouts.room_to_mirror(call.document.bytes().len()).filter(|_| has_memory);
-    let Some((slot, (memory, thread))) = live.seat(shadow.concurrent).zip(memory) else {
-        return live.skip("busy");
+    let memory = gateway.rollouts.try_reserve_copy(call.document.bytes().len()).filter(|_| has_memory);
+    let Some((slot, (memory, thread))) = rollout.try_acquire_copy(shadow.concurrent).zip(memory) else {
+        return rollout.skip("busy");
     };
 
     let compared = tool_calls::are_offered(&call.document).then_some(call.protocol);
@@ -46,7 +46,7 @@ pub fn mirror(gateway: &Arc<Gateway>, call: &Call, active: &mut ActiveCall) {
             while let Some(Ok(_)) = reply.frame().await {}
             drop(reply);
             if let (Ok(baseline), Ok(candidate)) = (baseline.await, candidate.await) {
-                live.pair(&baseline, &candidate);
+                rollout.pair(&baseline, &candidate);
             }
         };
         stopping.run_until_cancelled(overload::serve_detached(tenant, body_bytes, compare)).await;

@@ -1,89 +1,95 @@
-//! Whether a candidate is worse than its baseline. Errors and latency both come down to two rates of bad calls.
+//! Decides whether a candidate is worse than its baseline. Errors and latency are both compared as rates of bad calls.
 
 use std::time::Duration;
 
-use super::tally::{Comparison, Latencies};
 use orkas_gateway_core::route::CanarySettings;
 
-/// Wider than the usual two, since the same calls are judged again and again.
+use super::stats::{Latencies, RolloutStats};
+
+/// This is more than the usual two, since the same calls are judged repeatedly.
 const STANDARD_ERRORS: f64 = 3.0;
 /// Below this the intervals do not hold, and one unlucky call would end a rollout.
-const FEWEST_BAD_CALLS: u64 = 5;
-const FEWEST_FOR_PERCENTILES: u64 = 20;
-/// A call that is slower by less is not slower, whatever the ratio.
-const UNNOTICED: Duration = Duration::from_millis(50);
+const MIN_BAD_CALLS: u64 = 5;
+const MIN_CALLS_FOR_PERCENTILES: u64 = 20;
+/// A smaller slowdown is ignored, whatever the ratio.
+const MIN_SLOWDOWN: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Sound,
+pub enum Health {
+    Healthy,
     /// Over a limit, but by no more than chance explains.
-    Doubtful(String),
+    Inconclusive(String),
     Worse(String),
 }
 
-pub fn judge(Comparison { baseline, candidate, .. }: &Comparison, limits: &CanarySettings) -> Verdict {
-    let [theirs, ours] = [baseline, candidate].map(|side| Rate { bad: side.errors, all: side.calls });
-    let mut verdicts = vec![weigh(ours, theirs, limits.max_error_increase.into(), || {
-        format!("{} of {} calls failed, against {} of {}", ours.bad, ours.all, theirs.bad, theirs.all)
+pub fn judge(RolloutStats { baseline, candidate, .. }: &RolloutStats, limits: &CanarySettings) -> Health {
+    let [before, after] = [baseline, candidate].map(|side| BadRate { bad: side.errors, all: side.calls });
+    let mut results = vec![compare_rates(after, before, limits.max_error_increase.into(), || {
+        format!("{} of {} calls failed, against {} of {}", after.bad, after.all, before.bad, before.all)
     })];
-    for (name, theirs, ours) in [
+    for (name, baseline, candidate) in [
         ("time to first byte", &baseline.first_byte, &candidate.first_byte),
         ("duration", &baseline.duration, &candidate.duration),
     ] {
-        let at = |percent| weigh_latency(name, percent, ours, theirs, limits.max_latency_ratio);
-        verdicts.extend([50, 95].into_iter().filter_map(at));
+        let at = |percent| compare_latency(name, percent, candidate, baseline, limits.max_latency_ratio);
+        results.extend([50, 95].into_iter().filter_map(at));
     }
-    let worse = verdicts.iter().find(|verdict| matches!(verdict, Verdict::Worse(_)));
-    worse.or(verdicts.iter().find(|verdict| **verdict != Verdict::Sound)).cloned().unwrap_or(Verdict::Sound)
+    let worse = results.iter().find(|health| matches!(health, Health::Worse(_)));
+    worse.or(results.iter().find(|health| **health != Health::Healthy)).cloned().unwrap_or(Health::Healthy)
 }
 
-/// A percentile is over a limit when more calls are than the percentile leaves above it.
-fn weigh_latency(
+/// The p95 is over a limit when more than 5% of the calls are, so this too compares two rates.
+fn compare_latency(
     name: &str,
     percent: u64,
-    ours: &Latencies,
-    theirs: &Latencies,
+    candidate: &Latencies,
+    baseline: &Latencies,
     ratio: f64,
-) -> Option<Verdict> {
-    let all = Some(theirs.count()).filter(|all| *all >= FEWEST_FOR_PERCENTILES)?;
-    let (usual, own) = (theirs.percentile(percent)?, ours.percentile(percent)?);
-    let limit = usual.mul_f64(ratio).max(usual + UNNOTICED);
-    let allowed = Rate { bad: (all * (100 - percent)).div_ceil(100), all };
-    Some(weigh(Rate { bad: ours.above(limit), all: ours.count() }, allowed, 0.0, || {
+) -> Option<Health> {
+    let all = Some(baseline.count()).filter(|all| *all >= MIN_CALLS_FOR_PERCENTILES)?;
+    let (usual, own) = (baseline.percentile(percent)?, candidate.percentile(percent)?);
+    let limit = usual.mul_f64(ratio).max(usual + MIN_SLOWDOWN);
+    let allowed = BadRate { bad: (all * (100 - percent)).div_ceil(100), all };
+    Some(compare_rates(BadRate { bad: candidate.above(limit), all: candidate.count() }, allowed, 0.0, || {
         format!("p{percent} {name} is {} ms, against {} ms", own.as_millis(), usual.as_millis())
     }))
 }
 
-/// By Newcombe's interval for the difference of two rates.
-fn weigh(ours: Rate, theirs: Rate, tolerance: f64, describe: impl FnOnce() -> String) -> Verdict {
-    let excess = ours.value() - theirs.value() - tolerance;
-    let chance = (ours.value() - ours.interval().0).hypot(theirs.interval().1 - theirs.value());
+/// Uses Newcombe's interval for the difference of two rates.
+fn compare_rates(
+    candidate: BadRate,
+    baseline: BadRate,
+    tolerance: f64,
+    describe: impl FnOnce() -> String,
+) -> Health {
+    let excess = candidate.value() - baseline.value() - tolerance;
+    let chance = (candidate.value() - candidate.interval().0).hypot(baseline.interval().1 - baseline.value());
     match excess {
-        ..=0.0 => Verdict::Sound,
-        _ if excess > chance && ours.bad >= FEWEST_BAD_CALLS => Verdict::Worse(describe()),
-        _ => Verdict::Doubtful(describe()),
+        ..=0.0 => Health::Healthy,
+        _ if excess > chance && candidate.bad >= MIN_BAD_CALLS => Health::Worse(describe()),
+        _ => Health::Inconclusive(describe()),
     }
 }
 
 #[derive(Clone, Copy)]
-struct Rate {
+struct BadRate {
     bad: u64,
     all: u64,
 }
 
-impl Rate {
+impl BadRate {
     fn value(self) -> f64 {
         self.bad as f64 / self.all.max(1) as f64
     }
 
-    /// Wilson's. With no calls the rate is taken as 0, so a candidate with no baseline can still fail.
+    /// The Wilson score interval. With no calls the rate is taken as 0, so a candidate with no baseline can still fail.
     fn interval(self) -> (f64, f64) {
         if self.all == 0 {
             return (0.0, 0.0);
         }
         let (all, rate, squared) = (self.all as f64, self.value(), STANDARD_ERRORS.powi(2));
         let centre = self.bad as f64 + squared / 2.0;
-        let reach = STANDARD_ERRORS * (all * rate * (1.0 - rate) + squared / 4.0).sqrt();
-        ((centre - reach) / (all + squared), (centre + reach) / (all + squared))
+        let half_width = STANDARD_ERRORS * (all * rate * (1.0 - rate) + squared / 4.0).sqrt();
+        ((centre - half_width) / (all + squared), (centre + half_width) / (all + squared))
     }
 }

@@ -1,14 +1,14 @@
-//! What an operator must see of rollouts. Every label's values come from the configuration or the code.
+//! The metrics of rollouts. Every label's values come from the configuration or the code.
 
+use orkas_gateway_core::budget::Share;
 use prometheus::core::Collector;
 use prometheus::{GaugeVec, IntCounterVec, IntGaugeVec, Opts};
 
 use super::progress::Phase;
-use super::tally::Side;
-use orkas_gateway_core::budget::Share;
+use super::stats::Side;
 
 #[derive(Clone)]
-pub struct Metrics {
+pub struct RolloutMetrics {
     calls: IntCounterVec,
     share: GaugeVec,
     state: IntGaugeVec,
@@ -16,36 +16,33 @@ pub struct Metrics {
     pub(super) skipped: IntCounterVec,
 }
 
-impl Default for Metrics {
+impl Default for RolloutMetrics {
     fn default() -> Self {
         Self::new().expect("a metric's name and labels are valid")
     }
 }
 
-impl Metrics {
+impl RolloutMetrics {
     fn new() -> prometheus::Result<Self> {
+        let counter = |name, help, labels: &[&str]| IntCounterVec::new(Opts::new(name, help), labels);
+        let share = Opts::new("orkas_canary_share", "The share of tasks that a canary serves.");
+        let state = Opts::new("orkas_canary_state", "1 for the state that a canary is in.");
         Ok(Self {
-            calls: IntCounterVec::new(
-                Opts::new("orkas_rollout_calls_total", "Calls that a shadow or a canary compared."),
+            calls: counter(
+                "orkas_rollout_calls_total",
+                "Calls that a shadow or a canary compared.",
                 &["route", "kind", "side", "outcome"],
             )?,
-            share: GaugeVec::new(
-                Opts::new("orkas_canary_share", "The share of tasks that a canary serves."),
-                &["route"],
-            )?,
-            state: IntGaugeVec::new(
-                Opts::new("orkas_canary_state", "1 for the state that a canary is in."),
-                &["route", "state"],
-            )?,
-            tool_calls: IntCounterVec::new(
-                Opts::new(
-                    "orkas_shadow_tool_calls_total",
-                    "A shadow's pairs, by how their tool calls agree.",
-                ),
+            share: GaugeVec::new(share, &["route"])?,
+            state: IntGaugeVec::new(state, &["route", "state"])?,
+            tool_calls: counter(
+                "orkas_shadow_tool_calls_total",
+                "A shadow's pairs, by how their tool calls agree.",
                 &["route", "agreement"],
             )?,
-            skipped: IntCounterVec::new(
-                Opts::new("orkas_shadow_skipped_total", "Calls in a shadow's share that made no pair."),
+            skipped: counter(
+                "orkas_shadow_skipped_total",
+                "Calls in a shadow's share that made no pair.",
                 &["route", "cause"],
             )?,
         })
@@ -62,15 +59,15 @@ impl Metrics {
             .inc();
     }
 
-    pub(super) fn show_canary(&self, route: &str, phase: &Phase, share: Share) {
+    pub(super) fn set_canary(&self, route: &str, phase: &Phase, share: Share) {
         self.share.with_label_values(&[route]).set(share.into());
         for state in Phase::NAMES {
             self.state.with_label_values(&[route, state]).set((state == phase.name()).into());
         }
     }
 
-    /// So that an alert ends when its canary leaves the configuration.
-    pub(super) fn forget_canaries(&self) {
+    /// Removes the series, so that an alert ends when its canary leaves the configuration.
+    pub(super) fn reset_canaries(&self) {
         self.share.reset();
         self.state.reset();
     }

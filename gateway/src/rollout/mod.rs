@@ -1,12 +1,12 @@
-//! Shadows and canaries. Requests only read a share and add to a sum in memory; the store is met in the background.
+//! Shadows and canaries. Requests only read a share and add to a sum in memory; the store is updated in the background.
 
+mod active;
 mod judge;
-mod live;
 mod metrics;
 pub mod overview;
 mod progress;
+mod stats;
 mod store;
-mod tally;
 mod trial;
 
 use std::sync::{Arc, OnceLock};
@@ -14,32 +14,32 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
+use orkas_gateway_core::config::Config;
+use orkas_gateway_core::route::Route;
+use orkas_gateway_core::route::{Canary, RolloutId};
 use orkas_shared::config::did_you_mean;
 use parking_lot::RwLock;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-pub use live::Live;
-pub use progress::Order;
-pub use store::Archive;
+pub use active::ActiveRollout;
+pub use progress::RolloutAction;
+pub use store::RolloutStore;
 pub use trial::{Assignment, CallEnd, Trial};
 
 use crate::state::{Background, Store};
-use metrics::Metrics;
-use orkas_gateway_core::config::Config;
-use orkas_gateway_core::route::Route;
-use orkas_gateway_core::route::{Canary, Id};
+use metrics::RolloutMetrics;
 use progress::Progress;
-use tally::Side;
+use stats::Side;
 
-const SYNC_EVERY: Duration = Duration::from_millis(500);
-/// The most that mirrored calls keep of requests, all routes together.
-const MIRRORED_BYTES: usize = 64 << 20;
+const SYNC_INTERVAL: Duration = Duration::from_millis(500);
+/// Limits the request bodies that the mirrored calls of all routes hold together.
+const MAX_MIRRORED_BYTES: usize = 64 << 20;
 
-/// It is kept apart from the configuration, and so outlives a reload.
+/// The state of all rollouts. It is separate from the configuration, so it outlives a reload.
 pub struct Rollouts {
-    pub archive: Archive,
-    pub metrics: Metrics,
-    live: RwLock<foldhash::HashMap<Id, Arc<Live>>>,
+    pub store: RolloutStore,
+    pub metrics: RolloutMetrics,
+    active: RwLock<foldhash::HashMap<RolloutId, Arc<ActiveRollout>>>,
     mirrored_bytes: Arc<Semaphore>,
     /// Started by the first mirrored call. No client is served on it.
     mirror_thread: OnceLock<Option<Background>>,
@@ -47,9 +47,10 @@ pub struct Rollouts {
 
 impl Rollouts {
     pub fn open(store: &Store) -> Result<Self, String> {
-        let (archive, mirrored_bytes) = (Archive::open(store)?, Arc::new(Semaphore::new(MIRRORED_BYTES)));
-        let (metrics, live, mirror_thread) = Default::default();
-        Ok(Self { archive, metrics, live, mirrored_bytes, mirror_thread })
+        let (store, mirrored_bytes) =
+            (RolloutStore::open(store)?, Arc::new(Semaphore::new(MAX_MIRRORED_BYTES)));
+        let (metrics, active, mirror_thread) = Default::default();
+        Ok(Self { store, metrics, active, mirrored_bytes, mirror_thread })
     }
 
     /// Reads the stored stages, and follows them until the background work is stopped.
@@ -59,7 +60,7 @@ impl Rollouts {
         background.spawn(async move {
             let mut is_last = false;
             while !is_last {
-                is_last = tokio::time::timeout(SYNC_EVERY, stopping.cancelled()).await.is_ok();
+                is_last = tokio::time::timeout(SYNC_INTERVAL, stopping.cancelled()).await.is_ok();
                 self.sync(&config.load_full()).await;
             }
         });
@@ -73,70 +74,76 @@ impl Rollouts {
     }
 
     pub fn assign(&self, route: &Route, canary: &Canary, conversation: u64) -> Assignment {
-        let live = self.live(canary.id, route);
-        let side = if canary.id.takes(conversation, live.share()) { Side::Candidate } else { Side::Baseline };
-        Assignment { live, side }
+        let rollout = self.active(canary.id, route);
+        let side =
+            if canary.id.includes(conversation, rollout.share()) { Side::Candidate } else { Side::Baseline };
+        Assignment { rollout, side }
     }
 
-    pub fn live(&self, id: Id, route: &Route) -> Arc<Live> {
-        if let Some(live) = self.live.read().get(&id) {
-            return live.clone();
+    pub fn active(&self, id: RolloutId, route: &Route) -> Arc<ActiveRollout> {
+        if let Some(rollout) = self.active.read().get(&id) {
+            return rollout.clone();
         }
-        let new = || Arc::new(Live::new(&route.name, self.metrics.clone()));
-        self.live.write().entry(id).or_insert_with(new).clone()
+        let new = || Arc::new(ActiveRollout::new(&route.name, self.metrics.clone()));
+        self.active.write().entry(id).or_insert_with(new).clone()
     }
 
-    /// Leave to keep a request of so many bytes, and the thread to mirror it on.
-    pub fn room_to_mirror(&self, bytes: usize) -> Option<(OwnedSemaphorePermit, &Background)> {
-        let room = self.mirrored_bytes.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()?;
-        Some((room, self.mirror_thread.get_or_init(|| Background::start().ok()).as_ref()?))
+    /// Returns a permit to hold a body of `bytes`, and the thread to mirror the call on.
+    pub fn try_reserve_copy(&self, bytes: usize) -> Option<(OwnedSemaphorePermit, &Background)> {
+        let permit = self.mirrored_bytes.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()?;
+        Some((permit, self.mirror_thread.get_or_init(|| Background::start().ok()).as_ref()?))
     }
 
     pub async fn sync(&self, config: &Config) {
-        let mut planned = Vec::new();
+        let mut configured = Vec::new();
         for route in &config.routes {
-            planned.extend(route.canary.iter().map(|it| (it.id, route, Some(&it.settings))));
-            planned.extend(route.shadow.iter().map(|it| (it.id, route, None)));
+            configured.extend(route.canary.iter().map(|it| (it.id, route, Some(&it.settings))));
+            configured.extend(route.shadow.iter().map(|it| (it.id, route, None)));
         }
-        let is_planned = |id: &Id| planned.iter().any(|(planned, ..)| planned == id);
-        if self.live.write().extract_if(|id, _| !is_planned(id)).count() > 0 {
-            self.metrics.forget_canaries();
+        let is_configured = |id: &RolloutId| configured.iter().any(|(configured, ..)| configured == id);
+        if self.active.write().extract_if(|id, _| !is_configured(id)).count() > 0 {
+            self.metrics.reset_canaries();
         }
-        for (id, route, canary) in planned {
-            self.live(id, route).sync(&self.archive, id, canary).await;
+        for (id, route, canary) in configured {
+            self.active(id, route).sync(&self.store, id, canary).await;
         }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unheeded {
+pub enum ActionError {
     #[error("{0}")]
-    NoSuchRollout(String),
-    #[error("{0}")]
-    Impossible(String),
+    NotFound(String),
+    #[error("the canary is {0}, so it has no next stage; restart it first")]
+    NoNextStage(String),
     #[error(transparent)]
-    Unsaved(#[from] store::Unsaved),
+    Store(#[from] crate::state::records::SaveError),
 }
 
-/// Carries out an operator's order in the store, where every replica finds it.
-pub async fn command(archive: &Archive, config: &Config, route: &str, order: Order) -> Result<(), Unheeded> {
-    let kind = if order == Order::Reset { "shadow" } else { "canary" };
-    let rollouts = config.routes.iter().filter_map(|route| match order {
-        Order::Reset => route.shadow.as_ref().map(|it| (route.name.as_str(), it.id, None)),
+/// Applies an operator's action in the store, where every replica finds it.
+pub async fn apply_action(
+    store: &RolloutStore,
+    config: &Config,
+    route: &str,
+    action: RolloutAction,
+) -> Result<(), ActionError> {
+    let kind = if action == RolloutAction::Reset { "shadow" } else { "canary" };
+    let rollouts = config.routes.iter().filter_map(|route| match action {
+        RolloutAction::Reset => route.shadow.as_ref().map(|it| (route.name.as_str(), it.id, None)),
         _ => route.canary.as_ref().map(|it| (route.name.as_str(), it.id, Some(&it.settings))),
     });
     let Some((_, id, settings)) = rollouts.clone().find(|(name, ..)| *name == route) else {
         let hint = did_you_mean(route, rollouts.map(|(name, ..)| name));
-        return Err(Unheeded::NoSuchRollout(format!("no route {route:?} has a {kind}{hint}")));
+        return Err(ActionError::NotFound(format!("no route {route:?} has a {kind}{hint}")));
     };
-    let (now, mut heeded) = (Timestamp::now(), Ok(()));
-    let obey = |stored: Option<Progress>| {
+    let (now, mut result) = (Timestamp::now(), Ok(()));
+    let change = |stored: Option<Progress>| {
         let mut progress = stored.unwrap_or_else(|| Progress::begin(now));
-        heeded = progress.obey(order, settings, now);
+        result = progress.apply(action, settings, now);
         progress
     };
-    archive.update(id, obey).await?;
-    heeded.map_err(Unheeded::Impossible)
+    store.update(id, change).await?;
+    result
 }
 
 #[cfg(test)]

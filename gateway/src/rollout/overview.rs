@@ -1,37 +1,36 @@
 //! The report on every rollout, as JSON or as tables.
 
 use jiff::Timestamp;
-use serde_json::{Map, Value, json};
-
-use super::Archive;
-use super::live::AGREEMENTS;
-use super::progress::{Phase, Progress};
-use super::tally::{Latencies, Tally};
-use crate::print::{self, Sheet};
-use crate::state::StateError;
 use orkas_gateway_core::catalogue::NanoUsd;
 use orkas_gateway_core::config::Config;
 use orkas_gateway_core::key::Moment;
 use orkas_gateway_core::provider::TargetRole;
 use orkas_gateway_core::route::Route;
 use orkas_gateway_core::route::{Canary, Shadow};
+use serde_json::{Map, Value, json};
+
+use super::RolloutStore;
+use super::active::AGREEMENTS;
+use super::progress::{Phase, Progress};
+use super::stats::{Latencies, SideStats};
+use crate::print::{self, Sheet};
+use crate::state::StateError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
+pub enum ReportFormat {
     Table,
     Json,
 }
 
-/// Of one route, or of all.
+/// Reports on the route named `only`, or on all routes.
 pub async fn render(
-    archive: &Archive,
+    store: &RolloutStore,
     config: &Config,
     only: Option<&str>,
-    format: Format,
+    format: ReportFormat,
 ) -> Result<String, StateError> {
     let (now, mut rollouts) = (Timestamp::now(), Vec::new());
-    let read =
-        async |id| Ok::<_, StateError>(archive.read(id).await?.unwrap_or_else(|| Progress::begin(now)));
+    let read = async |id| Ok::<_, StateError>(store.read(id).await?.unwrap_or_else(|| Progress::begin(now)));
     for route in config.routes.iter().filter(|route| only.is_none_or(|only| only == route.name)) {
         if let Some(shadow) = &route.shadow {
             rollouts.push(of_shadow(route, shadow, &read(shadow.id).await?));
@@ -41,11 +40,11 @@ pub async fn render(
         }
     }
     Ok(match format {
-        Format::Json => print::json(&json!({ "rollouts": rollouts })),
-        Format::Table if rollouts.is_empty() => {
+        ReportFormat::Json => print::json(&json!({ "rollouts": rollouts })),
+        ReportFormat::Table if rollouts.is_empty() => {
             "No route in the configuration has a shadow or a canary.\n".into()
         }
-        Format::Table => rollouts.iter().map(table).collect::<Vec<_>>().join("\n"),
+        ReportFormat::Table => rollouts.iter().map(table).collect::<Vec<_>>().join("\n"),
     })
 }
 
@@ -76,7 +75,7 @@ fn since(progress: &Progress) -> Option<String> {
     Timestamp::from_millisecond(progress.since_ms).ok().map(|since| Moment(since).to_string())
 }
 
-fn side(route: &Route, tally: &Tally) -> Value {
+fn side(route: &Route, stats: &SideStats) -> Value {
     let own = route.targets.iter().filter(|target| target.role != TargetRole::Standby);
     let mut targets: Vec<_> = own.map(|target| target.label("*")).collect();
     targets.dedup();
@@ -84,12 +83,12 @@ fn side(route: &Route, tally: &Tally) -> Value {
         times.percentile(percent).map(|it| (it.as_secs_f64() * 1e3).round() as u64)
     };
     json!({
-        "targets": targets, "calls": tally.calls, "errors": tally.errors, "measured": tally.duration.count(),
-        "first_byte_p50_ms": ms(&tally.first_byte, 50), "first_byte_p95_ms": ms(&tally.first_byte, 95),
-        "duration_p50_ms": ms(&tally.duration, 50), "duration_p95_ms": ms(&tally.duration, 95),
-        "input_tokens": tally.input_tokens, "cached_tokens": tally.cached_tokens,
-        "output_tokens": tally.output_tokens,
-        "cost_usd": (tally.unpriced == 0).then_some(NanoUsd(tally.nano_usd)),
+        "targets": targets, "calls": stats.calls, "errors": stats.errors, "measured": stats.duration.count(),
+        "first_byte_p50_ms": ms(&stats.first_byte, 50), "first_byte_p95_ms": ms(&stats.first_byte, 95),
+        "duration_p50_ms": ms(&stats.duration, 50), "duration_p95_ms": ms(&stats.duration, 95),
+        "input_tokens": stats.input_tokens, "cached_tokens": stats.cached_tokens,
+        "output_tokens": stats.output_tokens,
+        "cost_usd": (stats.unpriced == 0).then_some(NanoUsd(stats.nano_usd)),
     })
 }
 

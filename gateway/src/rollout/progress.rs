@@ -1,19 +1,20 @@
-//! How far a rollout has come: the state that is stored, and a canary's moves. It is handed the time.
+//! How far a rollout has come: the state that is stored, and a canary's transitions. It reads no clock.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
-use super::judge::{Verdict, judge};
-use super::tally::{Comparison, Tally};
 use orkas_gateway_core::budget::Share;
 use orkas_gateway_core::route::CanarySettings;
+use serde::{Deserialize, Serialize};
+
+use super::ActionError;
+use super::judge::{Health, judge};
+use super::stats::{RolloutStats, SideStats};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
-    /// The share and not the stage's number, so that an edit to `stages` never raises it.
+    /// Holds the share and not the stage's number, so that an edit to `stages` never raises it.
     Ramping(Share),
     Promoted,
     RolledBack(String),
@@ -35,9 +36,9 @@ impl Phase {
     }
 }
 
-/// What an operator can ask.
+/// What an operator can do to a rollout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Order {
+pub enum RolloutAction {
     /// Take the canary to its next stage now
     Advance,
     /// Give the canary all calls, and stop judging it
@@ -50,7 +51,7 @@ pub enum Order {
     Reset,
 }
 
-/// A shadow has one too, and stays in its first phase.
+/// A rollout's stored state. A shadow always stays in its first phase.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
     pub phase: Phase,
@@ -58,12 +59,12 @@ pub struct Progress {
     pub run: u32,
     pub since_ms: i64,
     /// This stage's calls. Once it has ended, those that decided it.
-    pub calls: Comparison,
+    pub calls: RolloutStats,
 }
 
 impl Progress {
     pub fn begin(now: Timestamp) -> Self {
-        let (phase, calls) = (Phase::Ramping(Share::NONE), Comparison::default());
+        let (phase, calls) = (Phase::Ramping(Share::NONE), RolloutStats::default());
         Self { phase, run: 0, since_ms: now.as_millisecond(), calls }
     }
 
@@ -78,36 +79,36 @@ impl Progress {
         }
     }
 
-    pub fn add(&mut self, calls: &Comparison) {
+    pub fn add(&mut self, calls: &RolloutStats) {
         if matches!(self.phase, Phase::Ramping(_)) {
             self.calls += calls;
         }
     }
 
-    /// Moves a canary as its calls so far warrant.
+    /// Rolls a canary back or advances it, if its calls so far justify that.
     pub fn review(&mut self, settings: &CanarySettings, now: Timestamp) {
         if !matches!(self.phase, Phase::Ramping(_)) {
             return;
         }
         match judge(&self.calls, settings) {
-            Verdict::Worse(reason) => self.enter(Phase::RolledBack(reason), now),
+            Health::Worse(reason) => self.enter(Phase::RolledBack(reason), now),
             _ if self.waits_for(settings, now).is_none() => self.advance(settings, now),
             _ => {}
         }
     }
 
-    /// What keeps a ramping canary at its stage.
+    /// Describes what keeps a ramping canary at its stage, if anything does.
     pub fn waits_for(&self, settings: &CanarySettings, now: Timestamp) -> Option<String> {
-        let Comparison { baseline, candidate, .. } = &self.calls;
-        let lacks = |side: &Tally| settings.min_calls.get().saturating_sub(side.calls);
+        let RolloutStats { baseline, candidate, .. } = &self.calls;
+        let missing_calls = |side: &SideStats| settings.min_calls.get().saturating_sub(side.calls);
         let spent = Duration::from_millis((now.as_millisecond() - self.since_ms).max(0) as u64);
         let left = settings.min_duration.saturating_sub(spent);
-        if lacks(candidate) > 0 {
-            Some(format!("{} more calls to the candidate", lacks(candidate)))
-        } else if lacks(baseline) > 0 && self.share(settings) < Share::ALL {
-            Some(format!("{} more calls to the baseline", lacks(baseline)))
-        } else if let Verdict::Doubtful(doubt) | Verdict::Worse(doubt) = judge(&self.calls, settings) {
-            Some(format!("a clearer result: {doubt}"))
+        if missing_calls(candidate) > 0 {
+            Some(format!("{} more calls to the candidate", missing_calls(candidate)))
+        } else if missing_calls(baseline) > 0 && self.share(settings) < Share::ALL {
+            Some(format!("{} more calls to the baseline", missing_calls(baseline)))
+        } else if let Health::Inconclusive(reason) | Health::Worse(reason) = judge(&self.calls, settings) {
+            Some(format!("a clearer result: {reason}"))
         } else {
             let seconds = Duration::from_secs(left.as_secs().saturating_add(1));
             (!left.is_zero()).then(|| format!("{} more", humantime::format_duration(seconds)))
@@ -115,22 +116,22 @@ impl Progress {
     }
 
     /// `settings` are the canary's, and `None` for a shadow.
-    pub fn obey(
+    pub fn apply(
         &mut self,
-        order: Order,
+        action: RolloutAction,
         settings: Option<&CanarySettings>,
         now: Timestamp,
-    ) -> Result<(), String> {
-        match (order, &self.phase, settings) {
-            (Order::Restart | Order::Reset, ..) => *self = Self { run: self.run + 1, ..Self::begin(now) },
+    ) -> Result<(), ActionError> {
+        use RolloutAction::{Advance, Promote, Reset, Restart, Rollback};
+        match (action, &self.phase, settings) {
+            (Restart | Reset, ..) => *self = Self { run: self.run + 1, ..Self::begin(now) },
             // The first reason is kept.
-            (Order::Rollback, Phase::RolledBack(_), _) | (Order::Promote, Phase::Promoted, _) => {}
-            (Order::Rollback, ..) => self.enter(Phase::RolledBack("an operator asked".to_owned()), now),
-            (Order::Promote, ..) => self.enter(Phase::Promoted, now),
-            (Order::Advance, Phase::Ramping(_), Some(settings)) => self.advance(settings, now),
-            (Order::Advance, phase, _) => {
-                let phase = phase.name().replace('_', " ");
-                return Err(format!("the canary is {phase}, so it has no next stage; restart it first"));
+            (Rollback, Phase::RolledBack(_), _) | (Promote, Phase::Promoted, _) => {}
+            (Rollback, ..) => self.enter(Phase::RolledBack("an operator asked".to_owned()), now),
+            (Promote, ..) => self.enter(Phase::Promoted, now),
+            (Advance, Phase::Ramping(_), Some(settings)) => self.advance(settings, now),
+            (Advance, phase, _) => {
+                return Err(ActionError::NoNextStage(phase.name().replace('_', " ")));
             }
         }
         Ok(())
@@ -148,10 +149,10 @@ impl Progress {
         }
         let next = settings.stages.iter().copied().find(|stage| *stage > share).unwrap_or(share);
         self.enter(Phase::Ramping(next), now);
-        self.calls.candidate = Tally::default();
-        // At 100% the baseline serves nothing, so its last calls stand for it.
+        self.calls.candidate = SideStats::default();
+        // At 100% the baseline serves nothing, so the comparison keeps its last calls.
         if next < Share::ALL {
-            self.calls.baseline = Tally::default();
+            self.calls.baseline = SideStats::default();
         }
     }
 }

@@ -2,66 +2,66 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use jiff::Timestamp;
-use orkas_shared::config::Source;
-
-use super::judge::{Verdict, judge};
-use super::progress::{Phase, Progress};
-use super::tally::{Comparison, Served, Side, Tally};
-use super::trial::Ending;
-use super::*;
-use crate::state::testing::Stores;
 use orkas_gateway_core::budget::Share;
 use orkas_gateway_core::route::CanarySettings;
+use orkas_shared::config::Source;
+
+use super::judge::{Health, judge};
+use super::progress::{Phase, Progress};
+use super::stats::{CallMeasurement, RolloutStats, Side, SideStats};
+use super::trial::CallResult;
+use super::*;
+use crate::state::testing::Stores;
 
 fn at(seconds: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + seconds).unwrap()
 }
 
-fn took(millis: f64) -> Served {
+fn took(millis: f64) -> CallMeasurement {
     let duration = Duration::from_secs_f64(millis / 1000.0);
-    Served { first_byte: duration, duration, ..Served::default() }
+    CallMeasurement { first_byte: duration, duration, ..CallMeasurement::default() }
 }
 
 /// Each item is so many calls that took so many milliseconds.
-fn side(errors: u64, served: &[(u64, u32)]) -> Tally {
-    let mut tally = Tally::default();
-    (0..errors).for_each(|_| tally.count(true));
+fn side(errors: u64, served: &[(u64, u32)]) -> SideStats {
+    let mut stats = SideStats::default();
+    (0..errors).for_each(|_| stats.count(true));
     for millis in served.iter().flat_map(|&(calls, millis)| (0..calls).map(move |_| millis)) {
-        tally.count(false);
-        tally.measure(&took(millis.into()));
+        stats.count(false);
+        stats.measure(&took(millis.into()));
     }
-    tally
+    stats
 }
 
-fn calls(baseline: Tally, candidate: Tally) -> Comparison {
-    Comparison { baseline, candidate, ..Comparison::default() }
+fn calls(baseline: SideStats, candidate: SideStats) -> RolloutStats {
+    RolloutStats { baseline, candidate, ..RolloutStats::default() }
 }
 
-fn healthy() -> Comparison {
+fn healthy() -> RolloutStats {
     calls(side(0, &[(100, 1000)]), side(0, &[(100, 1000)]))
 }
 
 #[test]
-fn the_judge_tells_harm_from_chance() {
+fn a_worse_candidate_is_told_apart_from_chance() {
     let usual = || side(0, &[(1000, 1024)]);
     for (baseline, candidate, expected) in [
-        (usual(), side(2, &[(98, 1024)]), "Sound"),
-        (usual(), side(1, &[]), "Doubtful"),
-        (usual(), side(5, &[(95, 1024)]), "Doubtful"),
+        (usual(), side(2, &[(98, 1024)]), "Healthy"),
+        (usual(), side(1, &[]), "Inconclusive"),
+        (usual(), side(5, &[(95, 1024)]), "Inconclusive"),
         (usual(), side(5, &[]), "Worse(\"5 of 5 calls failed, against 0 of 1000"),
         (usual(), side(15, &[(85, 1024)]), "Worse(\"15 of 100"),
-        (Tally::default(), side(5, &[]), "Worse"),
+        (SideStats::default(), side(5, &[]), "Worse"),
         // An outage that both sides share is not the candidate's doing.
-        (side(500, &[(500, 1024)]), side(50, &[(50, 1024)]), "Sound"),
-        (usual(), side(0, &[(100, 1450)]), "Sound"),
+        (side(500, &[(500, 1024)]), side(50, &[(50, 1024)]), "Healthy"),
+        (usual(), side(0, &[(100, 1450)]), "Healthy"),
         (usual(), side(0, &[(100, 2048)]), "Worse(\"p50 time to first byte is 2048 ms, against 1024 ms"),
         (usual(), side(0, &[(80, 1024), (20, 9000)]), "Worse(\"p95"),
-        (side(0, &[(1000, 2)]), side(0, &[(100, 40)]), "Sound"),
+        (side(0, &[(1000, 2)]), side(0, &[(100, 40)]), "Healthy"),
     ] {
-        let verdict = format!("{:?}", judge(&calls(baseline, candidate), &CanarySettings::default()));
-        assert!(verdict.starts_with(expected), "{verdict} is not {expected}");
+        let health = format!("{:?}", judge(&calls(baseline, candidate), &CanarySettings::default()));
+        assert!(health.starts_with(expected), "{health} is not {expected}");
     }
-    assert_eq!(judge(&Comparison::default(), &CanarySettings::default()), Verdict::Sound);
+    assert_eq!(judge(&RolloutStats::default(), &CanarySettings::default()), Health::Healthy);
 }
 
 /// Of 200 rollouts, how many are rolled back, and how many calls the candidate served in each on average.
@@ -81,10 +81,10 @@ fn simulate(error_rate: f64, slowdown: f64) -> (usize, u64) {
                 exposed += u64::from(side == Side::Candidate);
                 let normal =
                     (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos();
-                let (tally, is_error) = (progress.calls.side(side), random.f64() < error_rate);
-                tally.count(is_error);
+                let (stats, is_error) = (progress.calls.side(side), random.f64() < error_rate);
+                stats.count(is_error);
                 if !is_error {
-                    tally.measure(&took(median * (0.8 * normal).exp()));
+                    stats.measure(&took(median * (0.8 * normal).exp()));
                 }
             }
             now += 1;
@@ -120,14 +120,14 @@ fn a_stage_needs_its_time_its_calls_and_a_clear_result() {
     assert_eq!(waits(&mut progress, 9999), "100 more calls to the candidate");
     progress.add(&calls(side(0, &[(60, 900)]), side(4, &[(96, 900)])));
     assert_eq!(waits(&mut progress, 9999), "40 more calls to the baseline");
-    progress.add(&calls(side(0, &[(40, 900)]), Tally::default()));
+    progress.add(&calls(side(0, &[(40, 900)]), SideStats::default()));
     assert!(waits(&mut progress, 9999).starts_with("a clearer result: 4 of 100"));
-    progress.add(&calls(Tally::default(), side(0, &[(200, 900)])));
+    progress.add(&calls(SideStats::default(), side(0, &[(200, 900)])));
     assert!(waits(&mut progress, -50).starts_with("10m"));
 }
 
 #[test]
-fn a_sound_canary_passes_every_stage_and_is_still_judged_at_the_last() {
+fn a_healthy_canary_passes_every_stage_and_is_still_judged_at_the_last() {
     let (settings, mut progress) = (CanarySettings::default(), Progress::begin(at(0)));
     for (stage, percent) in (1..).zip([20, 50, 100]) {
         progress.add(&healthy());
@@ -135,13 +135,13 @@ fn a_sound_canary_passes_every_stage_and_is_still_judged_at_the_last() {
         assert_eq!(progress.phase, Phase::Ramping(Share::percent(percent)));
     }
     let mut slowed = progress.clone();
-    slowed.add(&calls(Tally::default(), side(0, &[(50, 4000)])));
+    slowed.add(&calls(SideStats::default(), side(0, &[(50, 4000)])));
     slowed.review(&settings, at(1801));
     assert_eq!((slowed.phase.name(), slowed.share(&settings)), ("rolled_back", Share::NONE));
 
-    progress.add(&calls(Tally::default(), healthy().candidate));
+    progress.add(&calls(SideStats::default(), healthy().candidate));
     progress.review(&settings, at(2400));
-    progress.add(&calls(Tally::default(), side(100, &[])));
+    progress.add(&calls(SideStats::default(), side(100, &[])));
     progress.review(&settings, at(2401));
     assert_eq!((progress.share(&settings), progress.phase), (Share::ALL, Phase::Promoted));
 }
@@ -160,16 +160,16 @@ fn edited_stages_never_skip_ahead_and_a_last_stage_below_all_is_kept() {
 
 #[test]
 fn a_task_that_a_share_takes_stays_in_every_larger_one() {
-    let id = Id::of("canary", "smart", &["p/m".to_owned()], None);
-    let taken = |percent| (0..20_000).filter(move |task| id.takes(*task, Share::percent(percent)));
-    assert!(taken(5).all(|task| id.takes(task, Share::percent(20))));
+    let id = RolloutId::of("canary", "smart", &["p/m".to_owned()], None);
+    let taken = |percent| (0..20_000).filter(move |task| id.includes(*task, Share::percent(percent)));
+    assert!(taken(5).all(|task| id.includes(task, Share::percent(20))));
     assert!((900..1100).contains(&taken(5).count()));
     assert_eq!((taken(0).count(), taken(100).count()), (0, 20_000));
 }
 
 #[test]
 fn a_rollouts_stored_name_never_changes() {
-    let id = Id::of(
+    let id = RolloutId::of(
         "canary",
         "smart",
         &["p/m".to_owned()],
@@ -182,28 +182,29 @@ fn a_rollouts_stored_name_never_changes() {
 fn replicas_that_sync_at_once_count_each_call_once() {
     let stores = Stores::start();
     for state in &stores.states {
-        let (archive, id) = (Archive::open(&state.store).unwrap(), Id::of("canary", "r", &[], None));
+        let (store, id) =
+            (RolloutStore::open(&state.store).unwrap(), RolloutId::of("canary", "r", &[], None));
         let (settings, replicas) =
-            (CanarySettings::default(), [(); 3].map(|()| Live::new("r", Metrics::default())));
-        let serve = async |replica: &Live| {
+            (CanarySettings::default(), [(); 3].map(|()| ActiveRollout::new("r", RolloutMetrics::default())));
+        let serve = async |replica: &ActiveRollout| {
             for _ in 0..10 {
-                replica.count(Side::Candidate, &Ending::Served(took(10.0)));
-                replica.sync(&archive, id, Some(&settings)).await;
+                replica.count(Side::Candidate, &CallResult::Served(took(10.0)));
+                replica.sync(&store, id, Some(&settings)).await;
             }
         };
         let stored = state.background.block_on(async {
             tokio::join!(serve(&replicas[0]), serve(&replicas[1]), serve(&replicas[2]));
             for replica in &replicas {
-                replica.sync(&archive, id, Some(&settings)).await;
+                replica.sync(&store, id, Some(&settings)).await;
             }
-            archive.read(id).await.unwrap().unwrap()
+            store.read(id).await.unwrap().unwrap()
         });
         assert_eq!((stored.calls.candidate.calls, stored.calls.candidate.duration.count()), (30, 30));
     }
 }
 
 #[test]
-fn a_mistake_in_a_rollout_is_named() {
+fn an_error_in_a_rollout_is_named() {
     for (section, expected) in [
         ("canary: {}", "needs `targets`, `context` or both"),
         ("canary: {targets: [q]}", "routes[0].canary.targets[0]"),
@@ -221,8 +222,7 @@ fn a_mistake_in_a_rollout_is_named() {
     ] {
         let text =
             format!("providers: {{p: {{preset: vllm}}}}\nroutes: [{{model: m, targets: [p], {section}}}]");
-        let mistake =
-            crate::loader::from_source(&Source::parse("g.yaml", &text).unwrap(), None).err().unwrap();
-        assert!(mistake.to_string().contains(expected), "{mistake}");
+        let error = crate::loader::from_source(&Source::parse("g.yaml", &text).unwrap(), None).err().unwrap();
+        assert!(error.to_string().contains(expected), "{error}");
     }
 }

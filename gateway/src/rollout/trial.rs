@@ -1,49 +1,49 @@
-//! Watches one call of a rollout. It is told of every ending, a hang-up too.
+//! Watches one call of a rollout. It learns how the call ended, even after a hang-up.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::StatusCode;
-use tokio::sync::oneshot;
-
-use super::Live;
-use super::tally::{Served, Side};
 use orkas_gateway_core::catalogue::NanoUsd;
 use orkas_gateway_core::error::ErrorKind;
 use orkas_gateway_core::protocol::{Protocol, ReplySummary};
 use orkas_gateway_core::provider::TargetRole;
 use orkas_gateway_core::usage::Usage;
+use tokio::sync::oneshot;
+
+use super::ActiveRollout;
+use super::stats::{CallMeasurement, Side};
 
 /// The tool calls of a longer reply are not compared.
 const MAX_COMPARED_REPLY_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Ending {
-    Served(Served),
+pub enum CallResult {
+    Served(CallMeasurement),
     Failed,
     /// The client hung up.
-    Left {
+    HungUp {
         was_answered: bool,
     },
     /// A limit or a budget stopped it, which says nothing of a target or a policy.
     Refused(ErrorKind),
 }
 
-impl Ending {
-    /// A client that gives up waiting is all that shows of a target that hangs.
+impl CallResult {
+    /// A hang-up before any answer is an error, since it is the only sign of a target that hangs.
     pub(super) fn is_error(&self) -> Option<bool> {
         match self {
             Self::Served(_) => Some(false),
             Self::Failed => Some(true),
-            Self::Left { was_answered } => Some(!was_answered),
+            Self::HungUp { was_answered } => Some(!was_answered),
             Self::Refused(cause) => (*cause == ErrorKind::Unpriced).then_some(true),
         }
     }
 }
 
-pub struct Outcome {
+pub struct ShadowOutcome {
     pub request_id: String,
-    pub ending: Ending,
+    pub result: CallResult,
     pub reply: Option<ReplySummary>,
 }
 
@@ -60,7 +60,7 @@ pub struct CallEnd<'a> {
 /// The side of its route's canary that a conversation is on.
 #[derive(Clone)]
 pub struct Assignment {
-    pub(super) live: Arc<Live>,
+    pub(super) rollout: Arc<ActiveRollout>,
     pub(super) side: Side,
 }
 
@@ -77,7 +77,7 @@ impl Assignment {
 
 enum Purpose {
     Canary(Assignment),
-    Shadow(oneshot::Sender<Outcome>),
+    Shadow(oneshot::Sender<ShadowOutcome>),
 }
 
 pub struct Trial {
@@ -98,7 +98,7 @@ impl Trial {
     }
 
     /// One side of a shadow's pair. With a `protocol`, its reply is read for its tool calls.
-    pub fn of_shadow(protocol: Option<&'static dyn Protocol>) -> (Self, oneshot::Receiver<Outcome>) {
+    pub fn of_shadow(protocol: Option<&'static dyn Protocol>) -> (Self, oneshot::Receiver<ShadowOutcome>) {
         let (sender, receiver) = oneshot::channel();
         (Self::new(Purpose::Shadow(sender), protocol.map(ReplySummary::new)), receiver)
     }
@@ -117,26 +117,28 @@ impl Trial {
         use ErrorKind::{BudgetSpent, OverRate, RateLimited, StateUnavailable, Unpriced};
 
         let duration = self.began.elapsed();
-        let ending = match (status, error) {
+        let result = match (status, error) {
             (_, Some(cause @ (RateLimited | OverRate | BudgetSpent | Unpriced | StateUnavailable))) => {
-                Ending::Refused(cause)
+                CallResult::Refused(cause)
             }
-            _ if used_standby => Ending::Failed,
-            (None, _) => Ending::Left { was_answered: self.first_byte.is_some() },
-            (Some(status), _) if status.is_success() => Ending::Served(Served {
+            _ if used_standby => CallResult::Failed,
+            (None, _) => CallResult::HungUp { was_answered: self.first_byte.is_some() },
+            (Some(status), _) if status.is_success() => CallResult::Served(CallMeasurement {
                 first_byte: self.first_byte.unwrap_or(duration),
                 duration,
                 usage,
                 cost,
             }),
-            _ => Ending::Failed,
+            _ => CallResult::Failed,
         };
         match self.purpose {
-            Purpose::Canary(Assignment { live, side }) => live.count(side, &ending),
+            Purpose::Canary(Assignment { rollout, side }) => rollout.count(side, &result),
             // The receiver has gone only if the gateway is stopping.
-            Purpose::Shadow(sender) => {
-                drop(sender.send(Outcome { request_id: request_id.to_owned(), ending, reply: self.reply }))
-            }
+            Purpose::Shadow(sender) => drop(sender.send(ShadowOutcome {
+                request_id: request_id.to_owned(),
+                result,
+                reply: self.reply,
+            })),
         }
     }
 }

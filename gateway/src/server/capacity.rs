@@ -6,10 +6,10 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
+use orkas_gateway_core::config::ServerSettings;
 use parking_lot::Mutex;
 
 use crate::overload::{self, Activity, METRICS};
-use orkas_gateway_core::config::ServerSettings;
 
 const RESERVED_FILES: usize = 512;
 const DEFAULT_MAX_CONNECTIONS: usize = 10_000;

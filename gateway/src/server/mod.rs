@@ -13,6 +13,7 @@ mod tls;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use orkas_gateway_core::config::{Config, ServerSettings};
 use pingora_core::server::configuration::ServerConf;
 use pingora_core::server::{RunArgs, Server};
 
@@ -26,7 +27,6 @@ use capacity::Capacity;
 use connection::{AdminApp, ClientApp};
 use lifecycle::{Lifecycle, Signals};
 use listener::Listener;
-use orkas_gateway_core::config::{Config, ServerSettings};
 use reload::CertificateFiles;
 
 /// Pingora panics once the system has no more threads to give.

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use orkas_gateway_core::config::StateSettings;
+use orkas_gateway_core::config::{Config, ServerSettings, TlsFiles};
 use orkas_shared::config::{ConfigError, FileReader};
 use orkas_shared::reload::{LOOK_EVERY, QUIET, ReloadMetrics, Settling, Watcher};
 use tokio::signal::unix::SignalKind;
@@ -12,8 +14,6 @@ use super::lifecycle::listen_for;
 use super::tls::{Certificate, Pem};
 use crate::gateway::Gateway;
 use crate::loader::{ConfigSource, ServerFlags};
-use orkas_gateway_core::config::StateSettings;
-use orkas_gateway_core::config::{Config, ServerSettings, TlsFiles};
 
 const CONFIG: &str = "config";
 const CERTIFICATE: &str = "certificate";

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use wildmatch::WildMatch;
 
 pub use memory::{MemorySettings, Orchestrator};
-pub use rollout::{Canary, Id, Shadow};
+pub use rollout::{Canary, RolloutId, Shadow};
 pub use rollout_settings::{CanarySettings, ShadowSettings};
 
 use crate::context;
@@ -51,7 +51,7 @@ impl Route {
 #[derive(Debug)]
 pub struct Holdout {
     /// Identifies the route, its targets and its settings, so a change to any starts a new comparison.
-    pub id: Id,
+    pub id: RolloutId,
     pub share: f64,
     /// What a held-out conversation gets: compression only at the hard cap or the model's window.
     pub context: context::Settings,
@@ -61,7 +61,7 @@ impl Holdout {
     pub fn of(route: &str, targets: &[String], context: &context::Settings) -> Option<Self> {
         let share = context.holdout;
         (share > 0.0).then(|| Self {
-            id: Id::of(&format!("holdout {share}"), route, targets, Some(context)),
+            id: RolloutId::of(&format!("holdout {share}"), route, targets, Some(context)),
             share,
             context: context::Settings {
                 budget: None,

@@ -12,7 +12,7 @@ use crate::key::Key;
 
 #[derive(Debug)]
 pub struct Shadow {
-    pub id: Id,
+    pub id: RolloutId,
     pub candidate: Arc<Route>,
     pub share: Share,
     pub concurrent: usize,
@@ -22,16 +22,16 @@ pub struct Shadow {
 
 #[derive(Debug)]
 pub struct Canary {
-    pub id: Id,
+    pub id: RolloutId,
     pub candidate: Arc<Route>,
     pub settings: CanarySettings,
 }
 
-/// Stands for a route and its candidate, so another candidate starts afresh. It is stored, and never changes.
+/// A hash of a route and its candidate, so another candidate starts afresh. It is stored, so the rule never changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Id(u64);
+pub struct RolloutId(u64);
 
-impl Id {
+impl RolloutId {
     pub fn of(kind: &str, route: &str, targets: &[String], context: Option<&context::Settings>) -> Self {
         let policy = context.map(|it| {
             let stages: Vec<_> = it.stages.iter().map(|stage| stage.name()).collect();
@@ -44,9 +44,9 @@ impl Id {
     }
 
     /// Whether a conversation is within `share`. One that is stays within every larger share.
-    pub fn takes(self, conversation: u64, share: Share) -> bool {
-        const PLACES: u64 = 1_000_000;
-        XxHash3_64::oneshot_with_seed(self.0, &conversation.to_le_bytes()) % PLACES < share.of(PLACES)
+    pub fn includes(self, conversation: u64, share: Share) -> bool {
+        const BUCKETS: u64 = 1_000_000;
+        XxHash3_64::oneshot_with_seed(self.0, &conversation.to_le_bytes()) % BUCKETS < share.of(BUCKETS)
     }
 
     pub fn bytes(self) -> [u8; 8] {

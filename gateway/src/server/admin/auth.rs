@@ -2,13 +2,13 @@
 
 use http::StatusCode;
 use http::request::Parts;
-use orkas_shared::loopback::is_from_local_program;
-
-use super::AdminError;
 use orkas_gateway_core::config::ServerSettings;
 use orkas_gateway_core::key::Digest;
 use orkas_gateway_core::provider::headers;
 use orkas_gateway_core::settings::Secret;
+use orkas_shared::loopback::is_from_local_program;
+
+use super::AdminError;
 
 const MIN_TOKEN_BYTES: usize = 16;
 

@@ -7,8 +7,8 @@ use super::usage::parse_choice;
 use super::{AdminError, text_reply};
 use crate::gateway::Gateway;
 use crate::print;
-use crate::rollout::overview::{self, Format};
-use crate::rollout::{self, Unheeded};
+use crate::rollout::overview::{self, ReportFormat};
+use crate::rollout::{self, ActionError};
 
 pub(super) async fn handle(
     gateway: &Gateway,
@@ -21,24 +21,24 @@ pub(super) async fn handle(
     let route = match (method, path) {
         (&Method::GET, []) => None,
         // A route's name may have slashes in it.
-        (&Method::POST, [route @ .., order]) if !route.is_empty() => {
-            let (route, order) = (route.join("/"), parse_choice(order).map_err(AdminError::invalid)?);
-            rollout::command(&rollouts.archive, &config, &route, order).await?;
+        (&Method::POST, [route @ .., action]) if !route.is_empty() => {
+            let (route, action) = (route.join("/"), parse_choice(action).map_err(AdminError::invalid)?);
+            rollout::apply_action(&rollouts.store, &config, &route, action).await?;
             Some(route)
         }
         _ => {
-            let routes = "rollouts are at GET /rollouts and POST /rollouts/ROUTE/ORDER";
+            let routes = "rollouts are at GET /rollouts and POST /rollouts/ROUTE/ACTION";
             return Err(AdminError(StatusCode::NOT_FOUND, routes.to_owned()));
         }
     };
     // Syncing adds this replica's latest calls to the report, and applies the action here before the reply.
     rollouts.sync(&config).await;
-    let text = overview::render(&rollouts.archive, &config, route.as_deref(), format).await;
+    let text = overview::render(&rollouts.store, &config, route.as_deref(), format).await;
     Ok(report_reply(text.map_err(AdminError::unavailable)?, format))
 }
 
-pub(super) fn parse_format(query: &str) -> Result<Format, AdminError> {
-    let mut format = Format::Json;
+pub(super) fn parse_format(query: &str) -> Result<ReportFormat, AdminError> {
+    let mut format = ReportFormat::Json;
     for (name, value) in form_urlencoded::parse(query.as_bytes()) {
         let chosen = if name == "format" {
             parse_choice(&value)
@@ -50,18 +50,18 @@ pub(super) fn parse_format(query: &str) -> Result<Format, AdminError> {
     Ok(format)
 }
 
-pub(super) fn report_reply(text: String, format: Format) -> Response<Bytes> {
-    let shown_as = if format == Format::Json { print::Format::Json } else { print::Format::Table };
+pub(super) fn report_reply(text: String, format: ReportFormat) -> Response<Bytes> {
+    let shown_as = if format == ReportFormat::Json { print::Format::Json } else { print::Format::Table };
     text_reply(shown_as.content_type(), text)
 }
 
-impl From<Unheeded> for AdminError {
-    fn from(unheeded: Unheeded) -> Self {
-        let status = match unheeded {
-            Unheeded::NoSuchRollout(_) => StatusCode::NOT_FOUND,
-            Unheeded::Impossible(_) => StatusCode::CONFLICT,
-            Unheeded::Unsaved(_) => StatusCode::SERVICE_UNAVAILABLE,
+impl From<ActionError> for AdminError {
+    fn from(error: ActionError) -> Self {
+        let status = match error {
+            ActionError::NotFound(_) => StatusCode::NOT_FOUND,
+            ActionError::NoNextStage(_) => StatusCode::CONFLICT,
+            ActionError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
-        Self(status, unheeded.to_string())
+        Self(status, error.to_string())
     }
 }

@@ -1,6 +1,7 @@
 //! Small values that expire, kept in the data folder or shared through Redis. Each change is atomic.
 
 mod disk;
+mod json;
 mod redis;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use sha2::{Digest, Sha256};
 use self::redis::RedisRecords;
 use super::{OpenError, StateError, Store};
 use disk::Disk;
+pub use json::SaveError;
 
 pub const MAX_VALUE_BYTES: usize = 1 << 20;
 const MAX_LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);

@@ -1,4 +1,4 @@
-//! Sums of calls. They add up in any order, so replicas pool theirs.
+//! Sums of calls. They add up in any order, so replicas can combine theirs.
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use orkas_gateway_core::catalogue::NanoUsd;
 use orkas_gateway_core::usage::Usage;
 
-/// So a latency is known to within 4.5%.
+/// This records a latency to within 4.5%.
 const BUCKETS_PER_DOUBLING: f64 = 16.0;
 
 /// A call that was answered.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Served {
+pub struct CallMeasurement {
     pub first_byte: Duration,
     pub duration: Duration,
     pub usage: Usage,
@@ -61,7 +61,7 @@ impl AddAssign<&Self> for Latencies {
 /// One side's calls. Latency, tokens and cost cover those that were measured.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Tally {
+pub struct SideStats {
     pub calls: u64,
     pub errors: u64,
     pub first_byte: Latencies,
@@ -73,35 +73,35 @@ pub struct Tally {
     pub unpriced: u64,
 }
 
-impl Tally {
+impl SideStats {
     pub fn count(&mut self, is_error: bool) {
         self.calls += 1;
         self.errors += u64::from(is_error);
     }
 
-    pub fn measure(&mut self, served: &Served) {
+    pub fn measure(&mut self, served: &CallMeasurement) {
         self.first_byte.add(served.first_byte);
         self.duration.add(served.duration);
         let Usage { input, cached, output, .. } = served.usage;
-        self.spend([input.0, cached.0, output.0, served.cost.unwrap_or_default().0]);
+        self.add_usage([input.0, cached.0, output.0, served.cost.unwrap_or_default().0]);
         self.unpriced += u64::from(served.cost.is_none());
     }
 
-    /// Providers report these, and may report anything.
-    fn spend(&mut self, amounts: [u64; 4]) {
+    /// The sums saturate, since a provider may report any number.
+    fn add_usage(&mut self, amounts: [u64; 4]) {
         let sums =
             [&mut self.input_tokens, &mut self.cached_tokens, &mut self.output_tokens, &mut self.nano_usd];
         sums.into_iter().zip(amounts).for_each(|(sum, amount)| *sum = sum.saturating_add(amount));
     }
 }
 
-impl AddAssign<&Self> for Tally {
+impl AddAssign<&Self> for SideStats {
     fn add_assign(&mut self, other: &Self) {
         self.calls += other.calls;
         self.errors += other.errors;
         self.first_byte += &other.first_byte;
         self.duration += &other.duration;
-        self.spend([other.input_tokens, other.cached_tokens, other.output_tokens, other.nano_usd]);
+        self.add_usage([other.input_tokens, other.cached_tokens, other.output_tokens, other.nano_usd]);
         self.unpriced += other.unpriced;
     }
 }
@@ -123,17 +123,17 @@ impl Side {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Comparison {
-    pub baseline: Tally,
-    pub candidate: Tally,
+pub struct RolloutStats {
+    pub baseline: SideStats,
+    pub candidate: SideStats,
     /// A shadow's pairs, by how their tool calls agree.
     pub tool_calls: BTreeMap<String, u64>,
     /// The calls in a shadow's share that made no pair, by cause.
     pub skipped: BTreeMap<String, u64>,
 }
 
-impl Comparison {
-    pub fn side(&mut self, side: Side) -> &mut Tally {
+impl RolloutStats {
+    pub fn side(&mut self, side: Side) -> &mut SideStats {
         match side {
             Side::Baseline => &mut self.baseline,
             Side::Candidate => &mut self.candidate,
@@ -141,7 +141,7 @@ impl Comparison {
     }
 }
 
-impl AddAssign<&Self> for Comparison {
+impl AddAssign<&Self> for RolloutStats {
     fn add_assign(&mut self, other: &Self) {
         self.baseline += &other.baseline;
         self.candidate += &other.candidate;
