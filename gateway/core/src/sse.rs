@@ -1,8 +1,30 @@
-//! Cuts a stream of bytes into whole server-sent events, however it was split on the way.
+//! Server-sent events: writes them, and cuts a stream of bytes into whole ones however it was split.
 
 use std::borrow::Cow;
 
 use bytes::{Bytes, BytesMut};
+
+/// A comment, which keeps a connection alive.
+pub const PING: &str = ": ping\n\n";
+
+/// An event to send. Its data is one line.
+pub struct Event {
+    pub name: Option<&'static str>,
+    pub data: String,
+}
+
+impl Event {
+    pub fn unnamed(data: String) -> Self {
+        Self { name: None, data }
+    }
+
+    pub fn encode(&self) -> String {
+        match self.name {
+            Some(name) => ["event: ", name, "\ndata: ", &self.data, "\n\n"].concat(),
+            None => ["data: ", &self.data, "\n\n"].concat(),
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Framer {

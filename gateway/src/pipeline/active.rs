@@ -135,7 +135,7 @@ impl ActiveCall {
     }
 
     /// Takes what the meter has seen of a reply that has ended.
-    pub fn on_metered(&mut self, meter: &dyn Meter) {
+    pub fn on_metered(&mut self, meter: &Meter) {
         if let Some(bill) = &mut self.bill {
             bill.on_metered(meter, &self.record.delivery.target);
             self.record.outcome.cost = bill.reservation.cost();

@@ -39,7 +39,7 @@ impl Bill {
         }
     }
 
-    pub fn on_metered(&mut self, meter: &dyn Meter, target: &str) {
+    pub fn on_metered(&mut self, meter: &Meter, target: &str) {
         self.reservation.usage = meter.usage(self.counted_input);
         self.reservation.set_service_tier(meter.service_tier());
         if let Some((calibration, caller)) =

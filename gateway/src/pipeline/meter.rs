@@ -26,7 +26,7 @@ pub fn relay(reply: ProviderReply, protocol: &'static dyn Protocol, mut active: 
     match content {
         ReplyContent::Whole(body, meter) => {
             active.on_reply_bytes(&body);
-            active.on_metered(&*meter);
+            active.on_metered(&meter);
             reply::whole(Response::from_parts(head, body), active)
         }
         ReplyContent::Stream(events) => {
@@ -60,7 +60,7 @@ impl MeteredStream {
             StreamState::Open => return Poll::Ready(run),
             StreamState::Died(_) if run.is_some() => return Poll::Ready(run),
             StreamState::Died(error) if self.active.is_some() => {
-                Some(self.protocol.error_event(error).into())
+                Some(self.protocol.error_event(error).encode().into())
             }
             _ => None,
         };

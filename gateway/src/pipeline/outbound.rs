@@ -8,8 +8,9 @@ use orkas_gateway_core::error::GatewayError;
 use orkas_gateway_core::failover::CallError;
 use orkas_gateway_core::json::{self, Patch, Spliced};
 use orkas_gateway_core::protocol::conversation::splice_history;
+use orkas_gateway_core::protocol::messages::unsigned;
 use orkas_gateway_core::provider::{Api, headers};
-use orkas_gateway_core::translate::{Destination, ResponseTranslator, Stream, Translation, unsigned};
+use orkas_gateway_core::translate::{Destination, ResponseTranslator, Translation};
 use orkas_shared::tokens::Tokens;
 
 use super::call::{Call, Candidate};
@@ -46,14 +47,16 @@ pub async fn request(
     let Candidate { target, model, .. } = candidate;
     let granted = active.bill.as_ref().and_then(|bill| bill.reservation.output_cap());
     let cap = reserve::output_cap(model, granted.or(call.output_budget));
-    let mut body = body(call, candidate, input, cap);
     let (mut path, mut query, mut translator) = (call.protocol.path(), call.head.uri.query(), None);
     active.record.delivery.omitted.clear();
+    let mut body = body(call, candidate, input, cap);
     if let Some(translation) = translation {
         let to = destination(call, candidate, input, cap);
+        // The target and the limit come from `to`, so a whole history is read where it is, with no copy.
+        let source = input.compressed.is_none().then(|| call.document.bytes().clone());
+        let translate = move || translation.request(&source.unwrap_or_else(|| body.to_vec().into()), &to);
         // Boxed, so that the many calls with no translation do not carry its state.
-        let translated =
-            Box::pin(offload_if(call.is_large(), move || translation.request(&body.to_vec(), &to)));
+        let translated = Box::pin(offload_if(call.is_large(), translate));
         let translated = translated.await?.map_err(SendError::Skipped)?;
         active.record.delivery.omitted = Vec::from_iter(translated.omitted).join(",");
         (body, translator) =
@@ -100,7 +103,6 @@ fn destination(call: &Call, candidate: &Candidate, input: &Input, cap: Option<To
         output_limit: [call.params.output_limit, cap, model.max_output].into_iter().flatten().min(),
         output_limit_field: target.provider.output_limit_field,
         asks_for_usage: target.provider.stream_usage,
-        client_wants_usage: call.document.get("stream_options").get("include_usage").is_true(),
         counted_input: input.tokens_sent(),
         unix_time: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
     }
@@ -115,14 +117,14 @@ pub async fn translate_reply(
 ) -> Result<ProviderReply, GatewayError> {
     let content = match reply.content {
         ReplyContent::Stream(mut events) => {
-            events.translate(Stream::new(translator), counted_input);
+            events.translate(translator, counted_input);
             ReplyContent::Stream(events)
         }
         ReplyContent::Whole(body, meter) => {
             let (usage, original) = (meter.usage(counted_input), body.clone());
             let translated =
                 offload_if(body.len() > LARGE_BODY_BYTES, move || translator.whole(&body, usage)).await;
-            let translated = translated.flatten().inspect_err(|_| active.on_metered(&*meter))?;
+            let translated = translated.flatten().inspect_err(|_| active.on_metered(&meter))?;
             ReplyContent::Whole(BodyMemory::replace(original, translated.into()), meter)
         }
     };

@@ -6,12 +6,6 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri, header};
-use tokio::time::{Instant, timeout_at};
-
-use super::download::Download;
-use super::download::transport_error;
-use super::{Clients, Events};
-use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::{AttemptError, Timeouts};
 use orkas_gateway_core::json::Spliced;
@@ -20,6 +14,12 @@ use orkas_gateway_core::protocol::meter::{Meter, Verdict};
 use orkas_gateway_core::protocol::provider_error;
 use orkas_gateway_core::provider::Target;
 use orkas_gateway_core::provider::headers;
+use tokio::time::{Instant, timeout_at};
+
+use super::download::Download;
+use super::download::transport_error;
+use super::{Clients, Events};
+use crate::offload::{LARGE_BODY_BYTES, offload_if};
 
 pub struct ProviderReply {
     pub head: Parts,
@@ -27,7 +27,7 @@ pub struct ProviderReply {
 }
 
 pub enum ReplyContent {
-    Whole(Bytes, Box<dyn Meter>),
+    Whole(Bytes, Meter),
     Stream(Box<Events>),
 }
 
@@ -35,7 +35,7 @@ pub async fn attempt(
     clients: &Clients,
     target: &Target,
     request: Request<Spliced>,
-    mut meter: Box<dyn Meter>,
+    mut meter: Meter,
     timeouts: Timeouts,
 ) -> Result<ProviderReply, AttemptError> {
     let deadline = Instant::now() + timeouts.first_byte;
@@ -56,7 +56,7 @@ pub async fn attempt(
     if !head.status.is_success() {
         return Err(AttemptError::of_reply(Response::from_parts(head, body), target, SystemTime::now()));
     }
-    let metered = offload_if(body.len() > LARGE_BODY_BYTES, move || (meter.read(&body), body, meter));
+    let metered = offload_if(body.len() > LARGE_BODY_BYTES, move || (meter.read_whole(&body), body, meter));
     match metered.await.map_err(AttemptError::without_reply)? {
         (Verdict::Error, body, _) => Err(error_in_a_200(head, body, target)),
         (Verdict::Unreadable, ..) => Err(AttemptError::without_reply(

@@ -5,14 +5,14 @@ use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use orkas_shared::tokens::Tokens;
-
-use super::download::{Download, within_limit};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::protocol::meter::StreamState;
 use orkas_gateway_core::protocol::meter::{Meter, Verdict};
 use orkas_gateway_core::sse::{self, Framer};
-use orkas_gateway_core::translate;
+use orkas_gateway_core::translate::ResponseTranslator;
+use orkas_shared::tokens::Tokens;
+
+use super::download::{Download, within_limit};
 
 /// What comes after this much, and before the answer, can only be pings.
 const MAX_PREAMBLE_BYTES: usize = 1 << 20;
@@ -21,18 +21,18 @@ pub struct Events {
     /// `None` once nothing more is to be read.
     download: Option<Download>,
     framer: Framer,
-    meter: Box<dyn Meter>,
+    meter: Meter,
     state: StreamState,
     has_begun: bool,
     has_preamble: bool,
     /// Read while waiting for the first good chunk, and not yet handed on.
     opening: Bytes,
     /// With the input as it was counted, for a provider that reports none.
-    translation: Option<Box<(translate::Stream, Tokens)>>,
+    translation: Option<Box<(ResponseTranslator, Tokens)>>,
 }
 
 impl Events {
-    pub fn new(download: Download, meter: Box<dyn Meter>) -> Self {
+    pub fn new(download: Download, meter: Meter) -> Self {
         let (framer, opening) = (Framer::default(), Bytes::new());
         Self {
             download: Some(download),
@@ -70,22 +70,23 @@ impl Events {
         &self.state
     }
 
-    pub fn meter(&self) -> &dyn Meter {
-        &*self.meter
+    pub fn meter(&self) -> &Meter {
+        &self.meter
     }
 
     /// Has the events come out in the client's API.
-    pub fn translate(&mut self, stream: translate::Stream, counted_input: Tokens) {
-        self.translation = Some(Box::new((stream, counted_input)));
+    pub fn translate(&mut self, translator: ResponseTranslator, counted_input: Tokens) {
+        self.translation = Some(Box::new((translator, counted_input)));
     }
 
     /// The next run of whole events.
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
         loop {
             let run = ready!(self.poll_untranslated(cx));
-            let Some((stream, input)) = self.translation.as_deref_mut() else { return Poll::Ready(run) };
+            let Some((translator, input)) = self.translation.as_deref_mut() else { return Poll::Ready(run) };
             let (mut out, usage) = (String::new(), || self.meter.usage(*input));
-            if let Err(error) = stream.pass(run.as_deref().unwrap_or_default(), &self.state, usage, &mut out)
+            if let Err(error) =
+                translator.stream(run.as_deref().unwrap_or_default(), &self.state, usage, &mut out)
             {
                 (self.download, self.state) = (None, StreamState::Died(error));
             }
@@ -137,7 +138,7 @@ impl Events {
             let Some(data) = sse::data(event) else { continue };
             let mut hide =
                 || kept.extend_from_slice(&run[std::mem::replace(&mut start, at)..at - event.len()]);
-            match self.meter.read(&data) {
+            match self.meter.read_event(&data) {
                 Verdict::Relay => self.has_begun = true,
                 Verdict::Preamble => self.has_preamble = true,
                 Verdict::Last => (self.has_begun, self.state) = (true, StreamState::Complete),

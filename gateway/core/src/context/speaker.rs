@@ -154,8 +154,8 @@ impl<'a> ParsedStep<'a> {
 
     fn read_message(&mut self, conversation: &Conversation<'a>) {
         let (message, first) = (self.messages.end, self.pieces.len());
-        let (role, extras) = (conversation.outlines()[message].role, conversation.extras(message));
-        for part in conversation.parts(message) {
+        let (role, (parts, extras)) = (conversation.outlines()[message].role, conversation.read(message));
+        for part in parts {
             let piece = self.label(conversation, part, &extras);
             if piece.speaker == Speaker::Call {
                 self.calls.insert(part.call.raw(), self.pieces.len());

@@ -39,9 +39,9 @@ impl ItemHints {
 #[derive(Clone, Debug)]
 pub struct Item {
     pub span: Range<usize>,
-    /// Stands for this item alone.
+    /// Identifies this item alone.
     pub print: Fingerprint,
-    /// Stands for the caller's scope and the list up to and including this item.
+    /// Identifies the caller's scope and the list up to and including this item.
     pub prefix: Fingerprint,
 }
 
@@ -57,11 +57,11 @@ pub struct Document {
     bytes: Bytes,
     fields: Vec<Field>,
     scope: Fingerprint,
-    recognised: usize,
+    known_bytes: usize,
 }
 
 impl Document {
-    /// Checks that `bytes` is a JSON object, and itemizes the fields named in `lists`.
+    /// Checks that `bytes` is a JSON object, and indexes the items of the fields named in `lists`.
     pub fn parse(
         bytes: Bytes,
         lists: &[&str],
@@ -74,7 +74,7 @@ impl Document {
         if scanner.peek() != Some(b'{') {
             return scanner.fail("expected a JSON object");
         }
-        let (mut fields, mut recognised) = (Vec::with_capacity(8), 0);
+        let (mut fields, mut known_bytes) = (Vec::with_capacity(8), 0);
         scanner.each_member(b'}', |scanner| {
             if fields.len() == MAX_FIELDS {
                 return scanner.fail("the object has more than 1,024 fields");
@@ -84,30 +84,33 @@ impl Document {
             let list = lists.iter().find(|list| Json(&bytes[name.clone()]).is(list));
             let (is_array, start) = (scanner.peek() == Some(b'['), scanner.at);
             let items = match list {
-                Some(list) if is_array => {
-                    itemize(scanner, scope.then(Fingerprint::of(list.as_bytes())), hints, &mut recognised)?
-                }
+                Some(list) if is_array => index_items(
+                    scanner,
+                    scope.then(Fingerprint::of(list.as_bytes())),
+                    hints,
+                    &mut known_bytes,
+                )?,
                 _ => checked_value(scanner, 1).map(|()| Vec::new())?,
             };
             fields.push(Field { name, value: start..scanner.at, items });
             Ok(())
         })?;
         scanner.finish()?;
-        Ok(Self { bytes, fields, scope, recognised })
+        Ok(Self { bytes, fields, scope, known_bytes })
     }
 
     pub fn bytes(&self) -> &Bytes {
         &self.bytes
     }
 
-    /// Whose body this is, for keying caches.
+    /// Identifies the caller, so that callers share no cache entries.
     pub fn scope(&self) -> Fingerprint {
         self.scope
     }
 
-    /// How many of its bytes were not seen in an earlier body: a measure of the work ahead.
+    /// Returns how many bytes were not in an earlier body, which predicts the work of reading this one.
     pub fn novel_bytes(&self) -> usize {
-        self.bytes.len() - self.recognised
+        self.bytes.len() - self.known_bytes
     }
 
     /// The field's value, null where missing.
@@ -128,12 +131,12 @@ impl Document {
         self.named(name).nth(1).is_some()
     }
 
-    /// Which of these lower-case names a field has in another letter case.
+    /// Returns the first of these lower-case names that a field has in another letter case.
     pub fn in_other_case<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> Option<&'a str> {
         let is_plain = |byte: &u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'"');
         let unusual = self.fields.iter().filter(|field| !self.bytes[field.name.clone()].iter().all(is_plain));
         unusual.filter_map(|field| self.at(&field.name).text()).find_map(|given| {
-            // Through upper case, which takes a long s to an S.
+            // Going through upper case also folds letters such as the long s.
             let folded = given.to_uppercase().to_lowercase();
             names.clone().find(|name| folded == *name && given != *name)
         })
@@ -163,11 +166,11 @@ fn checked_value(scanner: &mut Scanner<'_>, depth: usize) -> Result<(), JsonErro
     check_utf8(&scanner.bytes[start..scanner.at], start)
 }
 
-fn itemize(
+fn index_items(
     scanner: &mut Scanner<'_>,
     mut prefix: Fingerprint,
     hints: &ItemHints,
-    recognised: &mut usize,
+    known_bytes: &mut usize,
 ) -> Result<Vec<Item>, JsonError> {
     let (mut items, mut run) = (Vec::<Item>::new(), None);
     scanner.each_member(b']', |scanner| {
@@ -176,18 +179,18 @@ fn itemize(
         }
         // Only an object is sure to end where it did before: `12` also starts `123`.
         let (is_object, start) = (scanner.peek() == Some(b'{'), scanner.at);
-        let holds = |&(length, print): &(usize, Fingerprint)| {
+        let is_repeat = |&(length, print): &(usize, Fingerprint)| {
             is_object && scanner.bytes.get(start..start + length).map(Fingerprint::of) == Some(print)
         };
         let in_run = items.len().checked_sub(ITEMS_BEFORE_RUNS).map(|position| position % RUN_ITEMS);
         if in_run == Some(0) {
             run = hints.runs.get(&prefix);
         }
-        run.take_if(|run| !holds(&run[in_run.unwrap_or(0)]));
+        run.take_if(|run| !is_repeat(&run[in_run.unwrap_or(0)]));
         let hint = run.as_ref().zip(in_run).map(|(run, position)| run[position]);
-        let print = if let Some((length, print)) = hint.or_else(|| hints.items.get(&prefix).filter(holds)) {
+        let print = if let Some((length, print)) = hint.or_else(|| hints.items.get(&prefix).filter(is_repeat)) {
             scanner.at += length;
-            *recognised += length;
+            *known_bytes += length;
             print
         } else {
             checked_value(scanner, 2)?;

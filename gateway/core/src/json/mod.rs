@@ -5,17 +5,14 @@ mod scan;
 mod splice;
 mod stencil;
 mod value;
+mod write;
 
 pub use document::{Document, Item, ItemHints, RUN_ITEMS};
 pub use scan::JsonError;
 pub use splice::{Patch, Spliced};
 pub use stencil::Stencil;
-pub use value::Json;
-
-/// `text` as a JSON string.
-pub fn quote(text: &str) -> String {
-    serde_json::to_string(text).expect("a string always serializes")
-}
+pub use value::{Json, unescape};
+pub use write::{ObjectWriter, escape, list, object, quote, typed};
 
 #[cfg(test)]
 mod tests;

@@ -59,7 +59,7 @@ impl<'a> Scanner<'a> {
         self.peek().map_or(Ok(()), |_| self.fail("text follows the JSON"))
     }
 
-    /// Passes one value, which `depth` containers surround.
+    /// Skips one value, which is inside `depth` containers.
     pub fn value(&mut self, depth: usize) -> Result<(), JsonError> {
         match self.peek() {
             Some(b'"') => self.string(),
@@ -76,7 +76,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// From an opening bracket to `close`, has `member` pass each member.
+    /// Moves from an opening bracket to `close`, and calls `member` to skip each member.
     #[inline]
     pub fn each_member(
         &mut self,
@@ -98,7 +98,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Passes a field's name and colon, and returns where the quoted name stands.
+    /// Skips a field's name and colon, and returns where the quoted name stands.
     #[inline]
     pub fn name(&mut self) -> Result<std::ops::Range<usize>, JsonError> {
         if self.peek() != Some(b'"') {

@@ -12,7 +12,7 @@ use http_body::{Body, Frame, SizeHint};
 use super::Document;
 
 /// Below this, copying a piece costs less than writing it on its own.
-const WORTH_SHARING: usize = 8 * 1024;
+const MIN_SHARED_BYTES: usize = 8 * 1024;
 
 /// Bytes in pieces, which is also an HTTP body.
 #[derive(Clone, Debug, Default)]
@@ -34,15 +34,15 @@ impl Spliced {
     }
 
     pub fn share(&mut self, source: &Bytes, span: Range<usize>) {
-        if span.len() < WORTH_SHARING {
+        if span.len() < MIN_SHARED_BYTES {
             return self.write(&source[span]);
         }
-        self.seal();
+        self.flush_tail();
         self.pieces.push_back(source.slice(span));
     }
 
     pub fn append(&mut self, mut other: Self) {
-        other.seal();
+        other.flush_tail();
         other.pieces.iter().for_each(|piece| self.share(piece, 0..piece.len()));
     }
 
@@ -50,7 +50,7 @@ impl Spliced {
         self.pieces.iter().map(|piece| &piece[..]).chain([&self.tail[..]]).collect::<Vec<_>>().concat()
     }
 
-    fn seal(&mut self) {
+    fn flush_tail(&mut self) {
         if !self.tail.is_empty() {
             self.pieces.push_back(self.tail.split().freeze());
         }
@@ -71,7 +71,7 @@ impl Body for Spliced {
         mut self: Pin<&mut Self>,
         _: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        self.seal();
+        self.flush_tail();
         Poll::Ready(self.pieces.pop_front().map(|piece| Ok(Frame::data(piece))))
     }
 

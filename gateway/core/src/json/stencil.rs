@@ -10,21 +10,19 @@ pub struct Stencil {
     text: Vec<u8>,
     /// Each is a string or a number, in order.
     holes: Vec<Range<usize>>,
-    /// Where the hole starts whose filling is wanted.
+    /// The start of the hole whose value is wanted.
     wanted: usize,
 }
 
 impl Stencil {
-    /// The holes are given by their addresses in `whole`, and are different strings or numbers in it.
-    pub fn cut(whole: Json<'_>, wanted: Range<usize>, ignored: impl Iterator<Item = Range<usize>>) -> Self {
-        let base = whole.addresses().start;
-        let span = |addresses: Range<usize>| addresses.start - base..addresses.end - base;
-        let mut holes: Vec<_> = ignored.chain([wanted.clone()]).map(span).collect();
+    /// `text` is checked JSON, and the holes are the spans of different strings or numbers in it.
+    pub fn new(text: &[u8], wanted: Range<usize>, ignored: impl Iterator<Item = Range<usize>>) -> Self {
+        let mut holes: Vec<_> = ignored.chain([wanted.clone()]).collect();
         holes.sort_unstable_by_key(|hole| hole.start);
-        Self { text: whole.0.to_vec(), holes, wanted: span(wanted).start }
+        Self { text: text.to_vec(), holes, wanted: wanted.start }
     }
 
-    /// What `other` has in the wanted hole, if it fits: a string for a string, and a number for a number.
+    /// Returns what `other` has in the wanted hole, if it fits: a string for a string, and a number for a number.
     pub fn fit<'a>(&self, other: &'a [u8]) -> Option<Json<'a>> {
         let (mut rest, mut at, mut found) = (other, 0, None);
         for hole in &self.holes {
@@ -35,10 +33,10 @@ impl Stencil {
                 (b'"', _) => return None,
                 _ => scanner.number().ok()?,
             }
-            let filling = rest.split_off(..scanner.at)?;
-            check_utf8(filling, 0).ok()?;
+            let value = rest.split_off(..scanner.at)?;
+            check_utf8(value, 0).ok()?;
             if hole.start == self.wanted {
-                found = Some(Json(filling));
+                found = Some(Json(value));
             }
             at = hole.end;
         }

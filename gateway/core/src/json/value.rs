@@ -11,9 +11,16 @@ use super::scan::{JsonError, Scanner, check_utf8, plain_run, run_until};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Json<'a>(pub(super) &'a [u8]);
 
+impl Default for Json<'_> {
+    fn default() -> Self {
+        Self::NULL
+    }
+}
+
 impl<'a> Json<'a> {
     /// What a missing field reads as.
     pub const NULL: Self = Self(b"null");
+    pub const EMPTY_OBJECT: Self = Self(b"{}");
 
     pub fn parse(bytes: &'a [u8]) -> Result<Self, JsonError> {
         let mut scanner = Scanner::new(bytes);
@@ -43,10 +50,10 @@ impl<'a> Json<'a> {
         self.0
     }
 
-    /// Where it stands in memory, which says where it stands in a value that holds it.
-    pub fn addresses(self) -> Range<usize> {
-        let Range { start, end } = self.0.as_ptr_range();
-        start.addr()..end.addr()
+    /// Returns where this value stands in `bytes`, if it was borrowed from them.
+    pub fn span_in(self, bytes: &[u8]) -> Option<Range<usize>> {
+        let start = bytes.element_offset(self.0.first()?)?;
+        Some(start..start + self.0.len())
     }
 
     /// The value's own JSON text.
@@ -64,6 +71,11 @@ impl<'a> Json<'a> {
 
     pub fn is_string(self) -> bool {
         self.0.starts_with(b"\"")
+    }
+
+    /// Whether this is a string that is not empty.
+    pub fn has_text(self) -> bool {
+        self.is_string() && self.0.len() > 2
     }
 
     pub fn is_number(self) -> bool {
@@ -94,6 +106,22 @@ impl<'a> Json<'a> {
     pub fn text(self) -> Option<Cow<'a, str>> {
         let inner = self.source().strip_prefix('"')?.strip_suffix('"')?;
         Some(if inner.contains('\\') { Cow::Owned(unescape(inner)) } else { Cow::Borrowed(inner) })
+    }
+
+    /// A string's text, or any other value's JSON.
+    pub fn text_or_source(self) -> Cow<'a, str> {
+        self.text().unwrap_or_else(|| self.source().into())
+    }
+
+    /// A string as it is spelled between its quotes; empty for any other value. Spellings can be joined
+    /// without decoding them, which keeps even half of a surrogate pair.
+    pub fn spelling(self) -> &'a str {
+        self.source().strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or_default()
+    }
+
+    /// A string's spelling, or the spelling of a string that holds any other value's JSON.
+    pub fn as_spelled_string(self) -> Cow<'a, str> {
+        if self.is_string() { self.spelling().into() } else { super::escape(self.source()).into() }
     }
 
     /// Whether this is the string `text`.
@@ -178,7 +206,8 @@ fn container_end(bytes: &[u8]) -> usize {
     }
 }
 
-fn unescape(mut rest: &str) -> String {
+/// Returns the text that a [`Json::spelling`] stands for.
+pub fn unescape(mut rest: &str) -> String {
     let mut text = String::with_capacity(rest.len());
     loop {
         let (plain, escape) = rest.split_at(plain_run(rest.as_bytes()));

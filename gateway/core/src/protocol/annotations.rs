@@ -5,14 +5,14 @@ use crate::fingerprint::Fingerprint;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Annotations {
-    /// Stands for the message wherever its cache marks are.
+    /// Identifies the message, ignoring its cache marks.
     pub print: Fingerprint,
     pub is_marked: bool,
     /// It holds thinking, which the provider checks.
     pub is_signed: bool,
     /// The provider would refuse it without the turn before it.
     pub is_tied: bool,
-    /// It goes on from a step that thought, in a request whose last turn must open with thinking.
+    /// It follows a step that had thinking, in a request whose last turn must open with thinking.
     pub needs_thinking: bool,
     /// It holds a document or a search result, which later messages may cite.
     pub has_source: bool,
@@ -21,7 +21,7 @@ pub struct Annotations {
     pub supersedes: bool,
 }
 
-/// Marks each unsigned step of a tool loop that follows a step that thought.
+/// Marks each unsigned step of a tool loop that follows a step with thinking.
 pub fn mark_need_of_thinking(messages: &mut [Annotations], outlines: &[Outline]) {
     let mut has_thought = false;
     for (message, outline) in messages.iter_mut().zip(outlines) {
@@ -30,7 +30,7 @@ pub fn mark_need_of_thinking(messages: &mut [Annotations], outlines: &[Outline])
     }
 }
 
-/// For each message, what stands for it and all before it, wherever their cache marks are.
+/// Returns a fingerprint of the history up to each message, ignoring cache marks.
 pub fn prefixes(scope: Fingerprint, messages: &[Annotations]) -> Vec<Fingerprint> {
     let extend = |prefix: &mut Fingerprint, message: &Annotations| {
         *prefix = prefix.then(message.print);

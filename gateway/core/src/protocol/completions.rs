@@ -6,13 +6,14 @@ use super::chat::Chat;
 use super::counts::Counts;
 use super::history::HistoryFormat;
 use super::meter::Meter;
+use super::reply::ReplyDecoder;
 use super::{Protocol, RequestParams, embedding_input, openai, read_model};
 use crate::catalogue::Counting;
 use crate::error::GatewayError;
 use crate::json::{Document, Json, Patch};
 use crate::provider::Provider;
 
-const GOVERNED: [&str; 8] =
+const OBEYED_FIELDS: [&str; 8] =
     ["prompt", "suffix", "stream", "stream_options", "n", "best_of", "max_tokens", "service_tier"];
 /// What the API writes when it is given no limit. A budget must not raise that.
 const DEFAULT_LIMIT: Tokens = Tokens(16);
@@ -33,7 +34,7 @@ impl Protocol for Completions {
     }
 
     fn read(&self, document: &Document) -> Result<RequestParams, String> {
-        let model = read_model(document, &GOVERNED)?;
+        let model = read_model(document, &OBEYED_FIELDS)?;
         let count = |name: &str| {
             let count = document.get(name).present().map_or(Some(1), Json::as_u64).filter(|n| *n > 0);
             count.ok_or_else(|| format!("`{name}` must be a whole number above 0"))
@@ -70,12 +71,16 @@ impl Protocol for Completions {
         }
     }
 
-    fn meter(&self, document: &Document, counting: Counting) -> Box<dyn Meter> {
+    fn reply_decoder(&self) -> Box<dyn ReplyDecoder> {
+        Chat.reply_decoder()
+    }
+
+    fn meter(&self, document: &Document, counting: Counting) -> Meter {
         Chat.meter(document, counting)
     }
 
-    fn error(&self, refusal: &GatewayError) -> String {
-        openai::error(refusal)
+    fn error(&self, error: &GatewayError) -> String {
+        openai::error(error)
     }
 }
 

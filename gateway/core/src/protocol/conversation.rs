@@ -1,4 +1,4 @@
-//! A request's history as compression sees it: roles, sizes and texts, with no API's JSON showing.
+//! A request's history as compression sees it: roles, sizes and texts, in no particular API's JSON.
 
 use std::borrow::Cow;
 use std::sync::OnceLock;
@@ -39,12 +39,12 @@ pub struct Conversation<'a> {
     prefixes: Cow<'a, [Fingerprint]>,
     /// The first message that holds the provider's own summary.
     superseded_at: Option<usize>,
-    /// The longer conversation that this is the start of. What it has worked out holds here too.
+    /// The longer conversation that this is the start of. Its cached results apply here too.
     whole: Option<&'a Conversation<'a>>,
-    /// For each length, the tokens of that many messages. Only [`Self::first`] asks.
+    /// For each length, the tokens of that many messages. It is computed when [`Self::first`] needs it.
     totals: OnceLock<Vec<Tokens>>,
     history_tokens: Tokens,
-    /// For each message, whether an earlier call is still running. Only a compaction asks.
+    /// For each message, whether an earlier call is still running. Only a compaction needs it.
     awaits_result: OnceLock<Vec<bool>>,
     frame: Tokens,
 }
@@ -85,7 +85,7 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// The same request, with only its first `length` messages. It copies nothing, so a replay can ask for
+    /// Returns the same request with only its first `length` messages. It copies nothing, so a replay can ask for
     /// every length.
     pub fn first(&self, length: usize) -> Conversation<'_> {
         let totals = self.totals.get_or_init(|| {
@@ -126,7 +126,7 @@ impl<'a> Conversation<'a> {
         self.counting
     }
 
-    /// Stands for the caller and every message up to and including `index`, within this process.
+    /// Identifies the caller and every message up to and including `index`, within this process.
     pub fn prefix(&self, index: usize) -> Fingerprint {
         self.prefixes.get(index).copied().unwrap_or(self.items[index].prefix)
     }
@@ -142,10 +142,11 @@ impl<'a> Conversation<'a> {
     /// Whether the provider may refuse a history that starts at `index`, now or once a late result arrives.
     pub fn is_tied(&self, index: usize) -> bool {
         let whole = self.whole.unwrap_or(self);
-        self.annotations(index).is_tied || whole.awaits_result.get_or_init(|| whole.find_waits())[index]
+        self.annotations(index).is_tied
+            || whole.awaits_result.get_or_init(|| whole.find_pending_calls())[index]
     }
 
-    fn find_waits(&self) -> Vec<bool> {
+    fn find_pending_calls(&self) -> Vec<bool> {
         let (mut running, mut programs) = (foldhash::HashSet::default(), foldhash::HashSet::default());
         let awaits_result = |index: usize| {
             if self.outlines[index].role == Role::User {
@@ -169,13 +170,13 @@ impl<'a> Conversation<'a> {
         self.superseded_at.is_some()
     }
 
-    /// `written` with the cache marks of the message at `index`.
+    /// Returns `written` with the cache marks of the message at `index`.
     pub fn marked(&self, written: &Written, index: usize) -> Written {
         let json = self.format.marked(Json::parse(&written.json).unwrap_or(Json::NULL), self.message(index));
         Written { json: json.into(), tokens: written.tokens }
     }
 
-    /// `entry` with its thinking taken out, and the tokens that this saves; `None` if it has none.
+    /// Returns `entry` with its thinking taken out, and the tokens that this saves; `None` if it has none.
     pub fn without_thinking(&self, entry: &Entry) -> Option<(Written, Tokens)> {
         let (message, tokens) = match entry {
             Entry::Kept(index) => (self.message(*index), self.outlines[*index].tokens),
@@ -189,11 +190,11 @@ impl<'a> Conversation<'a> {
     }
 
     pub fn parts(&self, index: usize) -> Vec<Part<'a>> {
-        self.format.parts(self.message(index))
+        self.read(index).0
     }
 
-    pub fn extras(&self, index: usize) -> Extras<'a> {
-        self.format.extras(self.message(index))
+    pub fn read(&self, index: usize) -> (Vec<Part<'a>>, Extras<'a>) {
+        self.format.read(self.message(index))
     }
 
     /// Whether the request asks the provider to summarize the history.
@@ -203,7 +204,7 @@ impl<'a> Conversation<'a> {
 
     /// The parts of a message that the gateway wrote.
     pub fn parts_of<'m>(&self, message: Json<'m>) -> Vec<Part<'m>> {
-        self.format.parts(message)
+        self.format.read(message).0
     }
 
     /// The JSON of the message at `index`, as it came.
@@ -216,22 +217,21 @@ impl<'a> Conversation<'a> {
         self.format.field()
     }
 
-    /// The message at `index`, with each of its [`Self::parts`] that has a text in `texts` replaced.
+    /// Returns the message at `index`, with each of its [`Self::parts`] that has a text in `texts` replaced.
     /// It loses its cache marks too.
     pub fn rewrite(&self, index: usize, texts: &[Option<String>], strip: Strip) -> Written {
         let source = self.message(index).source();
         let parts = self.parts(index);
         let mut changes: Vec<_> = std::iter::zip(&parts, texts)
-            .filter_map(|(part, text)| Some((part.value.raw(), text.as_deref()?)))
-            .map(|(old, new)| (old.as_ptr().addr() - source.as_ptr().addr(), old.len(), new))
+            .filter_map(|(part, text)| Some((part.value.span_in(source.as_bytes())?, text.as_deref()?)))
             .collect();
-        changes.sort_unstable();
+        changes.sort_unstable_by_key(|(span, _)| span.start);
         let (mut rewritten, mut at) = (String::new(), 0);
-        for (start, length, new) in changes {
-            rewritten.push_str(&source[at..start]);
-            let is_string = source[start..].starts_with('"');
+        for (span, new) in changes {
+            rewritten.push_str(&source[at..span.start]);
+            let is_string = source[span.start..].starts_with('"');
             rewritten.push_str(&if is_string { json::quote(new).into() } else { Cow::Borrowed(new) });
-            at = start + length;
+            at = span.end;
         }
         rewritten.push_str(&source[at..]);
         if self.is_annotated()
@@ -252,7 +252,7 @@ impl<'a> Conversation<'a> {
         self.format.acknowledgement().map(|json| self.written(json.into()))
     }
 
-    /// `entry` with `text` after its own; `None` if its content is neither a string nor a list.
+    /// Returns `entry` with `text` after its own; `None` if its content is neither a string nor a list.
     pub fn joined(&self, entry: &Entry, text: &str) -> Option<Written> {
         let message = match entry {
             Entry::Kept(index) => self.message(*index),
@@ -273,7 +273,7 @@ impl<'a> Conversation<'a> {
     }
 }
 
-/// `message` with `text` after its own; `None` if its content is neither a string nor a list.
+/// Returns `message` with `text` after its own; `None` if its content is neither a string nor a list.
 pub fn append_text(format: &dyn HistoryFormat, message: Json<'_>, text: &str) -> Option<String> {
     let content = message.get("content");
     let part = |text: &str| format!(r#"{{"type":"{}","text":{text}}}"#, format.text_part());
@@ -289,12 +289,11 @@ pub fn append_text(format: &dyn HistoryFormat, message: Json<'_>, text: &str) ->
         }
         _ => return None,
     };
-    let source = message.source();
-    let start = content.raw().as_ptr().addr() - source.as_ptr().addr();
-    Some([&source[..start], &longer, &source[start + content.raw().len()..]].concat())
+    let (source, span) = (message.source(), content.span_in(message.raw())?);
+    Some([&source[..span.start], &longer, &source[span.end..]].concat())
 }
 
-/// The JSON `string`, spelled as it came, and then `text`.
+/// Returns the JSON `string`, spelled as it came, with `text` added as a paragraph.
 pub fn append_paragraph(string: Json<'_>, text: &str) -> String {
     let source = string.source();
     [&source[..source.len() - 1], r"\n\n", &json::quote(text)[1..]].concat()

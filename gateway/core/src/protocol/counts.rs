@@ -1,4 +1,4 @@
-//! Counts already made, by content. They change speed only, never a result.
+//! Caches token counts by content. A hit changes only the speed, never the result.
 
 use orkas_shared::tokens::Tokens;
 use quick_cache::sync::Cache;
@@ -58,7 +58,7 @@ impl Counts {
         document.items(format.field()).iter().map(annotate).collect()
     }
 
-    /// `count` of a top-level field that clients resend unchanged, such as `tools`; zero if it is missing.
+    /// Returns `count` of a top-level field that clients resend unchanged, such as `tools`; zero if it is missing.
     pub fn field(
         &self,
         document: &Document,

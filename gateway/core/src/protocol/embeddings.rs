@@ -4,13 +4,12 @@ use orkas_shared::tokens::Tokens;
 
 use super::counts::Counts;
 use super::history::HistoryFormat;
-use super::meter::{Meter, Verdict};
+use super::reply::{EventSink, ReplyDecoder, ReplyEvent, Verdict};
 use super::{Protocol, RequestParams, embedding_input, openai, read_model};
 use crate::catalogue::{Counting, ServiceTier};
 use crate::error::GatewayError;
 use crate::json::{Document, Json, Patch};
 use crate::provider::Provider;
-use crate::usage::Usage;
 
 pub struct Embeddings;
 
@@ -49,31 +48,20 @@ impl Protocol for Embeddings {
 
     fn prepare(&self, _: &mut Patch<'_>, _: &Provider, _: Option<Tokens>) {}
 
-    fn meter(&self, _: &Document, _: Counting) -> Box<dyn Meter> {
-        Box::new(EmbeddingsMeter(None))
+    fn reply_decoder(&self) -> Box<dyn ReplyDecoder> {
+        Box::new(Self)
     }
 
-    fn error(&self, refusal: &GatewayError) -> String {
-        openai::error(refusal)
+    fn error(&self, error: &GatewayError) -> String {
+        openai::error(error)
     }
 }
 
-struct EmbeddingsMeter(Option<Usage>);
-
-impl Meter for EmbeddingsMeter {
-    fn read(&mut self, data: &[u8]) -> Verdict {
-        let Ok([error, usage]) = Json::parse(data).map(|reply| reply.pick(["error", "usage"])) else {
-            return Verdict::Unreadable;
-        };
-        self.0 = openai::usage(usage);
-        if error.is_null() { Verdict::Last } else { Verdict::Error }
-    }
-
-    fn is_complete(&self) -> bool {
-        false
-    }
-
-    fn usage(&self, counted_input: Tokens) -> Usage {
-        self.0.unwrap_or(Usage::of_input(counted_input))
+impl ReplyDecoder for Embeddings {
+    fn decode(&mut self, data: &[u8], out: &mut EventSink<'_>) -> Verdict {
+        let Ok(reply) = Json::parse(data) else { return Verdict::Unreadable };
+        let [error, report] = reply.pick(["error", "usage"]);
+        openai::usage(report).into_iter().for_each(|usage| out.emit(ReplyEvent::Usage(usage)));
+        if error.is_null() { Verdict::Last } else { out.error(reply) }
     }
 }

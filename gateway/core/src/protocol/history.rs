@@ -1,4 +1,4 @@
-//! What each API must say of its messages, so that they can be counted and compressed.
+//! How each API's messages are read and written, so that they can be counted and compressed.
 
 use std::borrow::Cow;
 
@@ -58,11 +58,12 @@ impl<'a> Part<'a> {
     }
 
     pub fn text(&self) -> Cow<'a, str> {
-        self.value.text().unwrap_or_else(|| self.value.source().into())
+        self.value.text_or_source()
     }
 }
 
 /// What a message holds besides its parts.
+#[derive(Default)]
 pub struct Extras<'a> {
     /// The name of its author, where several share a role.
     pub name: Json<'a>,
@@ -79,7 +80,7 @@ pub struct Strip {
     pub citations: bool,
 }
 
-/// What a message says of a tool call, by its id, that may run on while the conversation continues.
+/// The state of a tool call that may keep running while the conversation continues, with its id.
 pub enum Progress<'a> {
     Running(Json<'a>),
     /// It runs until it ends, or the user interrupts it.
@@ -99,9 +100,7 @@ pub trait HistoryFormat: Sync {
 
     fn outline(&self, message: Json<'_>, counting: Counting) -> Outline;
 
-    fn parts<'a>(&self, message: Json<'a>) -> Vec<Part<'a>>;
-
-    fn extras<'a>(&self, message: Json<'a>) -> Extras<'a>;
+    fn read<'a>(&self, message: Json<'a>) -> (Vec<Part<'a>>, Extras<'a>);
 
     /// A message that carries `text` with no more authority than a user has.
     fn note(&self, text: &str) -> String;
@@ -135,12 +134,12 @@ pub trait HistoryFormat: Sync {
         Annotations::default()
     }
 
-    /// The message in one spelling, with no cache marks.
+    /// Returns the message in a canonical spelling, with no cache marks.
     fn bare(&self, message: Json<'_>, _strip: Strip) -> String {
         message.source().into()
     }
 
-    /// A bare message with the cache marks of `original`.
+    /// Returns an unmarked message with the cache marks of `original`.
     fn marked(&self, message: Json<'_>, _original: Json<'_>) -> String {
         message.source().into()
     }

@@ -8,46 +8,46 @@ use crate::json::Json;
 
 const IMAGE_BASE: Tokens = Tokens(85);
 const IMAGE_TILE: Tokens = Tokens(170);
-const MOST_TILES: u64 = 8;
-/// How much base64 is searched for an image's size: most need the first, a photo with a thumbnail more.
+const MAX_TILES: u64 = 8;
+/// How much base64 is searched for an image's size: the first is usually enough, but not for a photo with a thumbnail.
 const HEADER_LENGTHS: [usize; 2] = [1 << 10, 1 << 17];
-const LEAST_FILE: Tokens = Tokens(1_000);
-const MOST_FILE: Tokens = Tokens(50_000);
+const MIN_FILE_TOKENS: Tokens = Tokens(1_000);
+const MAX_FILE_TOKENS: Tokens = Tokens(50_000);
 /// Each level of nesting scans a value again, so what lies deeper is estimated from its size.
-const DEEPEST_OPENED: usize = 4;
+const MAX_DEPTH: usize = 4;
 
 /// `source` is a link, a `data:` URL or bare base64. An image of unknown size costs the most.
 pub fn image(source: Json<'_>, detail: Json<'_>) -> Tokens {
     if detail.is("low") {
         return IMAGE_BASE;
     }
-    IMAGE_BASE + IMAGE_TILE * image_size(source).map_or(MOST_TILES, tiles)
+    IMAGE_BASE + IMAGE_TILE * image_size(source).map_or(MAX_TILES, tiles)
 }
 
-/// An image as Anthropic bills it: by area, up to the size that it shrinks larger ones to.
-pub fn image_by_area(base64: Json<'_>, most: Tokens) -> Tokens {
+/// Estimates an image as Anthropic bills it: by area, up to the size that it shrinks larger ones to.
+pub fn image_by_area(base64: Json<'_>, max: Tokens) -> Tokens {
     const PIXELS_PER_TOKEN: u64 = 750;
     let area = image_size(base64).map(|size| (size.width as u64).saturating_mul(size.height as u64));
-    area.map_or(most, |area| Tokens(area.div_ceil(PIXELS_PER_TOKEN)).min(most))
+    area.map_or(max, |area| Tokens(area.div_ceil(PIXELS_PER_TOKEN)).min(max))
 }
 
-/// Ten tokens a second, at a low bit rate for the format.
+/// Audio costs ten tokens a second. Its length is estimated at a low bit rate for the format.
 pub fn audio(data: Json<'_>, format: Json<'_>) -> Tokens {
     let bytes_per_token = if format.is("wav") || format.is("pcm16") { 3_200 } else { 1_000 };
     Tokens(decoded_length(data).div_ceil(bytes_per_token))
 }
 
-/// A document or a video. `data` is null for one that the provider holds.
+/// Estimates a document or a video. `data` is null for one that the provider holds.
 pub fn file(data: Json<'_>) -> Tokens {
     if data.raw().starts_with(b"\"data:text") {
         return Tokens(decoded_length(data).div_ceil(4));
     }
-    Tokens(decoded_length(data) / 100).clamp(LEAST_FILE, MOST_FILE)
+    Tokens(decoded_length(data) / 100).clamp(MIN_FILE_TOKENS, MAX_FILE_TOKENS)
 }
 
-/// A value of no known kind: its strings count as text, except those that hold encoded bytes.
+/// Estimates a value of an unknown kind. Its strings count as text, except those that hold encoded bytes.
 pub fn unknown(value: Json<'_>, encoding: Encoding) -> Tokens {
-    unknown_within(value, encoding, DEEPEST_OPENED)
+    unknown_within(value, encoding, MAX_DEPTH)
 }
 
 fn unknown_within(value: Json<'_>, encoding: Encoding, levels: usize) -> Tokens {
@@ -59,7 +59,7 @@ fn unknown_within(value: Json<'_>, encoding: Encoding, levels: usize) -> Tokens 
         };
     }
     if levels == 0 {
-        return Tokens(value.raw().len() as u64 / 4).min(MOST_FILE);
+        return Tokens(value.raw().len() as u64 / 4).min(MAX_FILE_TOKENS);
     }
     let members = value.items().chain(value.fields().map(|(_, member)| member));
     members.map(|member| unknown_within(member, encoding, levels - 1)).sum()

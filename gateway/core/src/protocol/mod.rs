@@ -3,6 +3,7 @@
 pub mod affinity;
 pub mod annotations;
 pub mod chat;
+pub mod codec;
 mod completions;
 pub mod conversation;
 pub mod counts;
@@ -18,10 +19,10 @@ pub mod object;
 mod openai;
 pub mod passthrough;
 pub mod provider_error;
-pub mod reply_text;
+pub mod reply;
+pub mod request;
 pub mod responses;
 pub mod schema_text;
-mod summary;
 pub mod tool_calls;
 
 use orkas_shared::tokens::Tokens;
@@ -30,14 +31,16 @@ use crate::catalogue::{Counting, ServiceTier};
 use crate::error::GatewayError;
 use crate::json::{Document, Json, Patch};
 use crate::provider::{Api, Provider};
+use crate::sse;
+use codec::Codec;
 use counts::Counts;
 use history::HistoryFormat;
 use meter::Meter;
+use reply::ReplyDecoder;
+pub use reply::{ReplySummary, ToolCall};
 use responses::Responses;
-pub use summary::ReplySummary;
-pub use tool_calls::ToolCall;
 
-const MAX_MODEL_NAME: usize = 256;
+const MAX_MODEL_NAME_BYTES: usize = 256;
 
 pub static ALL: [&dyn Protocol; 7] = [
     &chat::Chat,
@@ -49,7 +52,7 @@ pub static ALL: [&dyn Protocol; 7] = [
     &Responses::CountInput,
 ];
 
-/// What governing needs to know of a request, besides its size.
+/// What the pipeline needs to know of a request, besides its size.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RequestParams {
     pub model: String,
@@ -75,7 +78,7 @@ pub trait Protocol: Sync {
     /// The top-level lists that clients resend from call to call.
     fn lists(&self) -> &'static [&'static str];
 
-    /// Fails with what is wrong with the request.
+    /// Fails with a message that says what is wrong with the request.
     fn read(&self, document: &Document) -> Result<RequestParams, String>;
 
     fn history(&self) -> Option<&'static dyn HistoryFormat>;
@@ -101,30 +104,40 @@ pub trait Protocol: Sync {
     /// Has the provider report usage, and write at most `output_cap` tokens an answer.
     fn prepare(&self, patch: &mut Patch<'_>, provider: &Provider, output_cap: Option<Tokens>);
 
-    fn meter(&self, document: &Document, counting: Counting) -> Box<dyn Meter>;
+    fn reply_decoder(&self) -> Box<dyn ReplyDecoder>;
+
+    /// Returns the meter for the reply to this request.
+    fn meter(&self, _: &Document, counting: Counting) -> Meter {
+        Meter::new(self.reply_decoder(), counting.encoding)
+    }
+
+    /// Returns `None` for a protocol that is not translated.
+    fn codec(&self) -> Option<&'static dyn Codec> {
+        None
+    }
 
     /// The body of an error reply.
-    fn error(&self, refusal: &GatewayError) -> String;
+    fn error(&self, error: &GatewayError) -> String;
 
     /// The event that ends a stream in an error.
-    fn error_event(&self, refusal: &GatewayError) -> String {
-        format!("data: {}\n\n", self.error(refusal))
+    fn error_event(&self, error: &GatewayError) -> sse::Event {
+        sse::Event::unnamed(self.error(error))
     }
 }
 
-/// Reads `model`, and refuses a body that repeats it or any of `governed`: the gateway and the
+/// Reads `model`, and refuses a body that repeats it or any of `obeyed`: the gateway and the
 /// provider might then each obey a different one.
-pub fn read_model(document: &Document, governed: &[&str]) -> Result<String, String> {
-    if let Some(name) = governed.iter().chain(&["model"]).find(|name| document.is_repeated(name)) {
+pub fn read_model(document: &Document, obeyed: &[&str]) -> Result<String, String> {
+    if let Some(name) = obeyed.iter().chain(&["model"]).find(|name| document.is_repeated(name)) {
         return Err(format!("`{name}` is given twice"));
     }
     // Servers written in Go, such as Ollama, match a field's name in any case.
-    if let Some(name) = document.in_other_case(governed.iter().copied().chain(["model"])) {
+    if let Some(name) = document.in_other_case(obeyed.iter().copied().chain(["model"])) {
         return Err(format!("`{name}` must be written in lower case"));
     }
     match document.get("model").text() {
         Some(name) if is_model_name(&name) => Ok(name.into_owned()),
-        _ => Err(format!("`model` must be a name of 1 to {MAX_MODEL_NAME} bytes")),
+        _ => Err(format!("`model` must be a name of 1 to {MAX_MODEL_NAME_BYTES} bytes")),
     }
 }
 
@@ -134,11 +147,11 @@ pub fn service_tier(word: Json<'_>) -> Option<ServiceTier> {
 }
 
 pub fn is_model_name(name: &str) -> bool {
-    (1..=MAX_MODEL_NAME).contains(&name.len()) && !name.contains(char::is_control)
+    (1..=MAX_MODEL_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control)
 }
 
-/// The protocol whose errors a client of `api` reads.
-pub fn of(api: Api) -> &'static dyn Protocol {
+/// The main protocol of `api`: calls are translated to it, and its clients read errors in its shape.
+pub fn of(api: Api) -> &'static dyn Codec {
     match api {
         Api::OpenAi => &chat::Chat,
         Api::Anthropic => &messages::Messages,

@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use orkas_shared::tokens::Tokens;
+
+use crate::json::Json;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ObjectKind {
     Response,
@@ -29,6 +33,17 @@ impl ObjectKind {
     pub fn lifetime(self) -> Duration {
         Duration::from_hours(if self == Self::Conversation { 365 * 24 } else { 31 * 24 })
     }
+}
+
+/// An object that a reply shows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StoredObject<'a> {
+    pub kind: ObjectKind,
+    pub id: Json<'a>,
+    /// The input that it would add to a later call.
+    pub tokens: Tokens,
+    /// Whether a provider would look up its id if a client sent it back.
+    pub is_loaded_by_id: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

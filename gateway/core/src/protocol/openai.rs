@@ -6,14 +6,14 @@ use crate::error::{ErrorKind, GatewayError};
 use crate::json::Json;
 use crate::usage::Usage;
 
-pub fn error(refusal: &GatewayError) -> String {
-    let kind = match refusal.kind {
+pub fn error(error: &GatewayError) -> String {
+    let kind = match error.kind {
         ErrorKind::BudgetSpent => "insufficient_quota",
         ErrorKind::RateLimited | ErrorKind::OverRate => "rate_limit_error",
         cause if cause.status().is_client_error() => "invalid_request_error",
         _ => "server_error",
     };
-    let (message, code) = (&refusal.message, refusal.kind.code());
+    let (message, code) = (&error.message, error.kind.code());
     serde_json::json!({ "error": { "message": message, "type": kind, "param": null, "code": code } })
         .to_string()
 }

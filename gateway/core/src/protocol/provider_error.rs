@@ -1,6 +1,8 @@
 //! What a provider's error body means. Vendors agree on no codes, so this is the one place that
 //! reads their wording; everything after it reads fields.
 
+use std::borrow::Cow;
+
 use http::StatusCode;
 use orkas_shared::tokens::Tokens;
 
@@ -59,6 +61,8 @@ const SPENT: &[&str] = &[
 
 /// Errors are short; a long body echoes the request, whose words must not be taken for the provider's.
 const MAX_WORDING_BYTES: usize = 600;
+/// How much is quoted of a body that holds no message, such as a proxy's page.
+const MAX_EXCERPT_BYTES: usize = 1000;
 
 /// A request that was too long for the model, with the sizes that the provider named.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,8 +91,28 @@ pub enum Meaning {
     Overflow(Overflow),
     /// The account has no money or quota left.
     Spent,
-    /// No more than its status says.
+    /// The body adds nothing to the status.
     Plain,
+}
+
+/// A provider's error, from which a codec writes the client's.
+pub struct ProviderError<'a> {
+    pub status: StatusCode,
+    pub meaning: Meaning,
+    pub message: Cow<'a, str>,
+    /// The provider's own `type` for it, as a string or null.
+    pub kind: Json<'a>,
+}
+
+impl<'a> ProviderError<'a> {
+    pub fn decode(status: StatusCode, body: &'a [u8]) -> Self {
+        let error = error_object(body);
+        let [message, detail, kind] = error.pick(["message", "detail", "type"]);
+        let excerpt = || String::from_utf8_lossy(&body[..body.len().min(MAX_EXCERPT_BYTES)]);
+        let message = [message, detail, error].into_iter().find_map(Json::text).unwrap_or_else(excerpt);
+        let kind = if kind.is_string() { kind } else { Json::NULL };
+        Self { status, meaning: meaning(status, body), message, kind }
+    }
 }
 
 pub fn meaning(status: StatusCode, body: &[u8]) -> Meaning {
@@ -108,7 +132,7 @@ pub fn is_about_bound_thinking(body: &[u8]) -> bool {
     wording(body).contains("bound to a different conversation")
 }
 
-/// The status that an error inside a 200 stands for.
+/// Returns the status that an error inside a 200 stands for.
 pub fn hidden_status(body: &[u8]) -> StatusCode {
     let [status, code, kind] = error_object(body).pick(["status_code", "code", "type"]);
     let number =
@@ -126,7 +150,7 @@ pub fn hidden_status(body: &[u8]) -> StatusCode {
     }
 }
 
-/// A failed response has a code and no type.
+/// A failed response has only a code to tell that the request was at fault.
 fn blames_input(code: &str) -> bool {
     ["invalid_prompt", "context_length_exceeded", "image", "_policy"].iter().any(|word| code.contains(word))
 }

@@ -7,20 +7,20 @@ use std::collections::{HashMap, HashSet};
 use crate::json::Json;
 
 /// Nesting and references make a schema be read more than once. Past this many times its size, or
-/// past this depth, the rest stands as its own JSON.
-const MOST_READINGS: usize = 16;
-const DEEPEST: usize = 32;
+/// past this depth, the rest is written as plain JSON.
+const MAX_PASSES: usize = 16;
+const MAX_DEPTH: usize = 32;
 /// References are not followed once the text is this long, about a million tokens.
-const LONGEST_EXPANSION: usize = 4 << 20;
+const MAX_EXPANDED_BYTES: usize = 4 << 20;
 
-/// `functions`, each an object with `name`, `description` and `parameters`, as TypeScript types.
+/// Writes `functions`, each an object with `name`, `description` and `parameters`, as TypeScript types.
 pub fn tools<'a>(functions: impl Iterator<Item = Json<'a>>) -> String {
     let mut text = String::from("# Tools\n\n## functions\n\nnamespace functions {\n\n");
     for function in functions {
         let [name, description, parameters] = function.pick(["name", "description", "parameters"]);
-        let mut writer = Writer::new(&mut text, parameters);
+        let mut writer = SchemaWriter::new(&mut text, parameters);
         writer.comment(description);
-        writer.write(["type ", &words(name), " = ("]);
+        writer.write(["type ", &text_of(name), " = ("]);
         if parameters.get("properties").fields().next().is_some() {
             writer.write(["_: "]);
             writer.type_of(parameters, 0);
@@ -33,28 +33,28 @@ pub fn tools<'a>(functions: impl Iterator<Item = Json<'a>>) -> String {
 /// `format` is an object with `name`, `description` and `schema`.
 pub fn response_format(format: Json<'_>) -> String {
     let [name, description, schema] = format.pick(["name", "description", "schema"]);
-    let mut text = format!("# Response Formats\n\n## {}\n\n", words(name));
-    let mut writer = Writer::new(&mut text, schema);
+    let mut text = format!("# Response Formats\n\n## {}\n\n", text_of(name));
+    let mut writer = SchemaWriter::new(&mut text, schema);
     writer.comment(description);
     writer.without_constraints(schema, 0);
     text
 }
 
-fn words(string: Json<'_>) -> Cow<'_, str> {
+fn text_of(string: Json<'_>) -> Cow<'_, str> {
     string.text().unwrap_or_default()
 }
 
-struct Writer<'a, 'text> {
+struct SchemaWriter<'a, 'text> {
     text: &'text mut String,
     definitions: HashMap<Cow<'a, str>, Json<'a>>,
     bytes_left: usize,
 }
 
-impl<'a, 'text> Writer<'a, 'text> {
+impl<'a, 'text> SchemaWriter<'a, 'text> {
     fn new(text: &'text mut String, schema: Json<'a>) -> Self {
         let definitions = schema.pick(["$defs", "definitions"]).into_iter().flat_map(Json::fields);
-        let definitions = definitions.map(|(name, definition)| (words(name), definition)).collect();
-        Self { text, definitions, bytes_left: schema.raw().len() * MOST_READINGS }
+        let definitions = definitions.map(|(name, definition)| (text_of(name), definition)).collect();
+        Self { text, definitions, bytes_left: schema.raw().len() * MAX_PASSES }
     }
 
     fn write<const N: usize>(&mut self, pieces: [&str; N]) {
@@ -69,7 +69,7 @@ impl<'a, 'text> Writer<'a, 'text> {
     }
 
     fn comment(&mut self, description: Json<'_>) {
-        words(description).lines().for_each(|line| self.write(["// ", line, "\n"]));
+        text_of(description).lines().for_each(|line| self.write(["// ", line, "\n"]));
     }
 
     fn heading(&mut self, title: Json<'_>, description: Json<'_>) {
@@ -79,13 +79,13 @@ impl<'a, 'text> Writer<'a, 'text> {
         self.comment(description);
     }
 
-    fn may_open(&mut self, schema: Json<'_>, depth: usize) -> bool {
+    fn may_descend(&mut self, schema: Json<'_>, depth: usize) -> bool {
         self.bytes_left = self.bytes_left.saturating_sub(schema.raw().len());
-        self.bytes_left > 0 && depth < DEEPEST
+        self.bytes_left > 0 && depth < MAX_DEPTH
     }
 
     fn type_of(&mut self, schema: Json<'a>, depth: usize) {
-        if !self.may_open(schema, depth) {
+        if !self.may_descend(schema, depth) {
             return self.write([schema.source()]);
         }
         let [kind, values, constant, any_of, one_of, all_of, reference, items, properties, required] = schema
@@ -122,7 +122,7 @@ impl<'a, 'text> Writer<'a, 'text> {
     }
 
     fn plain_type(&mut self, kind: Json<'_>) {
-        self.write([match &*words(kind) {
+        self.write([match &*text_of(kind) {
             "" => "any",
             "integer" => "number",
             "array" => "any[]",
@@ -132,7 +132,7 @@ impl<'a, 'text> Writer<'a, 'text> {
 
     /// A definition is out of the map while it is written, so one that refers to itself ends.
     fn reference(&mut self, path: &str, depth: usize) {
-        let name = path.rsplit('/').next().filter(|_| self.text.len() < LONGEST_EXPANSION);
+        let name = path.rsplit('/').next().filter(|_| self.text.len() < MAX_EXPANDED_BYTES);
         match name.and_then(|name| self.definitions.remove_entry(name)) {
             Some((name, definition)) => {
                 let [title, description] = definition.pick(["title", "description"]);
@@ -144,7 +144,7 @@ impl<'a, 'text> Writer<'a, 'text> {
         }
     }
 
-    /// One property a line, or all on one line where none has a comment.
+    /// Writes one property a line, or all on one line where none has a comment.
     fn object(&mut self, properties: Json<'a>, required: Json<'a>, depth: usize) {
         let required: HashSet<_> = required.items().map(Json::raw).collect();
         let notes = |schema: Json<'a>| schema.pick(["title", "description", "default"]);
@@ -153,10 +153,10 @@ impl<'a, 'text> Writer<'a, 'text> {
         self.separated(properties.fields(), if commented { "" } else { ", " }, |w, (name, schema)| {
             let [title, description, default] = notes(schema);
             w.heading(title, description);
-            w.write([&words(name), if required.contains(name.raw()) { ": " } else { "?: " }]);
+            w.write([&text_of(name), if required.contains(name.raw()) { ": " } else { "?: " }]);
             w.type_of(schema, depth + 1);
             if !default.is_null() {
-                w.write([", // default: ", &default.text().unwrap_or(default.source().into()), "\n"]);
+                w.write([", // default: ", &default.text_or_source(), "\n"]);
             } else if commented {
                 w.write([",\n"]);
             }
@@ -164,9 +164,9 @@ impl<'a, 'text> Writer<'a, 'text> {
         self.write([if commented { "}" } else { " }" }]);
     }
 
-    /// Compact JSON, less the keywords that are enforced while sampling and not shown.
+    /// Writes compact JSON without the keywords that are enforced while sampling and not shown.
     fn without_constraints(&mut self, value: Json<'a>, depth: usize) {
-        if !(value.is_object() || value.is_array()) || !self.may_open(value, depth) {
+        if !(value.is_object() || value.is_array()) || !self.may_descend(value, depth) {
             return self.write([value.source()]);
         }
         if value.is_array() {

@@ -1,134 +1,138 @@
-//! Carries a call between chat completions and Anthropic's Messages. It does no I/O.
+//! Carries a call from one protocol to another: one codec decodes, and the other encodes.
 //!
-//! A request is translated last, after it was counted and compressed in the client's API, and a reply is
-//! metered first, in the provider's. Values are copied as they were spelled, never parsed and printed.
-
-mod error;
-mod reader;
-mod stream;
-mod to_chat;
-mod to_messages;
-pub mod unsigned;
-mod write;
+//! A request is translated last, after it was counted and compressed in the client's protocol. A reply is
+//! metered first, in the provider's.
 
 use std::collections::BTreeSet;
 
-use orkas_shared::tokens::Tokens;
+use http::StatusCode;
 
-use crate::catalogue::Accepts;
 use crate::error::{ErrorKind, GatewayError};
 use crate::json::Json;
-use crate::protocol::Protocol;
-use crate::protocol::chat::Chat;
-use crate::protocol::messages::Messages;
-use crate::provider::{Api, OutputLimitField};
+pub use crate::protocol::codec::Destination;
+use crate::protocol::codec::{Codec, Omitted, ReplyEncoder, UnsupportedError};
+use crate::protocol::meter::StreamState;
+use crate::protocol::provider_error::{self, ProviderError};
+use crate::protocol::reply::{CollectedReply, ReplyEvent, ReplyReader};
+use crate::protocol::{self, Protocol};
+use crate::provider::Api;
+use crate::sse;
 use crate::usage::Usage;
-use reader::{Inexpressible, Reader};
-pub use stream::Stream;
 
-/// Named for the API that the provider is called in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Translation {
-    ToMessages,
-    ToChat,
-}
-
-/// What a translated request depends on besides the client's.
-pub struct Destination {
-    pub provider: String,
-    pub model: String,
-    pub accepts: Accepts,
-    /// The least of the client's limit, the budget's and the model's own.
-    pub output_limit: Option<Tokens>,
-    pub output_limit_field: OutputLimitField,
-    /// Whether the provider takes `stream_options`.
-    pub asks_for_usage: bool,
-    /// Whether a chat client asked for the chunk that holds usage.
-    pub client_wants_usage: bool,
-    pub counted_input: Tokens,
-    pub unix_time: u64,
+#[derive(Clone, Copy)]
+pub struct Translation {
+    client: &'static dyn Codec,
+    provider: &'static dyn Codec,
 }
 
 pub struct Translated {
     pub body: String,
-    /// Hints that the target has no place for.
+    /// The client's hints that the target has no place for.
     pub omitted: BTreeSet<&'static str>,
     pub translator: ResponseTranslator,
 }
 
 impl Translation {
-    /// `None` if `protocol` is of that API already. Fails with the reason to skip the target.
+    /// Returns `None` if `protocol` belongs to that API already. Fails with the reason to skip the target.
     pub fn between(protocol: &dyn Protocol, api: Api) -> Result<Option<Self>, String> {
         if protocol.api() == api {
             return Ok(None);
         }
-        let translation = if api == Api::Anthropic { Self::ToMessages } else { Self::ToChat };
-        if [Chat.path(), Messages.path()].contains(&protocol.path()) {
-            return Ok(Some(translation));
+        let provider = protocol::of(api);
+        match protocol.codec() {
+            Some(client) => Ok(Some(Self { client, provider })),
+            None => Err(format!("{} cannot express a call to {}", provider.title(), protocol.path())),
         }
-        Err(translation.cannot_express(Inexpressible(format!("a call to {}", protocol.path()))))
     }
 
-    /// The one that the provider speaks.
+    /// The protocol that the provider is called in.
     pub fn protocol(self) -> &'static dyn Protocol {
-        match self {
-            Self::ToMessages => &Messages,
-            Self::ToChat => &Chat,
-        }
+        self.provider
     }
 
     /// Fails with the reason to skip the target.
     pub fn request(self, body: &[u8], to: &Destination) -> Result<Translated, String> {
-        let request = Json::parse(body).map_err(|malformed| malformed.to_string())?;
-        let mut reader = Reader::default();
-        let translated = match self {
-            Self::ToMessages => to_messages::request(request, to, &mut reader),
-            Self::ToChat => to_chat::request(request, to, &mut reader),
+        let reason = |UnsupportedError(what)| format!("{} cannot express {what}", self.provider.title());
+        let (body, mut omitted) = (Json::parse(body).map_err(|error| error.to_string())?, Omitted::default());
+        let request = self.client.decode_request(body, &mut omitted).map_err(reason)?;
+        let body = self.provider.encode_request(&request, to, &mut omitted).map_err(reason)?;
+        let translator = ResponseTranslator {
+            client: self.client,
+            reader: ReplyReader::new(self.provider.reply_decoder()),
+            encoder: self.client.reply_encoder(&request, to),
+            has_ended: false,
         };
-        let (body, translator) = translated.map_err(|what| self.cannot_express(what))?;
-        Ok(Translated { body, omitted: reader.omitted, translator })
+        Ok(Translated { body, omitted: omitted.0, translator })
     }
 
-    fn cannot_express(self, Inexpressible(what): Inexpressible) -> String {
-        match self {
-            Self::ToMessages => format!("the Messages API cannot express {what}"),
-            Self::ToChat => format!("the chat completions API cannot express {what}"),
-        }
+    /// Returns a provider's error in the shape of the client's protocol.
+    pub fn error(self, status: StatusCode, body: &[u8]) -> String {
+        self.client.encode_error(&ProviderError::decode(status, body)).data
     }
 }
 
-/// Turns one answer, whole or streamed, into the client's API.
-pub enum ResponseTranslator {
-    FromMessages(to_messages::Completion),
-    FromChat(to_chat::Message),
+/// Turns one reply, whole or streamed, into the client's protocol.
+pub struct ResponseTranslator {
+    client: &'static dyn Codec,
+    reader: ReplyReader,
+    encoder: Box<dyn ReplyEncoder>,
+    /// The client has had its last event.
+    has_ended: bool,
 }
 
 impl ResponseTranslator {
-    pub fn whole(self, body: &[u8], usage: Usage) -> Result<String, GatewayError> {
-        let reply = Json::parse(body).unwrap_or(Json::NULL);
-        match self {
-            Self::FromMessages(completion) => completion.whole(reply, usage),
-            Self::FromChat(message) => message.whole(reply, usage),
+    pub fn whole(mut self, body: &[u8], usage: Usage) -> Result<String, GatewayError> {
+        let (mut reply, mut result) = (CollectedReply::default(), Ok(()));
+        self.reader.whole(body, |event| {
+            if result.is_ok() {
+                result = reply.add(event);
+            }
+        });
+        if reply.stop.is_none() {
+            result = result.and(Err("no message".into()));
         }
-        .map_err(untranslatable)
+        result.and_then(|()| self.encoder.whole(reply, usage)).map_err(untranslatable)
+    }
+
+    /// Adds the client's events for `run`, after which the provider's stream is in `state`.
+    pub fn stream(
+        &mut self,
+        run: &[u8],
+        state: &StreamState,
+        usage: impl FnOnce() -> Usage,
+        out: &mut String,
+    ) -> Result<(), GatewayError> {
+        if self.has_ended {
+            return Ok(());
+        }
+        let (mut events, mut result) = (Vec::new(), Ok(()));
+        for data in sse::events(run).filter_map(sse::data) {
+            self.reader.event(&data, |event| match event {
+                _ if result.is_err() => {}
+                ReplyEvent::Error(error) => {
+                    let error =
+                        ProviderError::decode(provider_error::hidden_status(error.raw()), error.raw());
+                    events.push(self.client.encode_error(&error));
+                }
+                event => result = self.encoder.event(event, &mut events),
+            });
+        }
+        if result.is_ok() && matches!(state, StreamState::Complete) {
+            result = self.encoder.finish(usage(), &mut events);
+        }
+        self.has_ended = result.is_err() || !matches!(state, StreamState::Open);
+        out.extend(events.iter().map(sse::Event::encode));
+        // The provider is alive, and a client that heard nothing would time out.
+        if out.is_empty() && !self.has_ended {
+            out.push_str(sse::PING);
+        }
+        result.map_err(untranslatable)
     }
 }
 
-fn untranslatable(Inexpressible(what): Inexpressible) -> GatewayError {
+fn untranslatable(UnsupportedError(what): UnsupportedError) -> GatewayError {
     ErrorKind::UpstreamFailed.error(format!("the provider's answer cannot be translated: it has {what}"))
 }
 
-/// Whether Anthropic allows this in the id of a tool call.
-fn is_id_character(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_' || c == '-'
-}
-
-/// A tool call's arguments as the object that the Messages API wants.
-fn tool_input(arguments: Json<'_>) -> Result<String, Inexpressible> {
-    let text = arguments.text().unwrap_or(arguments.source().into());
-    match Json::parse(text.as_bytes()) {
-        Ok(input) if input.is_object() => Ok(input.source().to_owned()),
-        _ if matches!(text.trim(), "" | "null") => Ok("{}".to_owned()),
-        _ => Err("tool arguments that are not a JSON object".into()),
-    }
-}
+#[cfg(test)]
+mod tests;

@@ -8,8 +8,9 @@ use orkas_gateway_core::config::Config;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::{CallError, Timeouts};
 use orkas_gateway_core::protocol::Protocol;
+use orkas_gateway_core::protocol::meter::Meter;
 use orkas_gateway_core::protocol::passthrough::stored_response_subject;
-use orkas_gateway_core::protocol::responses::{Responses, Unmetered, stored};
+use orkas_gateway_core::protocol::responses::{Responses, stored};
 use orkas_gateway_core::provider::{Api, Target, TargetRole, headers};
 use orkas_shared::tokens::Tokens;
 
@@ -82,7 +83,7 @@ async fn forward(
         upstream::request(head.method.clone(), provider.url(path, head.uri.query())?, headers, body.into());
     let label = home.as_ref().map(|home| &home.target).filter(|label| !label.is_empty());
     active.on_attempt_start(label.unwrap_or(&provider.name), &target, request.headers_mut());
-    let meter = Box::new(Unmetered::default());
+    let meter = Meter::unbilled(Responses::Create.reply_decoder());
     let reply = upstream::attempt(&gateway.clients, &target, request, meter, timeouts).await;
     active.on_attempt_end(reply.as_ref().err(), None);
     let reply = reply.map_err(|failed| failed.error)?;

@@ -19,11 +19,21 @@ impl HistoryFormat for ChatHistory {
         Outline { role: role(author), tokens }
     }
 
-    fn parts<'a>(&self, message: Json<'a>) -> Vec<Part<'a>> {
-        let [author, content, answers, calls, legacy_call] =
-            message.pick(["role", "content", "tool_call_id", "tool_calls", "function_call"]);
+    fn read<'a>(&self, message: Json<'a>) -> (Vec<Part<'a>>, Extras<'a>) {
+        let [author, name, content, answers, calls, legacy_call] =
+            message.pick(["role", "name", "content", "tool_call_id", "tool_calls", "function_call"]);
         let kind = if role(author) == Role::Tool { PartKind::Result } else { PartKind::Text };
-        let texts = std::iter::once(content).chain(content.items().map(|part| part.get("text")));
+        let text_part = |value| Part { call: answers, ..Part::new(kind, value) };
+        let mut parts = vec![text_part(content)];
+        let mut extras = Extras { name, has_media: false, is_opaque: !ROLES.iter().any(|it| author.is(it)) };
+        for [part_type, text] in content.items().map(|part| part.pick(["type", "text"])) {
+            parts.push(text_part(text));
+            match &*part_type.text().unwrap_or_default() {
+                "text" | "refusal" | "thinking" => {}
+                other if is_media(other) => extras.has_media |= kind == PartKind::Text,
+                _ => extras.is_opaque = true,
+            }
+        }
         let calls = calls.items().map(|call| call.pick(["id", "function", "custom"]));
         let arguments =
             calls.chain([[Json::NULL, legacy_call, Json::NULL]]).map(|[call, function, custom]| {
@@ -31,21 +41,9 @@ impl HistoryFormat for ChatHistory {
                     function.present().unwrap_or(custom).pick(["name", "arguments", "input"]);
                 Part { tool, call, ..Part::new(PartKind::Arguments, arguments.present().unwrap_or(input)) }
             });
-        let texts = texts.map(|value| Part { call: answers, ..Part::new(kind, value) });
-        texts.chain(arguments).filter(|part| part.value.is_string()).collect()
-    }
-
-    fn extras<'a>(&self, message: Json<'a>) -> Extras<'a> {
-        let [author, name, content] = message.pick(["role", "name", "content"]);
-        let mut extras = Extras { name, has_media: false, is_opaque: !ROLES.iter().any(|it| author.is(it)) };
-        for kind in content.items().map(|part| part.get("type").text().unwrap_or_default()) {
-            if is_media(&kind) {
-                extras.has_media |= role(author) != Role::Tool;
-            } else {
-                extras.is_opaque |= !matches!(&*kind, "text" | "refusal" | "thinking");
-            }
-        }
-        extras
+        parts.extend(arguments);
+        parts.retain(|part| part.value.is_string());
+        (parts, extras)
     }
 
     /// The chat templates of Gemma, Mistral and others refuse two user messages in a row.

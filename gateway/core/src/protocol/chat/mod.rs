@@ -1,27 +1,28 @@
 //! OpenAI's chat completions.
 
+mod codec;
 pub mod count;
 pub mod history;
-mod meter;
+mod reply;
 
 use orkas_shared::tokens::Tokens;
 
+use super::codec::Codec;
 use super::counts::Counts;
 use super::history::HistoryFormat;
 use super::meter::Meter;
 use super::object::Storage;
+use super::reply::ReplyDecoder;
 use super::{Protocol, RequestParams, openai, read_model};
 use crate::catalogue::Counting;
 use crate::error::GatewayError;
 use crate::json::{Document, Json, Patch};
 use crate::provider::{OutputLimitField, Provider};
 
-const LIMIT_FIELDS: [(OutputLimitField, &str); 2] = [
-    (OutputLimitField::MaxCompletionTokens, "max_completion_tokens"),
-    (OutputLimitField::MaxTokens, "max_tokens"),
-];
+const LIMIT_FIELDS: [OutputLimitField; 2] =
+    [OutputLimitField::MaxCompletionTokens, OutputLimitField::MaxTokens];
 
-const GOVERNED: [&str; 8] = [
+const OBEYED_FIELDS: [&str; 8] = [
     "messages",
     "tools",
     "stream",
@@ -34,11 +35,6 @@ const GOVERNED: [&str; 8] = [
 
 fn is_stored(request: &Document) -> bool {
     request.get("store").is_true()
-}
-
-/// Takes a completion, or one of its chunks.
-pub fn id_in(data: &[u8]) -> Option<String> {
-    Json::parse(data).ok()?.get("id").text().filter(|id| !id.is_empty()).map(String::from)
 }
 
 pub struct Chat;
@@ -57,14 +53,14 @@ impl Protocol for Chat {
     }
 
     fn read(&self, document: &Document) -> Result<RequestParams, String> {
-        let model = read_model(document, &GOVERNED)?;
+        let model = read_model(document, &OBEYED_FIELDS)?;
         let messages = document.items("messages");
         if messages.is_empty() || !messages.iter().all(|message| document.item(message).is_object()) {
             return Err("`messages` must be a list of one or more objects".to_owned());
         }
         let answers = document.get("n").present().map_or(Some(1), Json::as_u64).filter(|n| *n > 0);
         // Of two limits the larger counts, and one that is no positive number may mean "no limit".
-        let limits = LIMIT_FIELDS.iter().filter_map(|(_, field)| document.get(field).present());
+        let limits = LIMIT_FIELDS.iter().filter_map(|field| document.get(limit_field_name(*field)).present());
         let output_limit = limits.map(|limit| output_limit(limit).unwrap_or(Tokens::MAX)).max();
         Ok(RequestParams {
             model,
@@ -97,8 +93,10 @@ impl Protocol for Chat {
             patch.set("stream_options", format!(r#"{{{others}"include_usage":true}}"#));
         }
         let Some(cap) = output_cap else { return };
-        let client_set_one = LIMIT_FIELDS.iter().any(|(_, field)| !document.get(field).is_null());
-        for (kind, field) in LIMIT_FIELDS {
+        let client_set_one =
+            LIMIT_FIELDS.iter().any(|field| !document.get(limit_field_name(*field)).is_null());
+        for kind in LIMIT_FIELDS {
+            let field = limit_field_name(kind);
             let exceeds = match document.get(field).present() {
                 Some(limit) => output_limit(limit).is_none_or(|limit| limit > cap),
                 // Every provider reads `max_tokens` or refuses it, but some ignore the newer name.
@@ -113,12 +111,27 @@ impl Protocol for Chat {
         }
     }
 
-    fn meter(&self, document: &Document, counting: Counting) -> Box<dyn Meter> {
-        Box::new(meter::ChatMeter::new(counting.encoding, lacks_stream_usage(document)))
+    fn reply_decoder(&self) -> Box<dyn ReplyDecoder> {
+        Box::new(reply::ChatDecoder::default())
     }
 
-    fn error(&self, refusal: &GatewayError) -> String {
-        openai::error(refusal)
+    fn meter(&self, document: &Document, counting: Counting) -> Meter {
+        Meter::new(Box::new(reply::ChatDecoder::new(lacks_stream_usage(document))), counting.encoding)
+    }
+
+    fn codec(&self) -> Option<&'static dyn Codec> {
+        Some(&Self)
+    }
+
+    fn error(&self, error: &GatewayError) -> String {
+        openai::error(error)
+    }
+}
+
+fn limit_field_name(field: OutputLimitField) -> &'static str {
+    match field {
+        OutputLimitField::MaxCompletionTokens => "max_completion_tokens",
+        OutputLimitField::MaxTokens => "max_tokens",
     }
 }
 

@@ -7,7 +7,7 @@ use crate::protocol::history::Strip;
 
 const MARK: &str = "cache_control";
 /// A message may not be empty.
-const IN_PLACE_OF_THINKING: &str = r#""[thinking left out]""#;
+const THINKING_PLACEHOLDER: &str = r#""[thinking left out]""#;
 
 pub fn annotations(message: Json<'_>) -> Annotations {
     let mut found = Annotations {
@@ -32,7 +32,7 @@ pub fn annotations(message: Json<'_>) -> Annotations {
     found
 }
 
-/// `message` with no marks. A lone text is written as a string, since clients make it a block only to mark it.
+/// Returns `message` with no marks. A lone text becomes a string: clients make it a block only to mark it.
 pub fn bare(message: Json<'_>, strip: Strip) -> String {
     with_content(message, |content| {
         let blocks: Vec<_> =
@@ -41,7 +41,7 @@ pub fn bare(message: Json<'_>, strip: Strip) -> String {
             block.get("type").is("text") && block.fields().filter(|(name, _)| !name.is(MARK)).count() == 2
         };
         match blocks[..] {
-            [] if content.items().next().is_some() => IN_PLACE_OF_THINKING.into(),
+            [] if content.items().next().is_some() => THINKING_PLACEHOLDER.into(),
             [] => content.source().into(),
             [only] if is_plain(only) => only.get("text").source().into(),
             _ => list(blocks.into_iter().map(|block| bare_block(block, strip))),
@@ -49,7 +49,7 @@ pub fn bare(message: Json<'_>, strip: Strip) -> String {
     })
 }
 
-/// A bare `message` with the marks of `original`, block for block. Marks beyond its last block become one on that.
+/// Puts the marks of `original` on `message`, block for block. Any that are left over go on the last block.
 pub fn marked(message: Json<'_>, original: Json<'_>) -> String {
     let is_markable = |block: &Json<'_>| !is_thinking(block.get("type"));
     let marks: Vec<_> = original.get("content").items().filter(is_markable).map(mark).collect();
@@ -102,7 +102,7 @@ fn bare_block(block: Json<'_>, strip: Strip) -> String {
     })
 }
 
-/// `object` with no mark of its own, and with `rewrite` of its `content`.
+/// Returns `object` with no mark of its own, and with its `content` rewritten.
 fn with_content(object: Json<'_>, rewrite: impl Fn(Json<'_>) -> String) -> String {
     if !object.is_object() {
         return object.source().into();

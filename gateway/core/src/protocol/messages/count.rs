@@ -3,6 +3,7 @@
 
 use orkas_shared::tokens::Tokens;
 
+use super::BILLING_LINE;
 use crate::catalogue::{Counting, ToolPrompt};
 use crate::json::{Document, Json};
 use crate::protocol::counts::Counts;
@@ -14,14 +15,14 @@ const PER_TOOL: Tokens = Tokens(20);
 const PER_CALL: Tokens = Tokens(30);
 const PER_ARGUMENT: Tokens = Tokens(12);
 const PER_RESULT: Tokens = Tokens(10);
-/// More than the words that stand in for a message which held nothing else.
-const PER_THOUGHT: Tokens = Tokens(16);
+/// It exceeds the placeholder for a message that held only thinking, so removing thinking always saves tokens.
+const PER_THINKING_BLOCK: Tokens = Tokens(16);
 const THINKING_INSTRUCTIONS: Tokens = Tokens(29);
 const FORCED_CALL_INSTRUCTIONS: Tokens = Tokens(90);
 const SCHEMA_INSTRUCTIONS: Tokens = Tokens(140);
 const CITATION_INSTRUCTIONS: Tokens = Tokens(600);
 /// A PDF is shown as text and as pictures, so even one page costs this much.
-const LEAST_PDF: Tokens = Tokens(1600);
+const MIN_PDF_TOKENS: Tokens = Tokens(1600);
 /// What the provider's own tools add to the prompt, by how their `type` starts.
 const BUILT_IN_TOOLS: [(&str, u64); 6] = [
     ("web_search", 1650),
@@ -32,10 +33,8 @@ const BUILT_IN_TOOLS: [(&str, u64); 6] = [
     ("bash", 250),
 ];
 const OTHER_BUILT_IN_TOOL: u64 = 700;
-/// Claude Code opens `system` with this line, which changes on every call and is not part of the prompt.
-const ATTRIBUTION: &[u8] = b"\"x-anthropic-billing-header:";
 
-/// Everything outside the messages.
+/// Counts everything outside the messages.
 pub fn frame(document: &Document, counting: Counting, counts: &Counts) -> Tokens {
     let field = |name, count: fn(Json<'_>, Counting) -> Tokens| {
         counts.field(document, name, counting, |value| count(value, counting))
@@ -65,17 +64,15 @@ fn block(block: Json<'_>, counting: Counting) -> Tokens {
         block.pick(["type", "name", "input", "content", "thinking", "signature", "data"]);
     match &*kind.text().unwrap_or_default() {
         "tool_use" | "server_tool_use" | "mcp_tool_use" => {
-            let argument = |(_, value): (_, Json<'_>)| {
-                PER_ARGUMENT + counting.count(&value.text().unwrap_or(value.source().into()))
-            };
+            let argument = |(_, value): (_, Json<'_>)| PER_ARGUMENT + counting.count(&value.text_or_source());
             PER_CALL + text(name, counting) + input.fields().map(argument).sum()
         }
         "tool_result" | "mcp_tool_result" => {
             PER_RESULT + text(inner, counting) + inner.items().map(|item| leaf(item, counting)).sum()
         }
         // The text may be a summary, or empty: the whole of the thinking is in the signature.
-        "thinking" => PER_THOUGHT + text(thinking, counting).max(encrypted(signature)),
-        "redacted_thinking" => PER_THOUGHT + encrypted(data),
+        "thinking" => PER_THINKING_BLOCK + text(thinking, counting).max(encrypted(signature)),
+        "redacted_thinking" => PER_THINKING_BLOCK + encrypted(data),
         "web_search_tool_result" => {
             inner.items().map(|page| encrypted(page.get("encrypted_content")) * 2).sum()
         }
@@ -83,17 +80,17 @@ fn block(block: Json<'_>, counting: Counting) -> Tokens {
     }
 }
 
-/// A block that holds no tool call or result.
+/// Counts a block that holds no tool call or result.
 fn leaf(block: Json<'_>, counting: Counting) -> Tokens {
-    let [kind, words, source, citations] = block.pick(["type", "text", "source", "citations"]);
+    let [kind, own_text, source, citations] = block.pick(["type", "text", "source", "citations"]);
     let [form, data, inner] = source.pick(["type", "data", "content"]);
     let unknown = |value| counting.scaled(media::unknown(value, counting.encoding));
     let tokens = match &*kind.text().unwrap_or_default() {
-        "text" if words.raw().starts_with(ATTRIBUTION) => Tokens::ZERO,
-        "text" => text(words, counting),
+        "text" if own_text.spelling().starts_with(BILLING_LINE) => Tokens::ZERO,
+        "text" => text(own_text, counting),
         "image" => media::image_by_area(data, counting.largest_image()),
         "document" if form.is("text") || form.is("content") => text(data, counting) + unknown(inner),
-        "document" => LEAST_PDF + media::file(data),
+        "document" => MIN_PDF_TOKENS + media::file(data),
         _ => block
             .fields()
             .filter(|(name, _)| !name.is("cache_control"))

@@ -8,7 +8,7 @@ use crate::error::GatewayError;
 use crate::json::{Document, Patch};
 use crate::protocol::counts::Counts;
 use crate::protocol::history::HistoryFormat;
-use crate::protocol::meter::Meter;
+use crate::protocol::reply::ReplyDecoder;
 use crate::protocol::{Protocol, RequestParams};
 use crate::provider::{Api, Provider};
 
@@ -51,11 +51,11 @@ impl Protocol for CountTokens {
 
     fn prepare(&self, _: &mut Patch<'_>, _: &Provider, _: Option<Tokens>) {}
 
-    fn meter(&self, document: &Document, counting: Counting) -> Box<dyn Meter> {
-        Messages.meter(document, counting)
+    fn reply_decoder(&self) -> Box<dyn ReplyDecoder> {
+        Messages.reply_decoder()
     }
 
-    fn error(&self, refusal: &GatewayError) -> String {
-        Messages.error(refusal)
+    fn error(&self, error: &GatewayError) -> String {
+        Messages.error(error)
     }
 }

@@ -27,21 +27,15 @@ impl HistoryFormat for MessagesHistory {
     }
 
     /// Thinking, and what the provider's own tools returned, is signed or encrypted, so it is no part.
-    fn parts<'a>(&self, message: Json<'a>) -> Vec<Part<'a>> {
-        let content = message.get("content");
+    fn read<'a>(&self, message: Json<'a>) -> (Vec<Part<'a>>, Extras<'a>) {
+        let [content, settings] = message.pick(["content", "output_config"]);
         let mut parts = vec![Part::new(PartKind::Text, content)];
+        let mut extras = Extras { is_opaque: !settings.is_null(), ..Extras::default() };
+        let is_plain = |kind: &str| kind == "text" || kind == "search_result" || is_media(kind);
         for block in content.items() {
-            let [kind, text, id, tool, input, caller, answers, result, is_error] = block.pick([
-                "type",
-                "text",
-                "id",
-                "name",
-                "input",
-                "caller",
-                "tool_use_id",
-                "content",
-                "is_error",
-            ]);
+            let names =
+                ["type", "text", "id", "name", "input", "caller", "tool_use_id", "content", "is_error"];
+            let [kind, text, id, tool, input, caller, answers, result, is_error] = block.pick(names);
             match &*kind.text().unwrap_or_default() {
                 "text" => parts.push(Part::new(PartKind::Text, text)),
                 kind @ ("tool_use" | "server_tool_use" | "mcp_tool_use") => {
@@ -50,47 +44,28 @@ impl HistoryFormat for MessagesHistory {
                     parts.push(Part { tool, call: id, is_fixed, is_for_code, ..arguments });
                 }
                 kind @ ("tool_result" | "mcp_tool_result") => {
-                    let texts = std::iter::once(result).chain(result.items().map(|block| block.get("text")));
                     let (is_error, is_fixed) = (is_error.is_true(), kind != "tool_result");
-                    let part = |text| Part {
-                        call: answers,
-                        is_error,
-                        is_fixed,
-                        ..Part::new(PartKind::Result, text)
-                    };
-                    parts.extend(texts.map(part));
+                    let part =
+                        Part { call: answers, is_error, is_fixed, ..Part::new(PartKind::Result, result) };
+                    parts.push(part);
+                    for [kind, value] in result.items().map(|block| block.pick(["type", "text"])) {
+                        parts.push(Part { value, ..part });
+                        extras.is_opaque |= !is_fixed && !is_plain(&kind.text().unwrap_or_default());
+                    }
                 }
-                _ => {}
+                // This result loads a deferred tool, as a `tool_reference` among a result's blocks does.
+                "tool_search_tool_result" => extras.is_opaque = true,
+                "thinking" | "redacted_thinking" | "fallback" => {}
+                kind if kind.ends_with("_tool_result") => {}
+                kind if is_plain(kind) => extras.has_media = true,
+                _ => extras.is_opaque = true,
             }
         }
         parts.retain(|part| match part.kind {
             PartKind::Arguments => part.value.is_object(),
             PartKind::Text | PartKind::Result => part.value.is_string(),
         });
-        parts
-    }
-
-    fn extras<'a>(&self, message: Json<'a>) -> Extras<'a> {
-        let [content, settings] = message.pick(["content", "output_config"]);
-        let mut extras = Extras { name: Json::NULL, has_media: false, is_opaque: !settings.is_null() };
-        let is_plain = |block: Json<'_>| {
-            let kind = block.get("type").text().unwrap_or_default();
-            kind == "text" || kind == "search_result" || is_media(&kind)
-        };
-        for block in content.items() {
-            let [kind, inner] = block.pick(["type", "content"]);
-            match &*kind.text().unwrap_or_default() {
-                "text" | "thinking" | "redacted_thinking" | "fallback" => {}
-                "tool_use" | "server_tool_use" | "mcp_tool_use" => {}
-                // A `tool_reference` among a result's blocks loads a deferred tool, as this result does.
-                "tool_search_tool_result" => extras.is_opaque = true,
-                "tool_result" => extras.is_opaque |= !inner.items().all(is_plain),
-                kind if kind.ends_with("_tool_result") => {}
-                _ if is_plain(block) => extras.has_media = true,
-                _ => extras.is_opaque = true,
-            }
-        }
-        extras
+        (parts, extras)
     }
 
     fn asks_for_summary(&self, document: &Document) -> bool {

@@ -1,26 +1,37 @@
 //! Anthropic's Messages API.
 
 mod blocks;
+mod codec;
 mod count;
 mod count_tokens;
 pub mod history;
-mod meter;
+mod reply;
+pub mod unsigned;
+mod usage;
 
 pub use count_tokens::CountTokens;
-pub use meter::usage;
+use http::StatusCode;
 use orkas_shared::tokens::Tokens;
+pub use usage::usage;
 
+use super::codec::Codec;
 use super::counts::Counts;
 use super::history::HistoryFormat;
-use super::meter::Meter;
+use super::reply::ReplyDecoder;
 use super::{Protocol, RequestParams, read_model};
 use crate::catalogue::{Counting, ServiceTier};
 use crate::error::{ErrorKind, GatewayError};
 use crate::json::{Document, Patch};
 use crate::provider::{Api, Provider};
+use crate::sse;
 
-const GOVERNED: [&str; 8] =
+const OBEYED_FIELDS: [&str; 8] =
     ["messages", "system", "tools", "stream", "max_tokens", "thinking", "speed", "service_tier"];
+
+/// The API refuses a smaller `thinking.budget_tokens`.
+const MIN_THINKING_TOKENS: u64 = 1024;
+/// Claude Code opens `system` with this line, which changes on every call and is not part of the prompt.
+const BILLING_LINE: &str = "x-anthropic-billing-header:";
 
 pub struct Messages;
 
@@ -42,12 +53,12 @@ impl Protocol for Messages {
     }
 
     fn read(&self, document: &Document) -> Result<RequestParams, String> {
-        let ask = read_prompt(document)?;
+        let params = read_prompt(document)?;
         let limit =
             document.get("max_tokens").as_u64().ok_or("`max_tokens` must be given, as a whole number")?;
         // A limit of 0 only warms the provider's cache.
         let output_limit = Some(Tokens(limit.max(1)));
-        Ok(RequestParams { stream: document.get("stream").is_true(), output_limit, answers: 1, ..ask })
+        Ok(RequestParams { stream: document.get("stream").is_true(), output_limit, answers: 1, ..params })
     }
 
     fn history(&self) -> Option<&'static dyn HistoryFormat> {
@@ -62,31 +73,42 @@ impl Protocol for Messages {
     /// reserved and it is never lowered, which could put it under `thinking.budget_tokens`.
     fn prepare(&self, _: &mut Patch<'_>, _: &Provider, _: Option<Tokens>) {}
 
-    fn meter(&self, _: &Document, counting: Counting) -> Box<dyn Meter> {
-        Box::new(meter::MessagesMeter::new(counting.encoding))
+    fn reply_decoder(&self) -> Box<dyn ReplyDecoder> {
+        Box::new(reply::MessagesDecoder::default())
     }
 
-    fn error(&self, refusal: &GatewayError) -> String {
-        let kind = match refusal.kind.status().as_u16() {
-            401 => "authentication_error",
-            403 => "permission_error",
-            404 => "not_found_error",
-            413 => "request_too_large",
-            429 => "rate_limit_error",
-            400..500 => "invalid_request_error",
-            504 => "timeout_error",
-            _ if matches!(refusal.kind, ErrorKind::BreakersOpen | ErrorKind::Overloaded) => {
-                "overloaded_error"
-            }
-            _ => "api_error",
+    fn codec(&self) -> Option<&'static dyn Codec> {
+        Some(&Self)
+    }
+
+    fn error(&self, error: &GatewayError) -> String {
+        let kind = if error.kind == ErrorKind::StateUnavailable {
+            "api_error"
+        } else {
+            error_type(error.kind.status())
         };
-        let (message, code) = (&refusal.message, refusal.kind.code());
+        let (message, code) = (&error.message, error.kind.code());
         serde_json::json!({ "type": "error", "error": { "type": kind, "message": message, "code": code } })
             .to_string()
     }
 
-    fn error_event(&self, refusal: &GatewayError) -> String {
-        format!("event: error\ndata: {}\n\n", self.error(refusal))
+    fn error_event(&self, error: &GatewayError) -> sse::Event {
+        sse::Event { name: Some("error"), data: self.error(error) }
+    }
+}
+
+fn error_type(status: StatusCode) -> &'static str {
+    match status.as_u16() {
+        401 => "authentication_error",
+        402 => "billing_error",
+        403 => "permission_error",
+        404 => "not_found_error",
+        413 => "request_too_large",
+        429 => "rate_limit_error",
+        504 => "timeout_error",
+        503 | 529 => "overloaded_error",
+        ..500 => "invalid_request_error",
+        _ => "api_error",
     }
 }
 
@@ -103,7 +125,7 @@ pub fn may_cache_for_an_hour(document: &Document) -> bool {
 
 /// Reads a request as one that asks for no answer.
 fn read_prompt(document: &Document) -> Result<RequestParams, String> {
-    let model = read_model(document, &GOVERNED)?;
+    let model = read_model(document, &OBEYED_FIELDS)?;
     let messages = document.items("messages");
     if messages.is_empty() || !messages.iter().all(|message| document.item(message).is_object()) {
         return Err("`messages` must be a list of one or more objects".to_owned());

@@ -13,11 +13,10 @@ const PER_CALL: Tokens = Tokens(9);
 const PER_FORCED_CALL: Tokens = Tokens(4);
 /// What GPT-5 and later are told when they may call only one tool at a time.
 const SERIAL_CALL_INSTRUCTIONS: Tokens = Tokens(80);
-/// The characters of encrypted content that hold no tokens, and those that hold one.
-const ENVELOPE: u64 = 1_000;
-const ENCRYPTED_PER_TOKEN: u64 = 6;
+const ENCRYPTION_OVERHEAD_BYTES: u64 = 1_000;
+const ENCRYPTED_BYTES_PER_TOKEN: u64 = 6;
 
-/// Everything outside the items.
+/// Counts everything outside the items.
 pub fn frame(document: &Document, counting: Counting, counts: &Counts) -> Tokens {
     let field = |name, count: fn(Json<'_>, Counting) -> Tokens| {
         counts.field(document, name, counting, |value| count(value, counting))
@@ -40,7 +39,7 @@ pub fn frame(document: &Document, counting: Counting, counts: &Counts) -> Tokens
 
 pub fn item(item: Json<'_>, counting: Counting) -> Tokens {
     let encoding = counting.encoding;
-    let [kind, said, name, arguments, input, output, encrypted, summary] = item.pick([
+    let [kind, body, name, arguments, input, output, encrypted, summary] = item.pick([
         "type",
         "content",
         "name",
@@ -51,23 +50,26 @@ pub fn item(item: Json<'_>, counting: Counting) -> Tokens {
         "summary",
     ]);
     match kind.text().as_deref() {
-        None | Some("message") => message(said, counting),
-        // The name heads the output too, whose item holds only an id.
+        None | Some("message") => message(body, counting),
+        // The model is also shown the name with the output, whose item holds only an id.
         Some("function_call" | "custom_tool_call") => {
             PER_CALL + content(name, encoding) * 2 + content(arguments, encoding) + content(input, encoding)
         }
         Some("function_call_output" | "custom_tool_call_output") => message(output, counting),
         _ if encrypted.is_string() => {
             PER_MESSAGE
-                + Tokens((encrypted.raw().len() as u64).saturating_sub(ENVELOPE) / ENCRYPTED_PER_TOKEN)
+                + Tokens(
+                    (encrypted.raw().len() as u64).saturating_sub(ENCRYPTION_OVERHEAD_BYTES)
+                        / ENCRYPTED_BYTES_PER_TOKEN,
+                )
         }
-        Some("reasoning") => message(said, counting) + content(summary, encoding),
+        Some("reasoning") => message(body, counting) + content(summary, encoding),
         _ => PER_MESSAGE + media::unknown(item, encoding),
     }
 }
 
-fn message(said: Json<'_>, counting: Counting) -> Tokens {
-    PER_MESSAGE + content(said, counting.encoding)
+fn message(body: Json<'_>, counting: Counting) -> Tokens {
+    PER_MESSAGE + content(body, counting.encoding)
 }
 
 fn content(value: Json<'_>, encoding: Encoding) -> Tokens {
@@ -75,9 +77,9 @@ fn content(value: Json<'_>, encoding: Encoding) -> Tokens {
 }
 
 fn part(part: Json<'_>, encoding: Encoding) -> Tokens {
-    let [kind, words, refusal, image, detail, file, audio] =
+    let [kind, own_text, refusal, image, detail, file, audio] =
         part.pick(["type", "text", "refusal", "image_url", "detail", "file_data", "input_audio"]);
-    if let Some(text) = [part, words, refusal].into_iter().find_map(Json::text) {
+    if let Some(text) = [part, own_text, refusal].into_iter().find_map(Json::text) {
         return encoding.count(&text);
     }
     match kind.text().as_deref() {

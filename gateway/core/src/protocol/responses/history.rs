@@ -34,17 +34,10 @@ impl HistoryFormat for Items {
         Outline { role: role(item), tokens: count::item(item, counting) }
     }
 
-    fn parts<'a>(&self, item: Json<'a>) -> Vec<Part<'a>> {
-        let [kind, call, tool, caller, content, arguments, input, output, status, error] = item.pick([
-            "type",
-            "call_id",
-            "name",
-            "caller",
-            "content",
-            "arguments",
-            "input",
-            "output",
-            "status",
+    fn read<'a>(&self, item: Json<'a>) -> (Vec<Part<'a>>, Extras<'a>) {
+        #[rustfmt::skip]
+        let [kind, author, id, call, tool, caller, content, arguments, input, output, status, error] = item.pick([
+            "type", "role", "id", "call_id", "name", "caller", "content", "arguments", "input", "output", "status",
             "error",
         ]);
         let has_failed = |run: Json<'_>| {
@@ -60,7 +53,7 @@ impl HistoryFormat for Items {
             let texts = std::iter::once(value).chain(listed).filter(|value| value.is_string());
             texts.map(|value| part(kind, value)).collect()
         };
-        match kind.text().as_deref() {
+        let parts = match kind.text().as_deref() {
             None | Some("message") => texts(PartKind::Text, content),
             Some("function_call") => texts(PartKind::Arguments, arguments),
             Some("custom_tool_call") => texts(PartKind::Arguments, input),
@@ -77,12 +70,8 @@ impl HistoryFormat for Items {
                 std::iter::once(Part { tool, ..fixed(PartKind::Arguments, given) }).chain(result).collect()
             }
             _ => Vec::new(),
-        }
-    }
-
-    fn extras<'a>(&self, item: Json<'a>) -> Extras<'a> {
-        let [kind, author, id, content] = item.pick(["type", "role", "id", "content"]);
-        let mut extras = Extras { name: Json::NULL, has_media: false, is_opaque: false };
+        };
+        let mut extras = Extras::default();
         match kind.text().as_deref() {
             None | Some("message") if !author.is_null() => {
                 for kind in content.items().map(|part| part.get("type").text().unwrap_or_default()) {
@@ -98,7 +87,7 @@ impl HistoryFormat for Items {
             Some("reasoning") => {}
             Some(name) => extras.is_opaque = !is_call(name.strip_suffix("_output").unwrap_or(name)),
         }
-        extras
+        (parts, extras)
     }
 
     /// A program runs from its own item to its output, across the calls that it makes.

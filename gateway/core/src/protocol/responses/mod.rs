@@ -2,7 +2,7 @@
 
 mod count;
 pub mod history;
-mod meter;
+mod reply;
 pub mod stored;
 #[cfg(test)]
 mod tests;
@@ -13,14 +13,16 @@ use super::counts::Counts;
 use super::history::HistoryFormat;
 use super::meter::Meter;
 use super::object::{ObjectKind, Storage};
+use super::reply::ReplyDecoder;
 use super::{Protocol, RequestParams, openai, read_model};
 use crate::catalogue::Counting;
 use crate::error::GatewayError;
 use crate::json::{self, Document, Patch};
 use crate::provider::Provider;
-pub use meter::Unmetered;
+use crate::sse;
+use reply::ResponsesDecoder;
 
-const GOVERNED: [&str; 10] = [
+const OBEYED_FIELDS: [&str; 10] = [
     "input",
     "instructions",
     "tools",
@@ -34,7 +36,7 @@ const GOVERNED: [&str; 10] = [
 ];
 
 /// Compaction takes no output limit, so this much is reserved, or the model's own limit if lower.
-const LONGEST_COMPACTION: Tokens = Tokens(128_000);
+const MAX_COMPACTION_TOKENS: Tokens = Tokens(128_000);
 
 /// The calls that take a model and an input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +64,7 @@ impl Protocol for Responses {
     }
 
     fn read(&self, document: &Document) -> Result<RequestParams, String> {
-        let model = read_model(document, &GOVERNED)?;
+        let model = read_model(document, &OBEYED_FIELDS)?;
         let input = document.get("input");
         let is_list =
             input.is_array() && document.items("input").iter().all(|item| document.item(item).is_object());
@@ -76,7 +78,7 @@ impl Protocol for Responses {
         }
         let (output_limit, answers) = match self {
             Self::Create => (output_limit(document), 1),
-            Self::Compact => (Some(LONGEST_COMPACTION), 1),
+            Self::Compact => (Some(MAX_COMPACTION_TOKENS), 1),
             Self::CountInput => (None, 0),
         };
         Ok(RequestParams {
@@ -126,26 +128,33 @@ impl Protocol for Responses {
         }
     }
 
-    fn meter(&self, document: &Document, counting: Counting) -> Box<dyn Meter> {
+    fn reply_decoder(&self) -> Box<dyn ReplyDecoder> {
+        Box::new(ResponsesDecoder::default())
+    }
+
+    fn meter(&self, document: &Document, counting: Counting) -> Meter {
         match self {
-            Self::CountInput => Box::new(Unmetered::default()),
-            _ => Box::new(meter::ResponseMeter::new(counting.encoding, stored::is_background(document))),
+            Self::CountInput => Meter::unbilled(self.reply_decoder()),
+            _ => Meter::new(
+                Box::new(ResponsesDecoder::new(stored::is_background(document))),
+                counting.encoding,
+            ),
         }
     }
 
-    fn error(&self, refusal: &GatewayError) -> String {
-        openai::error(refusal)
+    fn error(&self, error: &GatewayError) -> String {
+        openai::error(error)
     }
 
     /// The API documents the flat fields, but OpenAI's SDKs raise only on an `error` object.
-    fn error_event(&self, refusal: &GatewayError) -> String {
-        let (code, message) = (refusal.kind.code(), json::quote(&refusal.message));
+    fn error_event(&self, error: &GatewayError) -> sse::Event {
+        let (code, message) = (error.kind.code(), json::quote(&error.message));
         let flat = format!(r#""type":"error","code":"{code}","message":{message},"param":null"#);
-        format!("event: error\ndata: {{{flat},{}\n\n", &self.error(refusal)[1..])
+        sse::Event { name: Some("error"), data: format!("{{{flat},{}", &self.error(error)[1..]) }
     }
 }
 
-/// One that is no positive number may mean "no limit".
+/// A limit that is not a positive number may mean "no limit".
 fn output_limit(document: &Document) -> Option<Tokens> {
     document.get("max_output_tokens").as_u64().filter(|limit| *limit > 0).map(Tokens)
 }

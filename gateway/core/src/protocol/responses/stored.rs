@@ -2,10 +2,13 @@
 
 use orkas_shared::tokens::Tokens;
 
+use super::ResponsesDecoder;
 use crate::catalogue::ServiceTier;
 use crate::json::{Document, Json};
-use crate::protocol::object::{ObjectKind, ObjectRef};
-use crate::protocol::{openai, service_tier};
+use crate::protocol::object::{ObjectKind, ObjectRef, StoredObject};
+use crate::protocol::reply::{EventSink, ReplyEvent, ReplyReader};
+use crate::protocol::request::{Maker, Opaque};
+use crate::provider::Api;
 use crate::usage::Usage;
 
 /// Stored items are sized from their JSON, on the high side.
@@ -57,40 +60,45 @@ pub struct StoredReply {
 
 /// Of a response that is not kept, only the items that a client may send back by name are listed.
 pub fn read_reply(data: &[u8], is_kept: bool) -> StoredReply {
-    let root = Json::parse(data).unwrap_or(Json::NULL);
-    let [event, response, item] = root.pick(["type", "response", "item"]);
-    let item = item.present().filter(|_| event.is("response.output_item.done"));
-    let [id, object, status, usage, output, list, tier] = response.present().unwrap_or(root).pick([
-        "id",
-        "object",
-        "status",
-        "usage",
-        "output",
-        "data",
-        "service_tier",
-    ]);
-    let thought = Tokens(usage.get("output_tokens_details").get("reasoning_tokens").as_u64().unwrap_or(0));
-    let mut items = Vec::new();
-    for json in output.items().chain(list.items()).chain(item) {
-        let item = Item::of(json);
-        let size =
-            if item.kind.is("reasoning") { thought.max(size_of(json.raw())) } else { size_of(json.raw()) };
-        items.extend(
-            name(ObjectKind::Item, item.id).filter(|_| is_kept || item.is_loaded_by_id()).zip(Some(size)),
-        );
-        items.extend(name(ObjectKind::Encrypted, item.encrypted).zip(Some(Tokens::ZERO)));
-    }
+    let mut stored = StoredReply::default();
+    ReplyReader::new(Box::new(ResponsesDecoder::default())).whole(data, |event| match event {
+        ReplyEvent::Stored(item) if item.kind == ObjectKind::Item && (is_kept || item.is_loaded_by_id) => {
+            stored.items.extend(name(ObjectKind::Item, item.id).zip(Some(item.tokens)));
+        }
+        ReplyEvent::Stored(object) if is_kept => stored.object = name(object.kind, object.id),
+        ReplyEvent::Opaque(state) => {
+            stored.items.extend(name(ObjectKind::Encrypted, state.value).zip(Some(Tokens::ZERO)))
+        }
+        ReplyEvent::Usage(usage) => stored.usage = Some(usage),
+        ReplyEvent::ServiceTier(tier) => stored.service_tier = Some(tier),
+        ReplyEvent::Stop(_) => stored.has_ended = true,
+        _ => {}
+    });
+    stored
+}
+
+/// Emits a response or a conversation, given its `object` field.
+pub(super) fn emit_object(object: Json<'_>, id: Json<'_>, out: &mut EventSink<'_>) {
     let kind = if object.is("conversation") { ObjectKind::Conversation } else { ObjectKind::Response };
-    // An item that is read on its own has an id too, and a `type` with no `response` beside it.
-    let is_object = is_kept && (event.is_null() || response.is_object());
-    let (usage, is_running) = (openai::usage(usage), status.is("queued") || status.is("in_progress"));
-    let has_ended = !is_running && (status.is_string() || usage.is_some());
-    StoredReply {
-        object: name(kind, id).filter(|_| is_object),
-        has_ended,
-        usage,
-        service_tier: service_tier(tier),
-        items,
+    out.emit(ReplyEvent::Stored(StoredObject { kind, id, tokens: Tokens::ZERO, is_loaded_by_id: true }));
+}
+
+/// `usage` is the report of the item's response, if that is known.
+pub(super) fn emit_item(json: Json<'_>, usage: Json<'_>, out: &mut EventSink<'_>) {
+    let (item, mut tokens) = (Item::of(json), size_of(json.raw()));
+    if item.kind.is("reasoning") {
+        let reported = usage.get("output_tokens_details").get("reasoning_tokens").as_u64();
+        tokens = tokens.max(Tokens(reported.unwrap_or(0)));
+    }
+    let is_loaded_by_id = item.is_loaded_by_id();
+    out.emit(ReplyEvent::Stored(StoredObject {
+        kind: ObjectKind::Item,
+        id: item.id,
+        tokens,
+        is_loaded_by_id,
+    }));
+    if item.encrypted.has_text() {
+        out.emit(ReplyEvent::Opaque(Opaque { maker: Maker::Vendor(Api::OpenAi), value: item.encrypted }));
     }
 }
 
@@ -106,26 +114,26 @@ struct Item<'a> {
     kind: Json<'a>,
     id: Json<'a>,
     encrypted: Json<'a>,
-    /// What it says, asks or returns, in whichever field its type has for that.
-    substance: [Json<'a>; 4],
+    /// Its content, arguments, input or output, whichever its type has.
+    payload: [Json<'a>; 4],
 }
 
 impl<'a> Item<'a> {
     fn of(item: Json<'a>) -> Self {
-        let [kind, id, encrypted, substance @ ..] =
+        let [kind, id, encrypted, payload @ ..] =
             item.pick(["type", "id", "encrypted_content", "content", "arguments", "input", "output"]);
-        Self { kind, id, encrypted, substance }
+        Self { kind, id, encrypted, payload }
     }
 
-    /// Whether a provider would look up its id, where other items carry all that they stand for.
+    /// Whether a provider would look up its id, because the item does not carry its own content.
     fn is_loaded_by_id(&self) -> bool {
         let is_filled = |value: Json<'_>| value.is_string() || value.items().next().is_some();
         match self.kind.text().as_deref() {
             Some("reasoning" | "compaction" | "compaction_summary") => {
-                self.encrypted.is("") || !(self.encrypted.is_string() || is_filled(self.substance[0]))
+                self.encrypted.is("") || !(self.encrypted.is_string() || is_filled(self.payload[0]))
             }
             None | Some("message" | "function_call" | "custom_tool_call") => {
-                !self.substance.into_iter().any(is_filled)
+                !self.payload.into_iter().any(is_filled)
             }
             // Clients write these, and some give them ids of their own.
             Some(kind) if kind.ends_with("_output") => false,

@@ -50,11 +50,14 @@ fn what_the_provider_ran_belongs_to_the_assistants_turn() {
 #[test]
 fn a_stream_with_no_usage_is_billed_as_counted() {
     let mut meter = Responses::Create.meter(&document(&json!({})), Counting::default());
-    assert_eq!(meter.read(br#"{"type":"response.created","response":{"error":null}}"#), Verdict::Preamble);
-    meter.read(br#"{"type":"response.output_text.delta","delta":"one two three"}"#);
-    meter.read(br#"{"type":"response.output_text.done","text":"one two three"}"#);
+    assert_eq!(
+        meter.read_event(br#"{"type":"response.created","response":{"error":null}}"#),
+        Verdict::Preamble
+    );
+    meter.read_event(br#"{"type":"response.output_text.delta","delta":"one two three"}"#);
+    meter.read_event(br#"{"type":"response.output_text.done","text":"one two three"}"#);
 
-    assert_eq!(meter.read(b"[DONE]"), Verdict::Hide);
+    assert_eq!(meter.read_event(b"[DONE]"), Verdict::Hide);
     assert_eq!(meter.usage(Tokens(10)).total(), Tokens(13));
 }
 

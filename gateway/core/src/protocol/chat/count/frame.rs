@@ -14,7 +14,6 @@ const TOOL_INSTRUCTIONS: Tokens = Tokens(80);
 const PER_FORCED_CALL: Tokens = Tokens(4);
 const PER_SCHEMA: Tokens = Tokens(4);
 
-/// Everything outside the messages.
 pub fn frame(document: &Document, counting: Counting, counts: &Counts) -> Tokens {
     let field = |name, count: fn(Json<'_>, Counting) -> Tokens| {
         counts.field(document, name, counting, |value| count(value, counting))

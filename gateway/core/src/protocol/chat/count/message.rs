@@ -64,10 +64,10 @@ fn part(part: Json<'_>, encoding: Encoding) -> Tokens {
     if !part.is_object() {
         return text(part, encoding);
     }
-    let [words, refusal, image, audio, file] =
+    let [own_text, refusal, image, audio, file] =
         part.pick(["text", "refusal", "image_url", "input_audio", "file"]);
-    if words.is_string() || refusal.is_string() {
-        text(words, encoding) + text(refusal, encoding)
+    if own_text.is_string() || refusal.is_string() {
+        text(own_text, encoding) + text(refusal, encoding)
     } else if !image.is_null() {
         let [url, detail] = image.pick(["url", "detail"]);
         media::image(url.present().unwrap_or(image), detail)
@@ -87,7 +87,7 @@ fn calls(calls: Json<'_>, encoding: Encoding) -> Tokens {
         let [function, custom] = call.pick(["function", "custom"]);
         let [name, arguments, input] =
             function.present().unwrap_or(custom).pick(["name", "arguments", "input"]);
-        // The name heads the result too, whose message holds only an id.
+        // The model is also shown the name with the result, whose message holds only an id.
         tokens += PER_CALL + text(name, encoding) * 2 + content(arguments, encoding) + text(input, encoding);
         count += 1;
     }

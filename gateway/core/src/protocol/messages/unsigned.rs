@@ -3,20 +3,24 @@
 
 use memchr::memmem;
 
-use super::write::list;
-use crate::json::Json;
+use crate::json::{Json, list};
 
 const MARK: &str = "orkas-unsigned:";
 
-/// `reader` is the provider that is to get the reasoning back, if any.
-pub(super) fn signature(reader: &str) -> String {
-    [MARK, reader].concat()
+/// `provider` is the one that is to get the reasoning back, and is empty if none is.
+pub(super) fn signature(provider: &str) -> String {
+    [MARK, provider].concat()
+}
+
+/// Returns the provider that one of the gateway's own signatures names.
+pub(super) fn provider_in(signature: Json<'_>) -> Option<&str> {
+    signature.spelling().strip_prefix(MARK)
 }
 
 /// `body` without such blocks; `None` if it is no request.
 pub fn removed_from(body: &[u8]) -> Option<Vec<u8>> {
     let messages = Json::parse(body).ok()?.get("messages");
-    let is_ours = |block: &Json<'_>| block.get("signature").text().is_some_and(|it| it.starts_with(MARK));
+    let is_ours = |block: &Json<'_>| provider_in(block.get("signature")).is_some();
     let cleaned = |message: Json<'_>| {
         let content = message.get("content");
         if !content.items().any(|block| is_ours(&block)) {
@@ -26,9 +30,9 @@ pub fn removed_from(body: &[u8]) -> Option<Vec<u8>> {
             content.items().filter(|it| !is_ours(it)).map(|it| it.source().to_owned()).collect();
         (!kept.is_empty()).then(|| format!(r#"{{"role":"assistant","content":{}}}"#, list(&kept)))
     };
-    let start = body.element_offset(messages.raw().first()?)?;
+    let span = messages.span_in(body)?;
     let kept = list(&messages.items().filter_map(cleaned).collect::<Vec<_>>());
-    Some([&body[..start], kept.as_bytes(), &body[start + messages.raw().len()..]].concat())
+    Some([&body[..span.start], kept.as_bytes(), &body[span.end..]].concat())
 }
 
 /// A quick look, to spare other bodies the full one.
