@@ -22,7 +22,7 @@ use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::Breakers;
 use orkas_gateway_core::fingerprint::Fingerprint;
 use orkas_gateway_core::json::{Document, ItemHints};
-use orkas_gateway_core::protocol::counts::Counts;
+use orkas_gateway_core::protocol::counts::CountCache;
 
 const REMEMBERED_MESSAGES: usize = 100_000;
 const COMPRESSED_HISTORY_BYTES: usize = 16 << 20;
@@ -30,7 +30,7 @@ const COMPRESSED_HISTORY_BYTES: usize = 16 << 20;
 /// What makes a turn cost only what is new in it. These change speed, and never a result.
 pub struct Caches {
     hints: ItemHints,
-    pub counts: Counts,
+    pub counts: CountCache,
     pub compressor: Compressor,
 }
 
@@ -74,7 +74,7 @@ impl Gateway {
             keyring,
             caches: Arc::new(Caches {
                 hints: ItemHints::new(REMEMBERED_MESSAGES),
-                counts: Counts::new(REMEMBERED_MESSAGES),
+                counts: CountCache::new(REMEMBERED_MESSAGES),
                 compressor: Compressor::new(COMPRESSED_HISTORY_BYTES),
             }),
             calibration: Arc::default(),

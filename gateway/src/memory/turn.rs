@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use orkas_gateway_core::json::{Document, Json, Patch};
 use orkas_gateway_core::protocol::conversation::{
-    Conversation, Entry, Written, append_paragraph, append_text, splice_history,
+    Conversation, Entry, WrittenMessage, append_paragraph, append_text, splice_history,
 };
 use orkas_gateway_core::protocol::history::{HistoryFormat, PartKind, Role};
 
@@ -85,7 +85,7 @@ impl UserTurn {
             let written = if index == own && !note.is_empty() {
                 let message = Json::parse(conversation.source(index)).ok();
                 let json = message.and_then(|message| with_note(message, note, format, document));
-                json.map(|json| Written { json: json.into(), tokens: Default::default() })
+                json.map(|json| WrittenMessage { json: json.into(), tokens: Default::default() })
             } else if index < own && conversation.counting().binds_thinking {
                 conversation.without_thinking(&Entry::Kept(index)).map(|(written, _)| written)
             } else {

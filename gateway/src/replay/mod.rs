@@ -21,7 +21,7 @@ use orkas_gateway_core::json::{Document, ItemHints};
 use orkas_gateway_core::protocol::Protocol;
 use orkas_gateway_core::protocol::chat::Chat;
 use orkas_gateway_core::protocol::conversation::Conversation;
-use orkas_gateway_core::protocol::counts::Counts;
+use orkas_gateway_core::protocol::counts::CountCache;
 use orkas_gateway_core::protocol::history::Role;
 use orkas_gateway_core::protocol::messages::Messages;
 use orkas_gateway_core::protocol::responses::Responses;
@@ -43,7 +43,7 @@ pub fn replay(
     };
     let format = protocol.history().ok_or("its API has no history")?;
     // These caches last for one conversation, so that memory does not grow with the number of conversations.
-    let (compressor, counts) = (Compressor::new(CHECKPOINT_BYTES), Counts::new(REMEMBERED_MESSAGES));
+    let (compressor, counts) = (Compressor::new(CHECKPOINT_BYTES), CountCache::new(REMEMBERED_MESSAGES));
     // The tool definitions and prompt that a client leaves out of its log, as its first logged usage shows.
     let mut unlogged_tokens = None;
     let mut previous = None;

@@ -117,7 +117,7 @@ fn is_event_stream(head: &Parts) -> bool {
 
 /// The provider's error, under a status that makes clients see it as one.
 fn error_in_a_200(mut head: Parts, error: Bytes, target: &Target) -> AttemptError {
-    head.status = provider_error::hidden_status(&error);
+    head.status = provider_error::status_in_body(&error);
     head.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     AttemptError::of_reply(Response::from_parts(head, error), target, SystemTime::now())
 }

@@ -9,7 +9,7 @@ use orkas_shared::tokens::Tokens;
 use super::history::{Archive, Block, FoldState};
 use super::step::Slot;
 use super::trail::Note;
-use crate::protocol::conversation::{Conversation, Entry, Written};
+use crate::protocol::conversation::{Conversation, Entry, WrittenMessage};
 use crate::protocol::history::Role;
 
 /// One message to send.
@@ -29,14 +29,14 @@ impl SentMessage {
         Self { entry: Some(slot.entry()), tokens: slot.tokens, role, messages: slot.index..slot.index + 1 }
     }
 
-    fn written(written: Written, role: Role, messages: Range<usize>) -> Self {
+    fn written(written: WrittenMessage, role: Role, messages: Range<usize>) -> Self {
         Self { tokens: written.tokens, entry: Some(Entry::Written(written)), role, messages }
     }
 }
 
 struct Layout<'l, 'a> {
     conversation: &'l Conversation<'a>,
-    acknowledgement: Option<Written>,
+    acknowledgement: Option<WrittenMessage>,
     sent: Vec<SentMessage>,
     /// System messages that wait for the assistant's next message, which is the only place that Messages takes them.
     waiting: Vec<SentMessage>,

@@ -12,8 +12,8 @@ use super::summarize::last_question;
 use super::trail::{Effect, Record, unwrap_output};
 use super::words::{hash, without_line_number};
 use crate::fingerprint::Fingerprint;
-use crate::protocol::conversation::{Conversation, Entry, Written};
-use crate::protocol::history::{Role, Strip};
+use crate::protocol::conversation::{Conversation, Entry, WrittenMessage};
+use crate::protocol::history::{Role, StripOptions};
 
 /// Shorter lines, such as a closing brace, say nothing about whether two texts overlap.
 const MIN_LINE_BYTES: usize = 24;
@@ -23,16 +23,16 @@ const BYTES_PER_TOKEN: u64 = 3;
 #[derive(Clone)]
 pub struct Slot {
     pub index: usize,
-    pub written: Option<Written>,
+    pub written: Option<WrittenMessage>,
     pub tokens: Tokens,
     /// The form of each part. It is empty while all parts are whole.
     pub forms: Vec<Form>,
-    pub strip: Strip,
+    pub strip: StripOptions,
 }
 
 impl Slot {
     pub fn whole(index: usize, tokens: Tokens) -> Self {
-        Self { index, written: None, tokens, forms: Vec::new(), strip: Strip::default() }
+        Self { index, written: None, tokens, forms: Vec::new(), strip: StripOptions::default() }
     }
 
     pub fn entry(&self) -> Entry {

@@ -7,7 +7,7 @@ use http::Response;
 use orkas_shared::retry_after::retry_after;
 
 use crate::error::{ErrorKind, GatewayError};
-use crate::protocol::provider_error::{self, Meaning, Overflow};
+use crate::protocol::provider_error::{self, ErrorCause, Overflow};
 use crate::provider::{Credential, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,9 +79,9 @@ impl AttemptError {
             _ => Remedy::Retry { after: retry_after(reply.headers(), now) },
         };
         let (remedy, counts_toward_breaker) =
-            match (provider_error::meaning(reply.status(), reply.body()), reply.status().as_u16()) {
-                (Meaning::Overflow(overflow), _) => (Remedy::Rewrite(Rewrite::Compress(overflow)), false),
-                (Meaning::Spent, _) => (Remedy::OtherTarget, is_shared_account),
+            match (provider_error::cause(reply.status(), reply.body()), reply.status().as_u16()) {
+                (ErrorCause::Overflow(overflow), _) => (Remedy::Rewrite(Rewrite::Compress(overflow)), false),
+                (ErrorCause::OutOfCredit, _) => (Remedy::OtherTarget, is_shared_account),
                 (_, 429) => (retry, is_shared_account),
                 (_, 408 | 409 | 498 | 500..) => (retry, true),
                 (_, 401) if is_shared_account => (Remedy::OtherTarget, true),

@@ -40,7 +40,7 @@ impl ItemHints {
 pub struct Item {
     pub span: Range<usize>,
     /// Identifies this item alone.
-    pub print: Fingerprint,
+    pub fingerprint: Fingerprint,
     /// Identifies the caller's scope and the list up to and including this item.
     pub prefix: Fingerprint,
 }
@@ -179,8 +179,8 @@ fn index_items(
         }
         // Only an object is sure to end where it did before: `12` also starts `123`.
         let (is_object, start) = (scanner.peek() == Some(b'{'), scanner.at);
-        let is_repeat = |&(length, print): &(usize, Fingerprint)| {
-            is_object && scanner.bytes.get(start..start + length).map(Fingerprint::of) == Some(print)
+        let is_repeat = |&(length, fingerprint): &(usize, Fingerprint)| {
+            is_object && scanner.bytes.get(start..start + length).map(Fingerprint::of) == Some(fingerprint)
         };
         let in_run = items.len().checked_sub(ITEMS_BEFORE_RUNS).map(|position| position % RUN_ITEMS);
         if in_run == Some(0) {
@@ -188,21 +188,23 @@ fn index_items(
         }
         run.take_if(|run| !is_repeat(&run[in_run.unwrap_or(0)]));
         let hint = run.as_ref().zip(in_run).map(|(run, position)| run[position]);
-        let print = if let Some((length, print)) = hint.or_else(|| hints.items.get(&prefix).filter(is_repeat)) {
+        let fingerprint = if let Some((length, fingerprint)) =
+            hint.or_else(|| hints.items.get(&prefix).filter(is_repeat))
+        {
             scanner.at += length;
             *known_bytes += length;
-            print
+            fingerprint
         } else {
             checked_value(scanner, 2)?;
-            let print = Fingerprint::of(&scanner.bytes[start..scanner.at]);
-            hints.items.insert(prefix, (scanner.at - start, print));
-            print
+            let fingerprint = Fingerprint::of(&scanner.bytes[start..scanner.at]);
+            hints.items.insert(prefix, (scanner.at - start, fingerprint));
+            fingerprint
         };
-        prefix = prefix.then(print);
-        items.push(Item { span: start..scanner.at, print, prefix });
+        prefix = prefix.then(fingerprint);
+        items.push(Item { span: start..scanner.at, fingerprint, prefix });
         if run.is_none() && in_run == Some(RUN_ITEMS - 1) {
             let first = items.len() - RUN_ITEMS;
-            let hint = |at: usize| (items[first + at].span.len(), items[first + at].print);
+            let hint = |at: usize| (items[first + at].span.len(), items[first + at].fingerprint);
             hints.runs.insert(items[first - 1].prefix, std::array::from_fn(hint));
         }
         Ok(())

@@ -6,7 +6,7 @@ use crate::fingerprint::Fingerprint;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Annotations {
     /// Identifies the message, ignoring its cache marks.
-    pub print: Fingerprint,
+    pub fingerprint: Fingerprint,
     pub is_marked: bool,
     /// It holds thinking, which the provider checks.
     pub is_signed: bool,
@@ -33,7 +33,7 @@ pub fn mark_need_of_thinking(messages: &mut [Annotations], outlines: &[Outline])
 /// Returns a fingerprint of the history up to each message, ignoring cache marks.
 pub fn prefixes(scope: Fingerprint, messages: &[Annotations]) -> Vec<Fingerprint> {
     let extend = |prefix: &mut Fingerprint, message: &Annotations| {
-        *prefix = prefix.then(message.print);
+        *prefix = prefix.then(message.fingerprint);
         Some(*prefix)
     };
     messages.iter().scan(scope, extend).collect()

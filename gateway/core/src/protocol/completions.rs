@@ -3,7 +3,7 @@
 use orkas_shared::tokens::Tokens;
 
 use super::chat::Chat;
-use super::counts::Counts;
+use super::counts::CountCache;
 use super::history::HistoryFormat;
 use super::meter::Meter;
 use super::reply::ReplyDecoder;
@@ -54,7 +54,7 @@ impl Protocol for Completions {
         None
     }
 
-    fn frame(&self, document: &Document, counting: Counting, _: &Counts) -> Tokens {
+    fn frame(&self, document: &Document, counting: Counting, _: &CountCache) -> Tokens {
         ["prompt", "suffix"]
             .into_iter()
             .map(|name| embedding_input::count(document.get(name), counting))

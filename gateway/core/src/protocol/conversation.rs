@@ -7,15 +7,15 @@ use bytes::Bytes;
 use orkas_shared::tokens::Tokens;
 
 use super::annotations::{self, Annotations};
-use super::counts::Counts;
-use super::history::{Extras, HistoryFormat, Outline, Part, Progress, Role, Strip};
+use super::counts::CountCache;
+use super::history::{CallProgress, Extras, HistoryFormat, Outline, Part, Role, StripOptions};
 use crate::catalogue::Counting;
 use crate::fingerprint::Fingerprint;
 use crate::json::{self, Document, Item, Json, Patch, Spliced};
 
 /// A message that the gateway wrote or rewrote.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Written {
+pub struct WrittenMessage {
     pub json: Bytes,
     pub tokens: Tokens,
 }
@@ -25,7 +25,7 @@ pub struct Written {
 pub enum Entry {
     /// The client's message at this index, untouched.
     Kept(usize),
-    Written(Written),
+    Written(WrittenMessage),
 }
 
 pub struct Conversation<'a> {
@@ -56,7 +56,7 @@ impl<'a> Conversation<'a> {
         format: &'a dyn HistoryFormat,
         counting: Counting,
         frame: Tokens,
-        counts: &Counts,
+        counts: &CountCache,
     ) -> Self {
         let outlines = counts.outline(document, format, counting);
         let (mut annotations, mut prefixes) = (Vec::new(), Vec::new());
@@ -155,9 +155,11 @@ impl<'a> Conversation<'a> {
             let is_waiting = !running.is_empty() || !programs.is_empty();
             for progress in self.format.progress(self.message(index)) {
                 match progress {
-                    Progress::Running(call) => running.insert(call.text()),
-                    Progress::Program(call) => programs.insert(call.text()),
-                    Progress::Ended(call) => running.remove(&call.text()) || programs.remove(&call.text()),
+                    CallProgress::Running(call) => running.insert(call.text()),
+                    CallProgress::Program(call) => programs.insert(call.text()),
+                    CallProgress::Ended(call) => {
+                        running.remove(&call.text()) || programs.remove(&call.text())
+                    }
                 };
             }
             is_waiting
@@ -171,20 +173,21 @@ impl<'a> Conversation<'a> {
     }
 
     /// Returns `written` with the cache marks of the message at `index`.
-    pub fn marked(&self, written: &Written, index: usize) -> Written {
+    pub fn marked(&self, written: &WrittenMessage, index: usize) -> WrittenMessage {
         let json = self.format.marked(Json::parse(&written.json).unwrap_or(Json::NULL), self.message(index));
-        Written { json: json.into(), tokens: written.tokens }
+        WrittenMessage { json: json.into(), tokens: written.tokens }
     }
 
     /// Returns `entry` with its thinking taken out, and the tokens that this saves; `None` if it has none.
-    pub fn without_thinking(&self, entry: &Entry) -> Option<(Written, Tokens)> {
+    pub fn without_thinking(&self, entry: &Entry) -> Option<(WrittenMessage, Tokens)> {
         let (message, tokens) = match entry {
             Entry::Kept(index) => (self.message(*index), self.outlines[*index].tokens),
             Entry::Written(written) => (Json::parse(&written.json).ok()?, written.tokens),
         };
-        let strip = Strip { thinking: true, citations: false };
-        let bare = self.format.annotations(message).is_signed.then(|| self.format.bare(message, strip))?;
-        let written = self.written(self.format.marked(Json::parse(bare.as_bytes()).ok()?, message));
+        let strip = StripOptions { thinking: true, citations: false };
+        let without_marks =
+            self.format.annotations(message).is_signed.then(|| self.format.without_marks(message, strip))?;
+        let written = self.written(self.format.marked(Json::parse(without_marks.as_bytes()).ok()?, message));
         let saved = tokens - written.tokens;
         Some((written, saved))
     }
@@ -219,7 +222,7 @@ impl<'a> Conversation<'a> {
 
     /// Returns the message at `index`, with each of its [`Self::parts`] that has a text in `texts` replaced.
     /// It loses its cache marks too.
-    pub fn rewrite(&self, index: usize, texts: &[Option<String>], strip: Strip) -> Written {
+    pub fn rewrite(&self, index: usize, texts: &[Option<String>], strip: StripOptions) -> WrittenMessage {
         let source = self.message(index).source();
         let parts = self.parts(index);
         let mut changes: Vec<_> = std::iter::zip(&parts, texts)
@@ -237,23 +240,23 @@ impl<'a> Conversation<'a> {
         if self.is_annotated()
             && let Ok(message) = Json::parse(rewritten.as_bytes())
         {
-            rewritten = self.format.bare(message, strip);
+            rewritten = self.format.without_marks(message, strip);
         }
         self.written(rewritten)
     }
 
     /// A new message that carries `text` with no more authority than a user has.
-    pub fn note(&self, text: &str) -> Written {
+    pub fn note(&self, text: &str) -> WrittenMessage {
         self.written(self.format.note(text))
     }
 
     /// The assistant's message that keeps roles alternating, if this API needs one.
-    pub fn acknowledgement(&self) -> Option<Written> {
+    pub fn acknowledgement(&self) -> Option<WrittenMessage> {
         self.format.acknowledgement().map(|json| self.written(json.into()))
     }
 
     /// Returns `entry` with `text` after its own; `None` if its content is neither a string nor a list.
-    pub fn joined(&self, entry: &Entry, text: &str) -> Option<Written> {
+    pub fn joined(&self, entry: &Entry, text: &str) -> Option<WrittenMessage> {
         let message = match entry {
             Entry::Kept(index) => self.message(*index),
             Entry::Written(written) => Json::parse(&written.json).ok()?,
@@ -261,11 +264,11 @@ impl<'a> Conversation<'a> {
         append_text(self.format, message, text).map(|json| self.written(json))
     }
 
-    fn written(&self, json: String) -> Written {
+    fn written(&self, json: String) -> WrittenMessage {
         let message = Json::parse(json.as_bytes()).unwrap_or(Json::NULL);
         let tokens = self.format.outline(message, self.counting).tokens;
         // A copy has no spare capacity, which a checkpoint would hold without counting it.
-        Written { tokens, json: Bytes::copy_from_slice(json.as_bytes()) }
+        WrittenMessage { tokens, json: Bytes::copy_from_slice(json.as_bytes()) }
     }
 
     fn message(&self, index: usize) -> Json<'a> {

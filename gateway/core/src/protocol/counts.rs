@@ -9,7 +9,7 @@ use crate::catalogue::Counting;
 use crate::fingerprint::Fingerprint;
 use crate::json::{Document, Item, Json, RUN_ITEMS};
 
-pub struct Counts {
+pub struct CountCache {
     outlines: Cache<Fingerprint, Outline>,
     /// The outlines of a run of messages, by the fingerprint of the history up to its end.
     runs: Cache<Fingerprint, [Outline; RUN_ITEMS]>,
@@ -17,7 +17,7 @@ pub struct Counts {
     values: Cache<Fingerprint, Tokens>,
 }
 
-impl Counts {
+impl CountCache {
     pub fn new(messages: usize) -> Self {
         Self {
             outlines: Cache::new(messages),
@@ -36,7 +36,9 @@ impl Counts {
     ) -> Vec<Outline> {
         let scope = document.scope().with(&(format.field(), counting));
         let outline = |item: &Item| {
-            cached(&self.outlines, scope.then(item.print), || format.outline(document.item(item), counting))
+            cached(&self.outlines, scope.then(item.fingerprint), || {
+                format.outline(document.item(item), counting)
+            })
         };
         let items = document.items(format.field());
         let (runs, rest) = items.as_chunks::<RUN_ITEMS>();
@@ -52,7 +54,7 @@ impl Counts {
 
     pub(super) fn annotate(&self, document: &Document, format: &dyn HistoryFormat) -> Vec<Annotations> {
         let annotate = |item: &Item| {
-            let key = document.scope().then(item.print);
+            let key = document.scope().then(item.fingerprint);
             cached(&self.annotations, key, || format.annotations(document.item(item)))
         };
         document.items(format.field()).iter().map(annotate).collect()

@@ -2,7 +2,7 @@
 
 use orkas_shared::tokens::Tokens;
 
-use super::counts::Counts;
+use super::counts::CountCache;
 use super::history::HistoryFormat;
 use super::reply::{EventSink, ReplyDecoder, ReplyEvent, Verdict};
 use super::{Protocol, RequestParams, embedding_input, openai, read_model};
@@ -42,7 +42,7 @@ impl Protocol for Embeddings {
         None
     }
 
-    fn frame(&self, document: &Document, counting: Counting, _: &Counts) -> Tokens {
+    fn frame(&self, document: &Document, counting: Counting, _: &CountCache) -> Tokens {
         embedding_input::count(document.get("input"), counting)
     }
 

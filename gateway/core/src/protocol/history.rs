@@ -75,13 +75,13 @@ pub struct Extras<'a> {
 
 /// What to take out of a message besides its cache marks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Strip {
+pub struct StripOptions {
     pub thinking: bool,
     pub citations: bool,
 }
 
 /// The state of a tool call that may keep running while the conversation continues, with its id.
-pub enum Progress<'a> {
+pub enum CallProgress<'a> {
     Running(Json<'a>),
     /// It runs until it ends, or the user interrupts it.
     Program(Json<'a>),
@@ -121,7 +121,7 @@ pub trait HistoryFormat: Sync {
     }
 
     /// Empty in an API where every result follows its call at once.
-    fn progress<'a>(&self, _message: Json<'a>) -> Vec<Progress<'a>> {
+    fn progress<'a>(&self, _message: Json<'a>) -> Vec<CallProgress<'a>> {
         Vec::new()
     }
 
@@ -135,7 +135,7 @@ pub trait HistoryFormat: Sync {
     }
 
     /// Returns the message in a canonical spelling, with no cache marks.
-    fn bare(&self, message: Json<'_>, _strip: Strip) -> String {
+    fn without_marks(&self, message: Json<'_>, _strip: StripOptions) -> String {
         message.source().into()
     }
 

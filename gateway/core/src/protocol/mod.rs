@@ -33,7 +33,7 @@ use crate::json::{Document, Json, Patch};
 use crate::provider::{Api, Provider};
 use crate::sse;
 use codec::Codec;
-use counts::Counts;
+use counts::CountCache;
 use history::HistoryFormat;
 use meter::Meter;
 use reply::ReplyDecoder;
@@ -99,7 +99,7 @@ pub trait Protocol: Sync {
     }
 
     /// The input tokens outside the history.
-    fn frame(&self, document: &Document, counting: Counting, counts: &Counts) -> Tokens;
+    fn frame(&self, document: &Document, counting: Counting, counts: &CountCache) -> Tokens;
 
     /// Has the provider report usage, and write at most `output_cap` tokens an answer.
     fn prepare(&self, patch: &mut Patch<'_>, provider: &Provider, output_cap: Option<Tokens>);

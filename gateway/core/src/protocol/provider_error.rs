@@ -46,7 +46,7 @@ const BEFORE_WINDOW: &[&str] = &[
     " > ",
 ];
 
-const SPENT: &[&str] = &[
+const OUT_OF_CREDIT: &[&str] = &[
     "insufficient_quota",
     "credit_balance_exhausted",
     "_spend_limit_",
@@ -87,18 +87,18 @@ impl Overflow {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Meaning {
+pub enum ErrorCause {
     Overflow(Overflow),
     /// The account has no money or quota left.
-    Spent,
+    OutOfCredit,
     /// The body adds nothing to the status.
-    Plain,
+    Other,
 }
 
 /// A provider's error, from which a codec writes the client's.
 pub struct ProviderError<'a> {
     pub status: StatusCode,
-    pub meaning: Meaning,
+    pub cause: ErrorCause,
     pub message: Cow<'a, str>,
     /// The provider's own `type` for it, as a string or null.
     pub kind: Json<'a>,
@@ -111,19 +111,19 @@ impl<'a> ProviderError<'a> {
         let excerpt = || String::from_utf8_lossy(&body[..body.len().min(MAX_EXCERPT_BYTES)]);
         let message = [message, detail, error].into_iter().find_map(Json::text).unwrap_or_else(excerpt);
         let kind = if kind.is_string() { kind } else { Json::NULL };
-        Self { status, meaning: meaning(status, body), message, kind }
+        Self { status, cause: cause(status, body), message, kind }
     }
 }
 
-pub fn meaning(status: StatusCode, body: &[u8]) -> Meaning {
+pub fn cause(status: StatusCode, body: &[u8]) -> ErrorCause {
     let wording = wording(body);
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| wording.contains(phrase));
-    if status == StatusCode::PAYMENT_REQUIRED || says(SPENT) {
-        Meaning::Spent
+    if status == StatusCode::PAYMENT_REQUIRED || says(OUT_OF_CREDIT) {
+        ErrorCause::OutOfCredit
     } else if status != StatusCode::TOO_MANY_REQUESTS && says(OVERFLOW) {
-        Meaning::Overflow(sizes(&wording))
+        ErrorCause::Overflow(sizes(&wording))
     } else {
-        Meaning::Plain
+        ErrorCause::Other
     }
 }
 
@@ -133,7 +133,7 @@ pub fn is_about_bound_thinking(body: &[u8]) -> bool {
 }
 
 /// Returns the status that an error inside a 200 stands for.
-pub fn hidden_status(body: &[u8]) -> StatusCode {
+pub fn status_in_body(body: &[u8]) -> StatusCode {
     let [status, code, kind] = error_object(body).pick(["status_code", "code", "type"]);
     let number =
         [status, code].into_iter().find_map(|field| field.as_u64().filter(|n| (400..600).contains(n)));
@@ -144,7 +144,7 @@ pub fn hidden_status(body: &[u8]) -> StatusCode {
         None if kind.is("rate_limit_error") || code.is("rate_limit_exceeded") => {
             StatusCode::TOO_MANY_REQUESTS
         }
-        None if meaning(StatusCode::OK, body) == Meaning::Spent => StatusCode::TOO_MANY_REQUESTS,
+        None if cause(StatusCode::OK, body) == ErrorCause::OutOfCredit => StatusCode::TOO_MANY_REQUESTS,
         None if code.text().is_some_and(|code| blames_input(&code)) => StatusCode::BAD_REQUEST,
         None => StatusCode::BAD_GATEWAY,
     }
@@ -190,9 +190,9 @@ fn sizes(wording: &str) -> Overflow {
 mod tests {
     use super::*;
 
-    fn of_message(status: u16, message: &str) -> Meaning {
+    fn of_message(status: u16, message: &str) -> ErrorCause {
         let body = serde_json::json!({ "error": { "message": message } }).to_string();
-        meaning(StatusCode::from_u16(status).unwrap(), body.as_bytes())
+        cause(StatusCode::from_u16(status).unwrap(), body.as_bytes())
     }
 
     #[test]
@@ -239,7 +239,7 @@ mod tests {
             ("prompt too long; exceeded max context length by 900 tokens", None, None),
         ] {
             let expected = Overflow { window: window.map(Tokens), size: size.map(Tokens) };
-            assert_eq!(of_message(400, message), Meaning::Overflow(expected), "{message}");
+            assert_eq!(of_message(400, message), ErrorCause::Overflow(expected), "{message}");
         }
     }
 
@@ -264,34 +264,34 @@ mod tests {
     #[test]
     fn a_spent_account_is_told_from_a_rate_limit() {
         for (status, error, expected) in [
-            (429, r#""code":"credit_balance_exhausted""#, Meaning::Spent),
-            (429, r#""code":"project_spend_limit_exceeded""#, Meaning::Spent),
-            (429, r#""code":"organization_usage_limit_exceeded""#, Meaning::Spent),
-            (429, r#""details":{"error_code":"enforced_spend_limit_reached"}"#, Meaning::Spent),
+            (429, r#""code":"credit_balance_exhausted""#, ErrorCause::OutOfCredit),
+            (429, r#""code":"project_spend_limit_exceeded""#, ErrorCause::OutOfCredit),
+            (429, r#""code":"organization_usage_limit_exceeded""#, ErrorCause::OutOfCredit),
+            (429, r#""details":{"error_code":"enforced_spend_limit_reached"}"#, ErrorCause::OutOfCredit),
             (
                 400,
                 r#""message":"You have reached your specified workspace API usage limits.""#,
-                Meaning::Spent,
+                ErrorCause::OutOfCredit,
             ),
-            (429, r#""type":"rate_limit_error","code":"slow_down""#, Meaning::Plain),
+            (429, r#""type":"rate_limit_error","code":"slow_down""#, ErrorCause::Other),
         ] {
             let body = format!(r#"{{"error":{{{error}}}}}"#);
-            assert_eq!(meaning(StatusCode::from_u16(status).unwrap(), body.as_bytes()), expected, "{body}");
+            assert_eq!(cause(StatusCode::from_u16(status).unwrap(), body.as_bytes()), expected, "{body}");
         }
     }
 
     #[test]
     fn text_that_a_provider_echoes_is_not_its_verdict() {
         let body = br#"{"error":{"message":"Tool call failed","failed_generation":"insufficient_quota"}}"#;
-        assert_eq!(meaning(StatusCode::BAD_REQUEST, body), Meaning::Plain);
-        assert_eq!(of_message(429, "You hit insufficient_quota"), Meaning::Spent);
+        assert_eq!(cause(StatusCode::BAD_REQUEST, body), ErrorCause::Other);
+        assert_eq!(of_message(429, "You hit insufficient_quota"), ErrorCause::OutOfCredit);
     }
 
     #[test]
     fn an_error_inside_a_200_gets_the_status_that_it_names() {
-        assert_eq!(hidden_status(br#"{"error":{"code":429}}"#), 429);
-        assert_eq!(hidden_status(br#"{"error":{"type":"invalid_request_error"}}"#), 400);
-        assert_eq!(hidden_status(br#"{"error":{"code":"project_spend_limit_exceeded"}}"#), 429);
-        assert_eq!(hidden_status(br#"{"error":"it broke"}"#), 502);
+        assert_eq!(status_in_body(br#"{"error":{"code":429}}"#), 429);
+        assert_eq!(status_in_body(br#"{"error":{"type":"invalid_request_error"}}"#), 400);
+        assert_eq!(status_in_body(br#"{"error":{"code":"project_spend_limit_exceeded"}}"#), 429);
+        assert_eq!(status_in_body(br#"{"error":"it broke"}"#), 502);
     }
 }

@@ -111,7 +111,7 @@ impl ResponseTranslator {
                 _ if result.is_err() => {}
                 ReplyEvent::Error(error) => {
                     let error =
-                        ProviderError::decode(provider_error::hidden_status(error.raw()), error.raw());
+                        ProviderError::decode(provider_error::status_in_body(error.raw()), error.raw());
                     events.push(self.client.encode_error(&error));
                 }
                 event => result = self.encoder.event(event, &mut events),

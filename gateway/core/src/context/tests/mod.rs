@@ -14,7 +14,7 @@ use super::*;
 use crate::catalogue::Counting;
 use crate::json::{Document, ItemHints};
 use crate::protocol::chat::history::ChatHistory;
-use crate::protocol::counts::Counts;
+use crate::protocol::counts::CountCache;
 use crate::protocol::history::HistoryFormat;
 use crate::protocol::messages::history::MessagesHistory;
 use crate::protocol::responses::history::Items;
@@ -22,7 +22,7 @@ use crate::protocol::responses::history::Items;
 /// A gateway's caches, and one route's settings.
 struct Replica {
     compressor: Compressor,
-    counts: Counts,
+    counts: CountCache,
     hints: ItemHints,
     settings: Settings,
     format: &'static dyn HistoryFormat,
@@ -42,7 +42,7 @@ impl Replica {
         settings.check().unwrap();
         Self {
             compressor: Compressor::new(8 << 20),
-            counts: Counts::new(4096),
+            counts: CountCache::new(4096),
             hints: ItemHints::new(4096),
             settings,
             format: &ChatHistory,

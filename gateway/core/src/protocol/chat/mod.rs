@@ -8,7 +8,7 @@ mod reply;
 use orkas_shared::tokens::Tokens;
 
 use super::codec::Codec;
-use super::counts::Counts;
+use super::counts::CountCache;
 use super::history::HistoryFormat;
 use super::meter::Meter;
 use super::object::Storage;
@@ -79,7 +79,7 @@ impl Protocol for Chat {
         is_stored(document).then(|| Storage { is_completion: true, ..Storage::default() })
     }
 
-    fn frame(&self, document: &Document, counting: Counting, counts: &Counts) -> Tokens {
+    fn frame(&self, document: &Document, counting: Counting, counts: &CountCache) -> Tokens {
         count::frame(document, counting, counts)
     }
 

@@ -3,7 +3,7 @@
 use crate::fingerprint::Fingerprint;
 use crate::json::Json;
 use crate::protocol::annotations::Annotations;
-use crate::protocol::history::Strip;
+use crate::protocol::history::StripOptions;
 
 const MARK: &str = "cache_control";
 /// A message may not be empty.
@@ -11,7 +11,7 @@ const THINKING_PLACEHOLDER: &str = r#""[thinking left out]""#;
 
 pub fn annotations(message: Json<'_>) -> Annotations {
     let mut found = Annotations {
-        print: Fingerprint::of(bare(message, Strip::default()).as_bytes()),
+        fingerprint: Fingerprint::of(without_marks(message, StripOptions::default()).as_bytes()),
         ..Default::default()
     };
     let mut calls = foldhash::HashSet::default();
@@ -33,7 +33,7 @@ pub fn annotations(message: Json<'_>) -> Annotations {
 }
 
 /// Returns `message` with no marks. A lone text becomes a string: clients make it a block only to mark it.
-pub fn bare(message: Json<'_>, strip: Strip) -> String {
+pub fn without_marks(message: Json<'_>, strip: StripOptions) -> String {
     with_content(message, |content| {
         let blocks: Vec<_> =
             content.items().filter(|it| !strip.thinking || !is_thinking(it.get("type"))).collect();
@@ -44,7 +44,7 @@ pub fn bare(message: Json<'_>, strip: Strip) -> String {
             [] if content.items().next().is_some() => THINKING_PLACEHOLDER.into(),
             [] => content.source().into(),
             [only] if is_plain(only) => only.get("text").source().into(),
-            _ => list(blocks.into_iter().map(|block| bare_block(block, strip))),
+            _ => list(blocks.into_iter().map(|block| block_without_marks(block, strip))),
         }
     })
 }
@@ -92,7 +92,7 @@ fn is_source(kind: Json<'_>) -> bool {
         .any(|it| kind.is(it))
 }
 
-fn bare_block(block: Json<'_>, strip: Strip) -> String {
+fn block_without_marks(block: Json<'_>, strip: StripOptions) -> String {
     if strip.citations && block.get("citations").is_array() {
         return format!(r#"{{"type":"text","text":{}}}"#, block.get("text").source());
     }

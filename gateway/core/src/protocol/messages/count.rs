@@ -6,7 +6,7 @@ use orkas_shared::tokens::Tokens;
 use super::BILLING_LINE;
 use crate::catalogue::{Counting, ToolPrompt};
 use crate::json::{Document, Json};
-use crate::protocol::counts::Counts;
+use crate::protocol::counts::CountCache;
 use crate::protocol::media;
 
 const PER_REQUEST: Tokens = Tokens(3);
@@ -35,7 +35,7 @@ const BUILT_IN_TOOLS: [(&str, u64); 6] = [
 const OTHER_BUILT_IN_TOOL: u64 = 700;
 
 /// Counts everything outside the messages.
-pub fn frame(document: &Document, counting: Counting, counts: &Counts) -> Tokens {
+pub fn frame(document: &Document, counting: Counting, counts: &CountCache) -> Tokens {
     let field = |name, count: fn(Json<'_>, Counting) -> Tokens| {
         counts.field(document, name, counting, |value| count(value, counting))
     };

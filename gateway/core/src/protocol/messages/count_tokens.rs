@@ -6,7 +6,7 @@ use super::{Messages, read_prompt};
 use crate::catalogue::Counting;
 use crate::error::GatewayError;
 use crate::json::{Document, Patch};
-use crate::protocol::counts::Counts;
+use crate::protocol::counts::CountCache;
 use crate::protocol::history::HistoryFormat;
 use crate::protocol::reply::ReplyDecoder;
 use crate::protocol::{Protocol, RequestParams};
@@ -45,7 +45,7 @@ impl Protocol for CountTokens {
         Messages.history()
     }
 
-    fn frame(&self, document: &Document, counting: Counting, counts: &Counts) -> Tokens {
+    fn frame(&self, document: &Document, counting: Counting, counts: &CountCache) -> Tokens {
         Messages.frame(document, counting, counts)
     }
 

@@ -5,7 +5,7 @@ use crate::catalogue::Counting;
 use crate::json::{self, Document, Json};
 use crate::protocol::annotations::Annotations;
 use crate::protocol::history::{
-    Extras, HistoryFormat, Outline, Part, PartKind, Progress, Role, Strip, is_media,
+    CallProgress, Extras, HistoryFormat, Outline, Part, PartKind, Role, StripOptions, is_media,
 };
 
 pub struct MessagesHistory;
@@ -72,10 +72,10 @@ impl HistoryFormat for MessagesHistory {
         !document.get("compaction").is_null()
     }
 
-    fn progress<'a>(&self, message: Json<'a>) -> Vec<Progress<'a>> {
+    fn progress<'a>(&self, message: Json<'a>) -> Vec<CallProgress<'a>> {
         let of_result = |block: Json<'a>| {
             let [call, status] = block.pick(["tool_use_id", "status"]);
-            call.present().map(if status.is("running") { Progress::Running } else { Progress::Ended })
+            call.present().map(if status.is("running") { CallProgress::Running } else { CallProgress::Ended })
         };
         message.get("content").items().filter_map(of_result).collect()
     }
@@ -88,8 +88,8 @@ impl HistoryFormat for MessagesHistory {
         blocks::annotations(message)
     }
 
-    fn bare(&self, message: Json<'_>, strip: Strip) -> String {
-        blocks::bare(message, strip)
+    fn without_marks(&self, message: Json<'_>, strip: StripOptions) -> String {
+        blocks::without_marks(message, strip)
     }
 
     fn marked(&self, message: Json<'_>, original: Json<'_>) -> String {

@@ -15,7 +15,7 @@ use orkas_shared::tokens::Tokens;
 pub use usage::usage;
 
 use super::codec::Codec;
-use super::counts::Counts;
+use super::counts::CountCache;
 use super::history::HistoryFormat;
 use super::reply::ReplyDecoder;
 use super::{Protocol, RequestParams, read_model};
@@ -65,7 +65,7 @@ impl Protocol for Messages {
         Some(&history::MessagesHistory)
     }
 
-    fn frame(&self, document: &Document, counting: Counting, counts: &Counts) -> Tokens {
+    fn frame(&self, document: &Document, counting: Counting, counts: &CountCache) -> Tokens {
         count::frame(document, counting, counts)
     }
 

@@ -9,7 +9,7 @@ use crate::json::ItemHints;
 use crate::protocol::conversation::Conversation;
 
 fn with<T>(request: &Value, read: impl FnOnce(&Conversation<'_>) -> T) -> T {
-    let (hints, counts, counting) = (ItemHints::new(64), Counts::new(64), Counting::default());
+    let (hints, counts, counting) = (ItemHints::new(64), CountCache::new(64), Counting::default());
     let document =
         Document::parse(request.to_string().into(), Messages.lists(), Fingerprint::default(), &hints)
             .unwrap();

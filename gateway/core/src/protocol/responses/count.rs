@@ -4,7 +4,7 @@ use orkas_shared::tokens::{Encoding, Tokens};
 
 use crate::catalogue::{Counting, ToolPrompt};
 use crate::json::{Document, Json};
-use crate::protocol::counts::Counts;
+use crate::protocol::counts::CountCache;
 use crate::protocol::{media, schema_text};
 
 const PER_REQUEST: Tokens = Tokens(3);
@@ -17,7 +17,7 @@ const ENCRYPTION_OVERHEAD_BYTES: u64 = 1_000;
 const ENCRYPTED_BYTES_PER_TOKEN: u64 = 6;
 
 /// Counts everything outside the items.
-pub fn frame(document: &Document, counting: Counting, counts: &Counts) -> Tokens {
+pub fn frame(document: &Document, counting: Counting, counts: &CountCache) -> Tokens {
     let field = |name, count: fn(Json<'_>, Counting) -> Tokens| {
         counts.field(document, name, counting, |value| count(value, counting))
     };

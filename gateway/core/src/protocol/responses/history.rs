@@ -4,7 +4,9 @@
 use super::count;
 use crate::catalogue::Counting;
 use crate::json::{self, Document, Json};
-use crate::protocol::history::{Extras, HistoryFormat, Outline, Part, PartKind, Progress, Role, is_media};
+use crate::protocol::history::{
+    CallProgress, Extras, HistoryFormat, Outline, Part, PartKind, Role, is_media,
+};
 
 /// The items that record a call and nothing else, so that they may go with their step.
 const CALLS: [&str; 13] = [
@@ -91,12 +93,12 @@ impl HistoryFormat for Items {
     }
 
     /// A program runs from its own item to its output, across the calls that it makes.
-    fn progress<'a>(&self, item: Json<'a>) -> Vec<Progress<'a>> {
+    fn progress<'a>(&self, item: Json<'a>) -> Vec<CallProgress<'a>> {
         let [kind, call, is_async] = item.pick(["type", "call_id", "async"]);
         let progress = match () {
-            () if kind.is("program") => Progress::Program,
-            () if is_async.is_true() => Progress::Running,
-            () => Progress::Ended,
+            () if kind.is("program") => CallProgress::Program,
+            () if is_async.is_true() => CallProgress::Running,
+            () => CallProgress::Ended,
         };
         Vec::from_iter(call.present().map(progress))
     }

@@ -9,7 +9,7 @@ mod tests;
 
 use orkas_shared::tokens::Tokens;
 
-use super::counts::Counts;
+use super::counts::CountCache;
 use super::history::HistoryFormat;
 use super::meter::Meter;
 use super::object::{ObjectKind, Storage};
@@ -117,7 +117,7 @@ impl Protocol for Responses {
         })
     }
 
-    fn frame(&self, document: &Document, counting: Counting, counts: &Counts) -> Tokens {
+    fn frame(&self, document: &Document, counting: Counting, counts: &CountCache) -> Tokens {
         count::frame(document, counting, counts)
     }
 

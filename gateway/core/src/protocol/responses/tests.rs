@@ -77,7 +77,7 @@ fn forbidding_parallel_calls_adds_instructions_from_gpt_5_on() {
         let counting = crate::catalogue::Catalogue::built_in().find(model).counting;
         let [serial, parallel] = [false, true].map(|allowed| {
             let request = document(&json!({"tools": tools, "parallel_tool_calls": allowed}));
-            Responses::Create.frame(&request, counting, &Counts::new(64))
+            Responses::Create.frame(&request, counting, &CountCache::new(64))
         });
         (serial - parallel).0
     };

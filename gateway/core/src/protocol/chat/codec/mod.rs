@@ -7,7 +7,7 @@ mod encode_request;
 use super::Chat;
 use crate::json::{Json, object, typed};
 use crate::protocol::codec::{Codec, Destination, Omitted, ReplyEncoder, Result};
-use crate::protocol::provider_error::{Meaning, ProviderError};
+use crate::protocol::provider_error::{ErrorCause, ProviderError};
 use crate::protocol::request::ModelRequest;
 use crate::sse;
 
@@ -34,9 +34,9 @@ impl Codec for Chat {
     }
 
     fn encode_error(&self, error: &ProviderError) -> sse::Event {
-        let (kind, code) = match (error.meaning, error.status.as_u16()) {
-            (Meaning::Overflow(_), _) => ("invalid_request_error", r#""context_length_exceeded""#),
-            (Meaning::Spent, _) => ("insufficient_quota", r#""insufficient_quota""#),
+        let (kind, code) = match (error.cause, error.status.as_u16()) {
+            (ErrorCause::Overflow(_), _) => ("invalid_request_error", r#""context_length_exceeded""#),
+            (ErrorCause::OutOfCredit, _) => ("insufficient_quota", r#""insufficient_quota""#),
             (_, 429) => ("rate_limit_error", r#""rate_limit_exceeded""#),
             (_, ..500) => ("invalid_request_error", error.kind.source()),
             _ => ("server_error", error.kind.source()),

@@ -5,7 +5,7 @@ use orkas_shared::tokens::Tokens;
 use super::{PER_MESSAGE, text};
 use crate::catalogue::{Counting, ToolPrompt};
 use crate::json::{Document, Json};
-use crate::protocol::counts::Counts;
+use crate::protocol::counts::CountCache;
 use crate::protocol::schema_text;
 
 /// The start of the reply.
@@ -14,7 +14,7 @@ const TOOL_INSTRUCTIONS: Tokens = Tokens(80);
 const PER_FORCED_CALL: Tokens = Tokens(4);
 const PER_SCHEMA: Tokens = Tokens(4);
 
-pub fn frame(document: &Document, counting: Counting, counts: &Counts) -> Tokens {
+pub fn frame(document: &Document, counting: Counting, counts: &CountCache) -> Tokens {
     let field = |name, count: fn(Json<'_>, Counting) -> Tokens| {
         counts.field(document, name, counting, |value| count(value, counting))
     };

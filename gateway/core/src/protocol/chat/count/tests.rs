@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::catalogue::Catalogue;
 use crate::fingerprint::Fingerprint;
 use crate::json::{Document, ItemHints, Json};
-use crate::protocol::counts::Counts;
+use crate::protocol::counts::CountCache;
 use crate::protocol::{embedding_input, schema_text};
 
 fn count(request: Value) -> u64 {
@@ -14,7 +14,7 @@ fn count(request: Value) -> u64 {
     let document = Document::parse(body, &["messages"], Fingerprint::of(b""), &hints).unwrap();
     let messages =
         document.items("messages").iter().map(|item| super::message(document.item(item), counting));
-    (super::frame(&document, counting, &Counts::new(64)) + messages.sum()).0
+    (super::frame(&document, counting, &CountCache::new(64)) + messages.sum()).0
 }
 
 /// What a message costs beyond an empty one.

@@ -7,7 +7,7 @@ mod encode_request;
 use super::{Messages, error_type};
 use crate::json::{Json, typed};
 use crate::protocol::codec::{Codec, Destination, Omitted, ReplyEncoder, Result};
-use crate::protocol::provider_error::{Meaning, ProviderError};
+use crate::protocol::provider_error::{ErrorCause, ProviderError};
 use crate::protocol::request::ModelRequest;
 use crate::sse;
 
@@ -35,7 +35,7 @@ impl Codec for Messages {
 
     fn encode_error(&self, error: &ProviderError) -> sse::Event {
         // The API has no code for an overflow, so its clients look for these words before they compact.
-        let prefix = if matches!(error.meaning, Meaning::Overflow(_)) { "prompt is too long: " } else { "" };
+        let prefix = if matches!(error.cause, ErrorCause::Overflow(_)) { "prompt is too long: " } else { "" };
         let error = typed(error_type(error.status)).text("message", &[prefix, &error.message].concat());
         sse::Event { name: Some("error"), data: typed("error").object("error", error).end() }
     }
