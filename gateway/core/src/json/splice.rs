@@ -25,7 +25,7 @@ impl Spliced {
     /// Makes room for pieces of these lengths, each with one byte after it.
     pub fn reserve(&mut self, lengths: impl Iterator<Item = usize>) {
         self.tail.reserve(
-            lengths.map(|length| 1 + if length < WORTH_SHARING { length } else { 0 }).sum::<usize>() + 1,
+            lengths.map(|length| 1 + if length < MIN_SHARED_BYTES { length } else { 0 }).sum::<usize>() + 1,
         );
     }
 
