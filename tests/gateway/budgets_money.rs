@@ -91,7 +91,11 @@ async fn a_model_with_no_price_is_refused_under_money_with_the_way_to_add_one() 
     assert!(provider.calls().is_empty());
     let advice = message.as_str().unwrap().split_once("tokens: ").unwrap().1;
     let keys = "keys: [{name: ann, key: k-ann, budget: {usd: 5}}]";
-    let fixed = Setup::to(&[&provider]).with(keys).with(advice).start().await;
+    let fixed = Setup::to(&[&provider])
+        .with(keys)
+        .with(&advice.replace("INPUT", "1").replace("OUTPUT", "2"))
+        .start()
+        .await;
     fixed.chat(chat::with(hello(), "model", "home-made")).key("k-ann").await.ok();
 }
 

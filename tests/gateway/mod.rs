@@ -21,6 +21,7 @@ mod messages_compression;
 mod observing;
 mod overload;
 mod passthrough;
+mod prices;
 mod relay;
 mod reload;
 mod replay;

@@ -124,5 +124,12 @@ async fn a_tier_with_no_price_is_refused_under_money_with_the_way_to_add_one() {
     let message = refused.refused(400, "model_not_priced").json()["error"]["message"].take();
     let (cause, advice) = message.as_str().unwrap().split_once("tokens: ").unwrap();
     assert!(cause.contains("has no ultrafast price"), "{cause}");
-    setup().with(advice).start().await.chat(&request).key("k-ann").await.ok();
+    setup()
+        .with(&advice.replace("INPUT", "1").replace("OUTPUT", "2"))
+        .start()
+        .await
+        .chat(&request)
+        .key("k-ann")
+        .await
+        .ok();
 }

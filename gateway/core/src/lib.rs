@@ -11,6 +11,7 @@ pub mod failover;
 pub mod fingerprint;
 pub mod json;
 pub mod key;
+pub mod pricing;
 pub mod protocol;
 pub mod provider;
 pub mod route;

@@ -16,9 +16,17 @@ pub struct Usage {
     pub cached: Tokens,
     #[serde(rename = "cache_write_tokens")]
     pub cache_write: Tokens,
-    /// The part of `cache_write` that is kept for an hour. It changes the price, and is not stored.
+    /// The part of `cache_write` that is kept for an hour or more. It changes the price, and is not stored.
     #[serde(skip)]
     pub cache_write_hour: Tokens,
+}
+
+/// The parts of a call's usage that some models bill at other rates than text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct UsageKinds {
+    pub audio_input: Tokens,
+    pub audio_output: Tokens,
+    pub has_thought: bool,
 }
 
 impl Usage {

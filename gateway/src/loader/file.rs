@@ -1,6 +1,7 @@
 //! The configuration file as it is written. Each mechanism declares its own section.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -27,6 +28,8 @@ pub struct RawConfig {
     pub keys: Vec<KeyEntry>,
     pub teams: Vec<Team>,
     pub budgets: budget::Settings,
+    /// A price file, whose entries replace those of the built-in catalogue.
+    pub prices: Option<PathBuf>,
     /// Overrides and extends the built-in catalogue.
     pub models: catalogue::Overrides,
     pub server: ServerSettings,

@@ -52,7 +52,7 @@ impl ConfigSource {
     }
 
     pub fn load_with(&self, files: &mut FileReader) -> Result<Config, ConfigError> {
-        from_source(&self.source(files)?, self.upstream.as_deref())
+        from_source(&self.source(files)?, self.upstream.as_deref(), files)
     }
 
     /// Reads the file or the profile. The source is empty if there is neither.
@@ -70,10 +70,15 @@ impl ConfigSource {
 pub fn without_serving(path: Option<&Path>) -> Result<Config, ConfigError> {
     let origin = ConfigSource { config: path.map(Path::to_owned), ..ConfigSource::default() };
     let source = origin.source(&mut FileReader::default())?;
-    check(source.deserialize()?).map_err(|FieldError { field, cause }| source.error_at(&field, cause))
+    check(source.deserialize()?, Catalogue::built_in())
+        .map_err(|FieldError { field, cause }| source.error_at(&field, cause))
 }
 
-pub fn from_source(source: &Source, upstream: Option<&str>) -> Result<Config, ConfigError> {
+pub fn from_source(
+    source: &Source,
+    upstream: Option<&str>,
+    files: &mut FileReader,
+) -> Result<Config, ConfigError> {
     let mut file: RawConfig = source.deserialize()?;
     if let Some(url) = upstream {
         send_everything_to(url, &mut file);
@@ -82,13 +87,31 @@ pub fn from_source(source: &Source, upstream: Option<&str>) -> Result<Config, Co
         let cause = "there is no route; give --upstream URL, or --config FILE with `providers` and `routes`";
         return Err(source.error_at("", cause));
     }
-    check(file).map_err(|FieldError { field, cause }| match upstream {
+    let catalogue = catalogue(source, file.prices.as_deref(), files)?;
+    check(file, catalogue).map_err(|FieldError { field, cause }| match upstream {
         Some(_) if field.starts_with("providers.upstream.") => source.error_at("--upstream", cause),
         _ => source.error_at(&field, cause),
     })
 }
 
-fn check(file: RawConfig) -> Result<Config, FieldError> {
+/// Returns the built-in catalogue, with the price file over it. A relative path starts beside `source`.
+fn catalogue(
+    source: &Source,
+    prices: Option<&Path>,
+    files: &mut FileReader,
+) -> Result<Catalogue, ConfigError> {
+    let Some(path) = prices else { return Ok(Catalogue::built_in()) };
+    let path = Path::new(source.file()).with_file_name("").join(path);
+    let list = Source::parse(&path.display().to_string(), &files.document(&path)?)?;
+    if list.tree().get("format").is_none() {
+        return Err(
+            list.error_at("", "it is not a price file, since it has no `format`; make one with refresh.py")
+        );
+    }
+    Catalogue::built_in().with_list(list.deserialize()?).map_err(|cause| list.error_at("format", cause))
+}
+
+fn check(file: RawConfig, catalogue: Catalogue) -> Result<Config, FieldError> {
     file.server.check()?;
     file.state.check()?;
     redis_topology(&file.state)?;
@@ -112,7 +135,7 @@ fn check(file: RawConfig) -> Result<Config, FieldError> {
             .any(|it| matches!(it.credential, Credential::Configured { .. } | Credential::InHeaders)),
         teams,
         budgets: Arc::new(file.budgets),
-        catalogue: Catalogue::built_in().with(&file.models),
+        catalogue: catalogue.with(&file.models).into(),
         server: file.server,
         state: file.state,
     })

@@ -3,7 +3,8 @@ use super::*;
 const GOOD: &str = "providers:\n  openai: { base_url: 'https://example.com/v1/?v=1' }\nroutes:\n  - model: 'gpt-*'\n    targets: [openai/a/b]\n";
 
 fn load(text: &str, upstream: Option<&str>) -> Result<Config, String> {
-    from_source(&Source::parse("g.yaml", text).unwrap(), upstream).map_err(|error| error.to_string())
+    from_source(&Source::parse("g.yaml", text).unwrap(), upstream, &mut Default::default())
+        .map_err(|error| error.to_string())
 }
 
 #[test]

@@ -42,6 +42,9 @@ impl Bill {
     pub fn on_metered(&mut self, meter: &Meter, target: &str) {
         self.reservation.usage = meter.usage(self.counted_input);
         self.reservation.set_service_tier(meter.service_tier());
+        if let Some((tariff, details)) = self.reservation.tariff.as_mut().zip(meter.details()) {
+            tariff.details.clone_from(details);
+        }
         if let Some((calibration, caller)) =
             self.calibration.as_ref().filter(|_| !meter.bills_beyond_request())
             && let reported @ Tokens(1..) = meter.usage(Tokens::ZERO).input

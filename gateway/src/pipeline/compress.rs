@@ -5,10 +5,11 @@ use std::sync::Arc;
 use orkas_gateway_core::context::savings::Saving;
 use orkas_gateway_core::context::{Compressed, Mode};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::pricing::Features;
 use orkas_shared::tokens::Tokens;
 
 use super::call::Call;
-use super::summarize;
+use super::{pricing, summarize};
 use crate::gateway::Gateway;
 use crate::telemetry::CompressionRecord;
 
@@ -21,11 +22,13 @@ pub struct Input {
     pub compressed: Option<Compressed>,
     /// What compression saves, or would save if it were enforced.
     pub saving: Option<Saving>,
+    /// What it asks for beyond text.
+    pub features: Option<Arc<Features>>,
 }
 
 impl Input {
     fn unchanged(tokens_in: Tokens) -> Self {
-        Self { tokens_in, compressed: None, saving: None }
+        Self { tokens_in, compressed: None, saving: None, features: None }
     }
 
     pub fn tokens_sent(&self) -> Tokens {
@@ -75,12 +78,13 @@ pub async fn shrink(
 /// after a change of budget. Returns `None` if `input` has no thinking to remove.
 pub fn without_thinking(call: &Call, input: &Input) -> Option<Input> {
     let compressed = Compressed::without_thinking(input.compressed.as_ref(), &call.conversation()?)?;
-    Some(Input { compressed: Some(compressed), tokens_in: input.tokens_in, saving: input.saving })
+    Some(Input { compressed: Some(compressed), features: input.features.clone(), ..*input })
 }
 
 fn count_and_compress(call: &Call, window: Option<Tokens>) -> Result<Input, GatewayError> {
     let Some(conversation) = call.conversation() else { return Ok(Input::unchanged(call.frame_tokens())) };
     let mut input = Input::unchanged(conversation.tokens());
+    input.features = pricing::features(call, &conversation)?;
     if !call.route.has_context && call.context_budget.is_none() {
         return Ok(input);
     }

@@ -32,7 +32,7 @@ pub async fn count(
     active: &mut ActiveCall,
 ) -> Result<Response<Bytes>, CallError> {
     let call = super::receive(gateway, config, &CountTokens, request, active).await?;
-    let claim = Claim { unpriced: None, ..reserve::claim(&call, Tokens::ZERO)? };
+    let claim = Claim { unpriced: None, ..reserve::claim(&gateway.quota, &call, None, Tokens::ZERO)? };
     active.bill = Some(Bill::without_input(gateway.quota.reserve(claim).await?));
     if let Some(reply) = ask_provider(&gateway.clients, &call, active).await {
         return Ok(reply);

@@ -14,7 +14,7 @@ use super::active::Observer;
 use super::call::{Call, Candidate};
 use super::compress::{self, Input};
 use super::failover::{CallBreakers, SendError, Sender, Targets};
-use super::{ActiveCall, outbound};
+use super::{ActiveCall, outbound, pricing};
 use crate::gateway::Gateway;
 use crate::telemetry::CallRecord;
 use crate::upstream::{self, ProviderReply, ReplyContent};
@@ -120,9 +120,13 @@ impl Sender for Delivery<'_> {
         }
         if let Some(bill) = &mut active.bill {
             bill.reservation.set_target(label, model, outbound::assumed_tier(call, candidate));
+            bill.reservation.tariff = pricing::tariff(call, candidate, self.input.features.as_ref());
         }
-        let meter =
+        let mut meter =
             translation.map_or(call.protocol, Translation::protocol).meter(&call.document, model.counting);
+        if active.bill.as_ref().is_some_and(|bill| bill.reservation.tariff.is_some()) {
+            meter.gather_details();
+        }
         active.on_attempt_start(label, target, request.headers_mut());
         let outcome =
             upstream::attempt(&self.gateway.clients, target, request, meter, call.route.timeouts).await;

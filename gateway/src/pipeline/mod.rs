@@ -15,6 +15,7 @@ mod meter;
 mod outbound;
 pub mod ownership;
 pub mod passthrough;
+mod pricing;
 mod read;
 mod recall;
 pub mod reply;

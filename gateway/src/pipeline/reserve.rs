@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use orkas_gateway_core::budget::{Amount, Team};
-use orkas_gateway_core::catalogue::{Model, NanoUsd, ServiceTier};
+use orkas_gateway_core::catalogue::{Counting, Model, NanoUsd};
 use orkas_gateway_core::config::Config;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::key::{Caller, Key};
-use orkas_gateway_core::protocol::messages;
+use orkas_gateway_core::pricing::{Features, Unpriced};
 use orkas_gateway_core::provider::Api;
 use orkas_shared::tokens::Tokens;
 
 use super::billing::Bill;
 use super::compress::Input;
-use super::{ActiveCall, Call, outbound};
+use super::{ActiveCall, Call, outbound, pricing};
 use crate::calibration::Calibration;
 use crate::quota::{Claim, Output, Quota, Task};
 
@@ -35,18 +35,23 @@ pub async fn reserve(
         call.candidates.iter().map(|candidate| calibration.correct(*caller, &candidate.label, counted_input))
     });
     // It is never below the count, or a caller could teach the gateway to reserve too little.
-    let claim = claim(call, likely.fold(counted_input, Tokens::max))?;
+    let claim = claim(quota, call, input.features.as_deref(), likely.fold(counted_input, Tokens::max))?;
     active.bill = Some(Bill { reservation: quota.reserve(claim).await?, counted_input, calibration });
     Ok(())
 }
 
 /// Whether the call is written in the Messages API, or may be translated into it.
-fn involves_messages(call: &Call) -> bool {
+pub fn involves_messages(call: &Call) -> bool {
     let is_translated = |candidate| matches!(outbound::translation(call, candidate), Ok(Some(_)));
     call.protocol.api() == Api::Anthropic || call.candidates.iter().any(is_translated)
 }
 
-pub fn claim(call: &Call, input: Tokens) -> Result<Claim, GatewayError> {
+pub fn claim(
+    quota: &Quota,
+    call: &Call,
+    features: Option<&Features>,
+    input: Tokens,
+) -> Result<Claim, GatewayError> {
     let Call { config, candidates, params, .. } = call;
     let models = || candidates.iter().map(|candidate| &candidate.model);
     let largest =
@@ -57,19 +62,12 @@ pub fn claim(call: &Call, input: Tokens) -> Result<Claim, GatewayError> {
     };
 
     // The call was counted for its first target alone.
-    let is_messages = involves_messages(call);
-    let is_exact = !is_messages
-        && models().all(|model| model.counting.exact && model.counting == candidates[0].model.counting);
+    let first = candidates[0].model.counting;
+    let counts_alike = |model: &Model| Counting { images: first.images, ..model.counting } == first;
+    let is_exact = first.exact && !involves_messages(call) && models().all(counts_alike);
     let max_input = if is_exact { input } else { input + Tokens(config.budgets.estimate_margin.of(input.0)) };
-    // A provider may serve any call at its standard tier.
-    let tiers = |candidate| [ServiceTier::Standard, outbound::assumed_tier(call, candidate)];
-    let offers = || candidates.iter().flat_map(|it| tiers(it).map(|tier| (it, tier)));
-    let prices = offers().filter_map(|(it, tier)| Some(it.model.price_at(tier)?.dearest(max_input)));
-    let (each_in, each_out) =
-        prices.fold((NanoUsd(0), NanoUsd(0)), |most, price| (most.0.max(price.0), most.1.max(price.1)));
-    // A cache write that lasts an hour costs twice the input rate.
-    let cache_factor = if is_messages && messages::may_cache_for_an_hour(&call.document) { 2 } else { 1 };
-    let each_in = NanoUsd(each_in.0.saturating_mul(cache_factor));
+    let quote = pricing::quote(quota, call, features, max_input);
+    let unmetered = quote.unmetered.filter(|_| !call.caller.key.unmetered);
 
     Ok(Claim {
         caller: call.caller.clone(),
@@ -77,11 +75,9 @@ pub fn claim(call: &Call, input: Tokens) -> Result<Claim, GatewayError> {
         task: call.task.clone(),
         input,
         output,
-        base: Amount::new(Tokens(1), each_in) * max_input.0,
-        step: Amount::new(Tokens(1), each_out) * params.answers,
-        unpriced: offers()
-            .find(|(it, tier)| it.model.price_at(*tier).is_none())
-            .map(|(it, tier)| (it.label.clone(), tier)),
+        base: quote.base,
+        step: quote.step * params.answers,
+        unpriced: unmetered.map(Unpriced::Unmetered).or(quote.unpriced),
         settings: config.budgets.clone(),
         is_retry: false,
     })
@@ -111,14 +107,8 @@ pub fn unmetered(
     task: Option<Task>,
     path: &str,
 ) -> Result<Claim, GatewayError> {
-    let claim = request_only(config, caller, task)?;
-    if !caller.key.unmetered && claim.caps().next().is_some() {
-        return Err(ErrorKind::Unmetered.error(format!(
-            "{path} is not metered, and key {:?} is under a budget; allow it with `unmetered: true`",
-            caller.key.name
-        )));
-    }
-    Ok(claim)
+    let unpriced = (!caller.key.unmetered).then(|| Unpriced::Unmetered(format!("{path} is not metered")));
+    Ok(Claim { unpriced, ..request_only(config, caller, task)? })
 }
 
 /// A key that was made at run time can outlive its team, and must not thereby escape the team's budget.

@@ -31,7 +31,12 @@ mod tests {
             "providers: {{ p: {{ preset: vllm, deployments: {deployments} }}, q: {{ preset: vllm }} }}\n\
              routes: [{{ model: m, targets: [p, q] }}]"
         );
-        let config = crate::loader::from_source(&Source::parse("g.yaml", &text).unwrap(), None).unwrap();
+        let config = crate::loader::from_source(
+            &Source::parse("g.yaml", &text).unwrap(),
+            None,
+            &mut Default::default(),
+        )
+        .unwrap();
         let mut targets = config.routes[0].targets.clone();
         let first = |conversation: u64| {
             order(&mut targets, |target| target, XxHash3_64::oneshot(&conversation.to_le_bytes()));

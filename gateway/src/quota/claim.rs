@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use orkas_gateway_core::pricing::Unpriced;
 use orkas_shared::tokens::Tokens;
 use twox_hash::{XxHash3_64, XxHash3_128};
 
 use orkas_gateway_core::budget::Team;
 use orkas_gateway_core::budget::{Amount, MAX_COUNT, Unit};
 use orkas_gateway_core::budget::{Budget, Cap, Limits, Period, Settings};
-use orkas_gateway_core::catalogue::{NanoUsd, ServiceTier};
+use orkas_gateway_core::catalogue::NanoUsd;
 use orkas_gateway_core::key::Caller;
 
 /// The gateway never lowers an output limit below this, because a shorter answer is not worth the call's input.
@@ -49,8 +50,7 @@ pub struct Claim {
     pub base: Amount,
     /// The most that one more output token in every answer can cost.
     pub step: Amount,
-    /// A target with no price at this tier, which no budget in money can cover.
-    pub unpriced: Option<(String, ServiceTier)>,
+    pub unpriced: Option<Unpriced>,
     pub settings: Arc<Settings>,
     /// Whether this is a further attempt of an admitted call, whose earlier reservation was just dropped.
     /// It is not another request, and it takes back the call's concurrency slot even if none is free.

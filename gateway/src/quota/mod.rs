@@ -1,5 +1,6 @@
 //! Limits and budgets: reserve a call's worst case before it, settle what it used after it.
 
+mod account_tiers;
 mod alert;
 mod charges;
 mod claim;
@@ -27,6 +28,7 @@ pub use stored::stored_report;
 
 use crate::state::{self, OpenError, State, StateError};
 use crate::usage::{Dimension, Filter, ReportBuilder, Row};
+use account_tiers::AccountTiers;
 use alert::Alerter;
 use clock::Clock;
 use fleet::Fleet;
@@ -40,6 +42,7 @@ enum QuotaStore {
 pub struct Quota {
     store: QuotaStore,
     pub metrics: QuotaMetrics,
+    pub account_tiers: AccountTiers,
     /// The settings of claims that are made here, which no setting affects.
     settings: Arc<Settings>,
 }
@@ -72,7 +75,12 @@ impl Quota {
                 QuotaStore::Fleet(Fleet::new(redis.clone(), clock, alerter, metrics.clone())?.into())
             }
         };
-        Ok(Arc::new(Self { store, metrics, settings: Arc::default() }))
+        Ok(Arc::new(Self {
+            store,
+            metrics,
+            account_tiers: AccountTiers::default(),
+            settings: Arc::default(),
+        }))
     }
 
     /// Refuses a caller that is over its request rate or concurrency, or has no token left in a budget.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use orkas_gateway_core::catalogue::{Model, NanoUsd, ServiceTier};
+use orkas_gateway_core::pricing::Tariff;
 use orkas_gateway_core::usage::Usage;
 use orkas_shared::tokens::Tokens;
 
@@ -20,6 +21,8 @@ pub struct Reservation {
     target: String,
     model: Model,
     tier: ServiceTier,
+    /// Prices the attempt, unless its token counts alone give its cost.
+    pub tariff: Option<Box<Tariff>>,
     /// What the provider reported or, failing that, what the gateway counted.
     pub usage: Usage,
     /// What the provider may bill beyond `usage`, for an attempt whose outcome is unknown.
@@ -28,8 +31,8 @@ pub struct Reservation {
 
 impl Reservation {
     pub(super) fn new(quota: Arc<Quota>, claim: Claim, grant: Option<Grant>) -> Self {
-        let (target, model, tier, usage, unconfirmed) = Default::default();
-        Self { quota, claim, grant, target, model, tier, usage, unconfirmed }
+        let (target, model, tier, tariff, usage, unconfirmed) = Default::default();
+        Self { quota, claim, grant, target, model, tier, tariff, usage, unconfirmed }
     }
 
     /// The output limit of each answer, or `None` if no budget covers the call.
@@ -45,7 +48,11 @@ impl Reservation {
 
     /// Bills the call at the tier that the provider reported, if that tier has a price.
     pub fn set_service_tier(&mut self, tier: Option<ServiceTier>) {
-        self.tier = tier.filter(|tier| self.model.price_at(*tier).is_some()).unwrap_or(self.tier);
+        let Some(tier) = tier.filter(|tier| self.model.price_at(*tier).is_some()) else { return };
+        if tier > self.tier {
+            self.quota.account_tiers.learn(&self.target, tier);
+        }
+        self.tier = tier;
     }
 
     /// Returns `None` if the target has no price.
@@ -61,11 +68,20 @@ impl Reservation {
         // The two are priced as one call, because the size of the input can change the output's rate.
         let mut whole = self.usage;
         whole += self.unconfirmed;
-        Some(NanoUsd(self.cost_of(whole)?.0.saturating_sub(self.cost()?.0)))
+        let whole_cost = match &self.tariff {
+            Some(tariff) => {
+                tariff.offer(&self.target, &self.model).quote(self.tier, whole.input).cost(whole.output)
+            }
+            None => self.cost_of(whole)?,
+        };
+        Some(NanoUsd(whole_cost.0.saturating_sub(self.cost()?.0)))
     }
 
     fn cost_of(&self, usage: Usage) -> Option<NanoUsd> {
-        Some(self.model.price_at(self.tier).or(self.model.price.as_ref())?.cost(usage))
+        match &self.tariff {
+            Some(tariff) => tariff.cost(&self.target, &self.model, self.tier, usage),
+            None => Some(self.model.price_at(self.tier).or(self.model.price.as_ref())?.cost(usage)),
+        }
     }
 }
 

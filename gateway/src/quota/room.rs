@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use orkas_gateway_core::budget::{Amount, MAX_COUNT, Unit};
 use orkas_gateway_core::budget::{Cap, Period};
-use orkas_gateway_core::catalogue::ServiceTier;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_shared::tokens::Tokens;
 
@@ -80,17 +79,8 @@ impl Claim {
     /// Returns the largest output limit that fits in `room`.
     fn output_within(&self, room: Room) -> Result<Tokens, GatewayError> {
         let (unit, min_output) = (room.unit, self.min_output());
-        if let Some((target, tier)) = self.unpriced.as_ref().filter(|_| unit == Unit::Usd) {
-            let (word, rates) = (tier.word(), "{ input: 1.25, output: 10 }");
-            let (price, facts) = match tier {
-                ServiceTier::Standard => ("price".to_owned(), format!("price: {rates}")),
-                _ => (format!("{word} price"), format!("service_tiers: {{ {word}: {rates} }}")),
-            };
-            return Err(ErrorKind::Unpriced.error(format!(
-                "{} is in usd, and {target:?} has no {price}; add one to the gateway's configuration, in usd \
-                 for a million tokens: models: {{ {target:?}: {{ {facts} }} }}",
-                self.budget_name(room.scope, room.per)
-            )));
+        if let Some(unpriced) = self.unpriced.as_ref().filter(|it| it.rules_out(unit)) {
+            return Err(unpriced.error(&self.budget_name(room.scope, room.per)));
         }
         let (left, needed) = (room.limit.saturating_sub(room.spent), self.worst_case(min_output)[unit]);
         if left < needed {

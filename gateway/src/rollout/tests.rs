@@ -222,7 +222,8 @@ fn an_error_in_a_rollout_is_named() {
     ] {
         let text =
             format!("providers: {{p: {{preset: vllm}}}}\nroutes: [{{model: m, targets: [p], {section}}}]");
-        let error = crate::loader::from_source(&Source::parse("g.yaml", &text).unwrap(), None).err().unwrap();
+        let source = Source::parse("g.yaml", &text).unwrap();
+        let error = crate::loader::from_source(&source, None, &mut Default::default()).err().unwrap();
         assert!(error.to_string().contains(expected), "{error}");
     }
 }

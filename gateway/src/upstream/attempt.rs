@@ -26,6 +26,7 @@ pub struct ProviderReply {
     pub content: ReplyContent,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a box would add an allocation to every plain call")]
 pub enum ReplyContent {
     Whole(Bytes, Meter),
     Stream(Box<Events>),

@@ -3,7 +3,7 @@
 use orkas_shared::tokens::{Encoding, Tokens};
 use serde::Deserialize;
 
-const DEFAULT_MAX_IMAGE_TOKENS: u16 = 1600;
+use super::ImageTokens;
 
 /// All that a count depends on besides the request.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -15,7 +15,9 @@ pub struct Counting {
     pub tools: ToolPrompt,
     /// How many more tokens the model's tokenizer makes than its stand-in, in percent.
     pub surplus: u8,
-    pub max_image_tokens: Option<u16>,
+    /// `None` stands for the usual rule of the request's API.
+    #[serde(skip)]
+    pub images: Option<ImageTokens>,
     /// A copy of [`super::Accepts::binds_thinking`], since what compression keeps depends on it.
     #[serde(skip)]
     pub binds_thinking: bool,
@@ -26,9 +28,9 @@ impl Counting {
         self.scaled(self.encoding.count(text))
     }
 
-    /// The size to which Claude shrinks a larger image.
-    pub fn largest_image(self) -> Tokens {
-        Tokens(self.max_image_tokens.unwrap_or(DEFAULT_MAX_IMAGE_TOKENS).into())
+    /// Returns the rule for an image in one of OpenAI's APIs.
+    pub fn openai_images(self) -> ImageTokens {
+        self.images.unwrap_or(ImageTokens::OPENAI)
     }
 
     /// Converts a count that was made with `encoding` to the model's own tokens.

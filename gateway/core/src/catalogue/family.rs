@@ -6,7 +6,7 @@
 
 use serde::Deserialize;
 
-use super::{AcceptsOverride, Counting, Model};
+use super::{AcceptsOverride, Counting, ImageTokens, Model, ToolPrices};
 
 /// A client chooses the name, so the work is bounded.
 const MAX_NAME_WORDS: usize = 12;
@@ -16,7 +16,9 @@ const MAX_NAME_WORDS: usize = 12;
 pub struct Family {
     names: Vec<String>,
     counting: Option<Counting>,
+    images: Option<ImageTokens>,
     accepts: AcceptsOverride,
+    tool_prices: ToolPrices,
     variants: Vec<Self>,
     /// A member of which nothing more is known.
     #[serde(skip)]
@@ -33,7 +35,10 @@ impl Family {
     }
 
     fn inherit(&mut self, parent: &Model) {
-        self.model.counting = self.counting.unwrap_or(parent.counting);
+        let images = self.images.or(parent.counting.images);
+        let counting = Counting { images, ..self.counting.unwrap_or(parent.counting) };
+        self.model = Model { counting, ..parent.clone() };
+        self.model.add_tool_prices(&self.tool_prices);
         self.model.set_accepts(self.accepts.over(parent.accepts));
         self.variants.iter_mut().for_each(|variant| variant.inherit(&self.model));
     }

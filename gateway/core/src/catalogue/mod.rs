@@ -3,6 +3,7 @@
 mod accepts;
 mod counting;
 mod family;
+mod image;
 mod names;
 mod price;
 mod service_tier;
@@ -16,12 +17,21 @@ use accepts::AcceptsOverride;
 pub use accepts::{Accepts, ReasoningEffort, Thinking};
 pub use counting::{Counting, ToolPrompt};
 use family::Family;
+pub use image::ImageTokens;
 use orkas_shared::tokens::{Encoding, Tokens};
-pub use price::{LongContextPrice, NanoUsd, Price};
+pub use price::{LongContextPrice, NanoUsd, Price, Surcharges};
 use schemars::JsonSchema;
 use serde::Deserialize;
 pub use service_tier::ServiceTier;
 use service_tier::TierPrices;
+
+/// The format of a price file that this release reads.
+const PRICE_LIST_FORMAT: u32 = 1;
+/// The name in [`ToolPrices`] of a fee that every call pays, as on a model that always searches.
+const REQUEST_FEE: &str = "request";
+
+/// The dollars that one use of each hosted tool costs, by the tool's type without its date.
+pub type ToolPrices = BTreeMap<String, NanoUsd>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Model {
@@ -32,12 +42,25 @@ pub struct Model {
     pub accepts: Accepts,
     pub price: Option<Price>,
     pub service_tiers: Option<Arc<TierPrices>>,
+    pub tool_prices: Option<Arc<ToolPrices>>,
+    pub request_fee: Option<NanoUsd>,
 }
 
 impl Model {
     fn set_accepts(&mut self, accepts: Accepts) {
         self.accepts = accepts;
         self.counting.binds_thinking = accepts.binds_thinking;
+    }
+
+    fn add_tool_prices(&mut self, prices: &ToolPrices) {
+        if !prices.is_empty() {
+            Arc::make_mut(self.tool_prices.get_or_insert_default()).extend(prices.clone());
+            self.request_fee = prices.get(REQUEST_FEE).copied().or(self.request_fee);
+        }
+    }
+
+    pub fn tool_price(&self, tool: &str) -> Option<NanoUsd> {
+        self.tool_prices.as_ref()?.get(tool).copied()
     }
 
     pub fn price_at(&self, tier: ServiceTier) -> Option<&Price> {
@@ -65,6 +88,9 @@ pub struct ModelOverride {
     accepts: AcceptsOverride,
     price: Option<Price>,
     service_tiers: Option<TierPrices>,
+    /// Dollars for one use of each hosted tool.
+    #[serde(default)]
+    tool_prices: ToolPrices,
 }
 
 impl ModelOverride {
@@ -75,20 +101,24 @@ impl ModelOverride {
         let known_tiers = known.service_tiers.clone().filter(|_| self.price.is_none());
         let own_tiers = self.service_tiers.as_ref().map(|own| Arc::new(own.over(known_tiers.as_deref())));
         let mut model = Model {
-            accepts: known.accepts,
             window: tokens(self.window).or(known.window),
             max_output: tokens(self.max_output).or(known.max_output),
             counting: self.tokenizer.map_or(known.counting, counted_with),
             price: self.price.as_ref().or(known.price.as_ref()).cloned(),
             service_tiers: own_tiers.or(known_tiers),
+            ..known.clone()
         };
+        model.add_tool_prices(&self.tool_prices);
         model.set_accepts(self.accepts.over(known.accepts));
         model
     }
 }
 
+/// A price file, as `refresh.py` writes it.
 #[derive(Deserialize)]
-struct PriceList {
+#[serde(deny_unknown_fields)]
+pub struct PriceList {
+    format: u32,
     source: String,
     read_on: String,
     models: Overrides,
@@ -104,20 +134,25 @@ pub struct Catalogue {
 
 impl Catalogue {
     pub fn built_in() -> Self {
-        let list: PriceList = serde_json::from_str(include_str!("models.json")).expect("a test reads it");
-        let mut catalogue = Self {
-            families: Family::root(),
-            provenance: format!("{}, read on {}", list.source, list.read_on),
-            ..Self::default()
-        };
+        let list = serde_json::from_str(include_str!("models.json")).expect("a test reads it");
+        Self { families: Family::root(), ..Self::default() }.with_list(list).expect("a test reads it")
+    }
+
+    /// Replaces the entries of the models that `list` has.
+    pub fn with_list(mut self, list: PriceList) -> Result<Self, String> {
+        if list.format != PRICE_LIST_FORMAT {
+            return Err(format!("it is {}, and this release reads format {PRICE_LIST_FORMAT}", list.format));
+        }
+        self.provenance = format!("{}, read on {}", list.source, list.read_on);
         for (name, stated) in list.models {
-            let model = stated.over(catalogue.families.find(&name));
+            let name = name.to_ascii_lowercase();
+            let model = stated.over(self.families.find(&name));
             // A fine-tuned model has its base's limits, but not its price.
             let fine_tuned = Model { price: None, service_tiers: None, ..model.clone() };
-            catalogue.listed.entry(format!("ft:{name}")).or_insert(fine_tuned);
-            catalogue.listed.insert(name, model);
+            self.listed.entry(format!("ft:{name}")).or_insert(fine_tuned);
+            self.listed.insert(name, model);
         }
-        catalogue
+        Ok(self)
     }
 
     pub fn with(mut self, overrides: &Overrides) -> Self {
@@ -130,7 +165,7 @@ impl Catalogue {
         self
     }
 
-    /// Where the built-in limits and prices come from, and when they were read.
+    /// Where the newest limits and prices come from, and when they were read.
     pub fn provenance(&self) -> &str {
         &self.provenance
     }

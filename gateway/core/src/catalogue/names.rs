@@ -1,4 +1,4 @@
-//! The names under which a model may be listed. No rule matches by prefix: `gpt-4-32k` is not `gpt-4`.
+//! The names under which a model may be listed. No rule matches by prefix: `gpt-4-64k` is not `gpt-4`.
 
 /// Yields `name`, and then what is left as each `vendor/` is taken off.
 pub fn unqualified(name: &str) -> impl Iterator<Item = &str> {

@@ -1,12 +1,13 @@
 //! What a call costs, in whole billionths of a dollar.
 
 use std::fmt;
+use std::sync::Arc;
 
 use orkas_shared::tokens::Tokens;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::usage::Usage;
+use crate::usage::{Usage, UsageKinds};
 
 const NANOS_PER_USD: u64 = 1_000_000_000;
 const TOKENS_PER_RATE: u128 = 1_000_000;
@@ -46,7 +47,7 @@ impl fmt::Display for NanoUsd {
     }
 }
 
-/// Rates for a million tokens. A missing cache rate is the input rate.
+/// Rates for a million tokens. A missing `cached_input` or `cache_write` is the input rate.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
@@ -54,7 +55,13 @@ pub struct Price {
     pub output: NanoUsd,
     pub cached_input: Option<NanoUsd>,
     pub cache_write: Option<NanoUsd>,
-    pub long_context: Option<Box<LongContextPrice>>,
+    /// A write that is kept for Anthropic's hour or OpenAI's 12 hours. Unless given, it is twice the input rate.
+    pub cache_write_long: Option<NanoUsd>,
+    /// All the output of a call in which the model thought. Unless given, it is the output rate.
+    pub thinking_output: Option<NanoUsd>,
+    pub audio_input: Option<NanoUsd>,
+    pub audio_output: Option<NanoUsd>,
+    pub long_context: Option<Arc<LongContextPrice>>,
 }
 
 /// The price of the whole call once its input passes `above`. It may have a further tier.
@@ -65,18 +72,37 @@ pub struct LongContextPrice {
     pub price: Price,
 }
 
+/// Which of the dearer rates a request can incur.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Surcharges {
+    pub audio_input: bool,
+    pub audio_output: bool,
+    pub long_cache: bool,
+}
+
 impl Price {
-    /// Rounded up, once.
+    /// Returns the cost of a call that used only text.
     pub fn cost(&self, call: Usage) -> NanoUsd {
+        self.cost_by_kind(call, UsageKinds::default())
+    }
+
+    /// The cost is rounded up, once.
+    pub fn cost_by_kind(&self, call: Usage, kinds: UsageKinds) -> NanoUsd {
         if let Some(tier) = self.long_context.as_ref().filter(|tier| call.input > tier.above) {
-            return tier.price.cost(call);
+            return tier.price.cost_by_kind(call, kinds);
         }
+        let uncached = call.input - call.cached - call.cache_write;
         let lines = [
-            (call.input - call.cached - call.cache_write, self.input),
+            (uncached - kinds.audio_input, self.input),
+            (uncached.min(kinds.audio_input), self.audio_input.unwrap_or(self.input)),
             (call.cached, self.cached_input.unwrap_or(self.input)),
             (call.cache_write - call.cache_write_hour, self.cache_write.unwrap_or(self.input)),
-            (call.cache_write_hour, self.cache_write_hour()),
-            (call.output, self.output),
+            (call.cache_write_hour, self.long_cache_rate()),
+            (
+                call.output - kinds.audio_output,
+                self.thinking_output.filter(|_| kinds.has_thought).unwrap_or(self.output),
+            ),
+            (call.output.min(kinds.audio_output), self.audio_output.unwrap_or(self.output)),
         ];
         let amounts = lines.iter().map(|(tokens, rate)| u128::from(tokens.0) * u128::from(rate.0));
         let total = amounts.fold(0, u128::saturating_add).div_ceil(TOKENS_PER_RATE);
@@ -84,23 +110,34 @@ impl Price {
     }
 
     pub fn is_free(&self) -> bool {
-        self.dearest(Tokens::MAX) == Default::default()
+        self.max_rates(Tokens::MAX, Surcharges::default()) == Default::default()
     }
 
-    /// Anthropic's rule for every model: twice the input rate.
-    fn cache_write_hour(&self) -> NanoUsd {
-        NanoUsd(self.input.0.saturating_mul(2))
+    /// Whether a call's cost can depend on more than its [`Usage`].
+    pub fn depends_on_kind(&self) -> bool {
+        self.thinking_output.or(self.audio_input).or(self.audio_output).is_some()
     }
 
-    /// The most that one token of input and one of output can cost in a call of up to `input` tokens.
-    pub fn dearest(&self, input: Tokens) -> (NanoUsd, NanoUsd) {
-        let each = |rate: NanoUsd| NanoUsd(rate.0.div_ceil(TOKENS_PER_RATE as u64));
+    fn long_cache_rate(&self) -> NanoUsd {
+        self.cache_write_long.unwrap_or(NanoUsd(self.input.0.saturating_mul(2)))
+    }
+
+    /// Returns the most that one token of input and one of output can cost in a call of up to `input` tokens.
+    pub fn max_rates(&self, input: Tokens, asked: Surcharges) -> (NanoUsd, NanoUsd) {
+        let each =
+            |rate: Option<NanoUsd>| NanoUsd(rate.unwrap_or_default().0.div_ceil(TOKENS_PER_RATE as u64));
+        let text_input = Some(self.input).max(self.cached_input).max(self.cache_write);
+        let long_cache = asked.long_cache.then(|| self.long_cache_rate());
         let own = (
-            each(self.cached_input.max(self.cache_write).unwrap_or_default().max(self.input)),
-            each(self.output),
+            each(text_input.max(long_cache).max(self.audio_input.filter(|_| asked.audio_input))),
+            each(
+                Some(self.output)
+                    .max(self.thinking_output)
+                    .max(self.audio_output.filter(|_| asked.audio_output)),
+            ),
         );
         let tier = self.long_context.as_ref().filter(|tier| input > tier.above);
-        let (tier_input, tier_output) = tier.map_or(own, |tier| tier.price.dearest(input));
+        let (tier_input, tier_output) = tier.map_or(own, |tier| tier.price.max_rates(input, asked));
         (own.0.max(tier_input), own.1.max(tier_output))
     }
 }

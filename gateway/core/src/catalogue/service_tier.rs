@@ -5,12 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Price;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// The tiers are in order of price.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ServiceTier {
+    Flex,
     #[default]
     Standard,
-    Flex,
     Priority,
     Ultrafast,
 }

@@ -23,7 +23,7 @@ fn snapshots_prefixes_and_fine_tunes_resolve_to_their_base() {
 #[test]
 fn an_unlisted_model_borrows_no_limit_or_price() {
     let catalogue = Catalogue::built_in();
-    for name in ["gpt-4-32k", "gpt-4.7", "gpt-5-huge", "o1x", "smollm2", "", "/", "ft:", "ééééééé"] {
+    for name in ["gpt-4-64k", "gpt-4.7", "gpt-5-huge", "o1x", "smollm2", "", "/", "ft:", "ééééééé"] {
         let model = catalogue.find(name);
         assert_eq!((model.window, model.max_output, &model.price), (None, None, &None), "{name}");
     }
@@ -86,6 +86,26 @@ fn what_a_model_accepts_follows_its_family_under_any_name() {
                 "{name}"
             );
         }
+    }
+}
+
+#[test]
+fn an_image_takes_as_many_tokens_as_its_model_makes_of_it() {
+    let catalogue = Catalogue::built_in();
+    for (name, size, detail, tokens) in [
+        ("gpt-4o", Some((1024, 1024)), "", 765),
+        ("gpt-4o-mini-2024-07-18", Some((1024, 1024)), "", 25_501),
+        ("gpt-4o-mini", None, "low", 2833),
+        ("gpt-4.1-mini", Some((1024, 1024)), "low", 1659),
+        ("gpt-5", Some((2048, 4096)), "high", 910),
+        ("gpt-5-nano", None, "", 3779),
+        ("gpt-5.5", Some((8000, 8000)), "", 12_000),
+        ("gpt-6-astra", Some((8000, 8000)), "high", 3000),
+        ("gemini-3.5-flash", Some((100, 100)), "", 1120),
+        ("claude-sonnet-4-5", Some((1000, 750)), "", 1000),
+    ] {
+        let rule = catalogue.find(name).counting.images.unwrap_or(ImageTokens::OPENAI);
+        assert_eq!(rule.count(size, detail), Tokens(tokens), "{name}");
     }
 }
 

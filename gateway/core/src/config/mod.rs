@@ -23,7 +23,7 @@ pub struct Config {
     pub key_mask: KeyMask,
     pub teams: Teams,
     pub budgets: Arc<budget::Settings>,
-    pub catalogue: Catalogue,
+    pub catalogue: Arc<Catalogue>,
     pub server: ServerSettings,
     pub state: StateSettings,
 }

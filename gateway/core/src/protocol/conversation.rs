@@ -271,7 +271,7 @@ impl<'a> Conversation<'a> {
         WrittenMessage { tokens, json: Bytes::copy_from_slice(json.as_bytes()) }
     }
 
-    fn message(&self, index: usize) -> Json<'a> {
+    pub fn message(&self, index: usize) -> Json<'a> {
         self.document.item(&self.items[index])
     }
 }

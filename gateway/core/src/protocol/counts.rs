@@ -1,5 +1,7 @@
 //! Caches token counts by content. A hit changes only the speed, never the result.
 
+use std::sync::Arc;
+
 use orkas_shared::tokens::Tokens;
 use quick_cache::sync::Cache;
 
@@ -8,6 +10,7 @@ use super::history::{HistoryFormat, Outline};
 use crate::catalogue::Counting;
 use crate::fingerprint::Fingerprint;
 use crate::json::{Document, Item, Json, RUN_ITEMS};
+use crate::pricing::Features;
 
 pub struct CountCache {
     outlines: Cache<Fingerprint, Outline>,
@@ -15,6 +18,7 @@ pub struct CountCache {
     runs: Cache<Fingerprint, [Outline; RUN_ITEMS]>,
     annotations: Cache<Fingerprint, Annotations>,
     values: Cache<Fingerprint, Tokens>,
+    tool_features: Cache<Fingerprint, Option<Arc<Features>>>,
 }
 
 impl CountCache {
@@ -23,6 +27,7 @@ impl CountCache {
             outlines: Cache::new(messages),
             runs: Cache::new(messages.div_ceil(2 * RUN_ITEMS)),
             annotations: Cache::new(messages),
+            tool_features: Cache::new(messages.div_ceil(256)),
             values: Cache::new(messages / 16),
         }
     }
@@ -52,6 +57,15 @@ impl CountCache {
         outlines
     }
 
+    /// Returns `read` of the request's `tools`, which clients resend unchanged.
+    pub(super) fn tool_features(
+        &self,
+        document: &Document,
+        read: fn(Json<'_>) -> Option<Arc<Features>>,
+    ) -> Option<Arc<Features>> {
+        cached(&self.tool_features, document.items("tools").last()?.prefix, || read(document.get("tools")))
+    }
+
     pub(super) fn annotate(&self, document: &Document, format: &dyn HistoryFormat) -> Vec<Annotations> {
         let annotate = |item: &Item| {
             let key = document.scope().then(item.fingerprint);
@@ -74,10 +88,10 @@ impl CountCache {
     }
 }
 
-fn cached<T: Copy>(cache: &Cache<Fingerprint, T>, key: Fingerprint, compute: impl FnOnce() -> T) -> T {
+fn cached<T: Clone>(cache: &Cache<Fingerprint, T>, key: Fingerprint, compute: impl FnOnce() -> T) -> T {
     cache.get(&key).unwrap_or_else(|| {
         let value = compute();
-        cache.insert(key, value);
+        cache.insert(key, value.clone());
         value
     })
 }

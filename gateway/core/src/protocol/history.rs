@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use orkas_shared::tokens::Tokens;
 
 use super::annotations::Annotations;
+use super::features::MessageFeatures;
 use crate::catalogue::Counting;
 use crate::json::{Document, Json};
 
@@ -20,6 +21,7 @@ pub enum Role {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Outline {
+    pub features: MessageFeatures,
     pub role: Role,
     pub tokens: Tokens,
 }

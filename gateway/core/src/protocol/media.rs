@@ -2,13 +2,11 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use orkas_shared::tokens::{Encoding, Tokens};
+use orkas_shared::tokens::Tokens;
 
+use crate::catalogue::{Counting, ImageTokens};
 use crate::json::Json;
 
-const IMAGE_BASE: Tokens = Tokens(85);
-const IMAGE_TILE: Tokens = Tokens(170);
-const MAX_TILES: u64 = 8;
 /// How much base64 is searched for an image's size: the first is usually enough, but not for a photo with a thumbnail.
 const HEADER_LENGTHS: [usize; 2] = [1 << 10, 1 << 17];
 const MIN_FILE_TOKENS: Tokens = Tokens(1_000);
@@ -16,19 +14,9 @@ const MAX_FILE_TOKENS: Tokens = Tokens(50_000);
 /// Each level of nesting scans a value again, so what lies deeper is estimated from its size.
 const MAX_DEPTH: usize = 4;
 
-/// `source` is a link, a `data:` URL or bare base64. An image of unknown size costs the most.
-pub fn image(source: Json<'_>, detail: Json<'_>) -> Tokens {
-    if detail.is("low") {
-        return IMAGE_BASE;
-    }
-    IMAGE_BASE + IMAGE_TILE * image_size(source).map_or(MAX_TILES, tiles)
-}
-
-/// Estimates an image as Anthropic bills it: by area, up to the size that it shrinks larger ones to.
-pub fn image_by_area(base64: Json<'_>, max: Tokens) -> Tokens {
-    const PIXELS_PER_TOKEN: u64 = 750;
-    let area = image_size(base64).map(|size| (size.width as u64).saturating_mul(size.height as u64));
-    area.map_or(max, |area| Tokens(area.div_ceil(PIXELS_PER_TOKEN)).min(max))
+/// `source` is a link, a `data:` URL or bare base64.
+pub fn image(source: Json<'_>, detail: Json<'_>, rule: ImageTokens) -> Tokens {
+    rule.count(image_size(source).map(|size| (size.width as u64, size.height as u64)), detail.spelling())
 }
 
 /// Audio costs ten tokens a second. Its length is estimated at a low bit rate for the format.
@@ -46,23 +34,23 @@ pub fn file(data: Json<'_>) -> Tokens {
 }
 
 /// Estimates a value of an unknown kind. Its strings count as text, except those that hold encoded bytes.
-pub fn unknown(value: Json<'_>, encoding: Encoding) -> Tokens {
-    unknown_within(value, encoding, MAX_DEPTH)
+pub fn unknown(value: Json<'_>, counting: Counting) -> Tokens {
+    unknown_within(value, counting, MAX_DEPTH)
 }
 
-fn unknown_within(value: Json<'_>, encoding: Encoding, levels: usize) -> Tokens {
+fn unknown_within(value: Json<'_>, counting: Counting, levels: usize) -> Tokens {
     if value.is_string() {
         return match value.raw() {
-            raw if raw.starts_with(b"\"data:image") => image(value, Json::NULL),
+            raw if raw.starts_with(b"\"data:image") => image(value, Json::NULL, counting.openai_images()),
             raw if is_encoded(raw) => file(value),
-            _ => encoding.count(&value.text().unwrap_or_default()),
+            _ => counting.encoding.count(&value.text().unwrap_or_default()),
         };
     }
     if levels == 0 {
         return Tokens(value.raw().len() as u64 / 4).min(MAX_FILE_TOKENS);
     }
     let members = value.items().chain(value.fields().map(|(_, member)| member));
-    members.map(|member| unknown_within(member, encoding, levels - 1)).sum()
+    members.map(|member| unknown_within(member, counting, levels - 1)).sum()
 }
 
 fn is_encoded(string: &[u8]) -> bool {
@@ -83,11 +71,4 @@ fn image_size(source: Json<'_>) -> Option<imagesize::ImageSize> {
             base64.iter().copied().filter(|byte| !matches!(byte, b'\\' | b'"')).take(length).collect();
         imagesize::blob_size(&BASE64_STANDARD.decode(header).ok()?).ok()
     })
-}
-
-/// The image is shrunk to at most 2048 by 768 pixels, and cut into squares of 512.
-fn tiles(size: imagesize::ImageSize) -> u64 {
-    let (long, short) = (size.width.max(size.height) as f64, size.width.min(size.height) as f64);
-    let scale = (2048.0 / long).min(768.0 / short).min(1.0);
-    [long, short].iter().map(|side| ((side * scale).round() as u64).div_ceil(512).max(1)).product()
 }

@@ -5,8 +5,10 @@ use orkas_shared::tokens::{Encoding, Tokens};
 
 pub use super::reply::Verdict;
 use super::reply::{ReplyDecoder, ReplyEvent, ReplyReader};
+use super::usage_details;
 use crate::catalogue::ServiceTier;
 use crate::error::GatewayError;
+use crate::pricing::UsageDetails;
 use crate::usage::Usage;
 
 const MAX_UNCOUNTED_BYTES: usize = 4096;
@@ -30,6 +32,7 @@ struct Reading {
     /// `None` for a reply that is not billed.
     encoding: Option<Encoding>,
     reported: Usage,
+    details: Option<Box<UsageDetails>>,
     service_tier: Option<ServiceTier>,
     has_extra_input: bool,
     has_stopped: bool,
@@ -48,6 +51,15 @@ impl Meter {
     /// and an error that it records is no failure of this call.
     pub fn unbilled(decoder: Box<dyn ReplyDecoder>) -> Self {
         Self { reader: ReplyReader::for_metering(decoder), reading: Reading::default() }
+    }
+
+    /// Has the meter gather [`Self::details`] too.
+    pub fn gather_details(&mut self) {
+        self.reading.details = Some(Box::default());
+    }
+
+    pub fn details(&self) -> Option<&UsageDetails> {
+        self.reading.details.as_deref()
     }
 
     pub fn read_whole(&mut self, body: &[u8]) -> Verdict {
@@ -100,6 +112,9 @@ impl Meter {
 
 impl Reading {
     fn add(&mut self, event: ReplyEvent<'_>) {
+        if let Some(details) = &mut self.details {
+            usage_details::add_event(details, event);
+        }
         match (event, self.encoding) {
             (ReplyEvent::Delta(_, text) | ReplyEvent::ToolCall { name: text, .. }, Some(encoding)) => {
                 if self.uncounted_output.len() > MAX_UNCOUNTED_BYTES {

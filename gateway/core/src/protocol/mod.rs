@@ -10,6 +10,7 @@ pub mod counts;
 mod embedding_input;
 pub mod embeddings;
 pub mod error_summary;
+pub mod features;
 pub mod history;
 pub mod media;
 pub mod messages;
@@ -24,6 +25,7 @@ pub mod request;
 pub mod responses;
 pub mod schema_text;
 pub mod tool_calls;
+pub mod usage_details;
 
 use orkas_shared::tokens::Tokens;
 

@@ -21,6 +21,7 @@ pub fn error(error: &GatewayError) -> String {
 /// A `usage` object in any vendor's spelling; `None` if it reports nothing.
 pub fn usage(report: Json<'_>) -> Option<Usage> {
     let [mut input, mut output, mut total, mut cached, mut cache_write, mut audio] = [Tokens::ZERO; 6];
+    let mut long_write = Tokens::ZERO;
     let mut take = |name: Json<'_>, value: Json<'_>| {
         let figure = match name.raw() {
             br#""prompt_tokens""# | br#""input_tokens""# => &mut input,
@@ -32,6 +33,9 @@ pub fn usage(report: Json<'_>) -> Option<Usage> {
             | br#""num_cached_tokens""# => &mut cached,
             br#""cache_write_tokens""# | br#""cache_creation_input_tokens""# => &mut cache_write,
             br#""audio_tokens""# => &mut audio,
+            br#""cache_write_tokens_details""# => {
+                return long_write = Tokens(value.get("ttl_12h_tokens").as_u64().unwrap_or(0));
+            }
             _ => return,
         };
         *figure = Tokens(value.as_u64().unwrap_or(0)).max(*figure);
@@ -48,8 +52,8 @@ pub fn usage(report: Json<'_>) -> Option<Usage> {
     let unlisted_input = if input == Tokens::ZERO { unlisted } else { unlisted.min(audio) };
     let (input, output) = (input + unlisted_input, output + (unlisted - unlisted_input));
     let cached = cached.min(input);
-    let usage =
-        Usage { input, output, cached, cache_write: cache_write.min(input - cached), ..Usage::default() };
+    let cache_write = cache_write.min(input - cached);
+    let usage = Usage { input, output, cached, cache_write, cache_write_hour: long_write.min(cache_write) };
     (usage.total() > Tokens::ZERO).then_some(usage)
 }
 

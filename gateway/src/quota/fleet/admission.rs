@@ -37,7 +37,8 @@ struct ReserveArgs<'a> {
     caps: Vec<[u64; 5]>,
     /// -1 where the call sets none.
     task_limits: [i64; 2],
-    unpriced: bool,
+    /// For each unit, whether no budget in it can cover the call.
+    unpriced: [bool; 2],
     max_unbudgeted_hold: u64,
     concurrent: u32,
     rates: [u64; 2],
@@ -70,7 +71,7 @@ impl Fleet {
             answers: [claim.min_output(), claim.max_output(), MIN_CONTENDED_OUTPUT_TOKENS],
             caps: script::caps(claim),
             task_limits,
-            unpriced: claim.unpriced.is_some(),
+            unpriced: Unit::ALL.map(|unit| claim.unpriced.as_ref().is_some_and(|it| it.rules_out(unit))),
             max_unbudgeted_hold: MAX_UNBUDGETED_HOLD,
             concurrent: limits.concurrent.filter(|_| !claim.is_retry).map_or(0, Into::into),
             rates: script::rates(limits),

@@ -50,7 +50,7 @@ for _, cap in ipairs(caps) do
   local spent, held = account.spent[per][unit], account.held[unit]
   local left = math.max(limit - spent, 0)
   local no_room = { NO_ROOM, scope, unit, per, limit, spent, held }
-  if (unit == 2 and request.unpriced) or left < worst_case(unit, min_output) then return refuse(no_room) end
+  if request.unpriced[unit] or left < worst_case(unit, min_output) then return refuse(no_room) end
   local min_useful_output = math.max(math.min(share(unit, left), min_contended_output), min_output)
   local free = math.max(left - held, 0)
   if free < worst_case(unit, min_useful_output) then

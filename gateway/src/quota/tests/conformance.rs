@@ -1,6 +1,7 @@
 //! What both stores promise.
 
 use super::*;
+use orkas_gateway_core::pricing::Unpriced;
 
 const SPENT: Result<(), ErrorKind> = Err(ErrorKind::BudgetSpent);
 const LIMITED: Result<(), ErrorKind> = Err(ErrorKind::RateLimited);
@@ -92,9 +93,10 @@ fn only_a_budget_in_money_refuses_a_model_with_no_price() {
     on_both_stores(|world| {
         let spend = |budget| {
             let claim = call(&key("ann", json!({ "budget": budget })), 100);
-            world
-                .replica()
-                .spend(Claim { unpriced: Some(("p/m".to_owned(), ServiceTier::Standard)), ..claim })
+            world.replica().spend(Claim {
+                unpriced: Some(Unpriced::Model("p/m".to_owned(), ServiceTier::Standard)),
+                ..claim
+            })
         };
         assert_eq!(spend(json!({ "tokens": 1000 })), Ok(()));
         assert_eq!(spend(json!({ "usd": 1000 })), Err(ErrorKind::Unpriced));

@@ -1,3 +1,4 @@
+use orkas_shared::tokens::Tokens;
 use serde_json::{Value, json};
 
 use super::*;

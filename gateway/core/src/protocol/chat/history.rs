@@ -3,6 +3,7 @@
 use super::count;
 use crate::catalogue::Counting;
 use crate::json::{self, Json};
+use crate::protocol::features::MessageFeatures;
 use crate::protocol::history::{Extras, HistoryFormat, Outline, Part, PartKind, Role, is_media};
 
 const ROLES: [&str; 6] = ["system", "developer", "user", "assistant", "tool", "function"];
@@ -15,8 +16,9 @@ impl HistoryFormat for ChatHistory {
     }
 
     fn outline(&self, message: Json<'_>, counting: Counting) -> Outline {
-        let (author, tokens) = count::role_and_tokens(message, counting);
-        Outline { role: role(author), tokens }
+        let (author, tokens, has_parts) = count::role_and_tokens(message, counting);
+        let features = if has_parts { MessageFeatures::of(message) } else { MessageFeatures::default() };
+        Outline { role: role(author), tokens, features }
     }
 
     fn read<'a>(&self, message: Json<'a>) -> (Vec<Part<'a>>, Extras<'a>) {

@@ -52,7 +52,10 @@ impl ReplyDecoder for ChatDecoder {
                 stop(finish, out);
             }
         }
-        usage.into_iter().for_each(|usage| out.emit(ReplyEvent::Usage(usage)));
+        if let Some(usage) = usage {
+            out.emit(ReplyEvent::Usage(usage));
+            out.usage_report(report, Json::NULL);
+        }
         out.service_tier(tier);
         if has_failed {
             return out.error(chunk);

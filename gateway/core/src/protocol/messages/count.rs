@@ -4,6 +4,7 @@
 use orkas_shared::tokens::Tokens;
 
 use super::BILLING_LINE;
+use crate::catalogue::ImageTokens;
 use crate::catalogue::{Counting, ToolPrompt};
 use crate::json::{Document, Json};
 use crate::protocol::counts::CountCache;
@@ -84,11 +85,11 @@ fn block(block: Json<'_>, counting: Counting) -> Tokens {
 fn leaf(block: Json<'_>, counting: Counting) -> Tokens {
     let [kind, own_text, source, citations] = block.pick(["type", "text", "source", "citations"]);
     let [form, data, inner] = source.pick(["type", "data", "content"]);
-    let unknown = |value| counting.scaled(media::unknown(value, counting.encoding));
+    let unknown = |value| counting.scaled(media::unknown(value, counting));
     let tokens = match &*kind.text().unwrap_or_default() {
         "text" if own_text.spelling().starts_with(BILLING_LINE) => Tokens::ZERO,
         "text" => text(own_text, counting),
-        "image" => media::image_by_area(data, counting.largest_image()),
+        "image" => media::image(data, Json::NULL, counting.images.unwrap_or(ImageTokens::ANTHROPIC)),
         "document" if form.is("text") || form.is("content") => text(data, counting) + unknown(inner),
         "document" => MIN_PDF_TOKENS + media::file(data),
         _ => block

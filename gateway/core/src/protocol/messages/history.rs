@@ -4,6 +4,7 @@ use super::{blocks, count};
 use crate::catalogue::Counting;
 use crate::json::{self, Document, Json};
 use crate::protocol::annotations::Annotations;
+use crate::protocol::features::MessageFeatures;
 use crate::protocol::history::{
     CallProgress, Extras, HistoryFormat, Outline, Part, PartKind, Role, StripOptions, is_media,
 };
@@ -23,7 +24,7 @@ impl HistoryFormat for MessagesHistory {
             _ if content.items().any(|block| block.get("type").is("tool_result")) => Role::Tool,
             _ => Role::User,
         };
-        Outline { role, tokens: count::message(content, counting) }
+        Outline { role, tokens: count::message(content, counting), features: MessageFeatures::of(message) }
     }
 
     /// Thinking, and what the provider's own tools returned, is signed or encrypted, so it is no part.

@@ -33,6 +33,7 @@ impl ReplyDecoder for MessagesDecoder {
         if let Some(report) = report.present().or_else(|| message.get("usage").present()) {
             self.usage.update(report);
             out.emit(ReplyEvent::Usage(self.usage.billed()));
+            out.usage_report(report, Json::NULL);
             out.service_tier(report.get("speed"));
             if self.usage.has_extra_input() {
                 out.emit(ReplyEvent::ExtraInput);
@@ -76,6 +77,7 @@ impl MessagesDecoder {
     fn block(&mut self, index: Option<u64>, block: Json<'_>, needs_content: bool, out: &mut EventSink<'_>) {
         let [kind, id, name, input] = block.pick(["type", "id", "name", "input"]);
         if kind.is("server_tool_use") || kind.is("mcp_tool_use") {
+            out.hosted_call(block);
             out.emit(ReplyEvent::ExtraInput);
         }
         match kind.spelling() {

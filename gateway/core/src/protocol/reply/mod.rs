@@ -36,6 +36,13 @@ pub enum ReplyEvent<'a> {
     Stored(StoredObject<'a>),
     /// The usage so far, which replaces any reported before.
     Usage(Usage),
+    /// The provider's own report that `Usage` came from, and the items of the response if it has ended.
+    UsageReport {
+        report: Json<'a>,
+        output: Json<'a>,
+    },
+    /// An item or a block that may be the call of a tool that the provider runs.
+    HostedCall(Json<'a>),
     ServiceTier(ServiceTier),
     /// The provider billed input that was not in the request, such as a search's results.
     ExtraInput,
@@ -116,6 +123,14 @@ impl EventSink<'_> {
             self.emit(ReplyEvent::Delta(kind, piece));
         }
         has_content
+    }
+
+    pub fn usage_report(&mut self, report: Json<'_>, output: Json<'_>) {
+        self.emit(ReplyEvent::UsageReport { report, output });
+    }
+
+    pub fn hosted_call(&mut self, call: Json<'_>) {
+        self.emit(ReplyEvent::HostedCall(call));
     }
 
     pub fn service_tier(&mut self, name: Json<'_>) {

@@ -1,6 +1,6 @@
 //! Counts a Responses request as OpenAI does. The overheads are fitted to the usage that it reports.
 
-use orkas_shared::tokens::{Encoding, Tokens};
+use orkas_shared::tokens::Tokens;
 
 use crate::catalogue::{Counting, ToolPrompt};
 use crate::json::{Document, Json};
@@ -25,8 +25,8 @@ pub fn frame(document: &Document, counting: Counting, counts: &CountCache) -> To
     let (instructions, definitions) =
         (field("instructions", message), field("tools", tools) + field("text", schema));
     let forced = document.get("tool_choice").get("name").present();
-    let forced = forced.map_or(Tokens::ZERO, |name| PER_FORCED_CALL + content(name, counting.encoding));
-    let variables = media::unknown(document.get("prompt").get("variables"), counting.encoding);
+    let forced = forced.map_or(Tokens::ZERO, |name| PER_FORCED_CALL + content(name, counting));
+    let variables = media::unknown(document.get("prompt").get("variables"), counting);
     // Definitions join the instructions, or make a message of their own.
     let needs_holder = definitions > Tokens::ZERO && instructions == Tokens::ZERO;
     let holder = if needs_holder { PER_MESSAGE } else { Tokens::ZERO };
@@ -38,7 +38,6 @@ pub fn frame(document: &Document, counting: Counting, counts: &CountCache) -> To
 }
 
 pub fn item(item: Json<'_>, counting: Counting) -> Tokens {
-    let encoding = counting.encoding;
     let [kind, body, name, arguments, input, output, encrypted, summary] = item.pick([
         "type",
         "content",
@@ -53,7 +52,7 @@ pub fn item(item: Json<'_>, counting: Counting) -> Tokens {
         None | Some("message") => message(body, counting),
         // The model is also shown the name with the output, whose item holds only an id.
         Some("function_call" | "custom_tool_call") => {
-            PER_CALL + content(name, encoding) * 2 + content(arguments, encoding) + content(input, encoding)
+            PER_CALL + content(name, counting) * 2 + content(arguments, counting) + content(input, counting)
         }
         Some("function_call_output" | "custom_tool_call_output") => message(output, counting),
         _ if encrypted.is_string() => {
@@ -63,43 +62,42 @@ pub fn item(item: Json<'_>, counting: Counting) -> Tokens {
                         / ENCRYPTED_BYTES_PER_TOKEN,
                 )
         }
-        Some("reasoning") => message(body, counting) + content(summary, encoding),
-        _ => PER_MESSAGE + media::unknown(item, encoding),
+        Some("reasoning") => message(body, counting) + content(summary, counting),
+        _ => PER_MESSAGE + media::unknown(item, counting),
     }
 }
 
 fn message(body: Json<'_>, counting: Counting) -> Tokens {
-    PER_MESSAGE + content(body, counting.encoding)
+    PER_MESSAGE + content(body, counting)
 }
 
-fn content(value: Json<'_>, encoding: Encoding) -> Tokens {
-    if value.is_array() { value.items().map(|it| part(it, encoding)).sum() } else { part(value, encoding) }
+fn content(value: Json<'_>, counting: Counting) -> Tokens {
+    if value.is_array() { value.items().map(|it| part(it, counting)).sum() } else { part(value, counting) }
 }
 
-fn part(part: Json<'_>, encoding: Encoding) -> Tokens {
+fn part(part: Json<'_>, counting: Counting) -> Tokens {
     let [kind, own_text, refusal, image, detail, file, audio] =
         part.pick(["type", "text", "refusal", "image_url", "detail", "file_data", "input_audio"]);
     if let Some(text) = [part, own_text, refusal].into_iter().find_map(Json::text) {
-        return encoding.count(&text);
+        return counting.encoding.count(&text);
     }
     match kind.text().as_deref() {
-        Some("input_image") => media::image(image, detail),
+        Some("input_image") => media::image(image, detail, counting.openai_images()),
         Some("input_file") => media::file(file),
         Some("input_audio") => media::audio(audio.get("data"), audio.get("format")),
-        _ => media::unknown(part, encoding),
+        _ => media::unknown(part, counting),
     }
 }
 
 fn tools(list: Json<'_>, counting: Counting) -> Tokens {
-    let encoding = counting.encoding;
     match counting.tools {
         _ if list.items().next().is_none() => Tokens::ZERO,
-        ToolPrompt::Json => encoding.count(list.source()),
+        ToolPrompt::Json => counting.encoding.count(list.source()),
         ToolPrompt::JsonAfter(instructions) => counting.count(list.source()) + Tokens(instructions.into()),
         ToolPrompt::Types | ToolPrompt::TypesAndInstructions => {
             let all = || list.items().flat_map(|tool| std::iter::once(tool).chain(tool.get("tools").items()));
-            let grammars = all().map(|tool| content(tool.get("format").get("definition"), encoding)).sum();
-            encoding.count(&schema_text::tools(all())) - Tokens(1) + grammars
+            let grammars = all().map(|tool| content(tool.get("format").get("definition"), counting)).sum();
+            counting.encoding.count(&schema_text::tools(all())) - Tokens(1) + grammars
         }
     }
 }

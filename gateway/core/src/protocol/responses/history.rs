@@ -4,6 +4,7 @@
 use super::count;
 use crate::catalogue::Counting;
 use crate::json::{self, Document, Json};
+use crate::protocol::features::MessageFeatures;
 use crate::protocol::history::{
     CallProgress, Extras, HistoryFormat, Outline, Part, PartKind, Role, is_media,
 };
@@ -33,7 +34,7 @@ impl HistoryFormat for Items {
     }
 
     fn outline(&self, item: Json<'_>, counting: Counting) -> Outline {
-        Outline { role: role(item), tokens: count::item(item, counting) }
+        Outline { role: role(item), tokens: count::item(item, counting), features: MessageFeatures::of(item) }
     }
 
     fn read<'a>(&self, item: Json<'a>) -> (Vec<Part<'a>>, Extras<'a>) {

@@ -67,6 +67,7 @@ impl ReplyDecoder for ResponsesDecoder {
             "output_item.done" => {
                 let open = self.open_items.remove(&index.as_u64()).unwrap_or_default();
                 self.item(item, open, out);
+                out.hosted_call(item);
                 if !out.is_metering {
                     stored::emit_item(item, Json::NULL, out);
                 }
@@ -109,6 +110,7 @@ impl ResponsesDecoder {
         }
         if let Some(usage) = usage {
             out.emit(ReplyEvent::Usage(usage));
+            out.usage_report(report, output);
             // Earlier events only repeat the tier that was asked for.
             out.service_tier(tier);
         }
