@@ -40,4 +40,5 @@ mod tenants;
 mod traces;
 mod translation;
 mod transport;
+mod unknown_outcomes;
 mod vendors;

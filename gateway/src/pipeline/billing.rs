@@ -1,8 +1,9 @@
 //! What a call is billed. It is a guard: however the call ends, the usage last set is what is settled.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use orkas_gateway_core::error::ErrorKind;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::{AttemptError, CallError};
 use orkas_gateway_core::fingerprint::Fingerprint;
 use orkas_gateway_core::protocol::meter::Meter;
@@ -13,34 +14,84 @@ use crate::calibration::Calibration;
 use crate::quota::Reservation;
 use crate::telemetry::Outcome;
 
+/// Faster than any large model writes, so that it covers thinking that a stream does not show.
+const MAX_TOKENS_PER_SECOND: f64 = 500.0;
+/// How long a provider may take to notice that its stream was cancelled.
+const CANCELLATION_TIME: Duration = Duration::from_secs(1);
+
 pub struct Bill {
     pub reservation: Reservation,
     /// All that the model will read, by the gateway's count.
     pub counted_input: Tokens,
     /// Set if the provider's count is to correct this caller's later estimates.
     pub calibration: Option<(Arc<Calibration>, Fingerprint)>,
+    attempt_began: Instant,
 }
 
 impl Bill {
+    pub fn new(reservation: Reservation, counted_input: Tokens) -> Self {
+        Self { reservation, counted_input, calibration: None, attempt_began: Instant::now() }
+    }
+
     /// The bill of a call that uses no tokens, or none that the gateway can count.
     pub fn without_input(reservation: Reservation) -> Self {
-        Self { reservation, counted_input: Tokens::ZERO, calibration: None }
+        Self::new(reservation, Tokens::ZERO)
     }
 
-    /// From here on, a hang-up is billed the input.
+    /// Whether the last attempt was charged, so that the next one needs room of its own.
+    pub fn needs_renewal(&self) -> bool {
+        self.reservation.unconfirmed.total() > Tokens::ZERO
+    }
+
+    /// Settles an attempt with an unknown outcome, and reserves the next. Only a call's last attempt has usage.
+    pub async fn renew(&mut self, outcome: &mut Outcome) -> Result<(), GatewayError> {
+        self.charge_worst_case(Tokens::ZERO);
+        self.add_unconfirmed_to(outcome);
+        self.reservation.renew().await
+    }
+
+    /// From here on, a hang-up is charged for all that the provider may do.
     pub fn on_attempt_start(&mut self) {
-        self.reservation.usage = Usage::of_input(self.counted_input);
+        self.attempt_began = Instant::now();
+        self.charge_worst_case(self.counted_input);
     }
 
-    pub fn on_attempt_error(&mut self, error: &AttemptError) {
-        // On a timeout the gateway is the one that hangs up, and the provider may be at work.
-        if !matches!(&error.error, CallError::Gateway(error) if error.kind == ErrorKind::UpstreamTimeout) {
-            self.reservation.usage = Usage::default();
+    pub fn on_attempt_error(&mut self, failed: &AttemptError) {
+        match &failed.error {
+            _ if !failed.is_outcome_unknown => {
+                (self.reservation.usage, self.reservation.unconfirmed) = Default::default()
+            }
+            // The gateway is the one that hangs up, so the provider has read the input.
+            CallError::Gateway(error) if error.kind == ErrorKind::UpstreamTimeout => {}
+            _ => self.charge_worst_case(Tokens::ZERO),
         }
+    }
+
+    /// `used_input` is the part that counts as usage. The rest is unconfirmed.
+    fn charge_worst_case(&mut self, used_input: Tokens) {
+        // A call that is not counted holds only a token amount, so that a spent budget stops it.
+        let worst =
+            if self.counted_input > Tokens::ZERO { self.reservation.worst_case() } else { Usage::default() };
+        self.reservation.usage = Usage::of_input(used_input);
+        self.reservation.unconfirmed = Usage { input: worst.input - used_input, ..worst };
+    }
+
+    /// Follows [`Self::on_metered`] for a stream that was cancelled or died. The model may have been thinking
+    /// unseen, or have been ahead of what had arrived.
+    pub fn on_stream_interrupted(&mut self, meter: &Meter) {
+        let (worst, usage) = (self.reservation.worst_case(), self.reservation.usage);
+        let time = self.attempt_began.elapsed() + CANCELLATION_TIME;
+        let unseen = Tokens((time.as_secs_f64() * MAX_TOKENS_PER_SECOND) as u64);
+        let is_input_reported = meter.usage(Tokens::ZERO).input > Tokens::ZERO;
+        let known_input = if is_input_reported { self.reservation.foreseen_input() } else { Tokens::ZERO };
+        let input = worst.input - known_input.max(usage.input);
+        self.reservation.unconfirmed =
+            Usage { output: unseen.min(worst.output - usage.output), ..Usage::of_input(input) };
     }
 
     pub fn on_metered(&mut self, meter: &Meter, target: &str) {
         self.reservation.usage = meter.usage(self.counted_input);
+        self.reservation.unconfirmed = Usage::default();
         self.reservation.set_service_tier(meter.service_tier());
         if let Some((tariff, details)) = self.reservation.tariff.as_mut().zip(meter.details()) {
             tariff.details.clone_from(details);
@@ -56,5 +107,11 @@ impl Bill {
     pub fn settle(self, outcome: &mut Outcome) {
         outcome.usage = Some(self.reservation.usage);
         outcome.cost = self.reservation.cost();
+        self.add_unconfirmed_to(outcome);
+    }
+
+    fn add_unconfirmed_to(&self, outcome: &mut Outcome) {
+        outcome.unconfirmed_tokens += self.reservation.unconfirmed.total();
+        outcome.unconfirmed_cost.0 += self.reservation.unconfirmed_cost().unwrap_or_default().0;
     }
 }

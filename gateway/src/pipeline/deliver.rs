@@ -107,6 +107,9 @@ impl Sender for Delivery<'_> {
     ) -> Result<ProviderReply, SendError> {
         let (call, Candidate { target, label, model }) = (self.call, candidate);
         let translation = outbound::translation(call, candidate).map_err(SendError::Skipped)?;
+        if let Some(bill) = active.bill.as_mut().filter(|bill| bill.needs_renewal()) {
+            Box::pin(bill.renew(&mut active.record.outcome)).await.map_err(|_| SendError::NoRoom)?;
+        }
         let is_fallback = !std::ptr::eq(candidate, &call.candidates[0]);
         if is_fallback && model.window.is_some_and(|window| window < self.input.tokens_sent()) {
             let smaller = Box::pin(compress::shrink(self.gateway, call, &self.input, model.window)).await;

@@ -16,6 +16,8 @@ pub enum SendError {
     /// The target cannot express the call, for this reason.
     Skipped(String),
     Failed(AttemptError),
+    /// A budget has no room for a further attempt.
+    NoRoom,
     /// No other attempt would do better.
     Fatal(GatewayError),
 }
@@ -115,6 +117,7 @@ impl<'a> Targets<'a> {
                         active.record.delivery.add_skip(&candidate.label, &reason);
                         continue 'targets;
                     }
+                    Err(SendError::NoRoom) => break 'targets,
                     Err(SendError::Fatal(error)) => return Err(self.failover.abort(error)),
                     Err(SendError::Failed(error)) => error,
                 };

@@ -72,9 +72,14 @@ impl MeteredStream {
     fn settle(&mut self) {
         let Some(mut active) = self.active.take() else { return };
         active.on_metered(self.events.meter());
+        let is_whole =
+            self.events.meter().is_complete() && !matches!(self.events.state(), StreamState::Failed(_));
+        if let Some(bill) = active.bill.as_mut().filter(|_| !is_whole) {
+            bill.on_stream_interrupted(self.events.meter());
+        }
         let outcome = &mut active.record.outcome;
         match self.events.state() {
-            StreamState::Open if !self.events.meter().is_complete() => outcome.status = None,
+            StreamState::Open if !is_whole => outcome.status = None,
             StreamState::Open | StreamState::Complete => {}
             StreamState::Failed(_) => {
                 outcome.set_error(ErrorKind::UpstreamFailed.error("the provider sent an error mid-stream"));

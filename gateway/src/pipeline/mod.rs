@@ -64,6 +64,7 @@ async fn receive(
     active: &mut ActiveCall,
 ) -> Result<Arc<Call>, CallError> {
     let caller = authenticate(&gateway.keyring, &config, request.headers_mut(), active).await?;
+    admit::admit(&gateway.quota, &config, &caller).await?;
     let mut call = read::read(&gateway.caches, config, caller, protocol, request, active).await?;
     experiments::assign(&gateway.rollouts, &mut call, active);
     Ok(Arc::new(call))

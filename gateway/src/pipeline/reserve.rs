@@ -36,7 +36,7 @@ pub async fn reserve(
     });
     // It is never below the count, or a caller could teach the gateway to reserve too little.
     let claim = claim(quota, call, input.features.as_deref(), likely.fold(counted_input, Tokens::max))?;
-    active.bill = Some(Bill { reservation: quota.reserve(claim).await?, counted_input, calibration });
+    active.bill.insert(Bill::new(quota.reserve(claim).await?, counted_input)).calibration = calibration;
     Ok(())
 }
 
@@ -112,7 +112,7 @@ pub fn unmetered(
 }
 
 /// A key that was made at run time can outlive its team, and must not thereby escape the team's budget.
-fn team(config: &Config, key: &Key) -> Result<Option<Arc<Team>>, GatewayError> {
+pub fn team(config: &Config, key: &Key) -> Result<Option<Arc<Team>>, GatewayError> {
     let team = key.team.as_ref().map(|team| config.teams.find(team).cloned()).transpose();
     team.map_err(|cause| ErrorKind::UnknownKey.error(format!("key {:?} {cause}", key.name)))
 }

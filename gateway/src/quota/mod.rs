@@ -100,13 +100,17 @@ impl Quota {
     }
 
     pub async fn reserve(self: &Arc<Self>, claim: Claim) -> Result<Reservation, GatewayError> {
-        let grant = match &self.store {
-            _ if claim.is_unbounded() => None,
-            QuotaStore::Local(local) => Some(local.reserve(&claim)?),
-            // The future is boxed so that it adds nothing to the size of a call that needs no Redis.
-            QuotaStore::Fleet(fleet) => Some(Box::pin(fleet.reserve(&claim)).await?),
-        };
+        let grant = self.grant(&claim).await?;
         Ok(Reservation::new(self.clone(), claim, grant))
+    }
+
+    async fn grant(&self, claim: &Claim) -> Result<Option<room::Grant>, GatewayError> {
+        Ok(match &self.store {
+            _ if claim.is_unbounded() => None,
+            QuotaStore::Local(local) => Some(local.reserve(claim)?),
+            // The future is boxed so that it adds nothing to the size of a call that needs no Redis.
+            QuotaStore::Fleet(fleet) => Some(Box::pin(fleet.reserve(claim)).await?),
+        })
     }
 
     /// Returns one row for each group, or one row if there is no grouping. It includes every call

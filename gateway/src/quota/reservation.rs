@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use orkas_gateway_core::budget::{MAX_UNCONFIRMED_OUTPUT, Unit};
 use orkas_gateway_core::catalogue::{Model, NanoUsd, ServiceTier};
+use orkas_gateway_core::error::GatewayError;
 use orkas_gateway_core::pricing::Tariff;
 use orkas_gateway_core::usage::Usage;
 use orkas_shared::tokens::Tokens;
@@ -83,12 +85,33 @@ impl Reservation {
             None => Some(self.model.price_at(self.tier).or(self.model.price.as_ref())?.cost(usage)),
         }
     }
-}
 
-impl Drop for Reservation {
-    fn drop(&mut self) {
+    /// The most that one attempt is charged when its outcome is unknown.
+    pub fn worst_case(&self) -> Usage {
+        let each_answer = self.output_cap().unwrap_or(self.claim.max_output());
+        let held = self.grant.map_or(self.claim.worst_case(each_answer), |grant| grant.allowance.held);
+        let answers = self.claim.step[Unit::Tokens];
+        let input = Tokens(held[Unit::Tokens]) - each_answer * answers;
+        Usage { output: each_answer.min(MAX_UNCONFIRMED_OUTPUT) * answers, ..Usage::of_input(input) }
+    }
+
+    /// The part of the held input that was foreseen from the request.
+    pub fn foreseen_input(&self) -> Tokens {
+        Tokens(self.claim.base[Unit::Tokens])
+    }
+
+    /// Charges the last attempt, and reserves room for another. If there is none, nothing is held any more.
+    pub async fn renew(&mut self) -> Result<(), GatewayError> {
+        self.settle(0);
+        (self.usage, self.unconfirmed) = Default::default();
+        self.claim.is_retry = true;
+        self.grant = self.quota.grant(&self.claim).await?;
+        Ok(())
+    }
+
+    fn settle(&mut self, requests: u64) {
         let totals = Totals {
-            requests: u64::from(!self.claim.is_retry),
+            requests,
             unconfirmed_tokens: self.unconfirmed.total(),
             unconfirmed_cost: self.unconfirmed_cost().unwrap_or_default(),
             ..Totals::of_call(self.usage, self.cost())
@@ -97,8 +120,14 @@ impl Drop for Reservation {
         let is_real = self.model.price.is_some() || self.usage.total() > Tokens::ZERO;
         let usage = CallUsage { model: if is_real { &self.target } else { "" }, totals };
         match &self.quota.store {
-            QuotaStore::Local(local) => local.settle(&self.claim, self.grant, usage),
-            QuotaStore::Fleet(fleet) => fleet.settle(&self.claim, self.grant, usage),
+            QuotaStore::Local(local) => local.settle(&self.claim, self.grant.take(), usage),
+            QuotaStore::Fleet(fleet) => fleet.settle(&self.claim, self.grant.take(), usage),
         }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.settle(1);
     }
 }

@@ -51,6 +51,7 @@ impl BackgroundBill {
             let limit = reservation.output_cap().or(call.params.output_limit).unwrap_or_default();
             let output = limit.min(candidate.model.max_output.unwrap_or(limit));
             reservation.usage = Usage { output, ..Usage::of_input(*counted_input) };
+            reservation.unconfirmed = Usage::default();
         }
         let provider = candidate.target.provider.clone();
         let mut headers = headers::for_provider(&call.head.headers, &provider, Api::OpenAi);
