@@ -23,3 +23,4 @@ pub mod summaries;
 pub mod telemetry;
 pub mod upstream;
 pub mod usage;
+mod workers;

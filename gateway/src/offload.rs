@@ -1,6 +1,6 @@
 //! Keeps long computations off the threads that serve connections, and limits the memory that they use together.
 //!
-//! A job takes permits in proportion to its request's largest body. A tenant may hold only some of them, and its
+//! A job takes permits for the memory that its request's body may need. A tenant may hold only some of them, and its
 //! further jobs wait in a queue of its own, so they never stand before another tenant's.
 
 use std::collections::HashMap;
@@ -11,15 +11,14 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::overload::{self, Tenant};
-
-/// Scanning a body of this size takes about a millisecond.
-pub const LARGE_BODY_BYTES: usize = 1 << 20;
+pub use crate::workers::LARGE_BODY_BYTES;
 
 /// Together, the permits stand for `server.max_buffered_bytes` of working memory.
 const PERMITS: usize = 32;
 const MAX_TENANT_PERMITS: usize = 24;
-/// Translating or compressing a body of tiny parts takes up to this many times its length.
-const WORKING_BYTES_PER_BYTE: usize = 16;
+/// Translating or compressing a body takes up to about this much memory for each of its bytes and JSON objects.
+const WORKING_BYTES_PER_BYTE: usize = 4;
+const WORKING_BYTES_PER_OBJECT: usize = 1000;
 
 static JOBS: LazyLock<JobQueue> =
     LazyLock::new(|| JobQueue::new(std::thread::available_parallelism().map_or(1, usize::from)));
@@ -34,8 +33,8 @@ pub async fn offload_if<T: Send + 'static>(
     }
     // The gateway's own jobs, such as reading its keys, never wait for a client's.
     let mut permits = None;
-    if let Some((tenant, body_bytes)) = overload::current_request() {
-        let working_bytes = body_bytes.saturating_mul(WORKING_BYTES_PER_BYTE);
+    if let Some((tenant, body)) = overload::current_request() {
+        let working_bytes = body.bytes * WORKING_BYTES_PER_BYTE + body.objects * WORKING_BYTES_PER_OBJECT;
         let weight = working_bytes.div_ceil((overload::max_buffered_bytes() / PERMITS).max(1));
         permits = Some(Box::pin(JOBS.acquire(tenant, weight)).await);
     }

@@ -143,6 +143,35 @@ async fn only_some_connections_at_a_time_may_hold_a_large_unfinished_head() {
 }
 
 #[tokio::test]
+async fn a_body_with_too_many_objects_is_refused_and_braces_in_text_do_not_count() {
+    let provider = Provider::start().await;
+    let gateway = Setup::to(&[&provider]).start().await;
+    let body =
+        |parts: String| format!(r#"{{"model":"m","messages":[{{"role":"user","content":[{parts}]}}]}}"#);
+
+    let error = gateway.chat(body(["{ }"; 350_000].join(","))).await.refused(400, "invalid_request");
+    assert!(error.text().contains("350002 JSON objects"), "{}", error.text());
+    gateway.chat(body(format!(r#"{{"type":"text","text":"\"{}"}}"#, "{ }".repeat(400_000)))).await.ok();
+}
+
+#[tokio::test]
+async fn a_large_event_arrives_whole_plain_or_gzipped_and_frees_its_memory() {
+    let (provider, text) = (Provider::start().await, "word ".repeat(600_000));
+    let events =
+        [words("one "), words(&text), chat::finish("stop")].map(|event| format!("data: {event}\n\n"));
+    let mut zipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut zipped, events.concat().as_bytes()).unwrap();
+    let zipped = Reply::stream().header("content-encoding", "gzip").send(zipped.finish().unwrap());
+    provider.script([events.into_iter().fold(Reply::stream(), Reply::send), zipped]);
+    let gateway = Setup::to(&[&provider]).with(ONE_MEGABYTE).start().await;
+
+    for _ in 0..2 {
+        assert!(gateway.chat(streamed(hello())).await.ok().said() == format!("one {text}"));
+        gateway.shows("orkas_buffered_bytes 0").await;
+    }
+}
+
+#[tokio::test]
 async fn made_up_model_names_leave_labels_for_real_targets_and_other_keys() {
     for status in [200, 404] {
         let provider = Provider::start().await;

@@ -41,7 +41,13 @@ impl Framer {
         let unsearched = self.partial.len().saturating_sub(2);
         self.partial.extend_from_slice(&chunk);
         let whole: usize = events(&self.partial[unsearched..]).map(<[u8]>::len).sum();
-        if whole == 0 { Bytes::new() } else { self.partial.split_to(unsearched + whole).freeze() }
+        if whole == 0 {
+            return Bytes::new();
+        }
+        // A new buffer for the rest, so that a stream does not keep the memory of its largest event.
+        let rest = BytesMut::from(&self.partial[unsearched + whole..]);
+        self.partial.truncate(unsearched + whole);
+        std::mem::replace(&mut self.partial, rest).freeze()
     }
 
     pub fn buffered(&self) -> usize {

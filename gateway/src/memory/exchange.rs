@@ -7,7 +7,8 @@ use orkas_gateway_core::route::Orchestrator;
 use serde_json::json;
 
 use super::turn::{MAX_TEXT_BYTES, truncate};
-use super::{Memories, MemoryError};
+use super::{Memories, MemoryError, PENDING_RECORDS};
+use crate::overload::Tenant;
 
 /// A reply that is larger holds media, and would hold up the thread that serves it.
 const MAX_BYTES_READ: usize = 4 << 20;
@@ -31,7 +32,7 @@ impl Exchange {
         }
     }
 
-    pub fn record(self, request_id: &str) {
+    pub fn record(self, request_id: &str, tenant: Tenant) {
         let Self { memories, orchestrator, route, scope, session, question, reply } = self;
         let messages: Vec<_> = [("user", truncate(&question)), ("assistant", truncate(reply.text()))]
             .into_iter()
@@ -41,12 +42,12 @@ impl Exchange {
         if messages.is_empty() {
             return;
         }
-        let permit = memories.recording.clone().try_acquire_owned();
+        let permit = PENDING_RECORDS.try_take_one(tenant);
         memories.background.clone().spawn(async move {
             let turns = json!({"session": session, "messages": messages});
             let outcome = match permit {
-                Ok(_permit) => super::record(&orchestrator, &memories.clients, &scope, &turns).await,
-                Err(_) => Err(MemoryError::QueueFull),
+                Some(_permit) => super::record(&orchestrator, &memories.clients, &scope, &turns).await,
+                None => Err(MemoryError::QueueFull),
             };
             memories.count_call(&route, "record", outcome);
         });

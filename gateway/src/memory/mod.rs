@@ -14,12 +14,12 @@ use orkas_gateway_core::key::Caller;
 use orkas_shared::headers;
 use prometheus::core::Collector;
 use prometheus::{IntCounterVec, Opts};
-use tokio::sync::Semaphore;
 
 pub use exchange::Exchange;
 pub use orchestrator::{MemoryError, MemoryNote, recall, record};
 pub use turn::UserTurn;
 
+use crate::overload::Pool;
 use crate::state::records::{Namespace, Records};
 use crate::state::{Background, State};
 use crate::upstream::Clients;
@@ -29,10 +29,12 @@ const PIN_LIFETIME: Duration = Duration::from_hours(1);
 const MAX_PENDING_RECORDS: usize = 512;
 const MAX_SCOPE_BYTES: usize = 256;
 
+/// The exchanges that wait for an orchestrator to record them.
+static PENDING_RECORDS: Pool = Pool::new();
+
 pub struct Memories {
     /// The note of each tool loop, which every step of it must send unchanged.
     pins: Records,
-    recording: Arc<Semaphore>,
     calls: IntCounterVec,
     pub clients: Arc<Clients>,
     background: Background,
@@ -40,13 +42,13 @@ pub struct Memories {
 
 impl Memories {
     pub fn open(state: &State, clients: Arc<Clients>) -> Result<Self, String> {
+        PENDING_RECORDS.set_limit(MAX_PENDING_RECORDS, MAX_PENDING_RECORDS / 4);
         let calls =
             Opts::new("orkas_memory_calls_total", "Calls to an orchestrator, to recall or to record.");
         Ok(Self {
             pins: Records::open(&state.store, PINS)?,
             clients,
             background: state.background.clone(),
-            recording: Arc::new(Semaphore::new(MAX_PENDING_RECORDS)),
             calls: IntCounterVec::new(calls, &["route", "step", "outcome"]).map_err(|it| it.to_string())?,
         })
     }

@@ -12,12 +12,11 @@ use std::time::Duration;
 pub use activity::{Activity, RequestGuard, TrackedBody};
 pub use memory::BodyMemory;
 pub use metrics::METRICS;
-pub use pool::{Lease, Tenant};
-pub use scope::{admit, current_request, record_body, serve, serve_detached};
+pub use pool::{Lease, Pool, Tenant};
+pub use scope::{BodySize, admit, current_request, on_body, record_body, serve, serve_detached};
 pub use upload::Upload;
 
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
-use pool::Pool;
 
 /// The bytes of bodies that are held.
 static MEMORY: Pool = Pool::new();

@@ -35,7 +35,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self {
             limit: AtomicUsize::new(0),
             reserve: AtomicUsize::new(0),
@@ -62,6 +62,15 @@ impl Pool {
     /// Returns a lease that holds nothing yet.
     pub fn lease(&'static self, tenant: Tenant) -> Lease {
         Lease { pool: self, tenant, amount: 0, from_reserve: 0 }
+    }
+
+    pub fn try_take_one(&'static self, tenant: Tenant) -> Option<Lease> {
+        let mut lease = self.lease(tenant);
+        if !lease.can_grow_to(1) {
+            return None;
+        }
+        lease.grow_to(1);
+        Some(lease)
     }
 
     /// Whether the limit is exceeded, and `tenant` holds more than its share.

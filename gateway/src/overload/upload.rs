@@ -54,7 +54,7 @@ impl Upload {
             self.discard().await;
             return Err(Shed::Memory.refuse());
         };
-        scope::record_body(body.len());
+        scope::on_body(body.len()).await;
         Ok(body)
     }
 

@@ -15,6 +15,7 @@ use crate::telemetry::CompressionRecord;
 
 /// Counting and compressing this much new text takes about a millisecond.
 const LONG_TEXT_BYTES: usize = 128 << 10;
+const MANY_MESSAGES: usize = 4000;
 
 /// A call's input as it will be sent.
 pub struct Input {
@@ -49,8 +50,15 @@ pub async fn compress(
     call: &Arc<Call>,
     window: Option<Tokens>,
 ) -> Result<Input, GatewayError> {
-    let is_long = call.document.novel_bytes() > LONG_TEXT_BYTES || call.is_large();
-    let mut input = call.offload_if(is_long, move |call| count_and_compress(call, window)).await??;
+    let messages = call.protocol.history().map_or(0, |history| call.document.items(history.field()).len());
+    let is_long =
+        call.document.novel_bytes() > LONG_TEXT_BYTES || messages > MANY_MESSAGES || call.is_large();
+    // Text that was seen before is long work too if no checkpoint covers it, as after a change of budget.
+    let mut input = if is_long { None } else { count_and_compress(call, window, 2 * LONG_TEXT_BYTES)? };
+    if input.is_none() {
+        input = call.offload_if(true, move |call| count_and_compress(call, window, usize::MAX)).await??;
+    }
+    let mut input = input.expect("with no limit, nothing is too much work");
     if let Some(compressed) = &mut input.compressed
         && let Some((slot, route)) = compressed.summary_slot.as_ref().zip(call.route.summarizer.as_ref())
     {
@@ -81,17 +89,26 @@ pub fn without_thinking(call: &Call, input: &Input) -> Option<Input> {
     Some(Input { compressed: Some(compressed), features: input.features.clone(), ..*input })
 }
 
-fn count_and_compress(call: &Call, window: Option<Tokens>) -> Result<Input, GatewayError> {
-    let Some(conversation) = call.conversation() else { return Ok(Input::unchanged(call.frame_tokens())) };
+/// Returns `None` if it would have to compress more than `max_new_bytes`.
+fn count_and_compress(
+    call: &Call,
+    window: Option<Tokens>,
+    max_new_bytes: usize,
+) -> Result<Option<Input>, GatewayError> {
+    let Some(conversation) = call.conversation() else {
+        return Ok(Some(Input::unchanged(call.frame_tokens())));
+    };
     let mut input = Input::unchanged(conversation.tokens());
     input.features = pricing::features(call, &conversation)?;
     if !call.route.has_context && call.context_budget.is_none() {
-        return Ok(input);
+        return Ok(Some(input));
     }
     let settings = call.context();
     if call.protocol.may_compress(&call.document) {
         let bounds = settings.bounds(call.context_budget.or(settings.budget), window);
-        input.compressed = call.caches.compressor.compress(&conversation, settings, bounds);
+        let compressed = call.caches.compressor.try_compress(&conversation, settings, bounds, max_new_bytes);
+        let Ok(compressed) = compressed else { return Ok(None) };
+        input.compressed = compressed;
         input.saving = input.compressed.as_ref().map(|compressed| compressed.saving(&conversation));
     }
     if settings.mode == Mode::Observe {
@@ -99,7 +116,7 @@ fn count_and_compress(call: &Call, window: Option<Tokens>) -> Result<Input, Gate
     } else {
         check_size(call, input.tokens_sent())?;
     }
-    Ok(input)
+    Ok(Some(input))
 }
 
 /// Refuses a request that is over the hard cap, or over the window of every target.

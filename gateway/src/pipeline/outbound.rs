@@ -21,6 +21,9 @@ use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::overload::BodyMemory;
 use crate::upstream::{self, ProviderReply, ReplyContent};
 
+/// Translating a body of this size takes about a millisecond.
+const LONG_TRANSLATION_BYTES: usize = LARGE_BODY_BYTES / 4;
+
 /// Fails with the reason to skip a target that has no such API.
 pub fn translation(call: &Call, candidate: &Candidate) -> Result<Option<Translation>, String> {
     Translation::between(call.protocol, candidate.target.provider.api_for(call.protocol.api()))
@@ -56,7 +59,8 @@ pub async fn request(
         let source = input.compressed.is_none().then(|| call.document.bytes().clone());
         let translate = move || translation.request(&source.unwrap_or_else(|| body.to_vec().into()), &to);
         // Boxed, so that the many calls with no translation do not carry its state.
-        let translated = Box::pin(offload_if(call.is_large(), translate));
+        let translated =
+            Box::pin(offload_if(call.document.bytes().len() > LONG_TRANSLATION_BYTES, translate));
         let translated = translated.await?.map_err(SendError::Skipped)?;
         active.record.delivery.omitted = Vec::from_iter(translated.omitted).join(",");
         (body, translator) =
@@ -77,8 +81,9 @@ pub async fn without_unsigned_thinking(call: &Call, body: Spliced) -> Result<Spl
     if !unsigned::may_be_in(call.document.bytes()) {
         return Ok(body);
     }
-    offload_if(call.is_large(), move || unsigned::removed_from(&body.to_vec()).map_or(body, Spliced::from))
-        .await
+    let changed = body.clone();
+    let changed = offload_if(call.is_large(), move || unsigned::removed_from(&changed.to_vec())).await?;
+    Ok(changed.map_or(body, |changed| BodyMemory::count_copy(changed.into()).into()))
 }
 
 /// The body in the client's protocol.
@@ -123,7 +128,7 @@ pub async fn translate_reply(
         ReplyContent::Whole(body, meter) => {
             let (usage, original) = (meter.usage(counted_input), body.clone());
             let translated =
-                offload_if(body.len() > LARGE_BODY_BYTES, move || translator.whole(&body, usage)).await;
+                offload_if(body.len() > LONG_TRANSLATION_BYTES, move || translator.whole(&body, usage)).await;
             let translated = translated.flatten().inspect_err(|_| active.on_metered(&meter))?;
             ReplyContent::Whole(BodyMemory::replace(original, translated.into()), meter)
         }

@@ -19,10 +19,12 @@ use orkas_shared::tokens::Tokens;
 use super::{ActiveCall, Call};
 use crate::gateway::Caches;
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
-use crate::overload::Upload;
+use crate::overload::{self, BodySize, Upload};
 use crate::quota::Task;
 use crate::telemetry::CallKind;
 
+/// Each part of a message takes hundreds of bytes to compress or translate, however short it is.
+const MAX_OBJECTS: usize = 350_000;
 const MAX_TASK_ID_BYTES: usize = 256;
 
 pub async fn read(
@@ -46,11 +48,19 @@ pub async fn read(
     active.on_request_body(&body);
 
     let (caches, scope) = (caches.clone(), caller.scope());
-    let parsed = offload_if(body.len() > LARGE_BODY_BYTES, move || {
+    let is_large = body.len() > LARGE_BODY_BYTES;
+    let parsed = offload_if(is_large, move || {
         let document = caches.parse(body, protocol.lists(), scope)?;
-        Ok::<_, GatewayError>((protocol.read(&document).map_err(invalid)?, document, caches))
+        let objects = if is_large { document.count_objects() } else { 0 };
+        if objects > MAX_OBJECTS {
+            return Err(invalid(format!(
+                "the body has {objects} JSON objects, and the limit is {MAX_OBJECTS}"
+            )));
+        }
+        Ok((protocol.read(&document).map_err(invalid)?, document, objects, caches))
     });
-    let (params, document, caches) = parsed.await??;
+    let (params, document, objects, caches) = parsed.await??;
+    overload::record_body(BodySize { bytes: document.bytes().len(), objects });
     let route = route(&config, &caller, &params.model, active)?;
     let mut call = Call {
         credential_recipient: credential_recipient(&head.headers, protocol.api(), &route)?,

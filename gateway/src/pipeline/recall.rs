@@ -107,7 +107,7 @@ impl Observer for Exchange {
 
     fn on_end(self: Box<Self>, record: &CallRecord) {
         if record.status().is_success() {
-            self.record(&record.id);
+            self.record(&record.id, record.request.tenant);
         }
     }
 }

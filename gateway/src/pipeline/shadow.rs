@@ -35,7 +35,7 @@ pub fn mirror(gateway: &Arc<Gateway>, call: &Call, active: &mut ActiveCall) {
     let (trial, baseline) = Trial::of_shadow(compared);
     active.add_observer(trial);
     let (gateway, copy, stopping) = (gateway.clone(), Arc::new(copy(call, shadow)), thread.stopping());
-    let (tenant, body_bytes) = (Tenant::of(&copy.caller), call.document.bytes().len());
+    let (tenant, (_, body)) = (Tenant::of(&copy.caller), overload::current_request().unwrap_or_default());
     thread.spawn(async move {
         let _held = (slot, memory);
         let mut active = copy.begin(&gateway.metrics);
@@ -49,7 +49,7 @@ pub fn mirror(gateway: &Arc<Gateway>, call: &Call, active: &mut ActiveCall) {
                 rollout.pair(&baseline, &candidate);
             }
         };
-        stopping.run_until_cancelled(overload::serve_detached(tenant, body_bytes, compare)).await;
+        stopping.run_until_cancelled(overload::serve_detached(tenant, body, compare)).await;
     });
 }
 

@@ -1,7 +1,8 @@
 //! Hands each accepted connection to hyper.
 
 use std::convert::Infallible;
-use std::pin::{Pin, pin};
+use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,6 +29,7 @@ use crate::api;
 use crate::gateway::Gateway;
 use crate::overload::{self, Activity, Shed, TrackedBody, Upload};
 use crate::pipeline::reply::ReplyBody;
+use crate::workers::{MovableBody, MovableFuture};
 
 /// Limits a request's head, a connection's read buffer, and what is queued for a slow reader.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
@@ -147,10 +149,10 @@ struct ClientService {
 }
 
 impl Service<Request<Incoming>> for ClientService {
-    type Response = Response<TrackedBody<ReplyBody>>;
-    type Error = Infallible;
+    type Response = Response<TrackedBody<MovableBody<ReplyBody>>>;
+    type Error = io::Error;
     /// Boxed, so that an idle connection does not hold the memory of a request's future.
-    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
+    type Future = MovableFuture<Self::Response>;
 
     fn call(&self, request: Request<Incoming>) -> Self::Future {
         let ClientApp { gateway, lifecycle, capacity, .. } = &*self.app;
@@ -160,7 +162,7 @@ impl Service<Request<Incoming>> for ClientService {
         let config = gateway.config.load_full();
         let request = request.map(|body| Upload::new(body, &config.server));
         let (gateway, guard, is_refused) = (gateway.clone(), self.activity.begin_request(), self.is_refused);
-        Box::pin(async move {
+        MovableFuture(Box::pin(async move {
             let (mut reply, guard) = if is_refused {
                 (api::shed(gateway, config, request, Shed::Stopping).await, guard)
             } else {
@@ -169,8 +171,8 @@ impl Service<Request<Incoming>> for ClientService {
             if is_last {
                 reply.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
             }
-            Ok(reply.map(|body| guard.track(body)))
-        })
+            Ok(reply.map(|body| guard.track(MovableBody::new(body))))
+        }))
     }
 }
 

@@ -17,6 +17,7 @@ use tokio::time::{Instant, Sleep};
 
 use super::client::PoolSlot;
 use crate::overload::{self, BodyMemory};
+use crate::workers::{self, LARGE_BODY_BYTES};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
 /// The most that is held of a whole reply, or of one event.
@@ -69,8 +70,14 @@ impl Download {
         }
     }
 
-    /// The next bytes; `None` at the end.
+    /// The next bytes; `None` at the end. They stay counted, since a stream's client may never read them.
     pub fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, GatewayError>> {
+        let chunk = ready!(self.poll_unzipped(cx))?;
+        self.memory.grow_to(chunk.as_ref().map_or(0, Bytes::len));
+        Poll::Ready(Ok(chunk))
+    }
+
+    fn poll_unzipped(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, GatewayError>> {
         loop {
             if let Some(unzip) = &mut self.unzip
                 && let Some(chunk) = ready!(unzip.poll_next(cx)).transpose()
@@ -96,10 +103,11 @@ impl Download {
         }
     }
 
-    /// Counts the `length` bytes that the caller holds of this reply.
+    /// Counts the `length` bytes that the caller holds of this reply, and leaves the serving thread if they are many.
     ///
     /// A reply is paid for, so it is never shed. While memory is full, its rest waits at the provider.
     pub fn poll_memory(&mut self, cx: &mut Context<'_>, length: usize) -> Poll<()> {
+        ready!(workers::poll_move_if(length > LARGE_BODY_BYTES, cx));
         // An error is kept while the next target is tried, so it must not take the turn of that target's reply.
         if self.is_error {
             self.memory.grow_to(length);
@@ -117,12 +125,12 @@ impl Download {
         let declared = usize::try_from(self.body.size_hint().lower()).unwrap_or(usize::MAX);
         within_limit(declared)?;
         let (declared, mut body) = (if self.unzip.is_none() { declared } else { 0 }, Vec::new());
-        while let Some(chunk) = poll_fn(|cx| self.poll_chunk(cx)).await? {
+        while let Some(chunk) = poll_fn(|cx| self.poll_unzipped(cx)).await? {
             let length = declared.max(body.len() + chunk.len());
             within_limit(length)?;
             poll_fn(|cx| self.poll_memory(cx, length)).await;
             if declared > 0 && chunk.len() == declared {
-                return Ok(self.finish(chunk));
+                return Ok(self.finish(chunk).await);
             }
             if length > body.capacity() {
                 // Spare capacity takes no memory until it is written, and saves moving a long reply often.
@@ -130,11 +138,11 @@ impl Download {
             }
             body.extend_from_slice(&chunk);
         }
-        Ok(self.finish(body.into()))
+        Ok(self.finish(body.into()).await)
     }
 
-    fn finish(self, body: Bytes) -> Bytes {
-        overload::record_body(body.len());
+    async fn finish(self, body: Bytes) -> Bytes {
+        overload::on_body(body.len()).await;
         self.memory.attach(body)
     }
 

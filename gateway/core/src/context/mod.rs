@@ -74,6 +74,9 @@ pub struct Compressor {
     checkpoints: Cache<Fingerprint, Arc<FoldState>, MemoryWeighter>,
 }
 
+#[derive(Debug)]
+pub struct TooMuchWorkError;
+
 impl Compressor {
     pub fn new(cache_bytes: usize) -> Self {
         let expected = (cache_bytes / TYPICAL_CHECKPOINT_BYTES).max(1);
@@ -87,13 +90,24 @@ impl Compressor {
         settings: &Settings,
         bounds: Bounds,
     ) -> Option<Compressed> {
+        self.try_compress(conversation, settings, bounds, usize::MAX).ok()?
+    }
+
+    /// Gives up at once if more than `max_new_bytes` of messages follow the latest checkpoint.
+    pub fn try_compress(
+        &self,
+        conversation: &Conversation<'_>,
+        settings: &Settings,
+        bounds: Bounds,
+        max_new_bytes: usize,
+    ) -> Result<Option<Compressed>, TooMuchWorkError> {
         let outlines = conversation.outlines();
         let is_over_cap = |cap| outlines.iter().any(|outline| outline.tokens > cap);
         if conversation.tokens() <= bounds.budget && !settings.result_cap.is_some_and(is_over_cap) {
-            return None;
+            return Ok(None);
         }
         if conversation.is_superseded() {
-            return None;
+            return Ok(None);
         }
         if conversation.asks_for_summary() || speaker::asks_for_summary(conversation) {
             // What the summary misses is lost for good, so only what would be refused is cut.
@@ -101,14 +115,22 @@ impl Compressor {
                 Settings { compact_to: 0.9, compact_interval: 1, result_cap: None, ..settings.clone() };
             let fold =
                 Fold { conversation, settings: &settings, bounds: Bounds { budget: bounds.limit, ..bounds } };
-            return (conversation.tokens() > bounds.limit).then(|| self.fold(fold)).flatten();
+            return if conversation.tokens() > bounds.limit {
+                self.fold(fold, max_new_bytes)
+            } else {
+                Ok(None)
+            };
         }
-        self.fold(Fold { conversation, settings, bounds })
+        self.fold(Fold { conversation, settings, bounds }, max_new_bytes)
     }
 
-    fn fold(&self, fold: Fold<'_, '_>) -> Option<Compressed> {
-        let last = fold.conversation.outlines().len().checked_sub(1)?;
+    fn fold(&self, fold: Fold<'_, '_>, max_new_bytes: usize) -> Result<Option<Compressed>, TooMuchWorkError> {
+        let Some(last) = fold.conversation.outlines().len().checked_sub(1) else { return Ok(None) };
         let mut history = self.resume(fold);
+        if (history.length..=last).map(|at| fold.conversation.source(at).len()).sum::<usize>() > max_new_bytes
+        {
+            return Err(TooMuchWorkError);
+        }
         history.tail.reserve(last + 1 - history.length);
         // Clients edit their newest messages and move cache marks among them, so an earlier checkpoint is saved too.
         let lasting =
@@ -118,7 +140,7 @@ impl Compressor {
                 self.checkpoints.insert(fold.checkpoint_keys()(end), Arc::new(history.clone()));
             }
         }
-        Compressed::of(&history, fold.conversation, fold.settings)
+        Ok(Compressed::of(&history, fold.conversation, fold.settings))
     }
 
     /// Returns the state at the latest checkpoint of this conversation, or an empty one.

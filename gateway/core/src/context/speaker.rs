@@ -3,6 +3,7 @@
 //! Every stage works from these labels. Where it is unclear who wrote something, it is the person's.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -89,6 +90,16 @@ pub struct ParsedStep<'a> {
     calls: HashMap<&'a [u8], usize>,
 }
 
+/// What is the same for every part of one message. Each is found at most once, since there may be very many parts.
+#[derive(Default)]
+struct MessageFacts {
+    is_clients_summary: OnceCell<bool>,
+    is_from_agent: OnceCell<bool>,
+    /// If an action ended the agent's last message, whether it may be only an example.
+    last_action: OnceCell<Option<bool>>,
+    follows_observation: OnceCell<bool>,
+}
+
 /// The next result among the messages from `start` on, unless the agent speaks first.
 pub fn next_result(conversation: &Conversation<'_>, start: usize) -> Option<usize> {
     let following = conversation.outlines().iter().enumerate().skip(start).take(MAX_MESSAGES_BEFORE_RESULT);
@@ -155,8 +166,9 @@ impl<'a> ParsedStep<'a> {
     fn read_message(&mut self, conversation: &Conversation<'a>) {
         let (message, first) = (self.messages.end, self.pieces.len());
         let (role, (parts, extras)) = (conversation.outlines()[message].role, conversation.read(message));
+        let facts = MessageFacts::default();
         for part in parts {
-            let piece = self.label(conversation, part, &extras);
+            let piece = self.label(conversation, part, &extras, &facts);
             if piece.speaker == Speaker::Call {
                 self.calls.insert(part.call.raw(), self.pieces.len());
             }
@@ -174,7 +186,13 @@ impl<'a> ParsedStep<'a> {
         self.messages.end += 1;
     }
 
-    fn label(&self, conversation: &Conversation<'a>, part: Part<'a>, extras: &Extras<'a>) -> Piece<'a> {
+    fn label(
+        &self,
+        conversation: &Conversation<'a>,
+        part: Part<'a>,
+        extras: &Extras<'a>,
+        facts: &MessageFacts,
+    ) -> Piece<'a> {
         let (message, role) = (self.messages.end, conversation.outlines()[self.messages.end].role);
         let (text, source) = (part.text(), part.tool.text().unwrap_or_default());
         let (speaker, pins) = (Speaker::Agent, Vec::new());
@@ -186,7 +204,9 @@ impl<'a> ParsedStep<'a> {
                 piece.part.is_for_code |= piece.call.is_some_and(|call| self.pieces[call].part.is_for_code);
                 piece.notices = trailing_notices(&piece.text);
             }
-            (PartKind::Text, Role::Assistant) if is_clients_summary(conversation, message) => {
+            (PartKind::Text, Role::Assistant)
+                if *facts.is_clients_summary.get_or_init(|| is_clients_summary(conversation, message)) =>
+            {
                 piece.pins.push(Pin::Always)
             }
             (PartKind::Text, Role::Assistant) => piece.pins.extend(plan_pin(&piece.text)),
@@ -194,8 +214,11 @@ impl<'a> ParsedStep<'a> {
                 (piece.speaker, piece.pins) = (Speaker::Client, client_pins(&piece.text, TextKind::Standing));
             }
             (PartKind::Text, Role::User | Role::Tool) => {
-                let agent = extras.name.text().filter(|name| self.is_agent(name));
-                if agent.is_none() && !self.is_observation(conversation, &piece.text) {
+                let agent = extras
+                    .name
+                    .text()
+                    .filter(|name| *facts.is_from_agent.get_or_init(|| self.is_agent(name)));
+                if agent.is_none() && !self.is_observation(conversation, &piece.text, facts) {
                     piece.pins = client_pins(&piece.text, TextKind::Person);
                 } else if agent.is_some() && piece.text.len() < MIN_REPORT_BYTES {
                     piece.pins.push(Pin::UntilReplaced(key(&piece.text)));
@@ -224,9 +247,12 @@ impl<'a> ParsedStep<'a> {
     }
 
     /// Whether `text` reads like output, and answers an action that ended the agent's last message.
-    fn is_observation(&self, conversation: &Conversation<'_>, text: &str) -> bool {
-        let Some(last) = self.agent_texts().next_back().filter(|_| !self.has_calls()) else { return false };
-        let Some(action) = TextAction::find(last).filter(|action| action.is_last) else { return false };
+    fn is_observation(&self, conversation: &Conversation<'_>, text: &str, facts: &MessageFacts) -> bool {
+        let last_action = || {
+            let last = self.agent_texts().next_back().filter(|_| !self.has_calls())?;
+            TextAction::find(last).filter(|action| action.is_last).map(|action| action.may_be_an_example)
+        };
+        let Some(may_be_an_example) = *facts.last_action.get_or_init(last_action) else { return false };
         let opens_with = |text: &str, openings: &[&str]| {
             openings.iter().any(|opening| starts_with_ignoring_case(text.trim_ascii_start(), opening))
         };
@@ -241,14 +267,23 @@ impl<'a> ParsedStep<'a> {
         };
         let may_be_output =
             || opens_with(text, clients::LOOSE_OBSERVATION_OPENINGS) || structured(text).is_some();
-        is_plain_output(text) || (may_be_output() && (!action.may_be_an_example || follows_observation()))
+        is_plain_output(text)
+            || (may_be_output()
+                && (!may_be_an_example || *facts.follows_observation.get_or_init(follows_observation)))
     }
 
     /// Pins the calls that stay in force or carry the person's answer, each with its results.
+    ///
+    /// Each result has its call read again, so those past the 254th only share the pins that it has by then.
     fn pin_calls(&mut self) {
+        let mut results = vec![0u8; self.pieces.len()];
         for position in 0..self.pieces.len() {
             let Some(call) = self.pieces[position].call else { continue };
-            let pins = call_pins(&self.pieces[call], &self.pieces[position]);
+            results[call] = results[call].saturating_add(1);
+            let pins = match results[call] {
+                u8::MAX => self.pieces[call].pins.clone(),
+                _ => call_pins(&self.pieces[call], &self.pieces[position]),
+            };
             if !pins.is_empty() {
                 self.pieces[call].pins.clone_from(&pins);
                 self.pieces[position].pins = pins;

@@ -135,8 +135,10 @@ impl Step {
         let notices = parsed.pieces.iter().filter_map(|piece| piece.notices.as_ref());
         let role = conversation.outlines()[start].role;
         let signed = parsed.messages.clone().filter(|&index| conversation.annotations(index).is_signed);
-        let text_in =
-            |index: usize| pieces.iter().filter(|it| it.slot == index - start).map(|it| it.tokens).sum();
+        let text_in = |index: usize| {
+            let own = &pieces[pieces.partition_point(|piece| start + piece.slot < index)..];
+            own.iter().take_while(|piece| start + piece.slot == index).map(|piece| piece.tokens).sum()
+        };
         let thinking = signed.map(|index| conversation.outlines()[index].tokens - text_in(index)).sum();
         let info = StepInfo {
             role,

@@ -103,6 +103,11 @@ impl Document {
         &self.bytes
     }
 
+    /// Scans the whole body to count its objects, which predict the memory that it takes to work on it.
+    pub fn count_objects(&self) -> usize {
+        super::value::count_objects(&self.bytes)
+    }
+
     /// Identifies the caller, so that callers share no cache entries.
     pub fn scope(&self) -> Fingerprint {
         self.scope

@@ -192,6 +192,16 @@ fn string_end(bytes: &[u8], start: usize) -> usize {
     }
 }
 
+/// Counts the objects in checked JSON, at every depth.
+pub(super) fn count_objects(bytes: &[u8]) -> usize {
+    let (mut at, mut objects) = (0, 0);
+    while let Some(&byte) = bytes.get(at) {
+        objects += usize::from(byte == b'{');
+        at = if byte == b'"' { string_end(bytes, at) } else { at + 1 };
+    }
+    objects
+}
+
 fn container_end(bytes: &[u8]) -> usize {
     let (mut at, mut depth) = (0, 0);
     loop {

@@ -93,7 +93,8 @@ fn read_tail(fold: Fold<'_, '_>, history: &mut FoldState) -> Archive {
     while let Some(start) = tail.as_slice().first().map(|slot| slot.index) {
         let role = fold.role(start);
         // A greeting may come before the task, and the task is never an answer to it.
-        let task = (start..history.length).filter(|_| !archive.has_task).find(|&at| fold.role(at) != role);
+        let may_greet = !archive.has_task && role != Some(Role::System);
+        let task = may_greet.then(|| (start..history.length).find(|&at| fold.role(at) != role)).flatten();
         let end = task.filter(|&at| fold.role(at) == Some(Role::User)).unwrap_or(history.length);
         let parsed = parse_step(fold.conversation, start..end);
         let is_task = role == Some(Role::User) && !std::mem::replace(&mut archive.has_task, true);

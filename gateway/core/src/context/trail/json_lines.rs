@@ -7,6 +7,8 @@ use crate::json::Json;
 /// A longer value follows its object, on lines of its own.
 const MAX_FIELD_BYTES: usize = 120;
 const MAX_NAME_BYTES: usize = 40;
+/// Each line repeats a name, so the text can be many times as long as its JSON. Records past this are left out.
+const MAX_TEXT_BYTES: usize = 16 << 20;
 
 pub fn records(value: Json<'_>) -> String {
     let mut out = String::with_capacity(value.raw().len());
@@ -23,13 +25,17 @@ fn is_nested(value: Json<'_>) -> bool {
     value.is_object() || value.is_array()
 }
 
+/// A few options or tags describe their object, and stay on its line. An item of a list is a record itself.
+fn has_own_lines(field: &str, member: Json<'_>) -> bool {
+    let describes = || !field.is_empty() && !members(member).any(|(_, inner)| is_nested(inner));
+    member.raw().len() > MAX_FIELD_BYTES || (is_nested(member) && !describes())
+}
+
 fn write_record(out: &mut String, name: &str, value: Json<'_>, depth: usize) {
-    let (mut apart, start) = (Vec::new(), out.len());
+    let (start, mut has_more) = (out.len(), false);
     for (field, member) in members(value) {
-        // A few options or tags describe their object. An item of a list is a record itself.
-        let describes = || !field.is_empty() && !members(member).any(|(_, inner)| is_nested(inner));
-        if member.raw().len() > MAX_FIELD_BYTES || (is_nested(member) && !describes()) {
-            apart.push((if field.is_empty() { name } else { head(field, MAX_NAME_BYTES) }, member));
+        if has_own_lines(field, member) {
+            has_more = true;
             continue;
         }
         match out.len() == start {
@@ -40,7 +46,14 @@ fn write_record(out: &mut String, name: &str, value: Json<'_>, depth: usize) {
         write_field(out, field, member);
     }
     out.push_str(if out.len() == start { "" } else { "\n" });
-    for (name, member) in apart {
+    if !has_more {
+        return;
+    }
+    for (field, member) in members(value).filter(|(field, member)| has_own_lines(field, *member)) {
+        if out.len() > MAX_TEXT_BYTES {
+            return;
+        }
+        let name = if field.is_empty() { name } else { head(field, MAX_NAME_BYTES) };
         if is_nested(member) && depth < MAX_DEPTH {
             write_record(out, name, member, depth + 1);
         } else {

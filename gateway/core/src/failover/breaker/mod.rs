@@ -217,8 +217,11 @@ impl Permit<'_> {
         let BreakerKey { target, caller, settings } = self.key;
         let mut targets = self.breakers.0.write();
         if targets.len() >= MAX_TARGETS && !targets.contains_key(target) {
-            // Targets that one caller alone has met go first, so that its made-up names push out no real one.
-            let rank = |it: &TargetBreakers| (it.by_caller.len(), it.shared.as_ref().map(|it| it.since));
+            // Targets that this caller alone has met go first, so that its made-up names push out no other's.
+            let rank = |it: &TargetBreakers| {
+                let others = it.by_caller.len() - usize::from(it.by_caller.contains_key(&caller));
+                (others, it.shared.as_ref().map(|it| it.since))
+            };
             let least =
                 targets.iter().min_by_key(|(_, breakers)| rank(breakers)).map(|(name, _)| name.clone());
             targets.remove(&least.unwrap_or_default());

@@ -84,9 +84,10 @@ fn streams_that_break_off_open_it_although_each_began_well() {
 }
 
 #[test]
-fn made_up_model_names_do_not_push_out_a_target_that_others_have_met() {
+fn made_up_model_names_do_not_push_out_a_target_that_another_caller_has_met() {
     let (breakers, now) = (Breakers::default(), Instant::now());
-    fail(&breakers, &[1, 2, 3, 4, 5], Blame::Unclear, now);
+    fail(&breakers, &[1; 5], Blame::Target, now);
+    let now = now + Duration::from_secs(1);
     for number in 0..=MAX_TARGETS {
         let target = &format!("p/{number}");
         breakers.admit(BreakerKey { target, ..key(6) }, now).unwrap().on_failure(Blame::Unclear, now);
