@@ -13,7 +13,7 @@ use orkas_shared::tokens::Tokens;
 
 use crate::loader::{ConfigSource, Profile};
 use crate::replay::logs::{self, LoggedCall, LoggedConversation};
-use crate::replay::{ReplayOptions, ReplayReport, Totals, replay};
+use crate::replay::{ReplayOptions, ReplayReport, ReplayTotals, replay};
 use orkas_gateway_core::fingerprint::Fingerprint;
 
 #[derive(clap::Args)]
@@ -63,9 +63,9 @@ impl Replay {
 }
 
 fn report(inputs: &mut Inputs, policy: &ReplayOptions) -> Result<ReplayReport, String> {
-    let (mut files, mut seen) = (Vec::<(String, String, Totals)>::new(), SeenCalls::default());
+    let (mut files, mut seen) = (Vec::<(String, String, ReplayTotals)>::new(), SeenCalls::default());
     inputs.each(|file, log| {
-        let (mut tally, mut repeated) = (Totals { conversations: 1, ..Totals::default() }, 0);
+        let (mut tally, mut repeated) = (ReplayTotals { conversations: 1, ..ReplayTotals::default() }, 0);
         let is_new = |call: &LoggedCall| {
             let is_new = seen.insert(call);
             repeated += usize::from(!is_new);

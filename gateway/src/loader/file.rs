@@ -77,7 +77,7 @@ pub struct RouteEntry {
     /// `provider/model`, or a bare provider to keep the client's model name. Tried in order.
     pub targets: Vec<String>,
     #[serde(default)]
-    pub context: Option<context::Settings>,
+    pub context: Option<context::ContextSettings>,
     #[serde(default)]
     pub retry: RetrySettings,
     #[serde(default)]

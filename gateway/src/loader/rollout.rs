@@ -60,7 +60,7 @@ impl Baseline<'_> {
         &self,
         kind: &str,
         targets: &Option<Vec<String>>,
-        context: &Option<context::Settings>,
+        context: &Option<context::ContextSettings>,
     ) -> Result<(RolloutId, Route), FieldError> {
         let (Self { index, entry, providers }, section) = (self, self.section(kind));
         if targets.is_none() && context.is_none() {

@@ -35,7 +35,7 @@ pub(super) fn check(
         Ok::<_, FieldError>(Arc::new(Route {
             name: entry.model.clone(),
             targets,
-            context: context::Settings::default(),
+            context: context::ContextSettings::default(),
             has_context: false,
             summarizer: None,
             holdout: None,

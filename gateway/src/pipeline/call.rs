@@ -6,7 +6,7 @@ use std::sync::Arc;
 use http::request::Parts;
 use orkas_gateway_core::catalogue::Model;
 use orkas_gateway_core::config::Config;
-use orkas_gateway_core::context::Settings;
+use orkas_gateway_core::context::ContextSettings;
 use orkas_gateway_core::error::GatewayError;
 use orkas_gateway_core::json::Document;
 use orkas_gateway_core::key::Caller;
@@ -156,7 +156,7 @@ impl Call {
     }
 
     /// The route's settings for compression, or those of its holdout.
-    pub fn context(&self) -> &Settings {
+    pub fn context(&self) -> &ContextSettings {
         match (&self.route.holdout, self.holdout) {
             (Some(holdout), Some(member)) if member.is_held_out => &holdout.context,
             _ => &self.route.context,

@@ -12,7 +12,7 @@ pub use options::ReplayOptions;
 use orkas_shared::tokens::Tokens;
 pub use report::ReplayReport;
 pub use request::ReplayedCall;
-pub use totals::Totals;
+pub use totals::ReplayTotals;
 
 use bill::RequestSize;
 use orkas_gateway_core::context::Compressor;

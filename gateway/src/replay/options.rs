@@ -4,7 +4,7 @@ use std::error::Error;
 
 use orkas_gateway_core::catalogue::{Catalogue, Model};
 use orkas_gateway_core::config::Config;
-use orkas_gateway_core::context::{Bounds, Settings};
+use orkas_gateway_core::context::{Bounds, ContextSettings};
 use orkas_shared::tokens::Tokens;
 
 use super::logs::LoggedConversation;
@@ -17,12 +17,12 @@ pub struct ReplayOptions {
     config: Option<Config>,
     budget: Option<Tokens>,
     /// The name and settings of the profile for request bodies, and of the one for coding agents' logs.
-    profiles: Option<[(&'static str, Settings); 2]>,
+    profiles: Option<[(&'static str, ContextSettings); 2]>,
     catalogue: Catalogue,
 }
 
 pub struct CallSettings<'p> {
-    pub settings: Settings,
+    pub settings: ContextSettings,
     pub bounds: Bounds,
     pub model: &'p Model,
     /// Where the settings came from, for the report.
@@ -59,7 +59,7 @@ impl ReplayOptions {
                 (format!("the {name} profile"), settings.clone())
             }
             (None, Some(route)) => (format!("the route {:?}", route.name), route.context.clone()),
-            (None, None) => ("the default settings".to_owned(), Settings::default()),
+            (None, None) => ("the default settings".to_owned(), ContextSettings::default()),
         };
         let model = match self.config.as_ref().zip(route.map(|route| &route.targets[0])) {
             Some((config, target)) => {

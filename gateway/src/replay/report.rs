@@ -4,24 +4,24 @@ use orkas_gateway_core::catalogue::NanoUsd;
 use orkas_shared::terminal::{table, visible};
 use serde::Serialize;
 
-use super::Totals;
+use super::ReplayTotals;
 
 #[derive(Serialize)]
-struct Row {
+struct FileRow {
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<String>,
     /// The file's path from the folder that was named.
     #[serde(skip)]
     label: String,
     #[serde(flatten)]
-    totals: Totals,
+    totals: ReplayTotals,
     /// `None` if no request has a price.
     usd_in: Option<NanoUsd>,
     usd_sent: Option<NanoUsd>,
 }
 
-impl Row {
-    fn new(file: Option<String>, label: String, totals: Totals) -> Self {
+impl FileRow {
+    fn new(file: Option<String>, label: String, totals: ReplayTotals) -> Self {
         let is_priced = totals.priced_requests() > 0;
         let [usd_in, usd_sent] =
             [totals.bill_in, totals.bill_sent].map(|bill| is_priced.then(|| bill.total()));
@@ -29,7 +29,7 @@ impl Row {
     }
 
     fn cells(&self) -> Vec<String> {
-        let Totals { requests, tokens_in, tokens_sent, cost_in, cost_sent, .. } = self.totals;
+        let ReplayTotals { requests, tokens_in, tokens_sent, cost_in, cost_sent, .. } = self.totals;
         let mut cells = vec![requests.to_string(), tokens_in.to_string(), tokens_sent.to_string()];
         cells.push(share(tokens_sent.0 as f64, tokens_in.0 as f64));
         cells.push(share(cost_sent, cost_in));
@@ -43,36 +43,35 @@ impl Row {
 
 #[derive(Serialize)]
 pub struct ReplayReport {
-    files: Vec<Row>,
-    total: Row,
+    files: Vec<FileRow>,
+    total: FileRow,
     /// How many lines, conversations and files could not be read.
     problems: usize,
 }
 
 impl ReplayReport {
     /// `files` has each file's path, its label in the table, and its sums.
-    pub fn new(files: Vec<(String, String, Totals)>, problems: usize) -> Self {
-        let mut total = Totals::default();
-        let row = |(file, label, totals): (_, _, Totals)| {
-            let totals =
-                Totals { cost_in: totals.cost_in.round(), cost_sent: totals.cost_sent.round(), ..totals };
+    pub fn new(files: Vec<(String, String, ReplayTotals)>, problems: usize) -> Self {
+        let mut total = ReplayTotals::default();
+        let row = |(file, label, mut totals): (_, _, ReplayTotals)| {
+            (totals.cost_in, totals.cost_sent) = (totals.cost_in.round(), totals.cost_sent.round());
             total += &totals;
-            Row::new(Some(file), label, totals)
+            FileRow::new(Some(file), label, totals)
         };
         let files = files.into_iter().map(row).collect();
-        Self { files, total: Row::new(None, "Total".to_owned(), total), problems }
+        Self { files, total: FileRow::new(None, "Total".to_owned(), total), problems }
     }
 
     pub fn text(&self) -> String {
         let heads = ["Requests", "Tokens in", "Sent", "Share", "Input cost", "Bill", "With Orkas", "Share"];
         let rows = || self.files.iter().chain([&self.total]);
-        let figures =
-            table(std::iter::once(heads.map(String::from).into()).chain(rows().map(Row::cells)).collect(), 0);
+        let cells = std::iter::once(heads.map(String::from).into()).chain(rows().map(FileRow::cells));
+        let figures = table(cells.collect(), 0);
         // The clients' paths are long, so they come last.
         let labels = std::iter::once("File").chain(rows().map(|row| row.label.as_str()));
         let line = |(figures, label)| format!("{figures}  {}\n", visible(label));
         let mut text = figures.lines().zip(labels).map(line).collect::<String>() + "\n";
-        let Totals { bill_in, bill_sent, .. } = &self.total.totals;
+        let ReplayTotals { bill_in, bill_sent, .. } = &self.total.totals;
         if self.total.usd_in.is_some() {
             let mut rows = vec![["Paid for", "Bill", "With Orkas"].map(String::from).to_vec()];
             for ((name, before), (_, after)) in std::iter::zip(bill_in.lines(), bill_sent.lines()) {

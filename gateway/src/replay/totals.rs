@@ -17,7 +17,7 @@ const CACHE_LIFETIME: SignedDuration = SignedDuration::from_mins(5);
 const LONG_CACHE_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Default, Serialize)]
-pub struct Totals {
+pub struct ReplayTotals {
     pub conversations: usize,
     pub requests: usize,
     pub tokens_in: Tokens,
@@ -44,7 +44,7 @@ pub struct Totals {
     pub settings: BTreeSet<String>,
 }
 
-impl Totals {
+impl ReplayTotals {
     pub fn add(&mut self, request: &ReplayedCall<'_>) {
         let (original, sent) = (request.size, request.sent());
         self.requests += 1;
@@ -105,7 +105,7 @@ impl Totals {
     }
 }
 
-impl AddAssign<&Self> for Totals {
+impl AddAssign<&Self> for ReplayTotals {
     fn add_assign(&mut self, other: &Self) {
         self.conversations += other.conversations;
         self.requests += other.requests;

@@ -173,7 +173,7 @@ fn a_rollouts_stored_name_never_changes() {
         "canary",
         "smart",
         &["p/m".to_owned()],
-        Some(&orkas_gateway_core::context::Settings::default()),
+        Some(&orkas_gateway_core::context::ContextSettings::default()),
     );
     assert_eq!(u64::from_le_bytes(id.bytes()), 6_366_368_145_209_518_692);
 }

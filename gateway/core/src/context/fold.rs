@@ -10,7 +10,7 @@ use super::history::FoldState;
 use super::schedule::Due;
 use super::speaker::{Speaker, next_result, parse_step};
 use super::step::Slot;
-use super::{Bounds, Settings, Stage};
+use super::{Bounds, ContextSettings, Stage};
 use crate::fingerprint::Fingerprint;
 use crate::protocol::conversation::Conversation;
 use crate::protocol::history::Role;
@@ -18,7 +18,7 @@ use crate::protocol::history::Role;
 #[derive(Clone, Copy)]
 pub struct Fold<'f, 'a> {
     pub conversation: &'f Conversation<'a>,
-    pub settings: &'f Settings,
+    pub settings: &'f ContextSettings,
     pub bounds: Bounds,
 }
 

@@ -9,32 +9,33 @@ use super::savings::Removed;
 use super::schedule::Schedule;
 use super::step::{Slot, Step};
 use super::stretch::Stretch;
-use super::trail::{Note, Record};
+use super::trail::{Note, StepRecord};
 
 #[derive(Clone)]
-pub enum Block {
+pub enum ArchiveBlock {
     Step(Step),
     Note(Note),
 }
 
-impl Block {
+impl ArchiveBlock {
     pub fn as_step(&self) -> Option<&Step> {
         if let Self::Step(step) = self { Some(step) } else { None }
     }
 
-    pub fn records(&self) -> impl Iterator<Item = &Record> {
-        let (own, lines) = match self {
-            Self::Step(step) => (Some(&*step.info.record), &[][..]),
-            Self::Note(note) => (None, &note.lines[..]),
-        };
-        own.into_iter().chain(lines.iter().map(|line| &*line.record))
+    fn as_note(&self) -> Option<&Note> {
+        if let Self::Note(note) = self { Some(note) } else { None }
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = &StepRecord> {
+        let lines = self.as_note().into_iter().flat_map(|note| note.lines.iter().map(|line| &*line.record));
+        self.as_step().map(|step| &*step.info.record).into_iter().chain(lines)
     }
 }
 
 /// The messages up to the last compaction. Every checkpoint until the next one shares it.
 #[derive(Clone, Default)]
 pub struct Archive {
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<ArchiveBlock>,
     /// The blocks as messages.
     pub sent: Vec<SentMessage>,
     /// The room held for a model's summary, which the fold itself never reads.
@@ -57,8 +58,7 @@ pub struct Archive {
 
 impl Archive {
     pub fn trail_tokens(&self) -> Tokens {
-        let tokens = |block: &Block| if let Block::Note(note) = block { note.tokens() } else { Tokens::ZERO };
-        self.blocks.iter().map(tokens).sum()
+        self.blocks.iter().filter_map(ArchiveBlock::as_note).map(Note::tokens).sum()
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use orkas_shared::tokens::Tokens;
 
-use super::history::{Archive, Block, FoldState};
+use super::history::{Archive, ArchiveBlock, FoldState};
 use super::step::Slot;
 use super::trail::Note;
 use crate::protocol::conversation::{Conversation, Entry, WrittenMessage};
@@ -52,16 +52,16 @@ pub fn lay_out(archive: &Archive, conversation: &Conversation<'_>) -> Vec<SentMe
     let summary_end = archive.stretches.last().map(|stretch| stretch.messages.end);
     for (position, block) in archive.blocks.iter().enumerate() {
         match block {
-            Block::Note(note) => {
+            ArchiveBlock::Note(note) => {
                 let follows_user =
                     layout.sent.last().is_some_and(|last| matches!(last.role, Role::User | Role::System));
-                let next = archive.blocks.get(position + 1).and_then(Block::as_step);
+                let next = archive.blocks.get(position + 1).and_then(ArchiveBlock::as_step);
                 let precedes_agent = next.is_none_or(|step| step.is_agents());
                 if !(note.is_empty() && follows_user && precedes_agent) {
                     layout.add_note(note);
                 }
             }
-            Block::Step(step) => {
+            ArchiveBlock::Step(step) => {
                 if summary_end == Some(step.slots[0].index) && archive.summary > Tokens::ZERO {
                     layout.hold_back_system_messages();
                     let (tokens, start) = (archive.summary, step.slots[0].index);

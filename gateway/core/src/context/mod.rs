@@ -30,7 +30,7 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use savings::Removed;
 use schedule::Schedule;
-pub use settings::{Mode, Settings, Stage};
+pub use settings::{ContextSettings, Mode, Stage};
 use stretch::SummarySlot;
 
 use crate::fingerprint::Fingerprint;
@@ -87,7 +87,7 @@ impl Compressor {
     pub fn compress(
         &self,
         conversation: &Conversation<'_>,
-        settings: &Settings,
+        settings: &ContextSettings,
         bounds: Bounds,
     ) -> Option<Compressed> {
         self.try_compress(conversation, settings, bounds, usize::MAX).ok()?
@@ -111,8 +111,8 @@ impl Compressor {
         }
         if conversation.asks_for_summary() || speaker::asks_for_summary(conversation) {
             // What the summary misses is lost for good, so only what would be refused is cut.
-            let settings =
-                Settings { compact_to: 0.9, compact_interval: 1, result_cap: None, ..settings.clone() };
+            let mut settings = settings.clone();
+            (settings.compact_to, settings.compact_interval, settings.result_cap) = (0.9, 1, None);
             let fold =
                 Fold { conversation, settings: &settings, bounds: Bounds { budget: bounds.limit, ..bounds } };
             return if conversation.tokens() > bounds.limit {
@@ -154,7 +154,7 @@ impl Compressor {
 }
 
 impl Compressed {
-    fn of(history: &FoldState, conversation: &Conversation<'_>, settings: &Settings) -> Option<Self> {
+    fn of(history: &FoldState, conversation: &Conversation<'_>, settings: &ContextSettings) -> Option<Self> {
         let stages: Vec<_> =
             settings.stages.iter().copied().filter(|&stage| history.removed.by(stage).is_some()).collect();
         let (entries, archive) = (layout::entries(history, conversation), &history.archive);

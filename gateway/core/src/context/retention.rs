@@ -8,10 +8,10 @@ use std::cmp::Reverse;
 use foldhash::{HashMap, HashSet};
 use orkas_shared::tokens::Tokens;
 
-use super::history::Block;
+use super::history::ArchiveBlock;
 use super::shorten::Form;
 use super::step::{PieceInfo, Step};
-use super::trail::{Action, Effect, Status};
+use super::trail::{Effect, Status, ToolUse};
 
 /// The age, in steps, at which a value has halved.
 const HALF_AGE: f32 = 6.0;
@@ -45,7 +45,7 @@ fn fade(age: usize, half: f32) -> f32 {
 /// Returns the best actions within `allowance`. `overhead` gives the cost of keeping the rest of a block's step,
 /// or `None` if that step cannot be chosen.
 pub fn choose(
-    blocks: &[Block],
+    blocks: &[ArchiveBlock],
     steps: usize,
     mut allowance: Tokens,
     overhead: impl Fn(usize, &Step) -> Option<Tokens>,
@@ -56,7 +56,7 @@ pub fn choose(
     let activity = file_activity(blocks, steps);
     let (mut ranked, mut later_lines, mut overheads) = (Vec::new(), HashSet::default(), HashMap::default());
     for (block, step) in blocks.iter().enumerate().rev() {
-        let Block::Step(step) = step else { continue };
+        let ArchiveBlock::Step(step) = step else { continue };
         let (record, cost) = (&step.info.record, overhead(block, step));
         overheads.extend(cost.map(|cost| (block, cost)));
         let age = steps - record.number;
@@ -105,10 +105,10 @@ pub fn choose(
 }
 
 /// How much the agent has lately read and edited each file.
-fn file_activity(blocks: &[Block], steps: usize) -> HashMap<u64, f32> {
+fn file_activity(blocks: &[ArchiveBlock], steps: usize) -> HashMap<u64, f32> {
     let mut activity = HashMap::default();
-    for record in blocks.iter().flat_map(Block::records) {
-        for Action { call, .. } in &record.actions {
+    for record in blocks.iter().flat_map(ArchiveBlock::records) {
+        for ToolUse { call, .. } in &record.actions {
             let gain = match call.effect {
                 Effect::Changes => 1.0,
                 Effect::Reads => 0.8,
@@ -122,7 +122,7 @@ fn file_activity(blocks: &[Block], steps: usize) -> HashMap<u64, f32> {
     activity
 }
 
-fn value(action: &Action, age: usize, activity: &HashMap<u64, f32>) -> f32 {
+fn value(action: &ToolUse, age: usize, activity: &HashMap<u64, f32>) -> f32 {
     let busiest =
         action.call.files.iter().filter_map(|file| activity.get(file)).fold(0.0, |max, it| it.max(max));
     let of_file = (FILE_VALUE + busiest / (busiest + 1.0)) * fade(age, FILE_HALF_AGE);

@@ -4,7 +4,7 @@
 
 use orkas_shared::tokens::Tokens;
 
-use super::{Bounds, Settings};
+use super::{Bounds, ContextSettings};
 
 /// The fewest requests between compactions, once what must stay has crowded history out of the budget.
 const CROWDED_INTERVAL: usize = 12;
@@ -28,7 +28,7 @@ pub struct Sizes {
 impl Sizes {
     /// Where the floor leaves under a quarter of the budget, holding to it would compact on every turn.
     /// History then gets room of its own, which grows with the floor because each compaction rewrites that too.
-    pub fn new(floor: Tokens, settings: &Settings, Bounds { budget, limit }: Bounds) -> Self {
+    pub fn new(floor: Tokens, settings: &ContextSettings, Bounds { budget, limit }: Bounds) -> Self {
         let is_crowded = budget - floor < budget / 4;
         let ceiling = limit.min(if is_crowded { floor + budget.max(floor) } else { budget });
         let target = floor + Tokens(((ceiling - floor).0 as f64 * settings.compact_to) as u64);

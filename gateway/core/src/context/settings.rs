@@ -49,8 +49,7 @@ impl Stage {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-#[schemars(rename = "ContextSettings")]
-pub struct Settings {
+pub struct ContextSettings {
     /// Input tokens above which history is compressed.
     pub budget: Option<Tokens>,
     /// Input tokens never exceeded upstream.
@@ -75,7 +74,7 @@ pub struct Settings {
     pub holdout: f64,
 }
 
-impl Default for Settings {
+impl Default for ContextSettings {
     fn default() -> Self {
         Self {
             budget: None,
@@ -93,7 +92,7 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
+impl ContextSettings {
     pub fn check(&self) -> Result<(), String> {
         if let Some((budget, cap)) = self.budget.zip(self.hard_cap).filter(|(budget, cap)| budget > cap) {
             return Err(format!("budget ({budget}) is above hard_cap ({cap})"));

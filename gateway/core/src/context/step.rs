@@ -9,7 +9,7 @@ use super::condense::structured;
 use super::shorten::Form;
 use super::speaker::{ParsedStep, Pin, Speaker};
 use super::summarize::last_question;
-use super::trail::{Effect, Record, unwrap_output};
+use super::trail::{Effect, StepRecord, unwrap_output};
 use super::words::{hash, without_line_number};
 use crate::fingerprint::Fingerprint;
 use crate::protocol::conversation::{Conversation, Entry, WrittenMessage};
@@ -81,7 +81,7 @@ pub struct StepInfo {
     pub needs_thinking: bool,
     /// An estimate of the tokens of its thinking.
     pub thinking: Tokens,
-    pub record: Arc<Record>,
+    pub record: Arc<StepRecord>,
 }
 
 #[derive(Clone)]
@@ -102,7 +102,7 @@ impl Step {
         is_opening: bool,
     ) -> Self {
         let start = parsed.messages.start;
-        let (record, actions) = Record::of(parsed, number);
+        let (record, actions) = StepRecord::of(parsed, number);
         let mut pieces = Vec::with_capacity(parsed.pieces.len());
         for message in parsed.pieces.chunk_by(|one, next| one.message == next.message) {
             let bytes: u64 = message.iter().map(|piece| piece.text.len() as u64).sum();

@@ -23,7 +23,7 @@ pub struct Route {
     /// This is never empty. Each deployment of a provider is a target of its own.
     pub targets: Vec<Target>,
     /// These are the defaults if the route has no `context`. They then apply only to a call that asks for a budget.
-    pub context: context::Settings,
+    pub context: context::ContextSettings,
     pub has_context: bool,
     /// The route that `context.summarizer` is called on.
     pub summarizer: Option<Arc<Route>>,
@@ -54,16 +54,16 @@ pub struct Holdout {
     pub id: RolloutId,
     pub share: f64,
     /// What a held-out conversation gets: compression only at the hard cap or the model's window.
-    pub context: context::Settings,
+    pub context: context::ContextSettings,
 }
 
 impl Holdout {
-    pub fn of(route: &str, targets: &[String], context: &context::Settings) -> Option<Self> {
+    pub fn of(route: &str, targets: &[String], context: &context::ContextSettings) -> Option<Self> {
         let share = context.holdout;
         (share > 0.0).then(|| Self {
             id: RolloutId::of(&format!("holdout {share}"), route, targets, Some(context)),
             share,
-            context: context::Settings {
+            context: context::ContextSettings {
                 budget: None,
                 result_cap: None,
                 compact_interval: 1,

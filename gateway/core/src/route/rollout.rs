@@ -7,7 +7,7 @@ use twox_hash::XxHash3_64;
 
 use super::{CanarySettings, Route};
 use crate::budget::Share;
-use crate::context;
+use crate::context::ContextSettings;
 use crate::key::Key;
 
 #[derive(Debug)]
@@ -32,7 +32,7 @@ pub struct Canary {
 pub struct RolloutId(u64);
 
 impl RolloutId {
-    pub fn of(kind: &str, route: &str, targets: &[String], context: Option<&context::Settings>) -> Self {
+    pub fn of(kind: &str, route: &str, targets: &[String], context: Option<&ContextSettings>) -> Self {
         let policy = context.map(|it| {
             let stages: Vec<_> = it.stages.iter().map(|stage| stage.name()).collect();
             let sizes = [it.budget, it.hard_cap, it.result_cap];

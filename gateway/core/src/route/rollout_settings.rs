@@ -16,7 +16,7 @@ pub struct ShadowSettings {
     /// The candidate's targets. Unless set, the route's.
     pub targets: Option<Vec<String>>,
     /// The candidate's whole compression policy. Unless set, the route's.
-    pub context: Option<context::Settings>,
+    pub context: Option<context::ContextSettings>,
     /// The share of tasks that is mirrored.
     pub share: Share,
     /// What the mirrored calls may spend.
@@ -36,7 +36,7 @@ pub struct CanarySettings {
     /// The candidate's targets. Unless set, the route's.
     pub targets: Option<Vec<String>>,
     /// The candidate's whole compression policy. Unless set, the route's.
-    pub context: Option<context::Settings>,
+    pub context: Option<context::ContextSettings>,
     /// The share of tasks that the candidate serves at each stage.
     pub stages: Vec<Share>,
     /// The least time at each stage.

@@ -3,7 +3,7 @@
 use orkas_shared::tokens::Tokens;
 
 use super::{Compaction, pins, steps};
-use crate::context::history::Block;
+use crate::context::history::ArchiveBlock;
 use crate::context::retention;
 use crate::context::step::Step;
 use crate::protocol::history::Role;
@@ -85,7 +85,7 @@ impl Compaction<'_, '_> {
     /// Whether the step in `block` may not be parted from the one before it.
     pub(super) fn is_tied(&self, block: usize) -> bool {
         !self.is_over_limit
-            && matches!(self.archive.blocks.get(block), Some(Block::Step(step)) if step.info.is_tied)
+            && matches!(self.archive.blocks.get(block), Some(ArchiveBlock::Step(step)) if step.info.is_tied)
     }
 
     /// Uses the room left under the target to keep the most useful of the other steps whole.
@@ -121,8 +121,8 @@ impl Compaction<'_, '_> {
     pub(super) fn turn_opener(&self, decisions: &[Decision]) -> Option<usize> {
         let blocks = &self.archive.blocks;
         let is_trail = |at: &usize| match &blocks[*at] {
-            Block::Note(_) => true,
-            Block::Step(step) => decisions[*at] == Decision::Remove && step.info.role != Role::System,
+            ArchiveBlock::Note(_) => true,
+            ArchiveBlock::Step(step) => decisions[*at] == Decision::Remove && step.info.role != Role::System,
         };
         let end = (0..blocks.len()).rfind(is_trail)?;
         steps(&blocks[end + 1..])

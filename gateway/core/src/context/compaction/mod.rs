@@ -12,7 +12,7 @@ use orkas_shared::tokens::Tokens;
 
 use super::Stage;
 use super::fold::Fold;
-use super::history::{Archive, Block, FoldState};
+use super::history::{Archive, ArchiveBlock, FoldState};
 use super::layout::{self, SentMessage};
 use super::savings::Removed;
 use super::schedule::{Due, Schedule, Sizes};
@@ -78,9 +78,9 @@ pub fn compact(fold: Fold<'_, '_>, history: &mut FoldState, due: Due) {
         true => Schedule::after(sizes, tokens, tokens - newest, fold.bounds.limit),
         false => Schedule::until(sizes.ceiling),
     };
-    let bytes = |block: &Block| match block {
-        Block::Step(step) => step.bytes(),
-        Block::Note(note) => note.bytes(),
+    let bytes = |block: &ArchiveBlock| match block {
+        ArchiveBlock::Step(step) => step.bytes(),
+        ArchiveBlock::Note(note) => note.bytes(),
     };
     archive.bytes = archive.blocks.iter().map(bytes).sum::<usize>() + size_of_val(&archive.sent[..]);
     (history.archive, history.removed, history.tokens) = (Arc::new(archive), removed, tokens);
@@ -101,13 +101,13 @@ fn read_tail(fold: Fold<'_, '_>, history: &mut FoldState) -> Archive {
         let is_opening = is_task || (archive.steps == 0 && matches!(role, Some(Role::System | Role::User)));
         let slots = tail.by_ref().take(parsed.messages.len()).collect();
         let step = Step::new(fold.conversation, &parsed, slots, archive.steps, is_opening);
-        archive.blocks.push(Block::Step(step));
+        archive.blocks.push(ArchiveBlock::Step(step));
         archive.steps += usize::from(role == Some(Role::Assistant));
     }
     archive
 }
 
-fn steps(blocks: &[Block]) -> impl DoubleEndedIterator<Item = (usize, &Step)> {
+fn steps(blocks: &[ArchiveBlock]) -> impl DoubleEndedIterator<Item = (usize, &Step)> {
     blocks.iter().enumerate().filter_map(|(at, block)| Some((at, block.as_step()?)))
 }
 
@@ -160,7 +160,7 @@ impl Compaction<'_, '_> {
     /// The newest step is always recent. Those before it are while they take at most a quarter of the budget.
     fn find_recent(&self) -> usize {
         let (mut recent, mut tokens, mut added, mut count) = (0, Tokens::ZERO, Tokens::ZERO, 0);
-        for step in self.archive.blocks.iter().rev().map_while(Block::as_step) {
+        for step in self.archive.blocks.iter().rev().map_while(ArchiveBlock::as_step) {
             tokens += step.tokens();
             added += step.tokens() - pins::min_tokens(step, None);
             if !step.is_agents() {
@@ -178,7 +178,7 @@ impl Compaction<'_, '_> {
 
     /// Lets `change` edit the step in `block`, and credits `stage` with the tokens that this saves.
     fn edit(&mut self, block: usize, stage: Stage, change: impl FnOnce(&mut Step)) {
-        let Block::Step(step) = &mut self.archive.blocks[block] else { return };
+        let ArchiveBlock::Step(step) = &mut self.archive.blocks[block] else { return };
         let before = step.tokens();
         change(step);
         self.removed.add_if_any(stage, before - step.tokens());

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use orkas_shared::tokens::Tokens;
 
 use super::steps;
-use crate::context::history::Block;
+use crate::context::history::ArchiveBlock;
 use crate::context::shorten::Form;
 use crate::context::speaker::{Pin, Speaker};
 use crate::context::step::{PieceInfo, Step};
@@ -19,10 +19,10 @@ const QUESTION_BYTES: usize = 240;
 const MIN_REPLY_BYTES: usize = 60;
 
 /// Marks each pin that a later one has replaced.
-pub fn release_replaced(blocks: &mut [Block]) {
+pub fn release_replaced(blocks: &mut [ArchiveBlock]) {
     let mut later = HashSet::default();
     for block in blocks.iter_mut().rev() {
-        let Block::Step(step) = block else { continue };
+        let ArchiveBlock::Step(step) = block else { continue };
         let key = |pin: &Pin| match *pin {
             Pin::Always => None,
             Pin::UntilReplaced(key) | Pin::Releases(key) => Some(key),
@@ -36,11 +36,11 @@ pub fn release_replaced(blocks: &mut [Block]) {
 /// For each block, how many bytes of its reply stay because the person answered it. Once newer replies have
 /// taken the `spare` tokens, an older one keeps little more than its question.
 /// With `None`, the request would be refused, so a reply that asks nothing keeps nothing.
-pub fn questions(blocks: &[Block], spare: Option<Tokens>) -> Vec<Option<usize>> {
+pub fn questions(blocks: &[ArchiveBlock], spare: Option<Tokens>) -> Vec<Option<usize>> {
     let (mut questions, mut answer, mut answers) = (vec![None; blocks.len()], None, 0);
     let (min_bytes, mut spare) = spare.map_or((0, Tokens::ZERO), |spare| (MIN_REPLY_BYTES, spare));
     for (position, block) in blocks.iter().enumerate().rev() {
-        let Block::Step(step) = block else {
+        let ArchiveBlock::Step(step) = block else {
             answer = None;
             continue;
         };
@@ -90,13 +90,13 @@ pub fn shortened_tokens(step: &Step, question: Option<usize>) -> Tokens {
 
 /// Returns the tokens that answered replies may keep beyond their questions: up to a quarter of the budget,
 /// and less where the pinned text already fills most of it.
-pub fn room_for_replies(blocks: &[Block], frame: Tokens, budget: Tokens) -> Tokens {
+pub fn room_for_replies(blocks: &[ArchiveBlock], frame: Tokens, budget: Tokens) -> Tokens {
     let min = frame + floor(blocks, Tokens::ZERO);
     if min > budget * 3 / 4 { budget / 4 } else { (budget / 4).min(budget * 2 / 3 - min) }
 }
 
 /// The tokens of all that must stay.
-pub fn floor(blocks: &[Block], for_replies: Tokens) -> Tokens {
+pub fn floor(blocks: &[ArchiveBlock], for_replies: Tokens) -> Tokens {
     let questions = questions(blocks, Some(for_replies));
     steps(blocks).map(|(block, step)| min_tokens(step, questions[block])).sum()
 }

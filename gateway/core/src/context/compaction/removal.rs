@@ -6,7 +6,7 @@ use orkas_shared::tokens::Tokens;
 
 use super::decisions::Decision;
 use super::{Compaction, pins, steps};
-use crate::context::history::Block;
+use crate::context::history::ArchiveBlock;
 use crate::context::shorten::Form;
 use crate::context::speaker::Speaker;
 use crate::context::step::{PieceInfo, Step};
@@ -110,8 +110,8 @@ impl Compaction<'_, '_> {
         let blocks = std::mem::take(&mut self.archive.blocks);
         for (position, (block, closing)) in blocks.into_iter().zip(closings).enumerate() {
             let step = match block {
-                Block::Step(step) if decisions[position] == Decision::Remove => step,
-                Block::Step(_) if opener.is_some_and(|opener| position >= opener) => {
+                ArchiveBlock::Step(step) if decisions[position] == Decision::Remove => step,
+                ArchiveBlock::Step(_) if opener.is_some_and(|opener| position >= opener) => {
                     turn.push(block);
                     continue;
                 }
@@ -128,8 +128,8 @@ impl Compaction<'_, '_> {
             note.closing = closing;
             match self.archive.blocks.last_mut() {
                 _ if step.info.role == Role::System => {}
-                Some(Block::Note(last)) if last.written.is_none() => last.merge(note),
-                _ => self.archive.blocks.push(Block::Note(note)),
+                Some(ArchiveBlock::Note(last)) if last.written.is_none() => last.merge(note),
+                _ => self.archive.blocks.push(ArchiveBlock::Note(note)),
             }
         }
         self.archive.blocks.append(&mut turn);
@@ -162,7 +162,7 @@ impl Compaction<'_, '_> {
     fn recent_start(&self, decisions: &[Decision], opener: Option<usize>) -> Option<usize> {
         let mut start =
             decisions.len() - decisions.iter().rev().take_while(|it| **it == Decision::Recent).count();
-        let step = |block: usize| self.archive.blocks.get(block).and_then(Block::as_step);
+        let step = |block: usize| self.archive.blocks.get(block).and_then(ArchiveBlock::as_step);
         let is_bound =
             |block| self.is_tied(block) || step(block).is_some_and(|step| step.info.needs_thinking);
         while start > 0

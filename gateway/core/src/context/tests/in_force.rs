@@ -13,13 +13,13 @@ fn reminder(text: &str) -> String {
 fn claude_after(earlier: &[Value]) -> SentRequest {
     let messages =
         [&[says("user", "Tidy up.")], &claude_routine(0..2)[..], earlier, &claude_routine(2..50)].concat();
-    Replica::of_messages(&json!({"budget": 4000})).send(&messages)
+    Fixture::of_messages(&json!({"budget": 4000})).send(&messages)
 }
 
 fn codex_after(earlier: &[Value]) -> SentRequest {
     let messages =
         [&[says("user", "Tidy up.")], &codex_routine(0..2)[..], earlier, &codex_routine(2..50)].concat();
-    Replica::of_responses(&json!({"budget": 4000})).send(&messages)
+    Fixture::of_responses(&json!({"budget": 4000})).send(&messages)
 }
 
 #[test]
@@ -188,7 +188,7 @@ fn a_count_after_every_result_keeps_only_the_newest_step() {
 fn the_summary_that_opencode_opens_with_stays() {
     let summary = [says("user", "What did we do so far?"), says("assistant", procedure())];
 
-    let sent = Replica::new(&json!({"budget": 3000})).send(&[summary.into(), routine(0..40)].concat());
+    let sent = Fixture::new(&json!({"budget": 3000})).send(&[summary.into(), routine(0..40)].concat());
 
     assert_eq!(sent.messages[1]["content"], procedure());
 }

@@ -20,11 +20,11 @@ use crate::protocol::messages::history::MessagesHistory;
 use crate::protocol::responses::history::Items;
 
 /// A gateway's caches, and one route's settings.
-struct Replica {
+struct Fixture {
     compressor: Compressor,
     counts: CountCache,
     hints: ItemHints,
-    settings: Settings,
+    settings: ContextSettings,
     format: &'static dyn HistoryFormat,
 }
 
@@ -36,9 +36,9 @@ struct SentRequest {
     stages: Vec<Stage>,
 }
 
-impl Replica {
+impl Fixture {
     fn new(settings: &Value) -> Self {
-        let settings: Settings = serde_json::from_value(settings.clone()).unwrap();
+        let settings: ContextSettings = serde_json::from_value(settings.clone()).unwrap();
         settings.check().unwrap();
         Self {
             compressor: Compressor::new(8 << 20),

@@ -9,7 +9,7 @@ fn ticket() -> String {
 }
 
 fn sent_after(earlier: &[Value]) -> SentRequest {
-    Replica::new(&json!({"budget": 3000}))
+    Fixture::new(&json!({"budget": 3000}))
         .send(&[&opening(), &routine(0..2), earlier, &routine(2..40)].concat())
 }
 
@@ -82,7 +82,7 @@ fn words_that_pass_the_budget_take_the_request_over_it() {
         [opening(), routine(0..2), vec![says("assistant", "Done."), says("user", &*long)], routine(2..60)];
 
     let sent =
-        Replica::new(&json!({"budget": 3000, "hard_cap": 4000, "result_cap": 500})).send(&messages.concat());
+        Fixture::new(&json!({"budget": 3000, "hard_cap": 4000, "result_cap": 500})).send(&messages.concat());
 
     assert!(sent.has(&long) && sent.tokens > 4000);
 }
@@ -116,7 +116,7 @@ fn words_that_come_with_a_tools_result_stay() {
     ] {
         let messages = [vec![says("user", "Tidy up.")], step, claude_routine(0..40)].concat();
 
-        let sent = Replica::of_messages(&json!({"budget": 3000})).send(&messages);
+        let sent = Fixture::of_messages(&json!({"budget": 3000})).send(&messages);
 
         assert!(sent.has(typed) && !sent.has(&prose(900, 1)), "{}", messages[2]);
     }
@@ -140,7 +140,7 @@ fn a_long_chat_holds_its_budget_while_the_persons_words_fit() {
     let turns =
         (0..70).flat_map(|n| [says("assistant", prose(400, n)), says("user", format!("And point {n}?"))]);
 
-    let sent = Replica::new(&json!({"budget": 4000})).send(&[opening(), turns.collect()].concat());
+    let sent = Fixture::new(&json!({"budget": 4000})).send(&[opening(), turns.collect()].concat());
 
     assert!(sent.tokens <= 4000 && (0..70).all(|n| sent.has(&format!("And point {n}?"))), "{}", sent.tokens);
 }
@@ -160,7 +160,7 @@ fn a_question_that_ends_a_step_with_calls_stays_too() {
             codex_routine(0..400),
         ];
 
-        let sent = Replica::of_responses(&json!({"budget": 3000})).send(&items.concat());
+        let sent = Fixture::of_responses(&json!({"budget": 3000})).send(&items.concat());
 
         assert!(sent.find(question)[0] < sent.find("The first.")[0] && !sent.has(&prose(400, 1)));
     }
@@ -173,7 +173,7 @@ fn only_the_persons_own_words_can_pass_the_hard_cap() {
         |n| [edit(n), vec![says("assistant", prose(60, n)), says("user", format!("Now file {n}."))]].concat();
 
     let messages = [opening(), (0..150).flat_map(turn).collect()].concat();
-    let sent = Replica::new(&json!({"budget": 3000, "hard_cap": 3000})).send(&messages);
+    let sent = Fixture::new(&json!({"budget": 3000, "hard_cap": 3000})).send(&messages);
 
     assert!(sent.tokens <= 3000 && (0..150).all(|n| sent.has(&format!("Now file {n}."))), "{}", sent.tokens);
     assert!(sent.has("f147.rs"), "{}", sent.text());

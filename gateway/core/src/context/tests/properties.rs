@@ -103,11 +103,11 @@ fn faults(messages: &[Value]) -> usize {
 fn a_cold_replica_sends_what_a_warm_one_does() {
     each_seed(|random, seed| {
         let (settings, requests) = (settings(random), requests(random));
-        let warm = Replica::new(&settings);
+        let warm = Fixture::new(&settings);
         for (turn, request) in requests.iter().enumerate() {
             let sent = warm.send(request);
             if turn % 6 == 5 {
-                assert_eq!(sent, Replica::new(&settings).send(request), "{seed}");
+                assert_eq!(sent, Fixture::new(&settings).send(request), "{seed}");
                 assert_eq!(sent, warm.send(request), "{seed}");
             }
         }
@@ -119,18 +119,18 @@ fn a_turn_that_fits_extends_the_last_and_no_pair_is_parted() {
     each_seed(|random, seed| {
         let mut settings = settings(random);
         settings["result_cap"] = Value::Null;
-        let replica = Replica::new(&settings);
+        let fixture = Fixture::new(&settings);
         let (mut asked, mut last) = (0, Vec::new());
         for request in requests(random) {
-            let (sent, extended) = (replica.send(&request), [&last[..], &request[asked..]].concat());
+            let (sent, extended) = (fixture.send(&request), [&last[..], &request[asked..]].concat());
             let person_speaks = request.last().unwrap()["role"] == "user";
-            if replica.count(&extended) <= replica.settings.budget.unwrap().0 && !person_speaks {
+            if fixture.count(&extended) <= fixture.settings.budget.unwrap().0 && !person_speaks {
                 assert_eq!(sent.messages, extended, "{seed}");
             }
             assert_eq!((faults(&sent.messages), &sent.messages[..2]), (0, &request[..2]), "{seed}");
-            assert_eq!(sent.tokens, replica.count(&sent.messages), "{seed}");
+            assert_eq!(sent.tokens, fixture.count(&sent.messages), "{seed}");
             let shared = std::iter::zip(&last, &sent.messages).take_while(|(old, new)| old == new).count();
-            assert!(sent.cached <= replica.count(&last[..shared]), "{seed} claims more cache than it has");
+            assert!(sent.cached <= fixture.count(&last[..shared]), "{seed} claims more cache than it has");
             (asked, last) = (request.len(), sent.messages);
         }
     });
@@ -140,15 +140,15 @@ fn a_turn_that_fits_extends_the_last_and_no_pair_is_parted() {
 fn the_default_stages_hold_the_budget() {
     each_seed(|random, seed| {
         let budget = random.u64(2000..5000);
-        let replica = Replica::new(&json!({"budget": budget}));
+        let fixture = Fixture::new(&json!({"budget": budget}));
         for request in requests(random) {
             let newest = request.iter().rposition(|message| message["role"] == "assistant").unwrap();
             let must_stay = |(at, message): &(usize, &Value)| *at >= newest || message["role"] == "user";
             let protected: Vec<_> =
                 request.iter().enumerate().filter(must_stay).map(|(_, it)| it.clone()).collect();
-            let tokens = replica.send(&request).tokens;
+            let tokens = fixture.send(&request).tokens;
             assert!(
-                tokens <= budget || replica.count(&protected) > budget / 2,
+                tokens <= budget || fixture.count(&protected) > budget / 2,
                 "{seed} sent {tokens} of {budget}"
             );
         }
@@ -159,7 +159,7 @@ fn the_default_stages_hold_the_budget() {
 fn no_setting_loses_a_word_of_the_persons() {
     each_seed(|random, seed| {
         let (settings, request) = (settings(random), requests(random).pop().unwrap());
-        let sent = Replica::new(&settings).send(&request);
+        let sent = Fixture::new(&settings).send(&request);
         let typed = request.iter().filter(|message| message["role"] == "user");
         for words in typed.map(|message| message["content"].as_str().unwrap()) {
             assert!(sent.has(words) || condense::structured(words).is_some(), "{seed} lost {words:?}");
@@ -179,7 +179,7 @@ fn roles_that_alternated_still_do() {
                 _ => exchange(1, text(random)).into(),
             });
         }
-        let sent = Replica::new(&settings(random)).send(&messages).messages;
+        let sent = Fixture::new(&settings(random)).send(&messages).messages;
         for [before, after] in sent[1..].array_windows() {
             assert_ne!(before["role"] == "assistant", after["role"] == "assistant", "{seed}");
         }
@@ -204,10 +204,10 @@ fn a_malformed_conversation_is_not_made_worse_at_any_budget() {
         for budget in [1, 60, 400, 2000] {
             settings["budget"] = budget.into();
             settings["hard_cap"] = random.bool().then_some(budget).into();
-            let replica = Replica::new(&settings);
-            let sent = replica.send(&messages);
+            let fixture = Fixture::new(&settings);
+            let sent = fixture.send(&messages);
             assert!(faults(&sent.messages) <= faults(&messages), "{seed} at {budget}");
-            assert_eq!(sent.tokens, replica.count(&sent.messages), "{seed} at {budget}");
+            assert_eq!(sent.tokens, fixture.count(&sent.messages), "{seed} at {budget}");
         }
     });
 }

@@ -5,7 +5,7 @@ use super::*;
 /// The trail after `earlier` has been removed.
 fn trail(earlier: &[Value]) -> String {
     let filler = [exchange(1, prose(5500, 1)), exchange(2, prose(5500, 2)), exchange(3, prose(5500, 3))];
-    let sent = Replica::new(&json!({"budget": 16000, "compact_to": 0.05}))
+    let sent = Fixture::new(&json!({"budget": 16000, "compact_to": 0.05}))
         .send(&[&opening(), earlier, &filler.concat()].concat());
     sent.messages[3]["content"].as_str().unwrap().into()
 }
@@ -112,7 +112,7 @@ fn older_lines_get_shorter_before_any_goes_and_failures_go_last() {
         )
     };
     let send = |turns| {
-        Replica::new(&json!({"budget": 4000}))
+        Fixture::new(&json!({"budget": 4000}))
             .send(&[opening(), (0..turns).flat_map(turn).collect()].concat())
     };
 
@@ -130,10 +130,10 @@ fn older_lines_get_shorter_before_any_goes_and_failures_go_last() {
 
 #[test]
 fn a_later_compaction_leaves_the_earlier_note_in_the_cache() {
-    let replica = Replica::new(&json!({"budget": 12000}));
+    let fixture = Fixture::new(&json!({"budget": 12000}));
     let (first, second) = (
-        replica.send(&[opening(), routine(0..45)].concat()),
-        replica.send(&[opening(), routine(0..80)].concat()),
+        fixture.send(&[opening(), routine(0..45)].concat()),
+        fixture.send(&[opening(), routine(0..80)].concat()),
     );
 
     assert_eq!(first.messages[..4], second.messages[..4]);
@@ -165,7 +165,7 @@ fn only_a_failure_is_called_one() {
         json!({"type": "shell_call", "call_id": "s", "action": {"commands": ["make"]}}),
         json!({"type": "shell_call_output", "call_id": "s", "output": [run]}),
     ];
-    let sent = Replica::of_responses(&json!({"budget": 3000})).send(&[items, codex_routine(0..20)].concat());
+    let sent = Fixture::of_responses(&json!({"budget": 3000})).send(&[items, codex_routine(0..20)].concat());
     assert!(sent.has("refund → FAILED \"declined\"") && sent.has("→ FAILED \"no rule\""), "{}", sent.text());
 }
 

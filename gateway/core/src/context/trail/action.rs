@@ -86,7 +86,7 @@ pub struct TextAction<'t> {
 type Arguments<'t> = Vec<(Cow<'t, str>, Cow<'t, str>)>;
 
 impl<'t> TextAction<'t> {
-    /// Finds the last action in `text`: a `<function=…>` element, a fenced block, a tag or an `Action:` line.
+    /// Finds the last action in `text`: a `<function=…>` element, a fenced block, a tag or an `ToolUse:` line.
     pub fn find(text: &'t str) -> Option<Self> {
         let text = text.trim_ascii_end();
         let last = |start, tool, input| Self { start, tool, input, is_last: true, may_be_an_example: false };

@@ -7,9 +7,9 @@ use foldhash::{HashMap, HashSet};
 use orkas_shared::tokens::Tokens;
 
 use super::names::Weights;
-use super::record::{MAX_LEVEL, REASON_LEVEL, Record};
+use super::record::{MAX_LEVEL, REASON_LEVEL, StepRecord};
 use super::{Line, Note};
-use crate::context::history::{Archive, Block};
+use crate::context::history::{Archive, ArchiveBlock};
 use crate::context::words::{hash, scan};
 use crate::protocol::conversation::Conversation;
 
@@ -66,7 +66,7 @@ pub fn write(archive: &mut Archive, room: TrailLimits, conversation: &Conversati
     let mut readable = HashSet::default();
     for block in blocks.iter() {
         block.records().for_each(|record| weights.add(&record.names, steps - record.number));
-        if let Block::Step(step) = block
+        if let ArchiveBlock::Step(step) = block
             && step.slots.iter().all(|slot| slot.forms.is_empty())
         {
             readable.extend(step.info.record.names.hashes());
@@ -96,14 +96,14 @@ pub fn write(archive: &mut Archive, room: TrailLimits, conversation: &Conversati
     archive.trail_base = archive.trail_tokens();
 }
 
-fn notes(blocks: &mut [Block]) -> impl Iterator<Item = &mut Note> {
-    blocks.iter_mut().filter_map(|block| if let Block::Note(note) = block { Some(note) } else { None })
+fn notes(blocks: &mut [ArchiveBlock]) -> impl Iterator<Item = &mut Note> {
+    blocks.iter_mut().filter_map(|block| if let ArchiveBlock::Note(note) = block { Some(note) } else { None })
 }
 
-fn join_neighbours(blocks: &mut Vec<Block>) {
+fn join_neighbours(blocks: &mut Vec<ArchiveBlock>) {
     for block in std::mem::take(blocks) {
         match (blocks.last_mut(), block) {
-            (Some(Block::Note(note)), Block::Note(next)) => note.merge(next),
+            (Some(ArchiveBlock::Note(note)), ArchiveBlock::Note(next)) => note.merge(next),
             (_, block) => blocks.push(block),
         }
     }
@@ -120,7 +120,7 @@ struct TrailWriter<'f, 'a> {
 impl TrailWriter<'_, '_> {
     /// Writes the notes that are not yet written in about `aim` tokens, and at most `max`. Unless lines
     /// `may_drop`, it returns false where they do not all fit.
-    fn write_notes(&self, blocks: &mut [Block], aim: Tokens, max: Tokens, may_drop: bool) -> bool {
+    fn write_notes(&self, blocks: &mut [ArchiveBlock], aim: Tokens, max: Tokens, may_drop: bool) -> bool {
         let (mut shown, mut paths, mut new) = (self.readable.clone(), HashSet::default(), Vec::new());
         let mut overhead = Tokens::ZERO;
         for (position, note) in notes(blocks).enumerate() {
@@ -219,7 +219,7 @@ impl TrailWriter<'_, '_> {
         kept.sort_unstable();
         line.names.iter_mut().for_each(|name| *name = kept.partition_point(|other| other < name));
         let (number, summary) = (line.record.number, line.record.summary.clone());
-        line.record = Arc::new(Record { number, summary, names: names.only(&kept) });
+        line.record = Arc::new(StepRecord { number, summary, names: names.only(&kept) });
     }
 }
 

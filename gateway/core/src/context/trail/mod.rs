@@ -18,7 +18,7 @@ pub use action::{Effect, TextAction, reads_one_of};
 pub use fit::{TrailLimits, write};
 use orkas_shared::tokens::Tokens;
 pub use outcome::{Status, diagnostics, unwrap_output};
-pub use record::{Action, Record};
+pub use record::{StepRecord, ToolUse};
 
 use super::words::one_line;
 use crate::protocol::conversation::WrittenMessage;
@@ -30,7 +30,7 @@ const HEADING: &str = "[More removed steps]";
 
 #[derive(Clone)]
 pub struct Line {
-    pub record: Arc<Record>,
+    pub record: Arc<StepRecord>,
     /// Its level of detail, or `None` while there is no room for it.
     level: Option<usize>,
     known_paths: u64,
@@ -71,7 +71,7 @@ impl Line {
 }
 
 impl Note {
-    pub fn new(messages: Range<usize>, record: Arc<Record>) -> Self {
+    pub fn new(messages: Range<usize>, record: Arc<StepRecord>) -> Self {
         let lines = vec![Line { record, level: None, known_paths: 0, times: 1, names: Vec::new() }];
         Self { messages, lines: lines.into(), unlisted: None, closing: None, written: None }
     }

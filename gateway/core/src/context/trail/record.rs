@@ -60,7 +60,7 @@ const MAX_REASONING_BYTES: usize = 8 * 1024;
 /// A shorter last message to another agent, such as the choice of a speaker, is not its instruction.
 const MIN_INSTRUCTION_BYTES: usize = 40;
 
-pub struct Action {
+pub struct ToolUse {
     pub call: CallSummary,
     pub outcome: Option<CallOutcome>,
 }
@@ -70,19 +70,19 @@ pub struct StepSummary {
     reason: String,
     /// The length of the first sentence of `reason`, if that states a finding.
     finding: usize,
-    pub actions: Vec<Action>,
+    pub actions: Vec<ToolUse>,
     /// It is equal for steps that made the same calls with the same outcomes.
     pub digest: u64,
 }
 
-pub struct Record {
+pub struct StepRecord {
     /// How many of the agent's steps came before it.
     pub number: usize,
     pub summary: std::sync::Arc<StepSummary>,
     pub names: Names,
 }
 
-impl std::ops::Deref for Record {
+impl std::ops::Deref for StepRecord {
     type Target = StepSummary;
 
     fn deref(&self) -> &StepSummary {
@@ -90,7 +90,7 @@ impl std::ops::Deref for Record {
     }
 }
 
-impl Action {
+impl ToolUse {
     pub fn is_notable(&self) -> bool {
         self.call.effect == Effect::Changes
             || self.outcome.as_ref().is_some_and(|it| it.is_report || it.status != Status::Done)
@@ -137,7 +137,7 @@ impl Action {
     }
 }
 
-impl Record {
+impl StepRecord {
     /// Also returns, for each piece, the action that it is the call or a result of.
     pub fn of(parsed: &ParsedStep<'_>, number: usize) -> (Self, Vec<Option<usize>>) {
         let (mut actions, mut names) = (Vec::new(), NameCollector::default());
@@ -153,14 +153,15 @@ impl Record {
                 Speaker::Call => {
                     names.add_agent_text(&piece.text);
                     action = Some(actions.len());
-                    actions.push(Action { call: CallSummary::of(&piece.source, &piece.text), outcome: None });
+                    actions
+                        .push(ToolUse { call: CallSummary::of(&piece.source, &piece.text), outcome: None });
                 }
                 // A notice beside a call's results has no bearing on how the call ended.
                 Speaker::Client if parsed.has_calls() => {}
                 Speaker::Result | Speaker::Client => {
                     let position = piece.call.and_then(|call| action_of[call]).unwrap_or_else(|| {
                         let call = implied_call(piece, &mut said, actions.is_empty());
-                        actions.push(Action { call, outcome: None });
+                        actions.push(ToolUse { call, outcome: None });
                         actions.len() - 1
                     });
                     add_result(&mut actions[position], piece, &mut names);
@@ -170,7 +171,7 @@ impl Record {
             action_of.push(action);
         }
         if actions.is_empty() {
-            actions.extend(take_text_action(&mut said).map(|call| Action { call, outcome: None }));
+            actions.extend(take_text_action(&mut said).map(|call| ToolUse { call, outcome: None }));
         }
         let is_silent = said.iter().all(|text| text.trim().is_empty());
         if is_silent {
@@ -185,7 +186,7 @@ impl Record {
     }
 
     pub fn is_notable(&self) -> bool {
-        self.actions.iter().any(Action::is_notable)
+        self.actions.iter().any(ToolUse::is_notable)
     }
 
     /// Writes the step's line. Bit `n` of `known_paths` says that action `n` has a path that an earlier line gave.
@@ -207,7 +208,7 @@ impl Record {
     }
 
     pub fn bytes(&self) -> usize {
-        let texts = |Action { call, outcome }: &Action| {
+        let texts = |ToolUse { call, outcome }: &ToolUse| {
             call.subject.len() + call.detail.len() + outcome.as_ref().map_or(0, |outcome| outcome.gist.len())
         };
         let actions: usize = self.actions.iter().map(texts).sum();
@@ -215,7 +216,7 @@ impl Record {
     }
 }
 
-fn add_result(action: &mut Action, result: &Piece<'_>, names: &mut NameCollector) {
+fn add_result(action: &mut ToolUse, result: &Piece<'_>, names: &mut NameCollector) {
     let output = unwrap_output(result.own_text());
     let json = structured(output.text);
     let (text, is_records) = readable(output.text, json);

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use orkas_gateway_core::usage::Usage;
 use orkas_shared::tokens::Tokens;
-use tree::{Content, LogRecord, Parent, Tree};
+use tree::{LogRecord, Parent, RecordBody, Tree};
 
 use super::values::RawObject;
 use super::{LoggedApi, LoggedCall, LoggedConversation};
@@ -35,7 +35,7 @@ impl ClaudeCodeLog {
         let record = RawObject::parse(value).ok_or("expected a record of Claude Code, which is an object")?;
         let content = content(&record)?;
         let uuid = record.text("uuid");
-        if uuid.is_none() && matches!(content, Content::Nothing) {
+        if uuid.is_none() && matches!(content, RecordBody::Nothing) {
             return Ok(());
         }
         let parent = match record.text("parentUuid") {
@@ -81,30 +81,30 @@ impl ClaudeCodeLog {
     }
 }
 
-fn content(record: &RawObject<'_>) -> Result<Content, String> {
+fn content(record: &RawObject<'_>) -> Result<RecordBody, String> {
     let message = record.object("message");
     let own_blocks = || blocks(&message, "content").ok_or("the record needs a `message` with `content`");
     Ok(match record.text("type").as_deref() {
-        Some("user") if record.is_true("isCompactSummary") => Content::Summary(own_blocks()?),
+        Some("user") if record.is_true("isCompactSummary") => RecordBody::Summary(own_blocks()?),
         Some("user") => {
             let is_result =
                 |block: &String| RawObject::parse(block).is_some_and(|it| it.is("type", &["tool_result"]));
             let (results, others) = own_blocks()?.into_iter().partition(is_result);
-            Content::User { results, others }
+            RecordBody::User { results, others }
         }
-        Some("assistant") if record.is_true("isApiErrorMessage") => Content::Nothing,
+        Some("assistant") if record.is_true("isApiErrorMessage") => RecordBody::Nothing,
         Some("assistant") => {
             let blocks = own_blocks()?;
             let call = (!message.is("model", &[SYNTHETIC])).then(|| Box::new(call(record, &message)));
-            Content::Assistant { id: message.text("id"), blocks, call }
+            RecordBody::Assistant { id: message.text("id"), blocks, call }
         }
         Some("system") if record.is("subtype", &["compact_boundary"]) => {
             let kept = record.object("compactMetadata").object("preservedSegment");
-            Content::Boundary { kept: kept.text("headUuid").zip(kept.text("tailUuid")) }
+            RecordBody::Boundary { kept: kept.text("headUuid").zip(kept.text("tailUuid")) }
         }
         Some("attachment") => attachment(&record.object("attachment"))
-            .map_or(Content::Nothing, |others| Content::User { results: Vec::new(), others }),
-        _ => Content::Nothing,
+            .map_or(RecordBody::Nothing, |others| RecordBody::User { results: Vec::new(), others }),
+        _ => RecordBody::Nothing,
     })
 }
 

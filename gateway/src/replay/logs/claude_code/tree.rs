@@ -15,7 +15,7 @@ pub enum Parent {
     Unknown,
 }
 
-pub enum Content {
+pub enum RecordBody {
     /// A record that only links others, such as a hook's progress.
     Nothing,
     User {
@@ -37,7 +37,7 @@ pub enum Content {
 
 pub struct LogRecord {
     pub parent: Parent,
-    pub content: Content,
+    pub content: RecordBody,
 }
 
 #[derive(Default)]
@@ -84,19 +84,19 @@ impl Tree {
         let (mut start, mut awaits_summary) = (0, false);
         let parent = |(at, record): (usize, &LogRecord)| {
             let starts_history = match record.content {
-                Content::Boundary { .. } => {
+                RecordBody::Boundary { .. } => {
                     awaits_summary = true;
                     true
                 }
                 // Older logs have no boundary before a summary.
-                Content::Summary(_) => !std::mem::take(&mut awaits_summary),
+                RecordBody::Summary(_) => !std::mem::take(&mut awaits_summary),
                 _ => false,
             };
             if starts_history {
                 start = at;
                 return None;
             }
-            let must_follow = record.is_result() || matches!(record.content, Content::Assistant { .. });
+            let must_follow = record.is_result() || matches!(record.content, RecordBody::Assistant { .. });
             match &record.parent {
                 Parent::Named(uuid) => {
                     self.by_uuid.get(uuid).copied().filter(|parent| *parent >= start).or(at.checked_sub(1))
@@ -112,8 +112,8 @@ impl Tree {
     fn owners(&self, parents: &[Option<usize>]) -> Vec<usize> {
         let mut first_blocks = HashMap::new();
         let answer = |(at, record): (usize, &LogRecord)| match &record.content {
-            Content::Assistant { id: Some(id), .. } => Some(*first_blocks.entry(id.clone()).or_insert(at)),
-            Content::Assistant { id: None, .. } => Some(at),
+            RecordBody::Assistant { id: Some(id), .. } => Some(*first_blocks.entry(id.clone()).or_insert(at)),
+            RecordBody::Assistant { id: None, .. } => Some(at),
             _ => None,
         };
         let mut owners: Vec<_> = self.records.iter().enumerate().map(answer).collect();
@@ -124,7 +124,7 @@ impl Tree {
                 passed.push(at);
                 next = parents[at];
             }
-            let is_answer = |at: &usize| matches!(self.records[*at].content, Content::Assistant { .. });
+            let is_answer = |at: &usize| matches!(self.records[*at].content, RecordBody::Assistant { .. });
             if let Some(answer) = next.and_then(|at| owners[at]).filter(is_answer) {
                 passed.into_iter().for_each(|at| owners[at] = Some(answer));
             }
@@ -143,18 +143,18 @@ impl Tree {
         let mut kept = Vec::new();
         for (record, &owner) in self.records.into_iter().zip(&owners) {
             match record.content {
-                Content::Nothing => {}
-                Content::User { results, others } => {
+                RecordBody::Nothing => {}
+                RecordBody::User { results, others } => {
                     steps[owner].results.extend(results);
                     steps[owner].others.extend(others);
                 }
-                Content::Assistant { blocks, call, .. } => steps[owner].add_answer(blocks, call),
-                Content::Boundary { kept: ends } => {
+                RecordBody::Assistant { blocks, call, .. } => steps[owner].add_answer(blocks, call),
+                RecordBody::Boundary { kept: ends } => {
                     let step_of = |uuid: &str| Some(owners[*self.by_uuid.get(uuid)?]);
                     let ends = ends.and_then(|(head, tail)| step_of(&head).zip(step_of(&tail)));
                     kept = ends.and_then(|(head, tail)| between(head, tail, &steps)).unwrap_or_default();
                 }
-                Content::Summary(blocks) => {
+                RecordBody::Summary(blocks) => {
                     steps[owner].others.extend(blocks);
                     steps[owner].kept = std::mem::take(&mut kept);
                 }
@@ -174,7 +174,7 @@ fn between(head: usize, tail: usize, steps: &[LogStep]) -> Option<Vec<usize>> {
 
 impl LogRecord {
     fn is_result(&self) -> bool {
-        matches!(&self.content, Content::User { results, .. } if !results.is_empty())
+        matches!(&self.content, RecordBody::User { results, .. } if !results.is_empty())
     }
 }
 
