@@ -45,7 +45,7 @@ async fn a_model_named_inside_a_call_is_billed_at_its_price_and_needs_permission
     );
     let keys = "keys: [{name: ann, key: ann, models: [m, large]}, {name: bob, key: bob, models: [m]}]";
     let gateway = Setup::yaml(config).with(MODELS).with(keys).start().await;
-    let runs = json!([{"input_tokens": 8, "output_tokens": 92}, {"model": "large", "input_tokens": 8, "output_tokens": 92}]);
+    let runs = json!([{"input_tokens": 8, "output_tokens": 92}, {"type": "advisor_message", "model": "large", "input_tokens": 8, "output_tokens": 92}]);
     provider.always(claude::says("Hi", json!({"input_tokens": 8, "output_tokens": 92, "iterations": runs})));
     let ask = with(with(hello(), "model", "m"), "max_tokens", 92);
     let advised = with(

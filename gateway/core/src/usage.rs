@@ -1,6 +1,6 @@
 //! The tokens that a call used.
 
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Sub};
 
 use orkas_shared::tokens::Tokens;
 use serde::Serialize;
@@ -36,6 +36,20 @@ impl Usage {
 
     pub fn total(&self) -> Tokens {
         self.input + self.output
+    }
+}
+
+impl Sub for Usage {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self {
+            input: self.input - other.input,
+            output: self.output - other.output,
+            cached: self.cached - other.cached,
+            cache_write: self.cache_write - other.cache_write,
+            cache_write_hour: self.cache_write_hour - other.cache_write_hour,
+        }
     }
 }
 

@@ -39,6 +39,7 @@ impl Check {
                 text += &format!("    canary -> {}\n", targets(&canary.candidate, name));
             }
         }
+        text += &format!("Prices come from {}.\n", config.catalogue.provenance());
         Ok(print(&text)?)
     }
 }

@@ -17,6 +17,10 @@ const TYPICAL_IMAGE_PIXELS: (u64, u64) = (1024, 1024);
 
 /// Returns `None` for a call that has only text. Fails if it names a model that its key may not use.
 pub fn features(call: &Call, conversation: &Conversation<'_>) -> Result<Option<Arc<Features>>, GatewayError> {
+    // A call that only counts tokens runs nothing.
+    if call.params.answers == 0 {
+        return Ok(None);
+    }
     let mut features = features::read(&call.document, conversation, &call.caches.counts)
         .map_err(|cause| ErrorKind::InvalidRequest.error(cause))?;
     if reserve::involves_messages(call) && messages::may_cache_for_an_hour(&call.document) {

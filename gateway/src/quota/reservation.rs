@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use orkas_gateway_core::budget::{MAX_UNCONFIRMED_OUTPUT, Unit};
+use orkas_gateway_core::budget::{Amount, MAX_UNCONFIRMED_OUTPUT, Unit};
 use orkas_gateway_core::catalogue::{Model, NanoUsd, ServiceTier};
 use orkas_gateway_core::error::GatewayError;
 use orkas_gateway_core::pricing::Tariff;
@@ -72,7 +72,9 @@ impl Reservation {
         whole += self.unconfirmed;
         let whole_cost = match &self.tariff {
             Some(tariff) => {
-                tariff.offer(&self.target, &self.model).quote(self.tier, whole.input).cost(whole.output)
+                let quote = tariff.offer(&self.target, &self.model).quote(self.tier, whole.input);
+                // The held tokens include those of inner models, which the quote adds once more.
+                quote.cost(whole.output).min(NanoUsd(self.held()[Unit::Usd]))
             }
             None => self.cost_of(whole)?,
         };
@@ -86,12 +88,16 @@ impl Reservation {
         }
     }
 
+    fn held(&self) -> Amount {
+        self.grant
+            .map_or_else(|| self.claim.worst_case(self.claim.max_output()), |grant| grant.allowance.held)
+    }
+
     /// The most that one attempt is charged when its outcome is unknown.
     pub fn worst_case(&self) -> Usage {
         let each_answer = self.output_cap().unwrap_or(self.claim.max_output());
-        let held = self.grant.map_or(self.claim.worst_case(each_answer), |grant| grant.allowance.held);
         let answers = self.claim.step[Unit::Tokens];
-        let input = Tokens(held[Unit::Tokens]) - each_answer * answers;
+        let input = Tokens(self.held()[Unit::Tokens]) - each_answer * answers;
         Usage { output: each_answer.min(MAX_UNCONFIRMED_OUTPUT) * answers, ..Usage::of_input(input) }
     }
 

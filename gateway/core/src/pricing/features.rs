@@ -65,6 +65,10 @@ impl Features {
 }
 
 impl InnerModel {
+    pub fn is_fallback(&self) -> bool {
+        matches!(self.role, InnerRole::Fallback | InnerRole::AnyFallback)
+    }
+
     /// The name that a key's `models` must cover.
     pub fn permission(&self) -> &str {
         if self.role == InnerRole::AnyFallback { "claude-*" } else { &self.name }

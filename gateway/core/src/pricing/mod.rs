@@ -6,7 +6,7 @@ mod tariff;
 
 pub use features::{Features, HostedTool, InnerModel, InnerRole};
 pub use quote::{Offer, Quote, Unpriced};
-pub use tariff::{Tariff, UsageDetails};
+pub use tariff::{ModelRun, Tariff, UsageDetails};
 
 #[cfg(test)]
 mod tests;

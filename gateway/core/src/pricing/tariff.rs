@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use orkas_shared::tokens::Tokens;
 
-use super::{Features, InnerRole, Offer};
+use super::{Features, InnerModel, Offer};
 use crate::catalogue::{Catalogue, Model, NanoUsd, ServiceTier};
 use crate::usage::{Usage, UsageKinds};
 
@@ -17,10 +17,18 @@ pub struct UsageDetails {
     pub kinds: UsageKinds,
     /// How many times each hosted tool was used.
     pub tool_uses: BTreeMap<String, u64>,
-    /// Each run of a model within the call. The name is empty for the request's own model.
-    pub runs: Vec<(String, Usage)>,
+    pub runs: Vec<ModelRun>,
     /// The model that answered.
     pub model: String,
+}
+
+/// One of several runs of a model within a call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ModelRun {
+    /// It may be empty for the request's own model.
+    pub model: String,
+    pub is_advisor: bool,
+    pub usage: Usage,
 }
 
 /// Prices one attempt. A call with only text, on a model that bills only text, needs none.
@@ -59,28 +67,18 @@ impl Tariff {
         if usage.total() == Tokens::ZERO {
             return Some(NanoUsd(0));
         }
-        let role = |name: &str| offer.features.models.iter().find(|it| it.name == name).map(|it| it.role);
-        let price_of = |name: &str| {
-            let is_advisor = matches!(role(name), Some(InnerRole::Advisor { .. }));
-            // The request's own model may have another name and price in the configuration than in the reply.
-            let is_own = name.is_empty() || (role(name).is_none() && !self.has_any_fallback());
-            let other = (!is_own).then(|| offer.sibling(name).1);
+        let has_fallbacks = offer.features.models.iter().any(InnerModel::is_fallback);
+        // Unless another model can have answered, the name in the reply is not trusted over the configuration's.
+        let price_of = |name: &str, is_advisor: bool| {
+            let other = (!name.is_empty() && (is_advisor || has_fallbacks)).then(|| offer.sibling(name).1);
             let tier = if is_advisor { ServiceTier::Standard } else { tier };
             other.and_then(|other| other.price_at(tier).or(other.price.as_ref())).unwrap_or(own)
         };
-        let in_runs: Tokens = details.runs.iter().map(|(_, run)| run.total()).sum();
-        let tokens = if in_runs >= usage.total() {
-            sum(details.runs.iter().map(|(name, run)| price_of(name).cost(*run)))
-        } else {
-            price_of(&details.model).cost_by_kind(usage, self.kinds(offer.features, usage))
-        };
+        let runs = details.runs.iter().map(|run| price_of(&run.model, run.is_advisor).cost(run.usage));
+        let rest = details.runs.iter().fold(usage, |rest, run| rest - run.usage);
+        let rest = price_of(&details.model, false).cost_by_kind(rest, self.kinds(offer.features, rest));
         let fees = details.tool_uses.iter().filter_map(|(name, uses)| tool_fee(offer, name, *uses));
-        Some(sum(fees.chain(model.request_fee).chain([tokens])))
-    }
-
-    fn has_any_fallback(&self) -> bool {
-        let is_fallback = |role| matches!(role, InnerRole::Fallback | InnerRole::AnyFallback);
-        self.features.iter().flat_map(|it| &it.models).any(|it| is_fallback(it.role))
+        Some(sum(runs.chain([rest]).chain(fees).chain(model.request_fee)))
     }
 
     /// With no report, all tokens are taken for audio if the request had any.

@@ -142,22 +142,30 @@ fn what_has_no_price_is_named() {
 }
 
 #[test]
-fn too_many_or_nameless_inner_models_are_refused() {
+fn too_many_tools_or_a_name_that_no_model_has_are_refused() {
     let tools = vec![json!({"type": "web_search"}); 65];
     assert!(features_of(RESPONSES, &json!({"tools": tools})).unwrap_err().contains("more than 64"));
-    assert!(features_of(&Messages, &json!({"fallbacks": [{}]})).unwrap_err().contains("not a valid name"));
+    assert!(
+        features_of(&Messages, &json!({"fallbacks": ["a\nb"]})).unwrap_err().contains("not a valid name")
+    );
 }
 
 #[test]
 fn a_reply_is_billed_by_its_details() {
     let catalogue = catalogue();
-    let chat = |model: &str, input: Value, output: Value| {
-        let usage = json!({"prompt_tokens": 1000, "completion_tokens": 100, "prompt_tokens_details": input, "completion_tokens_details": output});
-        json!({"model": model, "choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}], "usage": usage})
+    let tokens = |mut fields: Value| {
+        (fields["input_tokens"], fields["output_tokens"]) = (1000.into(), 100.into());
+        fields
     };
-    let response = |output: Value| json!({"status": "completed", "output": output, "usage": {"input_tokens": 1000, "output_tokens": 100}});
-    let message = |key: &str, value: Value| json!({"content": [], "stop_reason": "end_turn", "usage": {"input_tokens": 1000, "output_tokens": 100, key: value}});
-    let run = |model: Option<&str>| json!({"model": model, "input_tokens": 1000, "output_tokens": 100});
+    let chat = |model: &str, input: Value, output: Value| {
+        let usage = tokens(json!({"prompt_tokens_details": input, "completion_tokens_details": output}));
+        json!({"model": model, "choices": [{"message": {}, "finish_reason": "stop"}], "usage": usage})
+    };
+    let response =
+        |output: Value| json!({"status": "completed", "output": output, "usage": tokens(json!({}))});
+    let message = |key: &str, value: Value| json!({"content": [], "usage": tokens(json!({key: value}))});
+    let run = |model: Option<&str>| tokens(json!({"model": model}));
+    let advice = tokens(json!({"type": "advisor_message", "model": "claude-large-20270101"}));
     let search = |action: &str| json!({"type": "web_search_call", "action": {"type": action}});
     let code = json!({"type": "code_interpreter_call"});
     let long_write =
@@ -208,12 +216,7 @@ fn a_reply_is_billed_by_its_details() {
             message("server_tool_use", json!({"web_search_requests": 3})),
             "0.0315",
         ),
-        (
-            &Messages,
-            advised(json!({})),
-            message("iterations", json!([run(None), run(Some("claude-large"))])),
-            "0.0165",
-        ),
+        (&Messages, advised(json!({})), message("iterations", json!([run(None), advice])), "0.0165"),
         (
             &Messages,
             json!({"model": "claude-large", "fallbacks": "default"}),

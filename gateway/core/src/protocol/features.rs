@@ -22,7 +22,7 @@ const DEFAULT_IMAGE_MODEL: &str = "gpt-image-1";
 const FREE_TOOLS: &[&str] = &[
     "function", "custom", "namespace", "apply_patch", "local_shell", "bash", "text_editor", "memory", "computer",
     "computer_use_preview", "computer_toolset", "browser_toolset", "mcp", "mcp_toolset", "web_fetch", "tool_search",
-    "tool_search_tool_regex", "tool_search_tool_bm", "programmatic_tool_calling", "clock", "wait",
+    "tool_search_tool_regex", "tool_search_tool_bm25", "programmatic_tool_calling", "clock", "wait",
 ];
 
 /// What one message holds that bears on the price. It is read once, when the message is first counted.
@@ -68,8 +68,8 @@ pub fn read(
     if features.tools.len() + features.models.len() > MAX_TOOLS_AND_MODELS {
         return Err(format!("the request names more than {MAX_TOOLS_AND_MODELS} hosted tools and models"));
     }
-    let names = features.models.iter().map(|it| &it.name).chain(features.tools.iter().map(|it| &it.name));
-    if !names.into_iter().all(|name| is_model_name(name)) {
+    let mut names = features.models.iter().map(|it| &it.name).chain(features.tools.iter().map(|it| &it.name));
+    if names.any(|name| !name.is_empty() && !is_model_name(name)) {
         return Err(
             "a tool's type, or a model that a tool or a fallback names, is not a valid name".to_owned()
         );
@@ -99,7 +99,7 @@ fn add_tool(features: &mut Features, tool: Json<'_>) {
     // Gemini names a hosted tool by its only field.
     let untyped = || tool.fields().next().filter(|_| name.is_null() && function.is_null())?.0.text();
     let Some(kind) = kind.text().or_else(untyped) else { return };
-    let kind = kind.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
+    let kind = kind.split("_20").next().unwrap_or_default();
     let (max_uses, max_output) = (max_uses.as_u64(), max_tokens.as_u64().map(Tokens));
     let gigabytes = |holder: Json<'_>| holder.get("memory_limit").text()?.strip_suffix('g')?.parse().ok();
     match kind {

@@ -5,7 +5,7 @@ use orkas_shared::tokens::Tokens;
 use super::messages;
 use super::reply::{DeltaKind, MAX_BLOCKS, ReplyEvent};
 use crate::json::Json;
-use crate::pricing::UsageDetails;
+use crate::pricing::{ModelRun, UsageDetails};
 
 const MAX_TOOL_KINDS: usize = 64;
 
@@ -63,8 +63,10 @@ fn add_report(details: &mut UsageDetails, report: Json<'_>) {
                 }
             }
             "iterations" if value.is_array() => {
-                let run = |run: Json<'_>| {
-                    (run.get("model").text().unwrap_or_default().into_owned(), messages::usage(run))
+                let run = |run: Json<'_>| ModelRun {
+                    model: run.get("model").text().unwrap_or_default().into_owned(),
+                    is_advisor: run.get("type").is("advisor_message"),
+                    usage: messages::usage(run),
                 };
                 details.runs = value.items().take(MAX_BLOCKS).map(run).collect();
             }
