@@ -159,7 +159,8 @@ impl ReportBuilder {
     }
 
     pub fn add(&mut self, entry: &UsageEntry<'_>) -> Result<(), StateError> {
-        if !self.filter.covers(entry) {
+        // An entry is all zeros once its unconfirmed charge has been taken back.
+        if !self.filter.covers(entry) || entry.totals == Totals::default() {
             return Ok(());
         }
         let by =

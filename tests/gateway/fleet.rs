@@ -7,13 +7,13 @@ use crate::harness::chat::hello;
 use crate::harness::redis::Redis;
 use crate::harness::*;
 
-const KEYS: &str = "keys:
+pub const KEYS: &str = "keys:
   - {name: ann, key: k-ann, budget: {tokens: 1000}}
   - {name: bob, key: k-bob, limits: {requests_per_minute: 2}}
   - {name: cy, key: k-cy}";
 
 /// A loaded machine must not look like an outage.
-fn replica(provider: &Provider, redis: &Redis) -> Setup {
+pub fn replica(provider: &Provider, redis: &Redis) -> Setup {
     Setup::to(&[provider]).with(KEYS).with(&format!("state: {{redis: '{}', timeout: 5s}}", redis.url()))
 }
 
@@ -99,22 +99,6 @@ async fn a_clean_stop_loses_no_spend_in_either_store() {
 }
 
 #[tokio::test]
-async fn spend_is_saved_in_the_background_and_survives_a_kill() {
-    let (provider, data) = (Provider::start().await, TempDir::new().unwrap());
-    provider.always(spending(600));
-    let setup = || Setup::to(&[&provider]).with(KEYS).flag("--data", data.path().display());
-    let gateway = setup().start().await;
-
-    gateway.chat(costing(600)).key("k-ann").await.ok();
-    // The admin route would itself save it; the command only reads the file.
-    let report = format!("usage --data {}", data.path().display());
-    eventually("the spend is written", async || gateway.run(&report).await.printed().contains("ann")).await;
-    drop(gateway);
-
-    setup().start().await.chat(costing(600)).key("k-ann").await.refused(429, "insufficient_quota");
-}
-
-#[tokio::test]
 async fn a_redis_that_is_out_of_memory_is_an_outage_and_loses_no_usage() {
     let (provider, redis) = (Provider::start().await, Redis::start());
     let gateway = replica(&provider, &redis).start().await;
@@ -136,7 +120,8 @@ async fn usage_from_an_outage_outlives_a_clean_stop_and_is_written_once() {
         let serving = replica(&provider, redis).with("budgets: {without_redis: serve}");
         serving.flag("--data", data.path().display())
     };
-    let files = || std::fs::read_dir(&data).unwrap().map(|file| file.unwrap().path()).collect::<Vec<_>>();
+    let paths = || std::fs::read_dir(&data).unwrap().map(|file| file.unwrap().path());
+    let files = || paths().filter(|path| path.is_file()).collect::<Vec<_>>();
     provider.always(spending(400));
     let gateway = setup(&redis).start().await;
     redis.stop();

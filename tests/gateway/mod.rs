@@ -8,6 +8,7 @@ mod compression;
 mod config;
 mod context;
 mod credentials;
+mod durability;
 mod exposure;
 mod failover;
 mod fleet;

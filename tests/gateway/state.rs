@@ -140,17 +140,6 @@ async fn a_redis_that_hangs_holds_up_no_known_key() {
 }
 
 #[tokio::test]
-async fn a_redis_that_loses_its_data_does_not_open_the_gateway() {
-    let (provider, redis) = (Provider::start().await, Redis::start());
-    let gateway = Setup::to(&[&provider]).with(&shared(&redis)).start().await;
-    let key = create(&gateway, json!({"name": "ann"})).await;
-
-    redis.ask("flushall");
-
-    until_status(&gateway, &key, 401).await;
-}
-
-#[tokio::test]
 async fn a_prefix_keeps_fleets_apart() {
     let (provider, redis) = (Provider::start().await, Redis::start());
     let fleet = |prefix: &str| {

@@ -156,6 +156,10 @@ impl Gateway {
         self.log()
     }
 
+    pub fn pid(&self) -> u32 {
+        self.process.id().unwrap()
+    }
+
     pub async fn signal(&self, name: &str) {
         binary::send_signal(&self.process, name).await;
     }

@@ -6,6 +6,7 @@ mod cross_site;
 mod entry;
 mod issued;
 mod registry;
+mod restore;
 mod store;
 
 use std::sync::Arc;
@@ -26,8 +27,9 @@ pub use registry::{Changes, KeyError, Registry};
 pub use store::KeyStore;
 
 use crate::offload::offload_if;
-use crate::state::{State, StateError};
+use crate::state::{State, StateError, Store};
 use issued::{History, IssuedKeys};
+use restore::KeyCopy;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -36,6 +38,8 @@ pub struct Keyring {
     issued: ArcSwap<IssuedKeys>,
     /// When the last read of the store began, and its result.
     last_refresh: Mutex<(Instant, Result<(), StateError>)>,
+    /// Only a gateway on Redis has one.
+    copy: Option<Mutex<KeyCopy>>,
     anonymous: Arc<Key>,
     allow_anonymous: Option<bool>,
     is_loopback: bool,
@@ -44,7 +48,12 @@ pub struct Keyring {
 impl Keyring {
     /// Fails rather than let a whole network spend the providers' keys.
     pub fn start(state: &State, config: &Config, server: &ServerSettings) -> Result<Arc<Self>, String> {
+        let copy = match &state.store {
+            Store::Redis(redis) => Some(Mutex::new(KeyCopy::load(redis.clone(), state.backup.clone())?)),
+            Store::Folder(_) => None,
+        };
         let keyring = Arc::new(Self {
+            copy,
             store: KeyStore::open(&state.store)?,
             issued: ArcSwap::default(),
             last_refresh: Mutex::new((Instant::now(), Ok(()))),
@@ -139,9 +148,14 @@ impl Keyring {
     async fn reload(&self) -> Result<(), StateError> {
         let (revision, known) = (self.store.get(store::REVISION).await?, self.issued.load_full());
         if known.history == History::Unknown || revision != known.revision {
-            let stored = self.store.all().await?;
+            let stored = match &self.copy {
+                Some(copy) => copy.lock().await.read(revision).await?,
+                None => self.store.all().await?,
+            };
             let read = offload_if(true, move || IssuedKeys::read(stored, known.history)).await;
             self.issued.store(Arc::new(read.map_err(|error| StateError::Failed(error.message))?));
+        } else if let Some(copy) = &self.copy {
+            copy.lock().await.back_up().await;
         }
         Ok(())
     }

@@ -29,6 +29,8 @@ const SWAP: &str = "
     if now == '' and redis.call('HLEN', KEYS[1]) > tonumber(max_keys) then return 2 end
     if after == '' then redis.call('HDEL', KEYS[1], name) else redis.call('HSET', KEYS[1], name, after) end
     redis.call('HSET', KEYS[1], revision, stamp)
+    local time, last = redis.call('TIME'), redis.call('HGET', KEYS[2], name) or 0
+    redis.call('HSET', KEYS[2], name, string.format('%d', math.max(time[1] * 1e6 + time[2], last + 1)))
     return 0";
 
 pub enum WriteOutcome {
@@ -53,15 +55,15 @@ impl KeyStore {
     pub async fn get(&self, name: &str) -> Result<Option<String>, StateError> {
         let name = name.to_owned();
         match self {
-            Self::Redis(redis) => redis.command(redis::cmd("HGET").arg(hash(redis)).arg(name)).await,
+            Self::Redis(redis) => redis.command(redis::cmd("HGET").arg(keys_hash(redis)).arg(name)).await,
             Self::Disk(database) => database.run(move |database| read(database, &name)).await,
         }
     }
 
-    /// Returns every entry, and a [`REVISION`] that is no newer than the entries.
+    /// Returns every entry, and the [`REVISION`].
     pub async fn all(&self) -> Result<BTreeMap<String, String>, StateError> {
         match self {
-            Self::Redis(redis) => scan(redis, self.get(REVISION).await?).await,
+            Self::Redis(redis) => scan(redis, &keys_hash(redis)).await,
             Self::Disk(database) => database.run(|database| read_all(database)).await,
         }
     }
@@ -79,7 +81,8 @@ impl KeyStore {
             }
             Self::Redis(redis) => {
                 let script = Script::new(SWAP);
-                let mut call = script.key(hash(redis));
+                let mut call = script.key(keys_hash(redis));
+                call.key(times_hash(redis));
                 call.arg(&[name, before.unwrap_or_default(), after.unwrap_or_default()]);
                 Ok(match redis.script(call.arg(REVISION).arg(stamp).arg(MAX_KEYS)).await? {
                     0_u8 => WriteOutcome::Done,
@@ -91,22 +94,25 @@ impl KeyStore {
     }
 }
 
-fn hash(redis: &Redis) -> String {
+pub fn keys_hash(redis: &Redis) -> String {
     redis.key("keys")
 }
 
+/// Maps each name to the time of its last change. The hash tag puts it in the cluster slot of the keys.
+pub fn times_hash(redis: &Redis) -> String {
+    redis.key(format_args!("{{{}}}:times", keys_hash(redis)))
+}
+
 /// Reads in pages, so that no command times out or blocks Redis for long.
-async fn scan(redis: &Redis, revision: Option<String>) -> Result<BTreeMap<String, String>, StateError> {
+pub async fn scan(redis: &Redis, hash: &str) -> Result<BTreeMap<String, String>, StateError> {
     let (mut all, mut cursor) = (BTreeMap::new(), 0);
     loop {
         let mut scan = redis::cmd("HSCAN");
-        scan.arg(hash(redis)).arg(cursor).arg("COUNT").arg(SCAN_PAGE_SIZE);
+        scan.arg(hash).arg(cursor).arg("COUNT").arg(SCAN_PAGE_SIZE);
         let (next, page): (u64, BTreeMap<String, String>) = redis.command(&scan).await?;
         all.extend(page);
         cursor = next;
         if cursor == 0 {
-            all.remove(REVISION);
-            all.extend(revision.map(|revision| (REVISION.to_owned(), revision)));
             return Ok(all);
         }
     }

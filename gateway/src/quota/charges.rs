@@ -23,6 +23,7 @@ pub struct CallUsage<'a> {
 }
 
 /// The summed usage of some calls. `T` holds whatever else the store needs to know about them.
+#[derive(Clone)]
 pub struct Charge<T> {
     /// One of the calls, which says whose they all are.
     pub claim: Claim,
@@ -103,6 +104,13 @@ impl<T: Send + Default> Charges<T> {
 
     pub fn take(&self) -> Vec<Charge<T>> {
         self.tables.iter().flat_map(|table| std::mem::take(&mut *table.lock())).collect()
+    }
+
+    pub fn copy(&self) -> Vec<Charge<T>>
+    where
+        T: Clone,
+    {
+        self.tables.iter().flat_map(|table| table.lock().clone()).collect()
     }
 
     pub fn requests(&self) -> u64 {

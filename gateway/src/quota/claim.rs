@@ -15,8 +15,8 @@ use orkas_gateway_core::key::Caller;
 
 /// The gateway never lowers an output limit below this, because a shorter answer is not worth the call's input.
 const MIN_OUTPUT_TOKENS: Tokens = Tokens(16);
-/// A task that has been idle this long loses its budget and its spend.
-pub const TASK_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+/// A task that has been idle this long loses its budget and its spend. `common.lua` has the same figure.
+pub const TASK_LIFETIME: Duration = Duration::from_hours(30 * 24);
 /// How long usage is kept by task. By key, model and day it is kept for good.
 pub const TASK_USAGE_DAYS: i32 = 7;
 

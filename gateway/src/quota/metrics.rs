@@ -1,9 +1,13 @@
 //! The metrics of budgets and their store.
 
+use std::sync::Arc;
+
+use orkas_shared::telemetry::BoundedLabel;
 use prometheus::core::Collector;
-use prometheus::{IntCounter, IntCounterVec, IntGauge, Opts};
+use prometheus::{CounterVec, IntCounter, IntCounterVec, IntGauge, Opts};
 
 use super::gauge::BudgetGauge;
+use crate::usage::Totals;
 
 #[derive(Clone)]
 pub struct QuotaMetrics {
@@ -12,6 +16,10 @@ pub struct QuotaMetrics {
     pub(super) lost_webhooks: IntCounter,
     pub(super) without_redis: IntCounterVec,
     pub(super) unsaved: IntGauge,
+    pub(super) redis_restores: IntCounter,
+    unconfirmed_tokens: IntCounterVec,
+    unconfirmed_cost: CounterVec,
+    keys: Arc<BoundedLabel>,
 }
 
 impl Default for QuotaMetrics {
@@ -40,17 +48,44 @@ impl QuotaMetrics {
                 "orkas_usage_unsaved_requests",
                 "Requests whose usage waits for Redis or the data folder to work again.",
             )?,
+            redis_restores: IntCounter::new(
+                "orkas_redis_restores_total",
+                "Times that spend was written back to a Redis that had lost data.",
+            )?,
+            unconfirmed_tokens: IntCounterVec::new(
+                Opts::new(
+                    "orkas_unconfirmed_tokens_total",
+                    "Tokens charged for attempts with an unknown outcome.",
+                ),
+                &["key"],
+            )?,
+            unconfirmed_cost: CounterVec::new(
+                Opts::new("orkas_unconfirmed_cost_usd_total", "What those tokens may cost."),
+                &["key"],
+            )?,
+            keys: Arc::default(),
         })
     }
 
-    pub fn collectors(&self) -> [Box<dyn Collector>; 5] {
-        let Self { used, alerts, lost_webhooks, without_redis, unsaved } = self.clone();
+    pub(super) fn count_unconfirmed(&self, key: &str, totals: Totals) {
+        if totals.unconfirmed_tokens.0 > 0 {
+            let labels = [self.keys.admit(key)];
+            self.unconfirmed_tokens.with_label_values(&labels).inc_by(totals.unconfirmed_tokens.0);
+            self.unconfirmed_cost.with_label_values(&labels).inc_by(totals.unconfirmed_cost.into());
+        }
+    }
+
+    pub fn collectors(&self) -> [Box<dyn Collector>; 8] {
+        let all = self.clone();
         [
-            Box::new(used),
-            Box::new(alerts),
-            Box::new(lost_webhooks),
-            Box::new(without_redis),
-            Box::new(unsaved),
+            Box::new(all.used),
+            Box::new(all.alerts),
+            Box::new(all.lost_webhooks),
+            Box::new(all.without_redis),
+            Box::new(all.unsaved),
+            Box::new(all.redis_restores),
+            Box::new(all.unconfirmed_tokens),
+            Box::new(all.unconfirmed_cost),
         ]
     }
 }

@@ -10,6 +10,7 @@ mod gauge;
 mod local;
 mod metrics;
 mod rate;
+mod receipt;
 mod reservation;
 mod room;
 mod shards;
@@ -18,16 +19,19 @@ mod stored;
 use std::sync::Arc;
 
 use orkas_gateway_core::budget::{Limits, Settings, Team};
+use orkas_gateway_core::catalogue::NanoUsd;
 use orkas_gateway_core::error::GatewayError;
 use orkas_gateway_core::key::Caller;
+use orkas_gateway_core::usage::Usage;
 
 pub use claim::{Claim, Output, Task};
 pub use metrics::QuotaMetrics;
+pub use receipt::Receipt;
 pub use reservation::Reservation;
 pub use stored::stored_report;
 
 use crate::state::{self, OpenError, State, StateError};
-use crate::usage::{Dimension, Filter, ReportBuilder, Row};
+use crate::usage::{Dimension, Filter, ReportBuilder, Row, Totals};
 use account_tiers::AccountTiers;
 use alert::Alerter;
 use clock::Clock;
@@ -57,7 +61,8 @@ impl Quota {
                 background.spawn(local.clone().save_until_stopped(background.stopping()))
             }
             QuotaStore::Fleet(fleet) => {
-                fleet.send_unsent_files(state)?;
+                fleet.send_inherited_usage(state)?;
+                background.spawn_detached(fleet.clone().back_up_forever());
                 background.spawn(fleet.clone().sync_until_stopped(background.stopping(), state.data.clone()));
             }
         }
@@ -71,9 +76,9 @@ impl Quota {
             state::Store::Folder(folder) => {
                 QuotaStore::Local(Local::open(folder, clock, alerter, metrics.clone())?.into())
             }
-            state::Store::Redis(redis) => {
-                QuotaStore::Fleet(Fleet::new(redis.clone(), clock, alerter, metrics.clone())?.into())
-            }
+            state::Store::Redis(redis) => QuotaStore::Fleet(
+                Fleet::new(redis.clone(), state.backup.clone(), clock, alerter, metrics.clone())?.into(),
+            ),
         };
         Ok(Arc::new(Self {
             store,
@@ -111,6 +116,16 @@ impl Quota {
             // The future is boxed so that it adds nothing to the size of a call that needs no Redis.
             QuotaStore::Fleet(fleet) => Some(Box::pin(fleet.reserve(claim)).await?),
         })
+    }
+
+    /// Settles a call whose reservation was suspended or lost to a kill, in place of its unconfirmed charge.
+    /// Call it at most once for a receipt.
+    pub fn confirm(&self, receipt: &Receipt, usage: Usage, cost: Option<NanoUsd>) {
+        let totals = Totals::of_call(usage, cost);
+        match &self.store {
+            QuotaStore::Local(local) => local.confirm(receipt, totals),
+            QuotaStore::Fleet(fleet) => fleet.confirm(receipt, totals),
+        }
     }
 
     /// Returns one row for each group, or one row if there is no grouping. It includes every call

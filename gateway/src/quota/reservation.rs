@@ -10,6 +10,7 @@ use orkas_gateway_core::usage::Usage;
 use orkas_shared::tokens::Tokens;
 
 use super::charges::CallUsage;
+use super::receipt::{Payer, Receipt};
 use super::room::Grant;
 use super::{Claim, Quota, QuotaStore};
 use crate::usage::Totals;
@@ -29,12 +30,13 @@ pub struct Reservation {
     pub usage: Usage,
     /// What the provider may bill beyond `usage`, for an attempt whose outcome is unknown.
     pub unconfirmed: Usage,
+    is_suspended: bool,
 }
 
 impl Reservation {
     pub(super) fn new(quota: Arc<Quota>, claim: Claim, grant: Option<Grant>) -> Self {
         let (target, model, tier, tariff, usage, unconfirmed) = Default::default();
-        Self { quota, claim, grant, target, model, tier, tariff, usage, unconfirmed }
+        Self { quota, claim, grant, target, model, tier, tariff, usage, unconfirmed, is_suspended: false }
     }
 
     /// The output limit of each answer, or `None` if no budget covers the call.
@@ -81,6 +83,25 @@ impl Reservation {
         Some(NanoUsd(whole_cost.0.saturating_sub(self.cost()?.0)))
     }
 
+    /// Returns what a later process needs in order to settle this call with [`Quota::confirm`].
+    pub fn receipt(&self) -> Receipt {
+        let lease = self.grant.and_then(|grant| grant.lease);
+        let (open_call, lease) = match &self.quota.store {
+            QuotaStore::Local(local) => (lease.and_then(|id| local.open_call(id)), None),
+            QuotaStore::Fleet(fleet) => (None, lease.map(|lease| fleet.lease_name(lease))),
+        };
+        Receipt { payer: Payer::of(&self.claim), model: self.target.clone(), open_call, lease }
+    }
+
+    /// Leaves the call unsettled, as `kill -9` would. The next start, or the end of its lease, charges it as
+    /// unconfirmed. On one machine its hold stays until then, so call this only when the gateway stops.
+    pub fn suspend(mut self) {
+        self.is_suspended = true;
+        if let (QuotaStore::Fleet(fleet), Some(grant)) = (&self.quota.store, self.grant) {
+            fleet.stop_tracking(&self.claim, grant, Tokens::ZERO);
+        }
+    }
+
     fn cost_of(&self, usage: Usage) -> Option<NanoUsd> {
         match &self.tariff {
             Some(tariff) => tariff.cost(&self.target, &self.model, self.tier, usage),
@@ -122,6 +143,7 @@ impl Reservation {
             unconfirmed_cost: self.unconfirmed_cost().unwrap_or_default(),
             ..Totals::of_call(self.usage, self.cost())
         };
+        self.quota.metrics.count_unconfirmed(&self.claim.caller.key.name, totals);
         // A name that a client made up must not get a line in the usage, which is kept for good.
         let is_real = self.model.price.is_some() || self.usage.total() > Tokens::ZERO;
         let usage = CallUsage { model: if is_real { &self.target } else { "" }, totals };
@@ -134,6 +156,8 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.settle(1);
+        if !self.is_suspended {
+            self.settle(1);
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use orkas_gateway_core::budget::{Amount, MAX_COUNT, Unit};
+use orkas_gateway_core::budget::{Amount, MAX_COUNT, MAX_UNCONFIRMED_OUTPUT, Unit};
 use orkas_gateway_core::budget::{Cap, Period};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_shared::tokens::Tokens;
@@ -40,11 +40,17 @@ pub struct Allowance {
 pub struct Grant {
     pub allowance: Allowance,
     pub rate_taken: Tokens,
-    /// The number of the call's lease, if Redis granted one.
+    /// The number of the call's lease in Redis, or of its entry in the journal.
     pub lease: Option<u64>,
 }
 
 impl Claim {
+    /// Returns what the call is charged if the gateway dies while it runs: its hold, with the output bounded.
+    pub fn unconfirmed_amount(&self, allowance: Allowance) -> Amount {
+        let output = allowance.output_cap.unwrap_or(self.max_output());
+        allowance.held - self.step * output.0.saturating_sub(MAX_UNCONFIRMED_OUTPUT.0)
+    }
+
     /// Returns the call's budgets as if nothing were spent or held.
     pub fn unspent_rooms(&self) -> impl Iterator<Item = Room> {
         let of_task = self.task.iter().flat_map(|task| task.budget.caps()).map(|cap| (Scope::Task, cap));

@@ -17,6 +17,7 @@ use crate::gateway::Gateway;
 
 /// A call can outlive its connection by a moment, to learn what it cost.
 const BILLING_TIMEOUT: Duration = Duration::from_secs(3);
+const SIGXFSZ: i32 = 25;
 
 #[derive(Default)]
 pub struct Lifecycle {
@@ -67,6 +68,8 @@ impl Signals {
     /// Installs the handlers now, so that they exist before the gateway reports that it is ready.
     pub fn listen(lifecycle: Arc<Lifecycle>, gateway: Arc<Gateway>) -> Result<Self, String> {
         let listen = |kind| listen_for(kind, &gateway);
+        // With a handler, a limit on file size makes writes fail as a full disk does, and does not kill the process.
+        drop(listen(SignalKind::from_raw(SIGXFSZ))?);
         let signals =
             [listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?, listen(SignalKind::quit())?];
         Ok(Self { lifecycle, gateway, signals: Mutex::new(signals) })
@@ -95,7 +98,7 @@ impl ShutdownSignalWatch for Signals {
         let is_terminate = self.next().await;
         let config = self.gateway.config.load_full();
         let delay = if is_terminate { config.server.shutdown_delay } else { Duration::ZERO };
-        tracing::info!("draining; a second signal signals at once");
+        tracing::info!("draining; a second signal stops at once");
         tokio::select! {
             () = self.lifecycle.drain(delay, config.server.shutdown_timeout) => {}
             _ = self.next() => {}

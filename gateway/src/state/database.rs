@@ -15,6 +15,14 @@ impl Database {
         Self(Arc::new(Mutex::new(connection)))
     }
 
+    /// Runs `work` on this thread. Call it outside any runtime.
+    pub fn run_blocking<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> rusqlite::Result<T> {
+        work(&self.0.blocking_lock())
+    }
+
     /// Callers queue here, so a slow disk holds one thread and not one for each of them.
     pub async fn run<T: Send + 'static>(
         &self,

@@ -1,6 +1,7 @@
 //! Where everything that outlives the process is kept: in the data folder, or in Redis for all replicas.
 
 mod background;
+mod backup;
 mod database;
 mod folder;
 pub mod records;
@@ -16,6 +17,7 @@ use orkas_shared::sqlite::SqliteOpenError;
 
 pub use self::redis::{Redis, redis_topology};
 pub use background::Background;
+pub use backup::Backup;
 pub use database::Database;
 pub use folder::{Folder, Schema};
 
@@ -32,15 +34,21 @@ pub enum Store {
 #[derive(Clone)]
 pub struct State {
     pub store: Store,
-    /// With Redis, it holds only the usage that Redis had not taken when a replica stopped.
+    /// With Redis, it holds only backups, and the usage that Redis had not taken when a replica stopped.
     pub data: PathBuf,
+    /// It has a file only in a gateway that uses Redis.
+    pub backup: Backup,
     pub background: Background,
 }
 
 impl State {
-    /// With Redis, `data` is not touched, and Redis need not be up. Call it outside any runtime.
+    /// Redis need not be up. Call it outside any runtime.
     pub fn open(settings: &StateSettings, data: &Path) -> Result<Self, OpenError> {
-        Self::on(settings, data, Folder::open)
+        let mut state = Self::on(settings, data, Folder::open)?;
+        if settings.redis.is_some() {
+            state.backup = Backup::open(data, &settings.prefix)?;
+        }
+        Ok(state)
     }
 
     /// Opens the state for a command, which may run beside a gateway. The folder is not locked.
@@ -58,7 +66,7 @@ impl State {
             Some(redis) => Store::Redis(redis),
             None => Store::Folder(folder(data)?),
         };
-        Ok(Self { store, data: data.to_owned(), background })
+        Ok(Self { store, data: data.to_owned(), backup: Backup::default(), background })
     }
 }
 

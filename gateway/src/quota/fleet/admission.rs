@@ -3,15 +3,15 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use orkas_gateway_core::budget::Period;
-use orkas_gateway_core::budget::{Amount, MAX_COUNT, Unit};
+use orkas_gateway_core::budget::{Amount, MAX_COUNT, MAX_UNCONFIRMED_OUTPUT, Period, Unit};
 use orkas_gateway_core::error::GatewayError;
 use orkas_shared::tokens::Tokens;
 use redis::Script;
 use serde::Serialize;
 
 use super::Fleet;
-use super::script::{self, Lease, Owners, unreadable};
+use super::restore::restoring;
+use super::script::{self, Lease, Owners, UnconfirmedCharge, unreadable};
 use crate::quota::claim::{Claim, Scope};
 use crate::quota::rate::Limit;
 use crate::quota::room::{Allowance, MAX_UNBUDGETED_HOLD, MIN_CONTENDED_OUTPUT_TOKENS, Room};
@@ -44,6 +44,10 @@ struct ReserveArgs<'a> {
     rates: [u64; 2],
     tokens: u64,
     requests: u64,
+    /// The script fills in its amount.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unconfirmed: Option<&'a UnconfirmedCharge>,
+    max_unconfirmed_output: Tokens,
 }
 
 pub struct Admission {
@@ -56,7 +60,7 @@ impl Fleet {
         &self,
         claim: &Claim,
         owners: &Owners,
-        lease: Option<Lease>,
+        lease: Option<(Lease, &UnconfirmedCharge)>,
         rate_taken: Tokens,
     ) -> Result<Admission, StateError> {
         let (limits, mut task_limits) = (&claim.caller.key.limits, [-1; 2]);
@@ -64,7 +68,9 @@ impl Fleet {
             task_limits[cap.unit as usize] = cap.limit.cast_signed();
         }
         let request = script::json(&ReserveArgs {
-            lease,
+            lease: lease.map(|(lease, _)| lease),
+            unconfirmed: lease.map(|(_, unconfirmed)| unconfirmed),
+            max_unconfirmed_output: MAX_UNCONFIRMED_OUTPUT,
             owners,
             base: claim.base,
             step: claim.step,
@@ -78,7 +84,10 @@ impl Fleet {
             tokens: rate_taken.0.min(MAX_COUNT),
             requests: u64::from(!claim.is_retry),
         });
-        let reply: Vec<u64> = self.run(&RESERVE, &request).await?;
+        let Some(reply): Option<Vec<u64>> = self.run(&RESERVE, &request).await? else {
+            self.sync_needed.notify_one();
+            return Err(restoring());
+        };
         read(claim, &reply).ok_or_else(unreadable)
     }
 }

@@ -1,22 +1,23 @@
 //! The arguments of `sync.lua`: a replica's charges, the leases that it voids, and the leases that it renews.
 
 use orkas_gateway_core::budget::{Amount, MAX_COUNT};
-use orkas_shared::tokens::Tokens;
 use serde::Serialize;
 
-use super::script::{self, Lease, Owners};
+use super::script::{self, Lease, Owners, UnconfirmedCharge, UsageLine};
 use crate::quota::charges::Charge;
 use crate::usage::Counters;
 
-/// A lease, and the tokens that its call used.
-#[derive(Serialize)]
-pub struct EndedLease(Lease, u64);
-
-impl EndedLease {
-    pub fn new(lease: Lease, used: Tokens) -> Self {
-        Self(lease, used.0.min(MAX_COUNT))
-    }
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
+pub enum EndedLease {
+    /// A lease of this replica, and the tokens that its call used.
+    Own(Lease, u64),
+    /// The full name of another process's lease.
+    Inherited(String, u64),
 }
+
+/// A lease, and all that Redis needs to hold it again: its owners, its hold and its charge on expiry.
+pub type Renewal = (Lease, Owners, Amount, UnconfirmedCharge);
 
 #[derive(Default)]
 pub struct Batch {
@@ -24,7 +25,7 @@ pub struct Batch {
     pub charges: Vec<Charge<Vec<EndedLease>>>,
     pub voids: Vec<Lease>,
     /// Even an empty list makes Redis expire the leases of dead replicas.
-    pub renewals: Option<Vec<(Lease, Owners, Amount)>>,
+    pub renewals: Option<Vec<Renewal>>,
 }
 
 #[derive(Serialize)]
@@ -33,7 +34,7 @@ struct SyncArgs<'a> {
     charges: Vec<ChargeArgs<'a>>,
     voids: &'a [Lease],
     #[serde(skip_serializing_if = "Option::is_none")]
-    renewals: Option<&'a [(Lease, Owners, Amount)]>,
+    renewals: Option<&'a [Renewal]>,
 }
 
 #[derive(Serialize)]
@@ -43,10 +44,8 @@ struct ChargeArgs<'a> {
     caps: Vec<[u64; 5]>,
     leases: &'a [EndedLease],
     used: Amount,
-    day: String,
-    task: &'a str,
-    /// The day, key and model, as JSON.
-    line: String,
+    #[serde(flatten)]
+    line: UsageLine,
     counters: Counters,
 }
 
@@ -58,16 +57,13 @@ impl Batch {
 }
 
 fn entry(Charge { claim, day, model, totals, extra }: &Charge<Vec<EndedLease>>) -> ChargeArgs<'_> {
-    let (key, day) = (&claim.caller.key, day.to_string());
     ChargeArgs {
         owners: Owners::of(claim),
-        rates: script::rates(&key.limits),
+        rates: script::rates(&claim.caller.key.limits),
         caps: script::caps(claim),
         leases: extra,
         used: Amount::from(*totals),
-        task: claim.task.as_ref().map_or("", |task| &task.id),
-        line: script::json(&[&day, &key.name, model]),
-        day,
+        line: UsageLine::of(claim, *day, model),
         counters: totals.counters().map(|count| count.min(MAX_COUNT)),
     }
 }

@@ -5,9 +5,10 @@
 local root, request, replica = KEYS[1], cjson.decode(ARGV[1]), ARGV[2]
 local MAX_COUNT, MINUTE, SECOND = 2 ^ 53 - 1, 60e6, 1e6
 local LEASE = 18 * SECOND
-local TASK_LIFETIME = '86400'
+local DAY = 86400
+local TASK_LIFETIME = 30 * DAY
 local KEY, TEAM, TASK = 1, 2, 3
-local HOLDS, LEASES = root .. 'holds', root .. 'leases'
+local HOLDS, LEASES, EPOCH = root .. 'holds', root .. 'leases', root .. 'epoch'
 
 -- In microseconds. Only tests pass a time of their own.
 local now = tonumber(ARGV[3])
@@ -16,6 +17,20 @@ if not now then
   now = time[1] * SECOND + time[2]
 end
 local lease_end = string.format('%d', now + LEASE)
+
+-- A new epoch begins whenever a replica finds that Redis has lost data. For RESTORE_TIME after a replica has
+-- written back what it knows, no call is admitted, so that the others can do the same.
+local RESTORE_TIME = 2 * SECOND
+local epoch, restored_at = cmsgpack.unpack(redis.call('GET', EPOCH) or cmsgpack.pack(0, 0))
+
+-- ARGV[4] to ARGV[6] are the caller's checkpoint: an epoch, and a replica and a batch that Redis confirmed in it.
+local known_epoch = tonumber(ARGV[4])
+
+local function has_lost_data()
+  if not known_epoch then return false end
+  local receipt = redis.call('GET', root .. 'receipt:' .. ARGV[5])
+  return epoch ~= known_epoch or (receipt and cmsgpack.unpack(receipt) or 0) < tonumber(ARGV[6])
+end
 
 -- Year * 12 + month. Years are counted from March, which puts the leap day last.
 local function month_containing(day)
@@ -54,10 +69,19 @@ local function open(name)
   return opened[name]
 end
 
+local function is_task(name)
+  return name:sub(1, 5) == 'task:'
+end
+
+-- Replicas read this index to keep a copy of each key's and team's spend.
+local function mark_changed(name)
+  if not is_task(name) then redis.call('ZADD', root .. 'changed', redis.call('INCR', root .. 'changes'), name) end
+end
+
 local function save(name)
   local a = opened[name]
   local packed = cmsgpack.pack({ a.periods, a.spent, a.held, a.calls, a.debts, a.as_of, a.limits })
-  if name:sub(1, 5) == 'task:' then
+  if is_task(name) then
     redis.call('SET', root .. name, packed, 'EX', TASK_LIFETIME)
   else
     redis.call('SET', root .. name, packed)
@@ -71,7 +95,7 @@ end
 -- `owners` are the names of a key, its team and its task. One that is absent is empty.
 local function for_each_account(owners, work)
   for scope, name in ipairs(owners) do
-    if name ~= '' then work(open(name), scope) end
+    if name ~= '' then work(open(name), scope, name) end
   end
 end
 
@@ -84,13 +108,15 @@ local function refill(key, rates)
   key.as_of = now
 end
 
-local function lease_name(number)
-  return string.format('%s:%d', replica, number)
+-- A lease of another process is given by its full name.
+local function lease_name(lease)
+  return type(lease) == 'string' and lease or string.format('%s:%d', replica, lease)
 end
 
 -- Takes nothing if this lease was ever seen before: it is either held already, or void.
-local function hold(lease, owners, amount, tokens_taken)
-  if redis.call('HSETNX', HOLDS, lease, cmsgpack.pack({ owners, amount, tokens_taken })) == 0 then return false end
+-- `unconfirmed` is what to charge if the lease expires.
+local function hold(lease, owners, amount, tokens_taken, unconfirmed)
+  if redis.call('HSETNX', HOLDS, lease, cmsgpack.pack({ owners, amount, tokens_taken, unconfirmed })) == 0 then return false end
   redis.call('ZADD', LEASES, lease_end, lease)
   for_each_account(owners, function(account)
     account.calls = account.calls + 1

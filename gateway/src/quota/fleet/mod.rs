@@ -1,18 +1,21 @@
 //! Many replicas: Redis admits each call in one script, and learns how calls ended from numbered batches.
 //!
 //! Invariant: a lease is released in the same script that charges its call, so a call always counts as held or spent.
+//! A lease that expires becomes an unconfirmed charge, which is taken back if the call is settled after all.
 
 mod admission;
 mod batch;
 mod report;
+mod restore;
 mod script;
 mod sync;
 mod unsent;
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use orkas_gateway_core::budget::Amount;
+use arc_swap::ArcSwapOption;
 use orkas_gateway_core::budget::WithoutRedis;
+use orkas_gateway_core::budget::{Amount, MAX_COUNT};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::key::Key;
 use orkas_shared::tokens::Tokens;
@@ -25,12 +28,15 @@ use super::claim::{Claim, TaskDigest};
 use super::clock::Clock;
 use super::metrics::QuotaMetrics;
 use super::rate::{Rates, tokens_to_take};
+use super::receipt::Receipt;
 use super::room::Grant;
 use super::shards::Shards;
-use crate::state::{self, OpenError, Redis, StateError};
+use crate::state::{self, Backup, OpenError, Redis, StateError};
+use crate::usage::Totals;
 use admission::Admission;
-use batch::EndedLease;
-use script::{Lease, Owners};
+use batch::{EndedLease, Renewal};
+use restore::{Checkpoint, SpendCopy};
+use script::{Lease, Owners, UnconfirmedCharge, UsageLine};
 
 const MAX_CACHED_TASKS: usize = 50_000;
 /// This is reached only while Redis is up and refuses every write. Any further lease is left to expire.
@@ -41,7 +47,7 @@ pub struct Fleet {
     /// This process's name, which is new at each start.
     replica: String,
     leases_issued: AtomicU64,
-    running: Mutex<foldhash::HashMap<Lease, (Owners, Amount)>>,
+    running: Mutex<foldhash::HashMap<Lease, Renewal>>,
     /// Leases that Redis may have granted, though no call got to use them.
     voids: Mutex<Vec<Lease>>,
     charges: Charges<Vec<EndedLease>>,
@@ -57,6 +63,11 @@ pub struct Fleet {
     /// Marks the keys that Redis last refused, or reported as spent.
     is_at_limit: Shards<bool>,
     budgeted_tasks: quick_cache::sync::Cache<(String, TaskDigest), ()>,
+    checkpoint: ArcSwapOption<Checkpoint>,
+    copy: Mutex<SpendCopy>,
+    backup: Backup,
+    backup_turn: tokio::sync::Mutex<()>,
+    is_backup_failing: AtomicBool,
     clock: Clock,
     alerter: Alerter,
     metrics: QuotaMetrics,
@@ -78,13 +89,20 @@ impl Drop for PendingLease<'_> {
 impl Fleet {
     pub fn new(
         redis: Redis,
+        backup: Backup,
         clock: Clock,
         alerter: Alerter,
         metrics: QuotaMetrics,
     ) -> Result<Self, OpenError> {
         let replica = u64::from_le_bytes(state::random()?);
+        let (copy, checkpoint) = SpendCopy::load(&backup)?;
         Ok(Self {
             redis,
+            checkpoint: ArcSwapOption::from_pointee(checkpoint),
+            copy: Mutex::new(copy),
+            backup,
+            backup_turn: Default::default(),
+            is_backup_failing: AtomicBool::new(false),
             replica: format!("{replica:016x}"),
             leases_issued: AtomicU64::new(0),
             running: Mutex::default(),
@@ -163,8 +181,10 @@ impl Fleet {
         rate_taken: Tokens,
     ) -> Result<Result<Grant, GatewayError>, StateError> {
         let (lease, owners) = (self.leases_issued.fetch_add(1, Ordering::Relaxed), Owners::of(claim));
+        let line = UsageLine::of(claim, self.clock.now().day(), "");
+        let unconfirmed = UnconfirmedCharge { line, amount: Amount::default() };
         let pending = PendingLease(self, lease);
-        let admission = self.admit(claim, &owners, Some(lease), rate_taken).await;
+        let admission = self.admit(claim, &owners, Some((lease, &unconfirmed)), rate_taken).await;
         if !matches!(admission, Err(StateError::Failed(_))) {
             std::mem::forget(pending);
         }
@@ -174,7 +194,9 @@ impl Fleet {
             self.budgeted_tasks.insert((key.clone(), digest), ());
         }
         Ok(allowance.map(|allowance| {
-            self.running.lock().insert(lease, (owners, allowance.held));
+            let unconfirmed =
+                UnconfirmedCharge { amount: claim.unconfirmed_amount(allowance), ..unconfirmed };
+            self.running.lock().insert(lease, (lease, owners, allowance.held, unconfirmed));
             let now = self.clock.now().monotonic;
             self.own_rates
                 .with(key, |rates| rates.take(&claim.caller.key, Tokens::ZERO, claim.is_retry, now));
@@ -208,16 +230,33 @@ impl Fleet {
     }
 
     pub fn settle(&self, claim: &Claim, grant: Option<Grant>, usage: CallUsage<'_>) {
-        let (key, now, used) = (&claim.caller.key, self.clock.now(), usage.totals.usage.total());
-        let lease = grant.and_then(|grant| grant.lease);
+        let (day, used) = (self.clock.now().day(), usage.totals.usage.total());
+        // This comes first, so that no batch renews a lease that it or an earlier one has released.
         if let Some(grant) = grant {
-            let (taken, used) = if lease.is_some() { Default::default() } else { (grant.rate_taken, used) };
-            self.own_rates.with(&key.name, |rates| rates.release(&key.limits, taken, used, now.monotonic));
+            self.stop_tracking(claim, grant, used);
         }
-        let Some(lease) = lease else { return self.charges.add(claim, usage, now.day(), |_| {}) };
-        // The order matters, so that no batch renews a lease that it or an earlier one has released.
-        self.running.lock().remove(&lease);
-        self.charges.add(claim, usage, now.day(), |ended| ended.push(EndedLease::new(lease, used)));
+        let Some(lease) = grant.and_then(|grant| grant.lease) else {
+            return self.charges.add(claim, usage, day, |_| {});
+        };
+        self.charges
+            .add(claim, usage, day, |ended| ended.push(EndedLease::Own(lease, used.0.min(MAX_COUNT))));
+        self.end_lease();
+    }
+
+    /// Frees the call's slot in this replica, and stops renewing its lease.
+    pub fn stop_tracking(&self, claim: &Claim, grant: Grant, used: Tokens) {
+        let (key, now) = (&claim.caller.key, self.clock.now().monotonic);
+        let (taken, used) = if grant.lease.is_some() { Default::default() } else { (grant.rate_taken, used) };
+        self.own_rates.with(&key.name, |rates| rates.release(&key.limits, taken, used, now));
+        if let Some(lease) = grant.lease {
+            self.running.lock().remove(&lease);
+        }
+    }
+
+    pub fn confirm(&self, receipt: &Receipt, totals: Totals) {
+        let usage = CallUsage { model: &receipt.model, totals };
+        let lease = receipt.lease.clone().map(|name| EndedLease::Inherited(name, 0));
+        self.charges.add(&receipt.payer.claim(), usage, self.clock.now().day(), |ended| ended.extend(lease));
         self.end_lease();
     }
 

@@ -1,5 +1,8 @@
 -- Admits a call or consumes nothing. It decides as `room.rs` and `rate.rs` do.
 
+-- Returns nil while Redis is being restored.
+if has_lost_data() or (restored_at <= now and now < restored_at + RESTORE_TIME) then return false end
+
 local GRANTED, NO_ROOM, LIMITED, VOID = 0, 1, 2, 3
 local MAX_REFUSED_TASKS = 1000
 local owners, base, step = request.owners, request.base, request.step
@@ -22,7 +25,7 @@ end
 local function may_keep_task()
   if redis.call('EXISTS', root .. owners[TASK]) == 1 then return true end
   local count = root .. 'refused-tasks:' .. owners[KEY]
-  redis.call('SET', count, 0, 'EX', TASK_LIFETIME, 'NX')
+  redis.call('SET', count, 0, 'EX', DAY, 'NX')
   return redis.call('INCR', count) <= MAX_REFUSED_TASKS
 end
 
@@ -30,6 +33,11 @@ local function refuse(reply)
   -- A cluster may run this twice, and then what is in the way is the call's own lease.
   if lease and redis.call('HEXISTS', HOLDS, lease) == 1 then return { task_has_budget, VOID } end
   if lowered and may_keep_task() then save(owners[TASK]) end
+  -- A task that is refused is not idle.
+  if task then redis.call('EXPIRE', root .. owners[TASK], TASK_LIFETIME) end
+  -- An account that an earlier release spent is in no replica's copy yet.
+  local full = reply[1] == NO_ROOM and owners[reply[2]]
+  if full and not redis.call('ZSCORE', root .. 'changed', full) then mark_changed(full) end
   return { task_has_budget, unpack(reply) }
 end
 
@@ -78,7 +86,10 @@ end
 local amount = { math.min(worst_case(1, each), max_held[1]), math.min(worst_case(2, each), max_held[2]) }
 -- A dry run has no lease, and saves nothing.
 if lease then
-  if not hold(lease, owners, amount, request.tokens) then return { task_has_budget, VOID } end
+  -- This is `Claim::unconfirmed_amount`.
+  local unconfirmed, excess = request.unconfirmed, math.max(each - request.max_unconfirmed_output, 0)
+  for unit = 1, 2 do unconfirmed.amount[unit] = math.max(amount[unit] - step[unit] * excess, 0) end
+  if not hold(lease, owners, amount, request.tokens, unconfirmed) then return { task_has_budget, VOID } end
   save_all()
 end
 return { task_has_budget, GRANTED, #caps, each, amount[1], amount[2] }

@@ -1,11 +1,12 @@
 //! The arguments that the scripts share, as `common.lua` reads them. Lua's indexes start at 1.
 
-use orkas_gateway_core::budget::Limits;
-use orkas_gateway_core::budget::MAX_COUNT;
-use redis::{FromRedisValue, Script};
+use jiff::civil::Date;
+use orkas_gateway_core::budget::{Amount, Limits, MAX_COUNT};
+use redis::{FromRedisValue, Script, ScriptInvocation};
 use serde::Serialize;
 
 use super::Fleet;
+use super::restore::Checkpoint;
 use crate::quota::claim::Claim;
 use crate::state::StateError;
 
@@ -25,6 +26,30 @@ impl Owners {
             claim.task_digest().map(|digest| format!("task:{key}:{digest:032x}")).unwrap_or_default(),
         ])
     }
+}
+
+/// Where a call's usage is reported.
+#[derive(Clone, Serialize)]
+pub struct UsageLine {
+    day: String,
+    /// The day, key and model, as JSON.
+    line: String,
+    task: String,
+}
+
+impl UsageLine {
+    pub fn of(claim: &Claim, day: Date, model: &str) -> Self {
+        let (day, task) = (day.to_string(), claim.task.as_ref().map(|task| task.id.clone()));
+        Self { line: json(&[&day, &claim.caller.key.name, model]), day, task: task.unwrap_or_default() }
+    }
+}
+
+/// What Redis charges for a call if its lease expires.
+#[derive(Clone, Serialize)]
+pub struct UnconfirmedCharge {
+    #[serde(flatten)]
+    pub line: UsageLine,
+    pub amount: Amount,
 }
 
 /// Returns each budget's scope, unit, period, limit and alert threshold.
@@ -50,23 +75,38 @@ impl Fleet {
         self.redis.key(format_args!("{{quota}}:{name}"))
     }
 
+    pub fn lease_name(&self, lease: Lease) -> String {
+        format!("{}:{lease}", self.replica)
+    }
+
     pub(super) async fn run<T: FromRedisValue>(
         &self,
         script: &Script,
         request: &str,
     ) -> Result<T, StateError> {
-        self.run_as(&self.replica, script, request).await
+        self.redis.script(&self.invocation(script, request)).await
     }
 
-    pub(super) async fn run_as<T: FromRedisValue>(
+    /// Prepares a script with this replica's name and checkpoint.
+    pub(super) fn invocation<'s>(&self, script: &'s Script, request: &str) -> ScriptInvocation<'s> {
+        let mut call = self.invocation_as(&self.replica, script, request);
+        match self.checkpoint.load().as_deref() {
+            Some(Checkpoint { epoch, replica, batch }) => call.arg(epoch).arg(replica).arg(batch),
+            None => call.arg(&[""; 3]),
+        };
+        call
+    }
+
+    pub(super) fn invocation_as<'s>(
         &self,
         replica: &str,
-        script: &Script,
+        script: &'s Script,
         request: &str,
-    ) -> Result<T, StateError> {
+    ) -> ScriptInvocation<'s> {
         let mut call = script.key(self.key(""));
-        call.arg(request).arg(replica).arg(self.clock.for_redis());
-        self.redis.script(&call).await
+        let time = self.clock.for_redis().map(|time| time.to_string());
+        call.arg(request).arg(replica).arg(time.unwrap_or_default());
+        call
     }
 }
 

@@ -1,111 +1,137 @@
--- Applies one numbered batch from a replica, exactly once. Returns the alerts that it set off, and
--- where each budget that it billed now stands.
+-- Applies one numbered batch from a replica, exactly once. Returns the alerts that it triggered, the spend of each
+-- budget that it charged, and snapshots for the replica's copy. Returns nil if Redis has lost data.
 
-local WEEK = 7 * 86400
+if has_lost_data() then return false end
+
 local SILENCE, GRACE = 5 * SECOND, 6 * SECOND
+local RECEIPT_LIFETIME, REFUND_LIFETIME = 90 * DAY, 30 * DAY
+local MAX_EXPIRED_LEASES, MAX_CHANGES_READ = 2000, 200
+local alerts, billed = {}, {}
 
-local receipt_name = root .. 'receipt:' .. replica
-local receipt = redis.call('GET', receipt_name)
-if receipt then
-  local number, alerts = cmsgpack.unpack(receipt)
-  if number >= request.number then return { alerts, {} } end
+-- `sign` is 1 for a charge, and -1 to take it back.
+local function add_unconfirmed(owners, call, sign, periods)
+  local tokens, cost = sign * call.amount[1], sign * call.amount[2]
+  add_spend(owners, { tokens, cost }, periods)
+  record_usage(call, { sign, 0, 0, 0, 0, 0, 0, tokens, cost })
 end
 
--- Returns the tokens that the lease took from its key's rate, if it was held.
-local function release(lease)
-  local packed = redis.call('HGET', HOLDS, lease)
-  if not packed then return nil end
-  redis.call('HDEL', HOLDS, lease)
+-- The lease's replica is dead or cut off, and the provider may bill its call. The charge is kept so that it can be
+-- taken back.
+local function expire(lease)
   redis.call('ZREM', LEASES, lease)
-  if packed == '' then return nil end
-  local owners, amount, tokens_taken = unpack(cmsgpack.unpack(packed))
-  for_each_account(owners, function(account)
-    account.calls = math.max(account.calls - 1, 0)
-    for unit = 1, 2 do account.held[unit] = math.max(account.held[unit] - amount[unit], 0) end
-  end)
-  return tokens_taken, open(owners[KEY])
+  local _, owners, call = release(lease)
+  if not call then return end
+  add_unconfirmed(owners, call, 1)
+  local periods = { {}, {}, {} }
+  for_each_account(owners, function(account, scope) periods[scope] = account.periods end)
+  redis.call('SET', root .. 'expired:' .. lease, cmsgpack.pack(owners, call, periods), 'EX', REFUND_LIFETIME)
 end
 
-local function add_usage(name, field, counters)
-  local stored, sums = redis.call('HGET', name, field), {}
-  stored = stored and cjson.decode(stored) or {}
-  for at = 1, 9 do
-    sums[at] = string.format('%d', math.min((stored[at] or 0) + (counters[at] or 0), MAX_COUNT))
-  end
-  -- The two unconfirmed counters are left out while they are zero.
-  local length = (sums[8] == '0' and sums[9] == '0') and 7 or 9
-  return redis.call('HSET', name, field, '[' .. table.concat(sums, ',', 1, length) .. ']')
+local function refund_if_expired(lease)
+  local packed = redis.call('GET', root .. 'expired:' .. lease)
+  if not packed then return end
+  redis.call('DEL', root .. 'expired:' .. lease)
+  local owners, call, periods = cmsgpack.unpack(packed)
+  add_unconfirmed(owners, call, -1, periods)
 end
 
-local alerts, billed, second = {}, {}, math.floor(now / SECOND)
+-- Until this mark expires, the lease cannot be granted or renewed.
+local function mark_void(lease)
+  redis.call('HSET', HOLDS, lease, '')
+  redis.call('ZADD', LEASES, lease_end, lease)
+end
 
-for index, charge in ipairs(request.charges) do
+local function apply_charge(index, charge)
   local key = open(charge.owners[KEY])
-  refill(key, charge.rates)
+  if charge.rates[1] + charge.rates[2] > 0 then refill(key, charge.rates) end
   for _, ended in ipairs(charge.leases) do
-    local taken = release(lease_name(ended[1])) or 0
-    if charge.rates[1] > 0 then key.debts[1] = math.max(key.debts[1] + ended[2] - taken, 0) end
+    local lease = lease_name(ended[1])
+    local taken = release(lease)
+    if not taken then refund_if_expired(lease) end
+    if type(ended[1]) == 'string' then mark_void(lease) end
+    if charge.rates[1] > 0 then key.debts[1] = math.max(key.debts[1] + ended[2] - (taken or 0), 0) end
   end
 
   for place, cap in ipairs(charge.caps) do
-    local scope, unit, per, _, level = unpack(cap)
+    local scope, unit, per, _, threshold = unpack(cap)
     local before = open(charge.owners[scope]).spent[per][unit]
-    local after = math.min(before + charge.used[unit], MAX_COUNT)
+    local after = add(before, charge.used[unit])
     billed[#billed + 1] = { index - 1, place - 1, after }
-    if before < level and level <= after then alerts[#alerts + 1] = billed[#billed] end
+    if before < threshold and threshold <= after then alerts[#alerts + 1] = billed[#billed] end
   end
-  for_each_account(charge.owners, function(account)
-    for _, spent in ipairs(account.spent) do
-      for unit = 1, 2 do spent[unit] = math.min(spent[unit] + charge.used[unit], MAX_COUNT) end
-    end
-  end)
+  add_spend(charge.owners, charge.used)
+  record_usage(charge, charge.counters)
+end
 
-  if add_usage(root .. 'usage:' .. charge.day, charge.line, charge.counters) == 1 then
-    redis.call('SADD', root .. 'days', charge.day)
-  end
-  if charge.task ~= '' then
-    local name = root .. 'task-usage:' .. charge.task
-    add_usage(name, charge.line, charge.counters)
-    redis.call('EXPIRE', name, WEEK)
-    redis.call('ZADD', root .. 'tasks', second, charge.task)
+-- The replica gave up on this lease. If its reservation has not run yet, it will take nothing when it does.
+local function void(lease)
+  local taken, owners = release(lease)
+  if taken then
+    local key = open(owners[KEY])
+    key.debts = { math.max(key.debts[1] - taken, 0), math.max(key.debts[2] - 1, 0) }
+  else
+    refund_if_expired(lease)
+    mark_void(lease)
   end
 end
 
--- The replica gave up on these. One that has not run yet is marked, so that it takes nothing when it does.
-for _, number in ipairs(request.voids) do
+-- A lease that Redis lost, or expired while its replica was cut off, is held again.
+local function renew(number, owners, amount, unconfirmed)
   local lease = lease_name(number)
-  local taken, key = release(lease)
-  if taken then
-    key.debts = { math.max(key.debts[1] - taken, 0), math.max(key.debts[2] - 1, 0) }
+  if hold(lease, owners, amount, 0, unconfirmed) then
+    refund_if_expired(lease)
   else
-    redis.call('HSET', HOLDS, lease, '')
     redis.call('ZADD', LEASES, lease_end, lease)
   end
 end
 
-if request.renewals then
-  for _, renewal in ipairs(request.renewals) do
-    -- A lease that Redis lost, or let go while its replica was cut off, is held again.
-    local lease = lease_name(renewal[1])
-    if not hold(lease, renewal[2], renewal[3], 0) then redis.call('ZADD', LEASES, lease_end, lease) end
-  end
-
+local function expire_leases()
   -- After an outage or a step of the clock, live leases look dead. Their replicas get time to renew them.
-  local pulse = redis.call('GET', root .. 'pulse')
-  local last, steady_from = cmsgpack.unpack(pulse or cmsgpack.pack(0, 0))
+  local last, steady_from = cmsgpack.unpack(redis.call('GET', root .. 'pulse') or cmsgpack.pack(0, 0))
   if now < last or now - last > SILENCE then steady_from = now + GRACE end
   redis.call('SET', root .. 'pulse', cmsgpack.pack(now, steady_from))
-  if now >= steady_from then
-    for _, range in ipairs({ { '-inf', string.format('%d', now) }, { '(' .. lease_end, '+inf' } }) do
-      for _, lease in ipairs(redis.call('ZRANGEBYSCORE', LEASES, range[1], range[2], 'LIMIT', 0, 5000)) do
-        redis.call('ZREM', LEASES, lease)
-        release(lease)
-      end
-    end
+  if now < steady_from then return end
+  for _, range in ipairs({ { '-inf', string.format('%d', now) }, { '(' .. lease_end, '+inf' } }) do
+    local leases = redis.call('ZRANGEBYSCORE', LEASES, range[1], range[2], 'LIMIT', 0, MAX_EXPIRED_LEASES)
+    for _, lease in ipairs(leases) do expire(lease) end
   end
-  redis.call('ZREMRANGEBYSCORE', root .. 'tasks', '-inf', second - WEEK)
 end
 
-save_all()
-redis.call('SET', receipt_name, cmsgpack.pack(request.number, alerts), 'EX', WEEK)
-return { alerts, billed }
+local receipt_name = root .. 'receipt:' .. replica
+local last_number, last_alerts = cmsgpack.unpack(redis.call('GET', receipt_name) or cmsgpack.pack(0, {}))
+if last_number >= request.number then
+  alerts = last_alerts
+else
+  redis.call('SET', receipt_name, cmsgpack.pack(request.number, {}), 'EX', RECEIPT_LIFETIME)
+  for index, charge in ipairs(request.charges) do apply_charge(index, charge) end
+  for _, number in ipairs(request.voids) do void(lease_name(number)) end
+  if request.renewals then
+    for _, renewal in ipairs(request.renewals) do renew(unpack(renewal)) end
+    expire_leases()
+    redis.call('ZREMRANGEBYSCORE', root .. 'tasks', '-inf', second - WEEK)
+  end
+  save_all()
+  if #alerts > 0 then redis.call('SET', receipt_name, cmsgpack.pack(request.number, alerts), 'EX', RECEIPT_LIFETIME) end
+end
+
+-- Nothing is saved from here on. The replica copies what this batch touched and, if ARGV[7] is a cursor, the
+-- accounts that changed after it.
+local snapshots, cursor = {}, tonumber(ARGV[7])
+for _, charge in ipairs(request.charges) do
+  -- A batch that was applied before has touched nothing this time.
+  for_each_account(charge.owners, function() end)
+  changed_lines[usage_name(charge)] = charge
+end
+for name, call in pairs(changed_lines) do
+  snapshots[#snapshots + 1] = { name, read_usage('usage:' .. call.day, call.line) }
+end
+if cursor then
+  local after = '(' .. ARGV[7]
+  local changed = redis.call('ZRANGEBYSCORE', root .. 'changed', after, '+inf', 'WITHSCORES', 'LIMIT', 0, MAX_CHANGES_READ)
+  for at = 1, #changed, 2 do
+    open(changed[at])
+    cursor = tonumber(changed[at + 1])
+  end
+end
+for name, account in pairs(opened) do snapshots[#snapshots + 1] = { name, snapshot(account) } end
+return { alerts, billed, epoch, cursor or 0, snapshots }

@@ -1,4 +1,5 @@
-//! Usage that Redis had not taken when a replica stopped. It waits in the data folder for the next start.
+//! Usage that Redis had not taken when a replica ended. It waits in the data folder for the next start: in a file
+//! that any replica may send after a clean stop, and in the replica's backup after a kill.
 //!
 //! Its batches keep their replica's name and their numbers, so Redis applies each once, whoever sends it.
 
@@ -12,11 +13,12 @@ use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 
 use super::Fleet;
-use super::sync::{SYNC, SYNC_INTERVAL, SyncReply};
+use super::sync::{SYNC, SYNC_INTERVAL};
 use crate::state::{Folder, OpenError, State, StateError};
 
 const FORMAT: u32 = 1;
 const EXTENSION: &str = "unsent";
+const BACKUP_KIND: &str = "unsent";
 
 #[derive(Serialize, Deserialize)]
 struct Unsent {
@@ -47,39 +49,59 @@ impl Unsent {
 }
 
 impl Fleet {
-    pub(super) async fn write_unsent_file(&self, data: PathBuf, requests: u64, batches: Vec<String>) {
-        let (fleet, replica) = (self.key(""), self.replica.clone());
-        let unsent = Unsent { format: FORMAT, fleet, replica, requests, batches };
-        let written = spawn_blocking(move || unsent.write(&data)).await;
-        match written.unwrap_or_else(|error| Err(error.into())) {
-            Ok(()) => tracing::warn!(requests, "usage that Redis has not taken waits in the data folder"),
-            Err(error) => tracing::error!(requests, cause = %error, "usage that Redis has not taken is lost"),
+    fn unsent(&self, requests: u64, batches: Vec<String>) -> Unsent {
+        Unsent { format: FORMAT, fleet: self.key(""), replica: self.replica.clone(), requests, batches }
+    }
+
+    /// Replaces this replica's waiting requests and their batches in its backup.
+    pub(super) async fn back_up_unsent(&self, waiting: Option<(u64, Vec<String>)>) {
+        let unsent = waiting.map(|(requests, batches)| self.unsent(requests, batches));
+        if let Err(error) = self.backup.save(BACKUP_KIND, vec![(self.replica.clone(), unsent)]).await {
+            tracing::debug!(cause = %error, "usage that Redis has not taken is only in memory");
         }
     }
 
-    /// Sends stopped replicas' usage, before any call is admitted if Redis is up. Call it outside any runtime.
-    pub fn send_unsent_files(
-        self: &Arc<Self>,
-        State { data, background, .. }: &State,
-    ) -> Result<(), OpenError> {
+    pub(super) async fn write_unsent_file(&self, data: PathBuf, requests: u64, batches: Vec<String>) {
+        if batches.is_empty() {
+            return;
+        }
+        let unsent = self.unsent(requests, batches);
+        let written = spawn_blocking(move || unsent.write(&data)).await;
+        match written.unwrap_or_else(|error| Err(error.into())) {
+            Ok(()) => {
+                self.back_up_unsent(None).await;
+                tracing::warn!(requests, "usage that Redis has not taken waits in the data folder");
+            }
+            Err(error) => {
+                tracing::error!(requests, cause = %error, "usage that Redis has not taken may be lost")
+            }
+        }
+    }
+
+    /// Sends earlier replicas' usage, before any call is admitted if Redis is up. Call it outside any runtime.
+    pub fn send_inherited_usage(self: &Arc<Self>, state: &State) -> Result<(), OpenError> {
+        let mut inherited: Vec<_> =
+            self.backup.load(BACKUP_KIND)?.into_iter().map(|(_, it)| (it, None)).collect();
         // With Redis, there need be no data folder.
-        let paths = fs::read_dir(data).into_iter().flatten().flatten().map(|entry| entry.path());
+        let paths = fs::read_dir(&state.data).into_iter().flatten().flatten().map(|entry| entry.path());
         for path in paths.filter(|path| path.extension().is_some_and(|it| it == EXTENSION)) {
-            let unsent = match Unsent::read(&path) {
-                Ok(unsent) if unsent.fleet == self.key("") => unsent,
+            match Unsent::read(&path) {
+                Ok(unsent) if unsent.fleet == self.key("") => inherited.push((unsent, Some(path))),
                 Err(error) if error.kind() != ErrorKind::NotFound => {
                     return Err(OpenError::Unreadable(path, error));
                 }
                 // It is another fleet's, or a replica that shares the folder has just sent it.
-                _ => continue,
-            };
-            if background.block_on(self.send_unsent(&unsent, &path)).is_ok() {
+                _ => {}
+            }
+        }
+        for (unsent, path) in inherited {
+            if state.background.block_on(self.send_unsent(&unsent, path.clone())).is_ok() {
                 continue;
             }
             let fleet = self.clone();
             fleet.inherited_requests.fetch_add(unsent.requests, Ordering::Relaxed);
-            background.spawn_detached(async move {
-                while fleet.send_unsent(&unsent, &path).await.is_err() {
+            state.background.spawn_detached(async move {
+                while fleet.send_unsent(&unsent, path.clone()).await.is_err() {
                     tokio::time::sleep(SYNC_INTERVAL).await;
                 }
                 fleet.inherited_requests.fetch_sub(unsent.requests, Ordering::Relaxed);
@@ -88,12 +110,17 @@ impl Fleet {
         Ok(())
     }
 
-    async fn send_unsent(&self, unsent: &Unsent, path: &Path) -> Result<(), StateError> {
+    /// `path` is `None` for usage from the backup.
+    async fn send_unsent(&self, unsent: &Unsent, path: Option<PathBuf>) -> Result<(), StateError> {
+        // If Redis has lost data, this usage must be added after the restore, or the restore would hide it.
+        self.sync().await?;
         for batch in &unsent.batches {
-            self.run_as::<SyncReply>(&unsent.replica, &SYNC, batch).await?;
+            self.redis.script::<()>(&self.invocation_as(&unsent.replica, &SYNC, batch)).await?;
         }
-        tracing::info!(requests = unsent.requests, "Redis has taken the usage of a stopped replica");
-        let path = path.to_owned();
+        tracing::info!(requests = unsent.requests, "Redis has taken the usage of an earlier replica");
+        let Some(path) = path else {
+            return self.backup.save(BACKUP_KIND, vec![(unsent.replica.clone(), None::<Unsent>)]).await;
+        };
         if let Ok(Err(error)) = spawn_blocking(move || fs::remove_file(path)).await
             && error.kind() != ErrorKind::NotFound
         {

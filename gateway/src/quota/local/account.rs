@@ -79,6 +79,16 @@ impl Account {
         self.is_unsaved = true;
     }
 
+    /// Periods that began after `charged_at` keep their spend.
+    pub fn refund(&mut self, amount: Amount, charged_at: Timestamp) {
+        for ((period, spent), per) in self.spend.0.iter_mut().zip(Period::ALL) {
+            if *period == per.containing(charged_at) {
+                *spent = *spent - amount;
+            }
+        }
+        self.is_unsaved = true;
+    }
+
     pub fn levels(&self, scope: Scope, budgets: &Budgets) -> impl Iterator<Item = BudgetLevel> {
         budgets.caps().map(move |cap| BudgetLevel { scope, cap, spent: self.spend.during(cap.per)[cap.unit] })
     }

@@ -1,16 +1,21 @@
 //! The database that stores the ledger, and the usage that reports read.
 
+use std::collections::BTreeMap;
+
 use jiff::ToSpan;
 use jiff::civil::Date;
-use orkas_gateway_core::budget::{Amount, MAX_COUNT};
+use jiff::tz::Offset;
+use orkas_gateway_core::budget::{Amount, MAX_COUNT, Unit};
 use rusqlite::types::{Type, Value};
 use rusqlite::{Connection, Row, params, params_from_iter};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::journal::JournalChanges;
 use super::ledger::{Ledger, LedgerRow};
 use crate::quota::charges::Charge;
 use crate::quota::claim::{Scope, TASK_USAGE_DAYS, TaskDigest};
+use crate::quota::receipt::OpenCall;
 use crate::state::{Folder, OpenError, Schema, StateError};
 use crate::usage::{Counters, ReportBuilder, UsageEntry};
 
@@ -46,6 +51,18 @@ const ADD_USAGE: &str = "
         unconfirmed_tokens = min(unconfirmed_tokens + ?12, ?14),
         unconfirmed_nano_usd = min(unconfirmed_nano_usd + ?13, ?14)";
 
+const REFUND_USAGE: &str = "
+    UPDATE usage SET requests = max(requests - 1, 0), unconfirmed_tokens = max(unconfirmed_tokens - ?4, 0),
+        unconfirmed_nano_usd = max(unconfirmed_nano_usd - ?5, 0)
+    WHERE task = ?1 AND day = ?2 AND key = ?3 AND model = ''";
+
+/// What one save writes.
+pub struct UsageChanges {
+    pub rows: Vec<LedgerRow>,
+    pub charges: Vec<Charge<Amount>>,
+    pub journal: JournalChanges,
+}
+
 pub struct UsageDatabase(Connection);
 
 impl UsageDatabase {
@@ -72,11 +89,20 @@ impl UsageDatabase {
         Ok(())
     }
 
+    /// Returns the number of the last journal entry that is saved, and the calls that were in flight then.
+    pub fn journal_state(&self) -> rusqlite::Result<(u64, BTreeMap<u64, OpenCall>)> {
+        let last_saved: i64 = self.0.query_row("SELECT applied FROM journal", [], |row| row.get(0))?;
+        let mut select = self.0.prepare("SELECT id, call FROM open_calls")?;
+        let calls =
+            select.query_map([], |row| Ok((row.get::<_, i64>(0)?.cast_unsigned(), from_json(row, 1)?)))?;
+        Ok((last_saved.cast_unsigned(), calls.collect::<Result<_, _>>()?))
+    }
+
     /// Writes everything in one transaction.
-    pub fn write(&mut self, records: &[LedgerRow], charges: &[Charge<Amount>]) -> rusqlite::Result<()> {
+    pub fn write(&mut self, UsageChanges { rows, charges, journal }: &UsageChanges) -> rusqlite::Result<()> {
         let change = self.0.transaction()?;
-        for record in records {
-            match record {
+        for row in rows {
+            match row {
                 LedgerRow::Spend(scope, name, spend) => change
                     .prepare_cached("REPLACE INTO spend VALUES (?, ?, ?)")?
                     .execute(params![scope.name(), name, to_json(spend)?]),
@@ -97,6 +123,7 @@ impl UsageDatabase {
                 change.prepare_cached(ADD_USAGE)?.execute(params_from_iter(values))?;
             }
         }
+        write_journal_changes(&change, journal)?;
         change.commit()
     }
 
@@ -137,6 +164,26 @@ impl UsageDatabase {
         }
         Ok(())
     }
+}
+
+fn write_journal_changes(database: &Connection, changes: &JournalChanges) -> rusqlite::Result<()> {
+    let mut advance = database.prepare_cached("UPDATE journal SET applied = ?1 WHERE applied < ?1")?;
+    advance.execute([changes.last_entry.cast_signed()])?;
+    for (id, call) in &changes.opened {
+        let mut insert = database.prepare_cached("REPLACE INTO open_calls VALUES (?, ?)")?;
+        insert.execute(params![id.cast_signed(), to_json(call)?])?;
+    }
+    for id in &changes.closed {
+        database.prepare_cached("DELETE FROM open_calls WHERE id = ?")?.execute([id.cast_signed()])?;
+    }
+    for call in &changes.refunds {
+        let day = Offset::UTC.to_datetime(call.time()).date().to_string();
+        let [tokens, cost] = Unit::ALL.map(|unit| call.amount[unit].cast_signed());
+        for task in call.payer.task.iter().map(|(id, _)| id.as_str()).chain([""]) {
+            database.execute(REFUND_USAGE, params![task, day, call.payer.key, tokens, cost])?;
+        }
+    }
+    Ok(())
 }
 
 fn to_json(value: &impl Serialize) -> rusqlite::Result<String> {

@@ -4,8 +4,7 @@
 //! A key is locked before its team.
 
 use jiff::Timestamp;
-use orkas_gateway_core::budget::Amount;
-use orkas_gateway_core::budget::Team;
+use orkas_gateway_core::budget::{Amount, Team};
 use orkas_gateway_core::error::GatewayError;
 
 use super::account::{Account, Spend, TaskAccount};
@@ -14,7 +13,7 @@ use crate::quota::alert::BudgetLevel;
 use crate::quota::claim::{Claim, Scope, TaskDigest};
 use crate::quota::clock::Now;
 use crate::quota::rate::{Rates, tokens_to_take};
-use crate::quota::room::Grant;
+use crate::quota::room::{Allowance, Grant};
 use crate::quota::shards::Shards;
 use crate::usage::Totals;
 
@@ -38,16 +37,27 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn reserve(&self, claim: &Claim, now: Now) -> Result<Grant, GatewayError> {
-        self.decide(claim, now, false)
+    /// For a call under a budget, `record` runs before anything is taken. It returns the call's id, or refuses it.
+    pub fn reserve(
+        &self,
+        claim: &Claim,
+        now: Now,
+        record: impl FnOnce(Allowance) -> Result<u64, GatewayError>,
+    ) -> Result<Grant, GatewayError> {
+        self.decide(claim, now, Some(record))
     }
 
     /// Decides as [`Self::reserve`] does, and takes nothing.
     pub fn check(&self, claim: &Claim, now: Now) -> Result<(), GatewayError> {
-        self.decide(claim, now, true).map(drop)
+        self.decide(claim, now, None::<fn(_) -> _>).map(drop)
     }
 
-    fn decide(&self, claim: &Claim, now: Now, is_dry_run: bool) -> Result<Grant, GatewayError> {
+    fn decide(
+        &self,
+        claim: &Claim,
+        now: Now,
+        record_call: Option<impl FnOnce(Allowance) -> Result<u64, GatewayError>>,
+    ) -> Result<Grant, GatewayError> {
         let (key, rate_taken) = (&claim.caller.key, tokens_to_take(claim)?);
         self.with_accounts(claim, |record, mut team| {
             let mut task = claim.task_digest().map(|digest| record.tasks.touch(digest, now.wall));
@@ -61,9 +71,10 @@ impl Ledger {
             let rooms = of_key.chain(of_team.into_iter().flatten()).chain(of_task.into_iter().flatten());
             let allowance = claim.allowance(rooms)?;
             record.rates.check(key, rate_taken, claim.is_retry, now.monotonic)?;
-            let grant = Grant { allowance, rate_taken, lease: None };
-            if is_dry_run {
-                return Ok(grant);
+            let mut grant = Grant { allowance, rate_taken, lease: None };
+            let Some(record_call) = record_call else { return Ok(grant) };
+            if allowance.output_cap.is_some() {
+                grant.lease = Some(record_call(allowance)?);
             }
 
             record.rates.take(key, rate_taken, claim.is_retry, now.monotonic);
@@ -99,6 +110,32 @@ impl Ledger {
     /// Charges calls that reserved nothing.
     pub fn add_spend(&self, key: &str, used: Amount, now: Timestamp) {
         self.keys.with(key, |key| key.account.add_spend(used, now));
+    }
+
+    /// Charges a call of an earlier process, which holds nothing here.
+    pub fn charge(&self, claim: &Claim, used: Amount, at: Timestamp) {
+        self.with_accounts(claim, |record, team| {
+            for account in team.map(|(_, account)| account).into_iter().chain([&mut record.account]) {
+                account.add_spend(used, at);
+            }
+            if let Some((digest, task)) = claim.task_digest().zip(claim.task.as_ref()) {
+                let account = record.tasks.touch(digest, at);
+                account.lower_limits(task.budget);
+                account.spent += used;
+            }
+        });
+    }
+
+    /// Takes back what [`Self::charge`] charged for the same time.
+    pub fn refund(&self, claim: &Claim, amount: Amount, at: Timestamp) {
+        self.with_accounts(claim, |record, team| {
+            for account in team.map(|(_, account)| account).into_iter().chain([&mut record.account]) {
+                account.refund(amount, at);
+            }
+            if let Some(task) = claim.task_digest().map(|digest| record.tasks.touch(digest, at)) {
+                task.spent = task.spent - amount;
+            }
+        });
     }
 
     /// Returns the rows that have changed since the last call.

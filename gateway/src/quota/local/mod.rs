@@ -1,31 +1,39 @@
 //! One machine: calls are decided in memory, and a background task copies the result to the data folder.
+//! Between two saves, a journal covers the calls that are under a budget.
 
 mod account;
 mod database;
+mod journal;
 mod ledger;
+mod recovery;
 mod tasks;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use orkas_gateway_core::budget::Amount;
-use orkas_gateway_core::error::GatewayError;
-use parking_lot::Mutex;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use parking_lot::{Mutex, RwLock};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::alert::{Alerter, BudgetLevel};
-use super::charges::{CallUsage, Charge, Charges, requests_in};
+use super::charges::{CallUsage, Charges, requests_in};
 use super::claim::Claim;
 use super::clock::Clock;
 use super::metrics::QuotaMetrics;
-use super::room::Grant;
+use super::receipt::{OpenCall, Payer};
+use super::room::{Allowance, Grant};
 use crate::state::{Folder, OpenError, StateError};
 use crate::usage::ReportBuilder;
+use database::UsageChanges;
 pub use database::UsageDatabase;
-use ledger::{Ledger, LedgerRow};
+use journal::{Journal, JournalEntry};
+use ledger::Ledger;
 
-/// Half of the second that `kill -9` may lose, which leaves the other half for writing.
+/// `kill -9` may lose a second of the usage that no budget covers. This leaves half of it for writing.
 const SAVE_INTERVAL: Duration = Duration::from_millis(500);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -33,6 +41,11 @@ pub struct Local {
     ledger: Ledger,
     /// Each charge carries the spend that the ledger has not seen yet, because unlimited calls skip the ledger.
     charges: Charges<Amount>,
+    journal: Mutex<Journal>,
+    is_journal_failing: AtomicBool,
+    /// A save takes this exclusively, so that it covers a journal entry exactly when it covers the entry's charge.
+    /// It is locked before the ledger, and the ledger before the journal.
+    save_lock: RwLock<()>,
     writer: Mutex<Writer>,
     /// Reports have their own connection, so that a long one delays no save.
     reader: Mutex<UsageDatabase>,
@@ -44,7 +57,7 @@ pub struct Local {
 struct Writer {
     database: UsageDatabase,
     /// What the last save failed to write.
-    unsaved: Option<(Vec<LedgerRow>, Vec<Charge<Amount>>)>,
+    unsaved: Option<UsageChanges>,
     swept_at: Option<Duration>,
 }
 
@@ -56,18 +69,25 @@ impl Local {
         metrics: QuotaMetrics,
     ) -> Result<Self, OpenError> {
         let (database, ledger) = (UsageDatabase::open(folder)?, Ledger::default());
-        database.restore(&ledger).map_err(|error| {
-            OpenError::Unreadable(folder.file(database::FILE), std::io::Error::other(error))
-        })?;
-        Ok(Self {
+        let unreadable =
+            |error| OpenError::Unreadable(folder.file(database::FILE), std::io::Error::other(error));
+        database.restore(&ledger).map_err(unreadable)?;
+        let (last_saved, open_calls) = database.journal_state().map_err(unreadable)?;
+        let (journal, entries) = Journal::open(folder, last_saved)?;
+        let local = Self {
             ledger,
+            journal: Mutex::new(journal),
+            is_journal_failing: AtomicBool::new(false),
+            save_lock: RwLock::default(),
             charges: Charges::default(),
             writer: Mutex::new(Writer { database, unsaved: None, swept_at: None }),
             reader: Mutex::new(UsageDatabase::open(folder)?),
             clock,
             alerter,
             metrics,
-        })
+        };
+        local.recover(open_calls, entries);
+        Ok(local)
     }
 
     pub fn check(&self, claim: &Claim) -> Result<(), GatewayError> {
@@ -75,7 +95,27 @@ impl Local {
     }
 
     pub fn reserve(&self, claim: &Claim) -> Result<Grant, GatewayError> {
-        self.ledger.reserve(claim, self.clock.now())
+        let now = self.clock.now();
+        self.ledger
+            .reserve(claim, now, |allowance| self.record_open_call(claim, allowance, now.wall.as_second()))
+    }
+
+    fn record_open_call(&self, claim: &Claim, allowance: Allowance, at: i64) -> Result<u64, GatewayError> {
+        let amount = claim.unconfirmed_amount(allowance);
+        let call = OpenCall { payer: Payer::of(claim), at, amount };
+        let recorded = self.journal.lock().open_call(call);
+        let was_failing = self.is_journal_failing.swap(recorded.is_err(), Ordering::Relaxed);
+        recorded.map_err(|error| {
+            if !was_failing {
+                tracing::error!(cause = %error, "the data folder cannot be written, so calls under a budget are refused");
+            }
+            let message = "this call is under a budget, and the gateway cannot record it; its disk may be full";
+            ErrorKind::StateUnavailable.error(message).retry_after(Duration::from_secs(1))
+        })
+    }
+
+    pub fn open_call(&self, id: u64) -> Option<OpenCall> {
+        self.journal.lock().find(id).cloned()
     }
 
     pub fn settle(&self, claim: &Claim, grant: Option<Grant>, usage: CallUsage<'_>) {
@@ -83,6 +123,15 @@ impl Local {
         let Some(grant) = grant else {
             return self.charges.add(claim, usage, now.day(), |unrecorded| *unrecorded += used);
         };
+        let _no_save = self.save_lock.read();
+        if let Some(id) = grant.lease {
+            let (at, model, counters) =
+                (now.wall.as_second(), usage.model.to_owned(), usage.totals.counters());
+            let mut journal = self.journal.lock();
+            // If this write and the next save both fail, the next start charges the call as unconfirmed.
+            let _ = journal.append(&JournalEntry::Settled { id, at, model, counters });
+            journal.close(id);
+        }
         for level @ BudgetLevel { cap, spent, .. } in self.ledger.settle(claim, grant, usage.totals, now) {
             self.metrics.used.show(claim, level);
             // Spend only grows within a period, so it crosses a level once.
@@ -109,7 +158,7 @@ impl Local {
             let local = self.clone();
             let failure = spawn_blocking(move || local.save()).await.ok().and_then(Result::err);
             if let Some(error) = failure.as_ref().filter(|_| is_last || !was_failing) {
-                tracing::error!(cause = %error, "usage cannot be saved; budgets hold until the gateway stops");
+                tracing::error!(cause = %error, "usage cannot be saved, and waits in memory");
             }
             was_failing = failure.is_some();
             if is_last {
@@ -124,22 +173,17 @@ impl Local {
         self.ledger.forget_excess_tasks();
         let saved = self.write(&mut writer);
         let waiting =
-            writer.unsaved.as_ref().map_or(0, |(_, taken)| requests_in(taken) + self.charges.requests());
+            writer.unsaved.as_ref().map_or(0, |taken| requests_in(&taken.charges) + self.charges.requests());
         self.metrics.unsaved.set(waiting.cast_signed());
         saved
     }
 
     fn write(&self, Writer { database, unsaved, swept_at }: &mut Writer) -> rusqlite::Result<()> {
         let now = self.clock.now();
-        if let Some((records, charges)) = unsaved {
-            database.write(records, charges)?;
+        if let Some(changes) = unsaved {
+            self.store(database, changes)?;
         }
-        let charges = self.charges.take();
-        for charge in charges.iter().filter(|charge| charge.extra != Amount::default()) {
-            self.ledger.add_spend(&charge.claim.caller.key.name, charge.extra, now.wall);
-        }
-        let (records, charges) = unsaved.insert((self.ledger.take_unsaved(), charges));
-        database.write(records, charges)?;
+        self.store(database, unsaved.insert(self.take_changes(now.wall)))?;
         *unsaved = None;
 
         if swept_at.is_none_or(|then| now.monotonic >= then + SWEEP_INTERVAL) {
@@ -148,6 +192,24 @@ impl Local {
                 *swept_at = Some(now.monotonic);
             }
         }
+        Ok(())
+    }
+
+    fn take_changes(&self, now: Timestamp) -> UsageChanges {
+        let _no_settling = self.save_lock.write();
+        let journal = self.journal.lock().take_changes();
+        let charges = self.charges.take();
+        for charge in charges.iter().filter(|charge| charge.extra != Amount::default()) {
+            self.ledger.add_spend(&charge.claim.caller.key.name, charge.extra, now);
+        }
+        UsageChanges { rows: self.ledger.take_unsaved(), charges, journal }
+    }
+
+    fn store(&self, database: &mut UsageDatabase, changes: &UsageChanges) -> rusqlite::Result<()> {
+        database.write(changes)?;
+        let file = self.journal.lock().inactive_file();
+        // Entries that are left in the file do no harm, because their numbers show that they are saved.
+        let _ = file.and_then(|file| if file.metadata()?.len() > 0 { file.set_len(0) } else { Ok(()) });
         Ok(())
     }
 }

@@ -87,7 +87,7 @@ mod tests {
         assert_eq!(tasks.accounts.len(), 75_000);
         assert!(tasks.touch(0, at(2)).has_budget());
 
-        tasks.forget_expired(at(2 + 24 * 3600 + 1));
+        tasks.forget_expired(at(2 + 30 * 24 * 3600 + 1));
         assert!(tasks.accounts.is_empty());
         assert!(tasks.take_unsaved().all(|(_, account)| account.is_none()));
     }

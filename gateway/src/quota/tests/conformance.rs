@@ -3,9 +3,6 @@
 use super::*;
 use orkas_gateway_core::pricing::Unpriced;
 
-const SPENT: Result<(), ErrorKind> = Err(ErrorKind::BudgetSpent);
-const LIMITED: Result<(), ErrorKind> = Err(ErrorKind::RateLimited);
-
 #[test]
 fn a_budget_in_either_unit_is_held_then_settled_to_the_last_token() {
     on_both_stores(|world| {
@@ -242,13 +239,18 @@ fn a_retry_needs_room_in_the_budget_and_is_not_another_request() {
         let limits = json!({ "concurrent": 1, "requests_per_minute": 2 });
         let (replica, ann) =
             (world.replica(), key("ann", json!({ "limits": limits, "budget": { "tokens": 500 } })));
-        let retry = |tokens| Claim { is_retry: true, ..call(&ann, tokens) };
-        assert_eq!([call(&ann, 100), retry(100)].map(|claim| replica.spend(claim)), [Ok(()); 2]);
+        let retry = |attempt: &mut Reservation| {
+            attempt.unconfirmed.output = Tokens(200);
+            world.state.background.block_on(attempt.renew()).map_err(|error| error.kind)
+        };
+        let mut attempt = replica.reserve(call(&ann, 200)).unwrap();
+        assert_eq!(retry(&mut attempt), Ok(()));
+        assert_eq!(replica.spend(call(&ann, 20)), LIMITED, "the retry keeps the call's slot");
+        assert_eq!(retry(&mut attempt), SPENT);
+        drop(attempt);
 
-        let other = replica.reserve(call(&ann, 100)).unwrap();
-        assert_eq!([401, 100].map(|tokens| replica.spend(retry(tokens))), [SPENT, Ok(())]);
-        end(other, 100);
-        assert_eq!(replica.report(Filter::default(), &[])[0].totals.requests, 2);
+        assert_eq!((replica.totals().requests, replica.totals().unconfirmed_tokens), (1, Tokens(400)));
+        replica.assert_left(100, |tokens| call(&ann, tokens));
     });
 }
 

@@ -4,14 +4,6 @@ use std::sync::Barrier;
 
 use super::*;
 
-fn on_redis(check: impl Fn(&World)) {
-    on_both_stores(|world| {
-        if world.is_shared() {
-            check(world);
-        }
-    });
-}
-
 #[test]
 fn a_killed_replicas_hold_comes_back_within_30_seconds_and_a_running_call_keeps_its_own() {
     on_redis(|world| {
@@ -44,7 +36,7 @@ fn a_step_of_the_clock_takes_no_lease_from_a_running_call_and_strands_no_dead_on
             assert_eq!(first.spend(call(&ann, 100)), Err(ErrorKind::RateLimited));
             world.run_for(10, [&first, &owner]);
             assert_eq!(first.spend(call(&ann, 100)), Err(ErrorKind::RateLimited));
-            assert_eq!(first.spend(call(&bob, 100)), Ok(()));
+            assert_eq!(first.spend(call(&bob, 100)), SPENT, "the dead hold has become a charge");
         }
     });
 }

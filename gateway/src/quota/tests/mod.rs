@@ -1,7 +1,9 @@
 //! Drives both stores on a clock that only the test moves, and with no background work.
 
 mod conformance;
+mod durability;
 mod leases;
+mod restore;
 mod simulation;
 
 use std::sync::Arc;
@@ -17,10 +19,15 @@ use orkas_shared::tokens::Tokens;
 use parking_lot::Mutex;
 use serde_json::{Value, from_value, json};
 
+use tempfile::TempDir;
+
 use super::clock::{Clock, Now};
 use super::*;
+use crate::state::Backup;
 use crate::state::testing::Stores;
 
+const SPENT: Result<(), ErrorKind> = Err(ErrorKind::BudgetSpent);
+const LIMITED: Result<(), ErrorKind> = Err(ErrorKind::RateLimited);
 const INPUT: u64 = 10;
 /// What each token costs, in or out: a dollar for a million.
 const NANOS_PER_TOKEN: u64 = 1000;
@@ -28,7 +35,11 @@ const NANOS_PER_TOKEN: u64 = 1000;
 struct World {
     state: State,
     now: Arc<Mutex<Now>>,
+    backups: TempDir,
 }
+
+/// Every key in Redis, with its dump.
+type RedisDump = Vec<(Vec<u8>, Vec<u8>)>;
 
 /// Dropping one is a crash.
 struct Replica {
@@ -44,10 +55,18 @@ fn on_both_stores(check: impl Fn(&World)) {
     }
 }
 
+fn on_redis(check: impl Fn(&World)) {
+    on_both_stores(|world| {
+        if world.is_shared() {
+            check(world);
+        }
+    });
+}
+
 impl World {
     fn on(state: &State) -> Self {
         let now = Now { monotonic: Duration::ZERO, wall: "2028-01-30T22:30:00Z".parse().unwrap() };
-        Self { state: state.clone(), now: Arc::new(Mutex::new(now)) }
+        Self { state: state.clone(), now: Arc::new(Mutex::new(now)), backups: TempDir::new().unwrap() }
     }
 
     fn is_shared(&self) -> bool {
@@ -55,8 +74,34 @@ impl World {
     }
 
     fn replica(&self) -> Replica {
-        let quota = Quota::with_clock(&self.state, Clock::Manual(self.now.clone())).unwrap();
-        Replica { quota, state: self.state.clone() }
+        self.replica_on(Backup::default())
+    }
+
+    fn new_backup(&self) -> Backup {
+        Backup::open(self.backups.path(), "orkas").unwrap()
+    }
+
+    fn replica_on(&self, backup: Backup) -> Replica {
+        let state = State { backup, ..self.state.clone() };
+        Replica { quota: Quota::with_clock(&state, Clock::Manual(self.now.clone())).unwrap(), state }
+    }
+
+    fn ask_redis<T: redis::FromRedisValue>(&self, command: &redis::Cmd) -> T {
+        let state::Store::Redis(redis) = &self.state.store else { unreachable!() };
+        self.state.background.block_on(redis.command(command)).unwrap()
+    }
+
+    fn dump_redis(&self) -> RedisDump {
+        let names: Vec<Vec<u8>> = self.ask_redis(redis::cmd("KEYS").arg("*"));
+        names.into_iter().map(|name| (name.clone(), self.ask_redis(redis::cmd("DUMP").arg(name)))).collect()
+    }
+
+    /// Makes Redis hold `dump` and nothing else, as after a restart from an older file.
+    fn reset_redis(&self, dump: &RedisDump) {
+        self.ask_redis::<()>(&redis::cmd("FLUSHALL"));
+        for (name, value) in dump {
+            self.ask_redis::<()>(redis::cmd("RESTORE").arg(name).arg(0).arg(value));
+        }
     }
 
     fn pass(&self, seconds: u64) {
@@ -104,8 +149,21 @@ impl Replica {
     fn flush(&self) {
         match &self.quota.store {
             QuotaStore::Local(local) => local.save().unwrap(),
-            QuotaStore::Fleet(fleet) => self.state.background.block_on(fleet.sync()).unwrap(),
+            QuotaStore::Fleet(fleet) => self.state.background.block_on(async {
+                fleet.sync().await.unwrap();
+                fleet.back_up().await;
+            }),
         }
+    }
+
+    fn totals(&self) -> Totals {
+        self.report(Filter::default(), &[])[0].totals
+    }
+
+    /// Asserts that the tightest budget over `claim` has room for exactly `tokens`, and spends them.
+    #[track_caller]
+    fn assert_left(&self, tokens: u64, claim: impl Fn(u64) -> Claim) {
+        assert_eq!([self.spend(claim(tokens + 1)), self.spend(claim(tokens))], [SPENT, Ok(())]);
     }
 
     fn report(&self, filter: Filter, group_by: &[Dimension]) -> Vec<Row> {
