@@ -23,6 +23,7 @@ use orkas_gateway_core::failover::Breakers;
 use orkas_gateway_core::fingerprint::Fingerprint;
 use orkas_gateway_core::json::{Document, ItemHints};
 use orkas_gateway_core::protocol::counts::CountCache;
+use orkas_gateway_core::protocol::references::ScannedItems;
 
 const REMEMBERED_MESSAGES: usize = 100_000;
 const COMPRESSED_HISTORY_BYTES: usize = 16 << 20;
@@ -31,6 +32,7 @@ const COMPRESSED_HISTORY_BYTES: usize = 16 << 20;
 pub struct Caches {
     hints: ItemHints,
     pub counts: CountCache,
+    pub scanned_items: ScannedItems,
     pub compressor: Compressor,
 }
 
@@ -75,6 +77,7 @@ impl Gateway {
             caches: Arc::new(Caches {
                 hints: ItemHints::new(REMEMBERED_MESSAGES),
                 counts: CountCache::new(REMEMBERED_MESSAGES),
+                scanned_items: ScannedItems::new(REMEMBERED_MESSAGES),
                 compressor: Compressor::new(COMPRESSED_HISTORY_BYTES),
             }),
             calibration: Arc::default(),

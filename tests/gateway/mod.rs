@@ -1,5 +1,6 @@
 //! The promises of `orkas-gateway`, one topic a file.
 
+mod background;
 mod breaker;
 mod budgets;
 mod budgets_money;
@@ -21,6 +22,7 @@ mod messages;
 mod messages_compression;
 mod observing;
 mod overload;
+mod ownership;
 mod passthrough;
 mod prices;
 mod relay;

@@ -117,7 +117,8 @@ async fn keys_that_share_an_account_do_not_see_each_others_objects() {
     let gateway = Setup::to(&[&provider]).with(TWO_KEYS).start().await;
     let batch = |key| gateway.post("/batches", json!({"input_file_id": "file-a"})).key(key);
 
-    gateway.post("/files", "{}").key("a").await.ok();
+    let upload = gateway.post("/files", form("m")).header("content-type", "multipart/form-data; boundary=x");
+    upload.key("a").await.ok();
     batch("a").await.ok();
     gateway.get("/batches/batch-a").key("a").await.ok();
 
@@ -181,8 +182,9 @@ async fn a_stored_chat_completions_id_counts_only_at_the_provider_that_made_it()
 
 #[tokio::test]
 async fn an_eval_cannot_read_the_calls_of_the_whole_account() {
-    let provider = answering(json!({})).await;
+    let provider = answering(json!({"id": "e"})).await;
     let gateway = Setup::to(&[&provider]).with(TWO_KEYS).start().await;
+    gateway.post("/evals", "{}").key("a").await.ok();
     let run =
         |kind| gateway.post("/evals/e/runs", json!({"data_source": {"source": {"type": kind}}})).key("a");
 
@@ -248,6 +250,7 @@ async fn the_official_sdks_reach_the_rest_of_the_api() {
         "providers": {"p": {"base_url": provider.url}, "claude": {"base_url": provider.url, "api": "anthropic"}},
         "routes": [{"model": "voice", "targets": ["p/whisper-1", "claude/m"]}],
         "keys": [{"name": "sdk", "key": "k"}],
+        "shared_objects": ["batch-1"],
     });
     let gateway = Setup::yaml(config.to_string()).start().await;
 

@@ -134,20 +134,6 @@ async fn a_background_stream_is_billed_in_full_after_a_hang_up() {
 }
 
 #[tokio::test]
-async fn a_background_response_that_outlives_the_gateway_is_billed_its_limit() {
-    let (provider, data) = (Provider::start().await, tempfile::tempdir().unwrap());
-    let setup = || Setup::to(&[&provider]).flag("--data", data.path().display());
-    let gateway = setup().start().await;
-    provider.always(Reply::json(200, running("resp_1")));
-
-    let body = with(with(ask("Hello"), "background", true), "max_output_tokens", 900);
-    gateway.post("/responses", body).await.ok();
-    gateway.stop().await;
-
-    assert_eq!(setup().start().await.usage("", 1).await["output_tokens"], 900);
-}
-
-#[tokio::test]
 async fn an_async_call_is_kept_until_its_output_and_may_then_go() {
     let provider = Provider::start().await;
     provider.always(Reply::json(200, completed("resp_1", json!([]), [8, 2])));

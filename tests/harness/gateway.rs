@@ -160,6 +160,11 @@ impl Gateway {
         self.process.id().unwrap()
     }
 
+    /// Sends SIGKILL, and waits until the data folder is free.
+    pub async fn kill(mut self) {
+        self.process.kill().await.unwrap();
+    }
+
     pub async fn signal(&self, name: &str) {
         binary::send_signal(&self.process, name).await;
     }

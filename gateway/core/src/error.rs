@@ -14,6 +14,10 @@ pub enum ErrorKind {
     NoEndpoint,
     /// A file, batch, response or conversation that was not made for this key.
     NoObject,
+    /// The same for a thread of the Messages API, which a client can replace by itself.
+    NoThread,
+    /// A change to an object that the key may only use.
+    SharedObject,
     /// A key under a budget, on an endpoint whose cost is not counted.
     Unmetered,
     SlowClient,
@@ -45,6 +49,8 @@ impl ErrorKind {
             Self::UnknownKey => (StatusCode::UNAUTHORIZED, "invalid_api_key"),
             Self::ModelNotAllowed => (StatusCode::FORBIDDEN, "model_not_allowed"),
             Self::NoRoute => (StatusCode::NOT_FOUND, "model_not_found"),
+            Self::NoThread => (StatusCode::NOT_FOUND, "thread_not_found"),
+            Self::SharedObject => (StatusCode::FORBIDDEN, "shared_object"),
             Self::NoObject => (StatusCode::NOT_FOUND, "not_found"),
             Self::Unmetered => (StatusCode::FORBIDDEN, "unmetered_not_allowed"),
             Self::NoEndpoint => (StatusCode::NOT_FOUND, "unknown_url"),

@@ -10,7 +10,7 @@ use orkas_gateway_core::config::Config;
 use orkas_gateway_core::error::ErrorKind;
 use orkas_gateway_core::failover::{CallError, Timeouts};
 use orkas_gateway_core::json::Spliced;
-use orkas_gateway_core::key::Key;
+use orkas_gateway_core::key::Caller;
 use orkas_gateway_core::protocol::model_list::{self, Entry, describe};
 use orkas_gateway_core::provider::{Api, Provider, headers, vendor};
 use percent_encoding::percent_decode_str;
@@ -36,8 +36,8 @@ pub async fn serve(
     mut request: Request<Upload>,
     active: &mut ActiveCall,
 ) -> Result<Response<Bytes>, CallError> {
-    let key = authenticate(&gateway.keyring, config, request.headers_mut(), active).await?.key;
-    let all = entries(gateway, config, &key, api, request.headers());
+    let caller = authenticate(&gateway.keyring, config, request.headers_mut(), active).await?;
+    let all = entries(gateway, config, &caller, api, request.headers());
     let Some(name) =
         below_base(request.uri().path()).strip_prefix("/models/").filter(|name| !name.is_empty())
     else {
@@ -45,7 +45,7 @@ pub async fn serve(
     };
     // It is looked up in the list, so a client's text never becomes part of a provider's URL.
     let name = percent_decode_str(name).decode_utf8_lossy();
-    let entry = match config.route(&name).filter(|_| key.may_use(&name)) {
+    let entry = match config.route(&name).filter(|_| caller.key.may_use(&name)) {
         Some(route) if !route.is_glob() || route.targets[0].model.is_some() => Some(describe(api, &name)),
         Some(_) => all.await?.into_iter().find(|(listed, _)| *listed == name).map(|(_, entry)| entry),
         None => None,
@@ -58,10 +58,11 @@ pub async fn serve(
 async fn entries(
     gateway: &Gateway,
     config: &Config,
-    key: &Key,
+    caller: &Caller,
     api: Api,
     client: &HeaderMap,
 ) -> Result<Vec<Entry>, CallError> {
+    let key = &caller.key;
     let (mut names, mut entries, mut last_error) = (HashSet::new(), Vec::new(), None);
     let named = config.routes.iter().filter(|route| !route.is_glob() && key.may_use(&route.name));
     for route in named.filter(|route| names.insert(route.name.clone())) {
@@ -94,7 +95,12 @@ async fn entries(
         };
         let mut is_offered =
             |name: &String| key.may_use(name) && is_served_there(name) && names.insert(name.clone());
-        entries.extend(model_list::read(api, &listing).filter(|(name, _)| is_offered(name)));
+        let offered: Vec<_> = model_list::read(api, &listing).filter(|(name, _)| is_offered(name)).collect();
+        for entry in offered {
+            if gateway.ownership.owners.may_use_model(config, caller, &entry.0).await {
+                entries.push(entry);
+            }
+        }
     }
     match last_error {
         Some(error) if entries.is_empty() => Err(error),

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use orkas_gateway_core::budget::{self, Budgets, Limits, Team};
 use orkas_gateway_core::catalogue;
-use orkas_gateway_core::config::{ServerSettings, StateSettings};
+use orkas_gateway_core::config::{ServerSettings, SharedObjects, StateSettings};
 use orkas_gateway_core::context;
 use orkas_gateway_core::failover::{BreakerSettings, RetrySettings, Timeouts};
 use orkas_gateway_core::key::{Models, Moment};
@@ -26,6 +26,9 @@ pub struct RawConfig {
     pub routes: Vec<RouteEntry>,
     /// With none, any client is served.
     pub keys: Vec<KeyEntry>,
+    /// Ids of objects at providers that every key may use. A pattern covers only objects that no key owns.
+    #[schemars(with = "Vec<String>")]
+    pub shared_objects: SharedObjects,
     pub teams: Vec<Team>,
     pub budgets: budget::Settings,
     /// A price file, whose entries replace those of the built-in catalogue.

@@ -133,6 +133,7 @@ fn check(file: RawConfig, catalogue: Catalogue) -> Result<Config, FieldError> {
         holds_provider_keys: providers
             .iter()
             .any(|it| matches!(it.credential, Credential::Configured { .. } | Credential::InHeaders)),
+        shared_objects: file.shared_objects,
         teams,
         budgets: Arc::new(file.budgets),
         catalogue: catalogue.with(&file.models).into(),

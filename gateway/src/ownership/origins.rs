@@ -1,4 +1,4 @@
-//! Which target made each response, conversation or item. Records are filed by key, so no key finds another's.
+//! Which target made each response, conversation, thread or item. Records are filed by key, so no key finds another's.
 
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::Ending;
 use crate::state::records::{Namespace, Records, Swap};
 use crate::state::{OpenError, StateError, Store};
 
@@ -33,9 +34,10 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn usage(&self) -> Option<Usage> {
+    pub fn ending(&self) -> Option<Ending> {
         let [input, output, cached, cache_write] = self.usage?.map(Tokens);
-        Some(Usage { input, output, cached, cache_write, ..Usage::default() })
+        let usage = Usage { input, output, cached, cache_write, ..Usage::default() };
+        Some(Ending { usage: Some(usage), service_tier: self.service_tier })
     }
 
     pub fn with_usage(self, usage: Usage, service_tier: Option<ServiceTier>) -> Self {
@@ -104,7 +106,7 @@ impl Origins {
 }
 
 fn id(key: &Key, name: &ObjectRef) -> [u8; 32] {
-    let parts = [&key.name, "\n", name.kind.name(), "\n", &name.id];
+    let parts = [key.owner_id(), "\n", name.kind.name(), "\n", &name.id];
     parts.iter().fold(Sha256::new(), Digest::chain_update).finalize().into()
 }
 

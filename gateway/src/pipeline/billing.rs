@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use orkas_gateway_core::catalogue::ServiceTier;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::{AttemptError, CallError};
 use orkas_gateway_core::fingerprint::Fingerprint;
@@ -80,13 +81,35 @@ impl Bill {
     /// unseen, or have been ahead of what had arrived.
     pub fn on_stream_interrupted(&mut self, meter: &Meter) {
         let (worst, usage) = (self.reservation.worst_case(), self.reservation.usage);
-        let time = self.attempt_began.elapsed() + CANCELLATION_TIME;
-        let unseen = Tokens((time.as_secs_f64() * MAX_TOKENS_PER_SECOND) as u64);
+        let unseen = self.max_written();
         let is_input_reported = meter.usage(Tokens::ZERO).input > Tokens::ZERO;
         let known_input = if is_input_reported { self.reservation.foreseen_input() } else { Tokens::ZERO };
         let input = worst.input - known_input.max(usage.input);
         self.reservation.unconfirmed =
             Usage { output: unseen.min(worst.output - usage.output), ..Usage::of_input(input) };
+    }
+
+    /// A background response is charged for all that it may use, until the provider says what it did.
+    pub fn on_background_start(&mut self) {
+        self.charge_worst_case(Tokens::ZERO);
+    }
+
+    /// One that was cancelled may end with no usage.
+    pub fn on_background_end(&mut self, usage: Option<Usage>, tier: Option<ServiceTier>) {
+        self.reservation.set_service_tier(tier);
+        match usage {
+            Some(usage) => (self.reservation.usage, self.reservation.unconfirmed) = (usage, Usage::default()),
+            None => {
+                self.reservation.unconfirmed.output =
+                    self.reservation.unconfirmed.output.min(self.max_written())
+            }
+        }
+    }
+
+    /// The most that the model can have written in this attempt, if it is cancelled now.
+    fn max_written(&self) -> Tokens {
+        let time = self.attempt_began.elapsed() + CANCELLATION_TIME;
+        Tokens((time.as_secs_f64() * MAX_TOKENS_PER_SECOND) as u64)
     }
 
     pub fn on_metered(&mut self, meter: &Meter, target: &str) {

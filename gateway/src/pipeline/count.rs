@@ -15,7 +15,7 @@ use orkas_shared::tokens::Tokens;
 use super::billing::Bill;
 use super::call::{Call, Candidate};
 use super::reply::json_reply;
-use super::{ActiveCall, authenticate, outbound, read, reserve};
+use super::{ActiveCall, authenticate, outbound, ownership, read, reserve};
 use crate::gateway::Gateway;
 use crate::offload::LARGE_BODY_BYTES;
 use crate::overload::Upload;
@@ -32,7 +32,9 @@ pub async fn count(
     active: &mut ActiveCall,
 ) -> Result<Response<Bytes>, CallError> {
     let caller = authenticate(&gateway.keyring, &config, request.headers_mut(), active).await?;
-    let call = Arc::new(read::read(&gateway.caches, config, caller, &CountTokens, request, active).await?);
+    let mut call =
+        Arc::new(read::read(&gateway.caches, config, caller, &CountTokens, request, active).await?);
+    ownership::check(&gateway.ownership, &mut call).await?;
     let claim = Claim { unpriced: None, ..reserve::claim(&gateway.quota, &call, None, Tokens::ZERO)? };
     active.bill = Some(Bill::without_input(gateway.quota.reserve(claim).await?));
     if let Some(reply) = ask_provider(&gateway.clients, &call, active).await {

@@ -22,6 +22,7 @@ pub use reload::ConfigFile;
 use crate::gateway::Gateway;
 use crate::keys::Keyring;
 use crate::overload;
+use crate::pipeline;
 use crate::state::State;
 use capacity::Capacity;
 use connection::{AdminApp, ClientApp};
@@ -67,6 +68,7 @@ pub fn serve(file: ConfigFile, config: Config) -> Result<(), Box<dyn std::error:
     gateway.holdouts.clone().start(&state.background);
     gateway.metrics.include(overload::METRICS.collectors());
     let capacity = Arc::new(Capacity::new(settings)?);
+    pipeline::ownership::resume_background_responses(&gateway);
     reload::start(&gateway, capacity.clone(), file, certificate)?;
     let lifecycle = Arc::new(Lifecycle::default());
     let signals = Signals::listen(lifecycle.clone(), gateway.clone())?;

@@ -14,7 +14,11 @@ pub enum Outgoing {
     Held(Spliced),
     /// The client's, handed on as it comes.
     Arriving(Upload),
+    /// The same, with a function that sees each chunk before it is sent.
+    Inspected(Box<(Upload, Inspector)>),
 }
+
+type Inspector = Box<dyn FnMut(&[u8]) + Send + Sync>;
 
 impl From<Spliced> for Outgoing {
     fn from(body: Spliced) -> Self {
@@ -33,6 +37,12 @@ impl Body for Outgoing {
         match self.get_mut() {
             Self::Held(body) => Pin::new(body).poll_frame(cx).map_err(|never| match never {}),
             Self::Arriving(body) => Pin::new(body).poll_frame(cx),
+            Self::Inspected(inspected) => Pin::new(&mut inspected.0).poll_frame(cx).map_ok(|frame| {
+                if let Some(chunk) = frame.data_ref() {
+                    inspected.1(chunk);
+                }
+                frame
+            }),
         }
     }
 
@@ -40,6 +50,7 @@ impl Body for Outgoing {
         match self {
             Self::Held(body) => body.is_end_stream(),
             Self::Arriving(body) => body.is_end_stream(),
+            Self::Inspected(inspected) => inspected.0.is_end_stream(),
         }
     }
 
@@ -47,6 +58,7 @@ impl Body for Outgoing {
         match self {
             Self::Held(body) => body.size_hint(),
             Self::Arriving(body) => body.size_hint(),
+            Self::Inspected(inspected) => inspected.0.size_hint(),
         }
     }
 }

@@ -132,6 +132,11 @@ impl Document {
         self.at(&item.span)
     }
 
+    /// Returns each field's name, value and items, with every copy of a repeated field.
+    pub fn fields(&self) -> impl Iterator<Item = (Json<'_>, Json<'_>, &[Item])> {
+        self.fields.iter().map(|field| (self.at(&field.name), self.at(&field.value), &field.items[..]))
+    }
+
     pub fn is_repeated(&self, name: &str) -> bool {
         self.named(name).nth(1).is_some()
     }

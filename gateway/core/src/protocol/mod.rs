@@ -20,6 +20,7 @@ pub mod object;
 mod openai;
 pub mod passthrough;
 pub mod provider_error;
+pub mod references;
 pub mod reply;
 pub mod request;
 pub mod responses;
@@ -95,7 +96,12 @@ pub trait Protocol: Sync {
         true
     }
 
-    /// What the request names of the things that the provider keeps, and what it will add to them.
+    /// Where a request may name the objects that a provider keeps.
+    fn id_places(&self) -> &'static references::places::Shape {
+        &references::places::CHAT_REQUEST
+    }
+
+    /// What the provider will keep of this call. With `None`, its reply is not read for ids.
     fn storage(&self, _: &Document) -> Option<object::Storage> {
         None
     }

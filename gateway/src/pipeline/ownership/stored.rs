@@ -3,19 +3,20 @@
 
 use std::sync::Arc;
 
-use http::{Method, Request};
+use http::{HeaderValue, Method, Request, header};
 use orkas_gateway_core::config::Config;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::{CallError, Timeouts};
 use orkas_gateway_core::protocol::Protocol;
 use orkas_gateway_core::protocol::meter::Meter;
-use orkas_gateway_core::protocol::passthrough::stored_response_subject;
+use orkas_gateway_core::protocol::object::ObjectRef;
+use orkas_gateway_core::protocol::passthrough::{conversation_item, stored_response_subject};
+use orkas_gateway_core::protocol::references::places::OBJECT_REQUEST;
+use orkas_gateway_core::protocol::references::{ReferenceKind, References};
 use orkas_gateway_core::protocol::responses::{Responses, stored};
 use orkas_gateway_core::provider::{Api, Target, TargetRole, headers};
-use orkas_shared::tokens::Tokens;
 
-use super::affinity;
-use super::recorder::Recorder;
+use super::{Recorder, authorize, not_found, read_query};
 use crate::gateway::Gateway;
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::overload::Upload;
@@ -62,22 +63,30 @@ async fn forward(
     }
     let body = body.whole().await?;
 
-    let mut names = Vec::from_iter(subject.clone());
-    if !body.is_empty() {
-        let (caches, body, scope) = (gateway.caches.clone(), body.clone(), caller.scope());
-        let references = offload_if(body.len() > LARGE_BODY_BYTES, move || {
-            caches.parse(body, &["items"], scope).map(|body| stored::references(&body))
-        });
-        names.extend(references.await??);
+    let mut at_path = References::default();
+    if let Some(ObjectRef { kind, id }) = &subject {
+        at_path.add(ReferenceKind::History(*kind), id);
     }
-    let affinity = affinity::look_up(&gateway.ownership.origins, &caller, &names).await?;
-    let (target, timeouts) =
-        home_target(config, Api::OpenAi, affinity.home.as_ref().map(|(_, origin)| &**origin))?;
-    let provider = &target.provider;
-    let home = affinity.home.as_ref().map(|(_, origin)| Origin::clone(origin)).filter(|_| subject.is_some());
-    let added = stored::size_of(&body) + affinity.input;
-    let added = added - Tokens(home.as_ref().map_or(0, |home| home.tokens));
+    let at_path = authorize(&gateway.ownership, config, &caller, &at_path).await?;
+    if let Some(item) = conversation_item(path).filter(|_| caller.guest == 0)
+        && gateway.ownership.owners.is_anothers(&caller.key, &item).await.map_err(GatewayError::from)?
+    {
+        return Err(not_found(&item).into());
+    }
+    let (json, query) = (body.clone(), head.uri.query().map(str::to_owned));
+    let references = offload_if(body.len() > LARGE_BODY_BYTES, move || {
+        let mut references = References::default();
+        read_query(&mut references, query.as_deref(), &OBJECT_REQUEST);
+        references.read_body(&json, None, &OBJECT_REQUEST).map(|()| references)
+    });
+    let in_body = authorize(&gateway.ownership, config, &caller, &references.await??).await?;
+    let (target, timeouts) = home_target(config, Api::OpenAi, at_path.deployment().or(in_body.deployment()))?;
+    let (provider, home) = (&target.provider, at_path.home.map(|home| home.origin));
+    let added = stored::size_of(&body) + in_body.input;
 
+    if !body.is_empty() {
+        head.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    }
     let headers = headers::for_provider(&head.headers, provider, Api::OpenAi);
     let mut request =
         upstream::request(head.method.clone(), provider.url(path, head.uri.query())?, headers, body.into());
@@ -92,8 +101,10 @@ async fn forward(
         gateway.ownership.origins.grow(&caller.key, &conversation, added).await;
     }
     let new = || Origin { deployment: provider.id.clone(), tokens: added.0, ..Origin::default() };
-    let mut recorder = Recorder::new(gateway, &caller.key, home.unwrap_or_else(new));
+    let mut recorder = Recorder::new(gateway, &caller, home.unwrap_or_else(new));
     recorder.storage.is_kept = head.method != Method::DELETE;
+    recorder.is_reading = true;
+    recorder.shared = in_body.shared;
     Ok((reply, recorder))
 }
 
@@ -101,16 +112,16 @@ async fn forward(
 pub fn home_target(
     config: &Config,
     api: Api,
-    home: Option<&Origin>,
+    home: Option<&str>,
 ) -> Result<(Target, Timeouts), GatewayError> {
     let default = config.default_provider(api);
     let no_provider = || ErrorKind::NoEndpoint.error("none of the gateway's providers speaks this API");
-    let id = home.map(|origin| &origin.deployment).or(default.map(|it| &it.id)).ok_or_else(no_provider)?;
+    let id = home.or(default.map(|it| &*it.id)).ok_or_else(no_provider)?;
     let routed = config.routes.iter().find_map(|route| {
-        let target = route.targets.iter().find(|target| target.provider.id == *id)?;
+        let target = route.targets.iter().find(|target| target.provider.id == id)?;
         Some((&target.provider, route.timeouts))
     });
-    let unrouted = default.filter(|it| it.id == *id).map(|provider| (provider, Timeouts::default()));
+    let unrouted = default.filter(|it| it.id == id).map(|provider| (provider, Timeouts::default()));
     let no_route = || ErrorKind::NoRoute.error(format!("provider {id:?} keeps it, and is on no route now"));
     let (provider, timeouts) = routed.or(unrouted).ok_or_else(no_route)?;
     Ok((Target { provider: provider.clone(), model: None, position: 0, role: TargetRole::Serving }, timeouts))

@@ -1,11 +1,14 @@
 //! The rest of the API, passed on under a key's limits but not metered.
 
+mod batch;
+mod list;
 mod model_call;
+mod recorder;
 mod stored;
 
+use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
-use std::task::{Poll, ready};
 
 use bytes::Bytes;
 use futures_util::stream;
@@ -16,7 +19,8 @@ use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::{AttemptError, CallError, Timeouts};
 use orkas_gateway_core::key::Caller;
 use orkas_gateway_core::protocol;
-use orkas_gateway_core::protocol::passthrough::{Endpoint, batch};
+use orkas_gateway_core::protocol::passthrough::Endpoint;
+use orkas_gateway_core::protocol::passthrough::batch::with_relative_results_urls;
 use orkas_gateway_core::provider::{Api, Target, headers};
 use tokio::time::Instant;
 
@@ -26,10 +30,12 @@ use super::{ActiveCall, authenticate, read, reserve};
 use crate::gateway::Gateway;
 use crate::overload::Upload;
 use crate::upstream::{self, Download, Outgoing};
+use recorder::ReplyRecorder;
 
 enum Payload {
     Whole(Bytes),
-    Streaming(Download),
+    /// With a recorder, it is handed on line by line.
+    Streaming(Download, Option<Box<ReplyRecorder>>),
 }
 
 type ForwardedReply = Response<Payload>;
@@ -53,27 +59,36 @@ pub async fn serve(
 ) -> Reply {
     match forward(gateway, config, api, path, request, &mut active).await.map(Response::into_parts) {
         Ok((head, Payload::Whole(body))) => reply::whole(Response::from_parts(head, body), active),
-        Ok((head, Payload::Streaming(download))) => relay(head, download, active),
+        Ok((head, Payload::Streaming(download, recorder))) => relay(head, download, recorder, active),
         Err(error) => reply::error(error, protocol::of(api), active),
     }
 }
 
 /// Hands a reply on as it arrives. An error breaks the connection, so a client never takes part of a file for all.
-fn relay(mut head: http::response::Parts, mut download: Download, mut active: Box<ActiveCall>) -> Reply {
+fn relay(
+    mut head: http::response::Parts,
+    download: Download,
+    recorder: Option<Box<ReplyRecorder>>,
+    mut active: Box<ActiveCall>,
+) -> Reply {
     reply::add_headers(&mut head, &mut active.record);
     // Until the last byte has gone, an ending is the client's hang-up.
     let status = active.record.outcome.status.take();
-    let mut active = Some(active);
-    let body = stream::poll_fn(move |cx| {
-        let next = ready!(download.poll_chunk(cx)).transpose();
-        if let Some(mut ended) = active.take_if(|_| !matches!(next, Some(Ok(_)))) {
+    let body = stream::try_unfold(
+        (download, recorder, active),
+        move |(mut download, mut recorder, mut active)| async move {
+            let next = match &mut recorder {
+                Some(recorder) => recorder.next_lines(&mut download).await,
+                None => poll_fn(|cx| download.poll_chunk(cx)).await,
+            };
             match &next {
-                Some(Err(error)) => ended.record.outcome.set_error(error.clone()),
-                _ => ended.record.outcome.status = status,
+                Ok(Some(_)) => {}
+                Ok(None) => active.record.outcome.status = status,
+                Err(error) => active.record.outcome.set_error(error.clone()),
             }
-        }
-        Poll::Ready(next.map(|chunk| chunk.map_err(io::Error::other)))
-    });
+            Ok(next.map_err(io::Error::other)?.map(|chunk| (chunk, (download, recorder, active))))
+        },
+    );
     reply::stream(head, body)
 }
 
@@ -99,7 +114,7 @@ async fn forward(
         Endpoint::Model(path) => call.call_model(path, body, active).await,
         Endpoint::Stored(stored) if stored.returns_message_batches() => {
             let reply = whole(call.call_stored(stored, path, body, active).await?).await?;
-            Ok(reply.map(|body| Payload::Whole(batch::with_relative_results_urls(body))))
+            Ok(reply.map(|body| Payload::Whole(with_relative_results_urls(body))))
         }
         Endpoint::Stored(stored) => Ok(call.call_stored(stored, path, body, active).await?),
     }
@@ -135,7 +150,7 @@ impl PassthroughCall<'_> {
         let is_empty = head.status == StatusCode::NO_CONTENT;
         Ok(Response::from_parts(
             head,
-            if is_empty { Payload::Whole(Bytes::new()) } else { Payload::Streaming(download) },
+            if is_empty { Payload::Whole(Bytes::new()) } else { Payload::Streaming(download, None) },
         ))
     }
 
@@ -153,7 +168,7 @@ impl PassthroughCall<'_> {
 async fn whole(reply: ForwardedReply) -> Result<Response<Bytes>, GatewayError> {
     let (head, body) = match reply.into_parts() {
         (head, Payload::Whole(body)) => (head, body),
-        (head, Payload::Streaming(download)) => (head, download.whole().await?),
+        (head, Payload::Streaming(download, _)) => (head, download.whole().await?),
     };
     Ok(Response::from_parts(head, body))
 }

@@ -2,19 +2,21 @@
 
 use std::time::SystemTime;
 
-use http::{HeaderValue, header};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::{AttemptError, CallError, Failover, RetrySettings, Timeouts};
-use orkas_gateway_core::protocol::passthrough::{RequestBody, form};
+use orkas_gateway_core::protocol::passthrough::{RequestBody, form, stored_image_edit};
+use orkas_gateway_core::protocol::references::References;
+use orkas_gateway_core::protocol::references::places::MODEL_REQUEST;
 use orkas_gateway_core::provider::Target;
 use orkas_gateway_core::route::Route;
 
 use super::{ForwardedReply, PassthroughCall};
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::overload::Upload;
+use crate::ownership::Details;
 use crate::pipeline::call::Candidate;
 use crate::pipeline::failover::{SendError, Sender, Targets};
-use crate::pipeline::ownership::home_target;
+use crate::pipeline::ownership::read_query;
 use crate::pipeline::{ActiveCall, read};
 use crate::upstream::Outgoing;
 
@@ -57,16 +59,20 @@ impl<'a> PassthroughCall<'a> {
         if form_urlencoded::parse(query).any(|(name, _)| name.eq_ignore_ascii_case("model")) {
             return Err(ErrorKind::InvalidRequest.error("`model` belongs in the body").into());
         }
-        if let Some((route, target)) = self.only_target() {
+        if let Some((route, target)) = self.only_target().filter(|_| self.caller.guest != 0) {
             return Ok(self.send(target, path, Outgoing::Arriving(body), route.timeouts, active).await?);
         }
 
-        let (body, model) = self.read(body).await?;
+        let (body, model, mut references) = self.read(body).await?;
+        read_query(&mut references, self.head.uri.query(), &MODEL_REQUEST);
+        let affinity = self.authorize(&references).await?;
         let Some(model) = model else {
             self.refuse_if_models_are_limited("a call must name its model")?;
-            let (target, _) = home_target(self.config, self.api, None)?;
+            let target = self.target_at(affinity.deployment())?;
             let body = body.for_target(&target).into();
-            return Ok(self.send(&target, path, body, Timeouts::default(), active).await?);
+            let reply = self.send(&target, path, body, Timeouts::default(), active).await?;
+            self.record_image_edit(path, &reply, &target).await;
+            return Ok(reply);
         };
         let route = read::route(config, &self.caller, &model, active)?;
         let mut candidates = Candidate::list(config, &route, &model, || fastrand::u64(..));
@@ -77,32 +83,46 @@ impl<'a> PassthroughCall<'a> {
             let message = format!("no target of route {:?} serves {path}", route.name);
             return Err(ErrorKind::NoEndpoint.error(message).into());
         }
+        affinity.keep_home(&mut candidates);
         // The gateway cannot see what such a call costs, so each target gets it once.
         let failover = Failover::new(&route.name, RetrySettings { max: 0, ..route.retry });
         let targets = Targets { candidates: &candidates, breakers: None, failover };
         let mut sender = ModelCall { call: self, path, body, timeouts: route.timeouts };
-        Ok(targets.first_reply(&mut sender, active).await?.0)
+        let (reply, candidate) = targets.first_reply(&mut sender, active).await?;
+        self.record_image_edit(path, &reply, &candidate.target).await;
+        Ok(reply)
     }
 
-    async fn read(&mut self, body: Upload) -> Result<(RequestBody, Option<String>), GatewayError> {
-        let bytes = body.whole().await?;
-        let form = form::parameters(&self.head.headers).map(str::to_owned);
-        // One content type is left, so that the provider reads the body as the gateway did.
-        let given = self.head.headers.get(header::CONTENT_TYPE).filter(|_| form.is_some()).cloned();
-        let content_type = given.unwrap_or(HeaderValue::from_static("application/json"));
-        self.head.headers.insert(header::CONTENT_TYPE, content_type);
-        let (caches, scope) = (self.gateway.caches.clone(), self.caller.scope());
+    async fn record_image_edit(&self, path: &str, reply: &ForwardedReply, target: &Target) {
+        if let Some(edit) = stored_image_edit(path, reply.headers()).filter(|_| self.caller.guest == 0) {
+            let details = Details::at(&target.provider.id);
+            self.gateway.ownership.owners.record_or_remember(&self.caller.key, &edit, &details).await;
+        }
+    }
+
+    async fn read(
+        &mut self,
+        body: Upload,
+    ) -> Result<(RequestBody, Option<String>, References), GatewayError> {
+        let (bytes, form) = (body.whole().await?, self.read_content_type()?);
+        let (caches, scope, has_key) =
+            (self.gateway.caches.clone(), self.caller.scope(), self.caller.guest == 0);
         let read = offload_if(bytes.len() > LARGE_BODY_BYTES, move || {
+            let mut references = References::default();
+            if has_key {
+                references.read_body(&bytes, form.as_deref(), &MODEL_REQUEST)?;
+            }
             let body = match form {
                 Some(parameters) => RequestBody::Form { model: form::model(&parameters, &bytes)?, bytes },
-                None => RequestBody::Json(caches.parse(bytes, &[], scope).map_err(|error| error.message)?),
+                None => RequestBody::Json(caches.parse(bytes, &[], scope)?),
             };
-            body.model().map(|model| (body, model))
+            let model = body.model().map_err(|cause| ErrorKind::InvalidRequest.error(cause))?;
+            Ok((body, model, references))
         });
-        read.await?.map_err(|cause| ErrorKind::InvalidRequest.error(cause))
+        read.await?
     }
 
-    /// Returns the target of every call if the model makes no difference. The body can then be streamed.
+    /// Returns the target of every call if the model makes no difference. With no keys, the body can then be streamed.
     fn only_target(&self) -> Option<(&'a Route, &'a Target)> {
         let route = self.config.routes.first().filter(|route| route.name == "*")?;
         let [target] = &route.targets[..] else { return None };

@@ -1,174 +1,174 @@
-//! Files, batches and whatever else a provider keeps. Keys that share its account do not see each other's.
+//! Files, batches and whatever else a provider keeps. With keys, a call reaches only its own key's objects.
 
 use std::sync::Arc;
 
-use http::{Method, Response, header};
+use bytes::Bytes;
+use http::{Method, StatusCode, header};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::Timeouts;
-use orkas_gateway_core::json::{Json, Spliced};
-use orkas_gateway_core::protocol::object::{ObjectKind, ObjectRef};
-use orkas_gateway_core::protocol::passthrough::list::{Page, id_of};
-use orkas_gateway_core::protocol::passthrough::{MESSAGE_BATCHES, STORED_CHATS, StoredEndpoint, batch, form};
-use orkas_gateway_core::provider::{Api, Credential, Target};
+use orkas_gateway_core::json::Spliced;
+use orkas_gateway_core::protocol::passthrough::{ReplyKind, STORED_CHATS, StoredEndpoint, UploadKind, form};
+use orkas_gateway_core::protocol::references::References;
+use orkas_gateway_core::protocol::references::places::OBJECT_REQUEST;
+use orkas_gateway_core::provider::Target;
 
+use super::batch::UploadScan;
+use super::recorder::ReplyRecorder;
 use super::{ForwardedReply, PassthroughCall, Payload, whole};
+use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::overload::Upload;
-use crate::ownership::Origin;
+use crate::ownership::{Access, Details};
 use crate::pipeline::ActiveCall;
-use crate::pipeline::ownership::home_target;
+use crate::pipeline::ownership::{Affinity, authorize, home_target, read_query};
 use crate::upstream::Outgoing;
-
-/// How far a list is followed past pages that hold nothing of the caller's.
-const MAX_PAGES: usize = 50;
 
 impl PassthroughCall<'_> {
     pub(super) async fn call_stored(
         &mut self,
-        stored: StoredEndpoint<'_>,
+        endpoint: StoredEndpoint<'_>,
         path: &str,
         body: Upload,
         active: &mut ActiveCall,
     ) -> Result<ForwardedReply, GatewayError> {
-        if stored.starts_job {
-            self.refuse_if_models_are_limited("the gateway cannot see which models this job would run")?;
-        }
-        let id = stored.below.first().map(|id| (*id).to_owned());
-        let completion =
-            id.as_deref().filter(|_| stored.collection == STORED_CHATS && self.caller.guest == 0);
-        if let Some(id) = completion
-            && let Some(origin) = self.completion(id).await?
-        {
-            let (target, timeouts) = home_target(self.config, Api::OpenAi, Some(&origin))?;
-            return self.send(&target, path, Outgoing::Arriving(body), timeouts, active).await;
-        }
-        let (target, _) = home_target(self.config, self.api, None)?;
-        if self.caller.guest != 0 || matches!(target.provider.credential, Credential::Clients) {
+        if self.caller.guest != 0 {
+            let target = self.target_at(None)?;
             return self.send(&target, path, Outgoing::Arriving(body), Timeouts::default(), active).await;
         }
-
-        // Their records expire, so one that is on nobody's may still be another key's.
-        if let Some(id) = completion {
-            return Err(no_object(id));
+        if endpoint.starts_job && !endpoint.starts_batch() {
+            self.refuse_if_models_are_limited("the gateway cannot see which models this job would run")?;
         }
-        self.check_owners(id.as_slice()).await?;
-        let is_post = self.head.method == Method::POST;
-        if id.is_none() && self.head.method == Method::GET {
-            return self.list_own(&target, stored.collection, path, active).await;
-        }
-        let is_form = form::parameters(&self.head.headers).is_some();
-        let body = if is_post && !is_form && stored.collection != MESSAGE_BATCHES {
-            let body = body.whole().await?;
-            if !body.is_empty() {
-                let files =
-                    batch::input_files(&body).map_err(|cause| ErrorKind::InvalidRequest.error(cause))?;
-                self.check_owners(&files).await?;
+        let (at_path, own) = self.authorize_path(&endpoint).await?;
+        let (body, mut references, scan) = self.read_body(&endpoint, body).await?;
+        read_query(&mut references, self.head.uri.query(), &OBJECT_REQUEST);
+        let mut in_body = self.authorize(&references).await?;
+        let target = match at_path.deployment() {
+            // Some servers let a client choose a completion's id, so it counts only where it was made.
+            Some(home) if endpoint.collection == STORED_CHATS => {
+                home_target(self.config, self.api, Some(home))?.0
             }
-            Spliced::from(body).into()
-        } else {
-            Outgoing::Arriving(body)
+            home => self.target_at(home.or(in_body.deployment()))?,
         };
+        if endpoint.starts_batch() {
+            in_body.shared.extend(self.check_batch(&target, &references).await?);
+        }
+        if endpoint.below.is_empty() && self.head.method == Method::GET {
+            return self.list_own(&target, &endpoint, path, active).await;
+        }
 
         let reply = self.send(&target, path, body, Timeouts::default(), active).await?;
-        let content_type = reply.headers().get(header::CONTENT_TYPE);
-        let is_json = content_type.is_some_and(|it| it.as_bytes().starts_with(b"application/json"));
-        let describes_object = matches!(stored.below[..], [] | [_] | [_, "complete" | "cancel" | "remix"]);
-        if !(reply.status().is_success() && is_json && describes_object) {
+        if !reply.status().is_success() {
             return Ok(reply);
         }
-        let reply = whole(reply).await?;
-        let object = Json::parse(reply.body()).unwrap_or(Json::NULL);
-        let is_new = is_post && matches!(stored.below[..], [] | [_, "remix"]);
-        if is_new {
-            self.record_owner(vec![id_of(object)]).await;
+        let details =
+            Details { batch_models: self.finish_scan(scan).await, ..Details::at(&target.provider.id) };
+        for object in at_path.shared.iter().chain(&in_body.shared) {
+            self.gateway.ownership.owners.record_shared(object).await?;
         }
-        // Otherwise the first key to read an object that has no owner would own its files.
-        if is_new || self.is_own(id.as_deref().unwrap_or_default()).await == Ok(true) {
-            self.record_owner(batch::output_files(object)).await;
+        // What comes back of a shared object is not the reader's.
+        if own.is_none() && self.head.method != Method::POST {
+            return Ok(reply);
         }
-        Ok(reply.map(Payload::Whole))
-    }
-
-    async fn completion(&self, id: &str) -> Result<Option<Arc<Origin>>, GatewayError> {
-        let name = ObjectRef { kind: ObjectKind::Completion, id: id.to_owned() };
-        Ok(self.gateway.ownership.origins.find(&self.caller.key, &name).await?)
-    }
-
-    async fn is_own(&self, id: &str) -> Result<bool, GatewayError> {
-        Ok(self.gateway.ownership.owners.owner(id).await?.is_some_and(|owner| owner == self.caller.key.name))
-    }
-
-    async fn check_owners(&self, ids: &[String]) -> Result<(), GatewayError> {
-        for id in ids {
-            if self
-                .gateway
-                .ownership
-                .owners
-                .owner(id)
-                .await?
-                .is_some_and(|owner| owner != self.caller.key.name)
-            {
-                return Err(no_object(id));
+        let is_batch_output = own.is_some_and(|details| details.is_batch_output);
+        let kind = endpoint.reply_kind(&self.head.method, reply.headers(), is_batch_output);
+        let recorder = ReplyRecorder::new(self, &endpoint, details, kind);
+        match kind {
+            ReplyKind::Description => {
+                let reply = whole(reply).await?;
+                if let Err(error) = recorder.record_description(reply.body()).await {
+                    self.delete_unrecorded(&target, &endpoint, reply.body(), active).await;
+                    return Err(error);
+                }
+                Ok(reply.map(Payload::Whole))
             }
+            // A range could begin inside a line, at JSON that a model wrote.
+            ReplyKind::Events | ReplyKind::BatchResults if reply.status() == StatusCode::OK => {
+                Ok(reply.map(|payload| match payload {
+                    Payload::Streaming(download, _) => Payload::Streaming(download, Some(Box::new(recorder))),
+                    whole => whole,
+                }))
+            }
+            _ => Ok(reply),
         }
-        Ok(())
     }
 
-    async fn record_owner(&self, ids: Vec<String>) {
-        for id in ids.iter().filter(|id| !id.is_empty()) {
-            self.gateway.ownership.owners.record(id, &self.caller.key.name).await;
+    pub(super) async fn authorize(&self, references: &References) -> Result<Affinity, GatewayError> {
+        authorize(&self.gateway.ownership, self.config, &self.caller, references).await
+    }
+
+    /// Also returns the record of the object that the call acts on, if that is the caller's own.
+    async fn authorize_path(
+        &self,
+        endpoint: &StoredEndpoint<'_>,
+    ) -> Result<(Affinity, Option<Arc<Details>>), GatewayError> {
+        let affinity = self.authorize(&endpoint.references()).await?;
+        let Some(subject) = endpoint.subject().filter(|_| endpoint.collection != STORED_CHATS) else {
+            return Ok((affinity, None));
+        };
+        match self.gateway.ownership.owners.access(self.config, &self.caller.key, &subject).await? {
+            Access::Own(details) => Ok((affinity, Some(details))),
+            _ if endpoint.changes_subject(&self.head.method) => Err(ErrorKind::SharedObject
+                .error(format!("{:?} is shared, so this key may use it but not change it", subject.id))),
+            _ => Ok((affinity, None)),
         }
     }
 
-    /// The SDKs stop at an empty page, so the next one that is not empty stands in for it.
-    async fn list_own(
+    async fn read_body(
+        &mut self,
+        endpoint: &StoredEndpoint<'_>,
+        body: Upload,
+    ) -> Result<(Outgoing, References, Option<UploadScan>), GatewayError> {
+        let form = self.read_content_type()?;
+        match endpoint.upload_kind(&self.head.method).filter(|_| form.is_some()) {
+            Some(UploadKind::File) => {
+                let (body, scan) = UploadScan::start(body);
+                return Ok((body, References::default(), Some(scan)));
+            }
+            Some(UploadKind::Other) => return Ok((Outgoing::Arriving(body), References::default(), None)),
+            None => {}
+        }
+        let (body, lists_models) = (body.whole().await?, endpoint.starts_batch());
+        let read = offload_if(body.len() > LARGE_BODY_BYTES, move || {
+            let mut references = if lists_models { References::with_models() } else { References::default() };
+            references.read_body(&body, form.as_deref(), &OBJECT_REQUEST)?;
+            Ok::<_, GatewayError>((Spliced::from(body).into(), references, None))
+        });
+        read.await?
+    }
+
+    /// Returns the parameters of a form's content type. It leaves one content type, and no encoding, so that
+    /// the provider reads the body as the gateway does.
+    pub(super) fn read_content_type(&mut self) -> Result<Option<String>, GatewayError> {
+        let headers = &mut self.head.headers;
+        if headers.get_all(header::CONTENT_ENCODING).iter().any(|encoding| encoding != "identity") {
+            return Err(ErrorKind::InvalidRequest.error("the body must be sent uncompressed"));
+        }
+        let form = form::parameters(headers).map(str::to_owned);
+        let given = headers.get(header::CONTENT_TYPE).filter(|_| form.is_some()).cloned();
+        if self.head.method == Method::POST || headers.contains_key(header::CONTENT_TYPE) {
+            let json = header::HeaderValue::from_static("application/json");
+            headers.insert(header::CONTENT_TYPE, given.unwrap_or(json));
+        }
+        Ok(form)
+    }
+
+    /// Returns the deployment that keeps an object, or the default one if that has been renamed or removed.
+    pub(super) fn target_at(&self, deployment: Option<&str>) -> Result<Target, GatewayError> {
+        let home = home_target(self.config, self.api, deployment);
+        Ok(home.or_else(|_| home_target(self.config, self.api, None))?.0)
+    }
+
+    /// No key could reach or delete a new object whose owner was not recorded.
+    async fn delete_unrecorded(
         &mut self,
         target: &Target,
-        collection: &str,
-        path: &str,
+        endpoint: &StoredEndpoint<'_>,
+        reply: &Bytes,
         active: &mut ActiveCall,
-    ) -> Result<ForwardedReply, GatewayError> {
-        for _ in 0..MAX_PAGES {
-            let reply =
-                self.send(target, path, Spliced::default().into(), Timeouts::default(), active).await?;
-            if !reply.status().is_success() {
-                return Ok(reply);
-            }
-            let (head, body) = whole(reply).await?.into_parts();
-            let page = Page::parse(&body)
-                .ok_or_else(|| ErrorKind::UpstreamFailed.error("the provider's list is not a JSON object"))?;
-            let mut own = Vec::new();
-            for (id, object) in &page.objects {
-                let is_own = if collection == STORED_CHATS {
-                    // Some servers let a client choose the id, so it counts only where it was made.
-                    self.completion(id).await?.is_some_and(|origin| origin.deployment == target.provider.id)
-                } else {
-                    self.is_own(id).await?
-                };
-                if is_own {
-                    self.record_owner(batch::output_files(*object)).await;
-                    own.push(*object);
-                }
-            }
-            match page.next_cursor(self.api).filter(|_| own.is_empty()) {
-                Some((name, value)) => self.set_cursor(name, &value)?,
-                None => return Ok(Response::from_parts(head, Payload::Whole(page.with_only(&own)))),
-            }
+    ) {
+        if let Some(path) = endpoint.path_of_new_object(&self.head.method, reply) {
+            self.head.method = Method::DELETE;
+            self.head.headers.remove(header::CONTENT_TYPE);
+            let _ = self.send(target, &path, Spliced::default().into(), Timeouts::default(), active).await;
         }
-        Err(ErrorKind::InvalidRequest
-            .error(format!("{MAX_PAGES} pages of this list hold nothing of this key's; raise `limit`")))
     }
-
-    fn set_cursor(&mut self, cursor: &str, value: &str) -> Result<(), GatewayError> {
-        let pairs = form_urlencoded::parse(self.head.uri.query().unwrap_or_default().as_bytes());
-        let mut query = form_urlencoded::Serializer::new(String::new());
-        let query =
-            query.extend_pairs(pairs.filter(|(name, _)| name != cursor)).append_pair(cursor, value).finish();
-        let too_long = |_| ErrorKind::InvalidRequest.error("the URL is too long");
-        self.head.uri = format!("/?{query}").parse().map_err(too_long)?;
-        Ok(())
-    }
-}
-
-fn no_object(id: &str) -> GatewayError {
-    ErrorKind::NoObject.error(format!("this key has no object {id:?}"))
 }

@@ -11,7 +11,7 @@ use super::codec::Codec;
 use super::counts::CountCache;
 use super::history::HistoryFormat;
 use super::meter::Meter;
-use super::object::Storage;
+use super::object::{ObjectKind, Storage};
 use super::reply::ReplyDecoder;
 use super::{Protocol, RequestParams, openai, read_model};
 use crate::catalogue::Counting;
@@ -76,7 +76,13 @@ impl Protocol for Chat {
     }
 
     fn storage(&self, document: &Document) -> Option<Storage> {
-        is_stored(document).then(|| Storage { is_completion: true, ..Storage::default() })
+        // The provider also keeps the audio that it speaks.
+        let (is_kept, may_speak) = (is_stored(document), !document.get("audio").is_null());
+        (is_kept || may_speak).then(|| Storage {
+            kind: ObjectKind::Completion,
+            is_kept,
+            ..Storage::default()
+        })
     }
 
     fn frame(&self, document: &Document, counting: Counting, counts: &CountCache) -> Tokens {

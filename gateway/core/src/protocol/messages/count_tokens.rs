@@ -8,6 +8,7 @@ use crate::error::GatewayError;
 use crate::json::{Document, Patch};
 use crate::protocol::counts::CountCache;
 use crate::protocol::history::HistoryFormat;
+use crate::protocol::references::places::{MODEL_REQUEST, Shape};
 use crate::protocol::reply::ReplyDecoder;
 use crate::protocol::{Protocol, RequestParams};
 use crate::provider::{Api, Provider};
@@ -35,6 +36,10 @@ impl Protocol for CountTokens {
 
     fn lists(&self) -> &'static [&'static str] {
         Messages.lists()
+    }
+
+    fn id_places(&self) -> &'static Shape {
+        &MODEL_REQUEST
     }
 
     fn read(&self, document: &Document) -> Result<RequestParams, String> {

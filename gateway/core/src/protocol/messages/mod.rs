@@ -17,6 +17,8 @@ pub use usage::usage;
 use super::codec::Codec;
 use super::counts::CountCache;
 use super::history::HistoryFormat;
+use super::object::{ObjectKind, Storage};
+use super::references::places::{MODEL_REQUEST, Shape};
 use super::reply::ReplyDecoder;
 use super::{Protocol, RequestParams, read_model};
 use crate::catalogue::{Counting, ServiceTier};
@@ -65,6 +67,20 @@ impl Protocol for Messages {
         Some(&history::MessagesHistory)
     }
 
+    /// What follows a thread's history may answer calls in it.
+    fn may_compress(&self, document: &Document) -> bool {
+        document.get("thread").get("previous_message_id").is_null()
+    }
+
+    fn id_places(&self) -> &'static Shape {
+        &MODEL_REQUEST
+    }
+
+    fn storage(&self, document: &Document) -> Option<Storage> {
+        let [is_kept, is_compared] = ["thread", "diagnostics"].map(|field| document.get(field).is_object());
+        Some(Storage { kind: ObjectKind::Thread, is_kept, is_compared, ..Storage::default() })
+    }
+
     fn frame(&self, document: &Document, counting: Counting, counts: &CountCache) -> Tokens {
         count::frame(document, counting, counts)
     }
@@ -88,8 +104,12 @@ impl Protocol for Messages {
             error_type(error.kind.status())
         };
         let (message, code) = (&error.message, error.kind.code());
-        serde_json::json!({ "type": "error", "error": { "type": kind, "message": message, "code": code } })
-            .to_string()
+        let mut body = serde_json::json!({ "type": kind, "message": message, "code": code });
+        // On this code, clients send the whole conversation again.
+        if error.kind == ErrorKind::NoThread {
+            body["details"] = serde_json::json!({ "error_code": code });
+        }
+        serde_json::json!({ "type": "error", "error": body }).to_string()
     }
 
     fn error_event(&self, error: &GatewayError) -> sse::Event {

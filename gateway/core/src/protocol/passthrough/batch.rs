@@ -1,11 +1,144 @@
-//! The ids and addresses in batches and other jobs.
+//! The lines of a batch's input file and of its results.
 
 use bytes::Bytes;
 
 use super::MESSAGE_BATCHES;
+use crate::error::{ErrorKind, GatewayError};
 use crate::json::{self, Json};
+use crate::protocol::object::ObjectKind;
+use crate::protocol::references::{ReferenceKind, References, places};
 
-const MAX_FILES: usize = 2000;
+/// Stands for the model of a request that names none.
+pub const DEFAULT_MODEL: &str = "(the provider's default)";
+
+/// Cuts a body that arrives in chunks after its last line break.
+#[derive(Default)]
+pub struct LineBuffer(Vec<u8>);
+
+impl LineBuffer {
+    /// Returns the lines that `chunk` completes.
+    pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
+        let Some(end) = memchr::memrchr(b'\n', chunk) else {
+            self.0.extend_from_slice(chunk);
+            return Vec::new();
+        };
+        self.0.extend_from_slice(&chunk[..=end]);
+        std::mem::replace(&mut self.0, chunk[end + 1..].to_vec())
+    }
+
+    pub fn buffered(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Returns the line that has no end yet.
+    pub fn take(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.0)
+    }
+}
+
+/// Collects what the requests in a batch's input file name, as the file goes by.
+pub struct BatchScanner {
+    buffer: LineBuffer,
+    max_line_bytes: usize,
+    /// Whether it reads the whole form of an upload, and not the file alone.
+    is_form: bool,
+    lines: usize,
+    references: References,
+    error: Option<GatewayError>,
+}
+
+impl BatchScanner {
+    pub fn of_file(max_line_bytes: usize) -> Self {
+        let (buffer, references) = (LineBuffer::default(), References::with_models());
+        Self { buffer, max_line_bytes, is_form: false, lines: 0, references, error: None }
+    }
+
+    /// The form is not taken apart. Every line of it that could begin a request is read as one, so the
+    /// result holds however the provider divides the form.
+    pub fn of_form(max_line_bytes: usize) -> Self {
+        Self { is_form: true, ..Self::of_file(max_line_bytes) }
+    }
+
+    pub fn push(&mut self, chunk: &[u8]) {
+        if self.has_failed() {
+            return;
+        }
+        let lines = self.buffer.push(chunk);
+        lines.split_inclusive(|byte| *byte == b'\n').for_each(|line| self.read_line(line));
+        if self.buffer.buffered() > self.max_line_bytes {
+            self.lines += 1;
+            self.fail(&format!("is over the gateway's limit of {} bytes", self.max_line_bytes));
+        }
+    }
+
+    pub fn buffered(&self) -> usize {
+        self.buffer.buffered()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.error.is_some()
+    }
+
+    pub fn finish(&mut self) -> Result<References, GatewayError> {
+        let last = self.buffer.take();
+        self.read_line(&last);
+        if !self.is_form && self.references.is_empty() {
+            self.fail("is not a request");
+        }
+        self.error.take().map_or_else(|| Ok(std::mem::take(&mut self.references)), Err)
+    }
+
+    fn read_line(&mut self, line: &[u8]) {
+        self.lines += 1;
+        let line = without_byte_order_mark(line).trim_ascii();
+        if line.is_empty() || self.has_failed() {
+            return;
+        }
+        // Some readers end a line at a carriage return.
+        let request = Json::parse_object(line, ["body"]).filter(|_| !line.contains(&b'\r'));
+        match request {
+            Some((request, [body])) if self.is_form || body.is_object() => {
+                self.references.read(request, &places::BATCH_LINE);
+                if !body.get("model").has_text() {
+                    self.references.add(ReferenceKind::Model, DEFAULT_MODEL);
+                }
+            }
+            None if self.is_form && is_plain_text(line) => {}
+            _ => self.fail("is not a request"),
+        }
+    }
+
+    fn fail(&mut self, cause: &str) {
+        let message = format!("line {} of the batch's file {cause}", self.lines);
+        self.error.get_or_insert(ErrorKind::InvalidRequest.error(message));
+        self.buffer.take();
+    }
+}
+
+/// Whether a line of a form neither holds a part of a request nor declares an encoding that could hide one.
+fn is_plain_text(line: &[u8]) -> bool {
+    let Ok(text) = str::from_utf8(line) else { return false };
+    let text = text.to_ascii_lowercase();
+    !text.contains(['{', '\0'])
+        && !text.contains("-encoding")
+        && !text.replace("charset=utf-8", "").contains("charset")
+}
+
+pub fn without_byte_order_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text)
+}
+
+/// Returns the model's reply in a line of a batch's results, and what the provider may keep it as.
+pub fn result_reply(line: &[u8]) -> Option<(&[u8], Option<ObjectKind>)> {
+    let (_, [response, result]) = Json::parse_object(line, ["response", "result"])?;
+    let reply = response.get("body").present().or(result.get("message").present())?;
+    let kind = match reply.get("object").spelling() {
+        "response" => Some(ObjectKind::Response),
+        "chat.completion" => Some(ObjectKind::Completion),
+        _ => None,
+    };
+    Some((reply.raw(), kind))
+}
 
 /// Replaces the `results_url` of a message batch, or of each in a page, by a path. Anthropic's SDKs would take
 /// the gateway's key to the provider's own address, and they resolve a path against their base URL.
@@ -15,45 +148,51 @@ pub fn with_relative_results_urls(body: Bytes) -> Bytes {
     for batch in reply.get("data").items().chain([reply]) {
         let [id, url] = batch.pick(["id", "results_url"]);
         let Some(id) = id.text().filter(|_| url.is_string()) else { continue };
-        let start = url.raw().as_ptr().addr() - body.as_ptr().addr();
-        let Some(before) = body.get(at..start) else { continue };
-        rewritten.extend_from_slice(before);
+        let Some(span) = url.span_in(&body).filter(|span| span.start >= at) else { continue };
+        rewritten.extend_from_slice(&body[at..span.start]);
         rewritten.extend(json::quote(&format!("/v1{MESSAGE_BATCHES}/{id}/results")).bytes());
-        at = start + url.raw().len();
+        at = span.end;
     }
     rewritten.extend_from_slice(&body[at..]);
     rewritten.into()
 }
 
-/// Returns the ids of a batch's result files, or of the file that an upload became.
-pub fn output_files(object: Json<'_>) -> Vec<String> {
-    let [output, errors, file] = object.pick(["output_file_id", "error_file_id", "file"]);
-    [output, errors, file.get("id")].into_iter().filter_map(Json::text).map(String::from).collect()
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// Returns the files that top-level fields such as `input_file_id`, `file_ids` and `training_file` name.
-pub fn input_files(body: &[u8]) -> Result<Vec<String>, String> {
-    let request = Json::parse(body).map_err(|error| format!("the body is not a valid request: {error}"))?;
-    if reads_stored_calls(request) {
-        return Err(
-            "an eval may not read stored completions or responses, which hold other keys' calls too".into()
-        );
+    const LINE: &str = r#"{"custom_id":"é","body":{"model":"m","previous_response_id":"resp_1"}}"#;
+
+    fn scan(mut scanner: BatchScanner, text: &str, chunk_bytes: usize) -> Result<Vec<String>, String> {
+        text.as_bytes().chunks(chunk_bytes).for_each(|chunk| scanner.push(chunk));
+        let references = scanner.finish().map_err(|error| error.message)?;
+        Ok(references.iter().map(|(reference, _)| reference.id.clone()).collect())
     }
-    let names_files = |name: &str| ["_file", "file_id", "file_ids"].iter().any(|end| name.ends_with(end));
-    let fields = request
-        .fields()
-        .filter(|(name, _)| name.text().is_some_and(|name| names_files(&name.to_lowercase())));
-    let ids = fields.flat_map(|(_, value)| value.items().chain([value])).filter_map(Json::text);
-    let ids: Vec<_> = ids.map(String::from).take(MAX_FILES + 1).collect();
-    if ids.len() > MAX_FILES { Err(format!("a request may name {MAX_FILES} files")) } else { Ok(ids) }
-}
 
-/// Looks at every copy of a repeated field, since the provider may obey any.
-fn reads_stored_calls(request: Json<'_>) -> bool {
-    let path = ["data_source", "source", "type"];
-    let kinds = path.into_iter().fold(vec![request], |parents, wanted| {
-        let fields = parents.into_iter().flat_map(Json::fields);
-        fields.filter(|(name, _)| name.is(wanted)).map(|(_, value)| value).collect()
-    });
-    kinds.iter().any(|kind| kind.is("stored_completions") || kind.is("responses"))
+    #[test]
+    fn a_file_names_the_same_however_it_is_saved_or_cut() {
+        for file in [LINE.to_owned(), format!("\u{feff}{LINE}\r\n\r\n  {LINE}\r\n")] {
+            let form = format!("--b\r\nContent-Disposition: form-data; name=file\r\n\r\n{file}\r\n--b--\r\n");
+            for chunk_bytes in 1..form.len() {
+                assert_eq!(scan(BatchScanner::of_file(200), &file, chunk_bytes).unwrap(), ["resp_1", "m"]);
+                assert_eq!(scan(BatchScanner::of_form(200), &form, chunk_bytes).unwrap(), ["resp_1", "m"]);
+            }
+        }
+    }
+
+    #[test]
+    fn a_file_that_could_be_read_in_another_way_is_not_passed() {
+        let wide: String = LINE.chars().flat_map(|letter| [letter, '\0']).collect();
+        let encoded = "Content-Transfer-Encoding: base64\r\n\r\ne30=".to_owned();
+        let long = LINE.replace('é', &"x".repeat(300));
+        for file in [LINE.replace(',', ",\n"), LINE.replace(',', ",\r"), LINE.repeat(2), wide, encoded, long]
+        {
+            assert!(scan(BatchScanner::of_form(200), &file, 16).is_err(), "{file}");
+            assert!(
+                scan(BatchScanner::of_file(200), &file, 16).unwrap_err().starts_with("line 1 "),
+                "{file}"
+            );
+        }
+        assert!(scan(BatchScanner::of_file(200), "", 16).is_err());
+    }
 }

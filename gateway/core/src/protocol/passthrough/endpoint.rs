@@ -1,9 +1,11 @@
 //! The endpoints that are passed on. Only those listed are, so a provider's administration is out of
 //! reach, and so is every other spelling of a metered endpoint.
 
-use http::Method;
+use http::{HeaderMap, Method};
 
+use super::StoredEndpoint;
 use crate::protocol::object::{ObjectKind, ObjectRef};
+use crate::protocol::references::{Reference, ReferenceKind};
 
 const MODEL_CALLS: [&str; 7] = [
     "/audio/speech",
@@ -16,9 +18,20 @@ const MODEL_CALLS: [&str; 7] = [
 ];
 
 const DATA: [&str; 6] = ["/files", "/uploads", "/vector_stores", "/containers", "/skills", STORED_CHATS];
-/// Objects in these collections run models whose names the gateway does not see.
-const JOBS: [&str; 7] =
-    ["/batches", MESSAGE_BATCHES, "/fine_tuning/jobs", "/videos", "/evals", "/assistants", "/threads"];
+/// Objects in these collections run models. One whose path begins with another's comes before that.
+const JOBS: [&str; 11] = [
+    "/batches",
+    MESSAGE_BATCHES,
+    "/fine_tuning/jobs",
+    "/videos/characters",
+    "/videos/edits",
+    "/videos/extensions",
+    "/videos",
+    "/evals",
+    "/assistants",
+    "/threads/runs",
+    "/threads",
+];
 pub const STORED_CHATS: &str = "/chat/completions";
 pub const MESSAGE_BATCHES: &str = "/messages/batches";
 
@@ -27,21 +40,6 @@ pub enum Endpoint<'a> {
     /// One call to a model, which leaves nothing behind.
     Model(&'static str),
     Stored(StoredEndpoint<'a>),
-}
-
-/// A collection of objects that the provider keeps in its account, or one of those objects.
-#[derive(Debug, PartialEq, Eq)]
-pub struct StoredEndpoint<'a> {
-    pub collection: &'static str,
-    /// The segments that follow, of which the first is an object's id.
-    pub below: Vec<&'a str>,
-    pub starts_job: bool,
-}
-
-impl StoredEndpoint<'_> {
-    pub fn returns_message_batches(&self) -> bool {
-        self.collection == MESSAGE_BATCHES && matches!(self.below[..], [] | [_] | [_, "cancel"])
-    }
 }
 
 impl<'a> Endpoint<'a> {
@@ -62,6 +60,12 @@ impl<'a> Endpoint<'a> {
     }
 }
 
+/// Returns the id by which a later edit can continue from this reply's images.
+pub fn stored_image_edit(path: &str, reply: &HeaderMap) -> Option<Reference> {
+    let id = reply.get("x-request-id").filter(|_| path == "/images/edits")?.to_str().ok()?;
+    Some(Reference::new(ReferenceKind::ImageRequest, id))
+}
+
 /// Returns the response or conversation that a call acts on, if it has one yet, or `None` for no such call.
 pub fn stored_response_subject(method: &Method, path: &str) -> Option<Option<ObjectRef>> {
     let segments: Vec<_> = path.split('/').skip(1).take(5).collect();
@@ -77,6 +81,11 @@ pub fn stored_response_subject(method: &Method, path: &str) -> Option<Option<Obj
         _ => return None,
     };
     Some(Some(ObjectRef { kind, id: (*id).to_owned() }))
+}
+
+/// Returns the item that a path such as `/conversations/ID/items/ID` ends in.
+pub fn conversation_item(path: &str) -> Option<Reference> {
+    Some(Reference::new(ReferenceKind::History(ObjectKind::Item), path.split('/').nth(4)?))
 }
 
 /// Whether every server reads `segment` as one segment of a path, and as it stands.

@@ -1,11 +1,11 @@
-//! Finds the `model` field of a multipart form, in place. A form that servers could read in two ways is refused.
+//! Finds the fields of a multipart form, in place. A form that servers could read in two ways is refused.
 
 use std::ops::Range;
 
 use http::{HeaderMap, header};
 use memchr::memmem;
 
-const MALFORMED: &str = "the body is not a valid multipart form";
+use crate::error::{ErrorKind, GatewayError};
 
 /// The parameters of a form's content type; `None` for any other body.
 pub fn parameters(request: &HeaderMap) -> Option<&str> {
@@ -13,22 +13,47 @@ pub fn parameters(request: &HeaderMap) -> Option<&str> {
     kind.trim().eq_ignore_ascii_case("multipart/form-data").then_some(parameters)
 }
 
-pub fn model(parameters: &str, body: &[u8]) -> Result<Option<Range<usize>>, &'static str> {
-    let delimiter = format!("--{}", only(parameters, "boundary").ok_or(MALFORMED)?);
+pub struct Field {
+    pub name: String,
+    pub value: Range<usize>,
+    pub is_file: bool,
+}
+
+pub fn model(parameters: &str, body: &[u8]) -> Result<Option<Range<usize>>, GatewayError> {
+    let mut models = Vec::new();
+    each_field(parameters, body, |field| {
+        if field.name.eq_ignore_ascii_case("model") && models.len() < 2 {
+            models.push(field.value);
+        }
+    })?;
+    if models.len() > 1 {
+        Err(ErrorKind::InvalidRequest.error("`model` is given twice"))
+    } else {
+        Ok(models.pop())
+    }
+}
+
+pub fn each_field(parameters: &str, body: &[u8], mut visit: impl FnMut(Field)) -> Result<(), GatewayError> {
+    let malformed = || ErrorKind::InvalidRequest.error("the body is not a valid multipart form");
+    let delimiter = format!("--{}", only(parameters, "boundary").ok_or_else(malformed)?);
     let mut delimiters = memmem::find_iter(body, &delimiter);
-    let (mut start, mut model) = (delimiters.next().ok_or(MALFORMED)? + delimiter.len(), None);
+    // A server that ignores the content type could read JSON that stood before the first part.
+    let first = delimiters.next().filter(|at| !body[..*at].contains(&b'{')).ok_or_else(malformed)?;
+    let mut start = first + delimiter.len();
     for end in delimiters {
         let part = &body[start..end];
-        let head = memmem::find(part, b"\r\n\r\n").filter(|_| part.ends_with(b"\r\n")).ok_or(MALFORMED)?;
-        if name(&String::from_utf8_lossy(&part[..head])).ok_or(MALFORMED)?.eq_ignore_ascii_case("model") {
-            let value = (start + head + 4).min(end - 2)..end - 2;
-            if model.replace(value).is_some() {
-                return Err("`model` is given twice");
-            }
-        }
+        let length =
+            memmem::find(part, b"\r\n\r\n").filter(|_| part.ends_with(b"\r\n")).ok_or_else(malformed)?;
+        let head = String::from_utf8_lossy(&part[..length]);
+        let name = name(&head).ok_or_else(malformed)?.to_owned();
+        visit(Field {
+            name,
+            value: (start + length + 4).min(end - 2)..end - 2,
+            is_file: head.contains("filename="),
+        });
         start = end + delimiter.len();
     }
-    if body[start..].trim_ascii_end() == b"--" { Ok(model) } else { Err(MALFORMED) }
+    if body[start..].trim_ascii_end() == b"--" { Ok(()) } else { Err(malformed()) }
 }
 
 fn name(head: &str) -> Option<&str> {
@@ -37,8 +62,11 @@ fn name(head: &str) -> Option<&str> {
     for line in lines {
         let is_one_line = !line.starts_with([' ', '\t']) && !line.contains(['\r', '\n']);
         let (header, value) = line.split_once(':').filter(|_| is_one_line)?;
-        if header.trim().eq_ignore_ascii_case("content-disposition")
-            && name.replace(only(value, "name")?).is_some()
+        let is_named = |wanted: &str| header.trim().eq_ignore_ascii_case(wanted);
+        let is_encoded =
+            !["binary", "8bit", "7bit"].iter().any(|plain| value.trim().eq_ignore_ascii_case(plain));
+        if (is_named("content-transfer-encoding") && is_encoded)
+            || (is_named("content-disposition") && name.replace(only(value, "name")?).is_some())
         {
             return None;
         }
@@ -62,7 +90,7 @@ fn only<'a>(parameters: &'a str, wanted: &str) -> Option<&'a str> {
 mod tests {
     use super::*;
 
-    fn read(parts: &[(&str, &str)]) -> Result<Option<String>, &'static str> {
+    fn read(parts: &[(&str, &str)]) -> Result<Option<String>, GatewayError> {
         let part = |(name, value): &(&str, &str)| {
             format!("--b\r\nContent-Disposition: form-data; {name}\r\n\r\n{value}\r\n")
         };

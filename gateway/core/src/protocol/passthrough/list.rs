@@ -19,6 +19,9 @@ impl<'a> Page<'a> {
 
     /// Returns the query parameter that asks for the next page, if there is one.
     pub fn next_cursor(&self, api: Api) -> Option<(&'static str, String)> {
+        if let Some(token) = self.json.get("next_page").text() {
+            return Some(("page", token.into_owned()));
+        }
         let (last, _) = self.objects.last().filter(|_| self.json.get("has_more").is_true())?;
         Some((if api == Api::Anthropic { "after_id" } else { "after" }, last.clone()))
     }

@@ -4,11 +4,16 @@ pub mod batch;
 mod endpoint;
 pub mod form;
 pub mod list;
+mod stored;
 
 use std::ops::Range;
 
 use bytes::Bytes;
-pub use endpoint::{Endpoint, MESSAGE_BATCHES, STORED_CHATS, StoredEndpoint, is_id, stored_response_subject};
+pub use endpoint::{
+    Endpoint, MESSAGE_BATCHES, STORED_CHATS, conversation_item, is_id, stored_image_edit,
+    stored_response_subject,
+};
+pub use stored::{NewObjects, ReplyKind, StoredEndpoint, UploadKind};
 
 use super::{is_model_name, read_model};
 use crate::json::{self, Document, Patch, Spliced};

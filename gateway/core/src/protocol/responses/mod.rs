@@ -13,6 +13,7 @@ use super::counts::CountCache;
 use super::history::HistoryFormat;
 use super::meter::Meter;
 use super::object::{ObjectKind, Storage};
+use super::references::places::{MODEL_REQUEST, Shape};
 use super::reply::ReplyDecoder;
 use super::{Protocol, RequestParams, openai, read_model};
 use crate::catalogue::Counting;
@@ -103,17 +104,19 @@ impl Protocol for Responses {
         *self == Self::Create
     }
 
+    fn id_places(&self) -> &'static Shape {
+        &MODEL_REQUEST
+    }
+
     fn storage(&self, document: &Document) -> Option<Storage> {
-        let (references, creates) = (stored::references(document), *self == Self::Create);
+        let creates = *self == Self::Create;
         Some(Storage {
-            is_completion: false,
+            kind: ObjectKind::Response,
             is_kept: stored::is_kept(document),
+            is_compared: creates,
             is_background: creates && stored::is_background(document),
-            conversation: references
-                .iter()
-                .find(|name| creates && name.kind == ObjectKind::Conversation)
-                .cloned(),
-            references,
+            conversation: stored::conversation(document).filter(|_| creates),
+            encrypted: stored::newest_encrypted(document),
         })
     }
 

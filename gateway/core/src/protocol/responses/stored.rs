@@ -1,11 +1,13 @@
-//! What a request names of the things that a provider keeps, and what a reply adds to them.
+//! What a request names of the objects that a provider keeps, and what a reply adds to them.
 
+use memchr::memmem;
 use orkas_shared::tokens::Tokens;
 
 use super::ResponsesDecoder;
 use crate::catalogue::ServiceTier;
 use crate::json::{Document, Json};
 use crate::protocol::object::{ObjectKind, ObjectRef, StoredObject};
+use crate::protocol::references::{field_name, is_same_name};
 use crate::protocol::reply::{EventSink, ReplyEvent, ReplyReader};
 use crate::protocol::request::{Maker, Opaque};
 use crate::provider::Api;
@@ -13,6 +15,7 @@ use crate::usage::Usage;
 
 /// Stored items are sized from their JSON, on the high side.
 const BYTES_PER_TOKEN: usize = 3;
+const ITEM_FIELDS: [&str; 7] = ["type", "id", "encrypted_content", "content", "arguments", "input", "output"];
 
 pub fn is_background(request: &Document) -> bool {
     request.get("background").is_true()
@@ -28,24 +31,33 @@ pub fn continues(request: &Document) -> bool {
     ["previous_response_id", "conversation"].iter().any(|field| !request.get(field).is_null())
 }
 
-/// What `request` has the provider load, and then the newest of its encrypted items.
-pub fn references(request: &Document) -> Vec<ObjectRef> {
+pub fn conversation(request: &Document) -> Option<ObjectRef> {
     let conversation = request.get("conversation");
-    let histories = [
-        name(ObjectKind::Response, request.get("previous_response_id")),
-        name(ObjectKind::Conversation, conversation.get("id").present().unwrap_or(conversation)),
-    ];
-    let (mut names, mut newest): (Vec<_>, _) = (histories.into_iter().flatten().collect(), Json::NULL);
-    for item in ["input", "items"].iter().flat_map(|list| request.items(list)) {
-        let item = Item::of(request.item(item));
-        names.extend(name(ObjectKind::Item, item.id).filter(|_| item.is_loaded_by_id()));
-        newest = item.encrypted.present().unwrap_or(newest);
-    }
-    names.extend(name(ObjectKind::Encrypted, newest));
-    names
+    name(ObjectKind::Conversation, conversation.get("id").present().unwrap_or(conversation))
 }
 
-/// What one reply, or one event, shows of the things that the provider keeps.
+pub fn newest_encrypted(request: &Document) -> Option<ObjectRef> {
+    let field = memmem::Finder::new(r#""encrypted_content""#);
+    let items = request.items("input").iter().rev().map(|item| request.item(item));
+    let mut candidates = items.filter(|item| field.find(item.raw()).is_some());
+    candidates.find_map(|item| name(ObjectKind::Encrypted, item.get("encrypted_content")))
+}
+
+/// Whether a provider would look up an item's id, or might if it obeyed another copy or spelling of a field.
+pub fn may_be_loaded_by_id(item: Json<'_>) -> bool {
+    let mut is_given = [false; ITEM_FIELDS.len()];
+    for (name, _) in item.fields() {
+        let folded = field_name(name);
+        if let Some(at) = ITEM_FIELDS.iter().position(|known| is_same_name(&folded, known))
+            && (std::mem::replace(&mut is_given[at], true) || !name.is(ITEM_FIELDS[at]))
+        {
+            return true;
+        }
+    }
+    Item::of(item).is_loaded_by_id()
+}
+
+/// What one reply, or one event, shows of the objects that the provider keeps.
 #[derive(Default)]
 pub struct StoredReply {
     /// A response or a conversation.
@@ -120,8 +132,7 @@ struct Item<'a> {
 
 impl<'a> Item<'a> {
     fn of(item: Json<'a>) -> Self {
-        let [kind, id, encrypted, payload @ ..] =
-            item.pick(["type", "id", "encrypted_content", "content", "arguments", "input", "output"]);
+        let [kind, id, encrypted, payload @ ..] = item.pick(ITEM_FIELDS);
         Self { kind, id, encrypted, payload }
     }
 

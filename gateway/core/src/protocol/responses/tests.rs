@@ -5,7 +5,7 @@ use crate::fingerprint::Fingerprint;
 use crate::json::{ItemHints, Json};
 use crate::protocol::history::Role;
 use crate::protocol::meter::Verdict;
-use crate::protocol::object::ObjectKind;
+use crate::protocol::references::{References, ScannedItems};
 
 fn document(body: &Value) -> Document {
     let (lists, hints) = (Responses::Create.lists(), ItemHints::new(16));
@@ -25,11 +25,12 @@ fn only_items_that_a_provider_would_load_are_references() {
         {"type": "function_call_output", "id": "mine", "call_id": "c", "output": ""},
         {"type": "compaction", "encrypted_content": "newer"},
     ]);
-    let names = stored::references(&document(&json!({"conversation": {"id": "conv_1"}, "input": input})));
+    let request = document(&json!({"conversation": {"id": "conv_1"}, "input": input}));
+    let references = References::of_document(&request, &MODEL_REQUEST, &ScannedItems::new(16));
 
-    let ids: Vec<_> = names.iter().map(|name| name.id.as_str()).collect();
-    assert_eq!(ids, ["conv_1", "msg_bare", "msg_ref", "rs_stored", "ig_1", "newer"]);
-    assert_eq!((names[0].kind, names[5].kind), (ObjectKind::Conversation, ObjectKind::Encrypted));
+    let ids: Vec<_> = references.iter().map(|(reference, _)| reference.id.as_str()).collect();
+    assert_eq!(ids, ["conv_1", "ig_1", "msg_bare", "msg_ref", "rs_stored"]);
+    assert_eq!(stored::newest_encrypted(&request).unwrap().id, "newer");
 }
 
 #[test]
