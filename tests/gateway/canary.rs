@@ -1,4 +1,4 @@
-//! A canary ramps or rolls back by itself, alike on every replica and across restarts.
+//! A canary ramps or rolls back by itself, the same on every replica and across restarts.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -14,9 +14,13 @@ use crate::harness::*;
 const LENIENT_LATENCY: &str = "targets: [new], max_latency_ratio: 1000";
 
 fn yaml(old: &Provider, new: &Provider, canary: &str) -> String {
+    with_rollout(old, new, "canary", canary)
+}
+
+pub fn with_rollout(old: &Provider, new: &Provider, kind: &str, settings: &str) -> String {
     format!(
         "providers: {{old: {{base_url: '{}', api_key: a}}, new: {{base_url: '{}', api_key: b}}}}\n\
-         routes:\n  - model: gpt-4o\n    targets: [old]\n    retry: {{max: 0}}\n    canary: {{{canary}}}\n",
+         routes:\n  - model: gpt-4o\n    targets: [old]\n    retry: {{max: 0}}\n    {kind}: {{{settings}}}\n",
         old.url, new.url
     )
 }
@@ -26,12 +30,12 @@ fn replica(old: &Provider, new: &Provider, redis: &Redis) -> Setup {
     Setup::yaml(yaml(old, new, &format!("{LENIENT_LATENCY}, stages: [0.2, 0.5, 1]"))).with(&state)
 }
 
-async fn status(gateway: &Gateway) -> Value {
+pub async fn status(gateway: &Gateway) -> Value {
     gateway.admin("/rollouts").await.ok().json()["rollouts"][0].take()
 }
 
-async fn order(gateway: &Gateway, order: &str) -> Answer {
-    gateway.admin(&format!("/rollouts/gpt-4o/{order}")).sending("POST", "").await
+async fn apply(gateway: &Gateway, action: &str) -> Answer {
+    gateway.admin(&format!("/rollouts/gpt-4o/{action}")).sending("POST", "").await
 }
 
 /// Waits without asking for the report, which would itself bring the replica up to date.
@@ -84,7 +88,7 @@ async fn a_failing_candidate_costs_no_client_an_error_and_stays_rolled_back() {
     let gateway = start(&format!("{LENIENT_LATENCY}, min_calls: 7")).await;
     assert_eq!(on_canary(&gateway, 20).await.len(), 0);
     assert!(status(&gateway).await["reason"].as_str().unwrap().contains("calls failed, against 0 of"));
-    assert_eq!(order(&gateway, "advance").await.status, 409);
+    assert_eq!(apply(&gateway, "advance").await.status, 409);
     drop(gateway);
 
     let another = start("targets: [new/gpt-5]").await;
@@ -97,7 +101,7 @@ async fn a_reload_starts_a_canary_and_keeps_its_stage_and_its_calls() {
     let gateway = Setup::to(&[&old]).start().await;
     gateway.reload(Setup::yaml(yaml(&old, &new, LENIENT_LATENCY))).await;
     serves_share(&gateway, 0.05).await;
-    order(&gateway, "advance").await.ok();
+    apply(&gateway, "advance").await.ok();
     let taken = on_canary(&gateway, 30).await;
 
     gateway.reload(Setup::yaml(yaml(&old, &new, &format!("{LENIENT_LATENCY}, min_calls: 500")))).await;
@@ -156,12 +160,12 @@ async fn a_compression_policy_can_be_the_candidate() {
     let is_compressed =
         async || gateway.chat(chat::agent_history(12)).await.ok().header("x-orkas-compression").is_some();
 
-    order(&gateway, "promote").await.ok();
+    apply(&gateway, "promote").await.ok();
     assert!(is_compressed().await);
-    order(&gateway, "rollback").await.ok();
+    apply(&gateway, "rollback").await.ok();
     assert!(!is_compressed().await);
-    assert_eq!(order(&gateway, "restart").await.ok().json()["rollouts"][0]["share"], 0.05);
-    assert_eq!(order(&gateway, "hurry").await.status, 400);
+    assert_eq!(apply(&gateway, "restart").await.ok().json()["rollouts"][0]["share"], 0.05);
+    assert_eq!(apply(&gateway, "hurry").await.status, 400);
     assert!(gateway.run("rollouts advance gpt4o").await.complaint().contains("did you mean \"gpt-4o\""));
 }
 
@@ -175,9 +179,9 @@ async fn a_response_that_the_candidate_keeps_can_be_continued_after_a_rollback()
     ));
     let first = json!({"model": "gpt-4o", "input": "Hello"});
 
-    order(&gateway, "promote").await.ok();
+    apply(&gateway, "promote").await.ok();
     gateway.post("/responses", &first).await.ok();
-    order(&gateway, "rollback").await.ok();
+    apply(&gateway, "rollback").await.ok();
 
     let next = gateway.post("/responses", chat::with(first, "previous_response_id", "resp_1")).await.ok();
     assert_eq!(next.header("x-orkas-target"), Some("new/gpt-4o"));
@@ -196,8 +200,8 @@ async fn replicas_share_the_stage_the_tasks_and_the_call_counts() {
 
     // Too few for either replica to decide alone.
     new.always(Reply::error(400, "unsupported_parameter"));
-    order(&newcomer, "restart").await.ok();
-    order(&newcomer, "advance").await.ok();
+    apply(&newcomer, "restart").await.ok();
+    apply(&newcomer, "advance").await.ok();
     for gateway in &fleet {
         status(gateway).await;
         for task in taken.iter().take(3) {

@@ -2,24 +2,21 @@
 
 use tempfile::TempDir;
 
+use super::canary::{status, with_rollout};
 use crate::harness::chat::{self, hello};
 use crate::harness::*;
 
 const TO_NEW: &str = "targets: [new/gpt-4o-mini], share: 1, budget: {tokens: 10000000}";
 
 fn shadowed(old: &Provider, new: &Provider, shadow: &str) -> Setup {
-    Setup::yaml(format!(
-        "providers: {{old: {{base_url: '{}', api_key: a}}, new: {{base_url: '{}', api_key: b}}}}\n\
-         routes:\n  - model: gpt-4o\n    targets: [old]\n    retry: {{max: 0}}\n    shadow: {{{shadow}}}\n",
-        old.url, new.url
-    ))
+    Setup::yaml(with_rollout(old, new, "shadow", shadow))
 }
 
 /// The report, once the count at `pointer` is reached.
 async fn report(gateway: &Gateway, pointer: &str, count: u64) -> Value {
     let mut report = Value::Null;
     eventually(&format!("{pointer} is {count}"), async || {
-        report = gateway.admin("/rollouts").await.ok().json()["rollouts"][0].take();
+        report = status(gateway).await;
         report.pointer(pointer).and_then(Value::as_u64) >= Some(count)
     })
     .await;

@@ -1,10 +1,9 @@
 //! The command line.
 
 mod check;
-mod holdouts;
+mod experiments;
 mod keys;
 mod replay;
-mod rollouts;
 mod serve;
 mod state;
 mod terms;
@@ -25,9 +24,9 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the gateway
-    Serve(serve::Serve),
+    Serve(serve::ServeFlags),
     /// Check a configuration without serving it
-    Check(check::Check),
+    Check(serve::ServeFlags),
     /// Print the JSON Schema of the configuration file
     Schema,
     /// Create, list, change, rotate and revoke client keys
@@ -35,9 +34,9 @@ enum Command {
     /// Report tokens and cost by key, task, model or day
     Usage(usage::Usage),
     /// Report on shadows and canaries, and advance or roll back a canary
-    Rollouts(rollouts::Rollouts),
+    Rollouts(experiments::Rollouts),
     /// Compare compressed conversations with those that a route leaves uncompressed
-    Holdouts(holdouts::Holdouts),
+    Holdouts(experiments::ReportFlags),
     /// Show what compression would save on recorded conversations
     Replay(replay::Replay),
 }
@@ -45,13 +44,13 @@ enum Command {
 impl Cli {
     pub fn run(self) -> Result<(), Box<dyn Error>> {
         match self.command {
-            Command::Serve(serve) => serve.run(),
-            Command::Check(check) => check.run(),
+            Command::Serve(flags) => serve::run(flags),
+            Command::Check(flags) => check::run(flags),
             Command::Schema => Ok(state::print(&format!("{:#}\n", crate::loader::schema().as_value()))?),
             Command::Keys(keys) => keys.run(),
             Command::Usage(usage) => usage.run(),
-            Command::Rollouts(rollouts) => rollouts.run(),
-            Command::Holdouts(holdouts) => holdouts.run(),
+            Command::Rollouts(rollouts) => experiments::rollouts(rollouts),
+            Command::Holdouts(flags) => experiments::holdouts(flags),
             Command::Replay(replay) => replay.run(),
         }
     }

@@ -8,18 +8,16 @@ use crate::loader::{ConfigSource, ServerFlags};
 use crate::server::{self, ConfigFile};
 
 #[derive(clap::Args)]
-pub struct Serve {
+pub struct ServeFlags {
     #[command(flatten)]
-    origin: ConfigSource,
+    pub origin: ConfigSource,
     #[command(flatten)]
-    flags: ServerFlags,
+    pub server: ServerFlags,
 }
 
-impl Serve {
-    pub fn run(self) -> Result<(), Box<dyn Error>> {
-        let (file, config) = ConfigFile::open(self.origin, self.flags)?;
-        let _logging = Logging::start()?;
-        let _tracing = Tracing::start("orkas-gateway")?;
-        server::serve(file, config)
-    }
+pub fn run(flags: ServeFlags) -> Result<(), Box<dyn Error>> {
+    let (file, config) = ConfigFile::open(flags.origin, flags.server)?;
+    let _logging = Logging::start()?;
+    let _tracing = Tracing::start("orkas-gateway")?;
+    server::serve(file, config)
 }

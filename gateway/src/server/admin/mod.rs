@@ -1,9 +1,8 @@
 //! The admin port's routes.
 
 mod auth;
-mod holdouts;
+mod experiments;
 mod keys;
-mod rollouts;
 mod usage;
 
 use bytes::Bytes;
@@ -60,9 +59,9 @@ async fn route(admin: &AdminApp, request: Request<Incoming>) -> Result<Response<
     let segments: Vec<_> = path.split('/').skip(1).collect();
     match (&head.method, &segments[..]) {
         (&Method::GET, ["usage"]) => usage::handle(gateway, query).await,
-        (&Method::GET, ["holdouts"]) => holdouts::handle(gateway, query).await,
+        (&Method::GET, ["holdouts"]) => experiments::holdouts(gateway, query).await,
         (method, ["keys", rest @ ..]) => keys::handle(gateway, method, rest, body).await,
-        (method, ["rollouts", rest @ ..]) => rollouts::handle(gateway, method, rest, query).await,
+        (method, ["rollouts", rest @ ..]) => experiments::rollouts(gateway, method, rest, query).await,
         _ => {
             let routes =
                 "the admin port serves /healthz, /readyz, /metrics, /usage, /keys, /rollouts and /holdouts";

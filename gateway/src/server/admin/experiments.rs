@@ -1,4 +1,4 @@
-//! `/rollouts`: the report, and an operator's actions.
+//! `/rollouts` and `/holdouts`: their reports, and an operator's actions.
 
 use bytes::Bytes;
 use http::{Method, Response, StatusCode};
@@ -6,11 +6,11 @@ use http::{Method, Response, StatusCode};
 use super::usage::parse_choice;
 use super::{AdminError, text_reply};
 use crate::gateway::Gateway;
-use crate::print;
 use crate::rollout::overview::{self, ReportFormat};
 use crate::rollout::{self, ActionError};
+use crate::{holdout, print};
 
-pub(super) async fn handle(
+pub(super) async fn rollouts(
     gateway: &Gateway,
     method: &Method,
     path: &[&str],
@@ -37,7 +37,16 @@ pub(super) async fn handle(
     Ok(report_reply(text.map_err(AdminError::unavailable)?, format))
 }
 
-pub(super) fn parse_format(query: &str) -> Result<ReportFormat, AdminError> {
+pub(super) async fn holdouts(gateway: &Gateway, query: &str) -> Result<Response<Bytes>, AdminError> {
+    let format = parse_format(query)?;
+    // Saving first makes the report include this replica's latest calls.
+    gateway.holdouts.save().await;
+    let text =
+        holdout::overview::render(&gateway.holdouts.samples, &gateway.config.load_full(), format).await;
+    Ok(report_reply(text.map_err(AdminError::unavailable)?, format))
+}
+
+fn parse_format(query: &str) -> Result<ReportFormat, AdminError> {
     let mut format = ReportFormat::Json;
     for (name, value) in form_urlencoded::parse(query.as_bytes()) {
         let chosen = if name == "format" {
@@ -50,7 +59,7 @@ pub(super) fn parse_format(query: &str) -> Result<ReportFormat, AdminError> {
     Ok(format)
 }
 
-pub(super) fn report_reply(text: String, format: ReportFormat) -> Response<Bytes> {
+fn report_reply(text: String, format: ReportFormat) -> Response<Bytes> {
     let shown_as = if format == ReportFormat::Json { print::Format::Json } else { print::Format::Table };
     text_reply(shown_as.content_type(), text)
 }
