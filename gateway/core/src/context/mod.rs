@@ -97,7 +97,7 @@ impl Compressor {
     pub fn try_compress(
         &self,
         conversation: &Conversation<'_>,
-        settings: &Settings,
+        settings: &ContextSettings,
         bounds: Bounds,
         max_new_bytes: usize,
     ) -> Result<Option<Compressed>, TooMuchWorkError> {
