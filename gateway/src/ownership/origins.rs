@@ -1,10 +1,13 @@
 //! Which target made each response, conversation, thread or item. Records are filed by key, so no key finds another's.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use orkas_gateway_core::catalogue::ServiceTier;
 use orkas_gateway_core::key::Key;
+use orkas_gateway_core::pricing::UsageDetails;
 use orkas_gateway_core::protocol::object::{ObjectKind, ObjectRef};
+use orkas_gateway_core::protocol::responses::stored::StoredReply;
 use orkas_gateway_core::usage::Usage;
 use orkas_shared::tokens::Tokens;
 use quick_cache::sync::Cache;
@@ -31,18 +34,38 @@ pub struct Origin {
     pub usage: Option<[u64; 4]>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service_tier: Option<ServiceTier>,
+    /// How many times a finished response used each hosted tool.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tool_uses: BTreeMap<String, u64>,
+    /// The part of its cache-write tokens that has the long lifetime.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_write_long: Option<Tokens>,
 }
 
 impl Origin {
     pub fn ending(&self) -> Option<Ending> {
         let [input, output, cached, cache_write] = self.usage?.map(Tokens);
-        let usage = Usage { input, output, cached, cache_write, ..Usage::default() };
-        Some(Ending { usage: Some(usage), service_tier: self.service_tier })
+        let usage = Usage {
+            input,
+            output,
+            cached,
+            cache_write,
+            cache_write_hour: self.cache_write_long.unwrap_or_default(),
+        };
+        let details =
+            UsageDetails { is_reported: true, tool_uses: self.tool_uses.clone(), ..UsageDetails::default() };
+        Some(Ending { usage: Some(usage), service_tier: self.service_tier, details })
     }
 
-    pub fn with_usage(self, usage: Usage, service_tier: Option<ServiceTier>) -> Self {
-        let figures = [usage.input, usage.output, usage.cached, usage.cache_write].map(|tokens| tokens.0);
-        Self { tokens: usage.total().0, usage: Some(figures), service_tier, ..self }
+    pub fn with_usage(self, usage: Usage, reply: &StoredReply) -> Self {
+        Self {
+            tokens: usage.total().0,
+            usage: Some([usage.input, usage.output, usage.cached, usage.cache_write].map(|tokens| tokens.0)),
+            service_tier: reply.service_tier,
+            tool_uses: reply.details.tool_uses.clone(),
+            cache_write_long: Some(usage.cache_write_hour).filter(|tokens| *tokens > Tokens::ZERO),
+            ..self
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use orkas_gateway_core::catalogue::ServiceTier;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::key::Caller;
+use orkas_gateway_core::pricing::UsageDetails;
 use orkas_gateway_core::usage::Usage;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
@@ -23,10 +24,11 @@ pub const MAX_POLL_INTERVAL: Duration = Duration::from_secs(15);
 const BILLING_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What the provider said of a response that has ended.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Ending {
     pub usage: Option<Usage>,
     pub service_tier: Option<ServiceTier>,
+    pub details: UsageDetails,
 }
 
 /// The sender is dropped once the ending has been billed.

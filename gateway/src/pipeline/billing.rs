@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use orkas_gateway_core::catalogue::ServiceTier;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::{AttemptError, CallError};
 use orkas_gateway_core::fingerprint::Fingerprint;
@@ -12,6 +11,7 @@ use orkas_gateway_core::usage::Usage;
 use orkas_shared::tokens::Tokens;
 
 use crate::calibration::Calibration;
+use crate::ownership::Ending;
 use crate::quota::Reservation;
 use crate::telemetry::Outcome;
 
@@ -95,8 +95,11 @@ impl Bill {
     }
 
     /// One that was cancelled may end with no usage.
-    pub fn on_background_end(&mut self, usage: Option<Usage>, tier: Option<ServiceTier>) {
-        self.reservation.set_service_tier(tier);
+    pub fn on_background_end(&mut self, Ending { usage, service_tier, details }: Ending) {
+        self.reservation.set_service_tier(service_tier);
+        if let Some(tariff) = &mut self.reservation.tariff {
+            tariff.details = details;
+        }
         match usage {
             Some(usage) => (self.reservation.usage, self.reservation.unconfirmed) = (usage, Usage::default()),
             None => {

@@ -207,7 +207,9 @@ def from_genai(providers: list[Any], litellm: dict[str, Entry]) -> dict[str, Ent
     for provider in (it for it in providers if it.id in GENAI_VENDORS):
         for model in provider.models:
             clauses = getattr(model.match, "or_", [model.match])
-            for name in {model.id.lower()} | {it.equals.lower() for it in clauses if hasattr(it, "equals")}:
+            names = {model.id.lower()} | {it.equals.lower() for it in clauses if hasattr(it, "equals")}
+            # A dated name of Claude is looked up without its date.
+            for name in names | {it.removesuffix("-latest") for it in names if it.startswith("claude")}:
                 is_own = provider.id != "google" or name.startswith("gemini")
                 if is_own and not (model.deprecated or LEFT_OUT.search(name) or GENAI_LEFT_OUT.search(name)):
                     found = genai_facts(model, outputs.get(model.id.lower()))

@@ -1,6 +1,7 @@
 //! What a request asks for that is billed apart from its text.
 
 use orkas_shared::tokens::Tokens;
+use serde::{Deserialize, Serialize};
 
 use crate::catalogue::{ServiceTier, Surcharges};
 
@@ -15,7 +16,7 @@ pub struct Features {
     pub has_stored_prompt: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostedTool {
     /// Its type, without the date of its version.
     pub name: String,

@@ -55,9 +55,12 @@ impl Tariff {
         Self { catalogue, prefix, features, details: UsageDetails::default() }
     }
 
+    pub fn features(&self) -> &Features {
+        self.features.as_deref().unwrap_or(Features::NONE)
+    }
+
     pub fn offer<'a>(&'a self, label: &'a str, model: &'a Model) -> Offer<'a> {
-        let features = self.features.as_deref().unwrap_or(Features::NONE);
-        Offer { catalogue: &self.catalogue, label, prefix: self.prefix, model, features }
+        Offer { catalogue: &self.catalogue, label, prefix: self.prefix, model, features: self.features() }
     }
 
     /// Returns `None` if `model` has no price.

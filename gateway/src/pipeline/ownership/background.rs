@@ -10,6 +10,7 @@ use orkas_gateway_core::catalogue::{Model, ServiceTier};
 use orkas_gateway_core::failover::Timeouts;
 use orkas_gateway_core::json::Spliced;
 use orkas_gateway_core::key::{Caller, Key};
+use orkas_gateway_core::pricing::{Features, HostedTool, Tariff};
 use orkas_gateway_core::protocol::Protocol;
 use orkas_gateway_core::protocol::object::{ObjectKind, ObjectRef};
 use orkas_gateway_core::protocol::passthrough::is_id;
@@ -45,6 +46,8 @@ struct StoredWatch {
     conversation: Option<String>,
     origin: Origin,
     service_tier: ServiceTier,
+    #[serde(default)]
+    tools: Vec<HostedTool>,
     /// In Unix seconds.
     began: i64,
     receipt: Receipt,
@@ -54,8 +57,15 @@ enum Charge {
     /// This process made the call, and holds its reservation.
     Held(Box<ActiveCall>),
     /// An earlier process left it charged as unconfirmed.
-    Inherited(Box<(Receipt, Model, CallRecord)>),
+    Inherited(Box<InheritedCall>),
     Settled,
+}
+
+struct InheritedCall {
+    receipt: Receipt,
+    model: Model,
+    tariff: Tariff,
+    record: CallRecord,
 }
 
 struct PollTarget {
@@ -119,6 +129,7 @@ impl BackgroundResponse {
             conversation: joins.map(|conversation| conversation.id.clone()),
             origin: origin.clone(),
             service_tier: self.service_tier,
+            tools: bill.reservation.tariff.iter().flat_map(|it| it.features().tools.clone()).collect(),
             began: self.began,
             receipt: bill.reservation.receipt(),
         };
@@ -136,10 +147,11 @@ impl BackgroundResponse {
         match (std::mem::replace(&mut self.charge, Charge::Settled), ending) {
             (Charge::Held(mut active), Some(ending)) => {
                 if let Some(bill) = &mut active.bill {
-                    bill.on_background_end(ending.usage, ending.service_tier);
+                    bill.on_background_end(ending);
                 }
             }
-            (Charge::Inherited(call), Some(Ending { usage: Some(usage), service_tier })) => {
+            (Charge::Inherited(mut call), Some(Ending { usage: Some(usage), service_tier, details })) => {
+                call.tariff.details = details;
                 self.confirm(gateway, *call, usage, service_tier);
             }
             _ => {}
@@ -147,16 +159,10 @@ impl BackgroundResponse {
         true
     }
 
-    fn confirm(
-        &self,
-        gateway: &Gateway,
-        call: (Receipt, Model, CallRecord),
-        usage: Usage,
-        tier: Option<ServiceTier>,
-    ) {
-        let (receipt, model, mut record) = call;
-        let price = tier.into_iter().chain([self.service_tier]).find_map(|tier| model.price_at(tier));
-        let cost = price.or(model.price.as_ref()).map(|price| price.cost(usage));
+    fn confirm(&self, gateway: &Gateway, call: InheritedCall, usage: Usage, tier: Option<ServiceTier>) {
+        let InheritedCall { receipt, model, tariff, mut record } = call;
+        let tier = tier.filter(|tier| model.price_at(*tier).is_some()).unwrap_or(self.service_tier);
+        let cost = tariff.cost(&record.delivery.target, &model, tier, usage);
         gateway.quota.confirm(&receipt, usage, cost);
         (record.outcome.usage, record.outcome.cost) = (Some(usage), cost);
         // Its end is logged and counted like that of any other call.
@@ -223,8 +229,10 @@ fn resume(gateway: &Arc<Gateway>, stored: StoredWatch) {
     let (config, origin) = (gateway.config.load(), stored.origin);
     let provider =
         super::home_target(&config, Api::OpenAi, Some(&origin.deployment)).ok().map(|it| it.0.provider);
-    let model =
-        config.catalogue.find_hosted(&origin.target, provider.as_ref().and_then(|it| it.catalogue_prefix));
+    let prefix = provider.as_ref().and_then(|it| it.catalogue_prefix);
+    let model = config.catalogue.find_hosted(&origin.target, prefix);
+    let features = Features { tools: stored.tools, ..Features::default() };
+    let tariff = Tariff::new(config.catalogue.clone(), prefix, Some(features.into()));
     let mut record = CallRecord::new(CallKind::Background, Responses::Create.name());
     record.request.key = Some(caller.key.clone());
     record.delivery.target.clone_from(&origin.target);
@@ -241,7 +249,12 @@ fn resume(gateway: &Arc<Gateway>, stored: StoredWatch) {
         stored.conversation.map(|id| ObjectRef { kind: ObjectKind::Conversation, id });
     recorder.background = Some(Box::new(BackgroundResponse {
         id: Some(stored.response),
-        charge: Charge::Inherited(Box::new((stored.receipt, model.clone(), record))),
+        charge: Charge::Inherited(Box::new(InheritedCall {
+            receipt: stored.receipt,
+            model: model.clone(),
+            tariff,
+            record,
+        })),
         target,
         service_tier: stored.service_tier,
         began: stored.began,
@@ -275,7 +288,7 @@ impl Watcher {
                 () = tokio::time::sleep(pause) => None,
             };
             pause = MAX_POLL_INTERVAL.min(pause * 3 / 2);
-            ending = report.as_ref().map(|(ending, _)| *ending).or(ending);
+            ending = report.as_ref().map(|(ending, _)| ending.clone()).or(ending);
             let response = ObjectRef { kind: ObjectKind::Response, id: background.id.clone()? };
             let is_overdue = Timestamp::now().as_second() - background.began > MAX_WATCH_SECONDS;
 
@@ -298,7 +311,7 @@ impl Watcher {
                 ending = origin.ok().flatten().and_then(|origin| origin.ending());
             }
             let is_over = ending.is_some() || is_overdue || client_errors >= MAX_CLIENT_ERRORS;
-            if is_over && recorder.background.as_mut()?.settle(&gateway, ending).await {
+            if is_over && recorder.background.as_mut()?.settle(&gateway, ending.clone()).await {
                 return None;
             }
         }

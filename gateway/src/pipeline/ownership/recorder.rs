@@ -164,7 +164,8 @@ impl Recorder {
         }
         self.record_origins(&reply).await;
         if reply.has_ended {
-            let ending = Ending { usage: reply.usage, service_tier: reply.service_tier };
+            let ending =
+                Ending { usage: reply.usage, service_tier: reply.service_tier, details: reply.details };
             self.bill(reply.object.as_ref(), ending).await;
         }
     }
@@ -175,11 +176,12 @@ impl Recorder {
             if item.kind == ObjectKind::Item && !self.may_own(item).await {
                 continue;
             }
-            let origin = Origin { tokens: tokens.0, usage: None, service_tier: None, ..self.origin.clone() };
+            let (deployment, target) = (self.origin.deployment.clone(), self.origin.target.clone());
+            let origin = Origin { deployment, target, tokens: tokens.0, ..Origin::default() };
             origins.record(key, item, origin).await;
         }
         if let Some(usage) = reply.usage.filter(|_| reply.has_ended) {
-            self.origin = self.origin.clone().with_usage(usage, reply.service_tier);
+            self.origin = self.origin.clone().with_usage(usage, reply);
         }
         let joined = self.storage.conversation.iter().filter(|_| reply.has_ended);
         for object in reply.object.iter().filter(|_| self.storage.is_kept).chain(joined) {

@@ -260,16 +260,16 @@ fn a_moving_cache_mark_never_makes_replicas_differ() {
 
 #[test]
 fn only_what_follows_the_latest_checkpoint_counts_as_work() {
-    let replica = Replica::new(&json!({"budget": 2000}));
+    let fixture = Fixture::new(&json!({"budget": 2000}));
     let is_within_limit = |messages: &[Value]| {
-        let bounds = replica.settings.bounds(replica.settings.budget, None);
-        replica.with(messages, |it| {
-            replica.compressor.try_compress(it, &replica.settings, bounds, 40_000).is_ok()
+        let bounds = fixture.settings.bounds(fixture.settings.budget, None);
+        fixture.with(messages, |it| {
+            fixture.compressor.try_compress(it, &fixture.settings, bounds, 40_000).is_ok()
         })
     };
     let messages = [opening(), routine(0..400)].concat();
     assert!(!is_within_limit(&messages));
 
-    replica.send(&messages);
+    fixture.send(&messages);
     assert!(is_within_limit(&[messages, routine(400..401)].concat()));
 }

@@ -6,10 +6,12 @@ use orkas_shared::tokens::Tokens;
 use super::ResponsesDecoder;
 use crate::catalogue::ServiceTier;
 use crate::json::{Document, Json};
+use crate::pricing::UsageDetails;
 use crate::protocol::object::{ObjectKind, ObjectRef, StoredObject};
 use crate::protocol::references::{field_name, is_same_name};
 use crate::protocol::reply::{EventSink, ReplyEvent, ReplyReader};
 use crate::protocol::request::{Maker, Opaque};
+use crate::protocol::usage_details;
 use crate::provider::Api;
 use crate::usage::Usage;
 
@@ -66,6 +68,7 @@ pub struct StoredReply {
     pub has_ended: bool,
     pub usage: Option<Usage>,
     pub service_tier: Option<ServiceTier>,
+    pub details: UsageDetails,
     /// Each with the input that it would add to a call.
     pub items: Vec<(ObjectRef, Tokens)>,
 }
@@ -83,6 +86,7 @@ pub fn read_reply(data: &[u8], is_kept: bool) -> StoredReply {
         }
         ReplyEvent::Usage(usage) => stored.usage = Some(usage),
         ReplyEvent::ServiceTier(tier) => stored.service_tier = Some(tier),
+        ReplyEvent::UsageReport { .. } => usage_details::add_event(&mut stored.details, event),
         ReplyEvent::Stop(_) => stored.has_ended = true,
         _ => {}
     });
