@@ -164,3 +164,23 @@ fn decode(value: &[u8]) -> Owner {
     let (id, details) = text.split_once('\n').unwrap_or((&text, ""));
     Owner { id: id.to_owned(), details: serde_json::from_str(details).unwrap_or_default() }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::Folder;
+
+    #[tokio::test]
+    async fn a_record_that_holds_only_a_keys_name_stays_that_keys() {
+        let data = tempfile::tempdir().unwrap();
+        let owners = Owners::open(&Store::Folder(Folder::open(data.path()).unwrap())).unwrap();
+        let [ann, bob] = ["ann", "bob"].map(|name| Key { name: name.into(), ..Key::default() });
+        let file = Reference::new(ReferenceKind::Object, "file-A");
+        owners.stored.put(b"file-a", b"ann", Duration::from_hours(1)).await.unwrap();
+
+        owners.record(&bob, &file, &Details::default()).await.unwrap();
+
+        assert_eq!(owners.is_anothers(&ann, &file).await, Ok(false));
+        assert_eq!(owners.is_anothers(&bob, &file).await, Ok(true));
+    }
+}

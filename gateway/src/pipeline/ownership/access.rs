@@ -14,8 +14,8 @@ const MAX_QUOTED_ID_BYTES: usize = 128;
 
 pub struct Home {
     pub origin: Origin,
-    /// The kind of history that cannot be continued anywhere else. Without one, the home is only preferred,
-    /// since two providers in the configuration may be one account.
+    /// A history must be continued at its home. For other objects the home is only preferred, since two
+    /// providers in the configuration may be one account, and so it is for encrypted reasoning.
     history: Option<ObjectKind>,
 }
 
@@ -127,14 +127,19 @@ impl Affinity {
         if self.keep_home(&mut call.candidates) {
             return Ok(());
         }
-        let Some(Home { origin, history: Some(kind) }) = &self.home else { return Ok(()) };
+        let Some(Home { origin, history }) = &self.home else { return Ok(()) };
+        if *history == Some(ObjectKind::Encrypted) {
+            return Ok(());
+        }
         // What a canary made is only there, whichever side this call fell on, and even after a rollback.
         if let Some(canary) = &call.route.canary {
-            call.candidates = Candidate::list(&call.config, &canary.candidate, &call.params.model, || 0);
-            if self.keep_home(&mut call.candidates) {
+            let mut candidates = Candidate::list(&call.config, &canary.candidate, &call.params.model, || 0);
+            if self.keep_home(&mut candidates) {
+                call.candidates = candidates;
                 return Ok(());
             }
         }
+        let Some(kind) = history else { return Ok(()) };
         // A client answers a lost thread by sending its whole conversation again.
         let error = if *kind == ObjectKind::Thread { ErrorKind::NoThread } else { ErrorKind::InvalidRequest };
         let (kind, home, model) = (kind.name(), &origin.deployment, &call.params.model);

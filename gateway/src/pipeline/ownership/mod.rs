@@ -68,7 +68,7 @@ async fn check_references(
         && affinity.home.is_none()
         && let Ok(Some(origin)) = ownership.origins.find(&call.caller.key, encrypted).await
     {
-        affinity.prefer(&origin, None);
+        affinity.prefer(&origin, Some(encrypted.kind));
     }
     if affinity.home.is_some() {
         affinity.restrict_targets(Arc::make_mut(call))?;

@@ -1,9 +1,10 @@
 //! A provider lists all the objects of its account. A key sees only its own, and those that are shared by name.
 
+use bytes::Bytes;
 use http::Response;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::Timeouts;
-use orkas_gateway_core::json::{Json, Spliced};
+use orkas_gateway_core::json::Spliced;
 use orkas_gateway_core::protocol::object::ObjectRef;
 use orkas_gateway_core::protocol::passthrough::list::Page;
 use orkas_gateway_core::protocol::passthrough::{ReplyKind, StoredEndpoint};
@@ -39,7 +40,7 @@ impl PassthroughCall<'_> {
             let unreadable = || ErrorKind::UpstreamFailed.error("the provider's list is not a JSON object");
             let (page, mut visible) = (Page::parse(&body).ok_or_else(unreadable)?, Vec::new());
             for (id, object) in &page.objects {
-                if self.is_visible(target, endpoint, id, *object, &recorder).await? {
+                if self.is_visible(target, endpoint, id, body.slice_ref(object.raw()), &recorder).await? {
                     visible.push(*object);
                 }
             }
@@ -58,7 +59,7 @@ impl PassthroughCall<'_> {
         target: &Target,
         endpoint: &StoredEndpoint<'_>,
         id: &str,
-        object: Json<'_>,
+        object: Bytes,
         recorder: &ReplyRecorder,
     ) -> Result<bool, GatewayError> {
         let (ownership, key, reference) = (&self.gateway.ownership, &self.caller.key, endpoint.member(id));
@@ -69,7 +70,7 @@ impl PassthroughCall<'_> {
         }
         Ok(match ownership.owners.access(self.config, key, &reference).await? {
             Access::Own(_) => {
-                recorder.record_description(object.raw()).await?;
+                recorder.record_description(object).await?;
                 true
             }
             Access::AnotherKeys => false,

@@ -12,6 +12,7 @@ use orkas_gateway_core::protocol::references::ReferenceKind;
 
 use super::PassthroughCall;
 use crate::gateway::Gateway;
+use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::ownership::Details;
 use crate::pipeline::ownership::Recorder;
 use crate::upstream::Download;
@@ -42,8 +43,11 @@ impl ReplyRecorder {
     }
 
     /// Takes the JSON of an object, or of a page of them.
-    pub async fn record_description(&self, description: &[u8]) -> Result<(), GatewayError> {
-        for (object, _) in self.new_objects.read(description).iter() {
+    pub async fn record_description(&self, description: Bytes) -> Result<(), GatewayError> {
+        let new_objects = self.new_objects;
+        let objects =
+            offload_if(description.len() > LARGE_BODY_BYTES, move || new_objects.read(&description)).await?;
+        for (object, _) in objects.iter() {
             let is_batch_output = object.kind == ReferenceKind::BatchOutput;
             let details = Details { is_batch_output, ..self.details.clone() };
             self.gateway.ownership.owners.record(&self.caller.key, object, &details).await?;
@@ -62,7 +66,7 @@ impl ReplyRecorder {
             }
             let lines = Bytes::from(lines);
             for line in lines.split_inclusive(|byte| *byte == b'\n') {
-                self.record_line(&lines, line).await?;
+                self.record_line(lines.slice_ref(line)).await?;
             }
             if !lines.is_empty() {
                 return Ok(Some(lines));
@@ -71,20 +75,18 @@ impl ReplyRecorder {
         Ok(None)
     }
 
-    async fn record_line(&self, lines: &Bytes, line: &[u8]) -> Result<(), GatewayError> {
+    async fn record_line(&self, line: Bytes) -> Result<(), GatewayError> {
         if self.kind == ReplyKind::Events {
-            return self.record_description(line.strip_prefix(b"data:").unwrap_or_default()).await;
+            return self
+                .record_description(line.slice_ref(line.strip_prefix(b"data:").unwrap_or_default()))
+                .await;
         }
-        if let Some((reply, kind)) = batch::result_reply(line) {
+        let result = offload_if(line.len() > LARGE_BODY_BYTES, move || {
+            batch::result_reply(&line).map(|(reply, kind)| (line.slice_ref(reply), kind))
+        });
+        if let Some((reply, kind)) = result.await? {
             let deployment = self.details.deployment.as_deref().unwrap_or_default();
-            Recorder::record_batch_reply(
-                &self.gateway,
-                &self.caller,
-                deployment,
-                lines.slice_ref(reply),
-                kind,
-            )
-            .await;
+            Recorder::record_batch_reply(&self.gateway, &self.caller, deployment, reply, kind).await;
         }
         Ok(())
     }

@@ -74,7 +74,7 @@ impl PassthroughCall<'_> {
         match kind {
             ReplyKind::Description => {
                 let reply = whole(reply).await?;
-                if let Err(error) = recorder.record_description(reply.body()).await {
+                if let Err(error) = recorder.record_description(reply.body().clone()).await {
                     self.delete_unrecorded(&target, &endpoint, reply.body(), active).await;
                     return Err(error);
                 }

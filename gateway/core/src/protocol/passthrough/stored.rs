@@ -116,7 +116,8 @@ impl StoredEndpoint<'_> {
     }
 
     pub fn new_objects(&self, method: &Method) -> NewObjects {
-        let is_created = method == Method::POST && !self.below.contains(&"versions");
+        // A call on an id below the subject changes what is there, and must not make an id with no owner the caller's.
+        let is_created = method == Method::POST && self.below.len() <= 2 && !self.below.contains(&"versions");
         let are_members = self.collection == "/containers" && self.below.get(1) == Some(&"files");
         NewObjects { is_created, are_members }
     }
