@@ -3,6 +3,7 @@
 pub mod api;
 mod calibration;
 pub mod cli;
+mod forecast;
 pub mod gateway;
 pub mod holdout;
 pub mod keys;

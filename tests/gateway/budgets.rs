@@ -9,9 +9,10 @@ async fn with_budget(provider: &Provider, tokens: u64) -> Gateway {
     Setup::to(&[provider]).route("retry: {max: 0}").with(&keys).start().await
 }
 
-/// A request that can cost this much at most: 8 tokens of input, and the rest as output.
+/// A request that can cost this much at most: 8 tokens of input, and the rest as answers of one token each,
+/// a limit that the gateway cannot lower.
 pub fn costing(tokens: u64) -> Value {
-    chat::with(hello(), "max_tokens", tokens - 8)
+    chat::with(chat::with(hello(), "max_tokens", 1), "n", tokens - 8)
 }
 
 pub fn spending(tokens: u64) -> Reply {
@@ -70,10 +71,12 @@ async fn every_choice_and_every_huge_limit_counts_against_the_budget() {
     let provider = Provider::start().await;
     let gateway = with_budget(&provider, 1000).await;
 
-    for request in [chat::with(costing(400), "n", 3), chat::with(costing(u64::MAX), "n", 2)] {
-        assert!(gateway.chat(request).key("k-ann").await.status.is_client_error());
-    }
-    assert!(provider.calls().is_empty());
+    let asking =
+        |limit: u64, n: u64| gateway.chat(chat::with(chat::with(hello(), "max_tokens", limit), "n", n));
+    asking(400, u64::MAX).key("k-ann").await.refused(429, "insufficient_quota");
+
+    asking(u64::MAX, 4).key("k-ann").await.ok();
+    assert_eq!(provider.last_call().json()["max_tokens"], (1000 - 8) / 4);
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use crate::harness::*;
 const PRICE: &str = "models: {gpt-4o: {price: {input: 10, cached_input: 1, output: 10}}}";
 
 fn tenth_of_a_cent() -> Value {
-    chat::with(hello(), "max_tokens", 92)
+    super::budgets::costing(100)
 }
 
 async fn priced(provider: &Provider, yaml: &str) -> Gateway {
@@ -110,7 +110,7 @@ async fn a_call_reserves_its_most_expensive_targets_price_and_pays_that_of_the_o
         .await;
     cheap.script([Reply::error(503, "overloaded")]);
 
-    gateway.chat(chat::with(hello(), "max_tokens", 93)).key("k-ann").await.refused(429, "insufficient_quota");
+    gateway.chat(super::budgets::costing(101)).key("k-ann").await.refused(429, "insufficient_quota");
     for cost in ["0.00029", "0.000029"] {
         let answer = gateway.chat(chat::with(hello(), "max_tokens", 10)).key("k-ann").await.ok();
         assert_eq!(answer.header("x-orkas-cost-usd"), Some(cost));

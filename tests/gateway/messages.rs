@@ -112,7 +112,7 @@ async fn cache_reads_writes_and_the_providers_own_steps_are_each_priced() {
 }
 
 #[tokio::test]
-async fn max_tokens_is_reserved_whole_and_never_lowered_under_the_thinking_budget() {
+async fn max_tokens_is_kept_if_it_fits_and_never_lowered_too_far_for_thinking() {
     let provider = Provider::start().await;
     let gateway = claude::setup(&[&provider]).start().await;
     provider.always(says("Hi", json!({"input_tokens": 9, "output_tokens": 2})));
@@ -122,7 +122,7 @@ async fn max_tokens_is_reserved_whole_and_never_lowered_under_the_thinking_budge
         gateway.post(MESSAGES, &request).header("x-orkas-task", budget).header("x-orkas-task-budget", budget)
     };
 
-    under(4500).await.refused(429, "insufficient_quota");
+    under(1100).await.refused(429, "insufficient_quota");
     under(5200).await.ok();
 
     assert_eq!(provider.last_call().body, request.to_string());

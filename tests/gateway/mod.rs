@@ -14,6 +14,7 @@ mod exposure;
 mod failover;
 mod fleet;
 mod holdout;
+mod holds;
 mod keys;
 mod limits;
 mod listener_tls;

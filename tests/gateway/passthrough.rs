@@ -227,7 +227,7 @@ async fn legacy_completions_are_metered_and_held_to_a_budget() {
     let usage = gateway.usage("", 1).await;
     assert_eq!(json!([usage["input_tokens"], usage["output_tokens"]]), json!([1, 3]));
 
-    let many = json!({"model": "m", "prompt": ["a", "b"], "best_of": 2, "max_tokens": 100});
+    let many = json!({"model": "m", "prompt": ["a", "b"], "best_of": 20, "max_tokens": 10});
     gateway.post("/completions", many).key("a").await.refused(429, "insufficient_quota");
 }
 

@@ -9,7 +9,7 @@ const PRICES: &str = "models: {m: {tokenizer: o200k_base, price: {input: 10, out
 const COST: &str = "x-orkas-cost-usd";
 
 fn asking(tier: Option<&str>) -> Value {
-    with(with(with(hello(), "model", "m"), "max_tokens", 92), "service_tier", tier)
+    with(with(super::budgets::costing(100), "model", "m"), "service_tier", tier)
 }
 
 fn served_at(tier: Option<&str>) -> Reply {

@@ -22,6 +22,9 @@ pub struct TermFlags {
     /// Such as 50usd/day or 2000000tokens, per hour, day, month or in total. Can be repeated
     #[arg(long, value_parser = budget)]
     budget: Vec<Value>,
+    /// The most that each task may use, such as 5usd or 200000tokens. Can be given once for each unit
+    #[arg(long, value_name = "BUDGET", value_parser = task_budget)]
+    task_budget: Vec<Changes>,
     /// Whether it may use audio, images, files and batches, which its budgets do not count
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     unmetered: Option<bool>,
@@ -49,7 +52,14 @@ impl TermFlags {
             ("tokens_per_minute", self.tokens_per_minute),
             ("concurrent", self.concurrent),
         ]);
+        // A unit that is not given is removed, so that an update replaces the whole cap.
+        let mut task_budget = set_fields([("tokens", Some(Value::Null)), ("usd", Some(Value::Null))]);
+        task_budget
+            .extend(self.task_budget.iter().flatten().map(|(unit, limit)| (unit.clone(), limit.clone())));
+        let task_budget =
+            if task_budget.values().all(Value::is_null) { Value::Null } else { task_budget.into() };
         set_fields([
+            ("task_budget", (!self.task_budget.is_empty()).then_some(task_budget)),
             ("team", self.team.map(text)),
             ("models", list(self.models.into_iter().map(text).collect())),
             ("expires", self.expires.map(text)),
@@ -84,10 +94,22 @@ fn budget(text: &str) -> Result<Value, &'static str> {
     in_unit("usd").or_else(|| in_unit("tokens")).ok_or("must be like 50usd/day, 2000000tokens/month or 5usd")
 }
 
+fn task_budget(text: &str) -> Result<Changes, &'static str> {
+    match budget(text) {
+        Ok(Value::Null) => Ok(Changes::new()),
+        Ok(Value::Object(fields)) if !text.contains('/') => {
+            Ok(fields.into_iter().filter(|(name, _)| name != "per").collect())
+        }
+        _ => Err("must be like 5usd or 200000tokens"),
+    }
+}
+
 pub const HEADINGS: [&str; 5] = ["team", "models", "expires", "budget", "limits"];
 
 pub fn cells(terms: &Terms) -> [String; 5] {
     let budgets = terms.budget.caps().map(|cap| format!("{}/{}", cap.unit.show(cap.limit), cap.per.name()));
+    let of_tasks = terms.task_budget.iter().flat_map(|budget| budget.caps());
+    let budgets = budgets.chain(of_tasks.map(|cap| format!("{}/task", cap.unit.show(cap.limit))));
     let limits = [
         terms.limits.requests_per_minute.map(|count| format!("{count} requests/min")),
         terms.limits.tokens_per_minute.map(|count| format!("{count} tokens/min")),

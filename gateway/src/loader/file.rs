@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use orkas_gateway_core::budget::{self, Budgets, Limits, Team};
+use orkas_gateway_core::budget::{self, Budgets, Limits, TaskBudget, Team};
 use orkas_gateway_core::catalogue;
 use orkas_gateway_core::config::{ServerSettings, SharedObjects, StateSettings};
 use orkas_gateway_core::context;
@@ -104,6 +104,7 @@ pub struct KeyEntry {
     pub limits: Limits,
     #[serde(default)]
     pub budget: Budgets,
+    pub task_budget: Option<TaskBudget>,
     pub team: Option<String>,
     pub models: Option<Models>,
     pub expires: Option<Moment>,

@@ -178,7 +178,7 @@ fn send_everything_to(url: &str, file: &mut RawConfig) {
 fn check_keys(entries: Vec<KeyEntry>, teams: &Teams) -> Result<Keys, FieldError> {
     let (mut keys, mut names) = (Keys::default(), HashSet::new());
     for (index, entry) in entries.into_iter().enumerate() {
-        let KeyEntry { name, key, limits, budget, team, models, expires, unmetered } = entry;
+        let KeyEntry { name, key, limits, budget, task_budget, team, models, expires, unmetered } = entry;
         let at = |field: &str| format!("keys[{index}].{field}");
         if let Some(team) = &team {
             teams.find(team).map_err(|cause| FieldError::new(at("team"), cause))?;
@@ -190,7 +190,7 @@ fn check_keys(entries: Vec<KeyEntry>, teams: &Teams) -> Result<Keys, FieldError>
         if key.expose().is_empty() {
             return Err(FieldError::new(at("key"), "is empty"));
         }
-        let terms = Terms { limits, budget, team, models, expires, unmetered };
+        let terms = Terms { limits, budget, task_budget, team, models, expires, unmetered };
         if let Some(other) = keys.insert(Digest::of(key.expose()), Key::new(name, terms)) {
             return Err(FieldError::new(at("key"), format!("is the same as the key of {:?}", other.name)));
         }

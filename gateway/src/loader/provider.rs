@@ -67,6 +67,7 @@ fn check_deployment(
     let default_api = if preset == Some(Preset::Anthropic) { Api::Anthropic } else { Api::OpenAi };
     let address = address.map_err(|cause| FieldError::new(format!("{at}.base_url"), cause))?;
     let presets_vendor = || Vendor::of_host(Address::parse(preset?.base_url()?).ok()?.host());
+    let hosts_preset = (address.host() == "api.openai.com").then_some(Preset::OpenAi);
     Ok(Provider {
         vendor: Vendor::of_host(address.host()).or_else(presets_vendor),
         name: name.to_owned(),
@@ -74,8 +75,9 @@ fn check_deployment(
         weight: own.weight.unwrap_or(1),
         credential,
         headers,
-        output_limit_field: (entry.output_limit_field.or(preset.map(Preset::output_limit_field)))
-            .unwrap_or_default(),
+        output_limit_field: entry
+            .output_limit_field
+            .or(preset.or(hosts_preset).map(Preset::output_limit_field)),
         stream_usage: entry.stream_usage.unwrap_or(preset.is_none_or(Preset::stream_usage)),
         catalogue_prefix: preset.and_then(Preset::catalogue_prefix),
         address,

@@ -7,6 +7,7 @@ use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::failover::{AttemptError, CallError};
 use orkas_gateway_core::fingerprint::Fingerprint;
 use orkas_gateway_core::protocol::meter::Meter;
+use orkas_gateway_core::protocol::unforeseen::UnforeseenInput;
 use orkas_gateway_core::usage::Usage;
 use orkas_shared::tokens::Tokens;
 
@@ -25,7 +26,7 @@ pub struct Bill {
     /// All that the model will read, by the gateway's count.
     pub counted_input: Tokens,
     /// Set if the provider's count is to correct this caller's later estimates.
-    pub calibration: Option<(Arc<Calibration>, Fingerprint)>,
+    pub calibration: Option<(Arc<Calibration>, Fingerprint, UnforeseenInput)>,
     attempt_began: Instant,
 }
 
@@ -122,11 +123,18 @@ impl Bill {
         if let Some((tariff, details)) = self.reservation.tariff.as_mut().zip(meter.details()) {
             tariff.details.clone_from(details);
         }
-        if let Some((calibration, caller)) =
-            self.calibration.as_ref().filter(|_| !meter.bills_beyond_request())
+        if let Some((calibration, caller, unforeseen)) = &self.calibration
             && let reported @ Tokens(1..) = meter.usage(Tokens::ZERO).input
         {
-            calibration.learn(*caller, target, self.counted_input, reported);
+            if unforeseen.is_empty() && !meter.bills_beyond_request() {
+                calibration.learn(*caller, target, self.counted_input, reported);
+            } else if !unforeseen.is_empty() && meter.is_complete() {
+                calibration.unforeseen.learn(
+                    caller.with(&target),
+                    *unforeseen,
+                    reported - self.counted_input,
+                );
+            }
         }
     }
 

@@ -6,6 +6,7 @@ use orkas_gateway_core::context::savings::Saving;
 use orkas_gateway_core::context::{Compressed, Mode};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::pricing::Features;
+use orkas_gateway_core::protocol::unforeseen::UnforeseenInput;
 use orkas_shared::tokens::Tokens;
 
 use super::call::Call;
@@ -25,11 +26,19 @@ pub struct Input {
     pub saving: Option<Saving>,
     /// What it asks for beyond text.
     pub features: Option<Arc<Features>>,
+    /// What the messages ask the provider to add.
+    pub unforeseen: UnforeseenInput,
 }
 
 impl Input {
     fn unchanged(tokens_in: Tokens) -> Self {
-        Self { tokens_in, compressed: None, saving: None, features: None }
+        Self {
+            tokens_in,
+            compressed: None,
+            saving: None,
+            features: None,
+            unforeseen: UnforeseenInput::default(),
+        }
     }
 
     pub fn tokens_sent(&self) -> Tokens {
@@ -100,6 +109,7 @@ fn count_and_compress(
     };
     let mut input = Input::unchanged(conversation.tokens());
     input.features = pricing::features(call, &conversation)?;
+    input.unforeseen = conversation.unforeseen_input(&call.caches.counts);
     if !call.route.has_context && call.context_budget.is_none() {
         return Ok(Some(input));
     }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use http::{HeaderName, HeaderValue};
 use orkas_gateway_core::failover::{BreakerKey, BreakerSettings, Breakers, CallError, Failover, Rewrite};
 use orkas_gateway_core::fingerprint::Fingerprint;
+use orkas_gateway_core::protocol::provider_error::Overflow;
 use orkas_gateway_core::translate::Translation;
 use orkas_shared::headers::{IDEMPOTENCY_KEY, RETRY_KEY_PREFIX};
 use twox_hash::XxHash3_64;
@@ -14,6 +15,7 @@ use super::active::Observer;
 use super::call::{Call, Candidate};
 use super::compress::{self, Input};
 use super::failover::{CallBreakers, SendError, Sender, Targets};
+use super::output_limit::OutputLimit;
 use super::{ActiveCall, outbound, pricing};
 use crate::gateway::Gateway;
 use crate::telemetry::CallRecord;
@@ -25,6 +27,8 @@ struct Delivery<'a> {
     input: Input,
     /// How many times the body was changed after a target refused it.
     rewrites: u32,
+    /// The target of the last attempt, and its output limit.
+    limit: (Option<usize>, OutputLimit),
 }
 
 pub async fn deliver<'a>(
@@ -41,7 +45,7 @@ pub async fn deliver<'a>(
         breakers: Some(breakers),
         failover: Failover::new(&route.name, route.retry),
     };
-    let mut delivery = Delivery { gateway, call, input, rewrites: 0 };
+    let mut delivery = Delivery { gateway, call, input, rewrites: 0, limit: Default::default() };
     let (reply, candidate) = targets.first_reply(&mut delivery, active).await?;
     if Delivery::is_stream(&reply) {
         active.add_observer(StreamWatch {
@@ -116,8 +120,15 @@ impl Sender for Delivery<'_> {
             self.replace_input(smaller, active);
         }
 
+        let index = call.candidates.element_offset(candidate);
+        if self.limit.0 != index {
+            self.limit = (index, OutputLimit::default());
+        }
+        let granted = active.bill.as_ref().and_then(|bill| bill.reservation.output_cap());
+        let input = self.input.tokens_sent() + call.stored_input;
+        let cap = self.limit.1.for_attempt(call, candidate, input, granted, translation.is_some());
         let (mut request, translator) =
-            outbound::request(call, candidate, translation, &self.input, active).await?;
+            outbound::request(call, candidate, translation, &self.input, cap, active).await?;
         if !request.headers().contains_key(IDEMPOTENCY_KEY) {
             request.headers_mut().extend(self.retry_key(&active.record.id, target.model(&call.params.model)));
         }
@@ -151,19 +162,40 @@ impl Sender for Delivery<'_> {
 
     async fn rewrite(&mut self, how: Rewrite, active: &mut ActiveCall) -> bool {
         self.rewrites += 1;
-        let changed = match how {
-            Rewrite::Compress(overflow) => {
-                let window =
-                    overflow.window_in_our_count(self.input.tokens_sent(), self.call.params.output_limit);
-                Box::pin(compress::shrink(self.gateway, self.call, &self.input, Some(window))).await
+        match how {
+            Rewrite::Compress(overflow) => Box::pin(self.fit_window(overflow, active)).await,
+            Rewrite::DropThinking => {
+                self.replace_input(compress::without_thinking(self.call, &self.input), active)
             }
-            Rewrite::DropThinking => compress::without_thinking(self.call, &self.input),
-        };
-        self.replace_input(changed, active)
+            Rewrite::ChangeLimit(error) => self.limit.1.on_refused(error, self.call),
+        }
     }
 }
 
 impl Delivery<'_> {
+    /// Lowers the output limit, compresses the input, or both. Returns false if neither helps.
+    async fn fit_window(&mut self, overflow: Overflow, active: &mut ActiveCall) -> bool {
+        let (call, input) = (self.call, self.input.tokens_sent());
+        let room = self.limit.1.room_after(overflow, input + call.stored_input);
+        // Compression leaves up to half of the window for a client's own limit.
+        if let Some(room) =
+            room.filter(|room| call.params.output_limit.is_none() || room.output >= room.window / 2)
+            && self.limit.1.fit(room, call)
+        {
+            return true;
+        }
+        let overflow = Overflow { size: room.map(|room| room.input).or(overflow.size), ..overflow };
+        let window = overflow.window_in_our_count(input, call.params.output_limit);
+        let smaller = compress::shrink(self.gateway, call, &self.input, Some(window)).await;
+        if !self.replace_input(smaller, active) {
+            return room.is_some_and(|room| self.limit.1.fit(room, call));
+        }
+        if let Some(room) = room {
+            self.limit.1.lower_to(room.window / 2, call);
+        }
+        true
+    }
+
     fn replace_input(&mut self, input: Option<Input>, active: &mut ActiveCall) -> bool {
         let Some(input) = input else { return false };
         active.record.compression = Some(input.record());

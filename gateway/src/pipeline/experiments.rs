@@ -22,7 +22,9 @@ pub fn assign(rollouts: &Rollouts, call: &mut Call, active: &mut ActiveCall) {
     if let Some(holdout) = &call.route.holdout
         && let Some(history) = call.protocol.history()
     {
-        let task = call.task.as_ref().map(|task| task.id.as_str());
+        // The holdout reads a client's own session by a rule of its own, which is stored and never changes.
+        let is_named = call.head.headers.contains_key(orkas_shared::headers::TASK);
+        let task = call.task.as_ref().filter(|_| is_named).map(|task| task.id.as_str());
         let key = &call.caller.key.name;
         call.holdout =
             HoldoutMember::of(holdout, key, task, &call.head.headers, &call.document, history.field());

@@ -13,6 +13,7 @@ mod experiments;
 mod failover;
 mod meter;
 mod outbound;
+mod output_limit;
 pub mod ownership;
 pub mod passthrough;
 mod pricing;

@@ -9,14 +9,15 @@ use orkas_gateway_core::failover::CallError;
 use orkas_gateway_core::json::{self, Patch, Spliced};
 use orkas_gateway_core::protocol::conversation::splice_history;
 use orkas_gateway_core::protocol::messages::unsigned;
+use orkas_gateway_core::protocol::output_limit::OutputCap;
 use orkas_gateway_core::provider::{Api, headers};
 use orkas_gateway_core::translate::{Destination, ResponseTranslator, Translation};
 use orkas_shared::tokens::Tokens;
 
+use super::ActiveCall;
 use super::call::{Call, Candidate};
 use super::compress::Input;
 use super::failover::SendError;
-use super::{ActiveCall, reserve};
 use crate::offload::{LARGE_BODY_BYTES, offload_if};
 use crate::overload::BodyMemory;
 use crate::upstream::{self, ProviderReply, ReplyContent};
@@ -45,11 +46,10 @@ pub async fn request(
     candidate: &Candidate,
     translation: Option<Translation>,
     input: &Input,
+    cap: OutputCap,
     active: &mut ActiveCall,
 ) -> Result<(Request<Spliced>, Option<Box<ResponseTranslator>>), SendError> {
-    let Candidate { target, model, .. } = candidate;
-    let granted = active.bill.as_ref().and_then(|bill| bill.reservation.output_cap());
-    let cap = reserve::output_cap(model, granted.or(call.output_budget));
+    let target = &candidate.target;
     let (mut path, mut query, mut translator) = (call.protocol.path(), call.head.uri.query(), None);
     active.record.delivery.omitted.clear();
     let mut body = body(call, candidate, input, cap);
@@ -87,7 +87,7 @@ pub async fn without_unsigned_thinking(call: &Call, body: Spliced) -> Result<Spl
 }
 
 /// The body in the client's protocol.
-fn body(call: &Call, Candidate { target, .. }: &Candidate, input: &Input, cap: Option<Tokens>) -> Spliced {
+fn body(call: &Call, Candidate { target, .. }: &Candidate, input: &Input, cap: OutputCap) -> Spliced {
     let mut patch = Patch::of(&call.document);
     if let Some(model) = target.model.as_ref().filter(|model| **model != call.params.model) {
         patch.set("model", json::quote(model));
@@ -99,14 +99,14 @@ fn body(call: &Call, Candidate { target, .. }: &Candidate, input: &Input, cap: O
     patch.apply()
 }
 
-fn destination(call: &Call, candidate: &Candidate, input: &Input, cap: Option<Tokens>) -> Destination {
+fn destination(call: &Call, candidate: &Candidate, input: &Input, cap: OutputCap) -> Destination {
     let Candidate { target, model, .. } = candidate;
     Destination {
         provider: target.provider.name.clone(),
         model: target.model(&call.params.model).to_owned(),
         accepts: model.accepts,
-        output_limit: [call.params.output_limit, cap, model.max_output].into_iter().flatten().min(),
-        output_limit_field: target.provider.output_limit_field,
+        output_limit: cap.tokens,
+        output_limit_field: cap.field,
         asks_for_usage: target.provider.stream_usage,
         counted_input: input.tokens_sent(),
         unix_time: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),

@@ -7,8 +7,9 @@ use orkas_gateway_core::budget::Budget;
 use orkas_gateway_core::catalogue::NanoUsd;
 use orkas_gateway_core::config::Config;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::json::Document;
 use orkas_gateway_core::key::Caller;
-use orkas_gateway_core::protocol::Protocol;
+use orkas_gateway_core::protocol::{Protocol, affinity};
 use orkas_gateway_core::provider::headers::credential;
 use orkas_gateway_core::provider::vendor::{self, Vendor};
 use orkas_gateway_core::provider::{Api, Provider};
@@ -42,7 +43,6 @@ pub async fn read(
     }
     // `curl -d` labels JSON as a form.
     head.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    let task = task(&head.headers, active)?;
     let context_budget = tokens(&head.headers, headers::CONTEXT_BUDGET)?;
     let output_budget = tokens(&head.headers, headers::OUTPUT_BUDGET)?;
     active.on_request_body(&body);
@@ -61,6 +61,7 @@ pub async fn read(
     });
     let (params, document, objects, caches) = parsed.await??;
     overload::record_body(BodySize { bytes: document.bytes().len(), objects });
+    let task = task(&head.headers, Some(&document), active)?;
     let route = route(&config, &caller, &params.model, active)?;
     let mut call = Call {
         credential_recipient: credential_recipient(&head.headers, protocol.api(), &route)?,
@@ -133,15 +134,29 @@ pub fn own_header<'a>(request: &'a HeaderMap, name: &str) -> Option<&'a HeaderVa
     request.keys().find(|key| key.as_str() == name).and_then(|key| request.get(key))
 }
 
-pub fn task(request: &HeaderMap, active: &mut ActiveCall) -> Result<Option<Task>, GatewayError> {
+/// With no `x-orkas-task`, a coding agent's own id for its conversation is the task.
+pub fn task(
+    request: &HeaderMap,
+    body: Option<&Document>,
+    active: &mut ActiveCall,
+) -> Result<Option<Task>, GatewayError> {
     let (tokens, usd) = (tokens(request, headers::TASK_BUDGET)?, usd(request, headers::TASK_BUDGET_USD)?);
-    let needs_task = |header| Err(invalid(format!("{header} needs {}", headers::TASK)));
-    match own_header(request, headers::TASK).map(|id| str::from_utf8(id.as_bytes())) {
-        Some(Ok(id)) if (1..=MAX_TASK_ID_BYTES).contains(&id.len()) => {
-            active.record.request.task = Some(id.to_owned());
-            Ok(Some(Task { id: id.to_owned(), budget: Budget { tokens, usd, ..Budget::default() } }))
+    let is_valid = |id: &str| (1..=MAX_TASK_ID_BYTES).contains(&id.len());
+    let id = match own_header(request, headers::TASK).map(|id| str::from_utf8(id.as_bytes())) {
+        Some(Ok(id)) if is_valid(id) => Some(id.to_owned()),
+        Some(_) => {
+            return Err(invalid(format!(
+                "{} must be 1 to {MAX_TASK_ID_BYTES} bytes of UTF-8",
+                headers::TASK
+            )));
         }
-        Some(_) => Err(invalid(format!("{} must be 1 to {MAX_TASK_ID_BYTES} bytes of UTF-8", headers::TASK))),
+        None => affinity::client_session(request, body)
+            .filter(|id| is_valid(id) && !id.contains(char::is_control)),
+    };
+    active.record.request.task.clone_from(&id);
+    let needs_task = |header| Err(invalid(format!("{header} needs {}", headers::TASK)));
+    match id {
+        Some(id) => Ok(Some(Task { id, budget: Budget { tokens, usd, ..Budget::default() } })),
         None if tokens.is_some() => needs_task(headers::TASK_BUDGET),
         None if usd.is_some() => needs_task(headers::TASK_BUDGET_USD),
         None => Ok(None),

@@ -8,17 +8,21 @@ use orkas_gateway_core::config::Config;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::key::{Caller, Key};
 use orkas_gateway_core::pricing::{Features, Unpriced};
+use orkas_gateway_core::protocol::unforeseen::UnforeseenInput;
 use orkas_gateway_core::provider::Api;
 use orkas_shared::tokens::Tokens;
 
 use super::billing::Bill;
+use super::call::Candidate;
 use super::compress::Input;
 use super::{ActiveCall, Call, outbound, pricing};
 use crate::calibration::Calibration;
+use crate::forecast::Forecast;
 use crate::quota::{Claim, Output, Quota, Task};
+use crate::telemetry::CallKind;
 
 /// Taken for a model whose largest output is unknown, so that one call never holds all of a large budget.
-const ASSUMED_MAX_OUTPUT: Tokens = Tokens(128_000);
+pub const ASSUMED_MAX_OUTPUT: Tokens = Tokens(128_000);
 
 pub async fn reserve(
     quota: &Arc<Quota>,
@@ -29,15 +33,47 @@ pub async fn reserve(
 ) -> Result<(), GatewayError> {
     active.record.compression = Some(input.record());
     let counted_input = input.tokens_sent() + call.stored_input;
-    // Counts of the Messages API are estimates, so they are corrected by what this caller's earlier calls used.
-    let calibration = involves_messages(call).then(|| (calibration.clone(), call.caller.scope()));
-    let likely = calibration.iter().flat_map(|(calibration, caller)| {
-        call.candidates.iter().map(|candidate| calibration.correct(*caller, &candidate.label, counted_input))
-    });
-    // It is never below the count, or a caller could teach the gateway to reserve too little.
-    let claim = claim(quota, call, input.features.as_deref(), likely.fold(counted_input, Tokens::max))?;
+    let (caller, unforeseen) = (call.document.scope(), unforeseen_input(call, input));
+    let (is_estimate, mut likely, mut added) = (involves_messages(call), counted_input, Forecast::default());
+    for Candidate { label, model, .. } in &call.candidates {
+        // Counts of the Messages API are estimates, so this caller's earlier calls correct them. They never
+        // lower one, or a caller could teach the gateway to reserve too little.
+        if is_estimate {
+            likely = likely.max(calibration.correct(caller, label, counted_input));
+        }
+        if !unforeseen.is_empty() {
+            let own = calibration.unforeseen.forecast(caller.with(label), unforeseen, model.window);
+            added =
+                Forecast { known: added.known.max(own.known), possible: added.possible.max(own.possible) };
+        }
+    }
+    let claim_of = |tokens| claim(quota, call, input.features.as_deref(), tokens);
+    let mut claim = claim_of(likely + added.known)?;
+    if added.possible > Tokens::ZERO {
+        // A longer input can also have higher rates.
+        let longer = claim_of(likely + added.known + added.possible)?;
+        (claim.possible, claim.step) = (longer.base + longer.possible - claim.base, longer.step);
+    }
+    let calibration =
+        (is_estimate || !unforeseen.is_empty()).then(|| (calibration.clone(), caller, unforeseen));
     active.bill.insert(Bill::new(quota.reserve(claim).await?, counted_input)).calibration = calibration;
     Ok(())
+}
+
+/// Returns nothing for a call that no budget can cover.
+fn unforeseen_input(call: &Call, input: &Input) -> UnforeseenInput {
+    let key = &call.caller.key;
+    if call.params.answers == 0 || (key.budget.is_empty() && key.team.is_none() && call.task.is_none()) {
+        return UnforeseenInput::default();
+    }
+    let mut found = input.unforeseen;
+    found += call.caches.counts.unforeseen_in_fields(&call.document);
+    call.candidates
+        .iter()
+        .for_each(|it| found += UnforeseenInput::of_model(it.target.model(&call.params.model)));
+    // The size of a history that the gateway has seen is already in the input.
+    found.has_history &= call.stored_input == Tokens::ZERO;
+    found
 }
 
 /// Whether the call is written in the Messages API, or may be translated into it.
@@ -56,9 +92,16 @@ pub fn claim(
     let models = || candidates.iter().map(|candidate| &candidate.model);
     let largest =
         |unknown| models().map(|model| model.max_output.unwrap_or(unknown)).max().unwrap_or(unknown);
-    let output = match params.output_limit {
-        Some(limit) => Output::Exactly(limit.min(largest(limit))),
-        None => Output::UpTo(largest(ASSUMED_MAX_OUTPUT).min(call.output_budget.unwrap_or(Tokens::MAX))),
+    let max = match params.output_limit {
+        Some(limit) => limit.min(largest(limit)),
+        None => largest(ASSUMED_MAX_OUTPUT).min(call.output_budget.unwrap_or(Tokens::MAX)),
+    };
+    let is_requested = params.output_limit.is_some();
+    // A summary that is cut short misleads, and so does a shadow's answer in a comparison.
+    let output = if is_requested && call.kind != CallKind::Client {
+        Output::Exactly(max)
+    } else {
+        Output::Between { min: params.min_output, max, is_requested }
     };
 
     // The call was counted for its first target alone.
@@ -78,6 +121,7 @@ pub fn claim(
         base: quote.base,
         step: quote.step * params.answers,
         unpriced: unmetered.map(Unpriced::Unmetered).or(quote.unpriced),
+        possible: quote.possible,
         settings: config.budgets.clone(),
         is_retry: false,
     })
@@ -94,6 +138,7 @@ pub fn request_only(config: &Config, caller: &Caller, task: Option<Task>) -> Res
         // The least there is, so that a budget with nothing left stops these calls too.
         base: Amount::new(Tokens(1), NanoUsd(1)),
         step: Amount::new(Tokens::ZERO, NanoUsd(0)),
+        possible: Amount::default(),
         unpriced: None,
         settings: config.budgets.clone(),
         is_retry: false,
@@ -115,10 +160,4 @@ pub fn unmetered(
 pub fn team(config: &Config, key: &Key) -> Result<Option<Arc<Team>>, GatewayError> {
     let team = key.team.as_ref().map(|team| config.teams.find(team).cloned()).transpose();
     team.map_err(|cause| ErrorKind::UnknownKey.error(format!("key {:?} {cause}", key.name)))
-}
-
-/// The limit that `model` must be given, unless it cannot write more than `granted` anyway.
-pub fn output_cap(model: &Model, granted: Option<Tokens>) -> Option<Tokens> {
-    let own_limit = model.max_output.unwrap_or(ASSUMED_MAX_OUTPUT);
-    granted.filter(|granted| *granted < own_limit)
 }

@@ -13,8 +13,6 @@ use orkas_gateway_core::budget::{Budget, Cap, Limits, Period, Settings};
 use orkas_gateway_core::catalogue::NanoUsd;
 use orkas_gateway_core::key::Caller;
 
-/// The gateway never lowers an output limit below this, because a shorter answer is not worth the call's input.
-const MIN_OUTPUT_TOKENS: Tokens = Tokens(16);
 /// A task that has been idle this long loses its budget and its spend. `common.lua` has the same figure.
 pub const TASK_LIFETIME: Duration = Duration::from_hours(30 * 24);
 /// How long usage is kept by task. By key, model and day it is kept for good.
@@ -32,10 +30,10 @@ pub type TaskDigest = u128;
 /// The output limit of each answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Output {
-    /// The client's own limit, which is kept or the call refused.
+    /// A limit that cannot be lowered.
     Exactly(Tokens),
-    /// The model's limit, which the gateway may lower.
-    UpTo(Tokens),
+    /// The gateway may lower `max` as far as `min`. `is_requested` if the client set it, and not the model.
+    Between { min: Tokens, max: Tokens, is_requested: bool },
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +48,9 @@ pub struct Claim {
     pub base: Amount,
     /// The most that one more output token in every answer can cost.
     pub step: Amount,
+    /// What the call may cost beyond that, for input and tool use that cannot be foreseen. It is held in full, but a call
+    /// that runs alone need not have room for it.
+    pub possible: Amount,
     pub unpriced: Option<Unpriced>,
     pub settings: Arc<Settings>,
     /// Whether this is a further attempt of an admitted call, whose earlier reservation was just dropped.
@@ -88,6 +89,7 @@ impl Claim {
             output: Output::Exactly(Tokens::ZERO),
             base: Amount::new(Tokens(1), NanoUsd(0)),
             step: Amount::default(),
+            possible: Amount::default(),
             unpriced: None,
             settings,
             is_retry: false,
@@ -106,15 +108,25 @@ impl Claim {
         self.caller.key.budget.caps().map(|cap| (Scope::Key, cap)).chain(of_team)
     }
 
+    /// Returns the caps that the call's key sets on its task. They are not stored, so an operator can raise them.
+    pub fn key_task_caps(&self) -> impl Iterator<Item = Cap> {
+        self.caller
+            .key
+            .task_budget
+            .filter(|_| self.task.is_some())
+            .into_iter()
+            .flat_map(|budget| budget.caps())
+    }
+
     pub fn max_output(&self) -> Tokens {
-        let (Output::Exactly(each) | Output::UpTo(each)) = self.output;
+        let (Output::Exactly(each) | Output::Between { max: each, .. }) = self.output;
         each.min(Tokens(MAX_COUNT))
     }
 
     pub fn min_output(&self) -> Tokens {
         match self.output {
             Output::Exactly(_) => self.max_output(),
-            Output::UpTo(each) => each.min(MIN_OUTPUT_TOKENS),
+            Output::Between { min, .. } => min.min(self.max_output()),
         }
     }
 
@@ -125,8 +137,10 @@ impl Claim {
     /// Returns the tokens that are taken from `tokens_per_minute` up front. Settling corrects the amount.
     pub fn expected(&self) -> Tokens {
         match self.output {
-            Output::Exactly(each) => self.input + each * self.step[Unit::Tokens],
-            Output::UpTo(_) => self.input,
+            Output::Exactly(each) | Output::Between { max: each, is_requested: true, .. } => {
+                self.input + each * self.step[Unit::Tokens]
+            }
+            Output::Between { .. } => self.input,
         }
     }
 

@@ -11,6 +11,12 @@ use super::claim::{Claim, Scope};
 
 /// If other calls' holds would push an output limit below this, the call is told to retry instead.
 pub const MIN_CONTENDED_OUTPUT_TOKENS: Tokens = Tokens(4096);
+/// A limit up to this is granted whole if it fits. A call that runs alone gets at least this much of a larger one.
+pub const MAX_UNSHARED_OUTPUT_TOKENS: Tokens = Tokens(16_384);
+/// A call that runs alone gets a larger limit whole if this much is then left for others.
+pub const SPARE_OUTPUT_TOKENS: Tokens = Tokens(32_768);
+/// Otherwise it gets a quarter of what is free.
+pub const OUTPUT_SHARE_DIVISOR: u64 = 4;
 /// Calls also hold in a unit that has no budget, in case one is added. This bound keeps those sums from overflowing.
 pub const MAX_UNBUDGETED_HOLD: u64 = 1 << 36;
 /// This is a guess, because nobody knows when the calls in flight will end.
@@ -53,7 +59,8 @@ impl Claim {
 
     /// Returns the call's budgets as if nothing were spent or held.
     pub fn unspent_rooms(&self) -> impl Iterator<Item = Room> {
-        let of_task = self.task.iter().flat_map(|task| task.budget.caps()).map(|cap| (Scope::Task, cap));
+        let of_task = self.task.iter().flat_map(|task| task.budget.caps());
+        let of_task = of_task.chain(self.key_task_caps()).map(|cap| (Scope::Task, cap));
         self.caps().chain(of_task).map(|(scope, Cap { unit, per, limit, .. })| Room {
             scope,
             unit,
@@ -75,14 +82,14 @@ impl Claim {
                 Err(error) => return Err(error),
             }
         }
-        let worst = self.worst_case(output_cap.unwrap_or(self.max_output()));
+        let worst = self.worst_case(output_cap.unwrap_or(self.max_output())) + self.possible;
         let held = Amount::from_fn(|unit| {
             worst[unit].min(if bounded[unit as usize] { MAX_COUNT } else { MAX_UNBUDGETED_HOLD })
         });
         contended.map_or(Ok(Allowance { output_cap, held }), Err)
     }
 
-    /// Returns the largest output limit that fits in `room`.
+    /// Returns the output limit that `room` allows.
     fn output_within(&self, room: Room) -> Result<Tokens, GatewayError> {
         let (unit, min_output) = (room.unit, self.min_output());
         if let Some(unpriced) = self.unpriced.as_ref().filter(|it| it.rules_out(unit)) {
@@ -95,18 +102,29 @@ impl Claim {
             let message = format!("{budget} has {left} of {limit} left, and this call may need {needed}");
             return Err(ErrorKind::BudgetSpent.error(message));
         }
-        let share = |count: u64| {
-            let each = (count - self.base[unit]).checked_div(self.step[unit]);
-            each.map_or(Tokens::MAX, Tokens).min(self.max_output())
-        };
-        let min_useful_output = share(left).min(MIN_CONTENDED_OUTPUT_TOKENS).max(min_output);
-        let free = left.saturating_sub(room.held);
-        if free < self.worst_case(min_useful_output)[unit] {
+        let output_for =
+            |count: u64| (count - self.base[unit]).checked_div(self.step[unit]).map_or(Tokens::MAX, Tokens);
+        let min_useful_output =
+            output_for(left).min(self.max_output()).min(MIN_CONTENDED_OUTPUT_TOKENS).max(min_output);
+        let (free, is_alone) = (left.saturating_sub(room.held), room.held == 0);
+        let has_room = free >= (self.worst_case(min_useful_output) + self.possible)[unit];
+        if !has_room && !is_alone {
             let (held, left, budget) =
                 (unit.show(room.held), unit.show(left), self.budget_name(room.scope, room.per));
             let message = format!("calls in flight hold {held} of the {left} left in {budget}");
             return Err(ErrorKind::RateLimited.error(message).retry_after(CONTENDED_RETRY_AFTER));
         }
-        Ok(share(free))
+        let affordable = output_for(if has_room { free - self.possible[unit] } else { free });
+        Ok(self.fair_output(affordable, is_alone).max(min_useful_output))
+    }
+
+    /// Most calls write a small part of a large limit, so one call does not hold all that is `affordable`.
+    fn fair_output(&self, affordable: Tokens, is_alone: bool) -> Tokens {
+        let max = self.max_output();
+        if max <= MAX_UNSHARED_OUTPUT_TOKENS || (is_alone && affordable >= max + SPARE_OUTPUT_TOKENS) {
+            return max.min(affordable);
+        }
+        let floor = if is_alone { MAX_UNSHARED_OUTPUT_TOKENS } else { Tokens::ZERO };
+        (affordable / OUTPUT_SHARE_DIVISOR).max(floor).min(affordable).min(max)
     }
 }

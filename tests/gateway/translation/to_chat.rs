@@ -40,7 +40,7 @@ async fn a_coding_agents_request_arrives_whole_and_what_is_left_out_is_named() {
     let image = json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}});
     let function = json!({"name": "look", "description": "Looks.", "parameters": schema, "strict": true});
     let expected = json!({
-        "model": "gpt-4o", "max_completion_tokens": 16_384, "stop": ["END"], "temperature": 1,
+        "model": "gpt-4o", "max_tokens": 16_384, "stop": ["END"], "temperature": 1,
         "messages": [
             {"role": "system", "content": "You code.\n\nBe brief."},
             user(json!([{"type": "file", "file": file}, text("Read")])),

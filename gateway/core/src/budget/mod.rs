@@ -72,6 +72,23 @@ pub struct Budget {
     pub alert_at: Option<Share>,
 }
 
+/// The most that each of a key's tasks may use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct TaskBudget {
+    /// Input and output together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<Tokens>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usd: Option<NanoUsd>,
+}
+
+impl TaskBudget {
+    pub fn caps(self) -> impl Iterator<Item = Cap> {
+        Budget { tokens: self.tokens, usd: self.usd, ..Budget::default() }.caps()
+    }
+}
+
 /// One budget in one unit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cap {

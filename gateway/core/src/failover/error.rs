@@ -7,6 +7,7 @@ use http::Response;
 use orkas_shared::retry_after::retry_after;
 
 use crate::error::{ErrorKind, GatewayError};
+use crate::protocol::output_limit::LimitError;
 use crate::protocol::provider_error::{self, ErrorCause, Overflow};
 use crate::provider::{Credential, Target};
 
@@ -26,6 +27,7 @@ pub enum Remedy {
 pub enum Rewrite {
     Compress(Overflow),
     DropThinking,
+    ChangeLimit(LimitError),
 }
 
 /// Why a call got no answer.
@@ -91,7 +93,10 @@ impl AttemptError {
                 (_, 400..) if provider_error::is_about_bound_thinking(reply.body()) => {
                     (Remedy::Rewrite(Rewrite::DropThinking), false)
                 }
-                (_, 400..) => (Remedy::None, false),
+                (_, 400..) => {
+                    let rewrite = LimitError::in_body(reply.body()).map(Rewrite::ChangeLimit);
+                    (rewrite.map_or(Remedy::None, Remedy::Rewrite), false)
+                }
                 (_, status) => {
                     let error = ErrorKind::UpstreamFailed
                         .error(format!("the provider answered {status}; check its base_url"));

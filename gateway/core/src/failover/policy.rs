@@ -109,8 +109,8 @@ impl<'a> Failover<'a> {
     pub fn on_rewrite_failed(&mut self, how: Rewrite, situation: Situation) -> NextStep {
         match how {
             Rewrite::Compress(_) => self.overflow = self.overflow.take().or(self.last_error.take()),
-            Rewrite::DropThinking if !situation.is_substitute => return NextStep::Stop,
-            Rewrite::DropThinking => {}
+            _ if !situation.is_substitute => return NextStep::Stop,
+            _ => {}
         }
         NextStep::NextTarget
     }

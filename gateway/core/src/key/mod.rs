@@ -8,7 +8,7 @@ use std::sync::Arc;
 pub use digest::Digest;
 pub use terms::{Models, Moment, Terms};
 
-use crate::budget::{Budgets, Limits};
+use crate::budget::{Budgets, Limits, TaskBudget};
 use crate::fingerprint::Fingerprint;
 
 /// The name under which calls are reported while there are no keys.
@@ -21,6 +21,7 @@ pub struct Key {
     pub id: Option<String>,
     pub limits: Limits,
     pub budget: Budgets,
+    pub task_budget: Option<TaskBudget>,
     pub team: Option<String>,
     pub models: Option<Models>,
     pub expires: Option<Moment>,
@@ -28,8 +29,11 @@ pub struct Key {
 }
 
 impl Key {
-    pub fn new(name: String, Terms { team, models, expires, limits, budget, unmetered }: Terms) -> Self {
-        Self { name, id: None, limits, budget, team, models, expires, unmetered }
+    pub fn new(
+        name: String,
+        Terms { team, models, expires, limits, budget, task_budget, unmetered }: Terms,
+    ) -> Self {
+        Self { name, id: None, limits, budget, task_budget, team, models, expires, unmetered }
     }
 
     /// Returns what this key's data is filed under. A rotation keeps it, and a new key with an old name gets another.
@@ -39,7 +43,15 @@ impl Key {
 
     pub fn terms(&self) -> Terms {
         let (team, models, budget) = (self.team.clone(), self.models.clone(), self.budget.clone());
-        Terms { team, models, expires: self.expires, limits: self.limits, budget, unmetered: self.unmetered }
+        Terms {
+            team,
+            models,
+            expires: self.expires,
+            limits: self.limits,
+            budget,
+            task_budget: self.task_budget,
+            unmetered: self.unmetered,
+        }
     }
 
     pub fn may_use(&self, model: &str) -> bool {

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::budget::{Budgets, Limits};
+use crate::budget::{Budgets, Limits, TaskBudget};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -19,6 +19,8 @@ pub struct Terms {
     pub expires: Option<Moment>,
     pub limits: Limits,
     pub budget: Budgets,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_budget: Option<TaskBudget>,
     /// Whether it reaches endpoints that are not metered even while under a budget.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unmetered: bool,

@@ -6,6 +6,7 @@ use super::chat::Chat;
 use super::counts::CountCache;
 use super::history::HistoryFormat;
 use super::meter::Meter;
+use super::output_limit::{MIN_ANSWER, OutputCap};
 use super::reply::ReplyDecoder;
 use super::{Protocol, RequestParams, embedding_input, openai, read_model};
 use crate::catalogue::Counting;
@@ -45,6 +46,7 @@ impl Protocol for Completions {
             model,
             stream: document.get("stream").is_true(),
             output_limit: output_limit(document),
+            min_output: MIN_ANSWER,
             answers: count("n")?.max(count("best_of")?).saturating_mul(prompts.max(1) as u64),
             service_tier: super::service_tier(document.get("service_tier")).unwrap_or_default(),
         })
@@ -61,9 +63,9 @@ impl Protocol for Completions {
             .sum()
     }
 
-    fn prepare(&self, patch: &mut Patch<'_>, provider: &Provider, output_cap: Option<Tokens>) {
-        Chat.prepare(patch, provider, None);
-        let (document, Some(cap)) = (patch.document(), output_cap) else { return };
+    fn prepare(&self, patch: &mut Patch<'_>, provider: &Provider, cap: OutputCap) {
+        Chat.prepare(patch, provider, OutputCap { tokens: None, ..cap });
+        let (document, Some(cap)) = (patch.document(), cap.tokens) else { return };
         if document.get("max_tokens").is_null() {
             patch.set("max_tokens", cap.min(DEFAULT_LIMIT).to_string());
         } else if output_limit(document).is_none_or(|limit| limit > cap) {

@@ -9,6 +9,7 @@ use orkas_shared::tokens::Tokens;
 use super::annotations::{self, Annotations};
 use super::counts::CountCache;
 use super::history::{CallProgress, Extras, HistoryFormat, Outline, Part, Role, StripOptions};
+use super::unforeseen::UnforeseenInput;
 use crate::catalogue::Counting;
 use crate::fingerprint::Fingerprint;
 use crate::json::{self, Document, Item, Json, Patch, Spliced};
@@ -120,6 +121,17 @@ impl<'a> Conversation<'a> {
     /// The whole request's input tokens.
     pub fn tokens(&self) -> Tokens {
         self.frame + self.history_tokens
+    }
+
+    /// Returns the unforeseen input that its messages ask for.
+    pub fn unforeseen_input(&self, counts: &CountCache) -> UnforeseenInput {
+        let mut found = UnforeseenInput::default();
+        for (item, _) in
+            self.items.iter().zip(&*self.outlines).filter(|(_, outline)| outline.features.has_unforeseen)
+        {
+            found += counts.unforeseen_in_message(self.document, item);
+        }
+        found
     }
 
     pub fn counting(&self) -> Counting {

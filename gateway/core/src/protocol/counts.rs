@@ -7,6 +7,7 @@ use quick_cache::sync::Cache;
 
 use super::annotations::Annotations;
 use super::history::{HistoryFormat, Outline};
+use super::unforeseen::UnforeseenInput;
 use crate::catalogue::Counting;
 use crate::fingerprint::Fingerprint;
 use crate::json::{Document, Item, Json, RUN_ITEMS};
@@ -19,6 +20,7 @@ pub struct CountCache {
     annotations: Cache<Fingerprint, Annotations>,
     values: Cache<Fingerprint, Tokens>,
     tool_features: Cache<Fingerprint, Option<Arc<Features>>>,
+    unforeseen: Cache<Fingerprint, UnforeseenInput>,
 }
 
 impl CountCache {
@@ -29,6 +31,7 @@ impl CountCache {
             annotations: Cache::new(messages),
             tool_features: Cache::new(messages.div_ceil(256)),
             values: Cache::new(messages / 16),
+            unforeseen: Cache::new(messages / 16),
         }
     }
 
@@ -72,6 +75,21 @@ impl CountCache {
             cached(&self.annotations, key, || format.annotations(document.item(item)))
         };
         document.items(format.field()).iter().map(annotate).collect()
+    }
+
+    pub(super) fn unforeseen_in_message(&self, document: &Document, item: &Item) -> UnforeseenInput {
+        let key = document.scope().then(item.fingerprint);
+        cached(&self.unforeseen, key, || UnforeseenInput::in_message(document.item(item)))
+    }
+
+    /// Returns the unforeseen input that a request asks for outside its messages.
+    pub fn unforeseen_in_fields(&self, document: &Document) -> UnforeseenInput {
+        let mut found = UnforeseenInput::in_fields(document);
+        if let Some(last) = document.items("tools").last() {
+            found +=
+                cached(&self.unforeseen, last.prefix, || UnforeseenInput::in_tools(document.get("tools")));
+        }
+        found
     }
 
     /// Returns `count` of a top-level field that clients resend unchanged, such as `tools`; zero if it is missing.

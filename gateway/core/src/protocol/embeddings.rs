@@ -4,6 +4,7 @@ use orkas_shared::tokens::Tokens;
 
 use super::counts::CountCache;
 use super::history::HistoryFormat;
+use super::output_limit::OutputCap;
 use super::reply::{EventSink, ReplyDecoder, ReplyEvent, Verdict};
 use super::{Protocol, RequestParams, embedding_input, openai, read_model};
 use crate::catalogue::{Counting, ServiceTier};
@@ -33,6 +34,7 @@ impl Protocol for Embeddings {
             model,
             stream: false,
             output_limit: None,
+            min_output: Tokens::ZERO,
             answers: 0,
             service_tier: ServiceTier::Standard,
         })
@@ -46,7 +48,7 @@ impl Protocol for Embeddings {
         embedding_input::count(document.get("input"), counting)
     }
 
-    fn prepare(&self, _: &mut Patch<'_>, _: &Provider, _: Option<Tokens>) {}
+    fn prepare(&self, _: &mut Patch<'_>, _: &Provider, _: OutputCap) {}
 
     fn reply_decoder(&self) -> Box<dyn ReplyDecoder> {
         Box::new(Self)

@@ -6,6 +6,7 @@ use orkas_shared::tokens::Tokens;
 
 use super::conversation::Conversation;
 use super::counts::CountCache;
+use super::unforeseen::UnforeseenInput;
 use super::{is_model_name, service_tier};
 use crate::catalogue::ServiceTier;
 use crate::json::{Document, Json};
@@ -31,12 +32,20 @@ pub struct MessageFeatures {
     images: u16,
     has_audio: bool,
     declares_tools: bool,
+    /// Whether the provider adds input for it, such as a file that it names.
+    pub(super) has_unforeseen: bool,
 }
 
 impl MessageFeatures {
     pub fn of(message: Json<'_>) -> Self {
         let [content, output, audio, tools] = message.pick(["content", "output", "audio", "tools"]);
-        let mut found = Self { images: 0, has_audio: audio.is_object(), declares_tools: tools.is_array() };
+        let has_unforeseen = !UnforeseenInput::in_message(message).is_empty();
+        let mut found = Self {
+            images: 0,
+            has_audio: audio.is_object(),
+            declares_tools: tools.is_array(),
+            has_unforeseen,
+        };
         for part in content.items().chain(output.items()) {
             let [kind, inner] = part.pick(["type", "content"]);
             for kind in inner.items().map(|part| part.get("type")).chain([kind]) {

@@ -18,6 +18,7 @@ pub mod meter;
 pub mod model_list;
 pub mod object;
 mod openai;
+pub mod output_limit;
 pub mod passthrough;
 pub mod provider_error;
 pub mod references;
@@ -26,6 +27,7 @@ pub mod request;
 pub mod responses;
 pub mod schema_text;
 pub mod tool_calls;
+pub mod unforeseen;
 pub mod usage_details;
 
 use orkas_shared::tokens::Tokens;
@@ -39,6 +41,7 @@ use codec::Codec;
 use counts::CountCache;
 use history::HistoryFormat;
 use meter::Meter;
+use output_limit::OutputCap;
 use reply::ReplyDecoder;
 pub use reply::{ReplySummary, ToolCall};
 use responses::Responses;
@@ -62,6 +65,8 @@ pub struct RequestParams {
     pub stream: bool,
     /// The client's limit on each answer.
     pub output_limit: Option<Tokens>,
+    /// The gateway lowers the limit no further than this.
+    pub min_output: Tokens,
     /// How many answers it asks for: 0 for an API that writes no tokens.
     pub answers: u64,
     pub service_tier: ServiceTier,
@@ -109,8 +114,8 @@ pub trait Protocol: Sync {
     /// The input tokens outside the history.
     fn frame(&self, document: &Document, counting: Counting, counts: &CountCache) -> Tokens;
 
-    /// Has the provider report usage, and write at most `output_cap` tokens an answer.
-    fn prepare(&self, patch: &mut Patch<'_>, provider: &Provider, output_cap: Option<Tokens>);
+    /// Has the provider report usage, and write no more than `cap` allows.
+    fn prepare(&self, patch: &mut Patch<'_>, provider: &Provider, cap: OutputCap);
 
     fn reply_decoder(&self) -> Box<dyn ReplyDecoder>;
 

@@ -28,6 +28,7 @@ const OVERFLOW: &[&str] = &[
     "exceeds the maximum number of tokens",
     "reduce the length of the messages",
     "exceeded model token limit",
+    "greater than max_model_len",
 ];
 
 /// Each is followed by the size of the window.
@@ -43,8 +44,17 @@ const BEFORE_WINDOW: &[&str] = &[
     "should be [1, ",
     "model with ",
     "token limit: ",
+    "max_total_tokens=",
+    "max_model_len=",
     " > ",
 ];
+
+/// Each follows the size of the input alone.
+const AFTER_INPUT: &[&str] =
+    &[" in the messages", " in your prompt", " input tokens", " tokens from the input", " + "];
+
+/// Each shows that the provider counted the output limit against the window.
+const COUNTS_OUTPUT: &[&str] = &["requested", "max_tokens", "max_completion_tokens", "max_output_tokens"];
 
 const OUT_OF_CREDIT: &[&str] = &[
     "insufficient_quota",
@@ -69,6 +79,9 @@ const MAX_EXCERPT_BYTES: usize = 1000;
 pub struct Overflow {
     pub window: Option<Tokens>,
     pub size: Option<Tokens>,
+    /// The size of the input alone.
+    pub input: Option<Tokens>,
+    pub counts_output: bool,
 }
 
 impl Overflow {
@@ -162,7 +175,7 @@ pub fn error_object(body: &[u8]) -> Json<'_> {
     root.get("error").present().unwrap_or(root)
 }
 
-fn wording(body: &[u8]) -> String {
+pub(super) fn wording(body: &[u8]) -> String {
     let error = error_object(body);
     let [code, kind, details, message, detail, metadata] =
         error.pick(["code", "type", "details", "message", "detail", "metadata"]);
@@ -177,13 +190,29 @@ fn wording(body: &[u8]) -> String {
 }
 
 fn sizes(wording: &str) -> Overflow {
-    let number = |text: &str| {
-        let digits = text.chars().take_while(|c| c.is_ascii_digit() || *c == ',').filter(|c| *c != ',');
-        digits.collect::<String>().parse().ok().map(Tokens)
-    };
-    let window = BEFORE_WINDOW.iter().find_map(|phrase| number(wording.split_once(phrase)?.1));
+    let window = number_after(wording, BEFORE_WINDOW);
     let largest = wording.split([' ', '(']).filter_map(number).max();
-    Overflow { window, size: largest.filter(|size| window.is_some_and(|window| *size > window)) }
+    // vLLM stops counting once the window is full, and then says "at least".
+    let before = AFTER_INPUT
+        .iter()
+        .find_map(|phrase| wording.split_once(phrase))
+        .filter(|_| !wording.contains("at least"));
+    Overflow {
+        window,
+        size: largest.filter(|size| window.is_some_and(|window| *size > window)),
+        input: before.and_then(|(before, _)| number(before.rsplit([' ', '(']).next()?)),
+        counts_output: COUNTS_OUTPUT.iter().any(|phrase| wording.contains(phrase)),
+    }
+}
+
+pub(super) fn number_after(wording: &str, phrases: &[&str]) -> Option<Tokens> {
+    phrases.iter().find_map(|phrase| number(wording.split_once(phrase)?.1))
+}
+
+/// Reads the number that `text` starts with.
+fn number(text: &str) -> Option<Tokens> {
+    let digits = text.chars().take_while(|c| c.is_ascii_digit() || *c == ',').filter(|c| *c != ',');
+    digits.collect::<String>().parse().ok().map(Tokens)
 }
 
 #[cfg(test)]
@@ -238,8 +267,8 @@ mod tests {
             ("the input length exceeds the context length", None, None),
             ("prompt too long; exceeded max context length by 900 tokens", None, None),
         ] {
-            let expected = Overflow { window: window.map(Tokens), size: size.map(Tokens) };
-            assert_eq!(of_message(400, message), ErrorCause::Overflow(expected), "{message}");
+            let ErrorCause::Overflow(read) = of_message(400, message) else { panic!("{message}") };
+            assert_eq!((read.window, read.size), (window.map(Tokens), size.map(Tokens)), "{message}");
         }
     }
 
@@ -253,7 +282,8 @@ mod tests {
             (30_000, None, None, None, 14_336),
             (4000, None, Some(8192), None, 1792),
         ] {
-            let overflow = Overflow { window: window.map(Tokens), size: size.map(Tokens) };
+            let overflow =
+                Overflow { window: window.map(Tokens), size: size.map(Tokens), ..Overflow::default() };
             assert_eq!(
                 overflow.window_in_our_count(Tokens(sent), output_limit.map(Tokens)),
                 Tokens(expected)

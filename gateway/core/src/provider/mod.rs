@@ -24,10 +24,9 @@ pub enum Api {
     Anthropic,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OutputLimitField {
-    #[default]
     MaxCompletionTokens,
     MaxTokens,
 }
@@ -57,7 +56,8 @@ pub struct Provider {
     pub credential: Credential,
     /// Sent with every call, over any of the client's.
     pub headers: HeaderMap,
-    pub output_limit_field: OutputLimitField,
+    /// `None` if the model decides.
+    pub output_limit_field: Option<OutputLimitField>,
     pub stream_usage: bool,
     pub catalogue_prefix: Option<&'static str>,
     pub address: Address,

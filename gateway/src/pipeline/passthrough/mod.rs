@@ -106,7 +106,7 @@ async fn forward(
     let endpoint = Endpoint::find(&head.method, path).ok_or_else(unknown)?;
     active.record.request.api = "unmetered";
     let caller = authenticate(&gateway.keyring, config, &mut head.headers, active).await?;
-    let claim = reserve::unmetered(config, &caller, read::task(&head.headers, active)?, path)?;
+    let claim = reserve::unmetered(config, &caller, read::task(&head.headers, None, active)?, path)?;
     active.bill = Some(Bill::without_input(gateway.quota.reserve(claim).await?));
 
     let mut call = PassthroughCall { gateway, config, caller, api, head };

@@ -14,7 +14,10 @@ use super::restore::restoring;
 use super::script::{self, Lease, Owners, UnconfirmedCharge, unreadable};
 use crate::quota::claim::{Claim, Scope};
 use crate::quota::rate::Limit;
-use crate::quota::room::{Allowance, MAX_UNBUDGETED_HOLD, MIN_CONTENDED_OUTPUT_TOKENS, Room};
+use crate::quota::room::{
+    Allowance, MAX_UNBUDGETED_HOLD, MAX_UNSHARED_OUTPUT_TOKENS, MIN_CONTENDED_OUTPUT_TOKENS,
+    OUTPUT_SHARE_DIVISOR, Room, SPARE_OUTPUT_TOKENS,
+};
 use crate::state::StateError;
 
 static RESERVE: LazyLock<Script> =
@@ -32,8 +35,11 @@ struct ReserveArgs<'a> {
     owners: &'a Owners,
     base: Amount,
     step: Amount,
+    possible: Amount,
     /// The smallest output limit, the largest, and the smallest while other calls hold the budget.
     answers: [Tokens; 3],
+    /// The three figures of `Claim::fair_output`.
+    sharing: (Tokens, Tokens, u64),
     caps: Vec<[u64; 5]>,
     /// -1 where the call sets none.
     task_limits: [i64; 2],
@@ -67,6 +73,8 @@ impl Fleet {
         for cap in claim.task.iter().flat_map(|task| task.budget.caps()) {
             task_limits[cap.unit as usize] = cap.limit.cast_signed();
         }
+        let mut caps = script::caps(claim);
+        caps.extend(claim.key_task_caps().map(|cap| script::cap(Scope::Task, cap)));
         let request = script::json(&ReserveArgs {
             lease: lease.map(|(lease, _)| lease),
             unconfirmed: lease.map(|(_, unconfirmed)| unconfirmed),
@@ -74,8 +82,10 @@ impl Fleet {
             owners,
             base: claim.base,
             step: claim.step,
+            possible: claim.possible,
             answers: [claim.min_output(), claim.max_output(), MIN_CONTENDED_OUTPUT_TOKENS],
-            caps: script::caps(claim),
+            sharing: (MAX_UNSHARED_OUTPUT_TOKENS, SPARE_OUTPUT_TOKENS, OUTPUT_SHARE_DIVISOR),
+            caps,
             task_limits,
             unpriced: Unit::ALL.map(|unit| claim.unpriced.as_ref().is_some_and(|it| it.rules_out(unit))),
             max_unbudgeted_hold: MAX_UNBUDGETED_HOLD,

@@ -211,8 +211,7 @@ impl Fleet {
         error: StateError,
     ) -> Result<Grant, GatewayError> {
         let key = &claim.caller.key;
-        let is_under_budget = claim.caps().next().is_some()
-            || claim.task.as_ref().is_some_and(|task| task.budget.caps().next().is_some())
+        let is_under_budget = claim.unspent_rooms().next().is_some()
             || claim
                 .task_digest()
                 .is_some_and(|task| self.budgeted_tasks.get(&(key.name.clone(), task)).is_some());

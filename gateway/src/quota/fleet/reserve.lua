@@ -7,6 +7,7 @@ local GRANTED, NO_ROOM, LIMITED, VOID = 0, 1, 2, 3
 local MAX_REFUSED_TASKS = 1000
 local owners, base, step = request.owners, request.base, request.step
 local min_output, max_output, min_contended_output = unpack(request.answers)
+local max_unshared_output, spare_output, share_divisor = unpack(request.sharing)
 local caps, lease = request.caps, request.lease and lease_name(request.lease)
 
 local task, lowered, task_has_budget = owners[TASK] ~= '' and open(owners[TASK]), false, 0
@@ -45,10 +46,22 @@ local function worst_case(unit, each)
   return math.min(base[unit] + step[unit] * each, MAX_COUNT)
 end
 
-local function share(unit, count)
-  if step[unit] == 0 then return max_output end
+local function with_possible(unit, each)
+  return math.min(worst_case(unit, each) + request.possible[unit], MAX_COUNT)
+end
+
+local function output_for(unit, count)
+  if step[unit] == 0 then return math.huge end
   local spare = count - base[unit]
-  return math.min((spare - math.fmod(spare, step[unit])) / step[unit], max_output)
+  return (spare - math.fmod(spare, step[unit])) / step[unit]
+end
+
+local function fair_output(affordable, is_alone)
+  if max_output <= max_unshared_output or (is_alone and affordable >= max_output + spare_output) then
+    return math.min(max_output, affordable)
+  end
+  local floor = is_alone and max_unshared_output or 0
+  return math.min(math.max(math.floor(affordable / share_divisor), floor), affordable, max_output)
 end
 
 local each, contended, max_held = max_output, nil, { request.max_unbudgeted_hold, request.max_unbudgeted_hold }
@@ -59,12 +72,14 @@ for _, cap in ipairs(caps) do
   local left = math.max(limit - spent, 0)
   local no_room = { NO_ROOM, scope, unit, per, limit, spent, held }
   if request.unpriced[unit] or left < worst_case(unit, min_output) then return refuse(no_room) end
-  local min_useful_output = math.max(math.min(share(unit, left), min_contended_output), min_output)
+  local min_useful_output = math.max(math.min(output_for(unit, left), max_output, min_contended_output), min_output)
   local free = math.max(left - held, 0)
-  if free < worst_case(unit, min_useful_output) then
+  local has_room = free >= with_possible(unit, min_useful_output)
+  if not has_room and held > 0 then
     contended = contended or no_room
   else
-    each = math.min(each, share(unit, free))
+    local affordable = output_for(unit, has_room and free - request.possible[unit] or free)
+    each = math.min(each, math.max(fair_output(affordable, held == 0), min_useful_output))
   end
   max_held[unit] = MAX_COUNT
 end
@@ -83,7 +98,7 @@ for kind, wanted in ipairs({ request.tokens, request.requests }) do
   end
 end
 
-local amount = { math.min(worst_case(1, each), max_held[1]), math.min(worst_case(2, each), max_held[2]) }
+local amount = { math.min(with_possible(1, each), max_held[1]), math.min(with_possible(2, each), max_held[2]) }
 -- A dry run has no lease, and saves nothing.
 if lease then
   -- This is `Claim::unconfirmed_amount`.

@@ -1,13 +1,13 @@
 //! The arguments that the scripts share, as `common.lua` reads them. Lua's indexes start at 1.
 
 use jiff::civil::Date;
-use orkas_gateway_core::budget::{Amount, Limits, MAX_COUNT};
+use orkas_gateway_core::budget::{Amount, Cap, Limits, MAX_COUNT};
 use redis::{FromRedisValue, Script, ScriptInvocation};
 use serde::Serialize;
 
 use super::Fleet;
 use super::restore::Checkpoint;
-use crate::quota::claim::Claim;
+use crate::quota::claim::{Claim, Scope};
 use crate::state::StateError;
 
 /// A lease's number, which is unique within its replica.
@@ -54,9 +54,11 @@ pub struct UnconfirmedCharge {
 
 /// Returns each budget's scope, unit, period, limit and alert threshold.
 pub fn caps(claim: &Claim) -> Vec<[u64; 5]> {
-    let caps = claim.caps();
-    caps.map(|(scope, cap)| [scope as u64 + 1, cap.unit as u64 + 1, cap.per as u64 + 1, cap.limit, cap.alert])
-        .collect()
+    claim.caps().map(|(scope, own)| cap(scope, own)).collect()
+}
+
+pub fn cap(scope: Scope, cap: Cap) -> [u64; 5] {
+    [scope as u64 + 1, cap.unit as u64 + 1, cap.per as u64 + 1, cap.limit, cap.alert]
 }
 
 /// Returns the limits on tokens and requests a minute, with 0 for none.

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use orkas_gateway_core::budget::{Amount, Unit};
-use orkas_gateway_core::budget::{Budget, Budgets, Period};
+use orkas_gateway_core::budget::{Budget, Budgets, Cap, Period};
 use serde::{Deserialize, Serialize};
 
 use crate::quota::alert::BudgetLevel;
@@ -112,10 +112,11 @@ impl TaskAccount {
         }
     }
 
-    pub fn rooms(&self) -> impl Iterator<Item = Room> {
-        Unit::ALL.into_iter().zip(self.limits).filter_map(|(unit, limit)| {
+    pub fn rooms(&self, of_key: impl Iterator<Item = Cap>) -> impl Iterator<Item = Room> {
+        let own = Unit::ALL.into_iter().zip(self.limits).filter_map(|(unit, limit)| Some((unit, limit?)));
+        of_key.map(|cap| (cap.unit, cap.limit)).chain(own).map(|(unit, limit)| {
             let (spent, held) = (self.spent[unit], self.holds.amount[unit]);
-            Some(Room { scope: Scope::Task, unit, per: Period::Total, limit: limit?, spent, held })
+            Room { scope: Scope::Task, unit, per: Period::Total, limit, spent, held }
         })
     }
 

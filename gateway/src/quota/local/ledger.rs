@@ -67,7 +67,7 @@ impl Ledger {
             let of_key = record.account.rooms(Scope::Key, &key.budget, now.wall);
             let of_team =
                 team.as_mut().map(|(team, account)| account.rooms(Scope::Team, &team.budget, now.wall));
-            let of_task = task.as_deref().map(TaskAccount::rooms);
+            let of_task = task.as_deref().map(|task| task.rooms(claim.key_task_caps()));
             let rooms = of_key.chain(of_team.into_iter().flatten()).chain(of_task.into_iter().flatten());
             let allowance = claim.allowance(rooms)?;
             record.rates.check(key, rate_taken, claim.is_retry, now.monotonic)?;

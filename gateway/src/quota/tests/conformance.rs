@@ -35,6 +35,59 @@ fn an_open_ended_call_gets_what_is_free_unless_a_crowd_would_stunt_it() {
 }
 
 #[test]
+fn a_large_limit_is_lowered_so_that_parallel_calls_share_a_budget() {
+    on_both_stores(|world| {
+        let replica = world.replica();
+        for (tokens, expected) in [
+            (1_000_000, &[128_000, 128_000, 128_000, 128_000, 121_987][..]),
+            (170_000, &[128_000, 10_495, 7868]),
+            (80_000, &[19_997, 14_995, 11_244, 8431, 6320, 4738, 4096, 4096]),
+            (10_000, &[9990]),
+        ] {
+            let ann = key(&tokens.to_string(), json!({ "budget": { "tokens": tokens } }));
+            let output = Output::Between { min: Tokens(16), max: Tokens(128_000), is_requested: true };
+            let running: Vec<_> = expected
+                .iter()
+                .map(|_| replica.reserve(Claim { output, ..call(&ann, INPUT) }).unwrap())
+                .collect();
+            assert_eq!(Vec::from_iter(running.iter().map(|hold| hold.output_cap().unwrap().0)), expected);
+        }
+    });
+}
+
+#[test]
+fn unforeseen_input_is_held_and_near_the_end_of_a_budget_its_call_runs_alone() {
+    on_both_stores(|world| {
+        let (replica, ann) = (world.replica(), key("ann", json!({ "budget": { "usd": 0.0025 } })));
+        let search =
+            || Claim { possible: Amount::new(Tokens(1), NanoUsd(NANOS_PER_TOKEN)) * 1000, ..call(&ann, 100) };
+        let running = [(); 2].map(|()| replica.reserve(search()).unwrap());
+        assert_eq!((replica.spend(search()), replica.spend(call(&ann, 300))), (LIMITED, Ok(())));
+        running.into_iter().for_each(|hold| end(hold, 1000));
+
+        let alone = replica.reserve(search()).unwrap();
+        assert_eq!((replica.spend(search()), replica.spend(call(&ann, 20))), (LIMITED, LIMITED));
+        end(alone, 1000);
+        assert_eq!(replica.spend(search()), SPENT);
+    });
+}
+
+#[test]
+fn a_key_caps_each_task_and_only_the_operator_can_raise_that() {
+    on_both_stores(|world| {
+        let replica = world.replica();
+        let spend = |cap: u64, id, header| {
+            let task_budget = from_value(json!({ "tokens": cap })).unwrap();
+            let ann = Arc::new(Key { name: "ann".to_owned(), task_budget, ..Key::default() });
+            replica.spend(Claim { task: task(id, header), ..call(&ann, 100) })
+        };
+        assert_eq!([(); 2].map(|()| spend(150, "a", json!({ "tokens": 9000 }))), [Ok(()), SPENT]);
+        assert_eq!([(); 2].map(|()| spend(250, "a", json!({}))), [Ok(()), SPENT]);
+        assert_eq!([spend(150, "b", json!({})), spend(150, "c", json!({ "tokens": 99 }))], [Ok(()), SPENT]);
+    });
+}
+
+#[test]
 fn each_period_starts_afresh_on_the_calendar_and_never_reopens() {
     on_both_stores(|world| {
         let replica = world.replica();

@@ -202,6 +202,7 @@ fn call(key: &Arc<Key>, tokens: u64) -> Claim {
         output: Output::Exactly(Tokens(tokens - INPUT)),
         base: each * INPUT,
         step: each,
+        possible: Amount::default(),
         unpriced: None,
         settings: Arc::default(),
         is_retry: false,
@@ -210,5 +211,8 @@ fn call(key: &Arc<Key>, tokens: u64) -> Claim {
 
 /// A call that sets no output limit.
 fn open_call(key: &Arc<Key>) -> Claim {
-    Claim { output: Output::UpTo(Tokens(8000)), ..call(key, INPUT) }
+    Claim {
+        output: Output::Between { min: Tokens(16), max: Tokens(8000), is_requested: false },
+        ..call(key, INPUT)
+    }
 }

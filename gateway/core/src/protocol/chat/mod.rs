@@ -12,6 +12,7 @@ use super::counts::CountCache;
 use super::history::HistoryFormat;
 use super::meter::Meter;
 use super::object::{ObjectKind, Storage};
+use super::output_limit::{OutputCap, lower_thinking, min_output};
 use super::reply::ReplyDecoder;
 use super::{Protocol, RequestParams, openai, read_model};
 use crate::catalogue::Counting;
@@ -21,6 +22,8 @@ use crate::provider::{OutputLimitField, Provider};
 
 const LIMIT_FIELDS: [OutputLimitField; 2] =
     [OutputLimitField::MaxCompletionTokens, OutputLimitField::MaxTokens];
+
+const THINKING_FIELDS: [&str; 3] = ["reasoning_effort", "reasoning", "thinking"];
 
 const OBEYED_FIELDS: [&str; 8] = [
     "messages",
@@ -66,6 +69,9 @@ impl Protocol for Chat {
             model,
             stream: document.get("stream").is_true(),
             output_limit: output_limit.filter(|limit| *limit < Tokens::MAX),
+            min_output: min_output(
+                THINKING_FIELDS.iter().find_map(|name| document.get(name).present()).unwrap_or_default(),
+            ),
             answers: answers.ok_or("`n` must be a whole number above 0")?,
             service_tier: super::service_tier(document.get("service_tier")).unwrap_or_default(),
         })
@@ -89,7 +95,7 @@ impl Protocol for Chat {
         count::frame(document, counting, counts)
     }
 
-    fn prepare(&self, patch: &mut Patch<'_>, provider: &Provider, output_cap: Option<Tokens>) {
+    fn prepare(&self, patch: &mut Patch<'_>, provider: &Provider, cap: OutputCap) {
         let document = patch.document();
         if provider.stream_usage && lacks_stream_usage(document) {
             let others =
@@ -98,7 +104,13 @@ impl Protocol for Chat {
                 others.map(|(name, value)| [name.source(), ":", value.source(), ","].concat()).collect();
             patch.set("stream_options", format!(r#"{{{others}"include_usage":true}}"#));
         }
-        let Some(cap) = output_cap else { return };
+        let OutputCap { tokens: Some(cap), field: provider_field } = cap else { return };
+        if LIMIT_FIELDS.iter().all(|field| output_limit(document.get(limit_field_name(*field))) != Some(cap))
+        {
+            // Hosts of Claude take a budget for thinking in these two places.
+            lower_thinking(patch, "thinking", "budget_tokens", cap);
+            lower_thinking(patch, "reasoning", "max_tokens", cap);
+        }
         let client_set_one =
             LIMIT_FIELDS.iter().any(|field| !document.get(limit_field_name(*field)).is_null());
         for kind in LIMIT_FIELDS {
@@ -106,10 +118,7 @@ impl Protocol for Chat {
             let exceeds = match document.get(field).present() {
                 Some(limit) => output_limit(limit).is_none_or(|limit| limit > cap),
                 // Every provider reads `max_tokens` or refuses it, but some ignore the newer name.
-                None => {
-                    kind == provider.output_limit_field
-                        && (!client_set_one || kind == OutputLimitField::MaxTokens)
-                }
+                None => kind == provider_field && (!client_set_one || kind == OutputLimitField::MaxTokens),
             };
             if exceeds {
                 patch.set(field, cap.to_string());

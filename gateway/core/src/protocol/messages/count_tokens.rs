@@ -8,6 +8,7 @@ use crate::error::GatewayError;
 use crate::json::{Document, Patch};
 use crate::protocol::counts::CountCache;
 use crate::protocol::history::HistoryFormat;
+use crate::protocol::output_limit::OutputCap;
 use crate::protocol::references::places::{MODEL_REQUEST, Shape};
 use crate::protocol::reply::ReplyDecoder;
 use crate::protocol::{Protocol, RequestParams};
@@ -54,7 +55,7 @@ impl Protocol for CountTokens {
         Messages.frame(document, counting, counts)
     }
 
-    fn prepare(&self, _: &mut Patch<'_>, _: &Provider, _: Option<Tokens>) {}
+    fn prepare(&self, _: &mut Patch<'_>, _: &Provider, _: OutputCap) {}
 
     fn reply_decoder(&self) -> Box<dyn ReplyDecoder> {
         Messages.reply_decoder()

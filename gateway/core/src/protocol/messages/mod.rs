@@ -18,6 +18,7 @@ use super::codec::Codec;
 use super::counts::CountCache;
 use super::history::HistoryFormat;
 use super::object::{ObjectKind, Storage};
+use super::output_limit::{OutputCap, lower_thinking, min_output};
 use super::references::places::{MODEL_REQUEST, Shape};
 use super::reply::ReplyDecoder;
 use super::{Protocol, RequestParams, read_model};
@@ -30,8 +31,6 @@ use crate::sse;
 const OBEYED_FIELDS: [&str; 8] =
     ["messages", "system", "tools", "stream", "max_tokens", "thinking", "speed", "service_tier"];
 
-/// The API refuses a smaller `thinking.budget_tokens`.
-const MIN_THINKING_TOKENS: u64 = 1024;
 /// Claude Code opens `system` with this line, which changes on every call and is not part of the prompt.
 const BILLING_LINE: &str = "x-anthropic-billing-header:";
 
@@ -85,9 +84,14 @@ impl Protocol for Messages {
         count::frame(document, counting, counts)
     }
 
-    /// Usage is always reported. `max_tokens` is always given and covers thinking too, so all of it is
-    /// reserved and it is never lowered, which could put it under `thinking.budget_tokens`.
-    fn prepare(&self, _: &mut Patch<'_>, _: &Provider, _: Option<Tokens>) {}
+    /// Usage is always reported, and `max_tokens` covers thinking too.
+    fn prepare(&self, patch: &mut Patch<'_>, _: &Provider, cap: OutputCap) {
+        let asked = patch.document().get("max_tokens").as_u64().map(Tokens);
+        if let Some(cap) = cap.tokens.filter(|cap| Some(*cap) < asked) {
+            patch.set("max_tokens", cap.to_string());
+            lower_thinking(patch, "thinking", "budget_tokens", cap);
+        }
+    }
 
     fn reply_decoder(&self) -> Box<dyn ReplyDecoder> {
         Box::new(reply::MessagesDecoder::default())
@@ -154,7 +158,8 @@ fn read_prompt(document: &Document) -> Result<RequestParams, String> {
     let mut tiers =
         ["speed", "service_tier"].into_iter().filter_map(|name| super::service_tier(document.get(name)));
     let service_tier = tiers.find(|tier| *tier != ServiceTier::Standard).unwrap_or_default();
-    Ok(RequestParams { model, stream: false, output_limit: None, answers: 0, service_tier })
+    let min_output = min_output(document.get("thinking"));
+    Ok(RequestParams { model, stream: false, output_limit: None, min_output, answers: 0, service_tier })
 }
 
 #[cfg(test)]

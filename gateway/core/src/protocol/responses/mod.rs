@@ -13,6 +13,7 @@ use super::counts::CountCache;
 use super::history::HistoryFormat;
 use super::meter::Meter;
 use super::object::{ObjectKind, Storage};
+use super::output_limit::{OutputCap, min_output};
 use super::references::places::{MODEL_REQUEST, Shape};
 use super::reply::ReplyDecoder;
 use super::{Protocol, RequestParams, openai, read_model};
@@ -86,6 +87,11 @@ impl Protocol for Responses {
             model,
             stream: document.get("stream").is_true(),
             output_limit,
+            min_output: if *self == Self::Compact {
+                MAX_COMPACTION_TOKENS
+            } else {
+                min_output(document.get("reasoning"))
+            },
             answers,
             service_tier: super::service_tier(document.get("service_tier")).unwrap_or_default(),
         })
@@ -124,9 +130,9 @@ impl Protocol for Responses {
         count::frame(document, counting, counts)
     }
 
-    fn prepare(&self, patch: &mut Patch<'_>, _: &Provider, output_cap: Option<Tokens>) {
+    fn prepare(&self, patch: &mut Patch<'_>, _: &Provider, cap: OutputCap) {
         let exceeds = |cap: &Tokens| output_limit(patch.document()).is_none_or(|limit| limit > *cap);
-        if let Some(cap) = output_cap.filter(|cap| *self == Self::Create && exceeds(cap)) {
+        if let Some(cap) = cap.tokens.filter(|cap| *self == Self::Create && exceeds(cap)) {
             patch.set("max_output_tokens", cap.to_string());
         }
     }

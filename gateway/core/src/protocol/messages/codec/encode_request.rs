@@ -7,7 +7,7 @@ use crate::catalogue::{Accepts, Thinking};
 use crate::json::{self, Json, ObjectWriter, object, typed};
 use crate::protocol::codec::{Destination, Omitted, Result};
 use crate::protocol::history::Role;
-use crate::protocol::messages::MIN_THINKING_TOKENS;
+use crate::protocol::output_limit::MIN_THINKING_TOKENS;
 use crate::protocol::request::{Block, Content, Effort, InlineData, Maker, ModelRequest, Tool, ToolChoice};
 use crate::provider::Api;
 
