@@ -1,5 +1,9 @@
 //! One key cannot take the service from another.
 
+use bytes::Bytes;
+use http_body_util::Empty;
+use hyper::client::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -140,6 +144,27 @@ async fn only_some_connections_at_a_time_may_hold_a_large_unfinished_head() {
     })
     .await;
     gateway.chat(of_size(100_000)).await.ok();
+}
+
+#[tokio::test]
+async fn a_connection_with_no_key_cannot_pile_up_unread_refusals() {
+    rlimit::increase_nofile_limit(4096).unwrap();
+    let provider = Provider::start().await;
+    let gateway = Setup::to(&[&provider]).with(KEYS).with("server: {client_timeout: 1h}").start().await;
+    let mut crowd = Vec::new();
+    for _ in 0..260 {
+        crowd.push(gateway.connect().await);
+    }
+    gateway.shows("orkas_connections_open 260").await;
+    let (mut client, socket) = (http2::Builder::new(TokioExecutor::new()), gateway.connect().await);
+    let handshake = client.initial_stream_window_size(0).handshake::<_, Empty<Bytes>>(TokioIo::new(socket));
+    let (mut sender, connection) = handshake.await.unwrap();
+
+    let request = || http::Request::get(gateway.url() + "/models").body(Empty::new()).unwrap();
+    let _unread: Vec<_> = (0..20).map(|_| sender.send_request(request())).collect();
+
+    let _ = in_time("the connection to close", connection).await;
+    gateway.shows("orkas_connections_open 260").await;
 }
 
 #[tokio::test]

@@ -17,6 +17,8 @@ use super::{Lease, METRICS};
 /// Longer than load balancers keep an idle connection, so they close first.
 const KEEP_ALIVE: Duration = Duration::from_secs(620);
 const CHECKS_PER_TIMEOUT: u32 = 4;
+/// An HTTP/2 client with no key could leave hundreds of refusals unread on each of its connections.
+const MAX_UNREAD_REFUSALS: usize = 8;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
@@ -114,6 +116,13 @@ impl RequestGuard {
     }
 
     pub fn track<B>(self, body: B) -> TrackedBody<B> {
+        let Activity { open_requests, admitted_requests, unsent_chunks, .. } = &*self.activity;
+        if admitted_requests.load(Relaxed) == 0
+            && open_requests.load(Relaxed) + unsent_chunks.load(Relaxed) > MAX_UNREAD_REFUSALS
+            && METRICS.has_many_connections()
+        {
+            self.activity.evict();
+        }
         TrackedBody { body, request: self }
     }
 }

@@ -32,10 +32,10 @@ impl BodyMemory {
         memory.attach(copy)
     }
 
-    /// Returns `copy`, which keeps the count of `original` for as long as it lives.
+    /// Counts a reply's `copy`. While memory is full, `original` may have the overdraft, so the copy keeps it alive.
     pub fn replace(original: Bytes, copy: Bytes) -> Bytes {
-        if original.len() <= SMALL_BODY_BYTES {
-            return copy;
+        if MEMORY.used() <= MEMORY.limit() {
+            return Self::count_copy(copy);
         }
         Bytes::from_owner(Guarded { body: Self::count_copy(copy), _guard: original })
     }

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use prometheus::core::Collector;
 use prometheus::{IntCounterVec, IntGauge, Opts};
 
+const MANY_CONNECTIONS: i64 = 256;
+
 pub static METRICS: LazyLock<Metrics> =
     LazyLock::new(|| Metrics::new().expect("a metric's name and labels are valid"));
 
@@ -40,6 +42,11 @@ impl Metrics {
                 &["memory", "connections", "requests", "stopping"],
             )?,
         })
+    }
+
+    /// Whether there are so many that what each one holds must be kept small.
+    pub fn has_many_connections(&self) -> bool {
+        self.connections.get() > MANY_CONNECTIONS
     }
 
     pub fn collectors(&self) -> [Box<dyn Collector>; 4] {

@@ -13,7 +13,6 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::overload::{Activity, METRICS};
 
-const MANY_CONNECTIONS: i64 = 256;
 /// One byte more would fill a buffer of 8 KiB, and so double it.
 const SMALL_READ_BYTES: u64 = (8 << 10) - 1;
 const LARGE_HEAD_BYTES: usize = 16 << 10;
@@ -58,7 +57,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for SmallReads<S> {
             self.head.permit = Some(LARGE_HEADS.try_acquire().map_err(Error::other)?);
         }
         let filled = buffer.filled().len();
-        let read = if METRICS.connections.get() <= MANY_CONNECTIONS {
+        let read = if !METRICS.has_many_connections() {
             self.socket().poll_read(cx, buffer)
         } else {
             self.socket.set_limit(SMALL_READ_BYTES);

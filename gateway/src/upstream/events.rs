@@ -13,9 +13,12 @@ use orkas_gateway_core::translate::ResponseTranslator;
 use orkas_shared::tokens::Tokens;
 
 use super::download::{Download, within_limit};
+use crate::workers::{self, LARGE_BODY_BYTES};
 
 /// What comes after this much, and before the answer, can only be pings.
 const MAX_PREAMBLE_BYTES: usize = 1 << 20;
+/// Translating an event takes about this many times its size.
+const COPIES_IN_TRANSLATION: usize = 4;
 
 pub struct Events {
     /// `None` once nothing more is to be read.
@@ -97,10 +100,12 @@ impl Events {
     }
 
     fn poll_untranslated(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
+        ready!(workers::poll_move_if(self.opening.len() > LARGE_BODY_BYTES, cx));
         let mut run = std::mem::take(&mut self.opening);
         while run.is_empty() {
             let Some(download) = &mut self.download else { return Poll::Ready(None) };
-            ready!(download.poll_memory(cx, self.framer.buffered()));
+            let copies = if self.translation.is_some() { COPIES_IN_TRANSLATION } else { 1 };
+            ready!(download.poll_memory(cx, copies * self.framer.buffered()));
             let chunk = ready!(download.poll_chunk(cx));
             run = match within_limit(self.framer.buffered()).and(chunk) {
                 Ok(Some(chunk)) => {
