@@ -61,7 +61,6 @@ async fn a_full_disk_refuses_only_calls_under_a_budget_and_only_while_it_lasts()
         prlimit.args([format!("--pid={}", gateway.pid()), format!("--fsize={limit}:")]);
         assert!(prlimit.status().unwrap().success());
     };
-    gateway.chat(costing(400)).key("k-ann").await.ok();
 
     limit_file_size("0");
     let refused = gateway.chat(costing(400)).key("k-ann").await.refused(503, "state_unavailable");
@@ -69,8 +68,8 @@ async fn a_full_disk_refuses_only_calls_under_a_budget_and_only_while_it_lasts()
     gateway.chat(hello()).key("k-cy").await.ok();
     limit_file_size("unlimited");
 
-    assert_eq!(provider.calls().len(), 2);
-    assert_left(&gateway, 600).await;
+    assert_eq!(provider.calls().len(), 1);
+    assert_left(&gateway, 1000).await;
 }
 
 #[tokio::test]

@@ -16,9 +16,9 @@ use crate::usage::Totals;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Payer {
     pub key: String,
-    key_id: Option<String>,
-    guest: u64,
-    team: Option<String>,
+    pub key_id: Option<String>,
+    pub guest: u64,
+    pub team: Option<String>,
     pub task: Option<(String, Budget)>,
 }
 

@@ -10,7 +10,7 @@ use orkas_gateway_core::usage::Usage;
 use orkas_shared::tokens::Tokens;
 
 use super::charges::CallUsage;
-use super::receipt::{Payer, Receipt};
+use super::receipt::{OpenCall, Payer, Receipt};
 use super::room::Grant;
 use super::{Claim, Quota, QuotaStore};
 use crate::usage::Totals;
@@ -85,12 +85,17 @@ impl Reservation {
 
     /// Returns what a later process needs in order to settle this call with [`Quota::confirm`].
     pub fn receipt(&self) -> Receipt {
-        let lease = self.grant.and_then(|grant| grant.lease);
-        let (open_call, lease) = match &self.quota.store {
-            QuotaStore::Local(local) => (lease.and_then(|id| local.open_call(id)), None),
-            QuotaStore::Fleet(fleet) => (None, lease.map(|lease| fleet.lease_name(lease))),
-        };
-        Receipt { payer: Payer::of(&self.claim), model: self.target.clone(), open_call, lease }
+        let (payer, model) = (Payer::of(&self.claim), self.target.clone());
+        let mut receipt = Receipt { payer, model, open_call: None, lease: None };
+        let Some(Grant { allowance, at, lease: Some(lease), .. }) = self.grant else { return receipt };
+        match &self.quota.store {
+            QuotaStore::Local(_) => {
+                let amount = self.claim.unconfirmed_amount(allowance);
+                receipt.open_call = Some(OpenCall { payer: receipt.payer.clone(), at, amount });
+            }
+            QuotaStore::Fleet(fleet) => receipt.lease = Some(fleet.lease_name(lease)),
+        }
+        receipt
     }
 
     /// Leaves the call unsettled, as `kill -9` would. The next start, or the end of its lease, charges it as

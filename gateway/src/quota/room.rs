@@ -46,6 +46,8 @@ pub struct Allowance {
 pub struct Grant {
     pub allowance: Allowance,
     pub rate_taken: Tokens,
+    /// When the call was admitted, in Unix seconds.
+    pub at: i64,
     /// The number of the call's lease in Redis, or of its entry in the journal.
     pub lease: Option<u64>,
 }

@@ -197,10 +197,11 @@ impl Fleet {
             let unconfirmed =
                 UnconfirmedCharge { amount: claim.unconfirmed_amount(allowance), ..unconfirmed };
             self.running.lock().insert(lease, (lease, owners, allowance.held, unconfirmed));
-            let now = self.clock.now().monotonic;
-            self.own_rates
-                .with(key, |rates| rates.take(&claim.caller.key, Tokens::ZERO, claim.is_retry, now));
-            Grant { allowance, rate_taken, lease: Some(lease) }
+            let now = self.clock.now();
+            self.own_rates.with(key, |rates| {
+                rates.take(&claim.caller.key, Tokens::ZERO, claim.is_retry, now.monotonic)
+            });
+            Grant { allowance, rate_taken, at: now.wall.as_second(), lease: Some(lease) }
         }))
     }
 
@@ -220,11 +221,11 @@ impl Fleet {
         }
         // What was spent is unknown, but no one call may pass a whole budget or go unpriced.
         let allowance = claim.allowance(claim.unspent_rooms())?;
-        let now = self.clock.now().monotonic;
+        let now = self.clock.now();
         self.own_rates.with(&key.name, |rates| {
-            rates.check(key, rate_taken, claim.is_retry, now)?;
-            rates.take(key, rate_taken, claim.is_retry, now);
-            Ok(Grant { allowance, rate_taken, lease: None })
+            rates.check(key, rate_taken, claim.is_retry, now.monotonic)?;
+            rates.take(key, rate_taken, claim.is_retry, now.monotonic);
+            Ok(Grant { allowance, rate_taken, at: now.wall.as_second(), lease: None })
         })
     }
 

@@ -71,7 +71,7 @@ impl Ledger {
             let rooms = of_key.chain(of_team.into_iter().flatten()).chain(of_task.into_iter().flatten());
             let allowance = claim.allowance(rooms)?;
             record.rates.check(key, rate_taken, claim.is_retry, now.monotonic)?;
-            let mut grant = Grant { allowance, rate_taken, lease: None };
+            let mut grant = Grant { allowance, rate_taken, at: now.wall.as_second(), lease: None };
             let Some(record_call) = record_call else { return Ok(grant) };
             if allowance.output_cap.is_some() {
                 grant.lease = Some(record_call(allowance)?);

@@ -4,6 +4,7 @@
 mod account;
 mod database;
 mod journal;
+mod journal_file;
 mod ledger;
 mod recovery;
 mod tasks;
@@ -24,13 +25,13 @@ use super::charges::{CallUsage, Charges, requests_in};
 use super::claim::Claim;
 use super::clock::Clock;
 use super::metrics::QuotaMetrics;
-use super::receipt::{OpenCall, Payer};
 use super::room::{Allowance, Grant};
 use crate::state::{Folder, OpenError, StateError};
 use crate::usage::ReportBuilder;
 use database::UsageChanges;
 pub use database::UsageDatabase;
-use journal::{Journal, JournalEntry};
+use journal::Journal;
+use journal_file::JournalFile;
 use ledger::Ledger;
 
 /// `kill -9` may lose a second of the usage that no budget covers. This leaves half of it for writing.
@@ -56,6 +57,8 @@ pub struct Local {
 
 struct Writer {
     database: UsageDatabase,
+    /// The journal's file that is not in use.
+    spare: JournalFile,
     /// What the last save failed to write.
     unsaved: Option<UsageChanges>,
     swept_at: Option<Duration>,
@@ -73,14 +76,14 @@ impl Local {
             |error| OpenError::Unreadable(folder.file(database::FILE), std::io::Error::other(error));
         database.restore(&ledger).map_err(unreadable)?;
         let (last_saved, open_calls) = database.journal_state().map_err(unreadable)?;
-        let (journal, entries) = Journal::open(folder, last_saved)?;
+        let (journal, spare, entries) = Journal::open(folder, last_saved)?;
         let local = Self {
             ledger,
             journal: Mutex::new(journal),
             is_journal_failing: AtomicBool::new(false),
             save_lock: RwLock::default(),
             charges: Charges::default(),
-            writer: Mutex::new(Writer { database, unsaved: None, swept_at: None }),
+            writer: Mutex::new(Writer { database, spare, unsaved: None, swept_at: None }),
             reader: Mutex::new(UsageDatabase::open(folder)?),
             clock,
             alerter,
@@ -101,10 +104,11 @@ impl Local {
     }
 
     fn record_open_call(&self, claim: &Claim, allowance: Allowance, at: i64) -> Result<u64, GatewayError> {
-        let amount = claim.unconfirmed_amount(allowance);
-        let call = OpenCall { payer: Payer::of(claim), at, amount };
-        let recorded = self.journal.lock().open_call(call);
-        let was_failing = self.is_journal_failing.swap(recorded.is_err(), Ordering::Relaxed);
+        let recorded = self.journal.lock().open_call(claim, at, claim.unconfirmed_amount(allowance));
+        let was_failing = self.is_journal_failing.load(Ordering::Relaxed);
+        if was_failing != recorded.is_err() {
+            self.is_journal_failing.store(recorded.is_err(), Ordering::Relaxed);
+        }
         recorded.map_err(|error| {
             if !was_failing {
                 tracing::error!(cause = %error, "the data folder cannot be written, so calls under a budget are refused");
@@ -114,10 +118,6 @@ impl Local {
         })
     }
 
-    pub fn open_call(&self, id: u64) -> Option<OpenCall> {
-        self.journal.lock().find(id).cloned()
-    }
-
     pub fn settle(&self, claim: &Claim, grant: Option<Grant>, usage: CallUsage<'_>) {
         let (now, used) = (self.clock.now(), Amount::from(usage.totals));
         let Some(grant) = grant else {
@@ -125,12 +125,7 @@ impl Local {
         };
         let _no_save = self.save_lock.read();
         if let Some(id) = grant.lease {
-            let (at, model, counters) =
-                (now.wall.as_second(), usage.model.to_owned(), usage.totals.counters());
-            let mut journal = self.journal.lock();
-            // If this write and the next save both fail, the next start charges the call as unconfirmed.
-            let _ = journal.append(&JournalEntry::Settled { id, at, model, counters });
-            journal.close(id);
+            self.journal.lock().settle_call(id, now.wall.as_second(), usage.model, usage.totals.counters());
         }
         for level @ BudgetLevel { cap, spent, .. } in self.ledger.settle(claim, grant, usage.totals, now) {
             self.metrics.used.show(claim, level);
@@ -178,12 +173,16 @@ impl Local {
         saved
     }
 
-    fn write(&self, Writer { database, unsaved, swept_at }: &mut Writer) -> rusqlite::Result<()> {
+    fn write(&self, Writer { database, spare, unsaved, swept_at }: &mut Writer) -> rusqlite::Result<()> {
         let now = self.clock.now();
         if let Some(changes) = unsaved {
-            self.store(database, changes)?;
+            database.write(changes)?;
+            spare.rewind();
         }
-        self.store(database, unsaved.insert(self.take_changes(now.wall)))?;
+        let changes = unsaved.insert(self.take_changes(spare, now.wall));
+        changes.journal.read_calls(spare);
+        database.write(changes)?;
+        spare.rewind();
         *unsaved = None;
 
         if swept_at.is_none_or(|then| now.monotonic >= then + SWEEP_INTERVAL) {
@@ -195,21 +194,13 @@ impl Local {
         Ok(())
     }
 
-    fn take_changes(&self, now: Timestamp) -> UsageChanges {
+    fn take_changes(&self, spare: &mut JournalFile, now: Timestamp) -> UsageChanges {
         let _no_settling = self.save_lock.write();
-        let journal = self.journal.lock().take_changes();
+        let journal = self.journal.lock().switch(spare);
         let charges = self.charges.take();
         for charge in charges.iter().filter(|charge| charge.extra != Amount::default()) {
             self.ledger.add_spend(&charge.claim.caller.key.name, charge.extra, now);
         }
         UsageChanges { rows: self.ledger.take_unsaved(), charges, journal }
-    }
-
-    fn store(&self, database: &mut UsageDatabase, changes: &UsageChanges) -> rusqlite::Result<()> {
-        database.write(changes)?;
-        let file = self.journal.lock().inactive_file();
-        // Entries that are left in the file do no harm, because their numbers show that they are saved.
-        let _ = file.and_then(|file| if file.metadata()?.len() > 0 { file.set_len(0) } else { Ok(()) });
-        Ok(())
     }
 }

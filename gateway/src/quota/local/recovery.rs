@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use jiff::tz::Offset;
 
 use super::Local;
-use super::journal::JournalEntry;
+use super::journal::{JournalEntries, JournalEntry};
 use crate::quota::charges::CallUsage;
 use crate::quota::receipt::{OpenCall, Payer, Receipt};
 use crate::usage::Totals;
 
 impl Local {
     /// This changes only memory, so it gives the same result if the process dies again before the next save.
-    pub(super) fn recover(&self, mut open_calls: BTreeMap<u64, OpenCall>, entries: Vec<(u64, JournalEntry)>) {
+    pub(super) fn recover(&self, mut open_calls: BTreeMap<u64, OpenCall>, entries: JournalEntries) {
         let time = |second| Timestamp::from_second(second).unwrap_or_default();
         let mut confirmations = Vec::new();
         for (number, entry) in entries {
@@ -48,13 +48,7 @@ impl Local {
 
     pub fn confirm(&self, receipt: &Receipt, totals: Totals) {
         let (_no_save, now) = (self.save_lock.read(), self.clock.now().wall);
-        let (at, counters) = (now.as_second(), totals.counters());
-        // If this write fails, the next save still stores the change.
-        let _ = self.journal.lock().append(&JournalEntry::Confirmed {
-            receipt: receipt.clone().into(),
-            at,
-            counters,
-        });
+        self.journal.lock().confirm_call(receipt, now.as_second(), totals.counters());
         self.apply_confirmation(receipt, totals, now);
     }
 

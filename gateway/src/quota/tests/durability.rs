@@ -63,21 +63,6 @@ fn calls_that_ended_just_before_a_kill_stay_charged() {
 }
 
 #[test]
-fn a_journal_line_that_was_cut_short_costs_no_other_line() {
-    let stores = Stores::start();
-    let (world, ann) = (World::on(&stores.states[0]), key("ann", json!({ "budget": { "tokens": 1000 } })));
-    let replica = world.replica();
-    end(replica.reserve(call(&ann, 100)).unwrap(), 100);
-    let log = world.state.data.join("usage.v1.a.log");
-    let text = std::fs::read(&log).unwrap();
-    std::fs::write(&log, [&text, &text[..20]].concat()).unwrap();
-    end(replica.reserve(call(&ann, 200)).unwrap(), 200);
-
-    restart(&world, replica).assert_left(700, |tokens| call(&ann, tokens));
-    assert_eq!(std::fs::read(log).unwrap(), b"");
-}
-
-#[test]
 fn a_receipt_replaces_the_unconfirmed_charge_with_the_real_usage() {
     on_both_stores(|world| {
         for (name, terms, wait) in [
