@@ -11,7 +11,7 @@ use crate::memory::Memories;
 use crate::ownership::Ownership;
 use crate::quota::Quota;
 use crate::rollout::Rollouts;
-use crate::state::State;
+use crate::state::{OpenError, State};
 use crate::summaries::Summaries;
 use crate::telemetry::Metrics;
 use crate::upstream::Clients;
@@ -63,7 +63,7 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn new(config: Config, state: State, keyring: Arc<Keyring>) -> Result<Arc<Self>, String> {
+    pub fn new(config: Config, state: State, keyring: Arc<Keyring>) -> Result<Arc<Self>, OpenError> {
         let (quota, metrics) = (Quota::open(&state)?, Arc::new(Metrics::default()));
         metrics.include(quota.metrics.collectors());
         let rollouts = Arc::new(Rollouts::open(&state.store)?);

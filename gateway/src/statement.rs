@@ -18,7 +18,7 @@ const AMOUNT_COLUMNS: [&str; 9] = [
     "unconfirmed_cost_usd",
 ];
 
-pub struct UsageReport {
+pub struct UsageStatement {
     pub by: Vec<Dimension>,
     pub rows: Vec<Row>,
 }
@@ -27,7 +27,7 @@ pub fn parse_day(text: &str) -> Result<Date, String> {
     Date::strptime("%Y-%m-%d", text.trim()).map_err(|_| format!("{text:?} is not a day such as 2030-01-31"))
 }
 
-impl UsageReport {
+impl UsageStatement {
     pub fn render(mut self, format: Format) -> String {
         let named = std::mem::take(&mut self.by);
         for dimension in named {

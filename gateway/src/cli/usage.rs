@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use super::state::{OpenState, StateFlags, print};
 use crate::print::Format;
 use crate::quota;
-use crate::statement::{UsageReport, parse_day};
+use crate::statement::{UsageStatement, parse_day};
 use crate::usage::{Dimension, Filter};
 
 #[derive(clap::Args)]
@@ -42,6 +42,6 @@ impl Usage {
         let OpenState { state, .. } = flags.open(false)?;
         let filter = Filter { key, task, model, since, until };
         let rows = quota::stored_report(&state, filter, &by)?;
-        Ok(print(&UsageReport { by, rows }.render(format))?)
+        Ok(print(&UsageStatement { by, rows }.render(format))?)
     }
 }

@@ -21,7 +21,7 @@ use sample::{Sample, Totals};
 pub use store::SampleStore;
 use store::{SampleBatch, Shard};
 
-use crate::state::{Background, Store};
+use crate::state::{Background, OpenError, Store};
 
 const SAVE_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -62,7 +62,7 @@ pub struct Holdouts {
 }
 
 impl Holdouts {
-    pub fn open(store: &Store) -> Result<Self, String> {
+    pub fn open(store: &Store) -> Result<Self, OpenError> {
         Ok(Self {
             samples: SampleStore::open(store)?,
             unsaved: Mutex::default(),

@@ -2,8 +2,7 @@
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
-use orkas_gateway_core::key::Digest;
-use orkas_gateway_core::key::{Key, Moment, Terms};
+use orkas_gateway_core::key::{Digest, Key, Moment, Terms};
 use serde::{Deserialize, Serialize};
 
 use crate::state::{self, StateError};

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use orkas_gateway_core::key::Digest;
-use orkas_gateway_core::key::{Key, Moment};
+use orkas_gateway_core::key::{Digest, Key, Moment};
 
 use super::entry::StoredKey;
 use super::store::REVISION;

@@ -9,6 +9,7 @@ mod registry;
 mod restore;
 mod store;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,9 +18,9 @@ use http::HeaderMap;
 use jiff::Timestamp;
 use orkas_gateway_core::config::{Config, ServerSettings};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
-use orkas_gateway_core::key::Digest;
-use orkas_gateway_core::key::{ANONYMOUS, Caller, Key};
+use orkas_gateway_core::key::{ANONYMOUS, Caller, Digest, Key};
 use orkas_gateway_core::provider::headers;
+use orkas_gateway_core::settings::FieldError;
 use tokio::sync::Mutex;
 
 pub use entry::Listing;
@@ -27,11 +28,22 @@ pub use registry::{Changes, KeyError, Registry};
 pub use store::KeyStore;
 
 use crate::offload::offload_if;
-use crate::state::{State, StateError, Store};
+use crate::state::{OpenError, State, StateError, Store};
 use issued::{History, IssuedKeys};
 use restore::KeyCopy;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+#[derive(Debug, thiserror::Error)]
+pub enum KeyringError {
+    #[error(
+        "anyone who can reach {0} could spend the providers' keys, since there are no client keys; \
+         add one under `keys` or with `orkas-gateway keys create`, or pass --allow-anonymous"
+    )]
+    Unprotected(SocketAddr),
+    #[error(transparent)]
+    Open(#[from] OpenError),
+}
 
 pub struct Keyring {
     pub store: KeyStore,
@@ -47,7 +59,7 @@ pub struct Keyring {
 
 impl Keyring {
     /// Fails rather than let a whole network spend the providers' keys.
-    pub fn start(state: &State, config: &Config, server: &ServerSettings) -> Result<Arc<Self>, String> {
+    pub fn start(state: &State, config: &Config, server: &ServerSettings) -> Result<Arc<Self>, KeyringError> {
         let copy = match &state.store {
             Store::Redis(redis) => Some(Mutex::new(KeyCopy::load(redis.clone(), state.backup.clone())?)),
             Store::Folder(_) => None,
@@ -64,11 +76,7 @@ impl Keyring {
         // Redis may be down. Callers that cannot be identified without it then get a 503.
         let _ = state.background.block_on(keyring.refresh());
         if keyring.is_unprotected(config) {
-            return Err(format!(
-                "anyone who can reach {} could spend the providers' keys, since there are no client keys; \
-                 add one under `keys` or with `orkas-gateway keys create`, or pass --allow-anonymous",
-                server.listen
-            ));
+            return Err(KeyringError::Unprotected(server.listen));
         }
         let polled = keyring.clone();
         state.background.spawn_detached(async move {
@@ -81,17 +89,19 @@ impl Keyring {
     }
 
     /// A reload neither opens a gateway that had keys, nor locks out the guests of one that had none.
-    pub fn check_reload(&self, old: &Config, new: &Config) -> Result<(), String> {
+    pub fn check_reload(&self, old: &Config, new: &Config) -> Result<(), FieldError> {
         let opens = !old.keys.is_empty() && !self.has_issued() && self.admits_anyone(new);
         if opens && self.allow_anonymous.is_none() {
-            return Err(
-                "keys: with the last key gone, anyone would be served; restart to allow that".to_owned()
-            );
+            return Err(FieldError::new(
+                "keys",
+                "with the last key gone, anyone would be served; restart to allow that",
+            ));
         }
         if old.keys.is_empty() && self.is_unprotected(new) {
-            return Err(
-                "keys: providers' keys beyond loopback need a client key, or --allow-anonymous".to_owned()
-            );
+            return Err(FieldError::new(
+                "keys",
+                "providers' keys beyond loopback need a client key, or --allow-anonymous",
+            ));
         }
         Ok(())
     }

@@ -21,7 +21,7 @@ pub use turn::UserTurn;
 
 use crate::overload::Pool;
 use crate::state::records::{Namespace, Records};
-use crate::state::{Background, State};
+use crate::state::{Background, OpenError, State};
 use crate::upstream::Clients;
 
 const PINS: Namespace = Namespace { name: "memory-notes", format: 1, disk_bytes: 64 << 20 };
@@ -41,7 +41,7 @@ pub struct Memories {
 }
 
 impl Memories {
-    pub fn open(state: &State, clients: Arc<Clients>) -> Result<Self, String> {
+    pub fn open(state: &State, clients: Arc<Clients>) -> Result<Self, OpenError> {
         PENDING_RECORDS.set_limit(MAX_PENDING_RECORDS, MAX_PENDING_RECORDS / 4);
         let calls =
             Opts::new("orkas_memory_calls_total", "Calls to an orchestrator, to recall or to record.");
@@ -49,7 +49,7 @@ impl Memories {
             pins: Records::open(&state.store, PINS)?,
             clients,
             background: state.background.clone(),
-            calls: IntCounterVec::new(calls, &["route", "step", "outcome"]).map_err(|it| it.to_string())?,
+            calls: IntCounterVec::new(calls, &["route", "step", "outcome"]).expect("the labels are valid"),
         })
     }
 

@@ -4,9 +4,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use http::{HeaderValue, Method, Request, header};
-use orkas_gateway_core::budget::Cap;
-use orkas_gateway_core::budget::Unit;
-use orkas_gateway_core::budget::Webhook;
+use orkas_gateway_core::budget::{Cap, Unit, Webhook};
 use orkas_gateway_core::catalogue::NanoUsd;
 use orkas_gateway_core::failover::Timeouts;
 use orkas_shared::telemetry::BoundedLabel;

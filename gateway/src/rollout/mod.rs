@@ -26,7 +26,7 @@ pub use progress::RolloutAction;
 pub use store::RolloutStore;
 pub use trial::{Assignment, CallEnd, Trial};
 
-use crate::state::{Background, Store};
+use crate::state::{Background, OpenError, Store};
 use metrics::RolloutMetrics;
 use progress::Progress;
 use stats::Side;
@@ -46,7 +46,7 @@ pub struct Rollouts {
 }
 
 impl Rollouts {
-    pub fn open(store: &Store) -> Result<Self, String> {
+    pub fn open(store: &Store) -> Result<Self, OpenError> {
         let (store, mirrored_bytes) =
             (RolloutStore::open(store)?, Arc::new(Semaphore::new(MAX_MIRRORED_BYTES)));
         let (metrics, active, mirror_thread) = Default::default();

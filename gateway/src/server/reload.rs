@@ -118,7 +118,10 @@ impl Reloader {
     }
 
     fn apply(&self, config: Config) -> Result<(), String> {
-        self.gateway.keyring.check_reload(&self.gateway.config.load(), &config)?;
+        self.gateway
+            .keyring
+            .check_reload(&self.gateway.config.load(), &config)
+            .map_err(|error| error.to_string())?;
         let waiting = self.awaiting_restart(&config);
         if !waiting.is_empty() {
             // Otherwise a bad setting would show only when the restart fails.

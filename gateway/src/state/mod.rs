@@ -12,6 +12,9 @@ pub mod testing;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use orkas_gateway_core::config::StateSettings;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::settings::FieldError;
 use orkas_shared::redis::CommandError;
 use orkas_shared::sqlite::SqliteOpenError;
 
@@ -20,10 +23,6 @@ pub use background::Background;
 pub use backup::Backup;
 pub use database::Database;
 pub use folder::{Folder, Schema};
-
-use orkas_gateway_core::config::StateSettings;
-use orkas_gateway_core::error::{ErrorKind, GatewayError};
-use orkas_gateway_core::settings::FieldError;
 
 #[derive(Clone)]
 pub enum Store {
@@ -97,13 +96,6 @@ pub enum OpenError {
     Settings(#[from] FieldError),
     #[error(transparent)]
     State(#[from] StateError),
-}
-
-/// For the callers that report start-up errors as text.
-impl From<OpenError> for String {
-    fn from(error: OpenError) -> Self {
-        error.to_string()
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

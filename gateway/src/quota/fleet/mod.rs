@@ -14,8 +14,7 @@ mod unsent;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use arc_swap::ArcSwapOption;
-use orkas_gateway_core::budget::WithoutRedis;
-use orkas_gateway_core::budget::{Amount, MAX_COUNT};
+use orkas_gateway_core::budget::{Amount, MAX_COUNT, WithoutRedis};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::key::Key;
 use orkas_shared::tokens::Tokens;

@@ -8,7 +8,7 @@ use super::{AdminError, text_reply};
 use crate::gateway::Gateway;
 use crate::offload::offload_if;
 use crate::print::Format;
-use crate::statement::{UsageReport, parse_day};
+use crate::statement::{UsageStatement, parse_day};
 use crate::usage::{Dimension, Filter};
 
 pub(super) async fn handle(gateway: &Gateway, query: &str) -> Result<Response<Bytes>, AdminError> {
@@ -36,7 +36,7 @@ pub(super) async fn handle(gateway: &Gateway, query: &str) -> Result<Response<By
     }
     let rows = gateway.quota.report(filter, &by).await.map_err(AdminError::unavailable)?;
     // Health checks share this thread.
-    let text = offload_if(!by.is_empty(), move || UsageReport { by, rows }.render(format)).await;
+    let text = offload_if(!by.is_empty(), move || UsageStatement { by, rows }.render(format)).await;
     Ok(text_reply(format.content_type(), text.map_err(|error| AdminError::unavailable(error.message))?))
 }
 
