@@ -86,14 +86,18 @@ async fn a_key_that_fills_the_limit_on_requests_leaves_room_for_another() {
 }
 
 #[tokio::test]
-async fn the_idlest_connection_makes_room_and_a_busy_one_never_does() {
+async fn the_idlest_connection_makes_room_and_one_that_serves_a_reply_does_not() {
     rlimit::increase_nofile_limit(4096).unwrap();
     let half_sent = ["", "POST /v1/chat/completions HTTP/1.1\r\nhost", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"];
     let (provider, rest) = (Provider::start().await, Gate::default());
-    provider.script([Reply::stream().event(words("one")).wait(&rest).event(chat::finish("stop"))]);
+    let stream = Reply::stream().event(words("one")).wait(&rest).event(chat::finish("stop"));
+    provider.script([stream, Reply::json(200, completion(&"x".repeat(24 << 20), usage(1, 1)))]);
     let setup = Setup::to(&[&provider]).with(KEYS).with("server: {max_connections: 4, client_timeout: 1h}");
     let gateway = setup.start().await;
     let busy = gateway.chat(streamed(hello())).key("sk-bob").open().await;
+    let body = hello().to_string();
+    let mut reading = send_raw(&gateway, body.len(), &body).await;
+    reading.read_exact(&mut [0]).await.unwrap();
     let mut idle = Vec::new();
     for start in half_sent.iter().cycle().take(300) {
         idle.push(gateway.connect().await);
@@ -106,6 +110,7 @@ async fn the_idlest_connection_makes_room_and_a_busy_one_never_does() {
         // An HTTP/2 connection gets the server's settings first.
         let _ = in_time("the connection to close", socket.read_to_end(&mut Vec::new())).await;
     }
+    in_time("the rest of the reply", reading.read_exact(&mut vec![0; 24 << 20])).await.unwrap();
     rest.open();
     assert_eq!(busy.finish().await.said(), "one");
 }

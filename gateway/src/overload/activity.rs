@@ -48,6 +48,11 @@ impl Activity {
         is_idle.then(|| *EPOCH + Duration::from_micros(self.last_used.load(Relaxed)))
     }
 
+    /// Whether its client has yet to read part of a reply.
+    pub fn is_writing(&self) -> bool {
+        self.unsent_chunks.load(Relaxed) > 0
+    }
+
     /// While it has no open request, returns a number that changes when it has had another.
     pub fn between_requests(&self) -> Option<usize> {
         (self.open_requests.load(Relaxed) == 0).then(|| self.steps.load(Relaxed))
@@ -78,7 +83,7 @@ impl Activity {
             if quiet < timeout {
                 continue;
             }
-            if self.unsent_chunks.load(Relaxed) > 0 {
+            if self.is_writing() {
                 return METRICS.slow_clients.with_label_values(&["reading"]).inc();
             }
             if self.open_requests.load(Relaxed) == 0 && (steps == 0 || quiet >= KEEP_ALIVE || is_crowded()) {

@@ -65,8 +65,13 @@ impl Capacity {
     pub fn try_acquire(&self) -> Option<ConnectionPermit<'_>> {
         let (mut open, limit) = (self.open.lock(), overload::max_connections());
         while open.len() >= limit {
-            let idle = open.iter().filter_map(|(id, activity)| Some((activity.idle_since()?, *id)));
             let must_close = open.len() >= limit + self.spare;
+            // A reply that is being read is paid for, so it goes only if unread replies take most of the room.
+            let is_unused =
+                |activity: &&Arc<Activity>| activity.idle_since().is_some() && !activity.is_writing();
+            let may_cut_reply = must_close && open.values().filter(is_unused).nth(self.spare / 4).is_none();
+            let candidates = open.iter().filter(|(_, activity)| may_cut_reply || !activity.is_writing());
+            let idle = candidates.filter_map(|(id, activity)| Some((activity.idle_since()?, *id)));
             match idle.min() {
                 Some((since, id)) if must_close || since.elapsed() >= MIN_IDLE_TIME => {
                     open.remove(&id)?.evict()
