@@ -179,6 +179,7 @@ async fn a_route_that_no_call_can_reach_is_pointed_out() {
 
     let printed = check(&text).await.printed();
 
-    let unused: Vec<_> = printed.lines().skip(1).map(|line| line.contains("never used")).collect();
+    let routes = printed.lines().filter(|line| line.contains(" -> "));
+    let unused: Vec<_> = routes.map(|line| line.contains("never used")).collect();
     assert_eq!(unused, [false, false, true, true, false], "{printed}");
 }
