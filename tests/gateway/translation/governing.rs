@@ -128,6 +128,6 @@ async fn a_chat_clients_hour_long_cache_mark_is_reserved_at_its_price() {
         pair.claude.last_call().json()["max_tokens"].as_u64().unwrap()
     };
 
-    // 5,000 tokens at $1 a million more leave 1,000 fewer of output at $5.
-    assert!(limit("1h").await + 1000 <= limit("5m").await);
+    // 5,000 tokens at $2 a million in place of $1.25 leave 750 fewer of output at $5.
+    assert!(limit("1h").await + 750 <= limit("5m").await);
 }

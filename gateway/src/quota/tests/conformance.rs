@@ -154,6 +154,19 @@ fn only_a_budget_in_money_refuses_a_model_with_no_price() {
 }
 
 #[test]
+fn any_budget_refuses_what_is_not_metered() {
+    on_both_stores(|world| {
+        let spend = |terms| {
+            let unpriced = Some(Unpriced::Unmetered("/videos is not metered".to_owned()));
+            world.replica().spend(Claim { unpriced, ..call(&key("ann", terms), 100) })
+        };
+        assert_eq!(spend(json!({ "limits": { "concurrent": 5 } })), Ok(()));
+        assert_eq!(spend(json!({ "budget": { "tokens": 1000 } })), Err(ErrorKind::Unmetered));
+        assert_eq!(spend(json!({ "budget": { "usd": 1000 } })), Err(ErrorKind::Unmetered));
+    });
+}
+
+#[test]
 fn rates_allow_a_burst_refill_evenly_and_take_corrections() {
     on_both_stores(|world| {
         let replica = world.replica();
