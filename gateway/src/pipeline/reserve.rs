@@ -37,9 +37,10 @@ pub async fn reserve(
     let (is_estimate, mut likely, mut added) = (involves_messages(call), counted_input, Forecast::default());
     for Candidate { label, model, .. } in &call.candidates {
         // Counts of the Messages API are estimates, so this caller's earlier calls correct them. They never
-        // lower one, or a caller could teach the gateway to reserve too little.
+        // lower one, or a caller could teach the gateway to reserve too little. A held history's size is the
+        // provider's own count.
         if is_estimate {
-            likely = likely.max(calibration.correct(caller, label, counted_input));
+            likely = likely.max(calibration.correct(caller, label, input.tokens_sent()) + call.stored_input);
         }
         if !unforeseen.is_empty() {
             let own = calibration.unforeseen.forecast(caller.with(label), unforeseen, model.window);
