@@ -11,7 +11,7 @@ use orkas_gateway_core::error::ErrorKind;
 use orkas_gateway_core::failover::{CallError, Timeouts};
 use orkas_gateway_core::json::Spliced;
 use orkas_gateway_core::key::Caller;
-use orkas_gateway_core::protocol::model_list::{self, Entry, describe};
+use orkas_gateway_core::protocol::model_list::{self, ListedModel, describe};
 use orkas_gateway_core::provider::{Api, Provider, headers, vendor};
 use percent_encoding::percent_decode_str;
 
@@ -61,7 +61,7 @@ async fn entries(
     caller: &Caller,
     api: Api,
     client: &HeaderMap,
-) -> Result<Vec<Entry>, CallError> {
+) -> Result<Vec<ListedModel>, CallError> {
     let key = &caller.key;
     let (mut names, mut entries, mut last_error) = (HashSet::new(), Vec::new(), None);
     let named = config.routes.iter().filter(|route| !route.is_glob() && key.may_use(&route.name));

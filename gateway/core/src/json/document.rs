@@ -46,7 +46,7 @@ pub struct Item {
 }
 
 #[derive(Clone)]
-struct Field {
+struct TopLevelField {
     name: Range<usize>,
     value: Range<usize>,
     items: Vec<Item>,
@@ -55,7 +55,7 @@ struct Field {
 #[derive(Clone)]
 pub struct Document {
     bytes: Bytes,
-    fields: Vec<Field>,
+    fields: Vec<TopLevelField>,
     scope: Fingerprint,
     known_bytes: usize,
 }
@@ -92,7 +92,7 @@ impl Document {
                 )?,
                 _ => checked_value(scanner, 1).map(|()| Vec::new())?,
             };
-            fields.push(Field { name, value: start..scanner.at, items });
+            fields.push(TopLevelField { name, value: start..scanner.at, items });
             Ok(())
         })?;
         scanner.finish()?;
@@ -161,7 +161,7 @@ impl Document {
         self.fields.last().map(|field| field.value.end)
     }
 
-    fn named(&self, name: &str) -> impl DoubleEndedIterator<Item = &Field> {
+    fn named(&self, name: &str) -> impl DoubleEndedIterator<Item = &TopLevelField> {
         self.fields.iter().filter(move |field| self.at(&field.name).is(name))
     }
 

@@ -4,10 +4,10 @@ use crate::json::{self, Json};
 use crate::provider::Api;
 
 /// A model's name, and the JSON that describes it.
-pub type Entry = (String, String);
+pub type ListedModel = (String, String);
 
 /// The entries of a provider's list, for a client of `api`.
-pub fn read(api: Api, list: &[u8]) -> impl Iterator<Item = Entry> {
+pub fn read(api: Api, list: &[u8]) -> impl Iterator<Item = ListedModel> {
     Json::parse(list).unwrap_or(Json::NULL).get("data").items().filter_map(move |entry| {
         let name = entry.get("id").text()?.into_owned();
         let is_in_clients_shape = entry.get("type").is("model") == (api == Api::Anthropic);
@@ -28,7 +28,7 @@ pub fn describe(api: Api, name: &str) -> String {
     }
 }
 
-pub fn write(api: Api, entries: &[Entry]) -> String {
+pub fn write(api: Api, entries: &[ListedModel]) -> String {
     let data = entries.iter().map(|(_, entry)| entry.as_str()).collect::<Vec<_>>().join(",");
     let [first, last] = [entries.first(), entries.last()]
         .map(|entry| entry.map_or("null".to_owned(), |(name, _)| json::quote(name)));

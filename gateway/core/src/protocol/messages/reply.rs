@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::usage::UsageReport;
+use super::usage::MessagesUsage;
 use crate::json::Json;
 use crate::protocol::reply::{
     DeltaKind, EventSink, MAX_BLOCKS, ReplyDecoder, ReplyEvent, StopReason, Verdict,
@@ -12,7 +12,7 @@ use crate::provider::Api;
 
 #[derive(Default)]
 pub struct MessagesDecoder {
-    usage: UsageReport,
+    usage: MessagesUsage,
     calls_begun: usize,
     /// By the index of its block, each open call's number, and its arguments in case no delta brings any.
     open_calls: BTreeMap<Option<u64>, (usize, String)>,

@@ -7,14 +7,14 @@ use crate::usage::Usage;
 
 /// A `usage` object as Anthropic writes it, where `input_tokens` leaves out what the cache read or wrote.
 pub fn usage(report: Json<'_>) -> Usage {
-    let mut figures = UsageReport::default();
+    let mut figures = MessagesUsage::default();
     figures.update(report);
     figures.billed()
 }
 
 /// A stream's reports are running totals, and each may leave figures out.
 #[derive(Clone, Copy, Default)]
-pub struct UsageReport {
+pub struct MessagesUsage {
     uncached: Tokens,
     output: Tokens,
     cached: Tokens,
@@ -24,7 +24,7 @@ pub struct UsageReport {
     steps: Usage,
 }
 
-impl UsageReport {
+impl MessagesUsage {
     pub fn update(&mut self, report: Json<'_>) {
         let steps = self.update_own(report);
         if steps.is_array() {

@@ -56,7 +56,7 @@ pub fn may_be_loaded_by_id(item: Json<'_>) -> bool {
             return true;
         }
     }
-    Item::of(item).is_loaded_by_id()
+    ResponseItem::of(item).is_loaded_by_id()
 }
 
 /// What one reply, or one event, shows of the objects that the provider keeps.
@@ -101,7 +101,7 @@ pub(super) fn emit_object(object: Json<'_>, id: Json<'_>, out: &mut EventSink<'_
 
 /// `usage` is the report of the item's response, if that is known.
 pub(super) fn emit_item(json: Json<'_>, usage: Json<'_>, out: &mut EventSink<'_>) {
-    let (item, mut tokens) = (Item::of(json), size_of(json.raw()));
+    let (item, mut tokens) = (ResponseItem::of(json), size_of(json.raw()));
     if item.kind.is("reasoning") {
         let reported = usage.get("output_tokens_details").get("reasoning_tokens").as_u64();
         tokens = tokens.max(Tokens(reported.unwrap_or(0)));
@@ -126,7 +126,7 @@ fn name(kind: ObjectKind, id: Json<'_>) -> Option<ObjectRef> {
     Some(ObjectRef { kind, id: id.text().filter(|id| !id.is_empty())?.into_owned() })
 }
 
-struct Item<'a> {
+struct ResponseItem<'a> {
     kind: Json<'a>,
     id: Json<'a>,
     encrypted: Json<'a>,
@@ -134,7 +134,7 @@ struct Item<'a> {
     payload: [Json<'a>; 4],
 }
 
-impl<'a> Item<'a> {
+impl<'a> ResponseItem<'a> {
     fn of(item: Json<'a>) -> Self {
         let [kind, id, encrypted, payload @ ..] = item.pick(ITEM_FIELDS);
         Self { kind, id, encrypted, payload }
