@@ -17,7 +17,7 @@ use orkas_gateway_core::json::Document;
 use orkas_gateway_core::route::{Holdout, RolloutId};
 use orkas_gateway_core::usage::Usage;
 use parking_lot::Mutex;
-use sample::{Sample, Totals};
+use sample::{Sample, SampleTotals};
 pub use store::SampleStore;
 use store::{SampleBatch, Shard};
 
@@ -84,7 +84,7 @@ impl Holdouts {
 
     /// A summarizer's call costs its conversation money, but is not one of the client's requests.
     pub fn count(&self, member: HoldoutMember, is_client_request: bool, usage: Usage, cost: Option<NanoUsd>) {
-        let totals = Totals {
+        let totals = SampleTotals {
             requests: u64::from(is_client_request),
             input_tokens: usage.input.0,
             nano_usd: cost.unwrap_or_default().0,

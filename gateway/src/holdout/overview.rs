@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::SampleStore;
 use super::interval::{Estimate, MIN_SAMPLE_SIZE};
-use super::sample::Totals;
+use super::sample::SampleTotals;
 use crate::print;
 use crate::rollout::overview::ReportFormat;
 use crate::state::StateError;
@@ -83,9 +83,9 @@ pub async fn render(
 }
 
 impl<'c> HoldoutReport<'c> {
-    fn of(route: &'c str, canary: bool, share: f64, groups: &Groups<Vec<Totals>>) -> Self {
+    fn of(route: &'c str, canary: bool, share: f64, groups: &Groups<Vec<SampleTotals>>) -> Self {
         let Groups { held_out, compressed } = groups;
-        let is_priced = |totals: &Totals| totals.unpriced_calls == 0;
+        let is_priced = |totals: &SampleTotals| totals.unpriced_calls == 0;
         Self {
             route,
             canary,
@@ -129,8 +129,9 @@ impl<'c> HoldoutReport<'c> {
 }
 
 impl Comparison {
-    fn of(groups: &Groups<Vec<Totals>>, value: impl Fn(&Totals) -> Option<f64>) -> Self {
-        let estimate = |group: &[Totals]| Estimate::of(&group.iter().filter_map(&value).collect::<Vec<_>>());
+    fn of(groups: &Groups<Vec<SampleTotals>>, value: impl Fn(&SampleTotals) -> Option<f64>) -> Self {
+        let estimate =
+            |group: &[SampleTotals]| Estimate::of(&group.iter().filter_map(&value).collect::<Vec<_>>());
         let (held_out, compressed) = (estimate(&groups.held_out), estimate(&groups.compressed));
         let difference =
             Mean::of(compressed.zip(held_out).map(|(compressed, held_out)| compressed.minus(held_out)));

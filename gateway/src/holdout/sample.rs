@@ -11,30 +11,30 @@ pub const MAX_CONVERSATIONS: usize = 625;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "[u64; 4]", into = "[u64; 4]")]
-pub struct Totals {
+pub struct SampleTotals {
     pub requests: u64,
     pub input_tokens: u64,
     pub nano_usd: u64,
     pub unpriced_calls: u64,
 }
 
-impl From<[u64; 4]> for Totals {
+impl From<[u64; 4]> for SampleTotals {
     fn from([requests, input_tokens, nano_usd, unpriced_calls]: [u64; 4]) -> Self {
         Self { requests, input_tokens, nano_usd, unpriced_calls }
     }
 }
 
-impl From<Totals> for [u64; 4] {
-    fn from(totals: Totals) -> Self {
+impl From<SampleTotals> for [u64; 4] {
+    fn from(totals: SampleTotals) -> Self {
         [totals.requests, totals.input_tokens, totals.nano_usd, totals.unpriced_calls]
     }
 }
 
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sample(BTreeMap<u64, Totals>);
+pub struct Sample(BTreeMap<u64, SampleTotals>);
 
 impl Sample {
-    pub fn add(&mut self, conversation: u64, totals: Totals) {
+    pub fn add(&mut self, conversation: u64, totals: SampleTotals) {
         let sum = self.0.entry(conversation).or_default();
         let (old, new) = (<[u64; 4]>::from(*sum), <[u64; 4]>::from(totals));
         *sum = std::array::from_fn(|at| old[at].saturating_add(new[at])).into();
@@ -47,7 +47,7 @@ impl Sample {
         other.0.iter().for_each(|(conversation, totals)| self.add(*conversation, *totals));
     }
 
-    pub fn into_conversations(self) -> impl Iterator<Item = Totals> {
+    pub fn into_conversations(self) -> impl Iterator<Item = SampleTotals> {
         self.0.into_values()
     }
 }
@@ -63,7 +63,9 @@ mod tests {
         random.shuffle(&mut calls);
         let sample_of = |calls: &[u64]| {
             let mut sample = Sample::default();
-            calls.iter().for_each(|call| sample.add(*call, Totals { requests: 1, ..Totals::default() }));
+            calls
+                .iter()
+                .for_each(|call| sample.add(*call, SampleTotals { requests: 1, ..SampleTotals::default() }));
             sample
         };
 

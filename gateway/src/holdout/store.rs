@@ -7,7 +7,7 @@ use orkas_gateway_core::route::RolloutId;
 use serde::{Deserialize, Serialize};
 
 use super::HoldoutMember;
-use super::sample::{Sample, Totals};
+use super::sample::{Sample, SampleTotals};
 use crate::state::records::{Namespace, Records, SaveError};
 use crate::state::{OpenError, StateError, Store};
 
@@ -65,7 +65,7 @@ impl SampleStore {
         &self,
         comparison: RolloutId,
         is_held_out: bool,
-    ) -> Result<Vec<Totals>, StateError> {
+    ) -> Result<Vec<SampleTotals>, StateError> {
         let mut conversations = Vec::new();
         for number in 0..SHARDS {
             let stored =
@@ -102,7 +102,7 @@ mod tests {
         let shard = Shard::of(HoldoutMember { comparison, conversation: u64::MAX, is_held_out: true });
         let batch = |requests| {
             let mut sample = Sample::default();
-            sample.add(u64::MAX, Totals { requests, ..Totals::default() });
+            sample.add(u64::MAX, SampleTotals { requests, ..SampleTotals::default() });
             SampleBatch::new(sample)
         };
         for state in &stores.states {
@@ -113,7 +113,7 @@ mod tests {
                 }
                 assert_eq!(
                     samples.read(comparison, true).await,
-                    Ok(vec![Totals { requests: 11, ..Totals::default() }])
+                    Ok(vec![SampleTotals { requests: 11, ..SampleTotals::default() }])
                 );
                 assert_eq!(samples.read(comparison, false).await, Ok(vec![]));
             });

@@ -10,7 +10,7 @@ use orkas_gateway_core::failover::Timeouts;
 use orkas_shared::telemetry::BoundedLabel;
 use serde_json::json;
 
-use super::claim::{Claim, Scope};
+use super::claim::{BudgetScope, Claim};
 use super::metrics::QuotaMetrics;
 use crate::state::Background;
 use crate::upstream::{self, Clients};
@@ -21,7 +21,7 @@ const RETRY_DELAYS: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Dur
 /// How much of a budget is spent after a call was charged.
 #[derive(Clone, Copy, Debug)]
 pub struct BudgetLevel {
-    pub scope: Scope,
+    pub scope: BudgetScope,
     pub cap: Cap,
     pub spent: u64,
 }

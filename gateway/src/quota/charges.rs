@@ -24,7 +24,7 @@ pub struct CallUsage<'a> {
 
 /// The summed usage of some calls. `T` holds whatever else the store needs to know about them.
 #[derive(Clone)]
-pub struct Charge<T> {
+pub struct UsageCharge<T> {
     /// One of the calls, which says whose they all are.
     pub claim: Claim,
     pub day: Date,
@@ -35,7 +35,7 @@ pub struct Charge<T> {
 
 #[derive(Default)]
 pub struct Charges<T: Send> {
-    tables: ThreadLocal<Mutex<HashTable<Charge<T>>>>,
+    tables: ThreadLocal<Mutex<HashTable<UsageCharge<T>>>>,
     hasher: foldhash::fast::RandomState,
 }
 
@@ -61,7 +61,7 @@ impl<'a> ChargeKey<'a> {
     }
 }
 
-impl<T> Charge<T> {
+impl<T> UsageCharge<T> {
     fn line(&self) -> ChargeKey<'_> {
         ChargeKey::of(&self.claim, &self.model, self.day)
     }
@@ -84,12 +84,12 @@ impl<T: Send + Default> Charges<T> {
         {
             (line.task, line.model) = (None, "");
         }
-        let rehash = |charge: &Charge<T>| self.hasher.hash_one(charge.line());
+        let rehash = |charge: &UsageCharge<T>| self.hasher.hash_one(charge.line());
         let entry = table.entry(self.hasher.hash_one(&line), |charge| charge.line() == line, rehash);
         let entry = entry.or_insert_with(|| {
             let mut claim = claim.clone();
             claim.task.take_if(|_| line.task.is_none());
-            Charge {
+            UsageCharge {
                 claim,
                 day,
                 model: line.model.to_owned(),
@@ -102,11 +102,11 @@ impl<T: Send + Default> Charges<T> {
         update_extra(&mut charge.extra);
     }
 
-    pub fn take(&self) -> Vec<Charge<T>> {
+    pub fn take(&self) -> Vec<UsageCharge<T>> {
         self.tables.iter().flat_map(|table| std::mem::take(&mut *table.lock())).collect()
     }
 
-    pub fn copy(&self) -> Vec<Charge<T>>
+    pub fn copy(&self) -> Vec<UsageCharge<T>>
     where
         T: Clone,
     {
@@ -118,6 +118,6 @@ impl<T: Send + Default> Charges<T> {
     }
 }
 
-pub fn requests_in<'a, T: 'a>(charges: impl IntoIterator<Item = &'a Charge<T>>) -> u64 {
+pub fn requests_in<'a, T: 'a>(charges: impl IntoIterator<Item = &'a UsageCharge<T>>) -> u64 {
     charges.into_iter().map(|charge| charge.totals.requests).sum()
 }

@@ -60,13 +60,13 @@ pub struct Claim {
 
 /// The kind of owner that a budget has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
+pub enum BudgetScope {
     Key,
     Team,
     Task,
 }
 
-impl Scope {
+impl BudgetScope {
     pub const ALL: [Self; 3] = [Self::Key, Self::Team, Self::Task];
 
     pub fn name(self) -> &'static str {
@@ -103,9 +103,10 @@ impl Claim {
     }
 
     /// Returns the budgets of the call's key and team. Only the store knows a task's budget.
-    pub fn caps(&self) -> impl Iterator<Item = (Scope, Cap)> {
-        let of_team = self.team.iter().flat_map(|team| team.budget.caps()).map(|cap| (Scope::Team, cap));
-        self.caller.key.budget.caps().map(|cap| (Scope::Key, cap)).chain(of_team)
+    pub fn caps(&self) -> impl Iterator<Item = (BudgetScope, Cap)> {
+        let of_team =
+            self.team.iter().flat_map(|team| team.budget.caps()).map(|cap| (BudgetScope::Team, cap));
+        self.caller.key.budget.caps().map(|cap| (BudgetScope::Key, cap)).chain(of_team)
     }
 
     /// Returns the caps that the call's key sets on its task. They are not stored, so an operator can raise them.
@@ -151,15 +152,15 @@ impl Claim {
         Some(XxHash3_128::oneshot_with_seed(seed, task.id.as_bytes()))
     }
 
-    pub fn owner(&self, scope: Scope) -> &str {
+    pub fn owner(&self, scope: BudgetScope) -> &str {
         match scope {
-            Scope::Key => &self.caller.key.name,
-            Scope::Team => self.team.as_ref().map_or("", |team| &team.name),
-            Scope::Task => self.task.as_ref().map_or("", |task| &task.id),
+            BudgetScope::Key => &self.caller.key.name,
+            BudgetScope::Team => self.team.as_ref().map_or("", |team| &team.name),
+            BudgetScope::Task => self.task.as_ref().map_or("", |task| &task.id),
         }
     }
 
-    pub fn budget_name(&self, scope: Scope, per: Period) -> String {
+    pub fn budget_name(&self, scope: BudgetScope, per: Period) -> String {
         let kind = match per {
             Period::Hour => "hourly ",
             Period::Day => "daily ",

@@ -7,7 +7,7 @@ use orkas_gateway_core::budget::{Cap, Period};
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_shared::tokens::Tokens;
 
-use super::claim::{Claim, Scope};
+use super::claim::{BudgetScope, Claim};
 
 /// If other calls' holds would push an output limit below this, the call is told to retry instead.
 pub const MIN_CONTENDED_OUTPUT_TOKENS: Tokens = Tokens(4096);
@@ -25,7 +25,7 @@ pub const CONTENDED_RETRY_AFTER: Duration = Duration::from_secs(1);
 /// One budget's limit, and how much of it is spent and held.
 #[derive(Clone, Copy, Debug)]
 pub struct Room {
-    pub scope: Scope,
+    pub scope: BudgetScope,
     pub unit: Unit,
     pub per: Period,
     pub limit: u64,
@@ -62,7 +62,7 @@ impl Claim {
     /// Returns the call's budgets as if nothing were spent or held.
     pub fn unspent_rooms(&self) -> impl Iterator<Item = Room> {
         let of_task = self.task.iter().flat_map(|task| task.budget.caps());
-        let of_task = of_task.chain(self.key_task_caps()).map(|cap| (Scope::Task, cap));
+        let of_task = of_task.chain(self.key_task_caps()).map(|cap| (BudgetScope::Task, cap));
         self.caps().chain(of_task).map(|(scope, Cap { unit, per, limit, .. })| Room {
             scope,
             unit,

@@ -11,8 +11,8 @@ use serde::Serialize;
 
 use super::Fleet;
 use super::restore::restoring;
-use super::script::{self, Lease, Owners, UnconfirmedCharge, unreadable};
-use crate::quota::claim::{Claim, Scope};
+use super::script::{self, AccountNames, LeaseId, UnconfirmedCharge, unreadable};
+use crate::quota::claim::{BudgetScope, Claim};
 use crate::quota::rate::Limit;
 use crate::quota::room::{
     Allowance, MAX_UNBUDGETED_HOLD, MAX_UNSHARED_OUTPUT_TOKENS, MIN_CONTENDED_OUTPUT_TOKENS,
@@ -31,8 +31,8 @@ const LIMITED: u64 = 2;
 struct ReserveArgs<'a> {
     /// A dry run has no lease.
     #[serde(skip_serializing_if = "Option::is_none")]
-    lease: Option<Lease>,
-    owners: &'a Owners,
+    lease: Option<LeaseId>,
+    owners: &'a AccountNames,
     base: Amount,
     step: Amount,
     possible: Amount,
@@ -65,8 +65,8 @@ impl Fleet {
     pub(super) async fn admit(
         &self,
         claim: &Claim,
-        owners: &Owners,
-        lease: Option<(Lease, &UnconfirmedCharge)>,
+        owners: &AccountNames,
+        lease: Option<(LeaseId, &UnconfirmedCharge)>,
         rate_taken: Tokens,
     ) -> Result<Admission, StateError> {
         let (limits, mut task_limits) = (&claim.caller.key.limits, [-1; 2]);
@@ -74,7 +74,7 @@ impl Fleet {
             task_limits[cap.unit as usize] = cap.limit.cast_signed();
         }
         let mut caps = script::caps(claim);
-        caps.extend(claim.key_task_caps().map(|cap| script::cap(Scope::Task, cap)));
+        caps.extend(claim.key_task_caps().map(|cap| script::cap(BudgetScope::Task, cap)));
         let request = script::json(&ReserveArgs {
             lease: lease.map(|(lease, _)| lease),
             unconfirmed: lease.map(|(_, unconfirmed)| unconfirmed),
@@ -114,7 +114,7 @@ fn read(claim: &Claim, reply: &[u64]) -> Option<Admission> {
         }),
         [NO_ROOM, scope, unit, per, limit, spent, held] => {
             let (scope, unit, per) =
-                (pick(&Scope::ALL, scope)?, pick(&Unit::ALL, unit)?, pick(&Period::ALL, per)?);
+                (pick(&BudgetScope::ALL, scope)?, pick(&Unit::ALL, unit)?, pick(&Period::ALL, per)?);
             Err(claim.allowance([Room { scope, unit, per, limit, spent, held }].into_iter()).err()?)
         }
         [LIMITED, limit, wait] => {

@@ -3,27 +3,27 @@
 use orkas_gateway_core::budget::{Amount, MAX_COUNT};
 use serde::Serialize;
 
-use super::script::{self, Lease, Owners, UnconfirmedCharge, UsageLine};
-use crate::quota::charges::Charge;
+use super::script::{self, AccountNames, LeaseId, UnconfirmedCharge, UsageLine};
+use crate::quota::charges::UsageCharge;
 use crate::usage::Counters;
 
 #[derive(Clone, Serialize)]
 #[serde(untagged)]
 pub enum EndedLease {
     /// A lease of this replica, and the tokens that its call used.
-    Own(Lease, u64),
+    Own(LeaseId, u64),
     /// The full name of another process's lease.
     Inherited(String, u64),
 }
 
 /// A lease, and all that Redis needs to hold it again: its owners, its hold and its charge on expiry.
-pub type Renewal = (Lease, Owners, Amount, UnconfirmedCharge);
+pub type Renewal = (LeaseId, AccountNames, Amount, UnconfirmedCharge);
 
 #[derive(Default)]
 pub struct Batch {
     pub number: u64,
-    pub charges: Vec<Charge<Vec<EndedLease>>>,
-    pub voids: Vec<Lease>,
+    pub charges: Vec<UsageCharge<Vec<EndedLease>>>,
+    pub voids: Vec<LeaseId>,
     /// Even an empty list makes Redis expire the leases of dead replicas.
     pub renewals: Option<Vec<Renewal>>,
 }
@@ -32,14 +32,14 @@ pub struct Batch {
 struct SyncArgs<'a> {
     number: u64,
     charges: Vec<ChargeArgs<'a>>,
-    voids: &'a [Lease],
+    voids: &'a [LeaseId],
     #[serde(skip_serializing_if = "Option::is_none")]
     renewals: Option<&'a [Renewal]>,
 }
 
 #[derive(Serialize)]
 struct ChargeArgs<'a> {
-    owners: Owners,
+    owners: AccountNames,
     rates: [u64; 2],
     caps: Vec<[u64; 5]>,
     leases: &'a [EndedLease],
@@ -56,9 +56,9 @@ impl Batch {
     }
 }
 
-fn entry(Charge { claim, day, model, totals, extra }: &Charge<Vec<EndedLease>>) -> ChargeArgs<'_> {
+fn entry(UsageCharge { claim, day, model, totals, extra }: &UsageCharge<Vec<EndedLease>>) -> ChargeArgs<'_> {
     ChargeArgs {
-        owners: Owners::of(claim),
+        owners: AccountNames::of(claim),
         rates: script::rates(&claim.caller.key.limits),
         caps: script::caps(claim),
         leases: extra,

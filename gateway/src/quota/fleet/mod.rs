@@ -35,7 +35,7 @@ use crate::usage::Totals;
 use admission::Admission;
 use batch::{EndedLease, Renewal};
 use restore::{Checkpoint, SpendCopy};
-use script::{Lease, Owners, UnconfirmedCharge, UsageLine};
+use script::{AccountNames, LeaseId, UnconfirmedCharge, UsageLine};
 
 const MAX_CACHED_TASKS: usize = 50_000;
 /// This is reached only while Redis is up and refuses every write. Any further lease is left to expire.
@@ -46,9 +46,9 @@ pub struct Fleet {
     /// This process's name, which is new at each start.
     replica: String,
     leases_issued: AtomicU64,
-    running: Mutex<foldhash::HashMap<Lease, Renewal>>,
+    running: Mutex<foldhash::HashMap<LeaseId, Renewal>>,
     /// Leases that Redis may have granted, though no call got to use them.
-    voids: Mutex<Vec<Lease>>,
+    voids: Mutex<Vec<LeaseId>>,
     charges: Charges<Vec<EndedLease>>,
     /// How many leases have ended here, and how many of those Redis is known to have released.
     leases_ended: AtomicU64,
@@ -73,7 +73,7 @@ pub struct Fleet {
 }
 
 /// Voids its lease if dropped, as when Redis is late or the client hangs up while it is asked.
-struct PendingLease<'a>(&'a Fleet, Lease);
+struct PendingLease<'a>(&'a Fleet, LeaseId);
 
 impl Drop for PendingLease<'_> {
     fn drop(&mut self) {
@@ -130,7 +130,7 @@ impl Fleet {
     pub async fn check(&self, claim: &Claim) -> Result<(), GatewayError> {
         let key = &claim.caller.key;
         let dry_run = || async {
-            Ok(self.admit(claim, &Owners::of(claim), None, Tokens::ZERO).await?.allowance.map(drop))
+            Ok(self.admit(claim, &AccountNames::of(claim), None, Tokens::ZERO).await?.allowance.map(drop))
         };
         match self.retry_if_behind(dry_run).await {
             Ok(decision) => {
@@ -179,7 +179,7 @@ impl Fleet {
         claim: &Claim,
         rate_taken: Tokens,
     ) -> Result<Result<Grant, GatewayError>, StateError> {
-        let (lease, owners) = (self.leases_issued.fetch_add(1, Ordering::Relaxed), Owners::of(claim));
+        let (lease, owners) = (self.leases_issued.fetch_add(1, Ordering::Relaxed), AccountNames::of(claim));
         let line = UsageLine::of(claim, self.clock.now().day(), "");
         let unconfirmed = UnconfirmedCharge { line, amount: Amount::default() };
         let pending = PendingLease(self, lease);

@@ -7,17 +7,17 @@ use serde::Serialize;
 
 use super::Fleet;
 use super::restore::Checkpoint;
-use crate::quota::claim::{Claim, Scope};
+use crate::quota::claim::{BudgetScope, Claim};
 use crate::state::StateError;
 
 /// A lease's number, which is unique within its replica.
-pub type Lease = u64;
+pub type LeaseId = u64;
 
 /// The account names of a call's key, team and task. A missing team or task is an empty string.
 #[derive(Clone, Serialize)]
-pub struct Owners([String; 3]);
+pub struct AccountNames([String; 3]);
 
-impl Owners {
+impl AccountNames {
     pub fn of(claim: &Claim) -> Self {
         let key = &claim.caller.key.name;
         Self([
@@ -57,7 +57,7 @@ pub fn caps(claim: &Claim) -> Vec<[u64; 5]> {
     claim.caps().map(|(scope, own)| cap(scope, own)).collect()
 }
 
-pub fn cap(scope: Scope, cap: Cap) -> [u64; 5] {
+pub fn cap(scope: BudgetScope, cap: Cap) -> [u64; 5] {
     [scope as u64 + 1, cap.unit as u64 + 1, cap.per as u64 + 1, cap.limit, cap.alert]
 }
 
@@ -77,7 +77,7 @@ impl Fleet {
         self.redis.key(format_args!("{{quota}}:{name}"))
     }
 
-    pub fn lease_name(&self, lease: Lease) -> String {
+    pub fn lease_name(&self, lease: LeaseId) -> String {
         format!("{}:{lease}", self.replica)
     }
 

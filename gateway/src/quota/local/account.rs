@@ -6,7 +6,7 @@ use orkas_gateway_core::budget::{Budget, Budgets, Cap, Period};
 use serde::{Deserialize, Serialize};
 
 use crate::quota::alert::BudgetLevel;
-use crate::quota::claim::{Scope, TASK_LIFETIME};
+use crate::quota::claim::{BudgetScope, TASK_LIFETIME};
 use crate::quota::room::Room;
 
 /// For each kind of period, the latest one and the spend in it. All are kept whichever budgets there
@@ -61,7 +61,12 @@ pub struct Account {
 }
 
 impl Account {
-    pub fn rooms(&mut self, scope: Scope, budgets: &Budgets, now: Timestamp) -> impl Iterator<Item = Room> {
+    pub fn rooms(
+        &mut self,
+        scope: BudgetScope,
+        budgets: &Budgets,
+        now: Timestamp,
+    ) -> impl Iterator<Item = Room> {
         self.spend.roll(now);
         budgets.caps().map(move |cap| Room {
             scope,
@@ -89,7 +94,7 @@ impl Account {
         self.is_unsaved = true;
     }
 
-    pub fn levels(&self, scope: Scope, budgets: &Budgets) -> impl Iterator<Item = BudgetLevel> {
+    pub fn levels(&self, scope: BudgetScope, budgets: &Budgets) -> impl Iterator<Item = BudgetLevel> {
         budgets.caps().map(move |cap| BudgetLevel { scope, cap, spent: self.spend.during(cap.per)[cap.unit] })
     }
 }
@@ -116,7 +121,7 @@ impl TaskAccount {
         let own = Unit::ALL.into_iter().zip(self.limits).filter_map(|(unit, limit)| Some((unit, limit?)));
         of_key.map(|cap| (cap.unit, cap.limit)).chain(own).map(|(unit, limit)| {
             let (spent, held) = (self.spent[unit], self.holds.amount[unit]);
-            Room { scope: Scope::Task, unit, per: Period::Total, limit, spent, held }
+            Room { scope: BudgetScope::Task, unit, per: Period::Total, limit, spent, held }
         })
     }
 

@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 
 use super::journal::JournalChanges;
 use super::ledger::{Ledger, LedgerRow};
-use crate::quota::charges::Charge;
-use crate::quota::claim::{Scope, TASK_USAGE_DAYS, TaskDigest};
+use crate::quota::charges::UsageCharge;
+use crate::quota::claim::{BudgetScope, TASK_USAGE_DAYS, TaskDigest};
 use crate::quota::receipt::OpenCall;
 use crate::state::{Folder, OpenError, Schema, StateError};
 use crate::usage::{Counters, ReportBuilder, UsageEntry};
@@ -59,7 +59,7 @@ const REFUND_USAGE: &str = "
 /// What one save writes.
 pub struct UsageChanges {
     pub rows: Vec<LedgerRow>,
-    pub charges: Vec<Charge<Amount>>,
+    pub charges: Vec<UsageCharge<Amount>>,
     pub journal: JournalChanges,
 }
 
@@ -74,7 +74,7 @@ impl UsageDatabase {
         let mut spend = self.0.prepare("SELECT scope = 'team', name, periods FROM spend")?;
         let mut rows = spend.query([])?;
         while let Some(row) = rows.next()? {
-            let scope = if row.get(0)? { Scope::Team } else { Scope::Key };
+            let scope = if row.get(0)? { BudgetScope::Team } else { BudgetScope::Key };
             ledger.restore(LedgerRow::Spend(scope, row.get(1)?, from_json(row, 2)?));
         }
         let mut tasks = self.0.prepare("SELECT key, digest, account FROM tasks")?;
@@ -114,7 +114,7 @@ impl UsageDatabase {
                     .execute(params![key, digest.to_be_bytes()]),
             }?;
         }
-        for Charge { claim, day, model, totals, .. } in charges {
+        for UsageCharge { claim, day, model, totals, .. } in charges {
             for task in claim.task.iter().map(|task| task.id.as_str()).chain([""]) {
                 let names = [task.to_owned(), day.to_string(), claim.caller.key.name.clone(), model.clone()];
                 let counts = totals.counters().into_iter().chain([MAX_COUNT]);

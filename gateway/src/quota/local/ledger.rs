@@ -10,7 +10,7 @@ use orkas_gateway_core::error::GatewayError;
 use super::account::{Account, Spend, TaskAccount};
 use super::tasks::Tasks;
 use crate::quota::alert::BudgetLevel;
-use crate::quota::claim::{Claim, Scope, TaskDigest};
+use crate::quota::claim::{BudgetScope, Claim, TaskDigest};
 use crate::quota::clock::Now;
 use crate::quota::rate::{Rates, tokens_to_take};
 use crate::quota::room::{Allowance, Grant};
@@ -19,7 +19,7 @@ use crate::usage::Totals;
 
 /// A row of the ledger as it is saved and loaded. The string names its key or team.
 pub enum LedgerRow {
-    Spend(Scope, String, Spend),
+    Spend(BudgetScope, String, Spend),
     Task(String, TaskDigest, Option<TaskAccount>),
 }
 
@@ -64,9 +64,9 @@ impl Ledger {
             if let Some((account, task)) = task.as_mut().zip(claim.task.as_ref()) {
                 account.lower_limits(task.budget);
             }
-            let of_key = record.account.rooms(Scope::Key, &key.budget, now.wall);
+            let of_key = record.account.rooms(BudgetScope::Key, &key.budget, now.wall);
             let of_team =
-                team.as_mut().map(|(team, account)| account.rooms(Scope::Team, &team.budget, now.wall));
+                team.as_mut().map(|(team, account)| account.rooms(BudgetScope::Team, &team.budget, now.wall));
             let of_task = task.as_deref().map(|task| task.rooms(claim.key_task_caps()));
             let rooms = of_key.chain(of_team.into_iter().flatten()).chain(of_task.into_iter().flatten());
             let allowance = claim.allowance(rooms)?;
@@ -91,9 +91,9 @@ impl Ledger {
         let (key, held, mut levels) = (&claim.caller.key, grant.allowance.held, Vec::new());
         self.with_accounts(claim, |record, team| {
             record.rates.release(&key.limits, grant.rate_taken, totals.usage.total(), now.monotonic);
-            let of_team = team.map(|(team, account)| (Scope::Team, &team.budget, account));
+            let of_team = team.map(|(team, account)| (BudgetScope::Team, &team.budget, account));
             for (scope, budgets, account) in
-                of_team.into_iter().chain([(Scope::Key, &key.budget, &mut record.account)])
+                of_team.into_iter().chain([(BudgetScope::Key, &key.budget, &mut record.account)])
             {
                 account.holds.release(held);
                 account.add_spend(used, now.wall);
@@ -146,18 +146,20 @@ impl Ledger {
         };
         let mut records = Vec::new();
         self.keys.for_each(|name, key| {
-            records.extend(spend(Scope::Key, name, &mut key.account));
+            records.extend(spend(BudgetScope::Key, name, &mut key.account));
             records.extend(
                 key.tasks.take_unsaved().map(|(id, task)| LedgerRow::Task(name.to_owned(), id, task)),
             );
         });
-        self.teams.for_each(|name, team| records.extend(spend(Scope::Team, name, team)));
+        self.teams.for_each(|name, team| records.extend(spend(BudgetScope::Team, name, team)));
         records
     }
 
     pub fn restore(&self, record: LedgerRow) {
         match record {
-            LedgerRow::Spend(Scope::Team, name, spend) => self.teams.with(&name, |team| team.spend = spend),
+            LedgerRow::Spend(BudgetScope::Team, name, spend) => {
+                self.teams.with(&name, |team| team.spend = spend)
+            }
             LedgerRow::Spend(_, name, spend) => self.keys.with(&name, |key| key.account.spend = spend),
             LedgerRow::Task(key, digest, task) => {
                 self.keys.with(&key, |key| key.tasks.restore(digest, task.unwrap_or_default()));
