@@ -45,7 +45,7 @@ async fn a_call_with_unforeseen_input_runs_alone_until_its_kind_is_known_and_che
     let part = |part| chat::with(costing(100), "messages", json!([{"role": "user", "content": [part]}]));
     let used = |input| Reply::json(200, chat::completion("done", chat::usage(input, 10)));
     for (request, expected) in [
-        (chat::with(costing(100), "web_search_options", json!({})), [1, 1, 3]),
+        (chat::with(costing(100), "web_search_options", json!({})), [1, 3, 3]),
         (part(json!({"type": "image_url", "image_url": {"url": "https://example.com/a.png"}})), [1, 10, 10]),
         (part(json!({"type": "file", "file": {"file_data": "https://example.com/a.pdf"}})), [1, 10, 10]),
     ] {
@@ -153,6 +153,7 @@ async fn a_key_caps_each_conversation_of_a_coding_agent() {
     }
 
     gateway.run("keys update bob --task-budget 300tokens").await.printed();
-    gateway.chat(costing(100)).key(&issued).header("session-id", "b").await.ok();
+    let resumed = || gateway.chat(costing(100)).key(&issued).header("session-id", "b");
+    eventually("the gateway has read the higher cap", async || resumed().await.status == 200).await;
     assert!(gateway.run("keys list").await.printed().contains("300 tokens/task"));
 }

@@ -9,7 +9,7 @@ const PRICES: &str = "models: {m: {tokenizer: o200k_base, price: {input: 10, out
 const COST: &str = "x-orkas-cost-usd";
 
 fn asking(tier: Option<&str>) -> Value {
-    with(with(super::budgets::costing(100), "model", "m"), "service_tier", tier)
+    with(with(with(hello(), "model", "m"), "max_tokens", 92), "service_tier", tier)
 }
 
 fn served_at(tier: Option<&str>) -> Reply {
@@ -107,10 +107,11 @@ async fn a_more_expensive_tier_cannot_exceed_a_budget() {
     let keys = "keys: [{name: ann, key: k-ann, budget: {usd: 0.0015}}]";
     let gateway = Setup::to(&[&provider]).with(PRICES).with(keys).start().await;
 
-    gateway.chat(asking(Some("priority"))).key("k-ann").await.refused(429, "insufficient_quota");
     let twice = asking(Some("default")).to_string().replacen('{', r#"{"service_tier":"priority","#, 1);
     gateway.chat(twice).key("k-ann").await.refused(400, "invalid_request");
-    gateway.chat(asking(Some("default"))).key("k-ann").await.ok();
+    gateway.chat(asking(Some("priority"))).key("k-ann").await.ok();
+    // At $20 a million the budget buys 75 tokens, of which 8 are input.
+    assert_eq!(provider.last_call().json()["max_tokens"], 67);
 }
 
 #[tokio::test]

@@ -10,6 +10,8 @@ use super::reserve::ASSUMED_MAX_OUTPUT;
 
 /// A client is better served by an overflow, on which it can compact, than by a limit below this.
 const MIN_USEFUL_OUTPUT: Tokens = Tokens(4096);
+/// What a server's chat template may add to the input, such as a default system prompt.
+const TEMPLATE_TOKENS: Tokens = Tokens(64);
 
 /// What one target was last sent, and what its refusals have shown.
 #[derive(Default)]
@@ -50,7 +52,7 @@ impl OutputLimit {
         }
         let tokens = limits.into_iter().flatten().min().map(|limit| {
             // Some models' windows cover the input alone, so a sixteenth is always left.
-            let room = |window: Tokens| (window - input - input / 16 - Tokens(16)).max(window / 16);
+            let room = |window: Tokens| (window - input - input / 16 - TEMPLATE_TOKENS).max(window / 16);
             limit.min(model.window.map_or(limit, room).max(call.params.min_output))
         });
         let known_field = self.learned_field.or(target.provider.output_limit_field);
@@ -76,8 +78,8 @@ impl OutputLimit {
     /// Returns `None` unless the provider named its window, and counted the output limit against it.
     pub fn room_after(&self, overflow: Overflow, counted_input: Tokens) -> Option<OutputRoom> {
         let (window, sent) = overflow.window.zip(self.sent).filter(|_| overflow.counts_output)?;
-        let estimate =
-            (counted_input + counted_input / 4 + Tokens(64)).max(overflow.size.unwrap_or_default() - sent);
+        let estimate = (counted_input + counted_input / 4 + TEMPLATE_TOKENS)
+            .max(overflow.size.unwrap_or_default() - sent);
         let input = overflow.input.unwrap_or(estimate);
         // If an estimate has failed once, the limit is halved.
         let ceiling = if self.learned_max.is_some() && overflow.input.is_none() { sent / 2 } else { sent };

@@ -109,7 +109,8 @@ pub fn claim(
     let first = candidates[0].model.counting;
     let counts_alike = |model: &Model| Counting { images: first.images, ..model.counting } == first;
     let is_exact = first.exact && !involves_messages(call) && models().all(counts_alike);
-    let max_input = if is_exact { input } else { input + Tokens(config.budgets.estimate_margin.of(input.0)) };
+    let estimated = if is_exact { Tokens::ZERO } else { input - call.stored_input };
+    let max_input = input + Tokens(config.budgets.estimate_margin.of(estimated.0));
     let quote = pricing::quote(quota, call, features, max_input);
     let unmetered = quote.unmetered.filter(|_| !call.caller.key.unmetered);
 
