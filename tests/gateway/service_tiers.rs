@@ -74,7 +74,7 @@ async fn fast_messages_pay_the_priority_price_unless_translation_leaves_the_spee
     openai.always(served_at(None));
 
     for cost in ["0.002", "0.002", "0.001", "0.001"] {
-        let request = with(asking(None), "speed", "fast");
+        let request = with(with(with(hello(), "model", "m"), "max_tokens", 92), "speed", "fast");
         assert_eq!(gateway.post("/messages", request).await.ok().header(COST), Some(cost));
     }
     anthropic.script([at(None)]);
