@@ -98,3 +98,24 @@ async fn the_log_gives_the_providers_error_without_the_requests_text() {
     );
     assert!(!log.contains("Zebra"));
 }
+
+#[tokio::test]
+async fn a_local_server_is_listed_without_the_key_and_azure_gets_no_other_vendors() {
+    let [openai, local, azure] = [Provider::start().await, Provider::start().await, Provider::start().await];
+    for (provider, model) in [(&openai, "gpt-5"), (&local, "llama3")] {
+        provider.always(Reply::json(200, json!({"data": [{"id": model}]})));
+    }
+    let yaml = format!(
+        "providers:\n  openai: {{ preset: openai, base_url: '{}' }}\n  local: {{ preset: ollama, base_url: '{}' }}\n  \
+         azure: {{ preset: azure, base_url: '{}' }}\n\
+         routes: [{{model: gpt-4o, targets: [azure]}}, {{model: 'llama*', targets: [local]}}, {{model: '*', targets: [openai]}}]",
+        openai.url, local.url, azure.url
+    );
+    let gateway = Setup::yaml(yaml).start().await;
+
+    let list = gateway.get("/models").key("sk-proj-of-the-client").await.ok().text();
+    gateway.chat(hello()).key(ANTHROPIC_KEY).await.refused(401, "invalid_api_key");
+
+    assert!(list.contains("llama3") && list.contains("gpt-5"), "{list}");
+    assert!(!has_seen(&local, "sk-proj-") && azure.calls().is_empty());
+}

@@ -82,3 +82,63 @@ async fn a_stream_that_is_cancelled_is_charged_by_its_time_and_never_past_its_li
         assert!(expected.contains(&charged), "{usage}");
     }
 }
+
+#[tokio::test]
+async fn each_attempt_that_times_out_is_charged_its_input_even_if_it_writes_nothing() {
+    let provider = Provider::start().await;
+    let setup =
+        Setup::to(&[&provider]).route("retry: {max: 2, backoff: 1ms}").route("timeouts: {first_byte: 50ms}");
+    let gateway = setup.start().await;
+    provider.always(Reply::silence());
+
+    let reply =
+        gateway.post("/embeddings", json!({"model": "text-embedding-3-small", "input": "Hi there"})).await;
+
+    let (usage, input) = (gateway.usage("", 1).await, reply.number("x-orkas-tokens-sent"));
+    assert_eq!((&usage["input_tokens"], &usage["unconfirmed_tokens"]), (&json!(input), &json!(2 * input)));
+}
+
+#[tokio::test]
+async fn a_stream_that_breaks_off_is_charged_for_hosted_tools_only_once_it_has_shown_a_call() {
+    let created = json!({"type": "response.created", "response": {"id": "resp_1", "status": "in_progress"}});
+    let item =
+        |kind| json!({"type": "response.output_item.added", "output_index": 0, "item": {"type": kind}});
+    let text = json!({"type": "response.output_text.delta", "output_index": 1, "delta": "Hi"});
+    for (events, expected) in [
+        (vec![created.clone()], 500..16_000),
+        (vec![created.clone(), item("reasoning"), text.clone()], 500..16_000),
+        (vec![created, item("web_search_call"), text], 200_000..500_000),
+    ] {
+        let provider = Provider::start().await;
+        let keys = "keys: [{name: ann, key: ann-key, budget: {tokens: 9000000}}]";
+        let gateway = Setup::to(&[&provider]).route("retry: {max: 0}").with(keys).start().await;
+        provider.always(events.iter().fold(Reply::stream(), Reply::event));
+
+        let body =
+            json!({"model": "gpt-5", "input": "Hi", "stream": true, "tools": [{"type": "web_search"}]});
+        gateway.post("/responses", body).key("ann-key").await;
+
+        let usage = gateway.usage("", 1).await;
+        assert!(expected.contains(&usage["unconfirmed_tokens"].as_u64().unwrap()), "{events:?}: {usage}");
+    }
+}
+
+#[tokio::test]
+async fn input_that_was_reported_as_cached_is_not_charged_again_when_its_stream_breaks_off() {
+    let provider = Provider::start().await;
+    let yaml = format!("providers: {{p: {{preset: anthropic, base_url: '{}'}}}}", provider.url);
+    let gateway = Setup::yaml(yaml + "\nroutes: [{model: '*', targets: [p]}]").start().await;
+    let usage = json!({"input_tokens": 5, "cache_read_input_tokens": 100_000, "output_tokens": 1});
+    let delta =
+        json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "Hi"}});
+    provider.always(
+        Reply::stream().event(json!({"type": "message_start", "message": {"usage": usage}})).event(delta),
+    );
+    let text = json!({"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral", "ttl": "1h"}});
+    let messages = json!([{"role": "user", "content": [text]}]);
+
+    let body = json!({"model": "claude-opus-4-6", "max_tokens": 101, "stream": true, "messages": messages});
+    gateway.post("/messages", body).await;
+
+    assert_eq!(gateway.usage("", 1).await["unconfirmed_cost_usd"], 0.0025);
+}

@@ -69,17 +69,22 @@ async fn entries(
         entries.push((route.name.clone(), describe(api, &route.name)));
     }
 
-    // A client's own credential is for one vendor, so the others that need one are not asked.
+    // A client's own credential is for one vendor. Other vendors are not asked, and local servers are asked without it.
     let mut providers = providers_behind_globs(config);
     let preferred = config.default_provider(api).into_iter().chain(providers.iter().copied());
     let recipient = vendor::recipient(headers::credential(client), api, preferred);
-    providers
-        .retain(|it| !it.takes_client_credential() || recipient.is_some_and(|own| own.has_same_vendor(it)));
+    let is_denied =
+        |it: &Provider| it.takes_client_credential() && !recipient.is_some_and(|own| own.has_same_vendor(it));
+    providers.retain(|it| !is_denied(it) || it.vendor.is_none());
+    let mut anonymous = client.clone();
+    headers::remove_credentials(&mut anonymous);
 
     for deployments in providers.chunk_by(|a, b| a.name == b.name) {
         let (provider, mut listed) = (deployments[0], None);
         for deployment in deployments {
-            match listing(gateway, deployment, api, client).await {
+            match listing(gateway, deployment, api, if is_denied(deployment) { &anonymous } else { client })
+                .await
+            {
                 Ok(listing) => {
                     listed = Some(listing);
                     break;

@@ -69,7 +69,7 @@ fn check_deployment(
     let presets_vendor = || Vendor::of_host(Address::parse(preset?.base_url()?).ok()?.host());
     let hosts_preset = (address.host() == "api.openai.com").then_some(Preset::OpenAi);
     Ok(Provider {
-        vendor: Vendor::of_host(address.host()).or_else(presets_vendor),
+        vendor: Vendor::of_host(if is_azure { "azure.com" } else { address.host() }).or_else(presets_vendor),
         name: name.to_owned(),
         id: name.to_owned(),
         weight: own.weight.unwrap_or(1),

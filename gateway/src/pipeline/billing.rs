@@ -27,12 +27,23 @@ pub struct Bill {
     pub counted_input: Tokens,
     /// Set if the provider's count is to correct this caller's later estimates.
     pub calibration: Option<(Arc<Calibration>, Fingerprint, UnforeseenInput)>,
+    /// Whether all of its unforeseen input would come from hosted calls, each of which a stream announces.
+    pub announces_extra_input: bool,
+    /// Whether the attempt's stream has begun, and has yet to send its first good chunk.
+    pub is_in_preamble: bool,
     attempt_began: Instant,
 }
 
 impl Bill {
     pub fn new(reservation: Reservation, counted_input: Tokens) -> Self {
-        Self { reservation, counted_input, calibration: None, attempt_began: Instant::now() }
+        Self {
+            reservation,
+            counted_input,
+            calibration: None,
+            announces_extra_input: false,
+            is_in_preamble: false,
+            attempt_began: Instant::now(),
+        }
     }
 
     /// The bill of a call that uses no tokens, or none that the gateway can count.
@@ -42,19 +53,20 @@ impl Bill {
 
     /// Whether the last attempt was charged, so that the next one needs room of its own.
     pub fn needs_renewal(&self) -> bool {
-        self.reservation.unconfirmed.total() > Tokens::ZERO
+        self.reservation.usage.total() + self.reservation.unconfirmed.total() > Tokens::ZERO
     }
 
     /// Settles an attempt with an unknown outcome, and reserves the next. Only a call's last attempt has usage.
     pub async fn renew(&mut self, outcome: &mut Outcome) -> Result<(), GatewayError> {
         self.charge_worst_case(Tokens::ZERO);
+        self.limit_to_preamble();
         self.add_unconfirmed_to(outcome);
         self.reservation.renew().await
     }
 
     /// From here on, a hang-up is charged for all that the provider may do.
     pub fn on_attempt_start(&mut self) {
-        self.attempt_began = Instant::now();
+        (self.attempt_began, self.is_in_preamble) = (Instant::now(), false);
         self.charge_worst_case(self.counted_input);
     }
 
@@ -85,9 +97,27 @@ impl Bill {
         let unseen = self.max_written();
         let is_input_reported = meter.usage(Tokens::ZERO).input > Tokens::ZERO;
         let known_input = if is_input_reported { self.reservation.foreseen_input() } else { Tokens::ZERO };
-        let input = worst.input - known_input.max(usage.input);
+        let input = self.max_input(meter.bills_beyond_request()) - known_input.max(usage.input);
         self.reservation.unconfirmed =
             Usage { output: unseen.min(worst.output - usage.output), ..Usage::of_input(input) };
+    }
+
+    /// A stream that ended in its preamble is charged by its time, as one that ended later is.
+    fn limit_to_preamble(&mut self) {
+        if self.is_in_preamble {
+            let (input, output) = (self.max_input(false) - self.reservation.usage.input, self.max_written());
+            let unconfirmed = &mut self.reservation.unconfirmed;
+            (unconfirmed.input, unconfirmed.output) =
+                (unconfirmed.input.min(input), unconfirmed.output.min(output));
+        }
+    }
+
+    /// The most input that the provider can bill for a stream that was cut short.
+    fn max_input(&self, has_hosted_call: bool) -> Tokens {
+        if self.announces_extra_input && !has_hosted_call {
+            return self.reservation.foreseen_input();
+        }
+        self.reservation.worst_case().input
     }
 
     /// A background response is charged for all that it may use, until the provider says what it did.
@@ -96,13 +126,16 @@ impl Bill {
     }
 
     /// One that was cancelled may end with no usage.
-    pub fn on_background_end(&mut self, Ending { usage, service_tier, details }: Ending) {
+    pub fn on_background_end(&mut self, Ending { usage, service_tier, details }: Ending, target: &str) {
         self.reservation.set_service_tier(service_tier);
         if let Some(tariff) = &mut self.reservation.tariff {
             tariff.details = details;
         }
         match usage {
-            Some(usage) => (self.reservation.usage, self.reservation.unconfirmed) = (usage, Usage::default()),
+            Some(usage) => {
+                (self.reservation.usage, self.reservation.unconfirmed) = (usage, Usage::default());
+                self.learn_unforeseen(target, usage.input);
+            }
             None => {
                 self.reservation.unconfirmed.output =
                     self.reservation.unconfirmed.output.min(self.max_written())
@@ -118,7 +151,7 @@ impl Bill {
 
     pub fn on_metered(&mut self, meter: &Meter, target: &str) {
         self.reservation.usage = meter.usage(self.counted_input);
-        self.reservation.unconfirmed = Usage::default();
+        (self.reservation.unconfirmed, self.is_in_preamble) = (Usage::default(), false);
         self.reservation.set_service_tier(meter.service_tier());
         if let Some((tariff, details)) = self.reservation.tariff.as_mut().zip(meter.details()) {
             tariff.details.clone_from(details);
@@ -128,17 +161,23 @@ impl Bill {
         {
             if unforeseen.is_empty() && !meter.bills_beyond_request() {
                 calibration.learn(*caller, target, self.counted_input, reported);
-            } else if !unforeseen.is_empty() && meter.is_complete() {
-                calibration.unforeseen.learn(
-                    caller.with(&target),
-                    *unforeseen,
-                    reported - self.counted_input,
-                );
+            } else if meter.is_complete() {
+                self.learn_unforeseen(target, reported);
             }
         }
     }
 
-    pub fn settle(self, outcome: &mut Outcome) {
+    fn learn_unforeseen(&self, target: &str, reported: Tokens) {
+        if let Some((calibration, caller, unforeseen)) = &self.calibration
+            && !unforeseen.is_empty()
+            && reported > Tokens::ZERO
+        {
+            calibration.unforeseen.learn(caller.with(&target), *unforeseen, reported - self.counted_input);
+        }
+    }
+
+    pub fn settle(mut self, outcome: &mut Outcome) {
+        self.limit_to_preamble();
         outcome.usage = Some(self.reservation.usage);
         outcome.cost = self.reservation.cost();
         self.add_unconfirmed_to(outcome);

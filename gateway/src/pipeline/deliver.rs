@@ -142,8 +142,16 @@ impl Sender for Delivery<'_> {
             meter.gather_details();
         }
         active.on_attempt_start(label, target, request.headers_mut());
-        let outcome =
-            upstream::attempt(&self.gateway.clients, target, request, meter, call.route.timeouts).await;
+        let on_preamble = || active.bill.iter_mut().for_each(|bill| bill.is_in_preamble = true);
+        let outcome = upstream::attempt(
+            &self.gateway.clients,
+            target,
+            request,
+            meter,
+            call.route.timeouts,
+            on_preamble,
+        )
+        .await;
         active.on_attempt_end(outcome.as_ref().err(), Some(call.document.bytes()));
         match (outcome, translator) {
             (Ok(reply), None) => Ok(reply),

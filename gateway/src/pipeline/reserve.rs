@@ -57,7 +57,12 @@ pub async fn reserve(
     }
     let calibration =
         (is_estimate || !unforeseen.is_empty()).then(|| (calibration.clone(), caller, unforeseen));
-    active.bill.insert(Bill::new(quota.reserve(claim).await?, counted_input)).calibration = calibration;
+    let bill = active.bill.insert(Bill::new(quota.reserve(claim).await?, counted_input));
+    bill.calibration = calibration;
+    bill.announces_extra_input = unforeseen.tools != 0
+        && call.params.stream
+        && call.protocol.announces_hosted_calls()
+        && unforeseen == UnforeseenInput::in_tools(call.document.get("tools"));
     Ok(())
 }
 

@@ -24,6 +24,9 @@ pub struct Task {
     pub budget: Budget,
 }
 
+/// Coding agents ask for their model's whole limit on every call, and seldom write more than this.
+const MAX_EXPECTED_OUTPUT: Tokens = Tokens(32_000);
+
 /// Identifies a task within its key. It is stored, so the way it is computed must never change.
 pub type TaskDigest = u128;
 
@@ -139,7 +142,7 @@ impl Claim {
     pub fn expected(&self) -> Tokens {
         match self.output {
             Output::Exactly(each) | Output::Between { max: each, is_requested: true, .. } => {
-                self.input + each * self.step[Unit::Tokens]
+                self.input + each.min(MAX_EXPECTED_OUTPUT) * self.step[Unit::Tokens]
             }
             Output::Between { .. } => self.input,
         }

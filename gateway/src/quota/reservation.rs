@@ -73,12 +73,13 @@ impl Reservation {
         let mut whole = self.usage;
         whole += self.unconfirmed;
         let whole_cost = match &self.tariff {
-            Some(tariff) => {
+            // Where the provider has reported all of the input, its rates are known, the cache's among them.
+            Some(tariff) if !tariff.details.is_reported || self.unconfirmed.input > Tokens::ZERO => {
                 let quote = tariff.offer(&self.target, &self.model).quote(self.tier, whole.input);
                 // The held tokens include those of inner models, which the quote adds once more.
                 quote.cost(whole.output).min(NanoUsd(self.held()[Unit::Usd]))
             }
-            None => self.cost_of(whole)?,
+            _ => self.cost_of(whole)?,
         };
         Some(NanoUsd(whole_cost.0.saturating_sub(self.cost()?.0)))
     }

@@ -21,6 +21,8 @@ pub const OUTPUT_SHARE_DIVISOR: u64 = 4;
 pub const MAX_UNBUDGETED_HOLD: u64 = 1 << 36;
 /// This is a guess, because nobody knows when the calls in flight will end.
 pub const CONTENDED_RETRY_AFTER: Duration = Duration::from_secs(1);
+/// A call with unforeseen input may have to wait for a whole other call, and Codex tries only five times.
+const UNFORESEEN_RETRY_AFTER: Duration = Duration::from_secs(10);
 
 /// One budget's limit, and how much of it is spent and held.
 #[derive(Clone, Copy, Debug)]
@@ -114,7 +116,12 @@ impl Claim {
             let (held, left, budget) =
                 (unit.show(room.held), unit.show(left), self.budget_name(room.scope, room.per));
             let message = format!("calls in flight hold {held} of the {left} left in {budget}");
-            return Err(ErrorKind::RateLimited.error(message).retry_after(CONTENDED_RETRY_AFTER));
+            let wait = if self.possible == Amount::default() {
+                CONTENDED_RETRY_AFTER
+            } else {
+                UNFORESEEN_RETRY_AFTER
+            };
+            return Err(ErrorKind::RateLimited.error(message).retry_after(wait));
         }
         let affordable = output_for(if has_room { free - self.possible[unit] } else { free });
         Ok(self.fair_output(affordable, is_alone).max(min_useful_output))

@@ -32,19 +32,21 @@ pub enum ReplyContent {
     Stream(Box<Events>),
 }
 
+/// `on_preamble` is called when a stream has begun with events that hold none of the answer.
 pub async fn attempt(
     clients: &Clients,
     target: &Target,
     request: Request<Spliced>,
     mut meter: Meter,
     timeouts: Timeouts,
+    on_preamble: impl FnMut(),
 ) -> Result<ProviderReply, AttemptError> {
     let deadline = Instant::now() + timeouts.first_byte;
     let (head, download) =
         open(clients, request, deadline, timeouts).await.map_err(AttemptError::without_reply)?;
     if head.status.is_success() && is_event_stream(&head) {
         let mut events = Box::new(Events::new(download, meter));
-        let has_begun = timeout_at(deadline, events.begin()).await;
+        let has_begun = timeout_at(deadline, events.begin(on_preamble)).await;
         return match (has_begun, events.state()) {
             (Ok(true), _) => Ok(ProviderReply { head, content: ReplyContent::Stream(events) }),
             (_, StreamState::Failed(error)) => Err(error_in_a_200(head, error.clone(), target)),

@@ -50,7 +50,7 @@ impl Events {
     }
 
     /// Reads up to the first good chunk. False if the stream ended before it, as [`Self::state`] tells.
-    pub async fn begin(&mut self) -> bool {
+    pub async fn begin(&mut self, mut on_preamble: impl FnMut()) -> bool {
         let mut preamble = Vec::new();
         while let Some(run) = poll_fn(|cx| self.poll_next(cx)).await {
             if self.has_begun {
@@ -59,6 +59,7 @@ impl Events {
             }
             if self.has_preamble && preamble.len() < MAX_PREAMBLE_BYTES {
                 preamble.extend_from_slice(&run);
+                on_preamble();
             }
         }
         self.has_begun

@@ -66,7 +66,9 @@ fn redact(message: &str, request: Option<&[u8]>) -> String {
     while !rest.is_empty() {
         let (separator, from_word) = rest.split_at(rest.find(is_in_word).unwrap_or(rest.len()));
         let (word, after) = from_word.split_at(from_word.find(|c| !is_in_word(c)).unwrap_or(from_word.len()));
-        let is_removed = !word.is_empty() && !may_stay(word);
+        // A provider may quote the request's other letters as escapes, such as `\u00eb`.
+        let is_escape = separator.ends_with('\\') && word.starts_with(['u', 'U', 'x']);
+        let is_removed = !word.is_empty() && (is_escape || !may_stay(word));
         if !(is_removed && follows_removed) {
             redacted.extend([separator, if is_removed { REMOVED } else { word }]);
         }
@@ -93,6 +95,7 @@ mod tests {
             ),
             ("Invalid content: 'ZEBRA earns 910'.", Some(request), "Invalid content: '…'."),
             ("Flagged ann@example.com, Zoë (policy 7)", Some(request), "Flagged … (policy 7)"),
+            (r"Bad: \u041f\u0430 here", Some(request), r"Bad: \… here"),
             ("Invalid value: Zebra is too long", None, "Invalid value: … is too long"),
         ] {
             let body =

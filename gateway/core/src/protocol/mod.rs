@@ -96,6 +96,11 @@ pub trait Protocol: Sync {
         true
     }
 
+    /// Whether a stream shows each call to a hosted tool as it begins.
+    fn announces_hosted_calls(&self) -> bool {
+        false
+    }
+
     /// Whether a note from memory may be added to this call.
     fn takes_memory(&self) -> bool {
         true

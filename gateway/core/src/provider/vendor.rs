@@ -14,9 +14,10 @@ pub struct Vendor {
     key_prefixes: &'static [&'static str],
 }
 
-static VENDORS: [Vendor; 9] = [
+static VENDORS: [Vendor; 10] = [
     Vendor::new("OpenAI", "api.openai.com", &["sk-proj-", "sk-svcacct-", "sk-admin-"]),
     Vendor { api: Api::Anthropic, ..Vendor::new("Anthropic", "api.anthropic.com", &["sk-ant-"]) },
+    Vendor::new("Azure", "azure.com", &[]),
     Vendor::new("DeepSeek", "api.deepseek.com", &[]),
     Vendor::new("Alibaba Cloud", "aliyuncs.com", &[]),
     Vendor::new("Groq", "api.groq.com", &["gsk_"]),

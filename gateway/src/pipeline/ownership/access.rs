@@ -123,7 +123,8 @@ impl Affinity {
     }
 
     pub fn restrict_targets(&self, call: &mut Call) -> Result<(), GatewayError> {
-        call.stored_input = self.input;
+        // A reply's usage sums every step of its hosted tools, but its history fits in the window.
+        call.stored_input = self.input.min(call.first_model().window.unwrap_or(Tokens::MAX));
         if self.keep_home(&mut call.candidates) {
             return Ok(());
         }

@@ -147,7 +147,7 @@ impl BackgroundResponse {
         match (std::mem::replace(&mut self.charge, Charge::Settled), ending) {
             (Charge::Held(mut active), Some(ending)) => {
                 if let Some(bill) = &mut active.bill {
-                    bill.on_background_end(ending);
+                    bill.on_background_end(ending, &active.record.delivery.target);
                 }
             }
             (Charge::Inherited(mut call), Some(Ending { usage: Some(usage), service_tier, details })) => {

@@ -93,7 +93,7 @@ async fn forward(
     let label = home.as_ref().map(|home| &home.target).filter(|label| !label.is_empty());
     active.on_attempt_start(label.unwrap_or(&provider.name), &target, request.headers_mut());
     let meter = Meter::unbilled(Responses::Create.reply_decoder());
-    let reply = upstream::attempt(&gateway.clients, &target, request, meter, timeouts).await;
+    let reply = upstream::attempt(&gateway.clients, &target, request, meter, timeouts, || ()).await;
     active.on_attempt_end(reply.as_ref().err(), None);
     let reply = reply.map_err(|failed| failed.error)?;
 

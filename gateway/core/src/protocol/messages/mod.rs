@@ -62,6 +62,10 @@ impl Protocol for Messages {
         Ok(RequestParams { stream: document.get("stream").is_true(), output_limit, answers: 1, ..params })
     }
 
+    fn announces_hosted_calls(&self) -> bool {
+        true
+    }
+
     fn history(&self) -> Option<&'static dyn HistoryFormat> {
         Some(&history::MessagesHistory)
     }

@@ -97,6 +97,10 @@ impl Protocol for Responses {
         })
     }
 
+    fn announces_hosted_calls(&self) -> bool {
+        true
+    }
+
     fn history(&self) -> Option<&'static dyn HistoryFormat> {
         Some(&history::Items)
     }

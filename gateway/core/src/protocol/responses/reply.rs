@@ -61,7 +61,10 @@ impl ReplyDecoder for ResponsesDecoder {
                 return Verdict::Preamble;
             }
             "output_item.added" if self.open_items.len() < MAX_BLOCKS => {
-                let call = self.begin_call(item, out);
+                let (call, kind) = (self.begin_call(item, out), item.get("type"));
+                if call.is_none() && (kind.spelling().ends_with("_call") || kind.is("mcp_list_tools")) {
+                    out.emit(ReplyEvent::ExtraInput);
+                }
                 self.open_items.insert(index.as_u64(), OpenItem { call, had_delta: false });
             }
             "output_item.done" => {
