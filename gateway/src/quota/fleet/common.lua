@@ -73,11 +73,6 @@ local function is_task(name)
   return name:sub(1, 5) == 'task:'
 end
 
--- Replicas read this index to keep a copy of each key's and team's spend.
-local function mark_changed(name)
-  if not is_task(name) then redis.call('ZADD', root .. 'changed', redis.call('INCR', root .. 'changes'), name) end
-end
-
 local function save(name)
   local a = opened[name]
   local packed = cmsgpack.pack({ a.periods, a.spent, a.held, a.calls, a.debts, a.as_of, a.limits })

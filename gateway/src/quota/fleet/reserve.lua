@@ -36,9 +36,6 @@ local function refuse(reply)
   if lowered and may_keep_task() then save(owners[TASK]) end
   -- A task that is refused is not idle.
   if task then redis.call('EXPIRE', root .. owners[TASK], TASK_LIFETIME) end
-  -- An account that an earlier release spent is in no replica's copy yet.
-  local full = reply[1] == NO_ROOM and owners[reply[2]]
-  if full and not redis.call('ZSCORE', root .. 'changed', full) then mark_changed(full) end
   return { task_has_budget, unpack(reply) }
 end
 

@@ -20,6 +20,11 @@ local function keep_baseline(name, values)
   if has_baselines then redis.call('HSETNX', BASELINES, name, cmsgpack.pack(values)) end
 end
 
+-- Replicas read this index to keep a copy of each key's and team's spend.
+local function mark_changed(name)
+  if not is_task(name) then redis.call('ZADD', root .. 'changed', redis.call('INCR', root .. 'changes'), name) end
+end
+
 local function add(count, more)
   return math.max(math.min(count + more, MAX_COUNT), 0)
 end

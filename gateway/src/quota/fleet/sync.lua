@@ -5,7 +5,7 @@ if has_lost_data() then return false end
 
 local SILENCE, GRACE = 5 * SECOND, 6 * SECOND
 local RECEIPT_LIFETIME, REFUND_LIFETIME = 90 * DAY, 30 * DAY
-local MAX_EXPIRED_LEASES, MAX_CHANGES_READ = 2000, 200
+local MAX_EXPIRED_LEASES, MAX_CHANGES_READ, SCAN_PAGE_SIZE = 2000, 200, 1000
 local alerts, billed = {}, {}
 
 -- `sign` is 1 for a charge, and -1 to take it back.
@@ -97,6 +97,19 @@ local function expire_leases()
   end
 end
 
+-- An earlier release does not mark the accounts that it charges, so each new replica marks them all, a page at a time.
+local function mark_all_accounts()
+  local name = root .. 'scan:' .. replica
+  local cursor = redis.call('GET', name)
+  if cursor == '0' then return end
+  local page = redis.call('SCAN', cursor or '0', 'MATCH', root .. '*', 'COUNT', SCAN_PAGE_SIZE)
+  for _, found in ipairs(page[2]) do
+    local account = found:sub(#root + 1)
+    if account:find('^key:') or account:find('^team:') then mark_changed(account) end
+  end
+  redis.call('SET', name, page[1], 'EX', WEEK)
+end
+
 local receipt_name = root .. 'receipt:' .. replica
 local last_number, last_alerts = cmsgpack.unpack(redis.call('GET', receipt_name) or cmsgpack.pack(0, {}))
 if last_number >= request.number then
@@ -110,6 +123,7 @@ else
     expire_leases()
     redis.call('ZREMRANGEBYSCORE', root .. 'tasks', '-inf', second - WEEK)
   end
+  if ARGV[7] then mark_all_accounts() end
   save_all()
   if #alerts > 0 then redis.call('SET', receipt_name, cmsgpack.pack(request.number, alerts), 'EX', RECEIPT_LIFETIME) end
 end

@@ -88,3 +88,21 @@ fn a_replica_that_restarts_with_redis_restores_from_its_backup() {
         replica.assert_left(100, |tokens| call(&ann, tokens));
     });
 }
+
+#[test]
+fn spend_that_an_earlier_release_stored_is_restored_though_its_key_stays_idle() {
+    on_redis(|world| {
+        let (ann, ops) = (ann(), team("ops", json!({ "tokens": 700 })));
+        let in_team = |tokens| Claim { team: ops.clone(), ..call(&ann, tokens) };
+        world.replica().spend(in_team(600)).unwrap();
+        world.ask_redis::<()>(redis::cmd("DEL").arg("orkas:v1:{quota}:changed"));
+        let replica = world.replica();
+        replica.flush();
+
+        world.reset_redis(&Vec::new());
+        world.run_for(4, [&replica]);
+
+        replica.assert_left(100, in_team);
+        replica.assert_left(300, |tokens| call(&ann, tokens));
+    });
+}
