@@ -59,6 +59,11 @@ async fn a_fallback_of_another_vendor_never_gets_the_clients_key() {
     assert_eq!(reply.header("x-orkas-target"), Some("local/gpt-4o"));
     assert!(has_seen(&first, "key-of-the-client") && !has_seen(&local, "key-of-the-client"));
     assert!(vendor.calls().is_empty());
+
+    local.always(Reply::json(200, responses::greeting("1")));
+    gateway.post("/responses", responses::ask("Hi")).key("key-of-the-client").await.ok();
+    gateway.get("/responses/resp_1").key("key-of-the-client").await.ok();
+    assert!(local.calls().len() == 3 && !has_seen(&local, "key-of-the-client"));
 }
 
 #[tokio::test]

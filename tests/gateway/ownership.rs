@@ -86,6 +86,36 @@ async fn an_items_id_does_not_become_a_keys_own_by_showing_in_its_input() {
 }
 
 #[tokio::test]
+async fn a_file_does_not_become_a_keys_own_by_being_cited_in_an_item_that_it_stored() {
+    let provider = Provider::start().await;
+    let gateway = Setup::to(&[&provider]).with(KEYS).start().await;
+    let cited =
+        json!([{"type": "output_text", "annotations": [{"type": "file_path", "file_id": "file-outside"}]}]);
+    let item = json!({"type": "message", "id": "msg_1", "content": cited});
+    provider.script([json!({"id": "conv_1", "object": "conversation"}), item].map(|it| Reply::json(200, it)));
+    gateway.post("/conversations", "{}").key("bob").await.ok();
+
+    gateway.get("/conversations/conv_1/items/msg_1").key("bob").await.ok();
+
+    gateway.get("/files/file-outside/content").key("bob").await.refused(404, "not_found");
+}
+
+#[tokio::test]
+async fn a_forms_prompt_is_text_and_a_failed_responses_error_shows_no_key() {
+    let provider = Provider::start().await;
+    let gateway = Setup::to(&[&provider]).with(KEYS).start().await;
+    answer_anything(&provider);
+    post_form(&gateway, "/images/edits", "prompt", r#"{"id":"shot_01"}"#).key("ann").await.ok();
+
+    gateway.post("/responses", ask("Hi")).key("ann").await.ok();
+    let error = json!({"message": "secret-of-p1 has expired"});
+    provider.script([Reply::json(200, json!({"id": "resp_1", "object": "response", "error": error}))]);
+    let failed = gateway.get("/responses/resp_1").key("ann").await.ok().text();
+
+    assert!(failed.contains("************ has expired"), "{failed}");
+}
+
+#[tokio::test]
 async fn with_no_keys_the_provider_alone_decides() {
     let provider = Provider::start().await;
     let gateway = Setup::to(&[&provider]).start().await;

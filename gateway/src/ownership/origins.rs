@@ -40,6 +40,9 @@ pub struct Origin {
     /// The part of its cache-write tokens that has the long lifetime.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache_write_long: Option<Tokens>,
+    /// Whether the deployment was called without the client's own credential, which a later call must not bring it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_without_credential: bool,
 }
 
 impl Origin {

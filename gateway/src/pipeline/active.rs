@@ -9,6 +9,7 @@ use orkas_gateway_core::config::Config;
 use orkas_gateway_core::failover::{AttemptError, CallError};
 use orkas_gateway_core::protocol::error_summary::ErrorSummary;
 use orkas_gateway_core::protocol::meter::Meter;
+use orkas_gateway_core::protocol::provider_error;
 use orkas_gateway_core::provider::Target;
 
 use super::billing::Bill;
@@ -108,6 +109,11 @@ impl ActiveCall {
     /// `error` without any provider's key that it quotes.
     pub fn hide_keys(&self, error: Bytes) -> Bytes {
         self.config.key_mask.apply(&error).map_or(error, Bytes::from)
+    }
+
+    /// As [`Self::hide_keys`], for a stored object that may hold an error. One with none is not searched.
+    pub fn hide_keys_in_object(&self, object: Bytes) -> Bytes {
+        if provider_error::may_be_in(&object) { self.hide_keys(object) } else { object }
     }
 
     pub fn hide_keys_in_headers(&self, headers: &mut HeaderMap) {

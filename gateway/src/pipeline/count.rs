@@ -34,9 +34,9 @@ pub async fn count(
     let caller = authenticate(&gateway.keyring, &config, request.headers_mut(), active).await?;
     let mut call =
         Arc::new(read::read(&gateway.caches, config, caller, &CountTokens, request, active).await?);
-    ownership::check(&gateway.ownership, &mut call).await?;
     let claim = Claim { unpriced: None, ..reserve::claim(&gateway.quota, &call, None, Tokens::ZERO)? };
     active.bill = Some(Bill::without_input(gateway.quota.reserve(claim).await?));
+    ownership::check(&gateway.ownership, &mut call).await?;
     if let Some(reply) = ask_provider(&gateway.clients, &call, active).await {
         return Ok(reply);
     }

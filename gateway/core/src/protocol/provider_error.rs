@@ -140,6 +140,11 @@ pub fn cause(status: StatusCode, body: &[u8]) -> ErrorCause {
     }
 }
 
+/// Whether a stored object, such as a response or a job, may hold an error: one that has a message.
+pub fn may_be_in(object: &[u8]) -> bool {
+    memchr::memmem::find(object, br#""message":"#).is_some()
+}
+
 /// Whether the provider refused a thinking block because the history before it has changed.
 pub fn is_about_bound_thinking(body: &[u8]) -> bool {
     wording(body).contains("bound to a different conversation")

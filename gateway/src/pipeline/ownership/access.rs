@@ -1,10 +1,12 @@
 //! Decides whether a caller may reach what it names, and finds the deployment that keeps it.
 
+use http::HeaderMap;
 use orkas_gateway_core::config::Config;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::key::Caller;
 use orkas_gateway_core::protocol::object::{ObjectKind, ObjectRef};
 use orkas_gateway_core::protocol::references::{Reference, ReferenceKind, References};
+use orkas_gateway_core::provider::headers::remove_credentials;
 use orkas_shared::tokens::Tokens;
 
 use crate::ownership::{Access, Origin, Ownership};
@@ -122,6 +124,13 @@ impl Affinity {
         true
     }
 
+    /// Removes the client's own credential if the home of these objects did not get it when they were made.
+    pub fn withhold_credential(&self, request: &mut HeaderMap) {
+        if self.home.as_ref().is_some_and(|home| home.origin.is_without_credential) {
+            remove_credentials(request);
+        }
+    }
+
     pub fn restrict_targets(&self, call: &mut Call) -> Result<(), GatewayError> {
         // A reply's usage sums every step of its hosted tools, but its history fits in the window.
         call.stored_input = self.input.min(call.first_model().window.unwrap_or(Tokens::MAX));
@@ -135,6 +144,7 @@ impl Affinity {
         // What a canary made is only there, whichever side this call fell on, and even after a rollback.
         if let Some(canary) = &call.route.canary {
             let mut candidates = Candidate::list(&call.config, &canary.candidate, &call.params.model, || 0);
+            Candidate::withhold_credential(&mut candidates, call.credential_recipient.as_deref());
             if self.keep_home(&mut candidates) {
                 call.candidates = candidates;
                 return Ok(());

@@ -67,6 +67,8 @@ impl Recorder {
             deployment: candidate.target.provider.id.clone(),
             target: candidate.label.clone(),
             tokens: active.bill.as_ref().map_or(Tokens::ZERO, |bill| bill.counted_input).0,
+            is_without_credential: call.caller.guest != 0
+                && !candidate.target.provider.takes_client_credential(),
             ..Origin::default()
         };
         let reader = StoredReplyReader::new(call.protocol, &storage);
@@ -147,6 +149,10 @@ impl Recorder {
         });
         let Ok((reply, mut outputs, reader)) = read.await else { return };
         self.reader = reader;
+        // A stored item that is read on its own may be one that a client wrote, with any ids in it.
+        if self.is_reading && is_whole && reply.object.is_none() {
+            outputs = References::default();
+        }
         if let Some(object) = reply.object.as_ref().filter(|_| has_key && self.storage.is_compared) {
             outputs.add(ReferenceKind::Reply, &object.id);
         }
@@ -177,7 +183,9 @@ impl Recorder {
                 continue;
             }
             let (deployment, target) = (self.origin.deployment.clone(), self.origin.target.clone());
-            let origin = Origin { deployment, target, tokens: tokens.0, ..Origin::default() };
+            let is_without_credential = self.origin.is_without_credential;
+            let origin =
+                Origin { deployment, target, tokens: tokens.0, is_without_credential, ..Origin::default() };
             origins.record(key, item, origin).await;
         }
         if let Some(usage) = reply.usage.filter(|_| reply.has_ended) {

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::{HeaderValue, Method, Request, header};
 use orkas_gateway_core::config::Config;
 use orkas_gateway_core::error::{ErrorKind, GatewayError};
@@ -24,7 +25,7 @@ use crate::ownership::Origin;
 use crate::pipeline::billing::Bill;
 use crate::pipeline::reply::{self, Reply};
 use crate::pipeline::{ActiveCall, authenticate, reserve};
-use crate::upstream::{self, ProviderReply};
+use crate::upstream::{self, ProviderReply, ReplyContent};
 
 pub fn serves(path: &str) -> bool {
     matches!(path.split('/').nth(1), Some("responses" | "conversations"))
@@ -40,7 +41,13 @@ pub async fn serve(
     let protocol = &Responses::Create;
     active.record.request.api = protocol.name();
     match forward(gateway, config, path, request, &mut active).await {
-        Ok((reply, recorder)) => Box::new(recorder).relay(reply, protocol, active).await,
+        Ok((mut reply, recorder)) => {
+            // A response that failed is read with status 200, and its error may quote a key.
+            if let ReplyContent::Whole(body, _) = &mut reply.content {
+                *body = active.hide_keys_in_object(std::mem::take(body));
+            }
+            Box::new(recorder).relay(reply, protocol, active).await
+        }
         Err(error) => reply::error(error, protocol, active),
     }
 }
@@ -61,7 +68,8 @@ async fn forward(
         let claim = reserve::request_only(config, &caller, None)?;
         active.bill = Some(Bill::without_input(gateway.quota.reserve(claim).await?));
     }
-    let body = body.whole().await?;
+    // The other calls take no body, and no rate limit would bound the look-ups for the ids in one.
+    let body = if active.bill.is_some() { body.whole().await? } else { Bytes::new() };
 
     let mut at_path = References::default();
     if let Some(ObjectRef { kind, id }) = &subject {
@@ -81,6 +89,8 @@ async fn forward(
     });
     let in_body = authorize(&gateway.ownership, config, &caller, &references.await??).await?;
     let (target, timeouts) = home_target(config, Api::OpenAi, at_path.deployment().or(in_body.deployment()))?;
+    at_path.withhold_credential(&mut head.headers);
+    in_body.withhold_credential(&mut head.headers);
     let (provider, home) = (&target.provider, at_path.home.map(|home| home.origin));
     let added = stored::size_of(&body) + in_body.input;
 

@@ -58,7 +58,9 @@ pub async fn serve(
     mut active: Box<ActiveCall>,
 ) -> Reply {
     match forward(gateway, config, api, path, request, &mut active).await.map(Response::into_parts) {
-        Ok((head, Payload::Whole(body))) => reply::whole(Response::from_parts(head, body), active),
+        Ok((head, Payload::Whole(body))) => {
+            reply::whole(Response::from_parts(head, active.hide_keys_in_object(body)), active)
+        }
         Ok((head, Payload::Streaming(download, recorder))) => relay(head, download, recorder, active),
         Err(error) => reply::error(error, protocol::of(api), active),
     }

@@ -48,6 +48,8 @@ impl PassthroughCall<'_> {
             }
             home => self.target_at(home.or(in_body.deployment()))?,
         };
+        at_path.withhold_credential(&mut self.head.headers);
+        in_body.withhold_credential(&mut self.head.headers);
         if endpoint.starts_batch() {
             in_body.shared.extend(self.check_batch(&target, &references).await?);
         }

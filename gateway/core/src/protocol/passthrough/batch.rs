@@ -8,6 +8,9 @@ use crate::json::{self, Json};
 use crate::protocol::object::ObjectKind;
 use crate::protocol::references::{ReferenceKind, References, places};
 
+/// What an upload's scan holds is not counted as a body. Past this, the file is read back when a batch names it.
+const MAX_REFERENCES_IN_UPLOAD: usize = 256;
+
 /// Stands for the model of a request that names none.
 pub const DEFAULT_MODEL: &str = "(the provider's default)";
 
@@ -106,12 +109,16 @@ impl BatchScanner {
             None if self.is_form && is_plain_text(line) => {}
             _ => self.fail("is not a request"),
         }
+        if self.is_form && self.references.distinct() > MAX_REFERENCES_IN_UPLOAD {
+            self.fail("names too many objects to check while it is uploaded");
+        }
     }
 
     fn fail(&mut self, cause: &str) {
         let message = format!("line {} of the batch's file {cause}", self.lines);
         self.error.get_or_insert(ErrorKind::InvalidRequest.error(message));
         self.buffer.take();
+        self.references = References::default();
     }
 }
 

@@ -123,7 +123,10 @@ impl References {
         match parameters {
             _ if body.is_empty() => {}
             Some(parameters) => form::each_field(parameters, body, |field| {
-                self.read_field(&field.name, &body[field.value], field.is_file, shape);
+                // In a form this is always text, even if it is written as JSON.
+                if field.name != "prompt" {
+                    self.read_field(&field.name, &body[field.value], field.is_file, shape);
+                }
             })?,
             None => {
                 let invalid = |error| {
@@ -161,6 +164,10 @@ impl References {
             *self.found.entry(Reference::new(kind, id)).or_default() += 1;
             self.findings += 1;
         }
+    }
+
+    pub fn distinct(&self) -> usize {
+        self.found.len()
     }
 
     pub fn is_empty(&self) -> bool {
