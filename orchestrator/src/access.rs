@@ -44,15 +44,15 @@ pub struct Caller {
 impl Caller {
     /// Someone on this machine, who needs no token.
     pub fn local(grant: Grant) -> Self {
-        Self { name: LOCAL.to_owned(), roles: [Role::Admin].into(), grant }
+        Self { name: LOCAL_CALLER.to_owned(), roles: [Role::Admin].into(), grant }
     }
 
-    pub fn has(&self, needed: Role) -> bool {
+    pub fn has_role(&self, needed: Role) -> bool {
         self.roles.iter().any(|role| role.includes(needed))
     }
 }
 
-pub const LOCAL: &str = "local";
+pub const LOCAL_CALLER: &str = "local";
 
 #[derive(Clone, Default)]
 pub struct Tokens(Vec<([u8; 32], Arc<Caller>)>);
@@ -76,7 +76,7 @@ impl Tokens {
         Ok(())
     }
 
-    pub fn holder(&self, token: &str) -> Option<Arc<Caller>> {
+    pub fn authenticate(&self, token: &str) -> Option<Arc<Caller>> {
         let digest: [u8; 32] = Sha256::digest(token).into();
         self.0.iter().find(|(known, _)| known.ct_eq(&digest).into()).map(|(_, caller)| caller.clone())
     }

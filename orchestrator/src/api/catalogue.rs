@@ -83,7 +83,7 @@ async fn check_flow(
     Body(mut request): Body<RunRequest>,
 ) -> Result<Json<Value>, Problem> {
     if request.goal.is_some() || request.planner.is_some() {
-        let spec = api.service.specify(&caller, &RunId::fresh(), request).await?;
+        let spec = api.service.build_spec(&caller, &RunId::fresh(), request).await?;
         return Ok(Json(json!({"name": spec.name, "nodes": 0})));
     }
     let inputs = request.inputs.take();

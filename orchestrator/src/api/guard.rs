@@ -19,10 +19,12 @@ impl FromRequestParts<Shared> for Asker {
         let config = api.service.config();
         if !config.tokens.is_empty() {
             // A browser never sends a token by itself, so another site's page has none.
-            return bearer(head).and_then(|token| config.tokens.holder(token)).map(Self).ok_or_else(|| {
-                let cause = "send a known token as `authorization: Bearer TOKEN`";
-                Problem::new(StatusCode::UNAUTHORIZED, "invalid_token", cause)
-            });
+            return bearer(head).and_then(|token| config.tokens.authenticate(token)).map(Self).ok_or_else(
+                || {
+                    let cause = "send a known token as `authorization: Bearer TOKEN`";
+                    Problem::new(StatusCode::UNAUTHORIZED, "invalid_token", cause)
+                },
+            );
         }
         if !is_from_local_program(head) {
             let cause = "with no tokens, this is served only as localhost, and not to other sites' pages";

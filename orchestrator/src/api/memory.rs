@@ -86,5 +86,5 @@ async fn read_index_status(
     State(api): State<Shared>,
     Asker(caller): Asker,
 ) -> Result<Json<Option<IndexStatus>>, Problem> {
-    Ok(Json(api.service.whole_memory(&caller, Role::Viewer)?.index_status().await?))
+    Ok(Json(api.service.memory_of_all_scopes(&caller, Role::Viewer)?.index_status().await?))
 }

@@ -60,7 +60,7 @@ async fn list_scopes(
     Asker(caller): Asker,
     Query(paging): Query<Paging>,
 ) -> Result<Json<ScopePage>, Problem> {
-    let memory = api.service.whole_memory(&caller, Role::Viewer)?;
+    let memory = api.service.memory_of_all_scopes(&caller, Role::Viewer)?;
     Ok(Json(memory.scopes(paging.after.as_ref(), page_size(paging.limit)?).await?))
 }
 

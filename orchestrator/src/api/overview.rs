@@ -17,7 +17,7 @@ use super::{Group, Problem, Shared};
 use crate::access::Role;
 use crate::console::GatewayReport;
 use crate::run::RunId;
-use crate::service::{Inbox, gateway_admin};
+use crate::service::{Inbox, require_unscoped_admin};
 
 const MOST_DAYS: i32 = 366;
 
@@ -44,7 +44,7 @@ pub fn group() -> Group {
 )]
 async fn show_caller(Asker(caller): Asker) -> Json<Value> {
     let all = [Role::Viewer, Role::Runner, Role::Approver, Role::Callback, Role::Admin];
-    let roles: Vec<_> = all.into_iter().filter(|role| caller.has(*role)).collect();
+    let roles: Vec<_> = all.into_iter().filter(|role| caller.has_role(*role)).collect();
     Json(json!({"name": caller.name, "roles": roles, "scopes": caller.grant.scopes}))
 }
 
@@ -100,7 +100,8 @@ async fn report_gateway(
     Asker(caller): Asker,
     Query(Period { days }): Query<Period>,
 ) -> Result<Json<GatewayReport>, Problem> {
-    let admin = gateway_admin(&caller, api.gateway.as_ref())?.ok_or_else(|| {
+    require_unscoped_admin(&caller)?;
+    let admin = api.gateway.as_ref().ok_or_else(|| {
         let cause = "set gateway.admin_url to the gateway's admin port, such as http://127.0.0.1:6741";
         Problem::new(StatusCode::NOT_FOUND, "not_configured", cause)
     })?;

@@ -6,10 +6,10 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::engine::EngineError;
 use crate::memory::MemoryError;
 use crate::run::Rejection;
-use crate::service::Refusal;
+use crate::service::EngineError;
+use crate::service::ServiceError;
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Problem {
@@ -54,29 +54,29 @@ impl Problem {
     }
 }
 
-impl From<Refusal> for Problem {
-    fn from(refusal: Refusal) -> Self {
-        let (status, code) = match &refusal {
-            Refusal::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
-            Refusal::Memory(error) => return error.clone().into(),
-            Refusal::BadFlow(_) => (StatusCode::BAD_REQUEST, "invalid_flow"),
-            Refusal::Invalid(_) | Refusal::Engine(EngineError::Rejected(Rejection::Invalid(_))) => {
+impl From<ServiceError> for Problem {
+    fn from(error: ServiceError) -> Self {
+        let (status, code) = match &error {
+            ServiceError::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
+            ServiceError::Memory(error) => return error.clone().into(),
+            ServiceError::InvalidFlow(_) => (StatusCode::BAD_REQUEST, "invalid_flow"),
+            ServiceError::Invalid(_) | ServiceError::Engine(EngineError::Rejected(Rejection::Invalid(_))) => {
                 (StatusCode::BAD_REQUEST, "invalid_request")
             }
-            Refusal::KeyReused => (StatusCode::CONFLICT, "idempotency_key_reused"),
-            Refusal::Engine(EngineError::NoSuchRun(_) | EngineError::Rejected(Rejection::Unknown(_))) => {
-                (StatusCode::NOT_FOUND, "not_found")
-            }
-            Refusal::Engine(EngineError::Rejected(Rejection::Conflict(_))) => {
+            ServiceError::KeyReused => (StatusCode::CONFLICT, "idempotency_key_reused"),
+            ServiceError::Engine(
+                EngineError::NoSuchRun(_) | EngineError::Rejected(Rejection::Unknown(_)),
+            ) => (StatusCode::NOT_FOUND, "not_found"),
+            ServiceError::Engine(EngineError::Rejected(Rejection::Conflict(_))) => {
                 (StatusCode::CONFLICT, "conflict")
             }
-            Refusal::Engine(EngineError::Storage(cause)) => {
+            ServiceError::Engine(EngineError::Storage(cause)) => {
                 tracing::error!(cause, "runs cannot be stored or read");
                 (StatusCode::SERVICE_UNAVAILABLE, "storage_unavailable")
             }
         };
-        let mut problem = Self::new(status, code, &refusal);
-        if let Refusal::BadFlow(mistakes) = refusal {
+        let mut problem = Self::new(status, code, &error);
+        if let ServiceError::InvalidFlow(mistakes) = error {
             let listed = mistakes.into_iter().map(|m| ConfigError {
                 file: m.file,
                 line: m.line,

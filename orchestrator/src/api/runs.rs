@@ -15,10 +15,11 @@ use super::guard::Asker;
 use super::large::LargeJson;
 use super::read::{Body, Path, Query, page_size};
 use super::{Group, Problem, Shared};
-use crate::engine::{Erased, Key, RunFilter, RunSummary, State as RunState};
+use crate::erasure::ErasedCounts;
 use crate::memory::Scope;
 use crate::run::{RunId, RunStatus, RunView, Signal, TraceContext};
 use crate::service::RunRequest;
+use crate::service::{RunFilter, RunIndexKey, RunSummary, StateFilter};
 
 const LONGEST_KEY: usize = 255;
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
@@ -112,8 +113,8 @@ async fn list_runs(
 ) -> Result<Json<Page>, Problem> {
     let limit = page_size(listing.limit)?;
     let filter = RunFilter {
-        state: listing.status.map_or(RunState::Any, RunState::Status),
-        key: listing.scope.map(Key::Within),
+        state: listing.status.map_or(StateFilter::Any, StateFilter::Status),
+        key: listing.scope.map(RunIndexKey::Within),
         visible_to: None,
         name: listing.name,
         children: listing.children.unwrap_or_default(),
@@ -197,7 +198,7 @@ async fn retry_run(
 struct RunDeleted {
     #[schema(value_type = String)]
     id: RunId,
-    erased: Erased,
+    erased: ErasedCounts,
 }
 
 /// Erase a run that has ended, with its children. The audit log keeps its calls, without their text

@@ -10,8 +10,8 @@ use super::guard::Asker;
 use super::read::{Body, Path};
 use super::runs::Accepted;
 use super::{Group, Problem, Shared};
-use crate::engine::snapshot::Snapshot;
 use crate::run::RunId;
+use crate::service::Snapshot;
 
 pub fn group() -> Group {
     #[derive(OpenApi)]

@@ -6,10 +6,10 @@ use orkas_shared::terminal::print;
 use serde_json::{Value, json};
 
 use super::daemon::Daemon;
-use super::local::Shelf;
 use super::setting::Setting;
 use super::{Done, text};
 use crate::run::{NodeStatus, NodeView, RunId, RunView, Slot, Wait};
+use crate::service::LocalRuns;
 
 /// The rests between looks at a write that was sent again double until they would be this long.
 const LONGEST_REST: Duration = Duration::from_secs(10);
@@ -180,7 +180,7 @@ impl Target {
     }
 
     fn is_the_daemons(&self) -> Done {
-        match Shelf::under(&self.setting.data()?).read(&RunId(self.run.as_str().into()))? {
+        match LocalRuns::under(&self.setting.data()?).read(&RunId(self.run.as_str().into()))? {
             Some(run) => {
                 let resume = format!("orkas run --resume {}{}", run.id, self.setting.flags());
                 Err(format!("no daemon has this run; go on with `{resume}`").into())

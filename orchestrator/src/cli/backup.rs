@@ -7,10 +7,8 @@ use serde_json::Value;
 
 use super::Done;
 use super::setting::Setting;
-use crate::backup::back_up;
 use crate::config::Config;
-use crate::engine::journal;
-use crate::memory;
+use crate::service::back_up;
 
 /// The keys that move something out of the data folder, and what each moves.
 const ELSEWHERE: [(&str, &str); 5] = [
@@ -35,18 +33,6 @@ impl Backup {
         let setting = |key: &str| key.split('.').fold(file.tree(), |tree, step| &tree[step]);
         for (key, what) in ELSEWHERE.iter().filter(|(key, _)| is_outside(setting(key), &data)) {
             eprintln!("note: not in this backup, since {key} is set: {what}. Back that up where it is kept");
-        }
-        let parts = [
-            journal::DATABASE,
-            journal::VALUES,
-            memory::DATABASE,
-            memory::permanent::FOLDER,
-            memory::short::FOLDER,
-        ];
-        if !parts.iter().any(|part| data.join(part).exists()) {
-            return Err(
-                format!("{} holds no runs and no memory; give the daemon's --data", data.display()).into()
-            );
         }
         let has_own_values = setting("runs.store").is_null() && setting("runs.temporal").is_null();
         let report = back_up(&data, &self.folder, has_own_values)?;

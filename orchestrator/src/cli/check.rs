@@ -9,10 +9,10 @@ use orkas_shared::terminal::print;
 use super::setting::{GrantFlags, Setting, with_tools};
 use super::{Done, text};
 use crate::console::GatewayAdmin;
-use crate::effect::GatewayClient;
 use crate::flow::{self, Library, World};
+use crate::gateway::GatewayClient;
 use crate::run::{Grant, ToolInfo};
-use crate::service::Refusal;
+use crate::service::ServiceError;
 use crate::tool::Registry;
 
 #[derive(clap::Args)]
@@ -57,7 +57,11 @@ impl Check {
                 Err(found) => add_new(&mut mistakes, found),
             }
         }
-        if mistakes.is_empty() { Ok(print(&report)?) } else { Err(Refusal::BadFlow(mistakes).into()) }
+        if mistakes.is_empty() {
+            Ok(print(&report)?)
+        } else {
+            Err(ServiceError::InvalidFlow(mistakes).into())
+        }
     }
 }
 

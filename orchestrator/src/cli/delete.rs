@@ -5,13 +5,11 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 
 use super::daemon::Daemon;
-use super::local::Shelf;
 use super::setting::Setting;
 use super::{Done, text};
-use crate::access::LOCAL;
-use crate::engine::Erased;
-use crate::engine::journal::{Wanted, erase_in};
+use crate::erasure::ErasedCounts;
 use crate::run::RunId;
+use crate::service::LocalRuns;
 
 #[derive(clap::Args)]
 pub struct Delete {
@@ -28,16 +26,13 @@ pub struct Delete {
 #[derive(Serialize, Deserialize)]
 struct Deleted {
     id: RunId,
-    erased: Erased,
+    erased: ErasedCounts,
 }
 
 impl Delete {
     pub async fn run(self) -> Done {
         let id = RunId(self.run.as_str().into());
-        let erased = match Shelf::under(&self.setting.data()?).folder(&id) {
-            Some(folder) => erase_in(&folder, None, Wanted::Run(&id), LOCAL).await?,
-            None => Erased::default(),
-        };
+        let erased = LocalRuns::under(&self.setting.data()?).delete(&id).await?;
         let deleted = match erased.runs {
             0 => self.daemon.send(self.daemon.request(Method::DELETE, &["runs", &self.run])?).await?,
             _ => Deleted { id, erased },
@@ -47,7 +42,7 @@ impl Delete {
 }
 
 /// A line that counts what an erasure took, or nothing if it took nothing.
-pub fn what_went(others: &[(u64, &str)], erased: &Erased) -> String {
+pub fn what_went(others: &[(u64, &str)], erased: &ErasedCounts) -> String {
     let of_runs =
         [(erased.runs, "run"), (erased.values, "large value"), (erased.audit_entries, "audit text")];
     let went = others.iter().chain(&of_runs).filter(|(count, _)| *count > 0);

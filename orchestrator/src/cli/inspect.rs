@@ -7,15 +7,15 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::daemon::{Daemon, Unreachable};
-use super::local::Shelf;
 use super::setting::Setting;
 use super::transcript::transcript;
 use super::{Done, text};
-use crate::engine::{Audited, RunSummary};
+use crate::enum_name::enum_name;
 use crate::memory::Scope;
-use crate::report::word;
 use crate::run::{Action, Event, Millis, NodeView, RunId, RunStatus, RunView};
 use crate::service::AuditLine;
+use crate::service::LocalRuns;
+use crate::service::{AuditEntry, RunSummary};
 
 #[derive(clap::Args)]
 pub struct Runs {
@@ -47,10 +47,13 @@ impl Runs {
             runs: Vec<RunSummary>,
         }
 
-        let mut runs =
-            if self.scope.is_none() { Shelf::under(&self.setting.data()?).list() } else { Vec::new() };
+        let mut runs = if self.scope.is_none() {
+            LocalRuns::under(&self.setting.data()?).list(note)
+        } else {
+            Vec::new()
+        };
         let query = [
-            ("status", self.status.as_ref().map(word)),
+            ("status", self.status.as_ref().map(enum_name)),
             ("name", self.name.clone()),
             ("scope", self.scope.as_ref().map(Scope::to_string)),
             ("children", Some(self.children.to_string())),
@@ -72,7 +75,7 @@ impl Runs {
         rows.extend(runs.into_iter().map(|run| {
             let (started, took) = (text::time(run.started_at), text::took(run.started_at, run.ended_at));
             let (tokens, cost) = (text::tokens(run.usage), text::cost(run.usage));
-            vec![run.id.to_string(), run.name, word(&run.status), started, took, tokens, cost]
+            vec![run.id.to_string(), run.name, enum_name(&run.status), started, took, tokens, cost]
         }));
         Ok(print(&table(rows, 4))?)
     }
@@ -93,7 +96,7 @@ pub struct Show {
 
 impl Show {
     pub async fn run(self) -> Done {
-        let run = match Shelf::under(&self.setting.data()?).read(&RunId(self.run.as_str().into()))? {
+        let run = match LocalRuns::under(&self.setting.data()?).read(&RunId(self.run.as_str().into()))? {
             Some(run) => run,
             None => self.daemon.get(&["runs", &self.run], &()).await?,
         };
@@ -126,13 +129,13 @@ fn cells(run: &RunView, node: &NodeView) -> [String; 7] {
         Some(Action::Child { run, .. }) => format!("run {run}"),
         Some(Action::Message(message)) => {
             let [from, to] = [&message.from, &message.to].map(|name| name.as_ref().unwrap_or(&run.name));
-            format!("{} {from} -> {to}", word(&message.form))
+            format!("{} {from} -> {to}", enum_name(&message.form))
         }
         Some(Action::Map { items }) => format!("{items} items"),
         None => "-".to_owned(),
     };
     [
-        word(&node.status),
+        enum_name(&node.status),
         calls,
         node.attempts.to_string(),
         timed(&|started| format!("+{}", text::took(run.started_at, Some(started)))),
@@ -144,9 +147,9 @@ fn cells(run: &RunView, node: &NodeView) -> [String; 7] {
 
 pub fn summary(run: &RunView) -> String {
     let mut line =
-        format!("{} {} after {}", run.name, word(&run.status), text::took(run.started_at, run.ended_at));
+        format!("{} {} after {}", run.name, enum_name(&run.status), text::took(run.started_at, run.ended_at));
     if let Some(agent) = &run.agent {
-        line.extend((!run.status.has_ended()).then(|| format!(", state {}", word(&agent.state))));
+        line.extend((!run.status.has_ended()).then(|| format!(", state {}", enum_name(&agent.state))));
         line += &format!(", {} step{}", agent.steps, if agent.steps == 1 { "" } else { "s" });
     }
     line.extend((run.usage.tokens() > 0).then(|| format!(", {} tokens", text::tokens(run.usage))));
@@ -179,7 +182,7 @@ impl Audit {
             entries: Vec<AuditLine>,
         }
 
-        let local = Shelf::under(&self.setting.data()?).audit(self.before, self.limit).await;
+        let local = LocalRuns::under(&self.setting.data()?).audit(self.before, self.limit, note).await;
         let mut entries: Vec<_> = local.into_iter().map(AuditLine::Run).collect();
         let query = [("limit", Some(self.limit as u64)), ("before", self.before)];
         match self.daemon.get::<Page>(&["audit"], &query).await {
@@ -193,7 +196,7 @@ impl Audit {
         }
         let mut rows = vec![text::heading("TIME RUN CALLER NODE WHAT")];
         for line in entries {
-            let Audited { run, caller, erased_by, entry } = match line {
+            let AuditEntry { run, caller, erased_by, entry } = match line {
                 AuditLine::Run(audited) => audited,
                 AuditLine::Memory(change) => {
                     let (run, what) = (change.author.run.as_ref().map(RunId::to_string), change.describe());
@@ -210,7 +213,7 @@ impl Audit {
                 }
                 Event::Ended { slot, status, error, .. } => (
                     slot.to_string(),
-                    word(&status) + &error.map(|error| format!(": {error}")).unwrap_or_default(),
+                    enum_name(&status) + &error.map(|error| format!(": {error}")).unwrap_or_default(),
                 ),
                 Event::Retrying { slot, error, .. } => {
                     (slot.to_string(), format!("failed, and is retried: {error}"))
@@ -229,4 +232,8 @@ impl Audit {
         }
         Ok(print(&table(rows, usize::MAX))?)
     }
+}
+
+fn note(error: crate::error::FileError) {
+    eprintln!("note: {error}");
 }

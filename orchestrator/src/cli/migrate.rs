@@ -8,10 +8,8 @@ use orkas_shared::terminal::print;
 use super::Done;
 use super::setting::{GatewayFlag, Setting, with_tools};
 use crate::config::Config;
-use crate::engine::journal::{self, Stopped};
-use crate::engine::migrate;
 use crate::memory::{self, MemoryConfig};
-use crate::service::{Parts, Service};
+use crate::service::{Migration, Service, ServiceParts};
 
 #[derive(clap::Args)]
 pub struct Migrate {
@@ -29,8 +27,7 @@ impl Migrate {
             return Err(format!("there is no folder {}; give the old daemon's --data", data.display()).into());
         }
         // Or a move of nothing would be called verified, and the real folder deleted.
-        let parts = [journal::DATABASE, journal::VALUES, memory::DATABASE, memory::permanent::FOLDER];
-        if !parts.iter().any(|part| data.join(part).exists()) {
+        if !Migration::has_data(data) {
             return Err(format!(
                 "{} holds no runs and no memory; give the old daemon's --data",
                 data.display()
@@ -42,33 +39,30 @@ impl Migrate {
                 "there is nowhere to move to; set memory.postgres, memory.permanent or runs.store".into()
             );
         }
-        let store = runs.objects(data)?.1;
-        let source = Stopped::open(data, store.clone())?;
+        let mut migration = Migration::open(runs, data)?;
         move_memory(memory, data).await?;
-        let copied = match &runs.store {
-            Some(to) => {
-                let (verified, copied) = migrate::values(data, &*store).await?;
-                say(format!("large values: {verified} verified in {to}")).map(|()| copied)?
-            }
-            None => stays("large values", "runs.store").map(|()| Vec::new())?,
-        };
+        match &runs.store {
+            Some(to) => say(format!("large values: {} verified in {to}", migration.copy_values().await?))?,
+            None => stays("large values", "runs.store")?,
+        }
         if runs.temporal.is_some() {
-            return self.move_runs(config, &source, &copied).await;
+            return self.move_runs(config, &migration).await;
         }
         stays("runs", "runs.temporal")
     }
 
     /// Only a replica can take a run in, so this is one meanwhile, with all its tools.
-    async fn move_runs(&self, mut config: Config, source: &Stopped, copied: &[String]) -> Done {
+    async fn move_runs(&self, mut config: Config, migration: &Migration) -> Done {
         // A run must not expire between its copy and the check of that.
         config.runs.keep = None;
         let gateway = self.gateway.client(&config.gateway)?;
         let moved = with_tools(&config.tools, &config.mcp, async |tools| {
-            let parts = Parts { config: config.activate(tools), gateway, memory: config.memory.clone() };
+            let parts =
+                ServiceParts { config: config.activate(tools), gateway, memory: config.memory.clone() };
             let service = Service::open(parts, &config.runs, &config.server.data).await?;
             let progress = ProgressBar::new_spinner();
-            let moved = service
-                .adopt(source, copied, |moved| progress.set_message(format!("{} runs", moved.runs)))
+            let moved = migration
+                .copy_runs(&service, |moved| progress.set_message(format!("{} runs", moved.runs)))
                 .await;
             progress.finish_and_clear();
             service.stop().await;

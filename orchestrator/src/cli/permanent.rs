@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 
 use super::daemon::Daemon;
 use super::{Done, text};
+use crate::enum_name::enum_name;
 use crate::memory::Scope;
 use crate::memory::permanent::{Genre, Proposal, Version};
-use crate::report::word;
 
 #[derive(Args)]
 #[command(mut_args(|flag| flag.global(true)))]
@@ -113,13 +113,16 @@ impl Permanent {
 
 fn version(Version { name, version, kind, at, by, in_force, text, .. }: &Version) -> String {
     let standing = if *in_force { "" } else { ", not in force" };
-    sheet(&format!("{name} ({}, version {version}{standing}) by {by}, {}", word(kind), text::time(*at)), text)
+    sheet(
+        &format!("{name} ({}, version {version}{standing}) by {by}, {}", enum_name(kind), text::time(*at)),
+        text,
+    )
 }
 
 fn proposal(Proposal { id, scope, name, kind, at, author, replaces, text }: &Proposal) -> String {
     let effect = replaces.map_or("new".to_owned(), |version| format!("replaces version {version}"));
     let run = author.run.as_ref().map(|run| format!(" in run {run}")).unwrap_or_default();
-    let (kind, by, at) = (word(kind), &author.caller, text::time(*at));
+    let (kind, by, at) = (enum_name(kind), &author.caller, text::time(*at));
     sheet(&format!("{scope} {id}: {name} ({kind}, {effect}) by {by}{run}, {at}"), text)
 }
 

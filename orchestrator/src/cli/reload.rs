@@ -13,7 +13,7 @@ use super::check::named_flow_mistakes;
 use super::setting::{GatewayFlag, Setting};
 use crate::config::{ActiveConfig, Config, StartupSettings};
 use crate::console::GatewayAdmin;
-use crate::effect::GatewayClient;
+use crate::gateway::GatewayClient;
 use crate::service::Service;
 
 const CONFIG: &str = "config";
@@ -94,7 +94,7 @@ impl Reloader<'_> {
 
         // A new gateway's key must not go to the old one.
         if !waiting.contains(&"gateway.url") {
-            self.gateway.take_key_of(&gateway);
+            self.gateway.use_key_of(&gateway);
         }
         self.service.replace_config(new);
         self.metrics.awaiting_restart(&waiting);

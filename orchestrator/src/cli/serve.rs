@@ -15,7 +15,7 @@ use super::reload::{ConfigFile, Reloader};
 use super::setting::{GatewayFlag, Setting, told_to_stop, with_tools};
 use crate::api::{self, Api};
 use crate::console::GatewayAdmin;
-use crate::service::{Parts, Service};
+use crate::service::{Service, ServiceParts};
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -49,7 +49,7 @@ impl Serve {
                 tracing::warn!(%mistake, "a flow or an agent cannot run as it stands");
             }
             let service = Service::open(
-                Parts {
+                ServiceParts {
                     config: config.activate(tools),
                     gateway: gateway.clone(),
                     memory: config.memory.clone(),

@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Done, text};
 use crate::config::{self, Config};
-use crate::effect::GatewayClient;
+use crate::gateway::GatewayClient;
 use crate::run::{Domain, Grant};
 use crate::tool::{McpConfig, Registry, ToolsConfig};
 
@@ -61,7 +61,7 @@ impl GatewayFlag {
         self.gateway.iter().filter(|url| !url.contains('@')).map(|url| flag("gateway", url)).collect()
     }
 
-    pub fn client(&self, file: &config::Gateway) -> Done<GatewayClient> {
+    pub fn client(&self, file: &config::GatewayConfig) -> Done<GatewayClient> {
         let key = std::env::var("ORKAS_GATEWAY_KEY").ok().filter(|key| !key.is_empty());
         Ok(GatewayClient::new(
             self.gateway.as_ref().unwrap_or(&file.url),

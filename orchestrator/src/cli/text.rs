@@ -37,7 +37,7 @@ pub fn time(at: Millis) -> String {
 
 /// Until now, for what has not ended.
 pub fn took(started: Millis, ended: Option<Millis>) -> String {
-    match ended.unwrap_or_else(crate::engine::now).saturating_sub(started) {
+    match ended.unwrap_or_else(crate::clock::now).saturating_sub(started) {
         millis @ ..1000 => format!("{millis}ms"),
         millis @ ..60_000 => format!("{:.1}s", millis as f64 / 1e3),
         millis => humantime::format_duration(Duration::from_secs(millis / 1000)).to_string(),

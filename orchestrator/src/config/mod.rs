@@ -3,6 +3,7 @@
 mod active;
 mod flows;
 mod planner;
+mod runs;
 mod startup;
 mod tokens;
 
@@ -19,11 +20,11 @@ use serde::Deserialize;
 pub use active::{ActiveConfig, SharedConfig};
 pub use orkas_shared::config::is_yaml_or_json as is_flow_file;
 pub use planner::Planner;
+pub use runs::*;
 pub use startup::StartupSettings;
 
 use crate::access::Tokens;
 use crate::agent::{Agent, Roster};
-use crate::engine::RunsConfig;
 use crate::flow::Library;
 use crate::memory::MemoryConfig;
 use crate::run::Grant;
@@ -32,9 +33,9 @@ use crate::tool::{McpConfig, Registry, ToolsConfig};
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
-    server: Server,
+    server: ServerConfig,
     runs: RunsConfig,
-    gateway: Gateway,
+    gateway: GatewayConfig,
     tools: ToolsConfig,
     mcp: McpConfig,
     flows: Vec<PathBuf>,
@@ -47,7 +48,7 @@ struct File {
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Server {
+pub struct ServerConfig {
     pub listen: SocketAddr,
     pub data: PathBuf,
     pub max_body_bytes: NonZeroUsize,
@@ -56,7 +57,7 @@ pub struct Server {
     pub shutdown_timeout: Duration,
 }
 
-impl Default for Server {
+impl Default for ServerConfig {
     fn default() -> Self {
         const MAX_BODY_BYTES: NonZeroUsize = NonZeroUsize::new(16 << 20).unwrap();
         Self {
@@ -70,23 +71,23 @@ impl Default for Server {
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Gateway {
+pub struct GatewayConfig {
     pub url: String,
     pub key: Option<String>,
     pub admin_url: Option<String>,
     pub admin_token: Option<String>,
 }
 
-impl Default for Gateway {
+impl Default for GatewayConfig {
     fn default() -> Self {
         Self { url: "http://127.0.0.1:6740/v1".to_owned(), key: None, admin_url: None, admin_token: None }
     }
 }
 
 pub struct Config {
-    pub server: Server,
+    pub server: ServerConfig,
     pub runs: RunsConfig,
-    pub gateway: Gateway,
+    pub gateway: GatewayConfig,
     pub tools: ToolsConfig,
     pub mcp: McpConfig,
     pub flows: Arc<Library>,
@@ -140,7 +141,7 @@ impl Config {
     pub fn data_folder(path: Option<&Path>) -> Result<PathBuf, ConfigError> {
         let files = &mut FileReader::default();
         let source = read(path, files)?;
-        let Some(data) = source.tree()["server"].get("data") else { return Ok(Server::default().data) };
+        let Some(data) = source.tree()["server"].get("data") else { return Ok(ServerConfig::default().data) };
         let only = Source::of_tree(source.file(), serde_json::json!({"server": {"data": data}}));
         Ok(only.expand(|name| std::env::var(name).ok(), files)?.deserialize::<File>()?.server.data)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use orkas_shared::config::{ConfigError, Source};
 use serde::Deserialize;
 
-use crate::access::{Caller, LOCAL, Role, Tokens};
+use crate::access::{Caller, LOCAL_CALLER, Role, Tokens};
 use crate::memory::Scope;
 use crate::run::{Domain, Grant};
 
@@ -46,15 +46,15 @@ pub fn gather(source: &Source, listed: Vec<Token>, usual: &Grant) -> Result<Toke
     for (index, Token { name, token, roles, grant }) in listed.into_iter().enumerate() {
         let wrong = |key, cause: &str| Err(source.error_at(&format!("tokens[{index}].{key}"), cause));
         let token = token.trim();
-        if name.is_empty() || name == LOCAL {
-            return wrong("name", &format!("a token needs a name other than {LOCAL:?}"));
+        if name.is_empty() || name == LOCAL_CALLER {
+            return wrong("name", &format!("a token needs a name other than {LOCAL_CALLER:?}"));
         }
         if token.len() < SHORTEST_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             let cause =
                 format!("a token is {SHORTEST_TOKEN} or more ASCII characters; try `openssl rand -hex 32`");
             return wrong("token", &cause);
         }
-        if let Some(holder) = tokens.holder(token) {
+        if let Some(holder) = tokens.authenticate(token) {
             return wrong("token", &format!("{:?} has the same token", holder.name));
         }
         if roles.is_empty() {

@@ -10,8 +10,8 @@ use utoipa::ToSchema;
 
 use super::samples::samples;
 use crate::config;
-use crate::effect::client_for;
-use crate::tool::root_cause;
+use crate::error::root_cause;
+use crate::gateway::http_client;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -47,13 +47,13 @@ pub struct GatewayReport {
 
 impl GatewayAdmin {
     /// `None` if the configuration names no admin port.
-    pub fn new(config: &config::Gateway) -> Result<Option<Self>, String> {
+    pub fn new(config: &config::GatewayConfig) -> Result<Option<Self>, String> {
         let Some(url) = &config.admin_url else { return Ok(None) };
         let base = Url::parse(&format!("{}/", url.trim().trim_end_matches('/')))
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .ok_or("gateway.admin_url is not a URL such as http://127.0.0.1:6741")?;
-        Ok(Some(Self { http: client_for(&base, config.admin_token.as_deref())?, base }))
+        Ok(Some(Self { http: http_client(&base, config.admin_token.as_deref())?, base }))
     }
 
     pub async fn report(&self, since: Date) -> Result<GatewayReport, String> {

@@ -1,21 +1,17 @@
 //! Carries out a core's orders. Every engine uses this, and nothing here is durable.
 
-mod gateway;
-mod in_flight;
 mod memory;
-mod patience;
-mod request;
 
 use std::borrow::Cow;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-pub use gateway::{GatewayClient, NESTING_HEADER, Sending, client_for};
-pub use in_flight::InFlight;
 use orkas_shared::headers::RETRY_KEY_PREFIX;
 
 use crate::config::SharedConfig;
+use crate::gateway::{ChatOptions, GatewayClient};
+use crate::in_flight::InFlight;
 use crate::memory::Memory;
 use crate::run::{Effect, Failure, FailureKind, Order, Outcome, RunId, RunSpec, Usage, add_note};
 use crate::tool::ToolCall;
@@ -77,7 +73,7 @@ impl Effects {
                     }
                 }
                 let key = format!("{RETRY_KEY_PREFIX}{}-{}", run.idempotency_key(&order.slot), call.round);
-                let sending = Sending {
+                let sending = ChatOptions {
                     budget: &spec.budget,
                     traceparent: &traceparent,
                     timeout: order.timeout,

@@ -143,7 +143,7 @@ impl Watch {
 
 /// A process that is killed just after a run has ended leaves a record that nothing would clear.
 async fn remove_old_records(store: Arc<dyn ObjectStore>) {
-    let oldest = super::now().saturating_sub(KEPT_FOR.as_millis() as u64);
+    let oldest = crate::clock::now().saturating_sub(KEPT_FOR.as_millis() as u64);
     let mut records = store.list(Some(&ROOT.into()));
     while let Some(Ok(record)) = records.next().await {
         if record.last_modified.timestamp_millis().unsigned_abs() < oldest {

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::values::hash_of;
 use crate::access::Caller;
+use crate::enum_name::enum_name;
 use crate::memory::Scope;
-use crate::report::word;
 use crate::run::{Millis, RunId, RunSpec, RunStatus, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -41,7 +41,7 @@ pub struct RunSummary {
 
 /// A node that waits for a person. It points into the journal, so that the index holds no text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ask {
+pub struct PendingApproval {
     /// When the node began.
     pub since: Millis,
     /// The `seq` of the node's latest `Started` entry, if it has one.
@@ -52,9 +52,9 @@ pub struct Ask {
 
 #[derive(Clone, Debug, Default)]
 pub struct RunFilter {
-    pub state: State,
+    pub state: StateFilter,
     pub name: Option<String>,
-    pub key: Option<Key>,
+    pub key: Option<RunIndexKey>,
     /// Only the runs that this caller may see.
     pub visible_to: Option<Caller>,
     /// Also lists the runs that other runs started.
@@ -65,17 +65,17 @@ pub struct RunFilter {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum State {
+pub enum StateFilter {
     #[default]
     Any,
     Status(RunStatus),
     /// One of the run's own nodes waits for a person.
-    Asking,
+    AwaitsApproval,
 }
 
 /// What to look runs up by.
 #[derive(Clone, Debug)]
-pub enum Key {
+pub enum RunIndexKey {
     ShortId(String),
     /// The run is for this scope, or uses its memory.
     Scope(Scope),
@@ -88,29 +88,31 @@ pub enum Key {
 pub struct Label(pub String);
 
 impl Label {
-    pub fn new(kind: &str, name: &str, state: State) -> Self {
+    pub fn new(kind: &str, name: &str, state: StateFilter) -> Self {
         let state = match state {
-            State::Any => "any".to_owned(),
-            State::Status(status) => word(&status),
-            State::Asking => "asking".to_owned(),
+            StateFilter::Any => "any".to_owned(),
+            StateFilter::Status(status) => enum_name(&status),
+            StateFilter::AwaitsApproval => "asking".to_owned(),
         };
         Self(hash_of(&format!("{kind}\n{name}\n{state}"))[..32].to_owned())
     }
 }
 
-impl Key {
+impl RunIndexKey {
     pub fn label(&self) -> Label {
         match self {
-            Self::ShortId(id) => Label::new("id", id, State::Any),
-            Self::Scope(scope) => Label::new("scope", scope.as_str(), State::Any),
-            Self::Within(scope) => Label::new("within", scope.as_str(), State::Any),
+            Self::ShortId(id) => Label::new("id", id, StateFilter::Any),
+            Self::Scope(scope) => Label::new("scope", scope.as_str(), StateFilter::Any),
+            Self::Within(scope) => Label::new("within", scope.as_str(), StateFilter::Any),
         }
     }
 }
 
 /// The labels of a run that is for these scopes, or has used them.
 pub fn scope_labels<'a>(scopes: impl IntoIterator<Item = &'a Scope>) -> BTreeSet<Label> {
-    let keys = |scope: &'a Scope| scope.with_ancestors().map(Key::Within).chain([Key::Scope(scope.clone())]);
+    let keys = |scope: &'a Scope| {
+        scope.with_ancestors().map(RunIndexKey::Within).chain([RunIndexKey::Scope(scope.clone())])
+    };
     scopes.into_iter().flat_map(keys).map(|key| key.label()).collect()
 }
 
@@ -142,7 +144,7 @@ impl RunSummary {
     }
 
     /// The lists on which callers with some scopes find it. Whoever sees it reaches its first scope.
-    pub fn tenant_labels(&self, state: State) -> Vec<Label> {
+    pub fn tenant_labels(&self, state: StateFilter) -> Vec<Label> {
         match self.granted_scopes.as_ref().map(BTreeSet::first) {
             None => Vec::new(),
             Some(None) => vec![Label::new("starter", &self.caller, state)],
@@ -152,9 +154,11 @@ impl RunSummary {
         }
     }
 
-    /// The states that it is in just now, besides [`State::Any`].
-    pub fn states(&self, asks: &[Ask]) -> impl Iterator<Item = State> + use<> {
-        [State::Status(self.status)].into_iter().chain((!asks.is_empty()).then_some(State::Asking))
+    /// The states that it is in just now, besides [`StateFilter::Any`].
+    pub fn states(&self, asks: &[PendingApproval]) -> impl Iterator<Item = StateFilter> + use<> {
+        [StateFilter::Status(self.status)]
+            .into_iter()
+            .chain((!asks.is_empty()).then_some(StateFilter::AwaitsApproval))
     }
 }
 
@@ -168,12 +172,12 @@ impl RunFilter {
     }
 
     /// The lists that hold the runs with `key`. A caller with some scopes reads only the parts that are its own.
-    pub fn key_labels(&self, key: &Key) -> Vec<Label> {
+    pub fn key_labels(&self, key: &RunIndexKey) -> Vec<Label> {
         let own = self.visible_to.as_ref().and_then(|caller| caller.grant.scopes.as_ref());
         match (key, own) {
-            (Key::Within(wanted), Some(own)) if !own.iter().any(|own| own.covers(wanted)) => {
+            (RunIndexKey::Within(wanted), Some(own)) if !own.iter().any(|own| own.covers(wanted)) => {
                 let under = own.iter().filter(|own| wanted.covers(own));
-                under.map(|own| Key::Within(own.clone()).label()).collect()
+                under.map(|own| RunIndexKey::Within(own.clone()).label()).collect()
             }
             _ => vec![key.label()],
         }
@@ -182,9 +186,9 @@ impl RunFilter {
     /// Checks all but `key` and `after`, which decide where a query reads.
     pub fn matches(&self, run: &RunSummary, is_asking: bool) -> bool {
         let is_in_state = match self.state {
-            State::Any => true,
-            State::Status(status) => run.status == status,
-            State::Asking => is_asking,
+            StateFilter::Any => true,
+            StateFilter::Status(status) => run.status == status,
+            StateFilter::AwaitsApproval => is_asking,
         };
         is_in_state
             && (self.children || run.parent.is_none())
@@ -199,7 +203,7 @@ mod tests {
 
     #[test]
     fn a_caller_reads_no_list_that_holds_another_tenants_runs() {
-        let within = |scope: &str| Key::Within(scope.parse().unwrap());
+        let within = |scope: &str| RunIndexKey::Within(scope.parse().unwrap());
         let mut caller = Caller::local(crate::run::Grant::default());
         caller.grant.scopes = Some(["acme:ann", "acme:cy", "globex"].map(|own| own.parse().unwrap()).into());
         let filter = RunFilter { visible_to: Some(caller), ..RunFilter::default() };

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::tally::Tally;
 use super::values::Values;
-use super::{Ask, RunSummary, now};
+use super::{PendingApproval, RunSummary};
+use crate::clock::now;
 use crate::memory::Scope;
 use crate::run::{
     Command, Entry, Event, Input, Millis, Order, Rejection, RunId, RunSpec, Signal, Slot, Step, Usage,
@@ -165,7 +166,7 @@ impl Live {
         RunSummary { status: self.core.status(), ended_at: self.ended_at(), usage: self.usage(), ..start }
     }
 
-    pub fn asks(&self) -> Vec<Ask> {
+    pub fn asks(&self) -> Vec<PendingApproval> {
         self.tally.asks.values().copied().collect()
     }
 

@@ -7,12 +7,10 @@ use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::{ObjectStore, ObjectStoreExt};
 
-use super::config::LONGEST_TRANSFER;
-use super::journal::{Stopped, VALUES};
+use super::journal::Stopped;
 use super::snapshot::{self, Journal};
 use super::values::Hash;
 use super::{Engine, EngineError, storage};
-use crate::place::Place;
 use crate::run::{Rejection, RunId};
 
 const AT_ONCE: usize = 8;
@@ -39,7 +37,7 @@ pub struct Moved {
 
 /// Gives their number, and those that the target did not have.
 pub async fn values(data: &Path, target: &dyn ObjectStore) -> Result<(usize, Vec<Hash>), Box<dyn Error>> {
-    let source = Place::Folder(data.join(VALUES)).open(LONGEST_TRANSFER)?;
+    let source = super::open_folder_store(data)?;
     let copies = source.list(None).err_into().map_ok(async |object| {
         let (name, content) = (&object.location, source.get(&object.location).await?.bytes().await?);
         let read_back = async || target.get(name).await?.bytes().await;

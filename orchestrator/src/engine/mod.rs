@@ -1,14 +1,14 @@
 //! Makes cores durable. The fronts know an engine only through [`Engine`].
 
-mod config;
+mod audit;
 mod crashes;
 mod entry;
-mod erasure;
 mod followers;
 mod index;
 pub mod journal;
 mod live;
 pub mod migrate;
+mod open;
 pub mod snapshot;
 mod tally;
 #[cfg(feature = "temporal")]
@@ -16,13 +16,14 @@ mod temporal;
 mod values;
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use async_trait::async_trait;
-pub use config::RunsConfig;
-pub use erasure::{Audited, Erased, Erasure};
-pub use index::{Ask, Key, RunFilter, RunSummary, State};
+pub use audit::AuditEntry;
+pub use index::{PendingApproval, RunFilter, RunIndexKey, RunSummary, StateFilter};
+pub use open::{open, open_folder_store, open_store};
+pub use values::path as value_path;
 
+use crate::erasure::{ErasedCounts, Erasure};
 use crate::run::{Entry, Millis, Rejection, RunId, RunSpec, RunStatus, Signal};
 
 /// Called after each commit, with a run's entries in order. It must not block.
@@ -56,7 +57,7 @@ pub trait Engine: Send + Sync {
     async fn summary(&self, run: &RunId) -> Result<RunSummary, EngineError>;
 
     /// The run's nodes that wait for a person, from the index.
-    async fn asks(&self, run: &RunId) -> Result<Vec<Ask>, EngineError>;
+    async fn asks(&self, run: &RunId) -> Result<Vec<PendingApproval>, EngineError>;
 
     /// Newest first.
     async fn list(&self, filter: &RunFilter) -> Result<Vec<RunSummary>, EngineError>;
@@ -65,14 +66,14 @@ pub trait Engine: Send + Sync {
     async fn count(&self, status: RunStatus) -> Result<u64, EngineError>;
 
     /// Calls of writing tools, how they ended, and people's decisions. It gives the newest `limit` at least.
-    async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<Audited>, EngineError>;
+    async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<AuditEntry>, EngineError>;
 
     /// Erases outermost runs with their descendants, and the large values that no other run has. On return
     /// their bytes have left the store, and none of them can write to memory.
-    async fn erase(&self, runs: &[RunId], erasure: Erasure) -> Result<Erased, EngineError>;
+    async fn erase(&self, runs: &[RunId], erasure: Erasure) -> Result<ErasedCounts, EngineError>;
 
     /// Erases the runs that ended before this time, and what the audit log holds from before it of erased runs.
-    async fn expire(&self, before: Millis) -> Result<Erased, EngineError>;
+    async fn expire(&self, before: Millis) -> Result<ErasedCounts, EngineError>;
 
     /// Finishes any erasure that broke off.
     async fn tidy(&self) -> Result<(), EngineError>;
@@ -117,8 +118,4 @@ fn storage(cause: impl ToString) -> EngineError {
 
 fn stopping() -> EngineError {
     storage("orkas is stopping")
-}
-
-pub fn now() -> Millis {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as Millis
 }

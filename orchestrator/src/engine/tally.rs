@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::Ask;
+use super::PendingApproval;
 use crate::run::{Action, Domain, Entry, Event, Millis, NodeStatus, RunStatus, Slot, Usage, Wait};
 
 #[derive(Default)]
@@ -11,7 +11,7 @@ pub struct Tally {
     pub at: Millis,
     pub started_at: Millis,
     pub usage: Usage,
-    pub asks: BTreeMap<Slot, Ask>,
+    pub asks: BTreeMap<Slot, PendingApproval>,
     /// The `seq` of the last entry that changed `asks`.
     pub asks_changed: u64,
     /// For each slot that may yet ask: when it began, and the `seq` of its latest start.
@@ -74,7 +74,10 @@ impl Tally {
         match &entry.event {
             Event::Started { .. } => *started = Some(entry.seq),
             Event::Waiting { wait, .. } if wait.is_for_a_person() => {
-                self.asks.insert(slot.clone(), Ask { since: began, started: *started, waiting: entry.seq });
+                self.asks.insert(
+                    slot.clone(),
+                    PendingApproval { since: began, started: *started, waiting: entry.seq },
+                );
                 self.asks_changed = entry.seq;
             }
             Event::Ended { status: NodeStatus::Succeeded, .. } => drop(self.begun.remove(slot)),

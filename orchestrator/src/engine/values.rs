@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::place;
+use crate::location;
 use crate::run::{DEEP_LEVELS, LARGE_BYTES, References, packed};
 pub use crate::run::{Hash, hash_of};
 
@@ -64,7 +64,7 @@ impl Values {
     /// The caller knows that no run owns them.
     pub async fn delete(&self, hashes: &[Hash]) -> Result<(), ValueError> {
         hashes.iter().for_each(|hash| self.forget(hash));
-        Ok(place::delete(&*self.store, hashes.iter().map(|hash| path(hash)).collect()).await?)
+        Ok(location::delete(&*self.store, hashes.iter().map(|hash| path(hash)).collect()).await?)
     }
 
     /// The values that these packed documents refer to, and those that lie within them.
@@ -184,7 +184,7 @@ pub(super) fn parse(text: &str, at: &str) -> serde_json::Result<(Value, Vec<(Str
     Ok((serde_json::from_str(value)?, references.collect()))
 }
 
-pub(super) fn path(hash: &str) -> Path {
+pub fn path(hash: &str) -> Path {
     Path::from_iter(["v1", hash.get(..2).unwrap_or_default(), hash])
 }
 

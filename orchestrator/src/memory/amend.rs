@@ -12,7 +12,7 @@ use super::browse::{LONGEST_PAGE, time};
 use super::consolidate::revise;
 use super::permanent::Author;
 use super::{Item, Kind, Memory, MemoryError, Result, Scope};
-use crate::engine::Erased;
+use crate::erasure::ErasedCounts;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema, clap::Args)]
 #[serde(deny_unknown_fields)]
@@ -59,7 +59,7 @@ pub struct Forgotten {
     pub sessions: usize,
     /// After a whole scope, what went with its runs.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub erased: Erased,
+    pub erased: ErasedCounts,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

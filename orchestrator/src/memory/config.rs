@@ -13,7 +13,7 @@ pub struct MemoryConfig {
     pub consolidation: super::consolidate::ConsolidationConfig,
     pub short_term: super::short::ShortConfig,
     /// A folder, or `s3://BUCKET/PATH`. The default is `permanent` in the data folder.
-    pub permanent: Option<crate::place::Place>,
+    pub permanent: Option<crate::location::Location>,
     /// The data folder, for a service whose runs are kept elsewhere.
     #[serde(skip)]
     pub folder: Option<std::path::PathBuf>,

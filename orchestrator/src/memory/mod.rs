@@ -32,7 +32,7 @@ pub use scope::Scope;
 pub use search::{Hit, IndexStatus, Query};
 use store::{Change, Due, Indexed, Store};
 
-use crate::effect::GatewayClient;
+use crate::gateway::GatewayClient;
 
 pub const DATABASE: &str = "memory.db";
 

@@ -6,7 +6,8 @@ use prometheus::{
     CounterVec, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
 };
 
-use super::{Stretch, word};
+use super::Stretch;
+use crate::enum_name::enum_name;
 use crate::run::{Action, Millis, NodeStatus, RunStatus, Usage};
 
 const SECONDS: [f64; 14] =
@@ -79,7 +80,7 @@ impl Metrics {
     }
 
     pub fn set_open(&self, status: RunStatus, runs: u64) {
-        self.open.with_label_values(&[word(&status)]).set(runs as i64);
+        self.open.with_label_values(&[enum_name(&status)]).set(runs as i64);
     }
 
     pub fn set_servers<'a>(&self, servers: impl Iterator<Item = (&'a str, bool)>) {
@@ -97,7 +98,7 @@ impl Metrics {
 
     pub(super) fn run_ended(&self, flow: &str, status: RunStatus, took: Millis) {
         let flow = self.flows.admit(flow);
-        self.ended.with_label_values(&[flow, &word(&status)]).inc();
+        self.ended.with_label_values(&[flow, &enum_name(&status)]).inc();
         self.run_duration.with_label_values(&[flow]).observe(took as f64 / 1e3);
     }
 
@@ -107,7 +108,7 @@ impl Metrics {
 
     pub(super) fn node_ended(&self, node: &Stretch, status: NodeStatus, at: Millis) {
         let target = self.targets.admit(node.target());
-        self.nodes.with_label_values(&[node.kind, target, &word(&status)]).inc();
+        self.nodes.with_label_values(&[node.kind, target, &enum_name(&status)]).inc();
         self.node_duration
             .with_label_values(&[node.kind, target])
             .observe(at.saturating_sub(node.began) as f64 / 1e3);

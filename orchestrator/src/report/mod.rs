@@ -7,12 +7,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use orkas_shared::telemetry::is_tracing;
-use serde::Serialize;
+
 use tokio::sync::mpsc;
 
 pub use metrics::Metrics;
 
 use crate::engine::{Engine, Observer};
+use crate::enum_name::enum_name;
 use crate::run::{Action, Entry, Event, Millis, RunId, RunSpec, Slot, TraceContext, Wait};
 
 /// Commits that may wait. One that finds the queue full is read from the journal with its run's next.
@@ -144,9 +145,9 @@ fn report(metrics: &Metrics, id: &RunId, run: &Tracked, entry: &Entry) {
             let ms = entry.at.saturating_sub(run.began);
             metrics.run_ended(&run.name, *status, ms);
             // A failure's cause may quote a prompt or an argument, so only its kind is logged.
-            let failure = error.as_ref().map(|error| word(&error.kind));
+            let failure = error.as_ref().map(|error| enum_name(&error.kind));
             let (flow, trace_id) = (&run.name, &run.trace.trace);
-            tracing::info!(run = %id, flow, status = word(status), failure, ms, trace_id, "run ended");
+            tracing::info!(run = %id, flow, status = enum_name(status), failure, ms, trace_id, "run ended");
             if is_tracing() {
                 trace::run_ended(id, run, *status, error.as_ref(), entry.at);
             }
@@ -171,9 +172,4 @@ fn report(metrics: &Metrics, id: &RunId, run: &Tracked, entry: &Entry) {
         }
         _ => {}
     }
-}
-
-/// A status, role or kind as the API spells it.
-pub fn word(name: &impl Serialize) -> String {
-    serde_json::to_value(name).ok().and_then(|word| word.as_str().map(str::to_owned)).unwrap_or_default()
 }

@@ -4,14 +4,15 @@ use std::time::{Duration, SystemTime};
 
 use orkas_shared::telemetry::{Span, SpanIdentity, SpanKind};
 
-use super::{Stretch, Tracked, word};
+use super::{Stretch, Tracked};
+use crate::enum_name::enum_name;
 use crate::run::{Failure, Millis, NodeStatus, RunId, RunStatus, Slot, TraceContext};
 
 pub fn run_ended(id: &RunId, run: &Tracked, status: RunStatus, error: Option<&Failure>, at: Millis) {
     let own = TraceContext::span_of(id, None);
     let mut span = open(run, format!("run {}", run.name), &own, run.trace.parent_span.as_deref(), run.began);
     span.set("orkas.run", id.to_string());
-    span.set("orkas.status", word(&status));
+    span.set("orkas.status", enum_name(&status));
     close(span, error, at);
 }
 
@@ -28,7 +29,7 @@ pub fn node_ended(
     span.set("orkas.run", id.to_string());
     span.set("orkas.node", slot.to_string());
     span.set("orkas.kind", node.kind);
-    span.set("orkas.status", word(&status));
+    span.set("orkas.status", enum_name(&status));
     span.set("orkas.attempts", i64::from(node.attempts));
     if !node.target().is_empty() {
         span.set("orkas.target", node.target().to_owned());
@@ -44,7 +45,7 @@ fn open(run: &Tracked, name: String, own: &str, parent: Option<&str>, began: Mil
 
 fn close(mut span: Span, error: Option<&Failure>, at: Millis) {
     if let Some(error) = error {
-        span.fail(&word(&error.kind));
+        span.fail(&enum_name(&error.kind));
     }
     span.end_at(time(at));
 }

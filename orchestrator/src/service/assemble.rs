@@ -10,15 +10,13 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::{Service, erasure};
-use crate::config::ActiveConfig;
-use crate::effect::{Effects, GatewayClient};
-use crate::engine::journal::Stopped;
-use crate::engine::migrate::{self, Moved};
-use crate::engine::{EngineError, RunsConfig};
+use crate::config::{ActiveConfig, RunsConfig};
+use crate::effect::Effects;
+use crate::gateway::GatewayClient;
 use crate::memory::{Memory, MemoryConfig};
 use crate::report::{Metrics, Reporter};
 
-pub struct Parts {
+pub struct ServiceParts {
     pub config: ActiveConfig,
     pub gateway: GatewayClient,
     pub memory: MemoryConfig,
@@ -34,7 +32,7 @@ pub struct Reporting {
 impl Service {
     /// The runs in `data` go on at once.
     pub async fn open(
-        Parts { config, gateway, memory }: Parts,
+        ServiceParts { config, gateway, memory }: ServiceParts,
         runs: &RunsConfig,
         data: &Path,
     ) -> Result<Self, Box<dyn Error>> {
@@ -45,7 +43,7 @@ impl Service {
         memory.probe().await?;
         let config = Arc::new(ArcSwap::from_pointee(config));
         let effects = Arc::new(Effects::new(config.clone(), gateway, memory.clone()));
-        let engine = runs.open(data, effects, observer).await?;
+        let engine = crate::engine::open(runs, data, effects, observer).await?;
         memory.keep_consolidating();
         metrics.include(memory.collectors())?;
         let reporting = Reporting::default();
@@ -61,16 +59,6 @@ impl Service {
         collectors: impl IntoIterator<Item = Box<dyn Collector>>,
     ) -> prometheus::Result<()> {
         self.metrics.include(collectors)
-    }
-
-    /// Takes in the finished runs of a folder. Whoever can read it and the configuration needs no token.
-    pub async fn adopt(
-        &self,
-        source: &Stopped,
-        copied: &[String],
-        note: impl Fn(&Moved),
-    ) -> Result<Moved, EngineError> {
-        migrate::runs(source, &*self.engine, copied, note).await
     }
 
     /// Starts no more calls, and returns once those in flight have ended. [`Self::stop`] must follow.

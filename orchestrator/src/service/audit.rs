@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Refusal, Service, require};
+use super::{Service, ServiceError, require};
 use crate::access::{Caller, Role};
-use crate::engine::Audited;
+use crate::engine::AuditEntry;
 use crate::memory::Scope;
 use crate::memory::permanent::Change;
 use crate::run::Millis;
@@ -15,7 +15,7 @@ use crate::run::Millis;
 #[serde(untagged)]
 pub enum AuditLine {
     Memory(Change),
-    Run(Audited),
+    Run(AuditEntry),
 }
 
 impl AuditLine {
@@ -41,7 +41,7 @@ impl Service {
         caller: &Caller,
         before: Option<Millis>,
         limit: usize,
-    ) -> Result<Vec<AuditLine>, Refusal> {
+    ) -> Result<Vec<AuditLine>, ServiceError> {
         require(caller, Role::Admin)?;
         let runs =
             if caller.grant.scopes.is_none() { self.engine.audit(before, limit).await? } else { Vec::new() };

@@ -7,14 +7,16 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 
-use super::{Refusal, Service, require};
+use super::{Service, ServiceError, require};
 use crate::access::{Caller, Role};
+use crate::config::Config;
 use crate::engine::journal::{Wanted, erase_in};
-use crate::engine::{self, Engine, EngineError, Erased, Erasure, Key, RunFilter, RunSummary};
+use crate::engine::{Engine, EngineError, RunFilter, RunIndexKey, RunSummary};
+use crate::erasure::{ErasedCounts, Erasure};
 use crate::memory::amend::Forgotten;
 use crate::memory::permanent::Author;
 use crate::memory::{Memory, Scope};
-use crate::run::{Millis, Rejection, RunId, Signal};
+use crate::run::{Grant, Millis, Rejection, RunId, Signal};
 
 const PAGE: usize = 1000;
 const CANCELS_AT_ONCE: usize = 16;
@@ -31,7 +33,7 @@ const LOCAL_FOLDERS: [&str; 2] = ["local", "eval"];
 
 impl Service {
     /// Erases a run that has ended, with its children.
-    pub async fn delete(&self, caller: &Caller, run: &RunId) -> Result<(RunId, Erased), Refusal> {
+    pub async fn delete(&self, caller: &Caller, run: &RunId) -> Result<(RunId, ErasedCounts), ServiceError> {
         require(caller, Role::Admin)?;
         let run = self.find(caller, run).await?;
         let (id, outermost) = (run.id.clone(), outermost(&*self.engine, run).await?);
@@ -47,7 +49,7 @@ impl Service {
             Some(_) => {
                 to_the_end(async move { Ok(engine.erase(&runs, Erasure::Delete { by }).await?) }).await?
             }
-            None => Erased::default(),
+            None => ErasedCounts::default(),
         };
         if erased.runs == 0 {
             self.engine.summary(&id).await?;
@@ -57,7 +59,7 @@ impl Service {
         Ok((id, erased))
     }
 
-    pub async fn forget_scope(&self, caller: &Caller, scope: &Scope) -> Result<Forgotten, Refusal> {
+    pub async fn forget_scope(&self, caller: &Caller, scope: &Scope) -> Result<Forgotten, ServiceError> {
         self.memory(caller, Role::Admin, scope)?;
         let (engine, memory, data) = (self.engine.clone(), self.memory.clone(), self.data.clone());
         let (author, scope) = (Author::person(caller), scope.clone());
@@ -72,8 +74,8 @@ impl Service {
 
 /// A client that hangs up does not leave an erasure half done.
 async fn to_the_end<T: Send + 'static>(
-    work: impl Future<Output = Result<T, Refusal>> + Send + 'static,
-) -> Result<T, Refusal> {
+    work: impl Future<Output = Result<T, ServiceError>> + Send + 'static,
+) -> Result<T, ServiceError> {
     tokio::spawn(work).await.map_err(|error| EngineError::Storage(error.to_string()))?
 }
 
@@ -84,7 +86,7 @@ async fn forget(
     data: &Path,
     author: &Author,
     scope: &Scope,
-) -> Result<Forgotten, Refusal> {
+) -> Result<Forgotten, ServiceError> {
     let mut gone = Forgotten::default();
     gone.erased += erase_local_runs(data, scope, &author.caller).await?;
     let mut runs = runs_of(engine, scope).await?;
@@ -103,7 +105,7 @@ async fn forget(
 
 /// The outermost runs, since a parent holds what its children gave it.
 async fn runs_of(engine: &dyn Engine, scope: &Scope) -> Result<Vec<RunSummary>, EngineError> {
-    let key = Some(Key::Scope(scope.clone()));
+    let key = Some(RunIndexKey::Scope(scope.clone()));
     let mut filter = RunFilter { key, children: true, limit: PAGE, ..RunFilter::default() };
     let (mut runs, mut seen) = (Vec::new(), BTreeSet::new());
     loop {
@@ -132,7 +134,11 @@ async fn outermost(engine: &dyn Engine, mut run: RunSummary) -> Result<RunSummar
     Ok(run)
 }
 
-async fn stop_and_erase(engine: &dyn Engine, runs: Vec<RunSummary>, by: &str) -> Result<Erased, EngineError> {
+async fn stop_and_erase(
+    engine: &dyn Engine,
+    runs: Vec<RunSummary>,
+    by: &str,
+) -> Result<ErasedCounts, EngineError> {
     let open: Vec<RunId> =
         runs.iter().filter(|run| run.ended_at.is_none()).map(|run| run.id.clone()).collect();
     let open_runs = open.len() as u64;
@@ -143,7 +149,7 @@ async fn stop_and_erase(engine: &dyn Engine, runs: Vec<RunSummary>, by: &str) ->
     };
     stream::iter(open).for_each_concurrent(CANCELS_AT_ONCE, cancel).await;
     let ids: Vec<RunId> = runs.into_iter().map(|run| run.id).collect();
-    Ok(Erased { open_runs, ..engine.erase(&ids, Erasure::Forget { by: by.to_owned() }).await? })
+    Ok(ErasedCounts { open_runs, ..engine.erase(&ids, Erasure::Forget { by: by.to_owned() }).await? })
 }
 
 /// Adds the scopes that have runs to those that have memories.
@@ -152,17 +158,30 @@ async fn scopes_under(
     scope: &Scope,
     known: Vec<String>,
 ) -> Result<Vec<String>, EngineError> {
-    let key = Some(Key::Within(scope.clone()));
+    let key = Some(RunIndexKey::Within(scope.clone()));
     let runs = engine.list(&RunFilter { key, children: true, limit: PAGE, ..RunFilter::default() }).await?;
     let under = runs.into_iter().filter_map(|run| run.scope).filter(|own| scope.covers(own));
     Ok(BTreeSet::from_iter(under.map(|own| own.to_string()).chain(known)).into_iter().collect())
 }
 
+/// Forgets a scope in a data folder that no daemon has open.
+pub async fn forget_scope_offline(
+    config: &Config,
+    memory: &Memory,
+    scope: &Scope,
+) -> Result<Forgotten, ServiceError> {
+    let (author, data) = (Author::person(&Caller::local(Grant::default())), &config.server.data);
+    let values = crate::engine::open_store(&config.runs, data).map_err(EngineError::Storage)?;
+    let mut erased = erase_in(data, Some(values), Wanted::Scope(scope), &author.caller).await?;
+    erased += erase_local_runs(data, scope, &author.caller).await?;
+    Ok(Forgotten { erased, ..memory.forget_scope(author, scope).await? })
+}
+
 /// Erases the scope's runs among those that `orkas run` and `orkas eval` left.
-pub async fn erase_local_runs(data: &Path, scope: &Scope, by: &str) -> Result<Erased, EngineError> {
+async fn erase_local_runs(data: &Path, scope: &Scope, by: &str) -> Result<ErasedCounts, EngineError> {
     let listings = LOCAL_FOLDERS.iter().filter_map(|name| std::fs::read_dir(data.join(name)).ok());
     let folders: Vec<PathBuf> = listings.flatten().flatten().map(|entry| entry.path()).collect();
-    let mut erased = Erased::default();
+    let mut erased = ErasedCounts::default();
     for folder in folders {
         erased += erase_in(&folder, None, Wanted::Scope(scope), by).await?;
     }
@@ -178,9 +197,9 @@ pub async fn keep_sweeping(engine: Arc<dyn Engine>, keep: Option<Duration>) {
             tracing::error!(%error, "an erasure is not finished, and is tried again");
         }
         if let Some(keep) = keep {
-            match engine.expire(engine::now().saturating_sub(keep)).await {
-                Ok(Erased { runs: 0, .. }) => {}
-                Ok(Erased { runs, values, .. }) => tracing::info!(runs, values, "runs expired"),
+            match engine.expire(crate::clock::now().saturating_sub(keep)).await {
+                Ok(ErasedCounts { runs: 0, .. }) => {}
+                Ok(ErasedCounts { runs, values, .. }) => tracing::info!(runs, values, "runs expired"),
                 Err(error) => tracing::error!(%error, "old runs cannot be erased just now"),
             }
         }

@@ -1,12 +1,16 @@
 //! Finds and lists runs in the index. To a caller with some scopes, another tenant's run does not exist.
 
-use super::{Refusal, Service, require};
+use super::{Service, ServiceError, require};
 use crate::access::{Caller, Role};
-use crate::engine::{EngineError, Key, RunFilter, RunSummary};
+use crate::engine::{EngineError, RunFilter, RunIndexKey, RunSummary};
 use crate::run::{Rejection, RunId};
 
 impl Service {
-    pub async fn list(&self, caller: &Caller, mut filter: RunFilter) -> Result<Vec<RunSummary>, Refusal> {
+    pub async fn list(
+        &self,
+        caller: &Caller,
+        mut filter: RunFilter,
+    ) -> Result<Vec<RunSummary>, ServiceError> {
         require(caller, Role::Viewer)?;
         if let Some(after) = &mut filter.after {
             match self.find(caller, after).await {
@@ -14,7 +18,7 @@ impl Service {
                 // An empty page would pass for the end of the list.
                 Err(EngineError::NoSuchRun(_)) => {
                     let cause = "after must be a page's `next`, whose run still exists; list from the start";
-                    return Err(Refusal::Invalid(cause.to_owned()));
+                    return Err(ServiceError::Invalid(cause.to_owned()));
                 }
                 Err(error) => return Err(error.into()),
             }
@@ -25,7 +29,8 @@ impl Service {
     /// By its id or its short id.
     pub(super) async fn find(&self, caller: &Caller, run: &RunId) -> Result<RunSummary, EngineError> {
         let mut found = if run.is_short() {
-            let (key, visible_to) = (Some(Key::ShortId(run.0.to_ascii_lowercase())), Some(caller.clone()));
+            let (key, visible_to) =
+                (Some(RunIndexKey::ShortId(run.0.to_ascii_lowercase())), Some(caller.clone()));
             self.engine
                 .list(&RunFilter { key, visible_to, children: true, limit: 2, ..RunFilter::default() })
                 .await?

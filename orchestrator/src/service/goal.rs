@@ -6,7 +6,7 @@ use std::sync::Arc;
 use orkas_shared::config::{ConfigError, Source, did_you_mean};
 use serde_json::{Map, Value, json};
 
-use super::{Refusal, RunRequest, Service, require};
+use super::{RunRequest, Service, ServiceError, require};
 use crate::access::{Caller, Role};
 use crate::config::Planner;
 use crate::flow::{self, Inputs, Reached, World};
@@ -17,15 +17,15 @@ const DEFAULT_TRIES: u32 = 2;
 const LONGEST_GOAL: usize = 64 << 10;
 
 impl Service {
-    pub(super) fn specify_goal(
+    pub(super) fn build_goal_spec(
         &self,
         caller: &Caller,
         id: &RunId,
         request: RunRequest,
-    ) -> Result<RunSpec, Refusal> {
+    ) -> Result<RunSpec, ServiceError> {
         require(caller, Role::Viewer)?;
         let RunRequest { goal: Some(text), flow: Value::Null, yaml: None, agent: None, .. } = request else {
-            return Err(Refusal::Invalid(
+            return Err(ServiceError::Invalid(
                 "`planner` goes with `goal`, and neither goes with a flow or an agent".into(),
             ));
         };
@@ -45,10 +45,10 @@ impl RunSpec {
         inputs: Value,
         world: &World,
         caller: &Caller,
-    ) -> Result<Self, Refusal> {
-        planner.check().map_err(|(key, cause)| Refusal::Invalid(format!("{key}: {cause}")))?;
+    ) -> Result<Self, ServiceError> {
+        planner.check().map_err(|(key, cause)| ServiceError::Invalid(format!("{key}: {cause}")))?;
         if text.trim().is_empty() || text.len() > LONGEST_GOAL {
-            return Err(Refusal::Invalid(format!(
+            return Err(ServiceError::Invalid(format!(
                 "a goal is some text, of at most {} KiB",
                 LONGEST_GOAL >> 10
             )));
@@ -56,18 +56,19 @@ impl RunSpec {
         let inputs = match inputs {
             Value::Null => json!({}),
             Value::Object(_) => inputs,
-            _ => return Err(Refusal::Invalid("the inputs must be an object".into())),
+            _ => return Err(ServiceError::Invalid("the inputs must be an object".into())),
         };
         let mut grant = world.grant.clone();
         if let Some(named) = &planner.tools {
             grant = grant.narrowed(&Grant { tools: Some(named.iter().cloned().collect()), ..grant.clone() });
         }
         let world = World { grant: &grant, ..*world };
-        let tools = offer(&world, planner.tools.as_deref()).map_err(Refusal::Invalid)?;
+        let tools = offer(&world, planner.tools.as_deref()).map_err(ServiceError::Invalid)?;
         let goal = Goal {
             text,
             model: planner.model.unwrap_or_else(|| DEFAULT_MODEL.to_owned()),
-            library: reach(&world, tools.iter().map(|tool| tool.name.as_str())).map_err(Refusal::Invalid)?,
+            library: reach(&world, tools.iter().map(|tool| tool.name.as_str()))
+                .map_err(ServiceError::Invalid)?,
             tools,
             mode: planner.mode.unwrap_or_default(),
             max_repairs: planner.max_repairs.unwrap_or(DEFAULT_TRIES),

@@ -1,15 +1,15 @@
 //! The door to memory: a caller needs the role, and a grant that reaches the scope.
 
-use super::{Refusal, Service, require};
+use super::{Service, ServiceError, require};
 use crate::access::{Caller, Role};
 use crate::memory::permanent::Proposal;
 use crate::memory::{Memory, Scope};
 
 impl Service {
     /// To be used on `scope` alone.
-    pub fn memory(&self, caller: &Caller, role: Role, scope: &Scope) -> Result<&Memory, Refusal> {
+    pub fn memory(&self, caller: &Caller, role: Role, scope: &Scope) -> Result<&Memory, ServiceError> {
         require(caller, role)?;
-        caller.grant.reaches(scope).map_err(Refusal::Forbidden)?;
+        caller.grant.reaches(scope).map_err(ServiceError::Forbidden)?;
         Ok(&self.memory)
     }
 
@@ -19,7 +19,7 @@ impl Service {
         caller: &Caller,
         within: Option<&Scope>,
         limit: usize,
-    ) -> Result<Vec<Proposal>, Refusal> {
+    ) -> Result<Vec<Proposal>, ServiceError> {
         require(caller, Role::Viewer)?;
         let wanted =
             |scope: &Scope| caller.grant.reaches(scope).is_ok() && within.is_none_or(|it| it.covers(scope));
@@ -27,17 +27,18 @@ impl Service {
     }
 
     /// For what spans scopes, and so is not for a caller who is held to some.
-    pub fn whole_memory(&self, caller: &Caller, role: Role) -> Result<&Memory, Refusal> {
+    pub fn memory_of_all_scopes(&self, caller: &Caller, role: Role) -> Result<&Memory, ServiceError> {
         require(caller, role)?;
         require_every_scope(caller).map(|()| &*self.memory)
     }
 }
 
-pub(super) fn require_every_scope(caller: &Caller) -> Result<(), Refusal> {
+pub(super) fn require_every_scope(caller: &Caller) -> Result<(), ServiceError> {
     match caller.grant.scopes {
-        Some(_) => {
-            Err(Refusal::Forbidden(format!("this spans all scopes, and {:?} has only some", caller.name)))
-        }
+        Some(_) => Err(ServiceError::Forbidden(format!(
+            "this spans all scopes, and {:?} has only some",
+            caller.name
+        ))),
         None => Ok(()),
     }
 }

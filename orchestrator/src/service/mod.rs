@@ -2,10 +2,13 @@
 
 mod assemble;
 mod audit;
+mod backup;
 mod erasure;
 mod find;
 mod goal;
+mod local;
 mod memory;
+mod migrate;
 mod overview;
 mod snapshot;
 mod start;
@@ -17,18 +20,24 @@ use std::time::Duration;
 use orkas_shared::config::ConfigError;
 use serde_json::{Value, json};
 
-pub use assemble::Parts;
+pub use assemble::ServiceParts;
 pub use audit::AuditLine;
-pub use erasure::erase_local_runs;
-pub use overview::{Inbox, gateway_admin};
-pub use start::{RunRequest, named};
+pub use backup::back_up;
+pub use erasure::forget_scope_offline;
+pub use local::LocalRuns;
+pub use migrate::Migration;
+pub use overview::{Inbox, require_unscoped_admin};
+pub use start::{RunRequest, find_flow};
 
 use crate::access::{Caller, Role};
 use crate::config::{ActiveConfig, SharedConfig};
-use crate::engine::{Engine, EngineError};
+use crate::engine::Engine;
+pub use crate::engine::snapshot::Snapshot;
+pub use crate::engine::{AuditEntry, EngineError, RunFilter, RunIndexKey, RunSummary, StateFilter};
+use crate::enum_name::enum_name;
 use crate::flow::Library;
 use crate::memory::{Memory, MemoryError};
-use crate::report::{Metrics, word};
+use crate::report::Metrics;
 use crate::run::{Entry, Grant, RunId, RunStatus, RunView, Signal, ToolInfo, Wait};
 use crate::tool::Registry;
 
@@ -46,11 +55,11 @@ pub struct Service {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum ServiceError {
     #[error("{0}")]
     Forbidden(String),
     #[error("{}", .0.iter().map(ConfigError::to_string).collect::<Vec<_>>().join("\n"))]
-    BadFlow(Vec<ConfigError>),
+    InvalidFlow(Vec<ConfigError>),
     #[error("{0}")]
     Invalid(String),
     #[error("this idempotency key was used with another request")]
@@ -62,14 +71,19 @@ pub enum Refusal {
 }
 
 impl Service {
-    pub async fn view(&self, caller: &Caller, run: &RunId) -> Result<RunView, Refusal> {
+    pub async fn view(&self, caller: &Caller, run: &RunId) -> Result<RunView, ServiceError> {
         require(caller, Role::Viewer)?;
         let run = &self.reach(caller, run).await?;
         let entries = self.engine.entries(run, 0).await?;
         Ok(RunView::of(run, &entries).ok_or_else(|| EngineError::NoSuchRun(run.clone()))?)
     }
 
-    pub async fn entries(&self, caller: &Caller, run: &RunId, after: u64) -> Result<Vec<Entry>, Refusal> {
+    pub async fn entries(
+        &self,
+        caller: &Caller,
+        run: &RunId,
+        after: u64,
+    ) -> Result<Vec<Entry>, ServiceError> {
         require(caller, Role::Viewer)?;
         let run = &self.reach(caller, run).await?;
         Ok(self.engine.entries(run, after).await?)
@@ -80,7 +94,7 @@ impl Service {
         caller: &Caller,
         run: &RunId,
         after: u64,
-    ) -> Result<Vec<Entry>, Refusal> {
+    ) -> Result<Vec<Entry>, ServiceError> {
         require(caller, Role::Viewer)?;
         let run = &self.reach(caller, run).await?;
         Ok(self.engine.next_entries(run, after).await?)
@@ -92,23 +106,26 @@ impl Service {
         caller: &Caller,
         run: &RunId,
         signed: impl FnOnce(String) -> Signal,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), ServiceError> {
         let signal = signed(caller.name.clone());
         let role = match signal {
             Signal::Approve { .. } | Signal::Reject { .. } | Signal::Resend { .. } => Role::Approver,
             Signal::Callback { .. } => Role::Callback,
             Signal::Cancel { .. } | Signal::Retry { .. } => Role::Runner,
-            _ => return Err(Refusal::Forbidden("only runs send this signal".to_owned())),
+            _ => return Err(ServiceError::Forbidden("only runs send this signal".to_owned())),
         };
         require(caller, role)?;
         let run = &self.reach(caller, run).await?;
         if let Signal::Retry { .. } = signal {
             let grant = &self.engine.spec(run).await?.grant;
             if grant.narrowed(&caller.grant) != *grant {
-                return Err(Refusal::Forbidden(format!("this run has a wider grant than {:?}", caller.name)));
+                return Err(ServiceError::Forbidden(format!(
+                    "this run has a wider grant than {:?}",
+                    caller.name
+                )));
             }
         }
-        if let (Signal::Callback { slot, .. }, false) = (&signal, caller.has(Role::Approver)) {
+        if let (Signal::Callback { slot, .. }, false) = (&signal, caller.has_role(Role::Approver)) {
             // A callback can also settle a doubtful write, which is a person's decision.
             let view = RunView::of(run, &self.engine.entries(run, 0).await?);
             if let Some(Wait::Decision { .. }) = view.and_then(|view| view.node(slot)?.wait.clone()) {
@@ -127,15 +144,15 @@ impl Service {
         self.config.store(Arc::new(config));
     }
 
-    pub fn tools(&self, caller: &Caller) -> Result<Arc<Registry>, Refusal> {
+    pub fn tools(&self, caller: &Caller) -> Result<Arc<Registry>, ServiceError> {
         require(caller, Role::Viewer).map(|()| self.config.load().tools.clone())
     }
 
-    pub fn flows(&self, caller: &Caller) -> Result<Arc<Library>, Refusal> {
+    pub fn flows(&self, caller: &Caller) -> Result<Arc<Library>, ServiceError> {
         require(caller, Role::Viewer).map(|()| self.config.load().flows.clone())
     }
 
-    pub async fn metrics(&self, caller: &Caller) -> Result<String, Refusal> {
+    pub async fn metrics(&self, caller: &Caller) -> Result<String, ServiceError> {
         require(caller, Role::Viewer)?;
         // They name and count every tenant's flows.
         memory::require_every_scope(caller)?;
@@ -152,7 +169,7 @@ impl Service {
     }
 
     /// Whether the engine answers. Anyone may ask.
-    pub async fn probe(&self) -> Result<(), Refusal> {
+    pub async fn probe(&self) -> Result<(), ServiceError> {
         Ok(self.engine.probe().await?)
     }
 }
@@ -179,9 +196,13 @@ pub fn inventory(tools: &Registry, grant: &Grant) -> Value {
     json!({"tools": described.collect::<Vec<_>>(), "servers": servers.collect::<Vec<_>>()})
 }
 
-fn require(caller: &Caller, role: Role) -> Result<(), Refusal> {
-    if caller.has(role) {
+fn require(caller: &Caller, role: Role) -> Result<(), ServiceError> {
+    if caller.has_role(role) {
         return Ok(());
     }
-    Err(Refusal::Forbidden(format!("this needs the {} role, which {:?} lacks", word(&role), caller.name)))
+    Err(ServiceError::Forbidden(format!(
+        "this needs the {} role, which {:?} lacks",
+        enum_name(&role),
+        caller.name
+    )))
 }

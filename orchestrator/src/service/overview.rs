@@ -7,10 +7,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::memory::require_every_scope;
-use super::{Refusal, Service, require};
+use super::{Service, ServiceError, require};
 use crate::access::{Caller, Role};
-use crate::console::GatewayAdmin;
-use crate::engine::{Ask, EngineError, RunFilter, RunSummary, State};
+use crate::engine::{EngineError, PendingApproval, RunFilter, RunSummary, StateFilter};
 use crate::memory::Scope;
 use crate::run::{Action, Event, Json, Millis, RunId, RunSpec, Wait};
 
@@ -21,7 +20,8 @@ const RUNS_AT_ONCE: usize = 8;
 const MAX_QUESTION_BYTES: usize = 16 << 10;
 
 #[derive(Serialize, ToSchema)]
-pub struct Asking {
+#[schema(as = Asking)]
+pub struct InboxItem {
     #[schema(value_type = String)]
     run: RunId,
     /// The name of the run's flow or agent.
@@ -48,23 +48,28 @@ pub struct Asking {
 
 #[derive(Serialize, ToSchema)]
 pub struct Inbox {
-    approvals: Vec<Asking>,
+    approvals: Vec<InboxItem>,
     /// Set while there are runs left to read, even if this page is empty.
     next: Option<String>,
 }
 
 impl Service {
-    pub async fn spec(&self, caller: &Caller, run: &RunId) -> Result<Arc<RunSpec>, Refusal> {
+    pub async fn spec(&self, caller: &Caller, run: &RunId) -> Result<Arc<RunSpec>, ServiceError> {
         require(caller, Role::Viewer)?;
         let run = &self.reach(caller, run).await?;
         Ok(self.engine.spec(run).await?)
     }
 
     /// The nodes that wait for a person, in every open run.
-    pub async fn inbox(&self, caller: &Caller, after: Option<&str>) -> Result<Inbox, Refusal> {
+    pub async fn inbox(&self, caller: &Caller, after: Option<&str>) -> Result<Inbox, ServiceError> {
         let after = after.map(|run| RunId(run.into()));
-        let filter =
-            RunFilter { state: State::Asking, children: true, after, limit: RUNS_READ, ..Default::default() };
+        let filter = RunFilter {
+            state: StateFilter::AwaitsApproval,
+            children: true,
+            after,
+            limit: RUNS_READ,
+            ..Default::default()
+        };
         let runs = self.list(caller, filter).await?;
         let reads: Vec<_> = runs.iter().map(|run| self.asked_in(run)).collect();
         let approvals = stream::iter(reads).buffered(RUNS_AT_ONCE).concat().await;
@@ -72,7 +77,7 @@ impl Service {
     }
 
     /// A run that cannot be read cannot be answered either, and must not hide the others.
-    async fn asked_in(&self, run: &RunSummary) -> Vec<Asking> {
+    async fn asked_in(&self, run: &RunSummary) -> Vec<InboxItem> {
         match self.read_asks(run).await {
             Ok(asks) => return asks,
             Err(EngineError::NoSuchRun(_)) => {}
@@ -84,11 +89,11 @@ impl Service {
     }
 
     /// Reads only the entries that the index points to.
-    async fn read_asks(&self, run: &RunSummary) -> Result<Vec<Asking>, EngineError> {
+    async fn read_asks(&self, run: &RunSummary) -> Result<Vec<InboxItem>, EngineError> {
         let mut asks = Vec::new();
         // While a large question is in memory, the next item that has the same one does not read it again.
         let mut _last_cut = None;
-        for Ask { since, started, waiting } in self.engine.asks(&run.id).await? {
+        for PendingApproval { since, started, waiting } in self.engine.asks(&run.id).await? {
             let Event::Waiting { slot, mut wait } = self.engine.entry(&run.id, waiting).await?.event else {
                 continue;
             };
@@ -106,7 +111,18 @@ impl Service {
             }
             let RunSummary { id, name, caller, scope, parent, .. } = run.clone();
             let (node, started_at) = (slot.to_string(), Some(since));
-            asks.push(Asking { run: id, name, caller, scope, parent, node, started_at, wait, action, input });
+            asks.push(InboxItem {
+                run: id,
+                name,
+                caller,
+                scope,
+                parent,
+                node,
+                started_at,
+                wait,
+                action,
+                input,
+            });
         }
         Ok(asks)
     }
@@ -121,12 +137,9 @@ fn cut(question: &str) -> Option<String> {
 }
 
 /// The gateway reports on all its keys, also those that have nothing to do with this daemon.
-pub fn gateway_admin<'a>(
-    caller: &Caller,
-    admin: Option<&'a GatewayAdmin>,
-) -> Result<Option<&'a GatewayAdmin>, Refusal> {
+pub fn require_unscoped_admin(caller: &Caller) -> Result<(), ServiceError> {
     require(caller, Role::Admin)?;
-    require_every_scope(caller).map(|()| admin)
+    require_every_scope(caller)
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::mem::discriminant;
 use std::sync::Arc;
 
-use super::{Refusal, Service, require};
+use super::{Service, ServiceError, require};
 use crate::access::{Caller, Role};
 use crate::engine::snapshot::{self, Journal, Snapshot};
 use crate::engine::{EngineError, RunSummary};
@@ -12,7 +12,7 @@ use crate::run::{Entry, Event, Grant, Rejection, RunId, RunSpec, Signal};
 
 impl Service {
     /// Asking again gives the same snapshot.
-    pub async fn export(&self, caller: &Caller, run: &RunId) -> Result<Snapshot, Refusal> {
+    pub async fn export(&self, caller: &Caller, run: &RunId) -> Result<Snapshot, ServiceError> {
         let export = Signal::Export { by: caller.name.clone(), export: uuid::Uuid::now_v7().to_string() };
         let run = &self.signal_outermost(caller, run, export).await?;
         let journals = snapshot::gather(&*self.engine, run).await?;
@@ -22,20 +22,20 @@ impl Service {
     }
 
     /// Lets an exported run go on here after all.
-    pub async fn undo_export(&self, caller: &Caller, run: &RunId) -> Result<(), Refusal> {
+    pub async fn undo_export(&self, caller: &Caller, run: &RunId) -> Result<(), ServiceError> {
         self.signal_outermost(caller, run, Signal::Continue { by: caller.name.clone() }).await.map(drop)
     }
 
     /// The run, and whether this call let it go on or added to it. An import that broke off can be repeated.
     ///
     /// It takes an admin, since a journal says who started and who approved what, and is believed.
-    pub async fn import(&self, caller: &Caller, snapshot: Snapshot) -> Result<(RunId, bool), Refusal> {
+    pub async fn import(&self, caller: &Caller, snapshot: Snapshot) -> Result<(RunId, bool), ServiceError> {
         require(caller, Role::Admin)?;
         let opened = tokio::task::spawn_blocking(|| {
             snapshot.open().and_then(|journals| snapshot::check(&journals).map(|()| journals))
         });
         let mut journals = (opened.await.map_err(|error| error.to_string()).flatten())
-            .map_err(|cause| Refusal::Invalid(format!("this snapshot cannot be imported: {cause}")))?;
+            .map_err(|cause| ServiceError::Invalid(format!("this snapshot cannot be imported: {cause}")))?;
         let root = &journals[0];
         let (id, goes_on) = (root.id.clone(), root.export().is_some());
         let held = self.entries_held(caller, root).await?;
@@ -58,7 +58,12 @@ impl Service {
     }
 
     /// Gives the run's whole id.
-    async fn signal_outermost(&self, caller: &Caller, run: &RunId, signal: Signal) -> Result<RunId, Refusal> {
+    async fn signal_outermost(
+        &self,
+        caller: &Caller,
+        run: &RunId,
+        signal: Signal,
+    ) -> Result<RunId, ServiceError> {
         require(caller, Role::Runner)?;
         let run = &self.reach(caller, run).await?;
         match &self.engine.spec(run).await?.parent {
@@ -68,7 +73,7 @@ impl Service {
     }
 
     /// How long this daemon's own journal of the run is. It has one if the run was here before.
-    async fn entries_held(&self, caller: &Caller, theirs: &Journal) -> Result<usize, Refusal> {
+    async fn entries_held(&self, caller: &Caller, theirs: &Journal) -> Result<usize, ServiceError> {
         let id = theirs.id.clone();
         self.may_import(caller, theirs).await?;
         let ours = match self.engine.entries(&id, 0).await {
@@ -81,13 +86,13 @@ impl Service {
         }
         if ours.spec().is_some_and(|spec| spec.grant.narrowed(&caller.grant) != spec.grant) {
             let cause = format!("run {} is here with a wider grant than {:?}", ours.id, caller.name);
-            return Err(Refusal::Forbidden(cause));
+            return Err(ServiceError::Forbidden(cause));
         }
         Ok(ours.entries.len())
     }
 
     /// A caller with some scopes neither adds to another tenant's runs, nor learns how far one has got.
-    async fn may_import(&self, caller: &Caller, theirs: &Journal) -> Result<(), Refusal> {
+    async fn may_import(&self, caller: &Caller, theirs: &Journal) -> Result<(), ServiceError> {
         let Some(spec) = theirs.spec().filter(|_| caller.grant.scopes.is_some()) else { return Ok(()) };
         let narrowed = RunSpec { grant: spec.grant.narrowed(&caller.grant), ..spec.clone() };
         let ours = match self.engine.summary(&theirs.id).await {
@@ -98,16 +103,20 @@ impl Service {
         if imported.is_visible_to(caller) && ours.is_none_or(|ours| ours.is_visible_to(caller)) {
             return Ok(());
         }
-        Err(Refusal::Forbidden(format!("run {} lies outside the scopes of {:?}", theirs.id, caller.name)))
+        Err(ServiceError::Forbidden(format!(
+            "run {} lies outside the scopes of {:?}",
+            theirs.id, caller.name
+        )))
     }
 
     /// A run that would fail for want of a tool is better left where it can be taken back.
-    fn offers_tools_of(&self, spec: &RunSpec, caller: &Caller) -> Result<(), Refusal> {
+    fn offers_tools_of(&self, spec: &RunSpec, caller: &Caller) -> Result<(), ServiceError> {
         let (tools, grant) = (self.config().tools.describe(), spec.grant.narrowed(&caller.grant));
         for name in Reached(spec.work.library()).tools() {
-            let lacking = || Refusal::Invalid(format!("the run uses tool {name:?}, which this daemon lacks"));
+            let lacking =
+                || ServiceError::Invalid(format!("the run uses tool {name:?}, which this daemon lacks"));
             let tool = tools.iter().find(|tool| tool.name == name).ok_or_else(lacking)?;
-            grant.permits(name, tool.domain).map_err(Refusal::Forbidden)?;
+            grant.permits(name, tool.domain).map_err(ServiceError::Forbidden)?;
         }
         Ok(())
     }
@@ -119,6 +128,6 @@ fn narrow(entries: &mut [Entry], grant: &Grant) {
     }
 }
 
-fn conflict(cause: String) -> Refusal {
+fn conflict(cause: String) -> ServiceError {
     EngineError::Rejected(Rejection::Conflict(cause)).into()
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::{Refusal, Service, require};
+use super::{Service, ServiceError, require};
 use crate::access::{Caller, Role};
 use crate::config::Planner;
 use crate::engine::EngineError;
@@ -47,14 +47,16 @@ pub struct RunRequest {
 }
 
 impl RunRequest {
-    fn check_fields(&self) -> Result<(), Refusal> {
+    fn check_fields(&self) -> Result<(), ServiceError> {
         if self.file.is_some() && self.yaml.is_none() {
-            return Err(Refusal::Invalid("`file` names the text in `yaml`, and goes only with it".into()));
+            return Err(ServiceError::Invalid(
+                "`file` names the text in `yaml`, and goes only with it".into(),
+            ));
         }
         let scope = self.memory.scope.as_ref().map(|scope| scope.as_str());
         for (key, text) in [("scope", scope), ("session", self.memory.session.as_deref())] {
             flow::refuse_tags(text.unwrap_or_default())
-                .map_err(|cause| Refusal::Invalid(format!("memory.{key}: {cause}")))?;
+                .map_err(|cause| ServiceError::Invalid(format!("memory.{key}: {cause}")))?;
         }
         Ok(())
     }
@@ -75,7 +77,7 @@ impl Service {
         request: RunRequest,
         key: Option<&str>,
         trace: Option<TraceContext>,
-    ) -> Result<(RunId, bool), Refusal> {
+    ) -> Result<(RunId, bool), ServiceError> {
         require(caller, Role::Runner)?;
         let id = key.map_or_else(RunId::fresh, |key| RunId::keyed(&caller.name, key));
         let digest = key.map(|_| request.digest());
@@ -83,7 +85,7 @@ impl Service {
         if key.is_some() && self.was_started(&id, &digest).await? {
             return Ok((id, false));
         }
-        let mut spec = self.specify(caller, &id, request).await?;
+        let mut spec = self.build_spec(caller, &id, request).await?;
         (spec.trace, spec.request) = (trace.unwrap_or(spec.trace), digest.clone());
         let is_new = self.engine.start(&id, Arc::new(spec)).await?;
         if !is_new {
@@ -93,37 +95,50 @@ impl Service {
     }
 
     /// Checks a request, and starts nothing.
-    pub async fn specify(
+    pub async fn build_spec(
         &self,
         caller: &Caller,
         id: &RunId,
         mut request: RunRequest,
-    ) -> Result<RunSpec, Refusal> {
+    ) -> Result<RunSpec, ServiceError> {
         let memory = request.memory.clone();
         request.check_fields()?;
         let spec = if request.goal.is_some() || request.planner.is_some() {
-            self.specify_goal(caller, id, request)?
+            self.build_goal_spec(caller, id, request)?
         } else {
             let inputs = request.inputs.take();
             let (checked, grant) = self.check(caller, request).await?;
             RunSpec::of_flow(id, &checked, inputs, grant, caller)?
         };
-        memory.scope.iter().try_for_each(|scope| spec.grant.reaches(scope)).map_err(Refusal::Forbidden)?;
+        memory
+            .scope
+            .iter()
+            .try_for_each(|scope| spec.grant.reaches(scope))
+            .map_err(ServiceError::Forbidden)?;
         Ok(RunSpec { memory, ..spec })
     }
 
     /// Starts what the caller has checked itself.
-    pub async fn launch(&self, caller: &Caller, id: &RunId, spec: RunSpec) -> Result<(), Refusal> {
+    pub async fn launch(&self, caller: &Caller, id: &RunId, spec: RunSpec) -> Result<(), ServiceError> {
         require(caller, Role::Admin)?;
         Ok(self.engine.start(id, Arc::new(spec)).await.map(drop)?)
     }
 
     /// The flow, and the grant that its run would have.
-    pub async fn check(&self, caller: &Caller, request: RunRequest) -> Result<(Checked, Grant), Refusal> {
+    pub async fn check(
+        &self,
+        caller: &Caller,
+        request: RunRequest,
+    ) -> Result<(Checked, Grant), ServiceError> {
         require(caller, Role::Viewer)?;
         request.check_fields()?;
         let grant = request.grant.map_or_else(|| caller.grant.clone(), |asked| asked.narrowed(&caller.grant));
-        request.memory.scope.iter().try_for_each(|scope| grant.reaches(scope)).map_err(Refusal::Forbidden)?;
+        request
+            .memory
+            .scope
+            .iter()
+            .try_for_each(|scope| grant.reaches(scope))
+            .map_err(ServiceError::Forbidden)?;
         let config = self.config();
         // A large flow takes long enough to hold up other requests.
         let checked = tokio::task::spawn_blocking(move || {
@@ -131,7 +146,7 @@ impl Service {
             let world = World { tools: &registry.describe(), flows, grant: &grant };
             let mut checked = match (request.flow, request.yaml, request.agent) {
                 (Value::Null, None, Some(agent)) => flow::check_agent(&agent, &world),
-                (Value::String(name), None, None) => flow::check(named(flows, &name)?, &world),
+                (Value::String(name), None, None) => flow::check(find_flow(flows, &name)?, &world),
                 (flow @ Value::Object(_), None, None) => flow::check(&Source::of_tree("flow", flow), &world),
                 (Value::Null, Some(yaml), None) => {
                     flow::parse(request.file.as_deref().unwrap_or("flow"), &yaml)
@@ -139,7 +154,7 @@ impl Service {
                         .and_then(|flow| flow::check(&flow, &world))
                 }
                 _ => {
-                    return Err(Refusal::Invalid(
+                    return Err(ServiceError::Invalid(
                         "give one of `flow` (an object or a name), `yaml`, `agent` and `goal`".to_owned(),
                     ));
                 }
@@ -147,24 +162,26 @@ impl Service {
             if let Err(mistakes) = &mut checked {
                 registry.explain(mistakes);
             }
-            Ok((checked.map_err(Refusal::BadFlow)?, grant))
+            Ok((checked.map_err(ServiceError::InvalidFlow)?, grant))
         });
-        checked.await.map_err(|error| Refusal::Invalid(format!("the flow could not be checked: {error}")))?
+        checked
+            .await
+            .map_err(|error| ServiceError::Invalid(format!("the flow could not be checked: {error}")))?
     }
 
-    async fn was_started(&self, id: &RunId, digest: &Option<String>) -> Result<bool, Refusal> {
+    async fn was_started(&self, id: &RunId, digest: &Option<String>) -> Result<bool, ServiceError> {
         match self.engine.spec(id).await {
             Ok(spec) if spec.request == *digest => Ok(true),
-            Ok(_) => Err(Refusal::KeyReused),
+            Ok(_) => Err(ServiceError::KeyReused),
             Err(EngineError::NoSuchRun(_)) => Ok(false),
             Err(error) => Err(error.into()),
         }
     }
 }
 
-pub fn named<'a>(flows: &'a Library, name: &str) -> Result<&'a Source, Refusal> {
+pub fn find_flow<'a>(flows: &'a Library, name: &str) -> Result<&'a Source, ServiceError> {
     let unknown = || format!("there is no flow {name:?}{}", did_you_mean(name, flows.names()));
-    flows.find(name).ok_or_else(|| Refusal::Invalid(unknown()))
+    flows.find(name).ok_or_else(|| ServiceError::Invalid(unknown()))
 }
 
 impl RunSpec {
@@ -175,8 +192,8 @@ impl RunSpec {
         inputs: Value,
         grant: Grant,
         caller: &Caller,
-    ) -> Result<Self, Refusal> {
-        let (work, inputs) = flow.with_inputs(inputs).map_err(Refusal::Invalid)?;
+    ) -> Result<Self, ServiceError> {
+        let (work, inputs) = flow.with_inputs(inputs).map_err(ServiceError::Invalid)?;
         Ok(Self::outermost(id, (flow.name.clone(), work), inputs, flow.tokens, grant, caller))
     }
 
@@ -215,7 +232,10 @@ mod tests {
             (json!({"scope": "{{ inputs.x }}"}), "memory.scope: "),
             (json!({"scope": "ann", "session": "s-{{id}}"}), "memory.session: "),
         ] {
-            assert!(matches!(check(memory), Err(Refusal::Invalid(cause)) if cause.starts_with(key)), "{key}");
+            assert!(
+                matches!(check(memory), Err(ServiceError::Invalid(cause)) if cause.starts_with(key)),
+                "{key}"
+            );
         }
         assert!(check(json!({"scope": "ann", "session": "s"})).is_ok());
     }

@@ -1,6 +1,5 @@
 //! What went wrong in a call, and from that, whether another try is safe.
 
-use std::error::Error;
 use std::time::Duration;
 
 use crate::run::FailureKind;
@@ -44,9 +43,4 @@ impl Fault {
             Self::TimedOut(_) => FailureKind::TimedOut,
         }
     }
-}
-
-/// The innermost cause, such as "Connection refused". The outer ones quote URLs.
-pub fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }

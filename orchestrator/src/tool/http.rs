@@ -11,11 +11,12 @@ use tokio::time::Instant;
 
 use super::ToolCall;
 use super::config::{HttpConfig, Method, SetupError};
-use super::fault::{Fault, root_cause};
+use super::fault::Fault;
 use super::output::{Output, Reply};
 use super::pattern::{Pattern, as_text};
 use super::secret::{Secret, Secrets};
 use super::spool::Spool;
+use crate::error::root_cause;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);

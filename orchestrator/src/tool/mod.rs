@@ -21,14 +21,13 @@ use std::time::Duration;
 pub use callable::Limits;
 use callable::Tool;
 pub use config::{McpConfig, SetupError, ToolsConfig};
-pub use fault::root_cause;
 use mcp::Server;
 use orkas_shared::config::{ConfigError, did_you_mean};
 use serde_json::Value;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use crate::effect::InFlight;
+use crate::in_flight::InFlight;
 use crate::run::{Failure, FailureKind, Grant, Json, ToolInfo};
 
 /// The longest name that chat completions allow a function.

@@ -6,7 +6,7 @@ use super::config::{Format, OutputConfig, SetupError};
 use super::fault::Fault;
 use super::schema::Schema;
 use super::spool::Spool;
-use crate::effect::InFlight;
+use crate::in_flight::InFlight;
 
 pub const DEFAULT_MAX_BYTES: usize = 8 << 20;
 
@@ -54,7 +54,7 @@ impl Output {
             Reply::Json(spool) => (spool, Format::Json, false),
         };
         let is_text = matches!(format, Format::Text);
-        in_flight.make_room(if is_text { spool.bytes() } else { spool.parsed_bytes() }).await;
+        in_flight.reserve_memory(if is_text { spool.bytes() } else { spool.parsed_bytes() }).await;
         let mut bytes = spool.into_bytes()?;
         while is_lines && bytes.pop_if(|byte| matches!(byte, b'\r' | b'\n')).is_some() {}
         let value = Self::parse(&bytes, format).map_err(Fault::BadOutput)?;

@@ -25,7 +25,7 @@ use super::read::Body;
 use super::runs::idempotency_key;
 use super::{Group, Problem, Shared};
 use crate::access::Caller;
-use crate::effect::NESTING_HEADER;
+use crate::gateway::NESTING_HEADER;
 use crate::run::{RunId, RunView, TraceContext};
 use answer::Completion;
 use attended::Attended;

@@ -19,7 +19,7 @@ use crate::access::Caller;
 use crate::config::Config;
 use crate::eval::{Bar, Case, Report, Trial, read_cases};
 use crate::run::RunId;
-use crate::service::{Parts, Service};
+use crate::service::{Service, ServiceParts};
 use trial::Version;
 
 const REGRESSION: u8 = 4;
@@ -111,7 +111,7 @@ impl Eval {
         with_tools(&config.tools, &config.mcp, async |tools| {
             check::note_outages(&tools);
             let service = Service::open(
-                Parts { config: config.activate(tools), gateway, memory: config.memory.clone() },
+                ServiceParts { config: config.activate(tools), gateway, memory: config.memory.clone() },
                 &Default::default(),
                 &folder,
             )

@@ -13,10 +13,10 @@ use crate::cli::local::{Answers, LOOK_AGAIN, questions, tell};
 use crate::cli::start::is_file;
 use crate::cli::{Done, text};
 use crate::config::is_flow_file;
-use crate::engine::EngineError;
 use crate::eval::{Case, Trial};
 use crate::run::{Action, Event, RunId, RunView, Signal, Wait, Work};
-use crate::service::{Refusal, RunRequest, Service};
+use crate::service::EngineError;
+use crate::service::{RunRequest, Service, ServiceError};
 
 pub struct Version<'a> {
     pub name: String,
@@ -33,7 +33,7 @@ pub async fn check(versions: &[Version<'_>], cases: &[Case]) -> Done {
         for case in cases {
             let here = |cause: String| format!("{}, case {:?}: {cause}", version.label, case.name);
             let request = version.request(case).await.map_err(|error| here(error.to_string()))?;
-            let spec = version.service.specify(version.caller, &RunId::fresh(), request).await;
+            let spec = version.service.build_spec(version.caller, &RunId::fresh(), request).await;
             spec.map_err(|refusal| here(refusal.to_string()))?;
         }
     }
@@ -106,7 +106,7 @@ impl Version<'_> {
         while let Some(run) = runs.pop() {
             let entries = match self.service.entries(self.caller, &run, 0).await {
                 // A child that was cancelled at once may never have begun.
-                Err(Refusal::Engine(EngineError::NoSuchRun(_))) => continue,
+                Err(ServiceError::Engine(EngineError::NoSuchRun(_))) => continue,
                 entries => entries?,
             };
             let (mut is_agent, mut calling) = (false, HashSet::new());

@@ -7,12 +7,12 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::Shelf;
 use super::progress::Progress;
 use crate::access::Caller;
 use crate::cli::{Done, text};
 use crate::run::{Event, NodeStatus, RunId, RunStatus, RunView, Signal, Slot, Wait};
-use crate::service::{Refusal, Service};
+use crate::service::LocalRuns;
+use crate::service::{Service, ServiceError};
 
 /// A child that already waits can ask something new, of which its parent's journal says nothing.
 pub const LOOK_AGAIN: Duration = Duration::from_millis(250);
@@ -34,7 +34,7 @@ pub struct Question {
 pub struct Follower<'a> {
     pub service: &'a Service,
     pub caller: &'a Caller,
-    pub shelf: &'a Shelf,
+    pub local_runs: &'a LocalRuns,
     pub answers: Answers,
     pub progress: Progress,
 }
@@ -77,7 +77,7 @@ impl Follower<'_> {
                         may_wait |= matches!(entry.event, Event::Waiting { .. } | Event::RunChanged { .. });
                     }
                     if run.status == RunStatus::Waiting && before != run.status {
-                        self.shelf.save(run)?;
+                        self.local_runs.save(run)?;
                     }
                 }
                 line = typed => {
@@ -139,7 +139,7 @@ pub async fn questions(service: &Service, caller: &Caller, run: &RunView) -> Don
 pub async fn tell(service: &Service, caller: &Caller, run: &RunId, signal: Signal) -> Done {
     match service.signal(caller, run, |_| signal).await {
         // It timed out, or was answered, in the meantime.
-        Err(Refusal::Engine(crate::engine::EngineError::Rejected(_))) => Ok(()),
+        Err(ServiceError::Engine(crate::service::EngineError::Rejected(_))) => Ok(()),
         told => Ok(told?),
     }
 }
@@ -147,7 +147,7 @@ pub async fn tell(service: &Service, caller: &Caller, run: &RunId, signal: Signa
 impl Answers {
     pub fn to(&mut self, Question { slot, wait, .. }: &Question) -> Option<Signal> {
         let (slot, by, names) =
-            (slot.clone(), crate::access::LOCAL.to_owned(), [slot.to_string(), slot.node.to_string()]);
+            (slot.clone(), crate::access::LOCAL_CALLER.to_owned(), [slot.to_string(), slot.node.to_string()]);
         if let Wait::Callback { .. } = wait {
             let data = names.iter().find_map(|name| self.callbacks.get(name))?.clone().into();
             return Some(Signal::Callback { slot, by, data });

@@ -3,7 +3,6 @@
 mod follow;
 mod goal;
 mod progress;
-mod shelf;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -16,7 +15,6 @@ pub use follow::{Answers, LOOK_AGAIN, questions, tell};
 use follow::{Follower, Question};
 use goal::GoalFlags;
 use progress::Progress;
-pub use shelf::Shelf;
 
 use super::setting::{GatewayFlag, GrantFlags, Setting, told_to_stop, with_tools};
 use super::shutdown::finish_writes;
@@ -26,7 +24,8 @@ use crate::access::Caller;
 use crate::config::Planner;
 use crate::flow::{self, World};
 use crate::run::{Grant, RunId, RunSpec, RunStatus, RunView, Signal, Wait, Whose};
-use crate::service::{Parts, Refusal, Service, named};
+use crate::service::LocalRuns;
+use crate::service::{Service, ServiceError, ServiceParts, find_flow};
 
 const WAITING: u8 = 3;
 pub const INTERRUPTED: u8 = 130;
@@ -74,8 +73,8 @@ impl Run {
     pub async fn run(self) -> Done<ExitCode> {
         let mut config = self.setting.load()?;
         config.memory.folder = Some(config.server.data.clone());
-        let (shelf, caller) =
-            (Shelf::under(&config.server.data), Caller::local(self.grant.over(config.grant.clone())));
+        let (local_runs, caller) =
+            (LocalRuns::under(&config.server.data), Caller::local(self.grant.over(config.grant.clone())));
         let gateway = self.gateway.client(&config.gateway)?;
         let _logging = std::env::var_os("ORKAS_LOG").map(|_| Logging::start()).transpose()?;
         let _tracing = Tracing::start("orkas")?;
@@ -85,17 +84,17 @@ impl Run {
             let world = World { tools: &tools.describe(), flows: &config.flows, grant: &caller.grant };
             let spec = self.spec(&id, &config.planner, &world, &caller)?;
             let spec = spec.map(|spec| RunSpec { memory: self.memory.clone(), ..spec });
-            let folder = shelf.folder(&id).filter(|folder| spec.is_some() || folder.exists());
+            let folder = local_runs.folder(&id).filter(|folder| spec.is_some() || folder.exists());
             let folder = folder
                 .ok_or_else(|| format!("`orkas run` left no run {id} in {}", config.server.data.display()))?;
             let stop = told_to_stop()?;
             let service = Service::open(
-                Parts { config: config.activate(tools), gateway, memory: config.memory.clone() },
+                ServiceParts { config: config.activate(tools), gateway, memory: config.memory.clone() },
                 &Default::default(),
                 &folder,
             )
             .await?;
-            let outcome = self.drive(&service, &caller, &shelf, (&id, spec), stop).await;
+            let outcome = self.drive(&service, &caller, &local_runs, (&id, spec), stop).await;
             finish_writes(&service, &caller, &id, config.server.shutdown_timeout).await;
             service.stop().await;
             outcome
@@ -110,13 +109,13 @@ impl Run {
             return Ok(Some(RunSpec::of_goal(id, (goal, planner), self.inputs.object()?, world, caller)?));
         }
         if let Some((agent, inputs)) = self.agent.task() {
-            let checked = flow::check_agent(agent, world).map_err(Refusal::BadFlow)?;
+            let checked = flow::check_agent(agent, world).map_err(ServiceError::InvalidFlow)?;
             return Ok(Some(RunSpec::of_flow(id, &checked, inputs, caller.grant.clone(), caller)?));
         }
         let Some(flow) = &self.flow else { return Ok(None) };
         let file = is_file(flow).then(|| flow::read(Path::new(flow))).transpose()?;
-        let source = file.as_ref().map_or_else(|| named(world.flows, flow), Ok)?;
-        let checked = flow::check(source, world).map_err(Refusal::BadFlow)?;
+        let source = file.as_ref().map_or_else(|| find_flow(world.flows, flow), Ok)?;
+        let checked = flow::check(source, world).map_err(ServiceError::InvalidFlow)?;
         Ok(Some(RunSpec::of_flow(id, &checked, self.inputs.object()?, caller.grant.clone(), caller)?))
     }
 
@@ -124,7 +123,7 @@ impl Run {
         &self,
         service: &Service,
         caller: &Caller,
-        shelf: &Shelf,
+        local_runs: &LocalRuns,
         (id, spec): (&RunId, Option<RunSpec>),
         stop: impl Future<Output = ()>,
     ) -> Done<ExitCode> {
@@ -136,7 +135,7 @@ impl Run {
             }
             None => resume(service, id).await?,
         };
-        shelf.save(&run)?;
+        local_runs.save(&run)?;
         if !self.quiet {
             eprintln!("run {id}");
         }
@@ -146,13 +145,13 @@ impl Run {
             callbacks: self.callback.iter().cloned().collect(),
         };
         let mut follower =
-            Follower { service, caller, shelf, answers, progress: Progress::new(&run, self.quiet) };
+            Follower { service, caller, local_runs, answers, progress: Progress::new(&run, self.quiet) };
         let unanswered = tokio::select! {
             unanswered = follower.follow(&mut run) => Some(unanswered?),
             () = stop => None,
         };
         drop(follower);
-        shelf.save(&run)?;
+        local_runs.save(&run)?;
         let code = self.conclude(&run, unanswered)?;
         self.planning.save(&run).map(|()| code)
     }
@@ -204,7 +203,7 @@ impl Run {
 }
 
 /// The run keeps its own grant, which whoever has its folder gave it.
-async fn resume(service: &Service, id: &RunId) -> Result<RunView, Refusal> {
+async fn resume(service: &Service, id: &RunId) -> Result<RunView, ServiceError> {
     let caller = &Caller::local(Grant::everything());
     if service.view(caller, id).await?.status == RunStatus::Failed {
         service.signal(caller, id, |by| Signal::Retry { by }).await?;

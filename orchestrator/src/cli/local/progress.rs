@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use orkas_shared::terminal::visible;
 
 use crate::cli::text;
-use crate::report::word;
+use crate::enum_name::enum_name;
 use crate::run::{Action, Entry, Event, RunView, Slot};
 
 const MOST_NAMED: usize = 8;
@@ -51,7 +51,7 @@ impl Progress {
                     [took, tokens.map(|n| format!("{n} tokens")), error.as_ref().map(ToString::to_string)];
                 self.bar.set_length(run.nodes.len() as u64);
                 self.bar.inc(slot.item.is_none().into());
-                (slot, word(status), details.into_iter().flatten().collect::<Vec<_>>().join(", "))
+                (slot, enum_name(status), details.into_iter().flatten().collect::<Vec<_>>().join(", "))
             }
             _ => return,
         };

@@ -7,19 +7,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::access::Caller;
 use crate::cli::Done;
 use crate::cli::daemon::{Daemon, Unreachable};
 use crate::cli::setting::{GatewayFlag, Setting};
 use crate::config::Config;
-use crate::engine::journal::{Wanted, erase_in};
 use crate::memory::amend::{Correction, ForgetPreview, Forgetting, Forgotten};
 use crate::memory::browse::{Detail, LONGEST_PAGE, Listing, Page, ScopePage};
-use crate::memory::permanent::Author;
 use crate::memory::transfer::{Batch, Taken};
 use crate::memory::{Hit, Item, Memory, Query, Scope};
-use crate::run::Grant;
-use crate::service::erase_local_runs;
+use crate::service::forget_scope_offline;
 
 #[derive(clap::Args)]
 pub struct Whereabouts {
@@ -125,11 +121,7 @@ impl Keeper {
                 Err("the scope's runs are on Temporal, where only a daemon can erase them; start one, or give --url".into())
             }
             Self::Folder(memory, config) => {
-                let (author, data) = (Author::person(&Caller::local(Grant::default())), &config.server.data);
-                let values = config.runs.objects(data)?.1;
-                let mut erased = erase_in(data, Some(values), Wanted::Scope(scope), &author.caller).await?;
-                erased += erase_local_runs(data, scope, &author.caller).await?;
-                Ok(Forgotten { erased, ..memory.forget_scope(author, scope).await? })
+                Ok(forget_scope_offline(config, memory, scope).await?)
             }
         }
     }

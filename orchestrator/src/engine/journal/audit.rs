@@ -11,10 +11,10 @@ use super::read::{Readers, rows};
 use super::storage;
 use super::write::signed;
 use crate::engine::values::Values;
-use crate::engine::{Audited, EngineError};
+use crate::engine::{AuditEntry, EngineError};
 use crate::run::{Millis, RunId};
 
-type Page = Result<Vec<Audited>, EngineError>;
+type Page = Result<Vec<AuditEntry>, EngineError>;
 
 /// Takes no lock and resumes no run, so the folder may be in use, or of format 1.
 pub async fn audit_in(data: &Path, before: Option<Millis>, limit: usize) -> Page {
@@ -29,7 +29,7 @@ pub async fn page(readers: &Arc<Readers>, values: &Values, before: Option<Millis
     let mut entries = Vec::new();
     for (run, caller, body) in existing {
         match values.unpack_entry(&body).await {
-            Ok(entry) => entries.push(Audited { run, caller, erased_by: None, entry }),
+            Ok(entry) => entries.push(AuditEntry { run, caller, erased_by: None, entry }),
             Err(error) => tracing::error!(%run, %error, "an entry of the audit log is unreadable"),
         }
     }

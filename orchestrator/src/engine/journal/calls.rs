@@ -6,8 +6,8 @@ use std::sync::Arc;
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 
 use super::Shared;
-use crate::effect::InFlight;
 use crate::engine::live::Stored;
+use crate::in_flight::InFlight;
 use crate::run::{Input, Order, RunId, RunSpec, Slot};
 
 /// A call that a stop dropped in flight has nothing to tell its run.

@@ -9,9 +9,9 @@ use super::read::rows;
 use super::storage::Storage;
 use super::write::{RunKey, signed};
 use super::{shred, storage};
-use crate::engine::erasure::redact;
+use crate::engine::audit::redact;
 use crate::engine::values::Hash;
-use crate::engine::{Audited, EngineError, Erased, Erasure};
+use crate::engine::{AuditEntry, EngineError, ErasedCounts, Erasure};
 use crate::run::{Millis, RunId};
 
 /// Other runs wait for these commits, so they are kept short.
@@ -24,7 +24,7 @@ impl Storage {
         &self,
         runs: Vec<RunId>,
         erasure: Erasure,
-    ) -> Result<(Erased, Vec<RunId>), EngineError> {
+    ) -> Result<(ErasedCounts, Vec<RunId>), EngineError> {
         let erased = self.writer.transact(move |database| erase(database, &runs, &erasure)).await?;
         self.log_is_stale.fetch_or(!erased.1.is_empty(), Ordering::SeqCst);
         Ok(erased)
@@ -100,9 +100,9 @@ struct Member {
     is_open: bool,
 }
 
-fn erase(database: &Connection, runs: &[RunId], erasure: &Erasure) -> Result<(Erased, Vec<RunId>)> {
+fn erase(database: &Connection, runs: &[RunId], erasure: &Erasure) -> Result<(ErasedCounts, Vec<RunId>)> {
     let (mut erased, mut ids, mut keys, mut entries) =
-        (Erased::default(), Vec::new(), Vec::new(), Vec::new());
+        (ErasedCounts::default(), Vec::new(), Vec::new(), Vec::new());
     for run in runs {
         let mut find = database.prepare_cached("SELECT ended_at FROM runs WHERE id = ?")?;
         let ended_at: Option<Option<i64>> = find.query_row([&run.0], |row| row.get(0)).optional()?;
@@ -152,7 +152,7 @@ fn keep_audit_facts(database: &Connection, run: &Member, by: &str) -> Result<u64
     let mut kept = 0;
     for entry in entries.into_iter().flatten() {
         let (at, caller) = (signed(entry.at), Some(run.caller.clone()));
-        let fact = Audited { run: run.id.clone(), caller, erased_by: Some(by.to_owned()), entry };
+        let fact = AuditEntry { run: run.id.clone(), caller, erased_by: Some(by.to_owned()), entry };
         database
             .prepare_cached("INSERT INTO erased_audit VALUES (?, ?)")?
             .execute((at, json!(fact).to_string()))?;

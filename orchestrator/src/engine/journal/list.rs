@@ -7,9 +7,10 @@ use rusqlite::{Connection, OptionalExtension, Result, Row, ToSql};
 use serde::de::DeserializeOwned;
 
 use super::read::standing;
-use super::write::{RunKey, Standing, status_name};
+use super::write::{RunKey, Standing};
 use crate::engine::index::Label;
-use crate::engine::{Ask, Key, RunFilter, RunSummary, State};
+use crate::engine::{PendingApproval, RunFilter, RunIndexKey, RunSummary, StateFilter};
+use crate::enum_name::enum_name;
 use crate::run::{RunId, RunStatus};
 
 const COLUMNS: &str = "key, id, name, status, caller, scope, granted_scopes, parent, started_at, ended_at,
@@ -20,20 +21,20 @@ pub fn summary(database: &Connection, id: &RunId) -> Result<Option<RunSummary>> 
     find.query_row([&id.0], summary_of).optional()
 }
 
-pub fn asks(database: &Connection, id: &RunId) -> Result<Vec<Ask>> {
+pub fn asks(database: &Connection, id: &RunId) -> Result<Vec<PendingApproval>> {
     let mut find = database.prepare_cached("SELECT asks FROM runs WHERE id = ?")?;
     Ok(find.query_row([&id.0], |row| json(row, "asks")).optional()?.flatten().unwrap_or_default())
 }
 
 pub fn count(database: &Connection, status: RunStatus) -> Result<u64> {
     let sql = "SELECT count(*) FROM runs INDEXED BY runs_by_status WHERE status = ? AND parent IS NULL";
-    database.prepare_cached(sql)?.query_row([status_name(status)], |row| row.get(0)).map(i64::cast_unsigned)
+    database.prepare_cached(sql)?.query_row([enum_name(&status)], |row| row.get(0)).map(i64::cast_unsigned)
 }
 
 pub fn list(database: &Connection, filter: &RunFilter) -> Result<Vec<RunSummary>> {
     let labels = match &filter.key {
         None => filter.tenant_labels(),
-        Some(Key::ShortId(_)) => None,
+        Some(RunIndexKey::ShortId(_)) => None,
         Some(key) => Some(filter.key_labels(key)),
     };
     let mut runs = BTreeMap::new();
@@ -53,12 +54,12 @@ fn read(
 ) -> Result<()> {
     let (source, order) = match (label, &filter.key, filter.state) {
         (Some(_), ..) => ("labels CROSS JOIN runs ON key = run", "run"),
-        (_, Some(Key::ShortId(_)), _) => ("runs INDEXED BY runs_by_short_id", "key"),
-        (_, _, State::Asking) => ("runs INDEXED BY asking_runs", "key"),
+        (_, Some(RunIndexKey::ShortId(_)), _) => ("runs INDEXED BY runs_by_short_id", "key"),
+        (_, _, StateFilter::AwaitsApproval) => ("runs INDEXED BY asking_runs", "key"),
         _ => ("runs", "key"),
     };
-    let status = if let State::Status(status) = filter.state { Some(status_name(status)) } else { None };
-    let short_id = if let Some(Key::ShortId(id)) = &filter.key { Some(id) } else { None };
+    let status = if let StateFilter::Status(status) = filter.state { Some(enum_name(&status)) } else { None };
+    let short_id = if let Some(RunIndexKey::ShortId(id)) = &filter.key { Some(id) } else { None };
     let conditions: [(&str, Option<&dyn ToSql>); 5] = [
         ("label = ?", label.map(|label| &label.0 as _)),
         ("substr(id, -8) = ?", short_id.map(|id| id as _)),
@@ -74,7 +75,7 @@ fn read(
         sql += &format!(" AND {condition}");
         values.extend(value);
     }
-    if filter.state == State::Asking {
+    if filter.state == StateFilter::AwaitsApproval {
         sql += " AND asks IS NOT NULL";
     }
     if !filter.children {

@@ -8,14 +8,14 @@ use serde_json::json;
 use super::write::RunKey;
 use crate::engine::index::{Label, scope_labels};
 use crate::engine::values::Hash;
-use crate::engine::{Ask, RunSummary, State};
+use crate::engine::{PendingApproval, RunSummary, StateFilter};
 use crate::memory::Scope;
 
 /// What a commit changes in the index.
 #[derive(Default)]
 pub struct Listing {
     /// Absent if the run's status and its asks are as they were.
-    pub state: Option<(RunSummary, Vec<Ask>)>,
+    pub state: Option<(RunSummary, Vec<PendingApproval>)>,
     /// Those that the run has come to use.
     pub scopes: Vec<Scope>,
     pub values: BTreeSet<Hash>,
@@ -27,7 +27,7 @@ pub fn set_owner(database: &Connection, key: RunKey, run: &RunSummary) -> Result
     database
         .prepare_cached("UPDATE runs SET (caller, scope, granted_scopes) = (?, ?, ?) WHERE key = ?")?
         .execute(params![run.caller, run.scope.as_ref().map(Scope::as_str), granted, key])?;
-    add_labels(database, key, run.tenant_labels(State::Any), true)
+    add_labels(database, key, run.tenant_labels(StateFilter::Any), true)
 }
 
 pub fn apply(database: &Connection, key: RunKey, listing: &Listing) -> Result<()> {

@@ -3,7 +3,6 @@
 //! Nothing is done, answered or shown before the events behind it are synced to disk.
 
 mod audit;
-mod backup;
 mod calls;
 mod driver;
 mod erase;
@@ -27,7 +26,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use audit::audit_in;
-pub use backup::copy_with_values;
 pub use folder::{DATABASE, OpenError, VALUES};
 use futures_util::future::join_all;
 use mail::Mailboxes;
@@ -44,8 +42,8 @@ pub use unattended::{CARD, CARD_DRAFT, Wanted, erase_in};
 use super::crashes::Crashes;
 use super::live::{Message, RESTORES_AT_ONCE};
 use super::{
-    Ask, Audited, Engine, EngineError, Erased, Erasure, Observer, RunFilter, RunSummary, followers, now,
-    stopping, storage,
+    AuditEntry, Engine, EngineError, ErasedCounts, Erasure, Observer, PendingApproval, RunFilter, RunSummary,
+    followers, stopping, storage,
 };
 use crate::effect::Effects;
 use crate::run::{Entry, Event, Millis, RunId, RunSpec, RunStatus, Signal};
@@ -114,7 +112,11 @@ impl Shared {
     }
 
     /// Returns once the runs that were in memory have left it, and have dropped their calls.
-    async fn erase(self: &Arc<Self>, runs: Vec<RunId>, erasure: Erasure) -> Result<Erased, EngineError> {
+    async fn erase(
+        self: &Arc<Self>,
+        runs: Vec<RunId>,
+        erasure: Erasure,
+    ) -> Result<ErasedCounts, EngineError> {
         let (erased, ids) = self.storage.erase_rows(runs, erasure).await?;
         let loaded = ids.iter().filter(|id| self.mailboxes.lock().contains_key(*id));
         let woken: Vec<_> = loaded.map(|id| self.post(id, None)).collect();
@@ -185,7 +187,7 @@ impl Engine for Embedded {
         self.0.storage.summary(run).await
     }
 
-    async fn asks(&self, run: &RunId) -> Result<Vec<Ask>, EngineError> {
+    async fn asks(&self, run: &RunId) -> Result<Vec<PendingApproval>, EngineError> {
         let id = run.clone();
         self.0.storage.readers.read(move |database| list::asks(database, &id)).await
     }
@@ -198,25 +200,25 @@ impl Engine for Embedded {
         self.0.storage.readers.read(move |database| list::count(database, status)).await
     }
 
-    async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<Audited>, EngineError> {
+    async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<AuditEntry>, EngineError> {
         audit::page(&self.0.storage.readers, &self.0.storage.values, before, limit).await
     }
 
-    async fn erase(&self, runs: &[RunId], erasure: Erasure) -> Result<Erased, EngineError> {
-        let mut erased = Erased::default();
+    async fn erase(&self, runs: &[RunId], erasure: Erasure) -> Result<ErasedCounts, EngineError> {
+        let mut erased = ErasedCounts::default();
         for runs in runs.chunks(erase::RUNS_A_COMMIT) {
             erased += self.0.erase(runs.to_vec(), erasure.clone()).await?;
         }
-        Ok(Erased { values: self.0.storage.tidy().await?, ..erased })
+        Ok(ErasedCounts { values: self.0.storage.tidy().await?, ..erased })
     }
 
-    async fn expire(&self, before: Millis) -> Result<Erased, EngineError> {
-        let mut erased = Erased::default();
+    async fn expire(&self, before: Millis) -> Result<ErasedCounts, EngineError> {
+        let mut erased = ErasedCounts::default();
         self.0.storage.expire_audit(before).await?;
         loop {
             let runs = self.0.storage.expired(before).await?;
             if runs.is_empty() {
-                return Ok(Erased { values: self.0.storage.tidy().await?, ..erased });
+                return Ok(ErasedCounts { values: self.0.storage.tidy().await?, ..erased });
             }
             erased += self.0.erase(runs, Erasure::Expire { before }).await?;
         }

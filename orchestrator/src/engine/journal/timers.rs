@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 
-use super::{Shared, now, read};
+use super::{Shared, read};
+use crate::clock::now;
 use crate::engine::EngineError;
 use crate::run::Millis;
 

@@ -7,14 +7,12 @@ use object_store::ObjectStore;
 use rusqlite::Connection;
 
 use super::erase::RUNS_A_COMMIT;
-use super::folder::{DATABASE, OpenError, VALUES};
+use super::folder::{DATABASE, OpenError};
 use super::read::{Readers, rows};
 use super::storage;
 use super::storage::Storage;
-use crate::engine::config::LONGEST_TRANSFER;
-use crate::engine::{EngineError, Erased, Erasure, Key};
+use crate::engine::{EngineError, ErasedCounts, Erasure, RunIndexKey};
 use crate::memory::Scope;
-use crate::place::Place;
 use crate::run::{Rejection, RunId};
 
 /// The copies of its run that `orkas run` keeps beside the journal.
@@ -33,11 +31,11 @@ pub async fn erase_in(
     values: Option<Arc<dyn ObjectStore>>,
     wanted: Wanted<'_>,
     by: &str,
-) -> Result<Erased, EngineError> {
+) -> Result<ErasedCounts, EngineError> {
     if !folder.join(DATABASE).is_file() {
-        return Ok(Erased::default());
+        return Ok(ErasedCounts::default());
     }
-    let own_values = || Place::Folder(folder.join(VALUES)).open(LONGEST_TRANSFER).map_err(storage);
+    let own_values = || crate::engine::open_folder_store(folder).map_err(storage);
     match Storage::open(folder, values.map_or_else(own_values, Ok)?) {
         Ok(opened) => {
             let opened = Arc::new(opened);
@@ -47,7 +45,7 @@ pub async fn erase_in(
         }
         Err(OpenError::InUse { process, .. }) => {
             let Some(run) = find(&Readers::new(folder.join(DATABASE)), wanted).await?.pop() else {
-                return Ok(Erased::default());
+                return Ok(ErasedCounts::default());
             };
             let cause =
                 format!("run {run} is going on in another orkas (process {process}); stop that first");
@@ -62,23 +60,23 @@ async fn erase(
     folder: &Path,
     wanted: Wanted<'_>,
     by: &str,
-) -> Result<Erased, EngineError> {
+) -> Result<ErasedCounts, EngineError> {
     opened.reindex().await?;
-    let mut erased = Erased::default();
+    let mut erased = ErasedCounts::default();
     for runs in find(&opened.readers, wanted).await?.chunks(RUNS_A_COMMIT) {
         for card in [CARD, CARD_DRAFT].map(|name| folder.join(name)).iter().filter(|card| card.exists()) {
             std::fs::remove_file(card).map_err(storage)?;
         }
         erased += opened.erase_rows(runs.to_vec(), Erasure::Forget { by: by.to_owned() }).await?.0;
     }
-    Ok(Erased { values: opened.tidy().await?, ..erased })
+    Ok(ErasedCounts { values: opened.tidy().await?, ..erased })
 }
 
 /// The outermost runs.
 async fn find(readers: &Arc<Readers>, wanted: Wanted<'_>) -> Result<Vec<RunId>, EngineError> {
     let (found, value) = match wanted {
         Wanted::Scope(scope) => {
-            ("key IN (SELECT run FROM labels WHERE label = ?)", Key::Scope(scope.clone()).label().0)
+            ("key IN (SELECT run FROM labels WHERE label = ?)", RunIndexKey::Scope(scope.clone()).label().0)
         }
         Wanted::Run(run) => ("id = ?", run.to_string()),
     };

@@ -9,6 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::listing::{self, Listing};
 use crate::engine::{EngineError, RunSummary};
+use crate::enum_name::enum_name;
 use crate::run::{Millis, RunId, RunStatus, Usage};
 
 const MAX_GROUP: usize = 1024;
@@ -189,7 +190,7 @@ fn apply(database: &Connection, change: &Change) -> Committed {
         )?;
         let [input, output, cost] = [usage.input_tokens, usage.output_tokens, usage.nano_usd].map(signed);
         update.execute(params![
-            status_name(status),
+            enum_name(&status),
             ended_at.map(signed),
             input,
             output,
@@ -213,10 +214,6 @@ fn apply(database: &Connection, change: &Change) -> Committed {
 /// SQLite's integers are signed, and a provider or a flow can name any number.
 pub fn signed(number: u64) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
-}
-
-pub fn status_name(status: RunStatus) -> String {
-    serde_json::json!(status).as_str().unwrap_or_default().to_owned()
 }
 
 impl FromSql for RunId {

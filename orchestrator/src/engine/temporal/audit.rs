@@ -8,7 +8,7 @@ use object_store::path::Path;
 use super::Shared;
 use super::index::{PAST, falling, place};
 use super::store::TRANSFERS_AT_ONCE;
-use crate::engine::{Audited, EngineError, storage};
+use crate::engine::{AuditEntry, EngineError, storage};
 use crate::run::{Entry, Millis, RunId};
 
 const MARKS: &str = "audit";
@@ -27,11 +27,11 @@ fn name(run: &RunId, entry: &Entry) -> String {
 
 impl Shared {
     /// A page runs on to the end of its last millisecond, since the next one starts before that.
-    pub async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<Audited>> {
+    pub async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<AuditEntry>> {
         let after = before.map(|before| format!("{}{PAST}", falling(before))).unwrap_or_default();
         let names = self.store.names(&MARKS.into(), &after).await?;
         let mut marked = names.map_ok(|name| self.audited(name)).try_buffered(TRANSFERS_AT_ONCE);
-        let mut page: Vec<Audited> = Vec::new();
+        let mut page: Vec<AuditEntry> = Vec::new();
         while let Some(audited) = marked.try_next().await? {
             let Some(audited) = audited else { continue };
             if page.len() >= limit && page.last().is_none_or(|last| last.entry.at != audited.entry.at) {
@@ -42,14 +42,14 @@ impl Shared {
         Ok(page)
     }
 
-    async fn audited(&self, mark: String) -> Result<Option<Audited>> {
+    async fn audited(&self, mark: String) -> Result<Option<AuditEntry>> {
         let [_, run, seq] = mark.split('_').collect::<Vec<_>>()[..] else { return Ok(None) };
         let (run, seq) = (RunId(run.into()), !u64::from_str_radix(seq, 16).unwrap_or_default());
         if let Some(body) = self.packed_entry(&run, seq).await? {
             match self.values.unpack_entry(&body).await {
                 Ok(entry) if name(&run, &entry) == mark => {
                     let caller = self.spec(&run).await.ok().map(|spec| spec.caller.clone());
-                    return Ok(Some(Audited { run, caller, erased_by: None, entry }));
+                    return Ok(Some(AuditEntry { run, caller, erased_by: None, entry }));
                 }
                 Ok(_) => {}
                 Err(error) => tracing::error!(%run, %error, "an entry of the audit log is unreadable"),
@@ -59,7 +59,7 @@ impl Shared {
         facts.map(|facts| serde_json::from_slice(&facts).map_err(storage)).transpose()
     }
 
-    pub async fn keep_audit_facts(&self, facts: Audited) -> Result<()> {
+    pub async fn keep_audit_facts(&self, facts: AuditEntry) -> Result<()> {
         let path = Path::from(FACTS).join(name(&facts.run, &facts.entry));
         self.store.create(&path, serde_json::to_string(&facts).map_err(storage)?).await.map(drop)
     }

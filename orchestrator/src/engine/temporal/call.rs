@@ -7,8 +7,8 @@ use super::gate::MOST_WAITING;
 use super::pages::journal;
 use super::store::Parcel;
 use super::wire::{Call, Mail, Way};
-use crate::effect::InFlight;
 use crate::engine::{EngineError, stopping};
+use crate::in_flight::InFlight;
 use crate::run::{Effect, Failure, FailureKind, Order, Outcome, Usage};
 
 const STORE_AGAIN: Duration = Duration::from_secs(1);

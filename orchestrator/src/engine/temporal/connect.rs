@@ -10,9 +10,9 @@ use temporalio_client::{
 };
 use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeNamespaceRequest;
 
-use crate::engine::config::{TemporalConfig, Tls};
+use crate::config::{TemporalConfig, Tls};
 use crate::engine::{EngineError, storage};
-use crate::tool::root_cause;
+use crate::error::root_cause;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 

@@ -20,9 +20,9 @@ use super::owners::OWNED;
 use super::pages::{Page, journal, path};
 use super::store::{Parcel, TRANSFERS_AT_ONCE, fresh_id};
 use super::wire::Mail;
-use crate::engine::erasure::redact;
+use crate::engine::audit::redact;
 use crate::engine::tally::Tally;
-use crate::engine::{Audited, EngineError, Erased, Erasure, RunFilter, State, storage};
+use crate::engine::{AuditEntry, EngineError, ErasedCounts, Erasure, RunFilter, StateFilter, storage};
 use crate::run::{Action, Event, Millis, Rejection, RunId, RunStatus};
 
 const TOMBSTONES: &str = "erasing";
@@ -42,7 +42,7 @@ struct Tombstone {
 }
 
 impl Shared {
-    pub async fn erase(&self, runs: &[RunId], erasure: &Erasure) -> Result<Erased> {
+    pub async fn erase(&self, runs: &[RunId], erasure: &Erasure) -> Result<ErasedCounts> {
         // A value must not go while a run that is not indexed yet needs it.
         self.wait_until_indexed().await?;
         self.reindex().await?;
@@ -53,14 +53,14 @@ impl Shared {
         sum(stream::iter(runs.to_vec()).map(|run| self.erase_if_taken(run, erasure))).await
     }
 
-    pub async fn expire(&self, before: Millis) -> Result<Erased> {
+    pub async fn expire(&self, before: Millis) -> Result<ErasedCounts> {
         self.wait_until_indexed().await?;
         self.reindex().await?;
         self.expire_audit(before).await?;
-        let (mut erased, erasure) = (Erased::default(), &Erasure::Expire { before });
+        let (mut erased, erasure) = (ErasedCounts::default(), &Erasure::Expire { before });
         for status in [RunStatus::Succeeded, RunStatus::Failed, RunStatus::Cancelled] {
             let filter =
-                RunFilter { state: State::Status(status), limit: RUNS_AT_ONCE, ..RunFilter::default() };
+                RunFilter { state: StateFilter::Status(status), limit: RUNS_AT_ONCE, ..RunFilter::default() };
             let runs = self
                 .begun_before(before, &filter)
                 .await?
@@ -88,18 +88,18 @@ impl Shared {
         Ok(())
     }
 
-    async fn erase_if_taken(&self, run: RunId, erasure: &Erasure) -> Result<Erased> {
+    async fn erase_if_taken(&self, run: RunId, erasure: &Erasure) -> Result<ErasedCounts> {
         // An open run goes in a forgetting whatever its last page says, and even if that is damaged.
         let is_taken = erasure.takes(None)
             || self.pages.last(&run).await?.is_some_and(|last| erasure.takes(last.summary.ended_at));
         if is_taken {
             self.erase_run(run, erasure.by().map(str::to_owned)).await
         } else {
-            Ok(Erased::default())
+            Ok(ErasedCounts::default())
         }
     }
 
-    fn erase_run(&self, run: RunId, by: Option<String>) -> BoxFuture<'_, Result<Erased>> {
+    fn erase_run(&self, run: RunId, by: Option<String>) -> BoxFuture<'_, Result<ErasedCounts>> {
         let erase = async move {
             if let Some(first) = self.store.get(&path(&run, 0)).await? {
                 let content = Tombstone { by, first: serde_json::from_slice(&first).ok() };
@@ -113,8 +113,8 @@ impl Shared {
     }
 
     /// It can be repeated after any step.
-    async fn finish(&self, run: RunId) -> Result<Erased> {
-        let Some(text) = self.store.get(&tombstone(&run)).await? else { return Ok(Erased::default()) };
+    async fn finish(&self, run: RunId) -> Result<ErasedCounts> {
+        let Some(text) = self.store.get(&tombstone(&run)).await? else { return Ok(ErasedCounts::default()) };
         let Tombstone { by, first } = serde_json::from_slice(&text).map_err(storage)?;
         self.store.delete(vec![path(&run, 0)]).await?;
         self.pages.generation(&run).await?;
@@ -130,7 +130,7 @@ impl Shared {
         pages.extend(self.pages.read_uncached(&objects).await?.into_iter().flatten());
         let last = pages.last().cloned();
         let is_open = last.as_ref().is_some_and(|last| last.summary.ended_at.is_none());
-        let mut erased = Erased { runs: 1, open_runs: is_open.into(), ..Erased::default() };
+        let mut erased = ErasedCounts { runs: 1, open_runs: is_open.into(), ..ErasedCounts::default() };
 
         let (mut tally, mut children, mut facts) = (Tally::default(), BTreeSet::new(), Vec::new());
         let mut litter: BTreeSet<Path> = pages.iter().flat_map(|page| belongings(page)).collect();
@@ -143,7 +143,7 @@ impl Shared {
                 (false, _) => {}
                 (true, None) => drop(litter.insert(audit_mark(&run, &entry))),
                 (true, by) => {
-                    facts.push(Audited {
+                    facts.push(AuditEntry {
                         run: run.clone(),
                         caller: caller.clone(),
                         erased_by: by.clone(),
@@ -178,11 +178,11 @@ fn belongings(page: &Page) -> Vec<Path> {
 }
 
 async fn sum(
-    erasures: impl futures_util::Stream<Item = impl Future<Output = Result<Erased>>>,
-) -> Result<Erased> {
+    erasures: impl futures_util::Stream<Item = impl Future<Output = Result<ErasedCounts>>>,
+) -> Result<ErasedCounts> {
     // All are awaited, so that one failure leaves no other half done.
     let outcomes: Vec<_> = erasures.buffer_unordered(RUNS_AT_ONCE).collect().await;
-    let mut total = Erased::default();
+    let mut total = ErasedCounts::default();
     for outcome in outcomes {
         total += outcome?;
     }

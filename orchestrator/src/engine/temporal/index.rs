@@ -13,7 +13,7 @@ use super::pages::Page;
 use super::store::TRANSFERS_AT_ONCE;
 use crate::engine::index::{Label, scope_labels};
 use crate::engine::values::hash_of;
-use crate::engine::{EngineError, Key, RunFilter, RunSummary, State};
+use crate::engine::{EngineError, RunFilter, RunIndexKey, RunSummary, StateFilter};
 use crate::run::{Millis, RunId, RunStatus};
 
 /// Sorts after every name that starts with what it is added to.
@@ -33,20 +33,20 @@ pub fn lasting_marks(page: &Page) -> Vec<Path> {
     let (run, Some(index)) = (&page.summary, &page.index) else { return Vec::new() };
     let mut lasting = Vec::from_iter(scope_labels(&index.scopes));
     if index.is_first {
-        lasting.extend(labels(run, State::Any));
-        lasting.push(Key::ShortId(run.id.short().to_owned()).label());
+        lasting.extend(labels(run, StateFilter::Any));
+        lasting.push(RunIndexKey::ShortId(run.id.short().to_owned()).label());
     }
     lasting.iter().map(|label| mark(label, run, 0)).collect()
 }
 
-fn labels(run: &RunSummary, state: State) -> Vec<Label> {
+fn labels(run: &RunSummary, state: StateFilter) -> Vec<Label> {
     let mut labels = run.tenant_labels(state);
     labels.push(everyones(true, state));
     labels.extend(run.parent.is_none().then(|| everyones(false, state)));
     labels
 }
 
-fn everyones(with_children: bool, state: State) -> Label {
+fn everyones(with_children: bool, state: StateFilter) -> Label {
     Label::new(if with_children { "all" } else { "outermost" }, "", state)
 }
 
@@ -101,7 +101,7 @@ impl Shared {
         filter: &'a RunFilter,
         after: &str,
     ) -> Result<BoxStream<'a, Result<RunSummary>>> {
-        let is_lasting = filter.key.is_some() || filter.state == State::Any;
+        let is_lasting = filter.key.is_some() || filter.state == StateFilter::Any;
         let tag = filter.name.as_deref().map(tag);
         let may_match = move |name: &String| {
             let mut parts = name.split('_').skip(2);
@@ -144,7 +144,7 @@ impl Shared {
 
     pub async fn count(&self, status: RunStatus) -> Result<u64> {
         self.wait_until_indexed().await?;
-        let label = everyones(false, State::Status(status));
+        let label = everyones(false, StateFilter::Status(status));
         let names: Vec<_> = self.store.names(&folder(&label), "").await?.try_collect().await?;
         let count = names.len();
         // A crash can leave a mark too many, and checking all would take a request for each run.

@@ -43,17 +43,18 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use wire::Mail;
 
-use super::config::TemporalConfig;
 use super::crashes::Crashes;
 use super::followers::Followers;
 use super::live::{Live, Message, RESTORES_AT_ONCE};
 use super::migrate::MigrationTarget;
 use super::values::Values;
 use super::{
-    Ask, Audited, Engine, EngineError, Erased, Erasure, Observer, RunFilter, RunSummary, stopping, storage,
+    AuditEntry, Engine, EngineError, ErasedCounts, Erasure, Observer, PendingApproval, RunFilter, RunSummary,
+    stopping, storage,
 };
+use crate::config::TemporalConfig;
 use crate::effect::Effects;
-use crate::place::Place;
+use crate::location::Location;
 use crate::run::{Entry, Event, Millis, RunId, RunSpec, RunStatus, Signal};
 
 /// Longer than it takes Temporal to give up on a dead replica.
@@ -93,7 +94,7 @@ impl Temporal {
     /// Takes its share of the work at once.
     pub async fn open(
         config: &TemporalConfig,
-        place: &Place,
+        place: &Location,
         objects: Arc<dyn ObjectStore>,
         effects: Arc<Effects>,
         observer: Observer,
@@ -257,7 +258,7 @@ impl Engine for Temporal {
         last.map(|last| last.summary.clone()).ok_or_else(|| EngineError::NoSuchRun(run.clone()))
     }
 
-    async fn asks(&self, run: &RunId) -> Result<Vec<Ask>, EngineError> {
+    async fn asks(&self, run: &RunId) -> Result<Vec<PendingApproval>, EngineError> {
         Ok(self.0.last_indexed(run).await?.map(|last| last.asks().to_vec()).unwrap_or_default())
     }
 
@@ -269,15 +270,15 @@ impl Engine for Temporal {
         self.0.count(status).await
     }
 
-    async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<Audited>, EngineError> {
+    async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<AuditEntry>, EngineError> {
         self.0.audit(before, limit).await
     }
 
-    async fn erase(&self, runs: &[RunId], erasure: Erasure) -> Result<Erased, EngineError> {
+    async fn erase(&self, runs: &[RunId], erasure: Erasure) -> Result<ErasedCounts, EngineError> {
         self.0.erase(runs, &erasure).await
     }
 
-    async fn expire(&self, before: Millis) -> Result<Erased, EngineError> {
+    async fn expire(&self, before: Millis) -> Result<ErasedCounts, EngineError> {
         self.0.expire(before).await
     }
 

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::reindex::INDEXED;
 use super::store::{Store, TRANSFERS_AT_ONCE};
 use super::wire::{Call, Id, Mail};
-use crate::engine::{Ask, EngineError, RunSummary, storage};
+use crate::engine::{EngineError, PendingApproval, RunSummary, storage};
 use crate::memory::Scope;
 use crate::run::{Millis, Rejection, RunId, Slot};
 
@@ -56,7 +56,7 @@ pub struct Page {
 pub struct Index {
     /// The page before it has no index, or there is none.
     pub is_first: bool,
-    pub asks: Vec<Ask>,
+    pub asks: Vec<PendingApproval>,
     /// Those that the run came to use on this page.
     pub scopes: Vec<Scope>,
 }
@@ -87,13 +87,13 @@ pub struct Letter {
 /// Tells a run's first page from that of an erased run with the same id.
 pub type Generation = Arc<str>;
 
-type Key = (RunId, Generation, u64);
+type CacheKey = (RunId, Generation, u64);
 
 #[derive(Clone)]
 struct BySize;
 
-impl Weighter<Key, (Arc<Page>, usize)> for BySize {
-    fn weight(&self, _: &Key, (_, bytes): &(Arc<Page>, usize)) -> u64 {
+impl Weighter<CacheKey, (Arc<Page>, usize)> for BySize {
+    fn weight(&self, _: &CacheKey, (_, bytes): &(Arc<Page>, usize)) -> u64 {
         *bytes as u64
     }
 }
@@ -108,7 +108,7 @@ pub enum Added {
 
 pub struct Pages {
     store: Store,
-    cached: Cache<Key, (Arc<Page>, usize), BySize>,
+    cached: Cache<CacheKey, (Arc<Page>, usize), BySize>,
     /// As last seen, with a number of pages that the run has at least.
     known: Cache<RunId, (Generation, u64)>,
 }
@@ -261,7 +261,7 @@ impl Page {
         }
     }
 
-    pub fn asks(&self) -> &[Ask] {
+    pub fn asks(&self) -> &[PendingApproval] {
         self.index.as_ref().map_or(&[], |index| &index.asks)
     }
 

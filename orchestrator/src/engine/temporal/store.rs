@@ -15,9 +15,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::wire::{Id, Mail};
+use crate::clock::now;
 use crate::engine::values::{ValueError, parse, split};
-use crate::engine::{EngineError, now, storage};
-use crate::place::{self, Place};
+use crate::engine::{EngineError, storage};
+use crate::location::{self, Location};
 
 /// Holds the format's version.
 const ROOT: &str = "temporal/v1";
@@ -75,8 +76,8 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn new(objects: Arc<dyn ObjectStore>, place: &Place) -> Self {
-        let folder = if let Place::Folder(folder) = place { Some(folder.join(ROOT)) } else { None };
+    pub fn new(objects: Arc<dyn ObjectStore>, place: &Location) -> Self {
+        let folder = if let Location::Folder(folder) = place { Some(folder.join(ROOT)) } else { None };
         Self { objects: Arc::new(PrefixStore::new(objects, ROOT)), folder }
     }
 
@@ -93,7 +94,7 @@ impl Store {
 
     /// False if the path is taken.
     pub async fn create(&self, path: &Path, content: String) -> Result<bool> {
-        place::create(&self.objects, path, content.into()).await.map_err(storage)
+        location::create(&self.objects, path, content.into()).await.map_err(storage)
     }
 
     pub async fn get(&self, path: &Path) -> Result<Option<Bytes>> {
@@ -131,7 +132,7 @@ impl Store {
         let folders: BTreeSet<PathBuf> = nested
             .filter_map(|path| Some(self.folder.as_ref()?.join(path.as_ref()).parent()?.to_owned()))
             .collect();
-        place::delete(&*self.objects, paths).await.map_err(storage)?;
+        location::delete(&*self.objects, paths).await.map_err(storage)?;
         for folder in folders {
             tokio::fs::remove_dir(folder).await.ok();
         }

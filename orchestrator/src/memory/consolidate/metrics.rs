@@ -6,8 +6,8 @@ use prometheus::core::Collector;
 use prometheus::{IntCounterVec, IntGauge, Opts};
 use serde::Serialize;
 
+use crate::enum_name::enum_name;
 use crate::memory::Memory;
-use crate::report::word;
 
 /// A store waits out an outage for longer than a scrape lasts.
 const TO_MEASURE: Duration = Duration::from_secs(2);
@@ -34,14 +34,14 @@ impl Metrics {
         let stretches = IntCounterVec::new(stretches, &["outcome"])?;
         // From zero, so that a rate sees the first failure.
         for outcome in [Outcome::Model, Outcome::Rules, Outcome::Fallback, Outcome::Error] {
-            stretches.with_label_values(&[word(&outcome)]).reset();
+            stretches.with_label_values(&[enum_name(&outcome)]).reset();
         }
         let waiting = "Sessions with turns that are not consolidated yet.";
         Ok(Self { stretches, waiting: IntGauge::new("orkas_memory_unconsolidated_sessions", waiting)? })
     }
 
     pub fn count(&self, outcome: Outcome) {
-        self.stretches.with_label_values(&[word(&outcome)]).inc();
+        self.stretches.with_label_values(&[enum_name(&outcome)]).inc();
     }
 }
 

@@ -24,7 +24,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{Memory, MemoryError, Result};
-use crate::effect::GatewayClient;
+use crate::gateway::GatewayClient;
 use metrics::{Metrics, Outcome};
 use model::Model;
 

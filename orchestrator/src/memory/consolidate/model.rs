@@ -7,7 +7,8 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::prompt::Prompt;
-use crate::effect::{GatewayClient, InFlight, Sending};
+use crate::gateway::{ChatOptions, GatewayClient};
+use crate::in_flight::InFlight;
 use crate::run::{Budget, ModelCall, RunId, Slot, TraceContext};
 
 const MOST_OUTPUT_TOKENS: u64 = 4096;
@@ -52,13 +53,13 @@ impl<'a> Model<'a> {
         let key = format!("{RETRY_KEY_PREFIX}{}", RunId::fresh());
         let in_flight = &InFlight::default();
         let sending =
-            Sending { budget: &budget, traceparent: &trace, timeout: Some(left), key: &key, in_flight };
+            ChatOptions { budget: &budget, traceparent: &trace, timeout: Some(left), key: &key, in_flight };
         // The client's own timeout does not run between its tries.
         let outcome = tokio::time::timeout(left, self.gateway.chat(&call, &sending)).await;
         let message = outcome.map_err(|_| "it did not answer in time")?.result;
         // A provider's message may quote the prompt.
-        let message =
-            message.map_err(|failure| format!("the call ended as {}", crate::report::word(&failure.kind)))?;
+        let message = message
+            .map_err(|failure| format!("the call ended as {}", crate::enum_name::enum_name(&failure.kind)))?;
         Ok(message["content"].as_str().unwrap_or_default().to_owned())
     }
 }

@@ -80,7 +80,7 @@ impl Log {
                 if let Some(made) = index.change(&id) {
                     return Ok(made.clone());
                 }
-                let now = crate::engine::now();
+                let now = crate::clock::now();
                 let at = index.changes().last().map_or(now, |last| now.max(last.at));
                 let (act, scope) = (index.decide(scope, name, &wish)?, scope.clone());
                 Change { id: id.clone(), at, author: author.clone(), scope, name: name.into(), act }

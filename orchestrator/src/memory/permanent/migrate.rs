@@ -7,12 +7,12 @@ use super::FOLDER;
 use super::change::{Act, Change};
 use super::log::Log;
 use super::objects::Objects;
+use crate::location::Location;
 use crate::memory::{MemoryError, Result};
-use crate::place::Place;
 
 /// Gives the number of changes, all of which were read back.
-pub async fn migrate(data: &Path, to: &Place) -> Result<usize> {
-    let (source, target) = (read(&Place::Folder(data.join(FOLDER))).await?, read(to).await?);
+pub async fn migrate(data: &Path, to: &Location) -> Result<usize> {
+    let (source, target) = (read(&Location::Folder(data.join(FOLDER))).await?, read(to).await?);
     let changes = source.index().changes().to_vec();
     let differs = || {
         MemoryError::Conflict(format!("{to} holds another history of permanent memory; choose an empty path"))
@@ -62,7 +62,7 @@ fn is_same(theirs: &Change, ours: &Change) -> bool {
     both[0] == both[1]
 }
 
-async fn read(place: &Place) -> Result<Log> {
+async fn read(place: &Location) -> Result<Log> {
     let log = Log::new(Objects::open(place)?);
     log.probe().await?;
     log.catch_up().await.map(|()| log)

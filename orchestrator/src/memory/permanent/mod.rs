@@ -27,7 +27,7 @@ use objects::Objects;
 use rank::Text;
 
 use super::{MemoryError, Result, Scope};
-use crate::place::Place;
+use crate::location::Location;
 use crate::run::Millis;
 
 pub const FOLDER: &str = "permanent";
@@ -61,8 +61,8 @@ pub struct Permanent {
 
 impl Permanent {
     /// Nothing is read yet.
-    pub fn open(place: Option<Place>, data: &Path) -> Result<Self> {
-        let objects = Objects::open(&place.unwrap_or_else(|| Place::Folder(data.join(FOLDER))))?;
+    pub fn open(place: Option<Location>, data: &Path) -> Result<Self> {
+        let objects = Objects::open(&place.unwrap_or_else(|| Location::Folder(data.join(FOLDER))))?;
         Ok(Self { log: Log::new(objects), first_look: OnceCell::new() })
     }
 

@@ -11,8 +11,8 @@ use object_store::{Error, ObjectStore, ObjectStoreExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::location::{self, Location};
 use crate::memory::{MemoryError, Result};
-use crate::place::{self, Place};
 
 /// Holds the format's version.
 const ROOT: &str = "v1";
@@ -30,7 +30,7 @@ pub struct Objects {
 }
 
 impl Objects {
-    pub fn open(place: &Place) -> Result<Self> {
+    pub fn open(place: &Location) -> Result<Self> {
         Ok(Self { store: place.open(PATIENCE).map_err(storage)? })
     }
 
@@ -44,7 +44,7 @@ impl Objects {
     pub async fn create(&self, name: Name<'_>, content: Vec<u8>) -> Result<bool> {
         let content = Bytes::from(content);
         let is_new =
-            place::create(&self.store, &self.path(name), content.clone().into()).await.map_err(storage)?;
+            location::create(&self.store, &self.path(name), content.clone().into()).await.map_err(storage)?;
         Ok(is_new || self.get(name).await? == Some(content))
     }
 

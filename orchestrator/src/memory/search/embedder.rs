@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::effect::GatewayClient;
+use crate::gateway::GatewayClient;
 use crate::memory::config::EmbedderConfig;
 use crate::memory::store::{Key, Space, Store, dot};
 use crate::memory::{Result, Scope};

@@ -39,7 +39,7 @@ pub struct Files {
 impl Files {
     /// Nothing is created until a session is.
     pub fn under(data: &Path) -> Self {
-        Self { root: data.join(FOLDER).join(VERSION), clock: crate::engine::now }
+        Self { root: data.join(FOLDER).join(VERSION), clock: crate::clock::now }
     }
 
     pub async fn read(&self, key: &Key, known: Option<u64>) -> Result<Found> {

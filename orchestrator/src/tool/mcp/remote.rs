@@ -13,7 +13,8 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::connection::Session;
-use crate::tool::fault::{Fault, root_cause};
+use crate::error::root_cause;
+use crate::tool::fault::Fault;
 use crate::tool::output::{Output, Reply};
 use crate::tool::secret::Secrets;
 use crate::tool::{ToolCall, http};

@@ -187,10 +187,10 @@ async fn a_queued_call_waits_off_the_clock_and_a_cancelled_one_frees_its_slot() 
 
 #[tokio::test]
 async fn a_write_whose_large_reply_waits_for_room_does_not_time_out() {
-    let (endpoint, earlier) = (endpoint().await, crate::effect::InFlight::default());
+    let (endpoint, earlier) = (endpoint().await, crate::in_flight::InFlight::default());
     let tools = endpoint.tool("echo", json!({"timeout": "2s"})).await;
     let args = json!({"text": "x".repeat(300_000)});
-    earlier.make_room(usize::MAX).await;
+    earlier.reserve_memory(usize::MAX).await;
     let mut call = std::pin::pin!(tools.ask("t", args.clone()));
     assert!(tokio::time::timeout(Duration::from_millis(2200), &mut call).await.is_err());
     drop(earlier);

@@ -33,7 +33,7 @@ impl Registry {
     async fn ask_with(&self, tool: &str, args: Value, change: fn(&mut ToolCall)) -> Result<Value, Failure> {
         let grant = Grant::default();
         let (args, grant, traceparent) = (&args, &grant, TRACEPARENT);
-        let in_flight = &crate::effect::InFlight::default();
+        let in_flight = &crate::in_flight::InFlight::default();
         let mut call =
             ToolCall { tool, args, grant, key: "key-1", again: false, timeout: None, traceparent, in_flight };
         change(&mut call);

@@ -22,12 +22,12 @@ const RETRY_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub enum Place {
+pub enum Location {
     Folder(PathBuf),
     Bucket(Url),
 }
 
-impl Place {
+impl Location {
     /// A write is durable when it returns. The `AWS_*` variables give a bucket's endpoint, region and credentials.
     pub fn open(&self, timeout: Duration) -> Result<Arc<dyn ObjectStore>, String> {
         self.try_open(timeout).map_err(|cause| format!("cannot open {self}: {cause}"))
@@ -92,7 +92,7 @@ fn is_a_broken_connection(error: &(dyn std::error::Error + 'static)) -> bool {
     sending.is_some_and(|error| !error.is_connect() && !error.is_timeout())
 }
 
-impl TryFrom<String> for Place {
+impl TryFrom<String> for Location {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -106,7 +106,7 @@ impl TryFrom<String> for Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Folder(folder) => folder.display().fmt(f),

@@ -1,5 +1,8 @@
 //! The one way to a model: a chat completion from the gateway, which retries and fails over by itself.
 
+mod request;
+mod retry;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -12,10 +15,10 @@ use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY
 use reqwest::{Client, RequestBuilder, StatusCode, Url, redirect};
 use serde_json::Value;
 
-use super::patience::{Patience, Setback};
-use super::{InFlight, request};
+use self::retry::{Patience, Setback};
+use crate::error::root_cause;
+use crate::in_flight::InFlight;
 use crate::run::{Budget, Failure, FailureKind, ModelCall, Outcome, TraceContext, Usage};
-use crate::tool::root_cause;
 
 /// Not an `x-orkas-` name, since the gateway must pass it on to a daemon that stands as a provider.
 pub const NESTING_HEADER: &str = "orkas-nesting";
@@ -39,7 +42,7 @@ pub struct GatewayClient {
 }
 
 /// How one chat completion is asked for.
-pub struct Sending<'a> {
+pub struct ChatOptions<'a> {
     pub budget: &'a Budget,
     pub traceparent: &'a str,
     /// For each try.
@@ -63,11 +66,11 @@ impl GatewayClient {
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .ok_or_else(|| format!("the gateway {base:?} is not a URL such as http://127.0.0.1:6740/v1"))?;
         let embeddings = chat.join("../embeddings").map_err(|error| error.to_string())?;
-        let http = Arc::new(ArcSwap::from_pointee(client_for(&chat, key)?));
+        let http = Arc::new(ArcSwap::from_pointee(http_client(&chat, key)?));
         Ok(Self { http, nesting: 1, chat, embeddings, has_answered: Arc::default() })
     }
 
-    pub fn take_key_of(&self, newer: &Self) {
+    pub fn use_key_of(&self, newer: &Self) {
         self.http.store(newer.http.load_full());
     }
 
@@ -76,7 +79,7 @@ impl GatewayClient {
     }
 
     /// Gives the assistant's message. The timeout does not run between tries.
-    pub async fn chat(&self, call: &ModelCall, sending: &Sending<'_>) -> Outcome {
+    pub async fn chat(&self, call: &ModelCall, sending: &ChatOptions<'_>) -> Outcome {
         let body = Bytes::from(request::body(call).to_string());
         let timeout = sending.timeout.unwrap_or(DEFAULT_TIMEOUT);
         let mut patience = Patience::new(timeout, self.has_answered.load(Ordering::Relaxed));
@@ -107,7 +110,7 @@ impl GatewayClient {
         }
     }
 
-    fn chat_request(&self, call: &ModelCall, sending: &Sending) -> RequestBuilder {
+    fn chat_request(&self, call: &ModelCall, sending: &ChatOptions) -> RequestBuilder {
         let mut request = (self.http.load().post(self.chat.clone()))
             .header(headers::TASK, &*sending.budget.task.0)
             .header(headers::IDEMPOTENCY_KEY, sending.key)
@@ -278,7 +281,7 @@ fn unfinished(choice: &Value, call: &ModelCall) -> Option<&'static str> {
 }
 
 /// A client that sends `key`, and follows no redirect.
-pub fn client_for(url: &Url, key: Option<&str>) -> Result<Client, String> {
+pub fn http_client(url: &Url, key: Option<&str>) -> Result<Client, String> {
     let mut always = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
     if let Some(key) = key {
         let mut bearer = HeaderValue::try_from(format!("Bearer {}", key.trim()))

@@ -30,7 +30,7 @@ impl InFlight {
 
     /// Waits for room for a result, or for all the room if it is larger. A call asks once, when its whole reply
     /// has come, so whoever has room waits for nothing but storage.
-    pub async fn make_room(&self, bytes: usize) {
+    pub async fn reserve_memory(&self, bytes: usize) {
         if bytes > SMALL_BYTES
             && let Ok(room) = ROOM.acquire_many(bytes.min(ROOM_BYTES) as u32).await
         {
@@ -48,11 +48,11 @@ mod tests {
     #[tokio::test]
     async fn a_large_result_waits_until_an_earlier_one_is_stored_and_a_small_one_does_not() {
         let [huge, large, small] = <[InFlight; 3]>::default();
-        huge.make_room(usize::MAX).await;
-        assert!(small.make_room(SMALL_BYTES).now_or_never().is_some());
-        assert!(large.make_room(SMALL_BYTES + 1).now_or_never().is_none());
+        huge.reserve_memory(usize::MAX).await;
+        assert!(small.reserve_memory(SMALL_BYTES).now_or_never().is_some());
+        assert!(large.reserve_memory(SMALL_BYTES + 1).now_or_never().is_none());
         drop(huge);
-        large.make_room(SMALL_BYTES + 1).await;
+        large.reserve_memory(SMALL_BYTES + 1).await;
         assert!(large.room.get().is_some());
     }
 }

@@ -1,16 +1,16 @@
 //! Copies a journal beside its running daemon: one snapshot of the database, and the large values that it names.
 
 use std::collections::BTreeSet;
-use std::error::Error;
 use std::fs;
 use std::path::Path;
 
 use rusqlite::{Connection, OpenFlags};
 
-use super::{DATABASE, VALUES};
-use crate::backup::{copy_database, copy_file};
-use crate::engine::values::{self, Hash};
-use crate::run::References;
+use super::{BackupError, copy_database, copy_file};
+use crate::engine::journal::{DATABASE, VALUES};
+use crate::engine::value_path;
+use crate::error::FileError;
+use crate::run::{Hash, References};
 
 const MAX_SNAPSHOTS: usize = 10;
 
@@ -18,13 +18,13 @@ const MAX_SNAPSHOTS: usize = 10;
 ///
 /// A run can be deleted between the snapshot and the copy of its values. The snapshot is then taken again, and
 /// the values that are copied by now are kept, so each try is quicker than the last.
-pub fn copy_with_values(data: &Path, target: &Path) -> Result<BTreeSet<Hash>, Box<dyn Error>> {
-    let file = |folder: &Path, hash: &Hash| folder.join(VALUES).join(values::path(hash).as_ref());
+pub fn copy_with_values(data: &Path, target: &Path) -> Result<BTreeSet<Hash>, BackupError> {
+    let file = |folder: &Path, hash: &Hash| folder.join(VALUES).join(value_path(hash).as_ref());
     let (mut copied, mut missing_before) = (BTreeSet::new(), BTreeSet::new());
     for _ in 0..MAX_SNAPSHOTS {
         copy_database(&data.join(DATABASE), &target.join(DATABASE))?;
-        let (mut unread, mut needed, mut missing) =
-            (named_in(&target.join(DATABASE))?, BTreeSet::new(), BTreeSet::new());
+        let mut unread = named_in(&target.join(DATABASE)).map_err(FileError::at(target))?;
+        let (mut needed, mut missing) = (BTreeSet::new(), BTreeSet::new());
         while let Some(hash) = unread.pop() {
             if !needed.insert(hash.clone()) {
                 continue;
@@ -43,7 +43,7 @@ pub fn copy_with_values(data: &Path, target: &Path) -> Result<BTreeSet<Hash>, Bo
         missing_before = missing;
         fs::remove_file(target.join(DATABASE))?;
     }
-    Err("runs are deleted faster than they can be copied; raise runs.keep, or stop the daemon first".into())
+    Err(BackupError::TooManyDeletions)
 }
 
 fn named_in(database: &Path) -> rusqlite::Result<Vec<Hash>> {

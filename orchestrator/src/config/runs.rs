@@ -1,27 +1,19 @@
 //! `runs:`, which chooses the engine where large values go, and how long runs are kept.
 
-use std::error::Error;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use object_store::ObjectStore;
 use reqwest::Url;
 use serde::Deserialize;
 
-use super::journal::{Embedded, VALUES};
-use super::{Engine, Observer};
-use crate::effect::Effects;
-use crate::place::Place;
-
-pub const LONGEST_TRANSFER: Duration = Duration::from_secs(30);
+use crate::location::Location;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RunsConfig {
     /// For large values, and on Temporal for journals too.
-    pub store: Option<Place>,
+    pub store: Option<Location>,
     pub temporal: Option<TemporalConfig>,
     /// How long a run stays after it has ended. The default is for ever.
     #[serde(with = "humantime_serde")]
@@ -86,38 +78,5 @@ impl RunsConfig {
             }
             _ => Ok(()),
         }
-    }
-
-    pub fn objects(&self, data: &Path) -> Result<(Place, Arc<dyn ObjectStore>), String> {
-        let place = self.store.clone().unwrap_or_else(|| Place::Folder(data.join(VALUES)));
-        place.open(LONGEST_TRANSFER).map(|objects| (place, objects))
-    }
-
-    /// The runs go on at once.
-    pub async fn open(
-        &self,
-        data: &Path,
-        effects: Arc<Effects>,
-        observer: Observer,
-    ) -> Result<Arc<dyn Engine>, Box<dyn Error>> {
-        let (place, objects) = self.objects(data)?;
-        // Otherwise a wrong bucket or key would show only when a large value held its run up.
-        if let Place::Bucket(_) = place {
-            objects
-                .list_with_delimiter(None)
-                .await
-                .map_err(|error| format!("cannot use {place}: {error}"))?;
-        }
-        Ok(match &self.temporal {
-            None => Arc::new(Embedded::open(data, objects, effects, observer).await?),
-            #[cfg(feature = "temporal")]
-            Some(config) => {
-                Arc::new(super::temporal::Temporal::open(config, &place, objects, effects, observer).await?)
-            }
-            #[cfg(not(feature = "temporal"))]
-            Some(_) => {
-                return Err("runs.temporal: this orkas was built without the `temporal` feature".into());
-            }
-        })
     }
 }

@@ -3,27 +3,48 @@
 //! Each folder's runs are copied before the rest, so the copy's memory has whatever its runs have written, as it
 //! would after a crash.
 
+mod journal;
+
 use std::collections::BTreeSet;
-use std::error::Error;
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags};
 
-use crate::engine::journal::{self, DATABASE, VALUES};
+use crate::engine::journal::{DATABASE, VALUES};
+use crate::error::FileError;
+use crate::memory;
 
 /// The copy lies here, inside the target, until it is whole.
 const STAGE: &str = "incomplete";
 const PRIVATE_FOLDER: u32 = 0o700;
 const PRIVATE_FILE: u32 = 0o600;
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+type Result<T> = std::result::Result<T, BackupError>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BackupError {
+    #[error("{} holds no runs and no memory; give the daemon's --data", .0.display())]
+    NoData(PathBuf),
+    #[error("{} is inside the data folder; choose a place outside it", .0.display())]
+    TargetInsideData(PathBuf),
+    #[error("{} is not empty; give a new folder", .0.display())]
+    TargetNotEmpty(PathBuf),
+    #[error("the folder's name is not UTF-8")]
+    TargetNotUtf8,
+    #[error("runs are deleted faster than they can be copied; raise runs.keep, or stop the daemon first")]
+    TooManyDeletions,
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
 
 #[derive(Default)]
-pub struct Report {
+pub struct BackupReport {
     pub files: u64,
     pub bytes: u64,
     /// Large values that runs name and the data folder has lost.
@@ -31,9 +52,13 @@ pub struct Report {
 }
 
 /// `has_own_values` says that the daemon's journal, and nothing else, keeps its large values in `data`.
-pub fn back_up(data: &Path, target: &Path, has_own_values: bool) -> Result<Report> {
+pub fn back_up(data: &Path, target: &Path, has_own_values: bool) -> Result<BackupReport> {
+    let parts = [DATABASE, VALUES, memory::DATABASE, memory::permanent::FOLDER, memory::short::FOLDER];
+    if !parts.iter().any(|part| data.join(part).exists()) {
+        return Err(BackupError::NoData(data.to_owned()));
+    }
     let is_new = !target.exists();
-    create_folder(target).map_err(at(target))?;
+    create_folder(target).map_err(FileError::at(target))?;
     let stage = target.join(STAGE);
     let outcome = check_target(data, target).and_then(|()| {
         let copied = copy_through(data, &stage, target, has_own_values);
@@ -48,29 +73,27 @@ pub fn back_up(data: &Path, target: &Path, has_own_values: bool) -> Result<Repor
 
 fn check_target(data: &Path, target: &Path) -> Result<()> {
     if target.canonicalize()?.starts_with(data.canonicalize()?) {
-        return Err(
-            format!("{} is inside the data folder; choose a place outside it", target.display()).into()
-        );
+        return Err(BackupError::TargetInsideData(target.to_owned()));
     }
     if names_in(target)?.iter().any(|name| name != "lost+found") {
-        return Err(format!("{} is not empty; give a new folder", target.display()).into());
+        return Err(BackupError::TargetNotEmpty(target.to_owned()));
     }
     Ok(())
 }
 
-fn copy_through(data: &Path, stage: &Path, target: &Path, has_own_values: bool) -> Result<Report> {
-    let mut report = Report::default();
+fn copy_through(data: &Path, stage: &Path, target: &Path, has_own_values: bool) -> Result<BackupReport> {
+    let mut report = BackupReport::default();
     copy_folder(data, stage, has_own_values, &mut report)?;
-    sync_folder(stage, &mut report).map_err(at(stage))?;
+    sync_folder(stage, &mut report).map_err(FileError::at(stage))?;
     for name in names_in(stage)? {
-        fs::rename(stage.join(&name), target.join(&name)).map_err(at(target))?;
+        fs::rename(stage.join(&name), target.join(&name)).map_err(FileError::at(target))?;
     }
-    File::open(target)?.sync_all().map_err(at(target))?;
+    File::open(target)?.sync_all().map_err(FileError::at(target))?;
     Ok(report)
 }
 
-fn copy_folder(from: &Path, to: &Path, has_own_values: bool, report: &mut Report) -> Result<()> {
-    create_folder(to).map_err(at(to))?;
+fn copy_folder(from: &Path, to: &Path, has_own_values: bool, report: &mut BackupReport) -> Result<()> {
+    create_folder(to).map_err(FileError::at(to))?;
     let is_journal = from.join(DATABASE).is_file();
     if is_journal && has_own_values {
         report.missing_values += journal::copy_with_values(from, to)?.len();
@@ -110,31 +133,33 @@ fn names_in(folder: &Path) -> Result<BTreeSet<OsString>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(BTreeSet::new()),
         files => files?.map(|file| Ok(file?.file_name())).collect::<io::Result<_>>(),
     };
-    let (first, mut second) = (list().map_err(at(folder))?, list().map_err(at(folder))?);
+    let (first, mut second) =
+        (list().map_err(FileError::at(folder))?, list().map_err(FileError::at(folder))?);
     second.retain(|name| first.last().is_some_and(|last| name <= last));
     Ok(second)
 }
 
 /// From one snapshot, and without the file's free pages.
-pub fn copy_database(from: &Path, to: &Path) -> Result<()> {
-    create_file(to).map_err(at(to))?;
-    let name = to.to_str().ok_or("the folder's name is not UTF-8")?;
-    let database = Connection::open_with_flags(from, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(at(from))?;
-    crate::sqlite::overwrite_deleted(&database).map_err(at(from))?;
-    Ok(database.execute("VACUUM INTO ?", [name]).map(drop).map_err(at(from))?)
+fn copy_database(from: &Path, to: &Path) -> Result<()> {
+    create_file(to).map_err(FileError::at(to))?;
+    let name = to.to_str().ok_or(BackupError::TargetNotUtf8)?;
+    let database =
+        Connection::open_with_flags(from, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(FileError::at(from))?;
+    crate::sqlite::overwrite_deleted(&database).map_err(FileError::at(from))?;
+    Ok(database.execute("VACUUM INTO ?", [name]).map(drop).map_err(FileError::at(from))?)
 }
 
 /// False if the file is gone.
-pub fn copy_file(from: &Path, to: &Path) -> Result<bool> {
+fn copy_file(from: &Path, to: &Path) -> Result<bool> {
     let mut source = match File::open(from) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
-        source => source.map_err(at(from))?,
+        source => source.map_err(FileError::at(from))?,
     };
-    create_file(to).and_then(|mut copy| io::copy(&mut source, &mut copy)).map_err(at(to))?;
+    create_file(to).and_then(|mut copy| io::copy(&mut source, &mut copy)).map_err(FileError::at(to))?;
     Ok(true)
 }
 
-fn sync_folder(folder: &Path, report: &mut Report) -> io::Result<()> {
+fn sync_folder(folder: &Path, report: &mut BackupReport) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
         if path.is_dir() {
@@ -156,8 +181,4 @@ fn create_folder(folder: &Path) -> io::Result<()> {
 fn create_file(path: &Path) -> io::Result<File> {
     path.parent().into_iter().try_for_each(create_folder)?;
     File::options().write(true).create_new(true).mode(PRIVATE_FILE).open(path)
-}
-
-fn at<E: Error>(path: &Path) -> impl FnOnce(E) -> String {
-    move |error| format!("{}: {error}", path.display())
 }

@@ -1,0 +1,9 @@
+//! The wall clock.
+
+use std::time::SystemTime;
+
+use crate::run::Millis;
+
+pub fn now() -> Millis {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as Millis
+}
