@@ -1,8 +1,7 @@
 //! The reasons for erasing runs, and the counts that an erasure reports.
 
+use orkas_core::run::Millis;
 use serde::{Deserialize, Serialize};
-
-use crate::run::Millis;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -5,7 +5,6 @@
 extern crate futures_util as futures;
 
 mod access;
-mod agent;
 mod api;
 mod cli;
 mod clock;
@@ -17,15 +16,12 @@ mod enum_name;
 mod erasure;
 mod error;
 mod eval;
-mod flow;
 mod gateway;
+mod id;
 mod in_flight;
 mod location;
 mod memory;
-mod number;
 mod report;
-mod run;
-mod scheduler;
 mod service;
 mod sqlite;
 mod tool;

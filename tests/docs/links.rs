@@ -52,13 +52,14 @@ fn every_file_and_make_target_that_a_page_names_exists() {
 fn the_map_has_every_module_and_no_other() {
     let map = Page::read(&workspace().join("ARCHITECTURE.md")).prose;
     let (gateway, orchestrator) = map.split_once("\n## Orchestrator").unwrap();
-    for (part, root) in
-        [(gateway.split_once("\n## Gateway").unwrap().1, "gateway/src"), (orchestrator, "orchestrator/src")]
-    {
-        let (named, root) = (find(r"`([a-z_/]+(?:/|\.rs|\.lua))`", part), workspace().join(root));
-        let is_there = |name: &str| root.join(name).exists() || workspace().join(name).exists();
+    let gateway = gateway.split_once("\n## Gateway").unwrap().1;
+    for (part, program) in [(gateway, "gateway"), (orchestrator, "orchestrator")] {
+        let named = find(r"`([a-z_/]+(?:/|\.rs|\.lua))`", part);
+        let roots = ["src", "core/src"].map(|root| workspace().join(program).join(root));
+        let is_there =
+            |name: &str| roots.iter().any(|root| root.join(name).exists()) || workspace().join(name).exists();
         assert_none("on the map, but not there", named.iter().filter(|name| !is_there(name)));
-        let entries = fs::read_dir(&root).unwrap().map(|entry| entry.unwrap());
+        let entries = roots.iter().flat_map(fs::read_dir).flatten().map(|entry| entry.unwrap());
         let folders = entries.filter(|entry| entry.path().is_dir());
         let folders = folders.map(|entry| format!("{}/", entry.file_name().display()));
         assert_none("not on the map", folders.filter(|folder| !named.contains(folder)));

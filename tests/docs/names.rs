@@ -9,7 +9,8 @@ use crate::harness::chat::hello;
 use crate::harness::orchestrator::Project;
 use crate::harness::{Provider, Setup, json};
 
-const PROGRAMS: [&str; 4] = ["gateway/src", "gateway/core/src", "orchestrator/src", "shared/src"];
+const PROGRAMS: [&str; 5] =
+    ["gateway/src", "gateway/core/src", "orchestrator/src", "orchestrator/core/src", "shared/src"];
 const HEADER: &str = "(x-orkas-[a-z-]*[a-z])";
 
 fn api_page() -> Page {

@@ -3,15 +3,15 @@
 use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use orkas_core::agent::Agent;
+use orkas_core::flow::{self, Inputs};
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
 use super::guard::Asker;
 use super::read::Body;
 use super::{Group, Problem, Shared};
-use crate::agent::Agent;
-use crate::flow::{self, Inputs};
-use crate::run::RunId;
+use crate::id::new_run_id;
 use crate::service::{RunRequest, inventory};
 
 pub fn group() -> Group {
@@ -83,7 +83,7 @@ async fn check_flow(
     Body(mut request): Body<RunRequest>,
 ) -> Result<Json<Value>, Problem> {
     if request.goal.is_some() || request.planner.is_some() {
-        let spec = api.service.build_spec(&caller, &RunId::fresh(), request).await?;
+        let spec = api.service.build_spec(&caller, &new_run_id(), request).await?;
         return Ok(Json(json!({"name": spec.name, "nodes": 0})));
     }
     let inputs = request.inputs.take();

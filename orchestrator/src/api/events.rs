@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
+use orkas_core::run::{Entry, Event, RunId};
 use serde::Deserialize;
 use utoipa::{IntoParams, OpenApi};
 
@@ -17,7 +18,6 @@ use super::guard::Asker;
 use super::large::{self, Chunks};
 use super::read::{Path, Query};
 use super::{Group, Problem, Shared};
-use crate::run::{Entry, Event, RunId};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 

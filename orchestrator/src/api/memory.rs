@@ -3,6 +3,7 @@
 use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use orkas_core::run::Scope;
 use serde::{Deserialize, Serialize};
 use utoipa::{OpenApi, ToSchema};
 
@@ -10,7 +11,7 @@ use super::guard::Asker;
 use super::read::{Body, Path};
 use super::{Group, Problem, Shared};
 use crate::access::Role;
-use crate::memory::{Hit, IndexStatus, Message, Query, Scope};
+use crate::memory::{Hit, IndexStatus, Message, Query};
 
 pub fn group() -> Group {
     #[derive(OpenApi)]

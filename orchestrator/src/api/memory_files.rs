@@ -6,13 +6,13 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{BoxError, Json, Router};
 use futures_util::{StreamExt, future, stream};
+use orkas_core::run::Scope;
 use utoipa::OpenApi;
 
 use super::guard::Asker;
 use super::read::{Body, Path, whole};
 use super::{Group, Problem, Shared};
 use crate::access::Role;
-use crate::memory::Scope;
 use crate::memory::browse::Listing;
 use crate::memory::transfer::{Batch, Taken, export_head, export_lines};
 

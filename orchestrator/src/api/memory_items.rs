@@ -3,6 +3,7 @@
 use axum::extract::State;
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
+use orkas_core::run::Scope;
 use serde::Deserialize;
 use utoipa::{IntoParams, OpenApi};
 
@@ -10,9 +11,9 @@ use super::guard::Asker;
 use super::read::{Body, Path, Query, page_size};
 use super::{Group, Problem, Shared};
 use crate::access::Role;
+use crate::memory::Item;
 use crate::memory::amend::{Correction, ForgetPreview, Forgetting, Forgotten};
 use crate::memory::browse::{Detail, EventListing, Listing, Page, ScopePage};
-use crate::memory::{Item, Scope};
 
 pub fn group() -> Group {
     #[derive(OpenApi)]

@@ -3,6 +3,7 @@
 use axum::extract::State;
 use axum::routing::post;
 use axum::{Json, Router};
+use orkas_core::run::{RunId, Signal, Slot};
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::{OpenApi, ToSchema};
@@ -11,7 +12,6 @@ use super::guard::Asker;
 use super::read::{Body, Path};
 use super::runs::Accepted;
 use super::{Group, Problem, Shared};
-use crate::run::{RunId, Signal, Slot};
 
 pub fn group() -> Group {
     #[derive(OpenApi)]

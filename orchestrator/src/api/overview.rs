@@ -6,6 +6,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
+use orkas_core::run::RunId;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::{IntoParams, OpenApi};
@@ -16,7 +17,6 @@ use super::read::{Path, Query};
 use super::{Group, Problem, Shared};
 use crate::access::Role;
 use crate::console::GatewayReport;
-use crate::run::RunId;
 use crate::service::{Inbox, require_unscoped_admin};
 
 const MOST_DAYS: i32 = 366;

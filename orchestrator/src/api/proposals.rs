@@ -3,6 +3,7 @@
 use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use orkas_core::run::Scope;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
@@ -10,7 +11,6 @@ use super::guard::Asker;
 use super::read::{Body, Path, Query, page_size};
 use super::{Group, Problem, Shared};
 use crate::access::Role;
-use crate::memory::Scope;
 use crate::memory::permanent::{Author, Proposal, Suggestion, Version};
 
 pub fn group() -> Group {

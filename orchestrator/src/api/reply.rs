@@ -3,11 +3,11 @@
 use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use orkas_core::run::SignalError;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::memory::MemoryError;
-use crate::run::Rejection;
 use crate::service::EngineError;
 use crate::service::ServiceError;
 
@@ -60,14 +60,15 @@ impl From<ServiceError> for Problem {
             ServiceError::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
             ServiceError::Memory(error) => return error.clone().into(),
             ServiceError::InvalidFlow(_) => (StatusCode::BAD_REQUEST, "invalid_flow"),
-            ServiceError::Invalid(_) | ServiceError::Engine(EngineError::Rejected(Rejection::Invalid(_))) => {
+            ServiceError::Invalid(_)
+            | ServiceError::Engine(EngineError::Rejected(SignalError::Invalid(_))) => {
                 (StatusCode::BAD_REQUEST, "invalid_request")
             }
             ServiceError::KeyReused => (StatusCode::CONFLICT, "idempotency_key_reused"),
             ServiceError::Engine(
-                EngineError::NoSuchRun(_) | EngineError::Rejected(Rejection::Unknown(_)),
+                EngineError::NoSuchRun(_) | EngineError::Rejected(SignalError::Unknown(_)),
             ) => (StatusCode::NOT_FOUND, "not_found"),
-            ServiceError::Engine(EngineError::Rejected(Rejection::Conflict(_))) => {
+            ServiceError::Engine(EngineError::Rejected(SignalError::Conflict(_))) => {
                 (StatusCode::CONFLICT, "conflict")
             }
             ServiceError::Engine(EngineError::Storage(cause)) => {

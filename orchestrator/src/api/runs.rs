@@ -7,6 +7,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use orkas_core::run::{RunId, RunStatus, RunView, Scope, Signal, TraceContext};
 use orkas_shared::telemetry::TRACEPARENT;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
@@ -16,8 +17,6 @@ use super::large::LargeJson;
 use super::read::{Body, Path, Query, page_size};
 use super::{Group, Problem, Shared};
 use crate::erasure::ErasedCounts;
-use crate::memory::Scope;
-use crate::run::{RunId, RunStatus, RunView, Signal, TraceContext};
 use crate::service::RunRequest;
 use crate::service::{RunFilter, RunIndexKey, RunSummary, StateFilter};
 

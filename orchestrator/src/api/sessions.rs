@@ -4,6 +4,7 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use orkas_core::run::{MemoryBinding, RecallRequest, Scope};
 use orkas_shared::headers::{MEMORY, TASK};
 use serde::{Deserialize, Serialize};
 use utoipa::{OpenApi, ToSchema};
@@ -12,10 +13,9 @@ use super::guard::Asker;
 use super::read::{Body, Path};
 use super::{Group, Problem, Shared};
 use crate::access::Role;
-use crate::memory::inject::{Note, Recall};
+use crate::memory::inject::Note;
 use crate::memory::short::{Edit, Session};
-use crate::memory::{Item, Message, Scope};
-use crate::run::Whose;
+use crate::memory::{Item, Message};
 
 pub fn group() -> Group {
     #[derive(OpenApi)]
@@ -33,26 +33,26 @@ pub fn group() -> Group {
 }
 
 /// The memory that a chat client names, by the same headers as at the gateway.
-pub fn whose(headers: &HeaderMap) -> Result<Whose, Problem> {
+pub fn whose(headers: &HeaderMap) -> Result<MemoryBinding, Problem> {
     let text = |name: &str| {
         let text = headers.get(name).map(|value| str::from_utf8(value.as_bytes())).transpose();
         text.map_err(|_| Problem::invalid(format!("{name} must be UTF-8")))
     };
-    let Some(scope) = text(MEMORY)? else { return Ok(Whose::default()) };
+    let Some(scope) = text(MEMORY)? else { return Ok(MemoryBinding::default()) };
     let scope = scope.parse::<Scope>().map_err(|cause| Problem::invalid(format!("{MEMORY}: {cause}")))?;
-    Ok(Whose { scope: Some(scope), session: text(TASK)?.map(str::to_owned) })
+    Ok(MemoryBinding { scope: Some(scope), session: text(TASK)?.map(str::to_owned) })
 }
 
 /// Get the note that a model call should have, from all three tiers
 #[utoipa::path(
-    post, path = "/v1/memory/{scope}/recall", params(("scope" = String, Path)), request_body = Recall,
+    post, path = "/v1/memory/{scope}/recall", params(("scope" = String, Path)), request_body = RecallRequest,
     responses((status = 200, description = "The note", body = Note), (status = "default", description = "Refused", body = Problem))
 )]
 async fn recall_for_call(
     State(api): State<Shared>,
     Asker(caller): Asker,
     Path(scope): Path<Scope>,
-    Body(recall): Body<Recall>,
+    Body(recall): Body<RecallRequest>,
 ) -> Result<Json<Note>, Problem> {
     Ok(Json(api.service.memory(&caller, Role::Viewer, &scope)?.note(&scope, recall).await?))
 }

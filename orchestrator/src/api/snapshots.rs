@@ -4,13 +4,13 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::post;
 use axum::{Json, Router};
+use orkas_core::run::RunId;
 use utoipa::OpenApi;
 
 use super::guard::Asker;
 use super::read::{Body, Path};
 use super::runs::Accepted;
 use super::{Group, Problem, Shared};
-use crate::run::RunId;
 use crate::service::Snapshot;
 
 pub fn group() -> Group {

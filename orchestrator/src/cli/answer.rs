@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use orkas_core::run::{NodeStatus, NodeView, RunId, RunView, Slot, Wait};
 use orkas_shared::terminal::print;
 use serde_json::{Value, json};
 
 use super::daemon::Daemon;
 use super::setting::Setting;
 use super::{Done, text};
-use crate::run::{NodeStatus, NodeView, RunId, RunView, Slot, Wait};
 use crate::service::LocalRuns;
 
 /// The rests between looks at a write that was sent again double until they would be this long.

@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 
 use clap::ValueEnum;
+use orkas_core::flow::{self, CheckContext, Library};
+use orkas_core::run::{Grant, ToolInfo};
 use orkas_shared::config::ConfigError;
 use orkas_shared::terminal::print;
 
 use super::setting::{GrantFlags, Setting, with_tools};
 use super::{Done, text};
+use crate::config::read_flow;
 use crate::console::GatewayAdmin;
-use crate::flow::{self, Library, World};
 use crate::gateway::GatewayClient;
-use crate::run::{Grant, ToolInfo};
 use crate::service::ServiceError;
 use crate::tool::Registry;
 
@@ -50,9 +51,10 @@ impl Check {
                 tools.len()
             );
         }
-        let world = World { tools: &tools, flows: &config.flows, grant: &self.grant.over(config.grant) };
+        let world =
+            CheckContext { tools: &tools, flows: &config.flows, grant: &self.grant.over(config.grant) };
         for file in &self.files {
-            match flow::read(file).map_err(|bad| vec![bad]).and_then(|source| flow::check(&source, &world)) {
+            match read_flow(file).map_err(|bad| vec![bad]).and_then(|source| flow::check(&source, &world)) {
                 Ok(flow) => report += &format!("{}: ok (nodes: {})\n", file.display(), flow.nodes),
                 Err(found) => add_new(&mut mistakes, found),
             }
@@ -79,11 +81,11 @@ pub fn named_flow_mistakes(flows: &Library, tools: &[ToolInfo]) -> Vec<ConfigErr
     for source in flows.sources() {
         add_new(
             &mut mistakes,
-            flow::check(source, &World { tools, flows, grant: &grant }).err().unwrap_or_default(),
+            flow::check(source, &CheckContext { tools, flows, grant: &grant }).err().unwrap_or_default(),
         );
     }
     for (name, _) in flows.agents.iter() {
-        let checked = flow::check_agent(name, &World { tools, flows, grant: &grant });
+        let checked = flow::check_agent(name, &CheckContext { tools, flows, grant: &grant });
         add_new(&mut mistakes, checked.err().unwrap_or_default());
     }
     mistakes

@@ -1,5 +1,6 @@
 //! `orkas delete`.
 
+use orkas_core::run::RunId;
 use orkas_shared::terminal::print;
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,6 @@ use super::daemon::Daemon;
 use super::setting::Setting;
 use super::{Done, text};
 use crate::erasure::ErasedCounts;
-use crate::run::RunId;
 use crate::service::LocalRuns;
 
 #[derive(clap::Args)]

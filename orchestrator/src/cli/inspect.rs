@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use orkas_core::run::{Action, Event, Millis, NodeView, RunId, RunStatus, RunView, Scope};
 use orkas_shared::terminal::{print, table, visible};
 use serde::Deserialize;
 use serde_json::json;
@@ -11,8 +12,6 @@ use super::setting::Setting;
 use super::transcript::transcript;
 use super::{Done, text};
 use crate::enum_name::enum_name;
-use crate::memory::Scope;
-use crate::run::{Action, Event, Millis, NodeView, RunId, RunStatus, RunView};
 use crate::service::AuditLine;
 use crate::service::LocalRuns;
 use crate::service::{AuditEntry, RunSummary};

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use orkas_core::run::Scope;
 use orkas_shared::config::read_text;
 use orkas_shared::terminal::{print, visible};
 use reqwest::Method;
@@ -12,7 +13,6 @@ use serde_json::{Value, json};
 use super::daemon::Daemon;
 use super::{Done, text};
 use crate::enum_name::enum_name;
-use crate::memory::Scope;
 use crate::memory::permanent::{Genre, Proposal, Version};
 
 #[derive(Args)]

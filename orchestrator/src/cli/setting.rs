@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use orkas_core::run::{Domain, Grant};
 use orkas_shared::config::FileReader;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Done, text};
 use crate::config::{self, Config};
 use crate::gateway::GatewayClient;
-use crate::run::{Domain, Grant};
 use crate::tool::{McpConfig, Registry, ToolsConfig};
 
 #[derive(clap::Args)]

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use orkas_core::run::{Action, NodeStatus, NodeView, RunId};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::setting::told_to_stop;
 use crate::access::Caller;
-use crate::run::{Action, NodeStatus, NodeView, RunId};
 use crate::service::Service;
 
 /// For the replies to chats that were cut off.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use orkas_core::run::MemoryBinding;
 use orkas_shared::config::read_text;
 use orkas_shared::terminal::print;
 use reqwest::Method;
@@ -9,7 +10,6 @@ use serde_json::{Map, Value, json};
 
 use super::daemon::Daemon;
 use super::{Done, text};
-use crate::run::Whose;
 
 #[derive(clap::Args)]
 pub struct Start {
@@ -21,7 +21,7 @@ pub struct Start {
     #[command(flatten)]
     inputs: Inputs,
     #[command(flatten)]
-    memory: Whose,
+    memory: MemoryBinding,
     /// Starting again with the same key gives the same run
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use orkas_core::run::{Millis, Usage, Wait};
 use orkas_shared::terminal::{print, visible};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::Done;
-use crate::run::{Millis, Usage, Wait};
 
 /// Keeps line ends and tabs, and shows every other control character as an escape.
 pub fn lines(text: &str) -> String {

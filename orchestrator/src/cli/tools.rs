@@ -1,12 +1,12 @@
 //! `orkas tools`.
 
+use orkas_core::run::Grant;
 use orkas_shared::terminal::{print, table};
 use serde_json::Value;
 
 use super::daemon::{Daemon, Unreachable};
 use super::setting::{Setting, with_tools};
 use super::{Done, text};
-use crate::run::Grant;
 use crate::service::inventory;
 
 #[derive(clap::Args)]

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
+use orkas_core::run::Conversation;
 use orkas_shared::terminal::visible;
 use serde_json::Value;
 
 use super::text;
-use crate::run::Conversation;
 
 pub fn transcript(conversation: &Conversation) -> String {
     let (mut lines, mut tools) = (String::new(), HashMap::new());

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use orkas_core::flow::Library;
+use orkas_core::run::Grant;
+use orkas_core::scheduler::DEFAULT_MAX_BYTES;
 
 use super::{Config, Planner};
 use crate::access::Tokens;
-use crate::flow::Library;
-use crate::run::Grant;
-use crate::scheduler::DEFAULT_MAX_BYTES;
 use crate::tool::Registry;
 
 /// A request or a call keeps the snapshot that it began with.

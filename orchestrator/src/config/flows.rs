@@ -2,9 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use orkas_shared::config::{ConfigError, FileReader, Source};
+use orkas_core::flow::{self, Library};
+use orkas_shared::config::{ConfigError, FileReader, Source, read_text};
 
-use crate::flow::{self, Library};
+pub fn read_flow(path: &Path) -> Result<Source, ConfigError> {
+    flow::parse(&path.display().to_string(), &read_text(path)?)
+}
 
 pub fn gather(
     config: &Source,

@@ -2,7 +2,6 @@
 
 mod active;
 mod flows;
-mod planner;
 mod runs;
 mod startup;
 mod tokens;
@@ -18,16 +17,17 @@ use orkas_shared::config::{ConfigError, FileReader, Source};
 use serde::Deserialize;
 
 pub use active::{ActiveConfig, SharedConfig};
+pub use flows::read_flow;
 pub use orkas_shared::config::is_yaml_or_json as is_flow_file;
-pub use planner::Planner;
 pub use runs::*;
 pub use startup::StartupSettings;
 
+use orkas_core::agent::{Agent, AgentRegistry};
+use orkas_core::flow::{Library, Planner};
+use orkas_core::run::Grant;
+
 use crate::access::Tokens;
-use crate::agent::{Agent, Roster};
-use crate::flow::Library;
 use crate::memory::MemoryConfig;
-use crate::run::Grant;
 use crate::tool::{McpConfig, Registry, ToolsConfig};
 
 #[derive(Default, Deserialize)]
@@ -116,7 +116,7 @@ impl Config {
         let mut flows = flows::gather(&source, folder, &file.flows, files)?;
         let tokens = tokens::gather(&source, file.tokens, &grant)?;
         let startup = StartupSettings::of(source.tree());
-        flows.agents = Roster::new(source, file.agents)?;
+        flows.agents = AgentRegistry::new(source, file.agents)?;
         Ok(Self {
             flows: Arc::new(flows),
             tokens,

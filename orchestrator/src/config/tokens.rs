@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use orkas_core::run::{Domain, Grant, Scope};
 use orkas_shared::config::{ConfigError, Source};
 use serde::Deserialize;
 
 use crate::access::{Caller, LOCAL_CALLER, Role, Tokens};
-use crate::memory::Scope;
-use crate::run::{Domain, Grant};
 
 const SHORTEST_TOKEN: usize = 16;
 

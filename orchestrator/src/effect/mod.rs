@@ -7,13 +7,15 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use orkas_core::run::{
+    Effect, EffectRequest, Outcome, RunError, RunErrorKind, RunId, RunSpec, Usage, add_note,
+};
 use orkas_shared::headers::RETRY_KEY_PREFIX;
 
 use crate::config::SharedConfig;
 use crate::gateway::{ChatOptions, GatewayClient};
 use crate::in_flight::InFlight;
 use crate::memory::Memory;
-use crate::run::{Effect, Failure, FailureKind, Order, Outcome, RunId, RunSpec, Usage, add_note};
 use crate::tool::ToolCall;
 
 pub struct Effects {
@@ -29,7 +31,7 @@ impl Effects {
 
     /// The tool that an order calls, and its limits if it is known just now.
     #[cfg(feature = "temporal")]
-    pub fn tool_of<'a>(&self, order: &'a Order) -> Option<(&'a str, Option<crate::tool::Limits>)> {
+    pub fn tool_of<'a>(&self, order: &'a EffectRequest) -> Option<(&'a str, Option<crate::tool::Limits>)> {
         let Effect::Tool { tool, .. } = &order.effect else { return None };
         Some((tool, self.config.load().tools.limits(tool)))
     }
@@ -39,7 +41,7 @@ impl Effects {
     }
 
     /// Whether the order makes a process on this machine work, which can take the daemon down with it.
-    pub fn is_local(&self, order: &Order) -> bool {
+    pub fn is_local(&self, order: &EffectRequest) -> bool {
         matches!(&order.effect, Effect::Tool { tool, .. } if self.config.load().tools.is_local(tool))
     }
 
@@ -48,21 +50,27 @@ impl Effects {
         &self,
         run: &RunId,
         spec: &RunSpec,
-        order: &Order,
+        order: &EffectRequest,
         in_flight: &InFlight,
     ) -> Outcome {
         let performed = AssertUnwindSafe(self.perform(run, spec, order, in_flight)).catch_unwind().await;
         performed.unwrap_or_else(|_| {
             let may_have_written = matches!(order.effect, Effect::Tool { .. });
-            let kind = if may_have_written { FailureKind::Uncertain } else { FailureKind::Failed };
-            let failure = Failure::new(kind, "the call met a fault in orkas; its log has more");
+            let kind = if may_have_written { RunErrorKind::Uncertain } else { RunErrorKind::Failed };
+            let failure = RunError::new(kind, "the call met a fault in orkas; its log has more");
             Outcome { result: Err(failure), usage: Usage::default() }
         })
     }
 
-    async fn perform(&self, run: &RunId, spec: &RunSpec, order: &Order, in_flight: &InFlight) -> Outcome {
+    async fn perform(
+        &self,
+        run: &RunId,
+        spec: &RunSpec,
+        order: &EffectRequest,
+        in_flight: &InFlight,
+    ) -> Outcome {
         let traceparent = spec.trace.traceparent(run, &order.slot);
-        let errand = memory::Errand { memory: &self.memory, run, spec, order };
+        let errand = memory::MemoryEffect { memory: &self.memory, run, spec, order };
         match &order.effect {
             Effect::Model(call) => {
                 let mut call = Cow::Borrowed(call);

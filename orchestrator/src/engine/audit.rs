@@ -1,9 +1,8 @@
 //! What erasing runs takes and gives, and what it leaves in the audit log.
 
+use orkas_core::run::{Entry, RunId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use crate::run::{Entry, RunId};
 
 /// Stands where an erased entry must have some text.
 const ERASED: &str = "erased";

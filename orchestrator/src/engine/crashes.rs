@@ -12,13 +12,12 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
+use orkas_core::run::{Entry, Event, RunError, RunErrorKind, RunId};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-
-use crate::run::{Entry, Event, Failure, FailureKind, RunId};
 
 /// Holds the format's version.
 const ROOT: &str = "crashes/v1";
@@ -158,7 +157,7 @@ pub fn sets_aside(packed: &str) -> bool {
     matches!(
         entry,
         Some(Entry {
-            event: Event::RunEnded { error: Some(Failure { kind: FailureKind::SetAside, .. }), .. },
+            event: Event::RunEnded { error: Some(RunError { kind: RunErrorKind::SetAside, .. }), .. },
             ..
         })
     )

@@ -5,10 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use orkas_core::run::{Entry, Hash, Json, References, packed};
 use serde_json::Value;
 
 use super::values::{TRANSFERS_AT_ONCE, ValueError, Values, parse, take_parts};
-use crate::run::{Entry, Hash, Json, References, packed};
 
 const QUESTION: &str = "/wait/question";
 
@@ -72,7 +72,7 @@ impl Values {
         let inside: Vec<_> = inside.map(|(at, hash)| (at[field.len()..].to_owned(), hash)).collect();
         let question = references.extract_if(.., |(at, _)| at == QUESTION).next();
         let outline = document.pointer_mut(field).map(Value::take).unwrap_or_default();
-        let mut entry: Entry = crate::number::from_value(self.fill(document, references).await?)?;
+        let mut entry: Entry = orkas_core::number::from_value(self.fill(document, references).await?)?;
         if let Some((_, data)) = entry.event.data_mut() {
             *data = self.assemble(outline, inside).await?;
         }
@@ -89,7 +89,7 @@ impl Values {
             references
                 .retain(|(at, _)| !at.starts_with("/input") && !at.starts_with("/output") && at != QUESTION);
         }
-        Ok(crate::number::from_value(self.fill(document, references).await?)?)
+        Ok(orkas_core::number::from_value(self.fill(document, references).await?)?)
     }
 
     fn assemble(
@@ -126,11 +126,11 @@ mod tests {
     use std::sync::Arc;
 
     use object_store::memory::InMemory;
+    use orkas_core::run::{Event, LARGE_BYTES, Slot, Wait};
     use serde_json::json;
 
     use super::super::values::split;
     use super::*;
-    use crate::run::{Event, LARGE_BYTES, Slot, Wait};
 
     #[tokio::test]
     async fn a_question_is_stored_as_plain_text_is_and_a_large_one_is_in_memory_once() {

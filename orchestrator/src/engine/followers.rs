@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
+use orkas_core::run::RunId;
 use parking_lot::Mutex;
 use tokio::sync::watch;
-
-use crate::run::RunId;
 
 #[derive(Default)]
 pub struct Followers(Mutex<HashMap<RunId, watch::Sender<()>>>);

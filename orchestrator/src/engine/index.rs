@@ -5,13 +5,12 @@
 
 use std::collections::BTreeSet;
 
+use orkas_core::run::{Millis, RunId, RunSpec, RunStatus, Scope, Usage};
 use serde::{Deserialize, Serialize};
 
 use super::values::hash_of;
 use crate::access::Caller;
 use crate::enum_name::enum_name;
-use crate::memory::Scope;
-use crate::run::{Millis, RunId, RunSpec, RunStatus, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct RunSummary {
@@ -139,7 +138,7 @@ impl RunSummary {
             (_, None) => false,
             // With no scope at all, it would lie within every tenant's.
             (_, Some(scopes)) if scopes.is_empty() => self.caller == caller.name,
-            (_, Some(scopes)) => scopes.iter().all(|scope| caller.grant.reaches(scope).is_ok()),
+            (_, Some(scopes)) => scopes.iter().all(|scope| caller.grant.permits_scope(scope).is_ok()),
         }
     }
 
@@ -204,7 +203,7 @@ mod tests {
     #[test]
     fn a_caller_reads_no_list_that_holds_another_tenants_runs() {
         let within = |scope: &str| RunIndexKey::Within(scope.parse().unwrap());
-        let mut caller = Caller::local(crate::run::Grant::default());
+        let mut caller = Caller::local(orkas_core::run::Grant::default());
         caller.grant.scopes = Some(["acme:ann", "acme:cy", "globex"].map(|own| own.parse().unwrap()).into());
         let filter = RunFilter { visible_to: Some(caller), ..RunFilter::default() };
         for (wanted, read) in [

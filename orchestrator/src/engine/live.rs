@@ -3,17 +3,17 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use orkas_core::run::{
+    Command, EffectRequest, Entry, Event, Input, Millis, RunId, RunSpec, Scope, Signal, SignalError, Slot,
+    Step, Usage,
+};
+use orkas_core::scheduler::{Core, RunLimit};
 use serde::{Deserialize, Serialize};
 
 use super::tally::Tally;
 use super::values::Values;
 use super::{PendingApproval, RunSummary};
 use crate::clock::now;
-use crate::memory::Scope;
-use crate::run::{
-    Command, Entry, Event, Input, Millis, Order, Rejection, RunId, RunSpec, Signal, Slot, Step, Usage,
-};
-use crate::scheduler::{Bound, Core};
 
 /// A restore blocks a thread while other threads read its large values, so restores must not take them all.
 pub const RESTORES_AT_ONCE: usize = 4;
@@ -54,14 +54,14 @@ pub struct Stored {
     pub letters: Vec<(RunId, Message)>,
     /// These come before the orders.
     pub abandoned: Vec<Slot>,
-    pub orders: Vec<Order>,
+    pub orders: Vec<EffectRequest>,
 }
 
 /// A call that is ordered and abandoned in one commit is never made.
 #[derive(Default)]
 struct Calls {
     abandoned: Vec<Slot>,
-    orders: Vec<Option<Order>>,
+    orders: Vec<Option<EffectRequest>>,
     places: HashMap<Slot, usize>,
 }
 
@@ -76,7 +76,7 @@ impl Calls {
 
 impl Live {
     /// `None` for a message that needs the run to exist.
-    pub fn begin(id: RunId, message: Message, bound: Bound) -> Result<Option<Self>, Rejection> {
+    pub fn begin(id: RunId, message: Message, bound: RunLimit) -> Result<Option<Self>, SignalError> {
         Ok(match message {
             Message::Start(spec) => {
                 let now = now();
@@ -86,7 +86,8 @@ impl Live {
                 Some(live)
             }
             Message::Import(entries) => {
-                let core = Core::restore(id.clone(), entries.iter().cloned()).map_err(Rejection::Conflict)?;
+                let core =
+                    Core::restore(id.clone(), entries.iter().cloned()).map_err(SignalError::Conflict)?;
                 let mut live = Self::new(id, core, Tally::default());
                 live.append_imported(entries);
                 Some(live)
@@ -100,15 +101,15 @@ impl Live {
         values: &Values,
         id: RunId,
         packed: impl IntoIterator<Item = &'a String>,
-        bound: Bound,
+        bound: RunLimit,
     ) -> Result<Self, String> {
         let runtime = tokio::runtime::Handle::current();
         let (mut tally, mut damage) = (Tally::default(), None);
         let entries = packed.into_iter().map_while(|body| {
             let seq = tally.seq + 1;
             let unpacked = match bound {
-                Bound::MaxBytes(_) => runtime.block_on(values.unpack_entry(body)),
-                Bound::SetAside => runtime.block_on(values.unpack_entry_without_data(body)),
+                RunLimit::MaxBytes(_) => runtime.block_on(values.unpack_entry(body)),
+                RunLimit::SetAside => runtime.block_on(values.unpack_entry_without_data(body)),
             };
             let entry = match unpacked {
                 Ok(entry) if entry.seq == seq => Ok(entry),
@@ -127,11 +128,11 @@ impl Live {
 
     /// Blocks. Of a damaged run it gives the start alone, which still says whose run it is, and false.
     pub fn restore_or_start(values: &Values, id: RunId, packed: &[&String]) -> (Option<Self>, bool) {
-        match Self::restore(values, id.clone(), packed.iter().copied(), Bound::default()) {
+        match Self::restore(values, id.clone(), packed.iter().copied(), RunLimit::default()) {
             Ok(live) => (Some(live), true),
             Err(error) => {
                 tracing::error!(run = %id, error, "a run is indexed only in part until it can be read");
-                (Self::restore(values, id, packed.first().copied(), Bound::default()).ok(), false)
+                (Self::restore(values, id, packed.first().copied(), RunLimit::default()).ok(), false)
             }
         }
     }
@@ -183,7 +184,7 @@ impl Live {
         self.core.scopes().difference(&self.indexed_scopes).cloned().collect()
     }
 
-    pub fn hear(&mut self, message: Message, is_from_a_run: bool) -> Result<(), Rejection> {
+    pub fn hear(&mut self, message: Message, is_from_a_run: bool) -> Result<(), SignalError> {
         match message {
             Message::Signal(signal) => self.step(Input::Signal(signal))?,
             Message::Import(entries) => self.extend(entries)?,
@@ -193,7 +194,7 @@ impl Live {
         Ok(())
     }
 
-    pub fn step(&mut self, input: Input) -> Result<(), Rejection> {
+    pub fn step(&mut self, input: Input) -> Result<(), SignalError> {
         if let Input::Done { slot, attempt, .. } = &input {
             self.calls.withdraw(slot, *attempt);
         }
@@ -252,15 +253,15 @@ impl Live {
     }
 
     /// Takes what happened elsewhere since the run left. It keeps the spec that is stored here.
-    fn extend(&mut self, mut entries: Vec<Entry>) -> Result<(), Rejection> {
+    fn extend(&mut self, mut entries: Vec<Entry>) -> Result<(), SignalError> {
         if entries.len() as u64 <= self.length() {
             return Ok(());
         }
         if !self.core.is_at_rest() {
-            return Err(Rejection::Conflict(format!("run {} is going on here", self.id)));
+            return Err(SignalError::Conflict(format!("run {} is going on here", self.id)));
         }
         entries[0].event = Event::RunStarted { spec: self.core.spec().clone() };
-        self.core = Core::restore(self.id.clone(), entries.iter().cloned()).map_err(Rejection::Conflict)?;
+        self.core = Core::restore(self.id.clone(), entries.iter().cloned()).map_err(SignalError::Conflict)?;
         self.append_imported(entries.split_off(self.length() as usize));
         Ok(())
     }
@@ -288,7 +289,7 @@ impl Live {
         for command in step.commands {
             match command {
                 Command::Start { run, spec } => self.letters.push((run, Message::Start(spec))),
-                Command::Tell { run, signal } => self.letters.push((run, Message::Signal(signal))),
+                Command::Send { run, signal } => self.letters.push((run, Message::Signal(signal))),
                 Command::Perform(order) => {
                     places.insert(order.slot.clone(), orders.len());
                     orders.push(Some(order));

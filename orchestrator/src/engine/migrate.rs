@@ -6,12 +6,12 @@ use std::path::Path;
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::{ObjectStore, ObjectStoreExt};
+use orkas_core::run::{RunId, SignalError};
 
 use super::journal::Stopped;
 use super::snapshot::{self, Journal};
 use super::values::Hash;
 use super::{Engine, EngineError, storage};
-use crate::run::{Rejection, RunId};
 
 const AT_ONCE: usize = 8;
 
@@ -103,7 +103,7 @@ async fn copy(source: &Stopped, run: &RunId, target: &dyn Engine) -> Result<(), 
             held = target.entries(id, 0).await?;
         }
         if !held.starts_with(entries) {
-            return Err(Rejection::Conflict(format!("the copy of run {id} has gone another way")).into());
+            return Err(SignalError::Conflict(format!("the copy of run {id} has gone another way")).into());
         }
     }
     Ok(())

@@ -23,8 +23,9 @@ pub use index::{PendingApproval, RunFilter, RunIndexKey, RunSummary, StateFilter
 pub use open::{open, open_folder_store, open_store};
 pub use values::path as value_path;
 
+use orkas_core::run::{Entry, Millis, RunId, RunSpec, RunStatus, Signal, SignalError};
+
 use crate::erasure::{ErasedCounts, Erasure};
-use crate::run::{Entry, Millis, Rejection, RunId, RunSpec, RunStatus, Signal};
 
 /// Called after each commit, with a run's entries in order. It must not block.
 pub type Observer = Arc<dyn Fn(&RunId, &RunSpec, &[Entry]) + Send + Sync>;
@@ -101,7 +102,7 @@ pub enum EngineError {
     #[error("there is no run {0}")]
     NoSuchRun(RunId),
     #[error(transparent)]
-    Rejected(#[from] Rejection),
+    Rejected(#[from] SignalError),
     #[error("runs cannot be stored or read: {0}")]
     Storage(String),
 }

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use orkas_core::run::{Action, Domain, Entry, Event, Millis, NodeStatus, RunStatus, Slot, Usage, Wait};
+
 use super::PendingApproval;
-use crate::run::{Action, Domain, Entry, Event, Millis, NodeStatus, RunStatus, Slot, Usage, Wait};
 
 #[derive(Default)]
 pub struct Tally {

@@ -10,14 +10,14 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
+use orkas_core::run::{DEEP_LEVELS, LARGE_BYTES, References, packed};
 use quick_cache::sync::Cache;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::location;
-use crate::run::{DEEP_LEVELS, LARGE_BYTES, References, packed};
-pub use crate::run::{Hash, hash_of};
+pub use orkas_core::run::{Hash, hash_of};
 
 pub const TRANSFERS_AT_ONCE: usize = 16;
 const REMEMBERED_HASHES: usize = 10_000;
@@ -96,7 +96,7 @@ impl Values {
             return Ok(serde_json::from_str(text)?);
         }
         let (document, missing) = parse(text, "")?;
-        Ok(crate::number::from_value(self.fill(document, missing).await?)?)
+        Ok(orkas_core::number::from_value(self.fill(document, missing).await?)?)
     }
 
     pub(super) async fn fill(

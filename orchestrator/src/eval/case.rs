@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use orkas_core::flow::{conforms, validator};
+use orkas_core::number::{is_integer, normalized};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Number, Value, json};
 
 use super::numbers::DecimalMark;
-use crate::flow::{conforms, validator};
-use crate::number::{is_integer, normalized};
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use orkas_core::run::{Json, Millis, Usage};
 use serde::Serialize;
-
-use crate::run::{Json, Millis, Usage};
 
 const FORMAT: u32 = 1;
 

@@ -1,8 +1,8 @@
+use orkas_core::run::Usage;
 use serde_json::{Value, json};
 
 use super::file::parse;
 use super::{Bar, Case, Report, Trial};
-use crate::run::Usage;
 
 const CASES: &str = r#"
 - {name: a, inputs: {text: "one, two"}, equals: "2", calls: [count, log]}

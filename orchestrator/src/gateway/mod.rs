@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use bytes::Bytes;
+use orkas_core::run::{ModelCall, Outcome, RunBudget, RunError, RunErrorKind, TraceContext, Usage};
 use orkas_shared::headers;
 use orkas_shared::telemetry::TRACEPARENT;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
@@ -18,7 +19,6 @@ use serde_json::Value;
 use self::retry::{Patience, Setback};
 use crate::error::root_cause;
 use crate::in_flight::InFlight;
-use crate::run::{Budget, Failure, FailureKind, ModelCall, Outcome, TraceContext, Usage};
 
 /// Not an `x-orkas-` name, since the gateway must pass it on to a daemon that stands as a provider.
 pub const NESTING_HEADER: &str = "orkas-nesting";
@@ -43,7 +43,7 @@ pub struct GatewayClient {
 
 /// How one chat completion is asked for.
 pub struct ChatOptions<'a> {
-    pub budget: &'a Budget,
+    pub budget: &'a RunBudget,
     pub traceparent: &'a str,
     /// For each try.
     pub timeout: Option<Duration>,
@@ -132,7 +132,7 @@ impl GatewayClient {
         model: &str,
         input: &[String],
         timeout: Duration,
-    ) -> Result<Vec<Vec<f32>>, Failure> {
+    ) -> Result<Vec<Vec<f32>>, RunError> {
         #[derive(serde::Deserialize)]
         struct List {
             data: Vec<Entry>,
@@ -150,7 +150,7 @@ impl GatewayClient {
             return Err(reply.failure(&serde_json::from_slice(&reply.body).unwrap_or(Value::Null)));
         }
         let List { mut data } = serde_json::from_slice(&reply.body).map_err(|_| {
-            Failure::new(FailureKind::Failed, "the gateway's answer is not a list of embeddings")
+            RunError::new(RunErrorKind::Failed, "the gateway's answer is not a list of embeddings")
         })?;
         data.sort_by_key(|entry| entry.index);
         Ok(data.into_iter().map(|entry| entry.embedding).collect())
@@ -160,7 +160,7 @@ impl GatewayClient {
         &self,
         request: RequestBuilder,
         timeout: Duration,
-    ) -> Result<Reply, (Failure, Option<Setback>)> {
+    ) -> Result<Reply, (RunError, Option<Setback>)> {
         let exchange = async {
             let mut response = request.send().await?;
             self.has_answered.store(true, Ordering::Relaxed);
@@ -169,7 +169,10 @@ impl GatewayClient {
         };
         let reply = tokio::time::timeout(timeout, exchange).await.map_err(|_| {
             let timeout = humantime::format_duration(timeout);
-            (Failure::new(FailureKind::TimedOut, format!("the model did not answer within {timeout}")), None)
+            (
+                RunError::new(RunErrorKind::TimedOut, format!("the model did not answer within {timeout}")),
+                None,
+            )
         })?;
         reply.map_err(|error| {
             let (place, cause) = (self.chat.origin().ascii_serialization(), root_cause(&error));
@@ -178,7 +181,7 @@ impl GatewayClient {
                 false => ("", Setback::BrokenOff),
             };
             let cause = format!("the gateway at {place} did not answer: {cause}{hint}");
-            (Failure::new(FailureKind::Unavailable, cause), Some(setback))
+            (RunError::new(RunErrorKind::Unavailable, cause), Some(setback))
         })
     }
 }
@@ -230,7 +233,7 @@ impl Reply {
             nano_usd: self.number(headers::COST_USD).map_or(0, |usd| (usd * 1e9).round() as u64),
         };
         let unfinished = unfinished(&json["choices"][0], call);
-        let failed = |cause| Err(Failure::new(FailureKind::Failed, cause));
+        let failed = |cause| Err(RunError::new(RunErrorKind::Failed, cause));
         let message = json.pointer_mut("/choices/0/message").filter(|message| message.is_object());
         let result = match (unfinished, message) {
             (Some(cause), _) => failed(cause),
@@ -240,20 +243,20 @@ impl Reply {
         Outcome { result, usage }
     }
 
-    fn failure(&self, json: &Value) -> Failure {
+    fn failure(&self, json: &Value) -> RunError {
         let kind = match self.status.as_u16() {
-            _ if is_out_of_budget(json) => FailureKind::BudgetSpent,
+            _ if is_out_of_budget(json) => RunErrorKind::BudgetSpent,
             // The model may be an agent, whose writes another call would repeat.
-            _ if self.header("x-should-retry") == Some("false") => FailureKind::Refused,
-            408 | 504 => FailureKind::TimedOut,
-            409 | 429 | 500.. => FailureKind::Unavailable,
-            _ => FailureKind::Refused,
+            _ if self.header("x-should-retry") == Some("false") => RunErrorKind::Refused,
+            408 | 504 => RunErrorKind::TimedOut,
+            409 | 429 | 500.. => RunErrorKind::Unavailable,
+            _ => RunErrorKind::Refused,
         };
         let text = String::from_utf8_lossy(&self.body);
         let said = json["error"]["message"].as_str().unwrap_or(text.trim());
         let said: String = said.chars().take(MAX_CAUSE_CHARS).collect();
-        let failure = Failure::new(kind, format!("the gateway answered {}: {said}", self.status.as_u16()));
-        Failure { broke_off: said.contains(PROVIDER_BROKE_OFF), ..failure }
+        let failure = RunError::new(kind, format!("the gateway answered {}: {said}", self.status.as_u16()));
+        RunError { broke_off: said.contains(PROVIDER_BROKE_OFF), ..failure }
     }
 }
 

@@ -1,8 +1,7 @@
 //! A model call as the gateway is asked for it.
 
+use orkas_core::run::ModelCall;
 use serde_json::{Value, json};
-
-use crate::run::ModelCall;
 
 pub fn body(call: &ModelCall) -> Value {
     let mut body = call.settings.clone();

@@ -5,13 +5,14 @@ use std::collections::{BTreeSet, HashSet};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use orkas_core::run::Scope;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::browse::{LONGEST_PAGE, time};
 use super::consolidate::revise;
 use super::permanent::Author;
-use super::{Item, Kind, Memory, MemoryError, Result, Scope};
+use super::{Item, Kind, Memory, MemoryError, Result};
 use crate::erasure::ErasedCounts;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema, clap::Args)]

@@ -1,12 +1,13 @@
 //! Lets a person see what is remembered, and why.
 
 use jiff::Timestamp;
+use orkas_core::run::Scope;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::store::{Filter, Order};
 use super::transfer::read_time;
-use super::{Item, Kind, Memory, MemoryError, Result, Scope};
+use super::{Item, Kind, Memory, MemoryError, Result};
 
 pub const LONGEST_PAGE: usize = 1000;
 const USUAL_PAGE: usize = 50;

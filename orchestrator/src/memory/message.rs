@@ -1,12 +1,12 @@
 //! Chat messages as clients send them, and the turns that they become.
 
 use jiff::Timestamp;
+use orkas_core::run::text_of;
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{Item, Kind};
-use crate::run::text_of;
 
 /// Other fields of a chat message, such as `tool_calls`, are ignored.
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]

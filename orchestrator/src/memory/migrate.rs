@@ -3,10 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use orkas_core::run::Scope;
+
 use super::store::postgres::{Address, Postgres};
 use super::store::sqlite::Sqlite;
 use super::store::{Items, Vectors};
-use super::{DATABASE, Item, MemoryError, Result, Scope};
+use super::{DATABASE, Item, MemoryError, Result};
 
 const SCOPES_AT_ONCE: usize = 1000;
 

@@ -1,4 +1,4 @@
-//! What agents remember. Every call names its [`Scope`]; whether the caller may use it is decided before.
+//! What agents remember. Every call names its scope; whether the caller may use it is decided before.
 
 pub mod amend;
 pub mod browse;
@@ -10,7 +10,6 @@ mod item;
 mod message;
 pub mod migrate;
 pub mod permanent;
-mod scope;
 mod search;
 pub mod short;
 pub mod store;
@@ -21,6 +20,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use orkas_core::run::Scope;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -28,7 +28,6 @@ use tokio_util::task::TaskTracker;
 pub use config::MemoryConfig;
 pub use item::{Item, Kind};
 pub use message::Message;
-pub use scope::Scope;
 pub use search::{Hit, IndexStatus, Query};
 use store::{Change, Due, Indexed, Store};
 

@@ -1,11 +1,12 @@
 //! The `recall` tool, by which an agent or a flow looks something up.
 
+use orkas_core::run::{Scope, recall_limits};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::inject::{bounds, entry, shelves_of};
+use super::inject::{entry, shelves_of};
 use super::permanent::Genre;
-use super::{Memory, MemoryError, Query, Result, Scope};
+use super::{Memory, MemoryError, Query, Result};
 
 const LONGEST_RESULT: usize = 2000;
 
@@ -18,7 +19,7 @@ pub struct LookUp {
 impl Memory {
     /// Approved knowledge, and then long-term items, best first.
     pub async fn look_up(&self, scope: &Scope, LookUp { query, k }: LookUp) -> Result<Vec<Value>> {
-        let (k, _) = bounds(k, None).map_err(MemoryError::Invalid)?;
+        let (k, _) = recall_limits(k, None).map_err(MemoryError::Invalid)?;
         let (query, shelves) = (Query::new(query, k), shelves_of(scope));
         let (approved, hits) =
             tokio::try_join!(self.permanent.for_call(&shelves, &query.query, k), self.search(scope, &query))?;

@@ -1,5 +1,6 @@
 //! The Prometheus metrics. No label holds a run, a node, an argument or a prompt.
 
+use orkas_core::run::{Action, Millis, NodeStatus, RunStatus, Usage};
 use orkas_shared::telemetry::BoundedLabel;
 use prometheus::core::Collector;
 use prometheus::{
@@ -8,7 +9,6 @@ use prometheus::{
 
 use super::Stretch;
 use crate::enum_name::enum_name;
-use crate::run::{Action, Millis, NodeStatus, RunStatus, Usage};
 
 const SECONDS: [f64; 14] =
     [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0, 1800.0, 10_800.0, 86_400.0];

@@ -12,9 +12,10 @@ use tokio::sync::mpsc;
 
 pub use metrics::Metrics;
 
+use orkas_core::run::{Action, Entry, Event, Millis, RunId, RunSpec, Slot, TraceContext, Wait};
+
 use crate::engine::{Engine, Observer};
 use crate::enum_name::enum_name;
-use crate::run::{Action, Entry, Event, Millis, RunId, RunSpec, Slot, TraceContext, Wait};
 
 /// Commits that may wait. One that finds the queue full is read from the journal with its run's next.
 const QUEUE: usize = 65_536;

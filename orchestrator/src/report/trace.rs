@@ -2,13 +2,13 @@
 
 use std::time::{Duration, SystemTime};
 
+use orkas_core::run::{Millis, NodeStatus, RunError, RunId, RunStatus, Slot, TraceContext};
 use orkas_shared::telemetry::{Span, SpanIdentity, SpanKind};
 
 use super::{Stretch, Tracked};
 use crate::enum_name::enum_name;
-use crate::run::{Failure, Millis, NodeStatus, RunId, RunStatus, Slot, TraceContext};
 
-pub fn run_ended(id: &RunId, run: &Tracked, status: RunStatus, error: Option<&Failure>, at: Millis) {
+pub fn run_ended(id: &RunId, run: &Tracked, status: RunStatus, error: Option<&RunError>, at: Millis) {
     let own = TraceContext::span_of(id, None);
     let mut span = open(run, format!("run {}", run.name), &own, run.trace.parent_span.as_deref(), run.began);
     span.set("orkas.run", id.to_string());
@@ -20,7 +20,7 @@ pub fn node_ended(
     (id, run): (&RunId, &Tracked),
     (slot, node): (&Slot, &Stretch),
     status: NodeStatus,
-    error: Option<&Failure>,
+    error: Option<&RunError>,
     at: Millis,
 ) {
     let whole = slot.item.map(|_| Slot { item: None, ..slot.clone() });
@@ -43,7 +43,7 @@ fn open(run: &Tracked, name: String, own: &str, parent: Option<&str>, began: Mil
     identity(own).map(start).unwrap_or_default()
 }
 
-fn close(mut span: Span, error: Option<&Failure>, at: Millis) {
+fn close(mut span: Span, error: Option<&RunError>, at: Millis) {
     if let Some(error) = error {
         span.fail(&enum_name(&error.kind));
     }

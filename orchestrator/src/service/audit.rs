@@ -2,14 +2,13 @@
 
 use std::cmp::Reverse;
 
+use orkas_core::run::{Millis, Scope};
 use serde::{Deserialize, Serialize};
 
 use super::{Service, ServiceError, require};
 use crate::access::{Caller, Role};
 use crate::engine::AuditEntry;
-use crate::memory::Scope;
 use crate::memory::permanent::Change;
-use crate::run::Millis;
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
@@ -46,7 +45,7 @@ impl Service {
         let runs =
             if caller.grant.scopes.is_none() { self.engine.audit(before, limit).await? } else { Vec::new() };
         let runs = runs.into_iter().map(AuditLine::Run);
-        let reached = |scope: &Scope| caller.grant.reaches(scope).is_ok();
+        let reached = |scope: &Scope| caller.grant.permits_scope(scope).is_ok();
         let changes = self.memory.permanent.audit(reached, before, limit).await?;
         let mut lines = runs.chain(changes.into_iter().map(AuditLine::Memory)).collect();
         AuditLine::make_page(&mut lines, limit);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use orkas_core::run::{Grant, Millis, RunId, Scope, Signal, SignalError};
 
 use super::{Service, ServiceError, require};
 use crate::access::{Caller, Role};
@@ -13,10 +14,9 @@ use crate::config::Config;
 use crate::engine::journal::{Wanted, erase_in};
 use crate::engine::{Engine, EngineError, RunFilter, RunIndexKey, RunSummary};
 use crate::erasure::{ErasedCounts, Erasure};
+use crate::memory::Memory;
 use crate::memory::amend::Forgotten;
 use crate::memory::permanent::Author;
-use crate::memory::{Memory, Scope};
-use crate::run::{Grant, Millis, Rejection, RunId, Signal};
 
 const PAGE: usize = 1000;
 const CANCELS_AT_ONCE: usize = 16;
@@ -37,7 +37,7 @@ impl Service {
         require(caller, Role::Admin)?;
         let run = self.find(caller, run).await?;
         let (id, outermost) = (run.id.clone(), outermost(&*self.engine, run).await?);
-        let conflict = |cause| Err(EngineError::Rejected(Rejection::Conflict(cause)).into());
+        let conflict = |cause| Err(EngineError::Rejected(SignalError::Conflict(cause)).into());
         if outermost.id != id {
             return conflict(format!(
                 "run {} started this one, and holds its result; delete that",
@@ -100,7 +100,7 @@ async fn forget(
         }
     }
     let cause = format!("new runs keep starting in {scope}; stop what starts them, and forget it again");
-    Err(EngineError::Rejected(Rejection::Conflict(cause)).into())
+    Err(EngineError::Rejected(SignalError::Conflict(cause)).into())
 }
 
 /// The outermost runs, since a parent holds what its children gave it.

@@ -1,9 +1,10 @@
 //! Finds and lists runs in the index. To a caller with some scopes, another tenant's run does not exist.
 
+use orkas_core::run::{RunId, SignalError};
+
 use super::{Service, ServiceError, require};
 use crate::access::{Caller, Role};
 use crate::engine::{EngineError, RunFilter, RunIndexKey, RunSummary};
-use crate::run::{Rejection, RunId};
 
 impl Service {
     pub async fn list(
@@ -39,7 +40,7 @@ impl Service {
         };
         if let [one, other] = &found[..] {
             let cause = format!("{run} ends the ids of runs {} and {}; give the whole id", one.id, other.id);
-            return Err(Rejection::Conflict(cause).into());
+            return Err(SignalError::Conflict(cause).into());
         }
         found.pop().filter(|run| run.is_visible_to(caller)).ok_or_else(|| EngineError::NoSuchRun(run.clone()))
     }

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use orkas_core::run::{Millis, RunId, RunView};
 use serde::{Deserialize, Serialize};
 
 use crate::access::LOCAL_CALLER;
@@ -11,7 +12,6 @@ use crate::engine::journal::{CARD, CARD_DRAFT, Wanted, audit_in, erase_in};
 use crate::engine::{AuditEntry, EngineError, RunSummary};
 use crate::erasure::ErasedCounts;
 use crate::error::{BoxError, FileError};
-use crate::run::{Millis, RunId, RunView};
 
 const VERSION: u32 = 1;
 

@@ -1,15 +1,17 @@
 //! The door to memory: a caller needs the role, and a grant that reaches the scope.
 
+use orkas_core::run::Scope;
+
 use super::{Service, ServiceError, require};
 use crate::access::{Caller, Role};
+use crate::memory::Memory;
 use crate::memory::permanent::Proposal;
-use crate::memory::{Memory, Scope};
 
 impl Service {
     /// To be used on `scope` alone.
     pub fn memory(&self, caller: &Caller, role: Role, scope: &Scope) -> Result<&Memory, ServiceError> {
         require(caller, role)?;
-        caller.grant.reaches(scope).map_err(ServiceError::Forbidden)?;
+        caller.grant.permits_scope(scope).map_err(ServiceError::Forbidden)?;
         Ok(&self.memory)
     }
 
@@ -21,8 +23,9 @@ impl Service {
         limit: usize,
     ) -> Result<Vec<Proposal>, ServiceError> {
         require(caller, Role::Viewer)?;
-        let wanted =
-            |scope: &Scope| caller.grant.reaches(scope).is_ok() && within.is_none_or(|it| it.covers(scope));
+        let wanted = |scope: &Scope| {
+            caller.grant.permits_scope(scope).is_ok() && within.is_none_or(|it| it.covers(scope))
+        };
         Ok(self.memory.permanent.proposals(wanted, limit).await?)
     }
 

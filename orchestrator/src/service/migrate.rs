@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use object_store::ObjectStore;
+use orkas_core::run::Hash;
 
 use super::Service;
 use crate::config::RunsConfig;
@@ -12,7 +13,6 @@ use crate::engine::journal::{self, Stopped};
 use crate::engine::migrate::{self, Moved};
 use crate::engine::{EngineError, open_store};
 use crate::memory;
-use crate::run::Hash;
 
 /// While this exists the folder is locked, so no daemon can start in it. It needs no token, since it reads the files.
 pub struct Migration {

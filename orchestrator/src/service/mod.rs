@@ -34,11 +34,12 @@ use crate::config::{ActiveConfig, SharedConfig};
 use crate::engine::Engine;
 pub use crate::engine::snapshot::Snapshot;
 pub use crate::engine::{AuditEntry, EngineError, RunFilter, RunIndexKey, RunSummary, StateFilter};
+use orkas_core::flow::Library;
+use orkas_core::run::{Entry, Grant, RunId, RunStatus, RunView, Signal, ToolInfo, Wait};
+
 use crate::enum_name::enum_name;
-use crate::flow::Library;
 use crate::memory::{Memory, MemoryError};
 use crate::report::Metrics;
-use crate::run::{Entry, Grant, RunId, RunStatus, RunView, Signal, ToolInfo, Wait};
 use crate::tool::Registry;
 
 /// Two counts fit in the 10 s that Prometheus gives a scrape.

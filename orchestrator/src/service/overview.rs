@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
+use orkas_core::run::{Action, Event, Json, Millis, RunId, RunSpec, Scope, Wait};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -10,8 +11,6 @@ use super::memory::require_every_scope;
 use super::{Service, ServiceError, require};
 use crate::access::{Caller, Role};
 use crate::engine::{EngineError, PendingApproval, RunFilter, RunSummary, StateFilter};
-use crate::memory::Scope;
-use crate::run::{Action, Event, Json, Millis, RunId, RunSpec, Wait};
 
 /// How many runs one page covers.
 const RUNS_READ: usize = 200;

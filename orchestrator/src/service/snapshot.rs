@@ -3,12 +3,13 @@
 use std::mem::discriminant;
 use std::sync::Arc;
 
+use orkas_core::flow::FrozenLibrary;
+use orkas_core::run::{Entry, Event, Grant, RunId, RunSpec, Signal, SignalError};
+
 use super::{Service, ServiceError, require};
 use crate::access::{Caller, Role};
 use crate::engine::snapshot::{self, Journal, Snapshot};
 use crate::engine::{EngineError, RunSummary};
-use crate::flow::Reached;
-use crate::run::{Entry, Event, Grant, Rejection, RunId, RunSpec, Signal};
 
 impl Service {
     /// Asking again gives the same snapshot.
@@ -112,7 +113,7 @@ impl Service {
     /// A run that would fail for want of a tool is better left where it can be taken back.
     fn offers_tools_of(&self, spec: &RunSpec, caller: &Caller) -> Result<(), ServiceError> {
         let (tools, grant) = (self.config().tools.describe(), spec.grant.narrowed(&caller.grant));
-        for name in Reached(spec.work.library()).tools() {
+        for name in FrozenLibrary(spec.work.library()).tools() {
             let lacking =
                 || ServiceError::Invalid(format!("the run uses tool {name:?}, which this daemon lacks"));
             let tool = tools.iter().find(|tool| tool.name == name).ok_or_else(lacking)?;
@@ -129,5 +130,5 @@ fn narrow(entries: &mut [Entry], grant: &Grant) {
 }
 
 fn conflict(cause: String) -> ServiceError {
-    EngineError::Rejected(Rejection::Conflict(cause)).into()
+    EngineError::Rejected(SignalError::Conflict(cause)).into()
 }

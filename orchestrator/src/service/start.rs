@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use orkas_core::flow::Planner;
+use orkas_core::flow::{self, CheckContext, CheckedWork, Library};
+use orkas_core::run::{Grant, MemoryBinding, RunId, RunSpec, TraceContext, digest};
 use orkas_shared::config::{Source, did_you_mean};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -9,10 +12,8 @@ use utoipa::ToSchema;
 
 use super::{Service, ServiceError, require};
 use crate::access::{Caller, Role};
-use crate::config::Planner;
 use crate::engine::EngineError;
-use crate::flow::{self, Checked, Library, World};
-use crate::run::{Budget, Grant, Json, RunId, RunSpec, TraceContext, Whose, Work, digest};
+use crate::id::new_run_id;
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -36,8 +37,8 @@ pub struct RunRequest {
     #[schema(value_type = Option<Object>)]
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "Grant::narrowing")]
     pub grant: Option<Grant>,
-    #[serde(skip_serializing_if = "Whose::is_unnamed")]
-    pub memory: Whose,
+    #[serde(skip_serializing_if = "MemoryBinding::is_unnamed")]
+    pub memory: MemoryBinding,
     /// In place of `flow`, what a model is to plan a flow for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub goal: Option<String>,
@@ -79,7 +80,7 @@ impl Service {
         trace: Option<TraceContext>,
     ) -> Result<(RunId, bool), ServiceError> {
         require(caller, Role::Runner)?;
-        let id = key.map_or_else(RunId::fresh, |key| RunId::keyed(&caller.name, key));
+        let id = key.map_or_else(new_run_id, |key| RunId::keyed(&caller.name, key));
         let digest = key.map(|_| request.digest());
         // Asked first, since a flow that passed its check then may not pass it now.
         if key.is_some() && self.was_started(&id, &digest).await? {
@@ -108,12 +109,12 @@ impl Service {
         } else {
             let inputs = request.inputs.take();
             let (checked, grant) = self.check(caller, request).await?;
-            RunSpec::of_flow(id, &checked, inputs, grant, caller)?
+            checked.spec(id, inputs, grant, &caller.name).map_err(ServiceError::Invalid)?
         };
         memory
             .scope
             .iter()
-            .try_for_each(|scope| spec.grant.reaches(scope))
+            .try_for_each(|scope| spec.grant.permits_scope(scope))
             .map_err(ServiceError::Forbidden)?;
         Ok(RunSpec { memory, ..spec })
     }
@@ -129,7 +130,7 @@ impl Service {
         &self,
         caller: &Caller,
         request: RunRequest,
-    ) -> Result<(Checked, Grant), ServiceError> {
+    ) -> Result<(CheckedWork, Grant), ServiceError> {
         require(caller, Role::Viewer)?;
         request.check_fields()?;
         let grant = request.grant.map_or_else(|| caller.grant.clone(), |asked| asked.narrowed(&caller.grant));
@@ -137,13 +138,13 @@ impl Service {
             .memory
             .scope
             .iter()
-            .try_for_each(|scope| grant.reaches(scope))
+            .try_for_each(|scope| grant.permits_scope(scope))
             .map_err(ServiceError::Forbidden)?;
         let config = self.config();
         // A large flow takes long enough to hold up other requests.
         let checked = tokio::task::spawn_blocking(move || {
             let (registry, flows) = (&config.tools, &config.flows);
-            let world = World { tools: &registry.describe(), flows, grant: &grant };
+            let world = CheckContext { tools: &registry.describe(), flows, grant: &grant };
             let mut checked = match (request.flow, request.yaml, request.agent) {
                 (Value::Null, None, Some(agent)) => flow::check_agent(&agent, &world),
                 (Value::String(name), None, None) => flow::check(find_flow(flows, &name)?, &world),
@@ -182,42 +183,6 @@ impl Service {
 pub fn find_flow<'a>(flows: &'a Library, name: &str) -> Result<&'a Source, ServiceError> {
     let unknown = || format!("there is no flow {name:?}{}", did_you_mean(name, flows.names()));
     flows.find(name).ok_or_else(|| ServiceError::Invalid(unknown()))
-}
-
-impl RunSpec {
-    /// For a run that has no parent.
-    pub fn of_flow(
-        id: &RunId,
-        flow: &Checked,
-        inputs: Value,
-        grant: Grant,
-        caller: &Caller,
-    ) -> Result<Self, ServiceError> {
-        let (work, inputs) = flow.with_inputs(inputs).map_err(ServiceError::Invalid)?;
-        Ok(Self::outermost(id, (flow.name.clone(), work), inputs, flow.tokens, grant, caller))
-    }
-
-    pub(super) fn outermost(
-        id: &RunId,
-        (name, work): (String, Work),
-        inputs: Json,
-        tokens: Option<u64>,
-        grant: Grant,
-        caller: &Caller,
-    ) -> Self {
-        Self {
-            name,
-            work,
-            inputs,
-            grant,
-            budget: Budget::new(id.clone(), tokens),
-            trace: TraceContext::rooted_at(id),
-            caller: caller.name.clone(),
-            memory: Whose::default(),
-            parent: None,
-            request: None,
-        }
-    }
 }
 
 #[cfg(test)]

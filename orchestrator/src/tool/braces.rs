@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use orkas_core::flow::refuse_tags;
 use regex::Regex;
 
 use super::config::{ServerConfig, SetupError, ToolConfig};
 use super::secret::Secret;
-use crate::flow::refuse_tags;
 
 /// A statement, or a name with a field, an index, a filter or an operator. Go's `{{json .Config}}` is neither.
 static EXPRESSION: LazyLock<Regex> = LazyLock::new(|| {

@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
+use orkas_core::run::{Domain, Json, RunError, RunErrorKind, ToolInfo};
 use orkas_shared::config::did_you_mean;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -18,7 +19,6 @@ use super::output::{Output, Reply};
 use super::pattern::Pattern;
 use super::schema::Schema;
 use super::secret::Secrets;
-use crate::run::{Domain, Failure, FailureKind, Json, ToolInfo};
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_DOMAIN: Domain = Domain::BusinessWrite;
@@ -107,7 +107,7 @@ impl Tool {
         matches!(self.transport, Transport::Command(_))
     }
 
-    pub async fn call(&self, call: &ToolCall<'_>) -> Result<Json, Failure> {
+    pub async fn call(&self, call: &ToolCall<'_>) -> Result<Json, RunError> {
         self.attempt(call).await.map(Json::new).map_err(|fault| {
             failure(&self.info.name, &fault, self.limits.repeatable, self.transport.secrets())
         })
@@ -158,16 +158,16 @@ impl Transport {
     }
 }
 
-pub fn failure(tool: &str, fault: &Fault, repeatable: bool, secrets: &Secrets) -> Failure {
+pub fn failure(tool: &str, fault: &Fault, repeatable: bool, secrets: &Secrets) -> RunError {
     let kind = fault.kind(repeatable);
     let may_have_written = !repeatable && matches!(fault, Fault::RanAndFailed(_));
     let doubt = match kind {
-        FailureKind::Uncertain => "; it may have acted, and is not idempotent",
+        RunErrorKind::Uncertain => "; it may have acted, and is not idempotent",
         _ if may_have_written => "; it is not retried, because it may have acted and is not idempotent",
         _ => "",
     };
     let cause = format!("tool {tool:?}: {}{doubt}", secrets.conceal(&fault.to_string()));
-    Failure { may_have_written, ..Failure::new(kind, cause) }
+    RunError { may_have_written, ..RunError::new(kind, cause) }
 }
 
 async fn within<T>(timeout: Duration, call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {

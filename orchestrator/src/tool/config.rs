@@ -5,12 +5,12 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use orkas_core::run::Domain;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::secret::Secret;
-use crate::run::Domain;
 
 pub type ToolsConfig = BTreeMap<String, ToolConfig>;
 pub type McpConfig = BTreeMap<String, ServerConfig>;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::run::FailureKind;
+use orkas_core::run::RunErrorKind;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
@@ -32,15 +32,15 @@ pub enum Fault {
 
 impl Fault {
     /// A tool is `repeatable` if it only reads, or is idempotent.
-    pub fn kind(&self, repeatable: bool) -> FailureKind {
+    pub fn kind(&self, repeatable: bool) -> RunErrorKind {
         match self {
-            Self::Refused(_) => FailureKind::Refused,
-            Self::Unreached(_) => FailureKind::Unavailable,
-            Self::Failed(_) | Self::RanAndFailed(_) => FailureKind::Failed,
-            _ if !repeatable => FailureKind::Uncertain,
-            Self::Lost(_) | Self::Interrupted => FailureKind::Unavailable,
-            Self::BadOutput(_) => FailureKind::Failed,
-            Self::TimedOut(_) => FailureKind::TimedOut,
+            Self::Refused(_) => RunErrorKind::Refused,
+            Self::Unreached(_) => RunErrorKind::Unavailable,
+            Self::Failed(_) | Self::RanAndFailed(_) => RunErrorKind::Failed,
+            _ if !repeatable => RunErrorKind::Uncertain,
+            Self::Lost(_) | Self::Interrupted => RunErrorKind::Unavailable,
+            Self::BadOutput(_) => RunErrorKind::Failed,
+            Self::TimedOut(_) => RunErrorKind::TimedOut,
         }
     }
 }

@@ -22,13 +22,13 @@ pub use callable::Limits;
 use callable::Tool;
 pub use config::{McpConfig, SetupError, ToolsConfig};
 use mcp::Server;
+use orkas_core::run::{Grant, Json, RunError, RunErrorKind, ToolInfo};
 use orkas_shared::config::{ConfigError, did_you_mean};
 use serde_json::Value;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use crate::in_flight::InFlight;
-use crate::run::{Failure, FailureKind, Grant, Json, ToolInfo};
 
 /// The longest name that chat completions allow a function.
 const LONGEST_NAME: usize = 64;
@@ -183,14 +183,14 @@ impl Registry {
 
     /// Enforces the timeout itself, since only it knows whether a late call may have acted. Dropping the future
     /// cancels the call.
-    pub async fn call(&self, call: ToolCall<'_>) -> Result<Json, Failure> {
+    pub async fn call(&self, call: ToolCall<'_>) -> Result<Json, RunError> {
         let tool = match self.server_of(call.tool) {
             Some(server) => server.find(&call).await?,
             None => self.tools.get(call.tool).cloned(),
         };
         let tool = tool.ok_or_else(|| self.unknown(&call))?;
         let permitted = call.grant.permits(call.tool, tool.info.domain);
-        permitted.map_err(|cause| Failure::new(FailureKind::Refused, cause))?;
+        permitted.map_err(|cause| RunError::new(RunErrorKind::Refused, cause))?;
         tool.call(&call).await
     }
 
@@ -198,11 +198,11 @@ impl Registry {
         self.servers.get(tool.split_once(mcp::SEPARATOR)?.0)
     }
 
-    fn unknown(&self, call: &ToolCall<'_>) -> Failure {
+    fn unknown(&self, call: &ToolCall<'_>) -> RunError {
         let tools = self.describe();
         let granted = tools.iter().filter(|tool| call.grant.permits(&tool.name, tool.domain).is_ok());
         let hint = did_you_mean(call.tool, granted.map(|tool| tool.name.as_str()));
-        Failure::new(FailureKind::Refused, format!("there is no tool {:?}{hint}", call.tool))
+        RunError::new(RunErrorKind::Refused, format!("there is no tool {:?}{hint}", call.tool))
     }
 }
 

@@ -7,11 +7,11 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::{StreamExt, stream};
+use orkas_core::run::{RunError, RunErrorKind, RunId, RunView, Usage};
 use serde_json::{Value, json};
 
 use super::Ending;
 use crate::api::Problem;
-use crate::run::{Failure, FailureKind, RunId, RunView, Usage};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
@@ -82,11 +82,11 @@ fn usage(used: Usage) -> Value {
     json!({"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens, "total_tokens": used.tokens()})
 }
 
-pub fn problem(run: &RunView, failure: &Failure) -> Problem {
+pub fn problem(run: &RunView, failure: &RunError) -> Problem {
     let (status, code) = match failure.kind {
-        FailureKind::BudgetSpent => (StatusCode::TOO_MANY_REQUESTS, "insufficient_quota"),
-        FailureKind::TimedOut => (StatusCode::GATEWAY_TIMEOUT, "run_timed_out"),
-        FailureKind::Cancelled => (StatusCode::CONFLICT, "run_cancelled"),
+        RunErrorKind::BudgetSpent => (StatusCode::TOO_MANY_REQUESTS, "insufficient_quota"),
+        RunErrorKind::TimedOut => (StatusCode::GATEWAY_TIMEOUT, "run_timed_out"),
+        RunErrorKind::Cancelled => (StatusCode::CONFLICT, "run_cancelled"),
         _ => (StatusCode::BAD_GATEWAY, "run_failed"),
     };
     Problem::new(status, code, format!("run {}: {failure}", run.id))

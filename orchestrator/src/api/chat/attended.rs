@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use orkas_core::run::{RunId, RunStatus, RunView, Signal, Wait};
 use orkas_shared::headers::RETRY_KEY_PREFIX;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -12,7 +13,6 @@ use tokio_util::sync::CancellationToken;
 use super::answer;
 use crate::access::Caller;
 use crate::api::{Problem, Shared};
-use crate::run::{RunId, RunStatus, RunView, Signal, Wait};
 
 /// A gateway that hung up in order to try again is back sooner than this.
 const TIME_TO_REJOIN: Duration = Duration::from_secs(5);

@@ -14,6 +14,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use orkas_core::run::{RunView, TraceContext};
 use orkas_shared::headers;
 use orkas_shared::telemetry::TRACEPARENT;
 use tokio::time::timeout;
@@ -26,7 +27,7 @@ use super::runs::idempotency_key;
 use super::{Group, Problem, Shared};
 use crate::access::Caller;
 use crate::gateway::NESTING_HEADER;
-use crate::run::{RunId, RunView, TraceContext};
+use crate::id::new_run_id;
 use answer::Completion;
 use attended::Attended;
 pub use attended::Chats;
@@ -106,7 +107,7 @@ async fn start(
         )));
     }
     let trace = header(TRACEPARENT).and_then(TraceContext::joining);
-    let trace = TraceContext { nesting, ..trace.unwrap_or_else(|| TraceContext::rooted_at(&RunId::fresh())) };
+    let trace = TraceContext { nesting, ..trace.unwrap_or_else(|| TraceContext::rooted_at(&new_run_id())) };
     let key = idempotency_key(&headers)?;
     let mut request = request.into_run(&api.service, &caller)?;
     request.memory = super::sessions::whose(&headers)?;

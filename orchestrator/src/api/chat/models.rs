@@ -3,13 +3,13 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use orkas_core::flow::Library;
 use orkas_shared::config::did_you_mean;
 use serde_json::{Value, json};
 
 use crate::api::guard::Asker;
 use crate::api::read::Path;
 use crate::api::{Problem, Shared};
-use crate::flow::Library;
 
 pub enum Model<'a> {
     Agent(&'a str),

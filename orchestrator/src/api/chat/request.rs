@@ -1,5 +1,6 @@
 //! From a chat request to a request for a run. Settings such as `temperature` are the agent's own to choose.
 
+use orkas_core::flow::Inputs;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
@@ -7,7 +8,6 @@ use utoipa::ToSchema;
 use super::models::Model;
 use crate::access::Caller;
 use crate::api::Problem;
-use crate::flow::Inputs;
 use crate::service::{RunRequest, Service};
 
 #[derive(Deserialize, ToSchema)]

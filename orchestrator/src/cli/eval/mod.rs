@@ -18,7 +18,7 @@ use super::{Done, check, text};
 use crate::access::Caller;
 use crate::config::Config;
 use crate::eval::{Bar, Case, Report, Trial, read_cases};
-use crate::run::RunId;
+use crate::id::new_run_id;
 use crate::service::{Service, ServiceParts};
 use trial::Version;
 
@@ -107,7 +107,7 @@ impl Eval {
     ) -> Done<T> {
         let (caller, gateway) =
             (Caller::local(self.grant.over(config.grant.clone())), self.gateway.client(&config.gateway)?);
-        let folder = data.join("eval").join(&*RunId::fresh().0);
+        let folder = data.join("eval").join(&*new_run_id().0);
         with_tools(&config.tools, &config.mcp, async |tools| {
             check::note_outages(&tools);
             let service = Service::open(

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
+use orkas_core::run::{Action, Event, RunId, RunView, Signal, Wait, Work};
 use orkas_shared::config::{did_you_mean, read_text};
 use serde::Deserialize;
 use serde_json::json;
@@ -14,7 +15,7 @@ use crate::cli::start::is_file;
 use crate::cli::{Done, text};
 use crate::config::is_flow_file;
 use crate::eval::{Case, Trial};
-use crate::run::{Action, Event, RunId, RunView, Signal, Wait, Work};
+use crate::id::new_run_id;
 use crate::service::EngineError;
 use crate::service::{RunRequest, Service, ServiceError};
 
@@ -33,7 +34,7 @@ pub async fn check(versions: &[Version<'_>], cases: &[Case]) -> Done {
         for case in cases {
             let here = |cause: String| format!("{}, case {:?}: {cause}", version.label, case.name);
             let request = version.request(case).await.map_err(|error| here(error.to_string()))?;
-            let spec = version.service.build_spec(version.caller, &RunId::fresh(), request).await;
+            let spec = version.service.build_spec(version.caller, &new_run_id(), request).await;
             spec.map_err(|refusal| here(refusal.to_string()))?;
         }
     }

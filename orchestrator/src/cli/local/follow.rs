@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::time::Duration;
 
+use orkas_core::run::{Event, NodeStatus, RunId, RunStatus, RunView, Signal, Slot, Wait};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::progress::Progress;
 use crate::access::Caller;
 use crate::cli::{Done, text};
-use crate::run::{Event, NodeStatus, RunId, RunStatus, RunView, Signal, Slot, Wait};
 use crate::service::LocalRuns;
 use crate::service::{Service, ServiceError};
 

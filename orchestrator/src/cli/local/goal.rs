@@ -4,10 +4,11 @@ use std::fs;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
+use orkas_core::flow::Planner;
+use orkas_core::flow::to_yaml;
+use orkas_core::run::{GoalMode, RunView};
+
 use crate::cli::Done;
-use crate::config::Planner;
-use crate::flow::to_yaml;
-use crate::run::{GoalMode, RunView};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Goals")]

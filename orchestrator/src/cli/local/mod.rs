@@ -14,6 +14,8 @@ use serde_json::Value;
 pub use follow::{Answers, LOOK_AGAIN, questions, tell};
 use follow::{Follower, Question};
 use goal::GoalFlags;
+use orkas_core::flow::{self, CheckContext, Planner};
+use orkas_core::run::{Grant, MemoryBinding, RunId, RunSpec, RunStatus, RunView, Signal, Wait};
 use progress::Progress;
 
 use super::setting::{GatewayFlag, GrantFlags, Setting, told_to_stop, with_tools};
@@ -21,9 +23,8 @@ use super::shutdown::finish_writes;
 use super::start::{AgentFlags, Inputs, is_file, pair};
 use super::{Done, check, inspect, text};
 use crate::access::Caller;
-use crate::config::Planner;
-use crate::flow::{self, World};
-use crate::run::{Grant, RunId, RunSpec, RunStatus, RunView, Signal, Wait, Whose};
+use crate::config::read_flow;
+use crate::id::new_run_id;
 use crate::service::LocalRuns;
 use crate::service::{Service, ServiceError, ServiceParts, find_flow};
 
@@ -40,7 +41,7 @@ pub struct Run {
     #[command(flatten)]
     agent: AgentFlags,
     #[command(flatten)]
-    memory: Whose,
+    memory: MemoryBinding,
     /// Go on with a run that was interrupted, waits or failed
     #[arg(long, value_name = "RUN", conflicts_with_all = ["flow", "agent", "input", "tool", "scope", "session"])]
     resume: Option<String>,
@@ -80,8 +81,8 @@ impl Run {
         let _tracing = Tracing::start("orkas")?;
         with_tools(&config.tools, &config.mcp, async |tools| {
             check::note_outages(&tools);
-            let id = self.resume.as_deref().map_or_else(RunId::fresh, |id| RunId(id.into()));
-            let world = World { tools: &tools.describe(), flows: &config.flows, grant: &caller.grant };
+            let id = self.resume.as_deref().map_or_else(new_run_id, |id| RunId(id.into()));
+            let world = CheckContext { tools: &tools.describe(), flows: &config.flows, grant: &caller.grant };
             let spec = self.spec(&id, &config.planner, &world, &caller)?;
             let spec = spec.map(|spec| RunSpec { memory: self.memory.clone(), ..spec });
             let folder = local_runs.folder(&id).filter(|folder| spec.is_some() || folder.exists());
@@ -103,20 +104,32 @@ impl Run {
     }
 
     /// `None` for a run that is resumed.
-    fn spec(&self, id: &RunId, defaults: &Planner, world: &World, caller: &Caller) -> Done<Option<RunSpec>> {
+    fn spec(
+        &self,
+        id: &RunId,
+        defaults: &Planner,
+        world: &CheckContext,
+        caller: &Caller,
+    ) -> Done<Option<RunSpec>> {
         if let Some(goal) = self.planning.goal.clone() {
             let planner = self.planning.planner(&self.grant.tool).over(defaults);
-            return Ok(Some(RunSpec::of_goal(id, (goal, planner), self.inputs.object()?, world, caller)?));
+            return Ok(Some(flow::goal_spec(
+                id,
+                (goal, planner),
+                self.inputs.object()?,
+                world,
+                &caller.name,
+            )?));
         }
         if let Some((agent, inputs)) = self.agent.task() {
             let checked = flow::check_agent(agent, world).map_err(ServiceError::InvalidFlow)?;
-            return Ok(Some(RunSpec::of_flow(id, &checked, inputs, caller.grant.clone(), caller)?));
+            return Ok(Some(checked.spec(id, inputs, caller.grant.clone(), &caller.name)?));
         }
         let Some(flow) = &self.flow else { return Ok(None) };
-        let file = is_file(flow).then(|| flow::read(Path::new(flow))).transpose()?;
+        let file = is_file(flow).then(|| read_flow(Path::new(flow))).transpose()?;
         let source = file.as_ref().map_or_else(|| find_flow(world.flows, flow), Ok)?;
         let checked = flow::check(source, world).map_err(ServiceError::InvalidFlow)?;
-        Ok(Some(RunSpec::of_flow(id, &checked, self.inputs.object()?, caller.grant.clone(), caller)?))
+        Ok(Some(checked.spec(id, self.inputs.object()?, caller.grant.clone(), &caller.name)?))
     }
 
     async fn drive(

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use orkas_core::run::{Action, Entry, Event, RunView, Slot};
 use orkas_shared::terminal::visible;
 
 use crate::cli::text;
 use crate::enum_name::enum_name;
-use crate::run::{Action, Entry, Event, RunView, Slot};
 
 const MOST_NAMED: usize = 8;
 

@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
+use orkas_core::run::Scope;
 use orkas_shared::terminal::print;
 
 use super::keeper::Keeper;
 use crate::cli::Done;
 use crate::cli::setting::told_to_stop;
+use crate::memory::Memory;
 use crate::memory::browse::Listing;
 use crate::memory::transfer::{self, Batch, Taken};
-use crate::memory::{Memory, Scope};
 
 const BETWEEN_LINES: Duration = Duration::from_secs(2);
 

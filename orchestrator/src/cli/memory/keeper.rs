@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use orkas_core::run::Scope;
 use reqwest::Method;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -14,7 +15,7 @@ use crate::config::Config;
 use crate::memory::amend::{Correction, ForgetPreview, Forgetting, Forgotten};
 use crate::memory::browse::{Detail, LONGEST_PAGE, Listing, Page, ScopePage};
 use crate::memory::transfer::{Batch, Taken};
-use crate::memory::{Hit, Item, Memory, Query, Scope};
+use crate::memory::{Hit, Item, Memory, Query};
 use crate::service::forget_scope_offline;
 
 #[derive(clap::Args)]

@@ -8,6 +8,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use orkas_core::run::Scope;
 use orkas_shared::terminal::{print, visible};
 use serde::Serialize;
 use serde_json::json;
@@ -16,7 +17,7 @@ use super::delete::what_went;
 use super::{Done, text};
 use crate::memory::amend::{Correction, Forgetting, Forgotten};
 use crate::memory::browse::{EventListing, Listing};
-use crate::memory::{Kind, Query, Scope};
+use crate::memory::{Kind, Query};
 use keeper::{Keeper, Whereabouts};
 
 #[derive(Args)]

@@ -4,15 +4,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use object_store::local::LocalFileSystem;
+use orkas_core::run::{Millis, RunId};
 use rusqlite::Connection;
 
 use super::folder::{DATABASE, VALUES};
 use super::read::{Readers, rows};
 use super::storage;
-use super::write::signed;
+use super::write::{id_in, signed};
 use crate::engine::values::Values;
 use crate::engine::{AuditEntry, EngineError};
-use crate::run::{Millis, RunId};
 
 type Page = Result<Vec<AuditEntry>, EngineError>;
 
@@ -58,7 +58,8 @@ fn read(database: &Connection, [before, limit]: [i64; 2]) -> rusqlite::Result<(V
         if is_format_1 { "NULL" } else { "nullif(caller, '')" },
         in_page("audit"),
     );
-    let existing = rows(&database, &sql, &[&before, &limit], |row| row.try_into())?;
+    let existing =
+        rows(&database, &sql, &[&before, &limit], |row| Ok((id_in(row, 0)?, row.get(1)?, row.get(2)?)))?;
     if is_format_1 {
         return Ok((existing, Vec::new()));
     }

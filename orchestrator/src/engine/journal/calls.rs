@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use orkas_core::run::{EffectRequest, Input, RunId, RunSpec, Slot};
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 
 use super::Shared;
 use crate::engine::live::Stored;
 use crate::in_flight::InFlight;
-use crate::run::{Input, Order, RunId, RunSpec, Slot};
 
 /// A call that a stop dropped in flight has nothing to tell its run.
 type Finished = (Slot, Option<Input>, InFlight);
@@ -71,7 +71,7 @@ impl Calls {
 }
 
 /// A stop puts off a call that has not been sent, so that nobody has to wonder later whether it was.
-async fn perform(shared: Arc<Shared>, run: RunId, spec: Arc<RunSpec>, order: Order) -> Finished {
+async fn perform(shared: Arc<Shared>, run: RunId, spec: Arc<RunSpec>, order: EffectRequest) -> Finished {
     let (slot, attempt, in_flight) = (order.slot.clone(), order.attempt, InFlight::default());
     let stopped_unsent = async {
         shared.stop.cancelled().await;

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use orkas_core::run::{Input, RunId};
+use orkas_core::scheduler::RunLimit;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::calls::Calls;
@@ -13,8 +15,6 @@ use super::{Shared, timers};
 use crate::engine::crashes::Watch;
 use crate::engine::live::{Live, Message};
 use crate::engine::{EngineError, storage};
-use crate::run::{Input, RunId};
-use crate::scheduler::Bound;
 
 /// An idle run stays in memory for longer the more it would cost to load, so that loading it again and
 /// again never takes more than a small share of its time.
@@ -120,7 +120,7 @@ impl Driver {
             return Ok(ledger.live.hear(message, is_from_a_run).map(|()| false)?);
         }
         let live =
-            Live::begin(self.id.clone(), message, Bound::MaxBytes(self.shared.effects.max_run_bytes()))?;
+            Live::begin(self.id.clone(), message, RunLimit::MaxBytes(self.shared.effects.max_run_bytes()))?;
         self.ledger = Some(Ledger::begin(live.ok_or_else(|| EngineError::NoSuchRun(self.id.clone()))?));
         Ok(true)
     }

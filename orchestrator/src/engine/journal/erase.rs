@@ -2,17 +2,17 @@
 
 use std::sync::atomic::Ordering;
 
+use orkas_core::run::{Millis, RunId};
 use rusqlite::{Connection, OptionalExtension, Result};
 use serde_json::json;
 
 use super::read::rows;
 use super::storage::Storage;
-use super::write::{RunKey, signed};
+use super::write::{RunKey, id_in, signed};
 use super::{shred, storage};
 use crate::engine::audit::redact;
 use crate::engine::values::Hash;
 use crate::engine::{AuditEntry, EngineError, ErasedCounts, Erasure};
-use crate::run::{Millis, RunId};
 
 /// Other runs wait for these commits, so they are kept short.
 pub const RUNS_A_COMMIT: usize = 64;
@@ -34,7 +34,7 @@ impl Storage {
     pub async fn expired(&self, before: Millis) -> Result<Vec<RunId>, EngineError> {
         let sql = "SELECT id FROM runs INDEXED BY ended_runs WHERE parent IS NULL AND ended_at < ? LIMIT ?";
         let (before, limit) = (signed(before), RUNS_A_COMMIT as i64);
-        self.readers.read(move |database| rows(database, sql, &[&before, &limit], |row| row.get(0))).await
+        self.readers.read(move |database| rows(database, sql, &[&before, &limit], |row| id_in(row, 0))).await
     }
 
     pub async fn expire_audit(&self, before: Millis) -> Result<(), EngineError> {
@@ -142,7 +142,7 @@ fn family(database: &Connection, run: &RunId) -> Result<Vec<Member>> {
             VALUES (?) UNION SELECT runs.id FROM family CROSS JOIN runs ON parent = family.id)
         SELECT key, id, caller, ended_at IS NULL FROM family CROSS JOIN runs USING (id)";
     rows(database, sql, &[&run.0], |row| {
-        Ok(Member { key: row.get(0)?, id: row.get(1)?, caller: row.get(2)?, is_open: row.get(3)? })
+        Ok(Member { key: row.get(0)?, id: id_in(row, 1)?, caller: row.get(2)?, is_open: row.get(3)? })
     })
 }
 

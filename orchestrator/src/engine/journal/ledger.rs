@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use orkas_core::run::RunId;
+use orkas_core::scheduler::RunLimit;
+
 use super::Shared;
 use super::listing::Listing;
 use super::read;
@@ -12,8 +15,6 @@ use crate::engine::entry::{Outline, Part};
 use crate::engine::live::{Live, Stored};
 use crate::engine::values::{Hash, split};
 use crate::engine::{EngineError, storage};
-use crate::run::RunId;
-use crate::scheduler::Bound;
 
 pub struct Ledger {
     pub live: Live,
@@ -48,8 +49,11 @@ impl Ledger {
             && !is_retried
             && !shared.letters(&id).await?.0.iter().any(|(_, letter)| letter.reopens());
         let is_set_aside = stays_aside || watch.is_deadly();
-        let bound =
-            if is_set_aside { Bound::SetAside } else { Bound::MaxBytes(shared.effects.max_run_bytes()) };
+        let bound = if is_set_aside {
+            RunLimit::SetAside
+        } else {
+            RunLimit::MaxBytes(shared.effects.max_run_bytes())
+        };
         watch.begin_work().await;
         let _turn = shared.restores.acquire().await;
         let shared = shared.clone();

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use orkas_core::run::{RunId, RunStatus};
 use rusqlite::types::Type;
 use rusqlite::{Connection, OptionalExtension, Result, Row, ToSql};
 use serde::de::DeserializeOwned;
 
 use super::read::standing;
-use super::write::{RunKey, Standing};
+use super::write::{RunKey, Standing, id_in};
 use crate::engine::index::Label;
 use crate::engine::{PendingApproval, RunFilter, RunIndexKey, RunSummary, StateFilter};
 use crate::enum_name::enum_name;
-use crate::run::{RunId, RunStatus};
 
 const COLUMNS: &str = "key, id, name, status, caller, scope, granted_scopes, parent, started_at, ended_at,
     input_tokens, output_tokens, nano_usd, busy, wake_at, asks IS NOT NULL AS is_asking";
@@ -98,13 +98,13 @@ fn read(
 fn summary_of(row: &Row) -> Result<RunSummary> {
     let Standing { status, ended_at, usage, .. } = standing(row)?;
     Ok(RunSummary {
-        id: row.get("id")?,
+        id: id_in(row, "id")?,
         name: row.get("name")?,
         status,
         caller: row.get("caller")?,
         scope: row.get::<_, Option<String>>("scope")?.and_then(|scope| scope.parse().ok()),
         granted_scopes: json(row, "granted_scopes")?,
-        parent: row.get("parent")?,
+        parent: row.get::<_, Option<_>>("parent")?.map(RunId),
         started_at: i64::cast_unsigned(row.get("started_at")?),
         ended_at,
         usage,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use orkas_core::run::Scope;
 use rusqlite::{Connection, Result, params};
 use serde_json::json;
 
@@ -9,7 +10,6 @@ use super::write::RunKey;
 use crate::engine::index::{Label, scope_labels};
 use crate::engine::values::Hash;
 use crate::engine::{PendingApproval, RunSummary, StateFilter};
-use crate::memory::Scope;
 
 /// What a commit changes in the index.
 #[derive(Default)]

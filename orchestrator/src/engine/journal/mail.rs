@@ -5,13 +5,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use orkas_core::run::RunId;
 use tokio::sync::{mpsc, oneshot};
 
 use super::write::LetterNumber;
 use super::{Shared, driver, read};
 use crate::engine::live::Message;
 use crate::engine::{EngineError, stopping};
-use crate::run::RunId;
 
 /// Hears, once the effect is durable, whether the run was started by this.
 pub type Reply = oneshot::Sender<Result<bool, EngineError>>;

@@ -39,6 +39,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use unattended::{CARD, CARD_DRAFT, Wanted, erase_in};
 
+use orkas_core::run::{Entry, Event, Millis, RunId, RunSpec, RunStatus, Signal};
+
 use super::crashes::Crashes;
 use super::live::{Message, RESTORES_AT_ONCE};
 use super::{
@@ -46,7 +48,6 @@ use super::{
     followers, stopping, storage,
 };
 use crate::effect::Effects;
-use crate::run::{Entry, Event, Millis, RunId, RunSpec, RunStatus, Signal};
 
 pub struct Embedded(Arc<Shared>);
 

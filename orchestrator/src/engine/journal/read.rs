@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use orkas_core::run::{Millis, RunId, Usage};
 use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Result, Row, ToSql, params};
 use tokio::sync::Semaphore;
 
-use super::write::{LetterNumber, RunKey, Standing, signed};
+use super::write::{LetterNumber, RunKey, Standing, id_in, signed, status_in};
 use crate::engine::EngineError;
-use crate::run::{Millis, RunId, Usage};
 
 const CONNECTIONS: usize = 4;
 
@@ -76,7 +76,7 @@ pub fn exists(database: &Connection, id: &RunId) -> Result<bool> {
 /// Runs that had calls in flight or letters to read when the last process ended.
 pub fn interrupted(database: &Connection) -> Result<Vec<RunId>> {
     let sql = "SELECT id FROM runs WHERE busy UNION ALL SELECT DISTINCT recipient FROM letters";
-    rows(database, sql, &[], |row| row.get(0))
+    rows(database, sql, &[], |row| id_in(row, 0))
 }
 
 pub fn letters(database: &Connection, recipient: &RunId) -> Result<Vec<(LetterNumber, String)>> {
@@ -90,7 +90,7 @@ pub type TimerPlace = (i64, RunKey);
 pub fn due(database: &Connection, after: TimerPlace, now: Millis) -> Result<Vec<(TimerPlace, RunId)>> {
     let sql = "SELECT wake_at, key, id FROM runs WHERE (wake_at, key) > (?, ?) AND wake_at <= ?
         ORDER BY wake_at, key LIMIT 256";
-    let timer = |row: &Row| Ok(((row.get(0)?, row.get(1)?), row.get(2)?));
+    let timer = |row: &Row| Ok(((row.get(0)?, row.get(1)?), id_in(row, 2)?));
     rows(database, sql, params![after.0, after.1, signed(now)], timer)
 }
 
@@ -103,7 +103,7 @@ pub fn standing(row: &Row) -> Result<Standing> {
     let number = |name| row.get(name).map(i64::cast_unsigned);
     let time = |name| row.get::<_, Option<i64>>(name).map(|time| time.map(i64::cast_unsigned));
     Ok(Standing {
-        status: row.get("status")?,
+        status: status_in(row)?,
         ended_at: time("ended_at")?,
         usage: Usage {
             input_tokens: number("input_tokens")?,

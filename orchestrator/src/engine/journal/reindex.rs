@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use orkas_core::run::RunId;
 use rusqlite::Connection;
 
 use super::listing::{self, Listing};
 use super::storage::Storage;
-use super::write::RunKey;
+use super::write::{RunKey, id_in};
 use super::{read, storage};
 use crate::engine::live::Live;
 use crate::engine::{EngineError, RunSummary};
-use crate::run::RunId;
 
 const RUNS_A_COMMIT: usize = 256;
 
@@ -63,7 +63,7 @@ impl Storage {
 
 fn unindexed(database: &Connection, after: RunKey) -> rusqlite::Result<Vec<(RunKey, RunId)>> {
     let sql = "SELECT key, id FROM runs INDEXED BY unindexed_runs WHERE NOT indexed AND key > ? ORDER BY key LIMIT ?";
-    read::rows(database, sql, &[&after, &(RUNS_A_COMMIT as i64)], |row| row.try_into())
+    read::rows(database, sql, &[&after, &(RUNS_A_COMMIT as i64)], |row| Ok((row.get(0)?, id_in(row, 1)?)))
 }
 
 fn save(database: &Connection, Indexed { key, listing, is_whole }: &Indexed) -> rusqlite::Result<()> {

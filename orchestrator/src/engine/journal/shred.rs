@@ -5,13 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use orkas_core::run::RunId;
 use rusqlite::types::Value;
 use rusqlite::{Connection, Result, params_from_iter};
 use serde_json::json;
 
 use super::read::rows;
 use super::write::RunKey;
-use crate::run::RunId;
 
 const PAGE_BYTES: usize = 4096;
 

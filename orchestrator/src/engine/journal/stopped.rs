@@ -5,13 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use object_store::ObjectStore;
+use orkas_core::run::RunId;
 
 use super::folder::OpenError;
 use super::read;
 use super::storage::Storage;
 use crate::engine::snapshot::Journal;
 use crate::engine::{EngineError, RunFilter, RunSummary};
-use crate::run::RunId;
 
 const PAGE: usize = 256;
 

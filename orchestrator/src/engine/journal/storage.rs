@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use object_store::ObjectStore;
+use orkas_core::run::RunId;
 use tokio::sync::{Mutex, RwLock, RwLockReadGuard};
 
 use super::folder::{Folder, OpenError};
@@ -15,7 +16,6 @@ use super::write::Writer;
 use crate::engine::entry::Part;
 use crate::engine::values::{Hash, Values};
 use crate::engine::{EngineError, RunFilter, RunSummary};
-use crate::run::RunId;
 
 pub struct Storage {
     pub values: Values,

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use orkas_core::run::Millis;
 
 use super::{Shared, read};
 use crate::clock::now;
 use crate::engine::EngineError;
-use crate::run::Millis;
 
 /// The wall clock can jump, as when a laptop wakes, and a sleep would not notice.
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use object_store::ObjectStore;
+use orkas_core::run::{RunId, Scope, SignalError};
 use rusqlite::Connection;
 
 use super::erase::RUNS_A_COMMIT;
@@ -11,9 +12,8 @@ use super::folder::{DATABASE, OpenError};
 use super::read::{Readers, rows};
 use super::storage;
 use super::storage::Storage;
+use super::write::id_in;
 use crate::engine::{EngineError, ErasedCounts, Erasure, RunIndexKey};
-use crate::memory::Scope;
-use crate::run::{Rejection, RunId};
 
 /// The copies of its run that `orkas run` keeps beside the journal.
 pub const CARD: &str = "run.json";
@@ -49,7 +49,7 @@ pub async fn erase_in(
             };
             let cause =
                 format!("run {run} is going on in another orkas (process {process}); stop that first");
-            Err(Rejection::Conflict(cause).into())
+            Err(SignalError::Conflict(cause).into())
         }
         Err(error) => Err(storage(error)),
     }
@@ -86,5 +86,5 @@ async fn find(readers: &Arc<Readers>, wanted: Wanted<'_>) -> Result<Vec<RunId>, 
              UNION SELECT runs.id, runs.parent FROM line CROSS JOIN runs ON runs.id = line.parent)
          SELECT id FROM line WHERE NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = line.parent)"
     );
-    readers.read(move |database: &Connection| rows(database, &sql, &[&value], |row| row.get(0))).await
+    readers.read(move |database: &Connection| rows(database, &sql, &[&value], |row| id_in(row, 0))).await
 }

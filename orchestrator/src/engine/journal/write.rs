@@ -3,14 +3,14 @@
 use std::fs::File;
 use std::thread;
 
-use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, params};
+use orkas_core::run::{Millis, RunId, RunStatus, Usage};
+use rusqlite::types::FromSqlError;
+use rusqlite::{Connection, Row, RowIndex, params};
 use tokio::sync::{mpsc, oneshot};
 
 use super::listing::{self, Listing};
 use crate::engine::{EngineError, RunSummary};
 use crate::enum_name::enum_name;
-use crate::run::{Millis, RunId, RunStatus, Usage};
 
 const MAX_GROUP: usize = 1024;
 
@@ -216,16 +216,13 @@ pub fn signed(number: u64) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
-impl FromSql for RunId {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        Ok(Self(value.as_str()?.into()))
-    }
+pub fn id_in(row: &Row, column: impl RowIndex) -> rusqlite::Result<RunId> {
+    row.get(column).map(RunId)
 }
 
-impl FromSql for RunStatus {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        serde_json::from_value(value.as_str()?.into()).map_err(FromSqlError::other)
-    }
+pub fn status_in(row: &Row) -> rusqlite::Result<RunStatus> {
+    let name = row.get_ref("status")?.as_str()?;
+    Ok(serde_json::from_value(name.into()).map_err(FromSqlError::other)?)
 }
 
 #[cfg(test)]

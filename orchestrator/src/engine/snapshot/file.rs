@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use orkas_core::run::RunId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Journal;
 use crate::engine::entry::Outline;
 use crate::engine::values::{hash_of, parse};
-use crate::run::RunId;
 
 const FORMAT: &str = "orkas.snapshot";
 const VERSION: u64 = 1;
@@ -99,14 +99,14 @@ struct Expansion<'a> {
 }
 
 impl Expansion<'_> {
-    fn entry(&mut self, mut entry: Value) -> Result<crate::run::Entry, String> {
+    fn entry(&mut self, mut entry: Value) -> Result<orkas_core::run::Entry, String> {
         if let Some(references) = entry.as_object_mut().and_then(|entry| entry.shift_remove(REFERENCES)) {
             let references: BTreeMap<String, String> =
                 serde_json::from_value(references).map_err(|error| error.to_string())?;
             self.fill(&mut entry, references, 0)?;
         }
-        let mut entry: crate::run::Entry =
-            crate::number::from_value(entry).map_err(|error| error.to_string())?;
+        let mut entry: orkas_core::run::Entry =
+            orkas_core::number::from_value(entry).map_err(|error| error.to_string())?;
         entry.event.share_data();
         Ok(entry)
     }

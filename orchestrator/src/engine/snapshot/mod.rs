@@ -7,9 +7,10 @@ use std::time::Duration;
 
 pub use file::Snapshot;
 
+use orkas_core::run::{Action, Entry, Event, RunId, RunSpec, RunStatus, SignalError};
+use orkas_core::scheduler::Core;
+
 use super::{Engine, EngineError};
-use crate::run::{Action, Entry, Event, Rejection, RunId, RunSpec, RunStatus};
-use crate::scheduler::Core;
 
 const TIME_TO_REST: Duration = Duration::from_secs(30);
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
@@ -25,7 +26,7 @@ pub async fn gather(engine: &dyn Engine, run: &RunId) -> Result<Vec<Journal>, En
     let root = Journal { id: run.clone(), entries: engine.entries(run, 0).await? };
     let export = root.export().map(str::to_owned);
     if !root.is_at_rest(1, export.as_deref()) {
-        return Err(Rejection::Conflict(format!("run {run} is going on")).into());
+        return Err(SignalError::Conflict(format!("run {run} is going on")).into());
     }
     let (mut wanted, mut journals) = (VecDeque::from_iter(root.children()), vec![root]);
     while let Some((id, attempt)) = wanted.pop_front() {

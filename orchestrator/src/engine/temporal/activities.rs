@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use orkas_core::run::RunId;
 use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 
 use super::Shared;
 use super::wire::{Call, Decision, Posting, Turn, Way};
 use crate::engine::EngineError;
-use crate::run::RunId;
 
 /// The answer to a heartbeat is also how a call learns that it was dropped.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);

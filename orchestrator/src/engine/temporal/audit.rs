@@ -4,12 +4,12 @@
 
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::path::Path;
+use orkas_core::run::{Entry, Millis, RunId};
 
 use super::Shared;
 use super::index::{PAST, falling, place};
 use super::store::TRANSFERS_AT_ONCE;
 use crate::engine::{AuditEntry, EngineError, storage};
-use crate::run::{Entry, Millis, RunId};
 
 const MARKS: &str = "audit";
 const FACTS: &str = "erased-audit";

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use orkas_core::run::{Effect, EffectRequest, Outcome, RunError, RunErrorKind, Usage};
+
 use super::Shared;
 use super::gate::MOST_WAITING;
 use super::pages::journal;
@@ -9,7 +11,6 @@ use super::store::Parcel;
 use super::wire::{Call, Mail, Way};
 use crate::engine::{EngineError, stopping};
 use crate::in_flight::InFlight;
-use crate::run::{Effect, Failure, FailureKind, Order, Outcome, Usage};
 
 const STORE_AGAIN: Duration = Duration::from_secs(1);
 
@@ -23,7 +24,7 @@ impl Shared {
         // Temporal may have missed the end of an earlier try. The order is swept before the outcome,
         // so a call that has neither is over.
         if !self.store.has(&Parcel::Outcome.path(&call.id)).await? {
-            let Some(order) = self.store.open::<Order>(Parcel::Order, &call.id).await? else {
+            let Some(order) = self.store.open::<EffectRequest>(Parcel::Order, &call.id).await? else {
                 return self.tell_run(call, way).await;
             };
             let using_memory = matches!(order.effect, Effect::Memory(_))
@@ -73,13 +74,13 @@ impl Shared {
         &self,
         call: &Call,
         way: Way,
-        mut order: Order,
+        mut order: EffectRequest,
         in_flight: &InFlight,
     ) -> Result<Outcome, EngineError> {
         if way == Way::TurnedAway {
             let cause = format!("{MOST_WAITING} calls wait for this tool already");
             return Ok(Outcome {
-                result: Err(Failure::new(FailureKind::Unavailable, cause)),
+                result: Err(RunError::new(RunErrorKind::Unavailable, cause)),
                 usage: Usage::default(),
             });
         }
@@ -104,7 +105,7 @@ impl Shared {
     async fn watched(&self, call: &Call, performing: impl Future<Output = Outcome>) -> Outcome {
         let mut watch = self.crashes.watch(&call.run, Some(&call.id)).await;
         if watch.is_deadly() {
-            return Outcome { result: Err(Failure::set_aside()), usage: Usage::default() };
+            return Outcome { result: Err(RunError::set_aside()), usage: Usage::default() };
         }
         watch.begin_work().await;
         tokio::select! {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
+use orkas_core::run::{Entry, RunSpec};
 
 use super::Shared;
 use super::audit::audit_mark;
 use super::index::{lasting_marks, state_marks};
-use super::pages::{Added, Index, Letter, Page, Placed, path};
+use super::pages::{Added, Index, Page, Placed, RunMessage, path};
 use super::store::{Parcel, TRANSFERS_AT_ONCE, bundle, fresh_id};
 use super::turn::{Answer, Loaded};
 use super::wire::{Mail, Turn};
@@ -17,7 +18,6 @@ use crate::engine::entry::Outline;
 use crate::engine::live::Message;
 use crate::engine::values::Hash;
 use crate::engine::{EngineError, storage};
-use crate::run::{Entry, RunSpec};
 
 pub struct Draft {
     page: Page,
@@ -63,7 +63,7 @@ impl Draft {
 
         let mut letters = Vec::new();
         for (to, message) in stored.letters {
-            let letter = Letter { id: fresh_id(), to, starts: matches!(message, Message::Start(_)) };
+            let letter = RunMessage { id: fresh_id(), to, starts: matches!(message, Message::Start(_)) };
             before.push((Parcel::Message.path(&letter.id), bundle(&message)?));
             letters.push(letter);
         }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, ready};
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
+use orkas_core::run::{Action, Event, Millis, RunId, RunStatus, SignalError};
 use serde::{Deserialize, Serialize};
 
 use super::Shared;
@@ -23,7 +24,6 @@ use super::wire::Mail;
 use crate::engine::audit::redact;
 use crate::engine::tally::Tally;
 use crate::engine::{AuditEntry, EngineError, ErasedCounts, Erasure, RunFilter, StateFilter, storage};
-use crate::run::{Action, Event, Millis, Rejection, RunId, RunStatus};
 
 const TOMBSTONES: &str = "erasing";
 const RUNS_AT_ONCE: usize = 8;
@@ -83,7 +83,7 @@ impl Shared {
     /// A new run under the same id would mix its pages with the old one's.
     pub async fn refuse_while_erasing(&self, run: &RunId) -> Result<()> {
         if self.store.has(&tombstone(run)).await? {
-            return Err(Rejection::Conflict(format!("run {run} is being erased; try again")).into());
+            return Err(SignalError::Conflict(format!("run {run} is being erased; try again")).into());
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use futures_util::future::{join_all, ready, try_join_all};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::path::Path;
+use orkas_core::run::{Millis, RunId, RunStatus};
 
 use super::Shared;
 use super::pages::Page;
@@ -14,7 +15,6 @@ use super::store::TRANSFERS_AT_ONCE;
 use crate::engine::index::{Label, scope_labels};
 use crate::engine::values::hash_of;
 use crate::engine::{EngineError, RunFilter, RunIndexKey, RunSummary, StateFilter};
-use crate::run::{Millis, RunId, RunStatus};
 
 /// Sorts after every name that starts with what it is added to.
 pub const PAST: char = 'z';

@@ -2,12 +2,12 @@
 
 use async_trait::async_trait;
 use object_store::path::Path;
+use orkas_core::run::RunId;
 
 use super::Shared;
 use crate::engine::EngineError;
 use crate::engine::migrate::MigrationTarget;
 use crate::engine::values::Hash;
-use crate::run::RunId;
 
 #[async_trait]
 impl MigrationTarget for Shared {

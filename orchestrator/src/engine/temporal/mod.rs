@@ -32,6 +32,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use object_store::ObjectStore;
+use orkas_core::run::{Entry, Event, Millis, RunId, RunSpec, RunStatus, Signal};
 use pages::{Generation, Page, Pages};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
@@ -55,7 +56,6 @@ use super::{
 use crate::config::TemporalConfig;
 use crate::effect::Effects;
 use crate::location::Location;
-use crate::run::{Entry, Event, Millis, RunId, RunSpec, RunStatus, Signal};
 
 /// Longer than it takes Temporal to give up on a dead replica.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(30);

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
+use orkas_core::run::RunId;
 
 use super::Shared;
 use super::pages::journal;
 use super::store::TRANSFERS_AT_ONCE;
 use crate::engine::EngineError;
 use crate::engine::values::Hash;
-use crate::run::RunId;
 
 /// A lock this old was left by a replica that died. It is far longer than a request to the store may take.
 const STALE_LOCK: Duration = Duration::from_secs(300);

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
+use orkas_core::run::{Millis, RunId, Scope, SignalError, Slot};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
@@ -18,8 +19,6 @@ use super::reindex::INDEXED;
 use super::store::{Store, TRANSFERS_AT_ONCE};
 use super::wire::{Call, Id, Mail};
 use crate::engine::{EngineError, PendingApproval, RunSummary, storage};
-use crate::memory::Scope;
-use crate::run::{Millis, Rejection, RunId, Slot};
 
 const CACHED_BYTES: u64 = 64 << 20;
 const CACHED_PAGES: usize = 50_000;
@@ -33,14 +32,14 @@ pub struct Page {
     pub number: u64,
     pub execution: String,
     /// Each with whether it started the run.
-    pub heard: Vec<(Mail, std::result::Result<bool, Rejection>)>,
+    pub heard: Vec<(Mail, std::result::Result<bool, SignalError>)>,
     /// Packed.
     pub entries: Vec<String>,
     /// That of the run's last entry so far.
     pub seq: u64,
     pub calls: Vec<Placed>,
     pub dropped: Vec<Placed>,
-    pub letters: Vec<Letter>,
+    pub letters: Vec<RunMessage>,
     pub wake_at: Option<Millis>,
     pub is_over: bool,
     pub summary: RunSummary,
@@ -78,7 +77,7 @@ impl Placed {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Letter {
+pub struct RunMessage {
     pub id: Id,
     pub to: RunId,
     pub starts: bool,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use orkas_core::run::RunId;
 use temporalio_client::WorkflowStartOptions;
 
 use super::Shared;
@@ -12,7 +13,6 @@ use super::store::TRANSFERS_AT_ONCE;
 use super::wire::{Errand, Mail, Posting, workflow_id};
 use super::workflow::{RunWorkflow, Standing};
 use crate::engine::EngineError;
-use crate::run::RunId;
 
 /// Keeps a signal well within a payload's 2 MB.
 const MOST_A_SIGNAL: usize = 1000;

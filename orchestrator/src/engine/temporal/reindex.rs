@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
+use orkas_core::run::RunId;
 
 use super::Shared;
 use super::index::{lasting_marks, state_marks};
@@ -16,7 +17,6 @@ use super::pages::{Index, Page, journal};
 use super::store::TRANSFERS_AT_ONCE;
 use crate::engine::live::{Live, RESTORES_AT_ONCE};
 use crate::engine::{EngineError, RunSummary, storage};
-use crate::run::RunId;
 
 const OLD_MARKS: &str = "lists";
 const LOOK_AGAIN: Duration = Duration::from_secs(10);

@@ -206,7 +206,7 @@ fn unbundle<T: DeserializeOwned>(bytes: &[u8]) -> std::result::Result<T, ValueEr
         *place = part;
         missing.extend(inner);
     }
-    Ok(crate::number::from_value(content)?)
+    Ok(orkas_core::number::from_value(content)?)
 }
 
 fn found<T>(answer: object_store::Result<T>) -> Result<Option<T>> {

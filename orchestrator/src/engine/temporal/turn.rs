@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use orkas_core::run::{Input, Outcome, RunError, RunErrorKind, RunId, Signal, SignalError, Slot, Usage};
+use orkas_core::scheduler::RunLimit;
 use parking_lot::Mutex;
 
 use super::Shared;
@@ -16,8 +18,6 @@ use crate::engine::crashes::sets_aside;
 use crate::engine::live::{Live, Message};
 use crate::engine::values::Hash;
 use crate::engine::{EngineError, storage};
-use crate::run::{Failure, FailureKind, Input, Outcome, Rejection, RunId, Signal, Slot, Usage};
-use crate::scheduler::Bound;
 
 type Result<T> = std::result::Result<T, EngineError>;
 
@@ -33,7 +33,7 @@ pub struct Loaded {
     slots: HashMap<Id, Slot>,
     /// Mail may come twice.
     heard: HashSet<Mail>,
-    bound: Bound,
+    bound: RunLimit,
 }
 
 enum Content {
@@ -65,7 +65,7 @@ impl Shared {
         }
         let is_set_aside = watch.is_deadly() || self.stays_aside(turn, count).await?;
         let bound =
-            if is_set_aside { Bound::SetAside } else { Bound::MaxBytes(self.effects.max_run_bytes()) };
+            if is_set_aside { RunLimit::SetAside } else { RunLimit::MaxBytes(self.effects.max_run_bytes()) };
         watch.begin_work().await;
         let mut run = self.load(&turn.run, count, bound).await?;
         if is_set_aside {
@@ -128,7 +128,7 @@ impl Shared {
         Ok(number)
     }
 
-    async fn load(&self, id: &RunId, count: u64, bound: Bound) -> Result<Loaded> {
+    async fn load(&self, id: &RunId, count: u64, bound: RunLimit) -> Result<Loaded> {
         let (mut run, pages) = (Loaded { bound, ..Loaded::default() }, self.pages.range(id, 0..count).await?);
         pages.iter().for_each(|page| run.note(page));
         if count > 0 {
@@ -173,7 +173,7 @@ impl Content {
         Ok(match mail {
             Mail::Request(_) | Mail::Letter(_) => Store::parse(parcel)?.map_or(Self::Nothing, Self::Message),
             Mail::Outcome(_) => {
-                let lost = Failure::new(FailureKind::Uncertain, "the call's outcome is not in the store");
+                let lost = RunError::new(RunErrorKind::Uncertain, "the call's outcome is not in the store");
                 let outcome = Store::parse(parcel)?;
                 Self::Outcome(outcome.unwrap_or(Outcome { result: Err(lost), usage: Usage::default() }))
             }
@@ -183,7 +183,7 @@ impl Content {
 }
 
 /// Whether the mail started the run.
-pub type Answer = std::result::Result<bool, Rejection>;
+pub type Answer = std::result::Result<bool, SignalError>;
 
 impl Loaded {
     pub fn next_page(&self) -> u64 {

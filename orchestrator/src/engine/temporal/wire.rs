@@ -4,9 +4,8 @@
 
 use std::num::NonZeroU32;
 
+use orkas_core::run::{Millis, RunId};
 use serde::{Deserialize, Serialize};
-
-use crate::run::{Millis, RunId};
 
 /// Of a request, a letter or a call, and of its parcels in the store.
 pub type Id = String;

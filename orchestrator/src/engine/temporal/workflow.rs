@@ -11,6 +11,7 @@ use std::pin::pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, SystemTime};
 
+use orkas_core::run::{Millis, RunId};
 use serde::{Deserialize, Serialize};
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};
@@ -23,7 +24,6 @@ use temporalio_sdk::{
 use super::activities::Activities;
 use super::flight::{Flight, MOST_IN_FLIGHT, Pending};
 use super::wire::{Call, Decision, Id, Mail, Posting, Turn, Way, workflow_id};
-use crate::run::{Millis, RunId};
 
 const MOST_MAIL_A_TURN: usize = 256;
 

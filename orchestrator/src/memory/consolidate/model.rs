@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use orkas_core::run::{ModelCall, RunBudget, RunId, Slot, TraceContext};
 use orkas_shared::headers::RETRY_KEY_PREFIX;
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::prompt::Prompt;
 use crate::gateway::{ChatOptions, GatewayClient};
+use crate::id::new_run_id;
 use crate::in_flight::InFlight;
-use crate::run::{Budget, ModelCall, RunId, Slot, TraceContext};
 
 const MOST_OUTPUT_TOKENS: u64 = 4096;
 
@@ -23,7 +24,7 @@ pub struct Model<'a> {
 
 impl<'a> Model<'a> {
     pub fn new(gateway: &'a GatewayClient, name: &'a str, patience: Duration) -> Self {
-        Self { gateway, name, task: RunId::fresh(), deadline: Instant::now() + patience }
+        Self { gateway, name, task: new_run_id(), deadline: Instant::now() + patience }
     }
 
     pub async fn ask<T>(
@@ -47,10 +48,10 @@ impl<'a> Model<'a> {
             settings: [("response_format".to_owned(), format)].into_iter().collect(),
             ..ModelCall::default()
         };
-        let budget = Budget::new(self.task.clone(), None);
+        let budget = RunBudget::new(self.task.clone(), None);
         let trace = TraceContext::rooted_at(&self.task).traceparent(&self.task, &Slot::named("consolidate"));
         let left = self.deadline.saturating_duration_since(Instant::now());
-        let key = format!("{RETRY_KEY_PREFIX}{}", RunId::fresh());
+        let key = format!("{RETRY_KEY_PREFIX}{}", new_run_id());
         let in_flight = &InFlight::default();
         let sending =
             ChatOptions { budget: &budget, traceparent: &trace, timeout: Some(left), key: &key, in_flight };

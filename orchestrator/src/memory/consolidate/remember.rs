@@ -1,12 +1,13 @@
 //! Keeps a fact that an agent or a flow states on purpose.
 
 use jiff::Timestamp;
+use orkas_core::run::Scope;
 use serde::Deserialize;
 
 use super::digest::{self, Bearing, Claim, speaker};
 use super::weigh;
 use crate::memory::store::{Filter, Order};
-use crate::memory::{Item, Kind, Memory, MemoryError, Query, Result, Scope};
+use crate::memory::{Item, Kind, Memory, MemoryError, Query, Result};
 
 const MAX_FACT_BYTES: usize = 4096;
 const LAST_TURNS: usize = 20;

@@ -3,11 +3,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use orkas_core::run::Scope;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::digest::words;
 use crate::memory::store::{Change, Filter};
-use crate::memory::{Item, Kind, Memory, Result, Scope};
+use crate::memory::{Item, Kind, Memory, Result};
 
 const PAGE: usize = 500;
 const MOST_SENTENCES: usize = 200;

@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 
+use orkas_core::run::Scope;
+
 use super::digest::level;
 use super::model::Model;
 use super::{prompt, rules};
 use crate::memory::store::Filter;
-use crate::memory::{Item, Kind, Memory, Result, Scope};
+use crate::memory::{Item, Kind, Memory, Result};
 
 const PARTS: usize = 8;
 /// The others are reached through `derived_from`.

@@ -1,12 +1,14 @@
 //! Consolidates the next stretch of one session. Everything made of it is stored in the one change that
 //! ends its lease, so after a crash it is done again from the start, and never by halves.
 
+use orkas_core::run::Scope;
+
 use super::digest::{Digest, cut, is_dialogue};
 use super::metrics::Outcome;
 use super::model::Model;
 use super::{prompt, roll_up, rules, weigh};
 use crate::memory::store::{Filter, Lease, Order};
-use crate::memory::{Item, Kind, Memory, Query, Result, Scope, blocking};
+use crate::memory::{Item, Kind, Memory, Query, Result, blocking};
 
 const MOST_TURNS: u32 = 40;
 /// Fits a small model's window beside the known facts and the answer.

@@ -1,3 +1,4 @@
+use orkas_core::run::Scope;
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -6,7 +7,7 @@ use super::*;
 use crate::memory::amend::{Correction, Forgetting};
 use crate::memory::browse::Listing;
 use crate::memory::transfer::{Batch, export_head, export_lines};
-use crate::memory::{Item, Kind, MemoryConfig, Query, Scope};
+use crate::memory::{Item, Kind, MemoryConfig, Query};
 
 struct Ann {
     memory: Arc<Memory>,

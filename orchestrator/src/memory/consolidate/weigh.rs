@@ -3,10 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use orkas_core::run::Scope;
+
 use super::digest::Claim;
 use super::merge::{Known, merge};
 use crate::memory::store::{Change, Filter};
-use crate::memory::{Item, Kind, Memory, Result, Scope};
+use crate::memory::{Item, Kind, Memory, Result};
 
 const MOST_RIVALS: usize = 100;
 const LATEST_SOURCES: usize = 16;

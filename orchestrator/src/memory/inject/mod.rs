@@ -3,20 +3,17 @@
 mod note;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use orkas_core::run::{RecallRequest, recall_limits};
 
 pub use note::{Note, entry};
 
+use orkas_core::run::Scope;
+
 use super::short::Session;
 use super::store::{Change, Due};
-use super::{Memory, MemoryError, Message, Query, Result, Scope, blocking, message};
+use super::{Memory, MemoryError, Message, Query, Result, blocking, message};
 use note::Material;
 
-const USUAL_K: usize = 8;
-const USUAL_BUDGET: u64 = 1500;
-const MOST_K: usize = 100;
-const MOST_BUDGET: u64 = 100_000;
 pub(super) const MOST_COUNTING: usize = 256;
 const MOST_KNOWN: usize = 200;
 /// A session that has grown by so many turns is consolidated without waiting for its end.
@@ -24,38 +21,13 @@ const GROWN_TURNS: u32 = 20;
 /// In a scope, stands for the scope before it and all under that.
 const EVERYONE: &str = "*";
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[schema(as = MemoryRecall)]
-#[serde(deny_unknown_fields)]
-pub struct Recall {
-    /// What the model is about to be asked.
-    pub query: String,
-    /// Adds this session's last turns, tasks and variables.
-    pub session: Option<String>,
-    /// The texts of the messages that the model gets anyway, which are then not recalled.
-    #[serde(default)]
-    pub known: Vec<String>,
-    /// The most long-term items, and again the most knowledge. The default is 8.
-    pub k: Option<usize>,
-    /// The most tokens that the note may have. The default is 1500.
-    pub budget: Option<u64>,
-}
-
-/// `k` and `budget`, or their defaults.
-pub fn bounds(k: Option<usize>, budget: Option<u64>) -> Result<(usize, u64), String> {
-    match (k.unwrap_or(USUAL_K), budget.unwrap_or(USUAL_BUDGET)) {
-        bounds @ (1..=MOST_K, 1..=MOST_BUDGET) => Ok(bounds),
-        _ => Err(format!("`k` must be from 1 to {MOST_K}, and `budget` from 1 to {MOST_BUDGET}")),
-    }
-}
-
 impl Memory {
     pub async fn note(
         &self,
         scope: &Scope,
-        Recall { query, session, mut known, k, budget }: Recall,
+        RecallRequest { query, session, mut known, k, budget }: RecallRequest,
     ) -> Result<Note> {
-        let (k, budget) = bounds(k, budget).map_err(MemoryError::Invalid)?;
+        let (k, budget) = recall_limits(k, budget).map_err(MemoryError::Invalid)?;
         if known.len() > MOST_KNOWN {
             return Err(MemoryError::Invalid(format!("`known` may have at most {MOST_KNOWN} texts")));
         }

@@ -1,11 +1,10 @@
 //! The facts of permanent memory's log. They are stored, so a field is only ever added, with a default.
 
+use orkas_core::run::{Millis, RunId, Scope};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::access::Caller;
-use crate::memory::Scope;
-use crate::run::{Millis, RunId};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, clap::ValueEnum,

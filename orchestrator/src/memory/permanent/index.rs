@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use orkas_core::run::{Millis, Scope};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::change::{Act, Author, Change, Genre};
-use crate::memory::{MemoryError, Result, Scope};
-use crate::run::Millis;
+use crate::memory::{MemoryError, Result};
 
 const MOST_IN_FORCE: usize = 1000;
 const MOST_PENDING: usize = 100;

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use orkas_core::run::Scope;
 use parking_lot::{RwLock, RwLockReadGuard};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
@@ -12,7 +13,7 @@ use super::change::{Act, Author, Change};
 use super::index::{Index, Wish};
 use super::objects::{Name, Objects};
 use super::rank::Text;
-use crate::memory::{MemoryError, Result, Scope};
+use crate::memory::{MemoryError, Result};
 
 /// So many changes are also kept as one object, so that a start reads few.
 const PAGE: usize = 256;

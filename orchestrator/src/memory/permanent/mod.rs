@@ -24,11 +24,11 @@ pub use index::{Proposal, Version};
 use log::{Draft, Log};
 pub use migrate::migrate;
 use objects::Objects;
+use orkas_core::run::{Millis, Scope};
 use rank::Text;
 
-use super::{MemoryError, Result, Scope};
+use super::{MemoryError, Result};
 use crate::location::Location;
-use crate::run::Millis;
 
 pub const FOLDER: &str = "permanent";
 const MAX_NAME_BYTES: usize = 128;

@@ -4,15 +4,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use orkas_core::run::{RunError, RunErrorKind, Scope};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::gateway::GatewayClient;
+use crate::memory::Result;
 use crate::memory::config::EmbedderConfig;
 use crate::memory::store::{Key, Space, Store, dot};
-use crate::memory::{Result, Scope};
-use crate::run::{Failure, FailureKind};
 
 const PROBE: &str = "On 3 May, Ana moved her piano to Lisbon.";
 /// Within the window of the smallest common models.
@@ -65,7 +65,7 @@ impl Embedder {
             Ok(embedded) => embedded,
             Err(failure) => {
                 // One caller's odd query must not cost the others their vectors.
-                if failure.kind != FailureKind::Refused {
+                if failure.kind != RunErrorKind::Refused {
                     self.state.lock().resting_until = Some(Instant::now() + REST);
                 }
                 self.wake();
@@ -81,7 +81,7 @@ impl Embedder {
         }
     }
 
-    pub(super) async fn embed(&self, texts: &[&str], timeout: Duration) -> Result<Embedded, Failure> {
+    pub(super) async fn embed(&self, texts: &[&str], timeout: Duration) -> Result<Embedded, RunError> {
         let start = |text: &&str| text.chars().take(MOST_CHARS).collect();
         let input: Vec<String> = texts.iter().chain([&PROBE]).map(start).collect();
         let mut vectors = self.gateway.embed(&self.config.model, &input, timeout).await?;
@@ -89,8 +89,8 @@ impl Embedder {
         let is_sound = vectors.iter_mut().all(|vector| vector.len() == dimensions && normalize(vector));
         match vectors.pop() {
             Some(probe) if is_sound && vectors.len() == texts.len() => Ok(Embedded { probe, vectors }),
-            _ => Err(Failure::new(
-                FailureKind::Failed,
+            _ => Err(RunError::new(
+                RunErrorKind::Failed,
                 "the embedder did not give one usable vector for each text",
             )),
         }

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::time::Duration;
 
+use orkas_core::run::{RunError, RunErrorKind};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use utoipa::ToSchema;
@@ -10,7 +11,6 @@ use utoipa::ToSchema;
 use super::embedder::{Embedded, Embedder};
 use crate::memory::store::{Key, Space};
 use crate::memory::{Item, Result};
-use crate::run::{Failure, FailureKind};
 
 /// With the probe, 32: the most that some servers take.
 const BATCH: usize = 31;
@@ -115,7 +115,7 @@ impl Embedder {
     }
 
     /// The text, or else its start, or else the probe alone: if that passes, the fault is the text's.
-    async fn embed_what_it_takes(&self, text: &str) -> Result<Embedded, Failure> {
+    async fn embed_what_it_takes(&self, text: &str) -> Result<Embedded, RunError> {
         for text in [text, &text[..text.floor_char_boundary(200)]] {
             match self.embed(&[text], TIMEOUT).await {
                 Err(failure) if is_about_the_input(&failure) => {}
@@ -150,10 +150,10 @@ fn text_of(item: &Item) -> String {
     item.name.as_ref().map_or_else(|| item.text.clone(), |name| format!("{name}: {}", item.text))
 }
 
-fn is_about_the_input(failure: &Failure) -> bool {
-    matches!(failure.kind, FailureKind::Refused | FailureKind::Failed)
+fn is_about_the_input(failure: &RunError) -> bool {
+    matches!(failure.kind, RunErrorKind::Refused | RunErrorKind::Failed)
 }
 
-fn stalled(failure: Failure) -> Stalled {
+fn stalled(failure: RunError) -> Stalled {
     failure.cause.to_string().into()
 }

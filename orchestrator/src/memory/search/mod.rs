@@ -22,9 +22,11 @@ use question::Question;
 pub use question::rarity;
 pub use words::{telling_stems, terms_of};
 
+use orkas_core::run::Scope;
+
 use super::decay::freshness;
 use super::store::{Candidate, Key, Store};
-use super::{Item, Kind, MemoryError, Result, Scope, blocking};
+use super::{Item, Kind, MemoryError, Result, blocking};
 
 const MOST_RESULTS: usize = 1000;
 /// Of a longer query, this much of its start and of its end is read.

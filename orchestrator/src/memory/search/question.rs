@@ -3,12 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use jiff::civil::Date;
+use orkas_core::run::Scope;
 
 use super::english;
 use super::period::Period;
 use super::words::{is_unspaced, kind_term, speaker_term, stem, words};
 use crate::memory::store::{Key, Posting, Words};
-use crate::memory::{Kind, Result, Scope};
+use crate::memory::{Kind, Result};
 
 /// Of a longer query, the words at its two ends count.
 const MOST_WORDS: usize = 64;

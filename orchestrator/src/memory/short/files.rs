@@ -9,12 +9,12 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use orkas_core::run::{Millis, Scope, hash_of};
 use serde::{Deserialize, Serialize};
 
 use super::Key;
 use super::store::Found;
-use crate::memory::{MemoryError, Result, Scope, blocking};
-use crate::run::{Millis, hash_of};
+use crate::memory::{MemoryError, Result, blocking};
 
 pub const FOLDER: &str = "sessions";
 const VERSION: &str = "v1";

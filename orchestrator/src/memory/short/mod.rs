@@ -24,12 +24,13 @@ use tokio::time::Instant;
 
 pub use files::FOLDER;
 use files::Files;
+use orkas_core::run::Scope;
 use session::Record;
 pub use session::{Edit, Session};
 use shared::Redis;
 use store::{Found, Store};
 
-use super::{Item, MemoryError, Result, Scope};
+use super::{Item, MemoryError, Result};
 
 const MAX_NAME_BYTES: usize = 512;
 const MOST_TURNS: usize = 200;

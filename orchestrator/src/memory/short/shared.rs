@@ -4,6 +4,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use orkas_core::run::Scope;
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::cluster::ClusterClient;
@@ -13,7 +14,7 @@ use redis::{AsyncConnectionConfig, Client, FromRedisValue, RedisResult, Script, 
 use super::Key;
 use super::store::Found;
 use crate::memory::browse::LONGEST_PAGE;
-use crate::memory::{Item, MemoryError, Result, Scope};
+use crate::memory::{Item, MemoryError, Result};
 
 /// Holds the format's version.
 const PREFIX: &str = "orkas:sessions:v1";

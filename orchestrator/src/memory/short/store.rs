@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use orkas_core::run::Scope;
+
 use super::Key;
 use super::files::Files;
 use super::shared::Redis;
-use crate::memory::{Result, Scope};
+use crate::memory::Result;
 
 pub enum Store {
     Files(Files),

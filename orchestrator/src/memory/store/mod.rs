@@ -10,8 +10,9 @@ use std::collections::HashMap;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use orkas_core::run::Scope;
 
-use super::{Item, Kind, Result, Scope};
+use super::{Item, Kind, Result};
 
 /// A store's own number for an item, higher for a later one. Never shown to a caller.
 pub type Key = i64;

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use orkas_core::run::Scope;
 use serde_json::{Value, json};
 
 use super::{Batch, batches};
-use crate::memory::{Item, Kind, Scope};
+use crate::memory::{Item, Kind};
 
 pub const FORMAT: &str = "orkas-memory";
 const VERSION: u64 = 1;

@@ -18,8 +18,10 @@ use utoipa::ToSchema;
 pub use export::{export_head, export_lines};
 pub use time::read_time;
 
+use orkas_core::run::Scope;
+
 use super::store::{Change, Due};
-use super::{Item, Kind, Memory, MemoryError, Result, Scope, blocking, storable};
+use super::{Item, Kind, Memory, MemoryError, Result, blocking, storable};
 
 const BATCH_ITEMS: usize = 500;
 const BATCH_BYTES: usize = 1 << 20;

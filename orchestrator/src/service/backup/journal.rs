@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
+use orkas_core::run::{Hash, References};
 use rusqlite::{Connection, OpenFlags};
 
 use super::{BackupError, copy_database, copy_file};
 use crate::engine::journal::{DATABASE, VALUES};
 use crate::engine::value_path;
 use crate::error::FileError;
-use crate::run::{Hash, References};
 
 const MAX_SNAPSHOTS: usize = 10;
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use orkas_core::run::Domain;
 use orkas_shared::config::did_you_mean;
 use rmcp::model::Tool as Listed;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::remote::{Link, Remote};
-use crate::run::Domain;
 use crate::tool::LONGEST_NAME;
 use crate::tool::callable::{DEFAULT_TIMEOUT, Tool, Transport, positive};
 use crate::tool::config::{Format, ServerConfig, Settings, SetupError};

@@ -13,6 +13,7 @@ use std::time::Duration;
 use catalog::Catalog;
 pub use catalog::SEPARATOR;
 use connection::{Connection, Reach, silence};
+use orkas_core::run::RunError;
 use parking_lot::Mutex;
 pub use remote::Remote;
 use remote::{Link, State};
@@ -23,7 +24,6 @@ use super::ToolCall;
 use super::callable::{DEFAULT_TIMEOUT, Tool, failure, positive};
 use super::config::{ServerConfig, SetupError};
 use super::fault::Fault;
-use crate::run::Failure;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const HEALTH_INTERVAL: Duration = Duration::from_secs(30);
@@ -74,7 +74,7 @@ impl Server {
     }
 
     /// A server that is down may have a tool that we have not yet heard of.
-    pub async fn find(&self, call: &ToolCall<'_>) -> Result<Option<Arc<Tool>>, Failure> {
+    pub async fn find(&self, call: &ToolCall<'_>) -> Result<Option<Arc<Tool>>, RunError> {
         if self.tool(call.tool).is_none()
             && let Err(fault) = self.link.session(call.timeout.unwrap_or(self.call_timeout)).await
         {

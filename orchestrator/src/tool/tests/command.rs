@@ -18,10 +18,10 @@ async fn a_value_stays_one_argument() {
 async fn a_value_never_becomes_an_option() {
     let tools = running(&["echo", "--", "{{ a }}{{ b }}"]).await;
     for args in [json!({"a": "-n", "b": ""}), json!({"a": "", "b": "--help"}), json!({"a": -1, "b": ""})] {
-        assert_fails(tools.ask("t", args).await, FailureKind::Refused, "taken for an option");
+        assert_fails(tools.ask("t", args).await, RunErrorKind::Refused, "taken for an option");
     }
-    assert_fails(tools.ask("t", json!({"a": "x"})).await, FailureKind::Refused, "\"b\" is missing");
-    assert_fails(tools.ask("t", json!({"a": "\0", "b": ""})).await, FailureKind::Refused, "NUL");
+    assert_fails(tools.ask("t", json!({"a": "x"})).await, RunErrorKind::Refused, "\"b\" is missing");
+    assert_fails(tools.ask("t", json!({"a": "\0", "b": ""})).await, RunErrorKind::Refused, "NUL");
 }
 
 #[tokio::test]
@@ -53,7 +53,7 @@ async fn a_failure_quotes_the_end_of_stderr_without_secrets() {
 
     let failure = tools.ask("t", json!({})).await.unwrap_err();
 
-    assert_eq!(failure.kind, FailureKind::Failed);
+    assert_eq!(failure.kind, RunErrorKind::Failed);
     assert!(
         failure.cause.contains("status: 3")
             && failure.cause.contains("bad token <secret>; it is not retried"),
@@ -61,14 +61,14 @@ async fn a_failure_quotes_the_end_of_stderr_without_secrets() {
     );
     assert!(failure.cause.len() < 2100);
     let missing = running(&["orkas-no-such-program"]).await.ask("t", json!({})).await;
-    assert_fails(missing, FailureKind::Failed, "cannot start \"orkas-no-such-program\"");
+    assert_fails(missing, RunErrorKind::Failed, "cannot start \"orkas-no-such-program\"");
 }
 
 #[tokio::test]
 async fn endless_output_is_cut_off() {
     assert_fails(
         running(&["yes"]).await.ask("t", json!({})).await,
-        FailureKind::Failed,
+        RunErrorKind::Failed,
         "over 8388608 bytes",
     );
 }
@@ -93,9 +93,9 @@ async fn children_end_with_a_call_that_ends_or_is_cancelled() {
 #[tokio::test]
 async fn a_writing_command_that_is_cut_short_is_uncertain() {
     let slow = one(json!({"command": {"run": ["sleep", "600"]}, "timeout": "100ms"})).await;
-    assert_fails(slow.ask("t", json!({})).await, FailureKind::Uncertain, "no answer within 100ms");
+    assert_fails(slow.ask("t", json!({})).await, RunErrorKind::Uncertain, "no answer within 100ms");
     let killed = one(json!({"command": {"run": ["sh", "-c", "kill -9 $$"]}})).await;
-    assert_fails(killed.ask("t", json!({})).await, FailureKind::Uncertain, "SIGKILL");
+    assert_fails(killed.ask("t", json!({})).await, RunErrorKind::Uncertain, "SIGKILL");
 }
 
 #[tokio::test]
@@ -107,6 +107,6 @@ async fn only_a_write_that_ran_and_is_not_idempotent_may_have_written() {
         (json!({"command": {"run": ["orkas-no-such-program"]}}), false),
     ] {
         let failure = one(tool).await.ask("t", json!({})).await.unwrap_err();
-        assert_eq!((failure.kind, failure.may_have_written), (FailureKind::Failed, may_have_written));
+        assert_eq!((failure.kind, failure.may_have_written), (RunErrorKind::Failed, may_have_written));
     }
 }

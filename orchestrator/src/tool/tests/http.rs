@@ -79,12 +79,12 @@ async fn a_value_in_a_url_stays_in_its_place() {
     assert_eq!(tools.ask("t", args).await.unwrap(), Value::Null);
 
     assert_eq!(server.calls.lock()[0].0.uri, "/users/..%2Fa%20b%3F%23%252e/posts?v=1&tag=x%26y&tag=2");
-    assert_fails(tools.ask("t", json!({"id": ".."})).await, FailureKind::Refused, "\"id\" cannot be");
+    assert_fails(tools.ask("t", json!({"id": ".."})).await, RunErrorKind::Refused, "\"id\" cannot be");
 }
 
 #[tokio::test]
 async fn only_a_tool_that_is_safe_to_repeat_is_offered_for_another_try() {
-    use FailureKind::{Failed, TimedOut, Unavailable, Uncertain};
+    use RunErrorKind::{Failed, TimedOut, Unavailable, Uncertain};
     let server = endpoint().await;
     for (path, repeatable, otherwise) in [
         ("400", Failed, Failed),
@@ -119,7 +119,7 @@ async fn an_interrupted_write_is_sent_again_only_with_a_key() {
     let again = |call: &mut ToolCall| call.again = true;
 
     let write = server.tool("echo", json!({})).await;
-    assert_fails(write.ask_with("t", json!({}), again).await, FailureKind::Uncertain, "may have acted");
+    assert_fails(write.ask_with("t", json!({}), again).await, RunErrorKind::Uncertain, "may have acted");
     assert!(server.calls.lock().is_empty());
 
     server.tool("echo", json!({"idempotent": true})).await.ask_with("t", json!({}), again).await.unwrap();
@@ -138,7 +138,7 @@ async fn keys_stay_out_of_failures() {
     let url = format!("http://{}/s3cret", socket.local_addr().unwrap());
     let refused = one(json!({"http": {"url": url}, "idempotent": false})).await.ask("t", json!({})).await;
     assert!(!refused.as_ref().unwrap_err().cause.contains("s3cret"));
-    assert_fails(refused, FailureKind::Unavailable, "cannot connect");
+    assert_fails(refused, RunErrorKind::Unavailable, "cannot connect");
 }
 
 #[tokio::test]
@@ -153,8 +153,8 @@ async fn output_is_held_to_its_format_and_schema() {
         )
         .await;
     assert_eq!(typed.ask("t", json!({"id": 1})).await.unwrap(), json!({"id": 1}));
-    assert_fails(typed.ask("t", json!({"id": 10})).await, FailureKind::Failed, "over 8 bytes");
-    assert_fails(typed.ask("t", json!({})).await, FailureKind::Failed, "\"id\" is a required");
+    assert_fails(typed.ask("t", json!({"id": 10})).await, RunErrorKind::Failed, "over 8 bytes");
+    assert_fails(typed.ask("t", json!({})).await, RunErrorKind::Failed, "\"id\" is a required");
 }
 
 #[tokio::test]

@@ -64,8 +64,8 @@ async fn two_servers_offer_the_same_tool_and_hints_count_only_if_trusted() {
     assert_eq!(tools.domain("trusted__convert_time"), Some(Domain::BusinessWrite));
     let nowhere = tools.ask("plain__get_current_time", json!({"timezone": "Mars/Base"})).await;
     assert!(nowhere.as_ref().is_err_and(|failure| failure.may_have_written));
-    assert_fails(nowhere, FailureKind::Failed, "Mars/Base");
-    assert_fails(tools.ask("plain__get_current_time", json!({})).await, FailureKind::Refused, "timezone");
+    assert_fails(nowhere, RunErrorKind::Failed, "Mars/Base");
+    assert_fails(tools.ask("plain__get_current_time", json!({})).await, RunErrorKind::Refused, "timezone");
     tools.supervisors().stop().await;
 }
 
@@ -83,8 +83,8 @@ async fn each_kind_of_result_becomes_data() {
     let env = tools.ask("ev__get-env", json!({})).await.unwrap();
     assert!(env["PATH"].is_string() && env["CARGO_MANIFEST_DIR"].is_null());
     let long = tools.ask("ev__echo", json!({"message": "x".repeat(20)})).await;
-    assert_fails(long, FailureKind::Uncertain, "over 20 bytes");
-    assert_fails(tools.ask("ev__get-sum", json!({"a": 1, "b": 2})).await, FailureKind::Refused, "no tool");
+    assert_fails(long, RunErrorKind::Uncertain, "over 20 bytes");
+    assert_fails(tools.ask("ev__get-sum", json!({"a": 1, "b": 2})).await, RunErrorKind::Refused, "no tool");
     tools.supervisors().stop().await;
 }
 
@@ -100,7 +100,7 @@ async fn an_http_server_is_used_across_its_restarts() {
     assert_eq!(echo().await.unwrap(), "Echo: hi");
 
     server.kill().await.unwrap();
-    assert_fails(echo().await, FailureKind::Unavailable, "cannot connect");
+    assert_fails(echo().await, RunErrorKind::Unavailable, "cannot connect");
     eventually("the outage is noticed", || !tools.outages().is_empty()).await;
     assert!(tools.domain("ev__echo").is_some());
     let _server = everything_over_http(port).await;
@@ -118,12 +118,12 @@ async fn a_server_that_is_down_at_the_start_joins_later() {
 
     assert_fails(
         tools.ask("late__pid", json!({})).await,
-        FailureKind::Unavailable,
+        RunErrorKind::Unavailable,
         "no licence for <secret>",
     );
-    assert_fails(tools.ask("mute__any", json!({})).await, FailureKind::Unavailable, "within 100ms");
+    assert_fails(tools.ask("mute__any", json!({})).await, RunErrorKind::Unavailable, "within 100ms");
     let again = tools.ask_with("late__pid", json!({}), |call| call.again = true).await;
-    assert_fails(again, FailureKind::Uncertain, "cut short");
+    assert_fails(again, RunErrorKind::Uncertain, "cut short");
 
     std::fs::write(folder.path().join("ready"), "").unwrap();
     eventually("its tools are found", || tools.domain("late__pid").is_some()).await;
@@ -151,7 +151,7 @@ async fn a_crash_in_a_call_is_uncertain_and_the_next_call_gets_a_new_server() {
     let tools = awkward(json!({})).await;
     let child = tools.ask("odd__spawn", json!({})).await.unwrap();
 
-    assert_fails(tools.ask("odd__crash", json!({})).await, FailureKind::Uncertain, "closed");
+    assert_fails(tools.ask("odd__crash", json!({})).await, RunErrorKind::Uncertain, "closed");
 
     let server = tools.ask("odd__pid", json!({})).await.unwrap();
     assert_ends(child.as_str().unwrap()).await;
@@ -182,7 +182,7 @@ async fn a_hung_server_is_replaced_but_a_busy_one_is_not() {
         let brief = |call: &mut ToolCall| call.timeout = Some(SHORT);
         let pid = hung.ask("odd__pid", json!({})).await.unwrap();
         let late = hung.ask_with("odd__block", json!({"seconds": 600}), brief).await;
-        assert_fails(late, FailureKind::TimedOut, "300ms");
+        assert_fails(late, RunErrorKind::TimedOut, "300ms");
         tokio::time::timeout(Duration::from_secs(20), assert_ends(pid.as_str().unwrap())).await.unwrap();
         assert_ne!(hung.ask("odd__pid", json!({})).await.unwrap(), pid);
     };
@@ -204,7 +204,7 @@ async fn a_server_hears_of_a_cancelled_call_and_we_hear_of_a_new_tool() {
     let tools = awkward(json!({"health_interval": "1h"})).await;
 
     let ignored = tools.ask_with("odd__ignore", json!({}), |call| call.timeout = Some(SHORT)).await;
-    assert_fails(ignored, FailureKind::Uncertain, "300ms");
+    assert_fails(ignored, RunErrorKind::Uncertain, "300ms");
 
     // The server adds this tool when it is told of a cancellation.
     eventually("the new tool is listed", || tools.domain("odd__cancelled").is_some()).await;
@@ -215,7 +215,7 @@ async fn a_server_hears_of_a_cancelled_call_and_we_hear_of_a_new_tool() {
     );
     assert_fails(
         tools.ask("odd__flood", json!({})).await,
-        FailureKind::Uncertain,
+        RunErrorKind::Uncertain,
         "far past output.max_bytes",
     );
     tools.ask("odd__pid", json!({})).await.unwrap();

@@ -8,10 +8,10 @@ mod setup;
 use std::path::Path;
 use std::time::Duration;
 
+use orkas_core::run::{Domain, Grant, RunError, RunErrorKind};
 use serde_json::{Value, json};
 
 use super::{Registry, SetupError, ToolCall};
-use crate::run::{Domain, Failure, FailureKind, Grant};
 
 const TRACEPARENT: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
 const SHORT: Duration = Duration::from_millis(300);
@@ -26,11 +26,11 @@ async fn one(tool: Value) -> Registry {
 }
 
 impl Registry {
-    async fn ask(&self, tool: &str, args: Value) -> Result<Value, Failure> {
+    async fn ask(&self, tool: &str, args: Value) -> Result<Value, RunError> {
         self.ask_with(tool, args, |_| ()).await
     }
 
-    async fn ask_with(&self, tool: &str, args: Value, change: fn(&mut ToolCall)) -> Result<Value, Failure> {
+    async fn ask_with(&self, tool: &str, args: Value, change: fn(&mut ToolCall)) -> Result<Value, RunError> {
         let grant = Grant::default();
         let (args, grant, traceparent) = (&args, &grant, TRACEPARENT);
         let in_flight = &crate::in_flight::InFlight::default();
@@ -46,7 +46,7 @@ impl Registry {
 }
 
 #[track_caller]
-fn assert_fails(result: Result<Value, Failure>, kind: FailureKind, words: &str) {
+fn assert_fails(result: Result<Value, RunError>, kind: RunErrorKind, words: &str) {
     let failure = result.unwrap_err();
     assert!(failure.kind == kind && failure.cause.contains(words), "{failure:?}");
 }

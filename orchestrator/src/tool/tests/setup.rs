@@ -55,19 +55,19 @@ async fn a_call_outside_the_grant_or_the_schema_never_reaches_the_tool() {
         call.grant = Box::leak(Box::new(Grant { tools: Some(["other".into()].into()), ..Grant::default() }));
     };
 
-    assert_fails(tools.ask("wipe", json!({})).await, FailureKind::Refused, "dangerous");
+    assert_fails(tools.ask("wipe", json!({})).await, RunErrorKind::Refused, "dangerous");
     assert_fails(
         tools.ask_with("count", json!({"n": 1}), elsewhere).await,
-        FailureKind::Refused,
+        RunErrorKind::Refused,
         "not among",
     );
-    assert_fails(tools.ask("count", json!({})).await, FailureKind::Refused, "\"n\" is a required");
+    assert_fails(tools.ask("count", json!({})).await, RunErrorKind::Refused, "\"n\" is a required");
     assert_fails(
         tools.ask("count", json!({"n": "1"})).await,
-        FailureKind::Refused,
+        RunErrorKind::Refused,
         "n: value is not of type",
     );
-    assert_fails(tools.ask("coutn", json!({})).await, FailureKind::Refused, "did you mean \"count\"");
+    assert_fails(tools.ask("coutn", json!({})).await, RunErrorKind::Refused, "did you mean \"count\"");
     assert!(!tools.ask("wype", json!({})).await.unwrap_err().cause.contains("wipe"));
     assert!(!folder.path().join("ran").exists());
 

@@ -3,12 +3,13 @@
 use async_trait::async_trait;
 use deadpool_postgres::Transaction;
 use jiff::Timestamp;
+use orkas_core::run::Scope;
 use tokio_postgres::types::ToSql;
 
 use super::row::{self, ITEM};
 use super::{Attempt, Postgres, SCOPE, lock, persevering, run, write};
 use crate::memory::store::{Change, Filter, Indexed, Items, Order};
-use crate::memory::{Item, MemoryError, Result, Scope};
+use crate::memory::{Item, MemoryError, Result};
 
 #[async_trait]
 impl Items for Postgres {

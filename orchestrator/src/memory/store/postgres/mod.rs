@@ -19,8 +19,9 @@ use tokio_postgres::types::ToSql;
 
 pub use address::Address;
 use fault::{Attempt, persevering, storage};
+use orkas_core::run::Scope;
 
-use crate::memory::{Result, Scope};
+use crate::memory::Result;
 
 /// Each takes the format from the version that is its index to the next.
 const MIGRATIONS: &[&str] = &[include_str!("schema.sql"), include_str!("moved.sql")];

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use async_trait::async_trait;
 use deadpool_postgres::Transaction;
 use jiff::Timestamp;
+use orkas_core::run::Scope;
 
 use super::{Attempt, Postgres, SCOPE, persevering, row, run};
 use crate::memory::store::{Due, Lease, Queue};
-use crate::memory::{MemoryError, Result, Scope};
+use crate::memory::{MemoryError, Result};
 
 /// Begins a statement whose `$1` is a lease's scope and `$2` its token. `ended` is empty if it was not held.
 const END_LEASE: &str = "WITH ended AS (UPDATE memory_scopes SET lease = NULL, leased_until = NULL

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use orkas_core::run::Scope;
 use pgvector::Vector;
 
 use super::write::{self, Fate};
 use super::{Postgres, items, lock_or_create, persevering, run, vectors};
 use crate::memory::store::{Held, Progress};
-use crate::memory::{Item, Result, Scope};
+use crate::memory::{Item, Result};
 
 impl Postgres {
     /// Comes first, with the ids of what the other store has forgotten. False, with nothing changed, for a

@@ -1,10 +1,11 @@
 //! Items as rows.
 
 use jiff::Timestamp;
+use orkas_core::run::Scope;
 use tokio_postgres::Row;
 
 use super::storage;
-use crate::memory::{Item, Result, Scope};
+use crate::memory::{Item, Result};
 
 /// What [`item`] reads.
 pub const ITEM: &str =

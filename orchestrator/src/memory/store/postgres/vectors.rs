@@ -4,13 +4,14 @@
 
 use async_trait::async_trait;
 use deadpool_postgres::Transaction;
+use orkas_core::run::Scope;
 use pgvector::Vector;
 use tokio_postgres::Row;
 
 use super::row::{self, ITEM};
 use super::{Attempt, Postgres, SCOPE, persevering, run};
 use crate::memory::store::{Key, SHORTLIST, Space, Vectors};
-use crate::memory::{Item, Result, Scope};
+use crate::memory::{Item, Result};
 
 const SPACES: &str = "SELECT id, model, probe FROM memory_spaces ORDER BY id";
 /// While spaces change, items do not, so each one waits for a vector in every space.

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use deadpool_postgres::Transaction;
+use orkas_core::run::Scope;
 
 use super::row::{self, ITEM};
 use super::{Attempt, Postgres, SCOPE, run};
+use crate::memory::Result;
 use crate::memory::store::{Candidate, Key, Posting, Postings, Words};
-use crate::memory::{Result, Scope};
 
 /// Even of the longest terms, so many fit in a tsvector.
 const TERMS_IN_A_ROW: usize = 2000;

@@ -3,12 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use deadpool_postgres::Transaction;
+use orkas_core::run::Scope;
 use serde_json::{Value, json};
 
 use super::row::ITEM;
 use super::{Attempt, lock, lock_or_create, queue, run, words};
 use crate::memory::store::{Change, Indexed, Key};
-use crate::memory::{Item, Kind, Scope};
+use crate::memory::{Item, Kind};
 
 pub async fn apply(db: &Transaction<'_>, scope: &Scope, change: &Change<Indexed>) -> Attempt<usize> {
     let number =

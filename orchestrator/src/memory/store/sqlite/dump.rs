@@ -1,9 +1,11 @@
 //! All that a scope holds, for a move to another store.
 
+use orkas_core::run::Scope;
+
 use super::row::{self, ITEM, NEXT};
 use super::{Sqlite, vectors};
+use crate::memory::Result;
 use crate::memory::store::{Held, Indexed, Key, Progress};
-use crate::memory::{Result, Scope};
 
 const PAGE_ITEMS: usize = 500;
 const PAGE_BYTES: usize = 4 << 20;

@@ -2,13 +2,14 @@
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use orkas_core::run::Scope;
 use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, params_from_iter};
 
 use super::row::{self, ITEM};
 use super::{Sqlite, forget, write};
 use crate::memory::store::{Change, Filter, Indexed, Items, Order};
-use crate::memory::{Item, MemoryError, Result, Scope};
+use crate::memory::{Item, MemoryError, Result};
 
 #[async_trait]
 impl Items for Sqlite {

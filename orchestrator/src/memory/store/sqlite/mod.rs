@@ -13,11 +13,12 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use orkas_core::run::Scope;
 use rusqlite::auto_extension::{RawAutoExtension, register_auto_extension};
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use tokio::sync::{Mutex, Semaphore};
 
-use crate::memory::{MemoryError, Result, Scope, blocking};
+use crate::memory::{MemoryError, Result, blocking};
 
 /// Each takes the format from the version that is its index to the next.
 const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];

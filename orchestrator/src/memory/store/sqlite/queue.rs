@@ -2,11 +2,12 @@
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use orkas_core::run::Scope;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::{Sqlite, row};
 use crate::memory::store::{Due, Lease, Queue};
-use crate::memory::{MemoryError, Result, Scope};
+use crate::memory::{MemoryError, Result};
 
 #[async_trait]
 impl Queue for Sqlite {

@@ -1,12 +1,13 @@
 //! Vectors, compared by `sqlite-vec`: first by their signs alone, then the closest few in full.
 
 use async_trait::async_trait;
+use orkas_core::run::Scope;
 use rusqlite::Row;
 
 use super::Sqlite;
 use super::row::{self, ITEM, NEXT};
 use crate::memory::store::{Key, SHORTLIST, Space, Vectors};
-use crate::memory::{Item, Result, Scope};
+use crate::memory::{Item, Result};
 
 /// Keys grow in the order of commits, so one number says how far a space has got.
 const UNEMBEDDED: &str =

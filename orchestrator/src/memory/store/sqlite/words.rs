@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
+use orkas_core::run::Scope;
 use rusqlite::{Connection, Row};
 
 use super::Sqlite;
 use super::row::{self, ITEM, NEXT};
+use crate::memory::Result;
 use crate::memory::store::{Candidate, Key, Posting, Postings, Words};
-use crate::memory::{Result, Scope};
 
 #[async_trait]
 impl Words for Sqlite {

@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
+use orkas_core::run::Scope;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{number_of, queue, row, words};
 use crate::memory::store::{Change, Due, Indexed, Key};
-use crate::memory::{Item, Kind, Result, Scope};
+use crate::memory::{Item, Kind, Result};
 
 pub fn apply(db: &Connection, scope: &Scope, change: Change<Indexed>) -> Result<usize> {
     if let Some((lease, through)) = &change.finish {

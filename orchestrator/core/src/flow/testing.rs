@@ -1,0 +1,62 @@
+//! A small world to check flows in.
+
+use orkas_shared::config::{ConfigError, Source};
+use serde_json::json;
+
+use super::{CheckContext, CheckedWork, Library, check};
+use crate::agent::AgentRegistry;
+use crate::run::{Domain, Grant, ToolInfo};
+
+/// Checks `flow` beside the named flows in `library`. The mistakes come one to a line.
+pub fn checked(flow: &str, library: &[&str]) -> Result<CheckedWork, String> {
+    let source = super::parse("f.yaml", flow).map_err(|mistake| mistake.to_string())?;
+    in_world(library, |world| check(&source, world))
+}
+
+/// `library` has named flows, and may have a configuration with `agents`.
+pub fn in_world<T>(
+    library: &[&str],
+    check: impl FnOnce(&CheckContext) -> Result<T, Vec<ConfigError>>,
+) -> Result<T, String> {
+    let tool = |name: &str, domain, parameters: serde_json::Value| ToolInfo {
+        name: name.into(),
+        description: String::new(),
+        parameters: parameters.into(),
+        domain,
+        timeout: std::time::Duration::from_secs(30),
+    };
+    let query = json!({"properties": {"query": {}}, "required": ["query"], "additionalProperties": false});
+    let tools = [
+        tool("echo", Domain::ReadOnly, json!({})),
+        tool("search", Domain::ReadOnly, query),
+        tool("loose", Domain::ReadOnly, json!({"required": ["text"]})),
+        tool("send", Domain::BusinessWrite, json!({})),
+        tool("wipe", Domain::Dangerous, json!({})),
+    ];
+    let mut flows = Library::default();
+    for text in library {
+        let source = Source::parse("lib.yaml", text).map_err(|one| one.to_string())?;
+        match source.tree().get("agents").cloned() {
+            Some(agents) => {
+                let agents = serde_json::from_value(agents).map_err(|error| error.to_string())?;
+                flows.agents = AgentRegistry::new(source, agents).map_err(|one| one.to_string())?;
+            }
+            None => flows.add(source).map_err(|one| one.to_string())?,
+        }
+    }
+    check(&CheckContext { tools: &tools, flows: &flows, grant: &Grant::default() })
+        .map_err(|mistakes| mistakes.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
+}
+
+/// Each node needs the one before, and reads both that and the first.
+pub fn chain(length: usize) -> String {
+    let rest = (1..length).map(|at| {
+        let before = at - 1;
+        let args = format!(
+            "{{n: '{{{{ nodes.n{before}.output.n + nodes.n0.output.n }}}}', a: 1, b: 2, c: 3, d: 4}}"
+        );
+        format!("  n{at}: {{needs: [n{before}], tool: echo, timeout: 1s, retry: {{max: 1}}, args: {args}}}\n")
+    });
+    let output = format!("output: '{{{{ nodes.n{}.output.n }}}}'", length - 1);
+    format!("nodes:\n  n0: {{tool: echo, args: {{n: 1}}}}\n{}{output}", rest.collect::<String>())
+}

@@ -1,0 +1,7 @@
+//! The orchestrator's decisions, with no I/O, clock or randomness. `clippy.toml` enforces that.
+
+pub mod agent;
+pub mod flow;
+pub mod number;
+pub mod run;
+pub mod scheduler;

@@ -1,0 +1,135 @@
+//! What a run may do. Authority only narrows, from caller to run to child.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Json;
+use crate::run::Scope;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+    utoipa::ToSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+pub enum Domain {
+    ReadOnly,
+    BusinessWrite,
+    Admin,
+    Dangerous,
+}
+
+impl fmt::Display for Domain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::ReadOnly => "read_only",
+            Self::BusinessWrite => "business_write",
+            Self::Admin => "admin",
+            Self::Dangerous => "dangerous",
+        })
+    }
+}
+
+/// A tool as a flow or a model sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolInfo {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema for the arguments.
+    pub parameters: Json,
+    pub domain: Domain,
+    #[serde(skip)]
+    pub timeout: std::time::Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Grant {
+    pub domains: BTreeSet<Domain>,
+    /// The allow-list. Without one, every tool in `domains` is allowed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tools: Option<BTreeSet<String>>,
+    /// The memory scopes that it reaches, with all under them. Without a list, every scope.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scopes: Option<BTreeSet<Scope>>,
+}
+
+impl Default for Grant {
+    fn default() -> Self {
+        Self { domains: [Domain::ReadOnly, Domain::BusinessWrite].into(), tools: None, scopes: None }
+    }
+}
+
+impl Grant {
+    pub fn everything() -> Self {
+        Self {
+            domains: <Domain as clap::ValueEnum>::value_variants().iter().copied().collect(),
+            tools: None,
+            scopes: None,
+        }
+    }
+
+    /// Reads a request's. A key left out narrows nothing, so a misspelt one is refused.
+    pub fn narrowing<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Self>, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields, expecting = "an object with any of `domains`, `tools` and `scopes`")]
+        struct Asked {
+            domains: Option<BTreeSet<Domain>>,
+            tools: Option<BTreeSet<String>>,
+            scopes: Option<BTreeSet<Scope>>,
+        }
+
+        let grant = |Asked { domains, tools, scopes }| Self {
+            domains: domains.unwrap_or(Self::everything().domains),
+            tools,
+            scopes,
+        };
+        Ok(Option::deserialize(from)?.map(grant))
+    }
+
+    /// The one permission rule.
+    pub fn permits(&self, tool: &str, domain: Domain) -> Result<(), String> {
+        if !self.domains.contains(&domain) {
+            return Err(format!("tool {tool:?} is in the {domain} domain, which this run was not granted"));
+        }
+        match &self.tools {
+            Some(allowed) if !allowed.contains(tool) => {
+                Err(format!("tool {tool:?} is not among this run's tools"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn permits_scope(&self, scope: &Scope) -> Result<(), String> {
+        match &self.scopes {
+            Some(granted) if !granted.iter().any(|granted| granted.covers(scope)) => {
+                Err(format!("the memory scope {:?} is outside this grant's scopes", scope.as_str()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// What both grants allow.
+    pub fn narrowed(&self, other: &Self) -> Self {
+        let tools = match (&self.tools, &other.tools) {
+            (Some(ours), Some(theirs)) => Some(ours & theirs),
+            (ours, theirs) => ours.as_ref().or(theirs.as_ref()).cloned(),
+        };
+        let listed = self.scopes.iter().chain(&other.scopes).flatten();
+        let in_both =
+            listed.filter(|scope| self.permits_scope(scope).and(other.permits_scope(scope)).is_ok());
+        let scopes = (self.scopes.is_some() || other.scopes.is_some()).then(|| in_both.cloned().collect());
+        Self { domains: &self.domains & &other.domains, tools, scopes }
+    }
+}

@@ -1,0 +1,100 @@
+//! An agent's memory: one note before its first step, which every step then sends alike, and its answer recorded.
+
+use super::{AgentMachine, refused};
+use crate::run::RecallRequest;
+use crate::run::Scope;
+use crate::run::{
+    AgentState, Effect, Json, MemoryBinding, MemoryOp, NOTE_SLOT, NodeStatus, Outcome, RunError, Slot,
+    text_of,
+};
+use crate::scheduler::ledger::Ledger;
+use crate::scheduler::turn::{Turn, free};
+
+const RECORD: &str = "record";
+const KNOWN_MESSAGES: usize = 40;
+
+pub fn is_slot(slot: &Slot) -> bool {
+    &*slot.node == NOTE_SLOT || is_record(slot)
+}
+
+pub fn is_record(slot: &Slot) -> bool {
+    slot.node.starts_with(RECORD)
+}
+
+impl AgentMachine {
+    /// The call to memory that comes next, with the state that the agent is in during it.
+    pub(super) fn memory_due(&self, ledger: &Ledger) -> Option<(Slot, AgentState)> {
+        self.agent.memory.as_ref()?;
+        let ended = |slot: &Slot| ledger.record(slot).ended;
+        let (note, record) =
+            (Slot::named(NOTE_SLOT), Slot::named(&format!("{RECORD}{}", self.conversation.steps)));
+        if self.conversation.steps == 0 && ended(&note) != Some(NodeStatus::Succeeded) {
+            return Some((note, AgentState::Planning));
+        }
+        let is_due = self.conversation.answer().is_some() && self.records(ledger) && ended(&record).is_none();
+        is_due.then_some((record, AgentState::Responding))
+    }
+
+    pub(super) fn start_memory(&self, turn: &mut Turn, slot: Slot) {
+        let op = match self.conversation.answer().filter(|_| is_record(&slot)) {
+            Some(answer) => MemoryOp::Record(text_of(answer)),
+            None => MemoryOp::Note { recall: self.recall(), records: self.records(turn.ledger) },
+        };
+        if let Err(failure) = self.call_memory(turn, slot.clone(), op, Json::default()) {
+            self.memory_answered(turn, slot, free(Err(failure)));
+        }
+    }
+
+    pub fn whose(&self, ledger: &Ledger) -> Result<MemoryBinding, RunError> {
+        let own = self.agent.memory.as_ref().ok_or_else(|| refused("this agent has no memory"))?;
+        ledger.spec.memory.narrowed(own.scope.as_ref().map(Scope::as_str), None)
+    }
+
+    pub(super) fn call_memory(
+        &self,
+        turn: &mut Turn,
+        slot: Slot,
+        op: MemoryOp,
+        input: Json,
+    ) -> Result<(), RunError> {
+        let call = self.whose(turn.ledger)?.call(&turn.ledger.id, op)?;
+        turn.call(slot, call.op.action(), input, Effect::Memory(call), None);
+        Ok(())
+    }
+
+    /// An agent does not act without its rules. But an answer stands, even if it cannot be recorded.
+    pub(super) fn memory_answered(&self, turn: &mut Turn, slot: Slot, outcome: Outcome) {
+        match outcome.result.clone() {
+            Err(error) if self.may_retry(turn, &slot, &error) => {
+                turn.retry(slot, self.agent.retry, error, outcome.usage);
+            }
+            Err(error) if !is_record(&slot) => {
+                turn.end_slot(slot, outcome);
+                turn.end_run(Err(error));
+            }
+            _ => turn.end_slot(slot, outcome),
+        }
+    }
+
+    /// By default, not a task that another agent wrote: no user said that.
+    fn records(&self, ledger: &Ledger) -> bool {
+        let is_worker = ledger.spec.parent.as_ref().is_some_and(|parent| parent.slot.step_number().is_some());
+        self.agent
+            .memory
+            .as_ref()
+            .is_some_and(|memory| memory.record.unwrap_or(!is_worker && self.agent.seat.is_none()))
+    }
+
+    fn recall(&self) -> RecallRequest {
+        let messages = &self.conversation.messages;
+        let asked = messages.iter().rfind(|message| message["role"] == "user");
+        let spoken = messages.iter().rev().filter(|it| it["role"] == "user" || it["role"] == "assistant");
+        RecallRequest {
+            query: asked.map(|message| text_of(&message["content"])).unwrap_or_default(),
+            known: spoken.take(KNOWN_MESSAGES).map(|message| text_of(&message["content"])).collect(),
+            k: self.agent.memory.as_ref().and_then(|memory| memory.k),
+            budget: self.agent.memory.as_ref().and_then(|memory| memory.budget),
+            session: None,
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Notices a tool that keeps failing and a call that keeps being repeated, and takes them to a person.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde_json::{Value, json};
+
+use super::{AgentMachine, tell};
+use crate::agent::Audience;
+use crate::run::{AgentState, Call, Digest, Event, Outcome, RunError, RunErrorKind, Slot, Wait, digest};
+use crate::scheduler::turn::Turn;
+
+/// In how many steps one call may give one result before the model is told, and before it is escalated.
+const REPEATS_NOTICED: u32 = 3;
+const REPEATS_ESCALATED: u32 = 5;
+
+const PLEA: &str = "help";
+
+#[derive(Default)]
+pub struct Trouble {
+    /// By tool: in how many steps it has failed since it last succeeded, and how.
+    failing: BTreeMap<String, (u32, RunError)>,
+    /// By a digest of tool, arguments and result.
+    repeats: HashMap<Digest, u32>,
+    /// The last step's most repeated call: how often, and of which tool.
+    most_repeated: Option<(u32, String)>,
+}
+
+impl Trouble {
+    pub fn apply(&mut self, event: &Event, calls: &[Call]) {
+        match event {
+            Event::AgentChanged { state: AgentState::Observing } => self.observe(calls),
+            Event::RunReopened { .. } => *self = Self::default(),
+            Event::Ended { slot, .. } if is_plea(slot) => *self = Self::default(),
+            // Looking again after a wait is polling, not a loop.
+            Event::Waiting {
+                wait: Wait::Timer { .. } | Wait::Callback { .. } | Wait::Question { .. },
+                ..
+            } => {
+                self.repeats.clear();
+            }
+            _ => {}
+        }
+    }
+
+    fn observe(&mut self, calls: &[Call]) {
+        let (mut seen, mut failed) = (HashSet::new(), BTreeMap::new());
+        self.most_repeated = None;
+        for call in calls {
+            let digest = digest(json!([call.tool, call.args, call.result]));
+            if seen.insert(digest) {
+                let count = self.repeats.entry(digest).or_default();
+                *count += 1;
+                self.most_repeated = self.most_repeated.take().max(Some((*count, call.tool.clone())));
+            }
+            // A refusal is the model's own mistake, or a person's word.
+            if let Some(Err(failure)) = &call.result
+                && failure.kind != RunErrorKind::Refused
+            {
+                failed.insert(&call.tool, failure);
+            }
+        }
+        for (tool, failure) in failed {
+            let steps = self.failing.get(tool).map_or(0, |(steps, _)| *steps);
+            self.failing.insert(tool.clone(), (steps + 1, failure.clone()));
+        }
+        for call in calls.iter().filter(|call| matches!(call.result, Some(Ok(_)))) {
+            self.failing.remove(&call.tool);
+        }
+    }
+}
+
+impl AgentMachine {
+    /// After each step's results.
+    pub(super) fn review(&self, turn: &mut Turn) -> Result<(), RunError> {
+        let Trouble { failing, most_repeated, .. } = &self.trouble;
+        if self.steps_left() == 0 {
+            return Ok(());
+        }
+        let mut failing = failing.iter().filter(|(_, (steps, _))| *steps >= self.agent.escalate.after.get());
+        if let Some((tool, (steps, failure))) = failing.next() {
+            return self.escalate(turn, format!("{tool:?} has failed in {steps} steps in a row: {failure}"));
+        }
+        match most_repeated {
+            Some((times @ REPEATS_ESCALATED.., tool)) => {
+                return self
+                    .escalate(turn, format!("the agent has made the same call to {tool:?} {times} times"));
+            }
+            Some((times @ REPEATS_NOTICED, tool)) => tell(
+                turn,
+                format!(
+                    "You have called {tool:?} {times} times with the same arguments and the same result. \
+                     Try something else, or give your answer."
+                ),
+            ),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn escalate(&self, turn: &mut Turn, cause: String) -> Result<(), RunError> {
+        if self.agent.escalate.to == Audience::Caller {
+            return Err(RunError::new(RunErrorKind::Failed, cause));
+        }
+        let slot = Slot { node: format!("{PLEA}{}", self.conversation.steps).into(), item: None };
+        let until = self.agent.escalate.timeout.map(|timeout| turn.after(timeout));
+        let question = format!("{cause}. How should it go on?").into();
+        turn.emit(Event::Waiting { slot, wait: Wait::Question { question, until } });
+        Ok(())
+    }
+}
+
+pub fn is_plea(slot: &Slot) -> bool {
+    slot.node.starts_with(PLEA)
+}
+
+pub fn plea_ended(turn: &mut Turn, slot: Slot, outcome: Outcome) {
+    let result = outcome.result.clone();
+    turn.end_slot(slot, outcome);
+    match result.as_ref().map(|answer| &answer["data"]) {
+        Ok(Value::Null) => tell(turn, "A person has looked into the trouble, and says to go on."),
+        Ok(Value::String(advice)) => {
+            tell(turn, format!("A person has looked into the trouble, and says: {advice}"))
+        }
+        Ok(advice) => tell(turn, format!("A person has looked into the trouble, and says: {advice}")),
+        Err(error) => {
+            turn.end_run(Err(RunError::new(error.kind, format!("the agent asked for help: {error}"))))
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Keeps a model from repeating a write by asking again for one whose fate is unknown.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::json;
+
+use crate::number::normalized;
+use crate::run::{AgentState, Call, Conversation, Digest, Event, RunErrorKind, Slot, WriteState, digest};
+
+/// It changes only between steps, so a call's key is the same at each of its attempts.
+#[derive(Default)]
+pub struct Writes {
+    /// Those that are not idempotent, and skills and workers that would write again. Only a person lets one be made again.
+    doubtful: HashSet<Digest>,
+    /// Those that are, with the slot whose idempotency key they went under.
+    unsettled: HashMap<Digest, Slot>,
+    /// This step's calls that have had an attempt with no answer.
+    retried: HashSet<Slot>,
+    /// What this step's skills and workers have written.
+    children: HashMap<Slot, WriteState>,
+}
+
+impl Writes {
+    pub fn apply(&mut self, event: &Event, conversation: &Conversation) {
+        match event {
+            Event::Retrying { slot, .. } => _ = self.retried.insert(slot.clone()),
+            Event::Wrote { slot, written } => _ = self.children.insert(slot.clone(), *written),
+            Event::AgentChanged { state: AgentState::Observing } => self.observe(conversation),
+            _ => {}
+        }
+    }
+
+    fn observe(&mut self, conversation: &Conversation) {
+        let (mut settled, mut unsettled) = (Vec::new(), Vec::new());
+        for (call, at) in conversation.calls.iter().zip(0..) {
+            let slot = Slot::step(conversation.steps, Some(at));
+            let written = self.children.get(&slot).copied().unwrap_or_default();
+            if warning(written, matches!(call.result, Some(Err(_)))).is_some() {
+                self.doubtful.insert(identity(call));
+            }
+            let Some(Err(failure)) = &call.result else {
+                settled.push(identity(call));
+                continue;
+            };
+            let is_unanswered = matches!(failure.kind, RunErrorKind::Unavailable | RunErrorKind::TimedOut);
+            if failure.kind == RunErrorKind::Uncertain {
+                self.doubtful.insert(identity(call));
+            } else if is_unanswered || self.retried.contains(&slot) {
+                unsettled.push((identity(call), self.repeated_by(&slot, conversation).unwrap_or(slot)));
+            }
+        }
+        settled.iter().for_each(|call| _ = self.unsettled.remove(call));
+        self.unsettled.extend(unsettled.into_iter().rev());
+        self.retried.clear();
+        self.children.clear();
+    }
+
+    pub fn is_doubtful(&self, call: &Call) -> bool {
+        !self.doubtful.is_empty() && self.doubtful.contains(&identity(call))
+    }
+
+    /// The earlier call that the one at `slot` tries again. Of twins in one step, only the first does.
+    pub fn repeated_by(&self, slot: &Slot, conversation: &Conversation) -> Option<Slot> {
+        let call = conversation.call(slot).filter(|_| !self.unsettled.is_empty())?;
+        let mut before = conversation.calls.iter().take(slot.item? as usize);
+        let earlier = self.unsettled.get(&identity(call))?;
+        (!before.any(|other| other.tool == call.tool && other.args == call.args)).then(|| earlier.clone())
+    }
+}
+
+/// Why the same call to a skill or a worker is not safe to make again, if it is not.
+pub fn warning(written: WriteState, has_failed: bool) -> Option<&'static str> {
+    match written {
+        WriteState::InDoubt => Some("sent a write that may or may not have happened"),
+        WriteState::Something if has_failed => Some("had begun to write before it failed"),
+        _ => None,
+    }
+}
+
+fn identity(call: &Call) -> Digest {
+    digest(normalized(json!([call.tool, call.args])))
+}

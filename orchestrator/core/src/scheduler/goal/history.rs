@@ -1,0 +1,133 @@
+//! What a goal's plans have done so far: a fold of their nodes' events, which the next plan builds on.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use crate::flow::FrozenLibrary;
+use crate::run::{
+    Action, Digest, Domain, Event, Goal, Json, NodeStatus, RunError, RunErrorKind, Slot, Usage, Wait, digest,
+};
+use crate::scheduler::flow::FlowMachine;
+
+const REMEMBERED_FAILURES: usize = 10;
+
+pub struct History {
+    goal: Arc<Goal>,
+    /// In the order in which they ended, so each follows all that it needs.
+    pub finished: Vec<Finished>,
+    /// Nodes that have started a write or a skill. An idempotency key or a child run hangs on each name.
+    pub committed: BTreeMap<Arc<str>, Value>,
+    /// The latest, over all plans, so that the planner does not go in circles.
+    pub failures: VecDeque<String>,
+    /// The first under the current plan.
+    pub failure: Option<RunError>,
+    /// A new plan would get round a person's refusal or the budget, or might repeat a write.
+    pub forbids_replanning: bool,
+    asking: HashSet<Slot>,
+    writing: HashMap<Slot, Digest>,
+    written: HashMap<Digest, Json>,
+}
+
+pub struct Finished {
+    pub name: Arc<str>,
+    pub node: Value,
+    pub status: NodeStatus,
+    pub output: Json,
+}
+
+impl History {
+    pub fn new(goal: Arc<Goal>) -> Self {
+        let (finished, committed, failures, asking, writing, written) = Default::default();
+        Self {
+            goal,
+            finished,
+            committed,
+            failures,
+            failure: None,
+            forbids_replanning: false,
+            asking,
+            writing,
+            written,
+        }
+    }
+
+    pub fn apply(&mut self, plan: &Value, event: &Event) {
+        match event {
+            Event::RunReopened { .. } => (self.failure, self.forbids_replanning) = (None, false),
+            Event::Waiting { slot, wait: Wait::Approval { .. } | Wait::Decision { .. } } => {
+                self.asking.insert(slot.clone());
+            }
+            Event::Started { slot, action: Action::Tool { .. } | Action::Child { .. }, input, .. } => {
+                let node = &plan["nodes"][&*slot.node];
+                self.asking.remove(slot);
+                if self.writes(node) || self.is_skill(node) {
+                    self.committed.entry(slot.node.clone()).or_insert_with(|| node.clone());
+                }
+                if self.writes(node) {
+                    self.writing.insert(slot.clone(), digest(json!([callee(node), input])));
+                }
+            }
+            Event::Ended { slot, status, output, error, .. } => {
+                let node = &plan["nodes"][&*slot.node];
+                let (was_asking, write) = (self.asking.remove(slot), self.writing.remove(slot));
+                if let Some(error) = error {
+                    // How far a skill got is in its own journal, which only a retry goes on with.
+                    let half_written = write.is_some() && self.is_skill(node);
+                    self.forbids_replanning |=
+                        was_asking || half_written || error.kind == RunErrorKind::BudgetSpent;
+                    self.fail(slot, error);
+                } else if *status != NodeStatus::Cancelled {
+                    self.written.extend(write.map(|write| (write, output.clone())));
+                    if slot.item.is_none() {
+                        let (name, node, output) = (slot.node.clone(), node.clone(), output.clone());
+                        self.finished.push(Finished { name, node, status: *status, output });
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn fail(&mut self, slot: &Slot, error: &RunError) {
+        let cause = format!("node {:?}: {error}", slot.to_string());
+        self.failure.get_or_insert_with(|| RunError::new(error.kind, &cause));
+        if self.failures.len() == REMEMBERED_FAILURES {
+            self.failures.pop_front();
+        }
+        self.failures.push_back(cause);
+    }
+
+    /// Tells a new plan's machine what is done.
+    pub fn hand_over(&mut self, flow: &mut FlowMachine) {
+        self.failure = None;
+        flow.never_repeat(self.written.clone());
+        for Finished { name, status, output, .. } in &self.finished {
+            let (slot, output) = (Slot { node: name.clone(), item: None }, output.clone());
+            flow.apply(&Event::Ended { slot, status: *status, output, error: None, usage: Usage::default() });
+        }
+    }
+
+    pub fn finished(&self, name: &str) -> Option<&Finished> {
+        self.finished.iter().find(|finished| *finished.name == *name)
+    }
+
+    pub fn unfinished(&self, plan: &Value) -> Map<String, Value> {
+        let nodes = plan["nodes"].as_object().into_iter().flatten();
+        let unfinished = nodes.filter(|(name, _)| self.finished(name).is_none());
+        unfinished.map(|(name, node)| (name.clone(), node.clone())).collect()
+    }
+
+    pub fn writes(&self, node: &Value) -> bool {
+        self.goal.tools.iter().any(|tool| tool.name == callee(node) && tool.domain != Domain::ReadOnly)
+    }
+
+    fn is_skill(&self, node: &Value) -> bool {
+        FrozenLibrary(&self.goal.library).domain(callee(node)).is_none()
+    }
+}
+
+fn callee(node: &Value) -> &str {
+    node["tool"].as_str().unwrap_or_default()
+}

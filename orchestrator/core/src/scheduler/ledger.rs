@@ -1,0 +1,404 @@
+//! What any run knows from its events: its status and spending, and what each open slot is doing.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::footprint::Footprint;
+use super::stopwatch::Stopwatch;
+use super::written::WriteLog;
+use crate::run::Scope;
+use crate::run::{
+    Action, Command, Event, Json, Millis, NodeStatus, Outcome, RunError, RunErrorKind, RunId, RunSpec,
+    RunStatus, Signal, Slot, Usage, Wait,
+};
+
+pub struct Ledger {
+    pub id: RunId,
+    pub spec: Arc<RunSpec>,
+    /// The spec's, with their large parts shared.
+    pub inputs: Json,
+    pub footprint: Footprint,
+    pub status: RunStatus,
+    /// Counts from 1, and rises when the run is reopened.
+    pub attempt: u32,
+    pub is_exported: bool,
+    pub usage: Usage,
+    /// What the budget was charged for model calls that got no whole answer, with those of children.
+    pub unanswered_tokens: u64,
+    /// Children that were stopped, whose tokens stay reserved until they say what they used. No event records
+    /// this, so a restart cannot leave a run waiting for word that was lost.
+    pub expiring: BTreeSet<Slot>,
+    /// Children that had not said what they used when this run ended, and have not gone on since.
+    unsettled: BTreeSet<Slot>,
+    pub writes: WriteLog,
+    pub stopwatch: Stopwatch,
+    /// The scope that the run is for, and those whose memory it has used or is known to name.
+    pub scopes: BTreeSet<Scope>,
+    result: Option<Result<Json, RunError>>,
+    open: BTreeMap<Slot, Activity>,
+    records: HashMap<Slot, Record>,
+    timers: BTreeSet<(Millis, Slot)>,
+    due: BTreeSet<Slot>,
+    calls: usize,
+    running_children: usize,
+    /// Backoffs and waits for the team, which hold no call and yet count as running.
+    pauses: usize,
+}
+
+#[derive(Clone, Debug)]
+pub enum Activity {
+    Calling,
+    Supervising {
+        until: Millis,
+    },
+    /// The child waits, and so does its time limit.
+    ChildWaiting {
+        left: Millis,
+    },
+    Waiting(Wait),
+    Backoff {
+        until: Millis,
+    },
+    /// Its next attempt starts once there is room.
+    Due,
+    /// Its items do the work, or a message's recipient does.
+    Group,
+}
+
+/// What outlives an attempt.
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    pub attempt: u32,
+    /// Failed attempts since the slot last ended.
+    pub retries: u32,
+    /// The last attempt has no known result, so it may have had its effect.
+    pub unanswered: bool,
+    /// What `unanswered` was before the last attempt started.
+    was_unanswered: bool,
+    /// How many attempts got an answer, good or bad.
+    pub round: u32,
+    pub usage: Usage,
+    /// The most that its last model call may use, or its child over all attempts.
+    pub reserved: u64,
+    pub unanswered_tokens: u64,
+    /// Whether a person or a callback ended its wait, and then the output that this gave.
+    pub was_answered: bool,
+    pub answer: Option<Json>,
+    /// The run that it started, and that run's inputs.
+    pub child: Option<(RunId, Json)>,
+    pub ended: Option<NodeStatus>,
+}
+
+impl Record {
+    /// What its child has not used of its tokens.
+    pub fn unused(&self) -> u64 {
+        self.reserved.saturating_sub(self.usage.tokens()).saturating_sub(self.unanswered_tokens)
+    }
+}
+
+impl Ledger {
+    pub fn new(id: RunId, spec: Arc<RunSpec>, max_bytes: usize) -> Self {
+        let inputs = spec.inputs.clone().shared();
+        Self {
+            scopes: spec.scope().into_iter().cloned().collect(),
+            footprint: Footprint::new(&spec, &inputs, max_bytes),
+            inputs,
+            id,
+            spec,
+            status: RunStatus::Running,
+            attempt: 1,
+            is_exported: false,
+            usage: Usage::default(),
+            unanswered_tokens: 0,
+            expiring: BTreeSet::new(),
+            unsettled: BTreeSet::new(),
+            writes: WriteLog::default(),
+            stopwatch: Stopwatch::default(),
+            result: None,
+            open: BTreeMap::new(),
+            records: HashMap::new(),
+            timers: BTreeSet::new(),
+            due: BTreeSet::new(),
+            calls: 0,
+            running_children: 0,
+            pauses: 0,
+        }
+    }
+
+    pub fn apply(&mut self, event: &Event, at: Millis) {
+        let follows_a_crash = matches!(event, Event::Started { slot, .. }
+            if matches!(self.open.get(slot), Some(Activity::Calling | Activity::Supervising { .. })));
+        self.stopwatch.apply(event, at, self.in_flight() > 0 && !follows_a_crash);
+        self.footprint.apply(event);
+        self.writes.apply(event);
+        self.is_exported = matches!(event, Event::RunExported { .. });
+        match event {
+            Event::RunStarted { .. } | Event::RunExported { .. } | Event::RunContinued { .. } => {}
+            Event::AgentChanged { .. } | Event::MessageAdded { .. } | Event::Stalled { .. } => {}
+            Event::Delivered { .. } | Event::Corrected { .. } | Event::Wrote { .. } => {}
+            Event::Unsettled { slot } => _ = self.unsettled.insert(slot.clone()),
+            Event::Postponed { slot } => {
+                let record = self.records.entry(slot.clone()).or_default();
+                record.unanswered = record.was_unanswered;
+            }
+            Event::Reserved { slot, tokens } => {
+                self.records.entry(slot.clone()).or_default().reserved = *tokens
+            }
+            Event::Unanswered { slot, tokens } => {
+                let record = self.records.entry(slot.clone()).or_default();
+                record.unanswered_tokens = record.unanswered_tokens.saturating_add(*tokens);
+                if record.child.is_none() {
+                    record.reserved = 0;
+                }
+                self.unanswered_tokens = self.unanswered_tokens.saturating_add(*tokens);
+            }
+            Event::RunChanged { status } => self.status = *status,
+            Event::RunReopened { attempt, .. } => (self.attempt, self.result) = (*attempt, None),
+            Event::RunEnded { status, output, error } => {
+                self.status = *status;
+                self.result = Some(error.clone().map_or_else(|| Ok(output.clone()), Err));
+            }
+            Event::Started { slot, attempt, action, input } => {
+                let record = self.records.entry(slot.clone()).or_default();
+                (record.attempt, record.ended) = (*attempt, None);
+                let activity = match action {
+                    Action::Tool { .. } | Action::Model { .. } => {
+                        record.was_unanswered = std::mem::replace(&mut record.unanswered, true);
+                        Activity::Calling
+                    }
+                    Action::Child { run, until } => {
+                        self.unsettled.remove(slot);
+                        record.child = Some((run.clone(), input.clone()));
+                        Activity::Supervising { until: *until }
+                    }
+                    Action::Map { .. } | Action::Message(_) => Activity::Group,
+                };
+                self.set(slot, Some(activity));
+            }
+            Event::Waiting { slot, wait } => {
+                let activity = match (wait, self.open.get(slot)) {
+                    (Wait::Child { .. }, Some(Activity::Supervising { until })) => {
+                        Activity::ChildWaiting { left: until.saturating_sub(at) }
+                    }
+                    _ => Activity::Waiting(wait.clone()),
+                };
+                self.set(slot, Some(activity));
+            }
+            Event::Retrying { slot, usage, until, error } => {
+                let record = self.bill(slot, *usage);
+                record.round +=
+                    u32::from(!matches!(error.kind, RunErrorKind::TimedOut | RunErrorKind::Unavailable));
+                (record.retries, record.unanswered) = (record.retries + 1, false);
+                self.set(slot, Some(Activity::Backoff { until: *until }));
+            }
+            Event::Spent { slot, usage } => _ = self.bill(slot, *usage),
+            Event::Answered { slot, .. } => {
+                let record = self.records.entry(slot.clone()).or_default();
+                (record.unanswered, record.was_answered) = (false, true);
+                self.make_due(slot);
+            }
+            Event::Ended { slot, status, usage, output, .. } => {
+                let record = self.bill(slot, *usage);
+                record.round += 1;
+                record.answer =
+                    (record.was_answered && *status == NodeStatus::Succeeded).then(|| output.clone());
+                (record.retries, record.ended) = (0, Some(*status));
+                record.unanswered &= *status == NodeStatus::Cancelled;
+                self.set(slot, None);
+            }
+        }
+    }
+
+    /// The end of a backoff needs no event: a restored core reads it off the clock again.
+    pub fn make_due(&mut self, slot: &Slot) {
+        self.set(slot, Some(Activity::Due));
+    }
+
+    fn bill(&mut self, slot: &Slot, usage: Usage) -> &mut Record {
+        self.usage += usage;
+        let record = self.records.entry(slot.clone()).or_default();
+        record.usage += usage;
+        record
+    }
+
+    fn set(&mut self, slot: &Slot, activity: Option<Activity>) {
+        if let Some(old) = self.open.remove(slot) {
+            if let Some(at) = old.timer() {
+                self.timers.remove(&(at, slot.clone()));
+            }
+            if let Some(count) = self.count_of(&old) {
+                *count -= 1;
+            }
+            self.due.remove(slot);
+        }
+        let Some(new) = activity else { return };
+        self.timers.extend(new.timer().map(|at| (at, slot.clone())));
+        if let Some(count) = self.count_of(&new) {
+            *count += 1;
+        }
+        if matches!(new, Activity::Due) {
+            self.due.insert(slot.clone());
+        }
+        self.open.insert(slot.clone(), new);
+    }
+
+    fn count_of(&mut self, activity: &Activity) -> Option<&mut usize> {
+        match activity {
+            Activity::Calling => Some(&mut self.calls),
+            Activity::Supervising { .. } => Some(&mut self.running_children),
+            Activity::Backoff { .. } | Activity::Waiting(Wait::Team) => Some(&mut self.pauses),
+            _ => None,
+        }
+    }
+
+    pub fn activity(&self, slot: &Slot) -> Option<&Activity> {
+        self.open.get(slot)
+    }
+
+    pub fn record(&self, slot: &Slot) -> Record {
+        self.records.get(slot).cloned().unwrap_or_default()
+    }
+
+    /// Items come before their node, so that a node ends last.
+    pub fn open_slots(&self) -> Vec<Slot> {
+        self.open.keys().rev().cloned().collect()
+    }
+
+    pub fn open_items(&self, node: &Arc<str>) -> Vec<Slot> {
+        let item = |item| Slot { node: node.clone(), item: Some(item) };
+        self.open.range(item(0)..=item(u32::MAX)).map(|(slot, _)| slot.clone()).collect()
+    }
+
+    pub fn calls(&self) -> Vec<Slot> {
+        self.slots(|activity| matches!(activity, Activity::Calling))
+    }
+
+    pub fn awaits_team(&self, slot: &Slot) -> bool {
+        matches!(self.activity(slot), Some(Activity::Waiting(Wait::Team)))
+    }
+
+    pub fn posts(&self) -> Vec<Slot> {
+        self.slots(|activity| matches!(activity, Activity::Waiting(Wait::Team)))
+    }
+
+    pub fn children(&self) -> Vec<Slot> {
+        self.slots(Activity::has_child)
+    }
+
+    fn slots(&self, wanted: impl Fn(&Activity) -> bool) -> Vec<Slot> {
+        self.open.iter().filter(|(_, activity)| wanted(activity)).map(|(slot, _)| slot.clone()).collect()
+    }
+
+    /// Children that this run has stopped caring about without seeing them succeed.
+    pub fn dismissed_children(&self) -> BTreeSet<RunId> {
+        let dismissed = self.records.iter().filter(|(slot, record)| {
+            record.ended != Some(NodeStatus::Succeeded)
+                && !self.open.get(slot).is_some_and(Activity::has_child)
+        });
+        dismissed.filter_map(|(_, record)| Some(record.child.as_ref()?.0.clone())).collect()
+    }
+
+    pub fn failure(&self) -> Option<&RunError> {
+        self.result.as_ref()?.as_ref().err()
+    }
+
+    pub fn next_timer(&self) -> Option<&(Millis, Slot)> {
+        self.timers.first()
+    }
+
+    pub fn next_due(&self) -> Option<&Slot> {
+        self.due.first()
+    }
+
+    /// What counts against `concurrency`.
+    pub fn in_flight(&self) -> usize {
+        self.calls + self.running_children
+    }
+
+    /// Whether the run goes on without word from outside or a timer node.
+    pub fn is_busy(&self) -> bool {
+        self.in_flight() + self.pauses + self.expiring.len() > 0
+    }
+
+    pub fn worked(&self, now: Millis) -> Millis {
+        self.stopwatch.read(now, self.in_flight() > 0)
+    }
+
+    /// When the work in flight, if there is any, will have taken `limit` in all.
+    pub fn deadline(&self, limit: Millis) -> Option<Millis> {
+        let moved_at = self.stopwatch.moved_at;
+        (self.in_flight() > 0).then(|| moved_at + limit.saturating_sub(self.worked(moved_at)))
+    }
+
+    /// What is left of this run's part of the budget.
+    pub fn tokens_left(&self) -> Option<u64> {
+        self.spec.budget.tokens.map(|tokens| tokens.saturating_sub(self.charged()))
+    }
+
+    pub fn charged(&self) -> u64 {
+        self.usage.tokens().saturating_add(self.unanswered_tokens)
+    }
+
+    /// What unsettled children may have used, apart from the one at `beside`.
+    pub fn unsettled_tokens(&self, beside: Option<&Slot>) -> u64 {
+        let others = self.unsettled.iter().filter(|slot| Some(*slot) != beside);
+        others.map(|slot| self.record(slot).unused()).fold(0, u64::saturating_add)
+    }
+
+    /// For the parent: what was used, and what else may have been.
+    pub fn spending(&self) -> (Usage, u64) {
+        (self.usage, self.unanswered_tokens.saturating_add(self.unsettled_tokens(None)))
+    }
+
+    /// What the model calls and children at other slots may still use.
+    pub fn tokens_held_beside(&self, slot: &Slot) -> u64 {
+        let held = |(other, activity): (&Slot, &Activity)| {
+            let record =
+                self.records.get(other).filter(|_| other != slot && !self.expiring.contains(other))?;
+            match activity {
+                Activity::Calling => Some(record.reserved),
+                Activity::Supervising { .. } => Some(record.unused()),
+                // A child may wait for days. Where the gateway keeps the limit, others can use its tokens meanwhile.
+                Activity::ChildWaiting { .. } | Activity::Backoff { .. } if record.child.is_some() => {
+                    self.spec.budget.has_inner_limit.then(|| record.unused())
+                }
+                _ => None,
+            }
+        };
+        let expiring =
+            self.expiring.iter().filter(|other| *other != slot).map(|other| self.record(other).unused());
+        self.open.iter().filter_map(held).chain(expiring).fold(0, u64::saturating_add)
+    }
+
+    /// This run's status, addressed to its parent.
+    pub fn report(&self) -> Option<Command> {
+        let parent = self.spec.parent.as_ref()?;
+        let signal = Signal::Child {
+            slot: parent.slot.clone(),
+            run: self.id.clone(),
+            attempt: self.attempt,
+            status: self.status,
+            outcome: self.result.clone().map(|result| Outcome { result, usage: self.usage }),
+            written: self.writes.in_all(),
+        };
+        Some(Command::Send { run: parent.run.clone(), signal })
+    }
+}
+
+impl Activity {
+    pub fn has_child(&self) -> bool {
+        matches!(self, Self::Supervising { .. } | Self::ChildWaiting { .. })
+    }
+
+    fn timer(&self) -> Option<Millis> {
+        match self {
+            Self::Supervising { until } | Self::Backoff { until } | Self::Waiting(Wait::Timer { until }) => {
+                Some(*until)
+            }
+            Self::Waiting(
+                Wait::Approval { until, .. } | Wait::Question { until, .. } | Wait::Callback { until },
+            ) => *until,
+            _ => None,
+        }
+    }
+}

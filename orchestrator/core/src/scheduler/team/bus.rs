@@ -1,0 +1,163 @@
+//! A team's messages and mailboxes: a fold of its events. A member handles one message at a time.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::ops::Range;
+
+use crate::run::{Action, Envelope, Event, Form, Json, Millis, NodeStatus, RunError, Slot, Wait};
+
+pub type Number = u32;
+
+/// A member's name, and the slot of its run that posted.
+pub type Call = (String, Slot);
+
+#[derive(Default)]
+pub struct Bus {
+    pub messages: BTreeMap<Number, Message>,
+    pub members: BTreeMap<String, Member>,
+    /// The messages that each post made.
+    pub calls: HashMap<Call, Range<Number>>,
+    /// The requests that the team itself has sent.
+    pub turns: Vec<Number>,
+}
+
+pub struct Message {
+    pub envelope: Envelope,
+    pub text: Json,
+    /// When a wake rings, or a request runs out of time.
+    pub due: Option<Millis>,
+    pub is_delivered: bool,
+    pub end: Option<Result<(), RunError>>,
+    /// A request's reply; or, for a reply, the message that its sender was given next.
+    pub sequel: Option<Number>,
+}
+
+#[derive(Default)]
+pub struct Member {
+    pub mailbox: VecDeque<Number>,
+    /// Its wakes that have not rung.
+    pub wakes: BTreeSet<Number>,
+    pub handling: Option<Number>,
+    /// Its last reply, while it waits for a message.
+    pub resting: Option<Number>,
+    /// Its requests that have no reply yet.
+    pub asking: BTreeSet<Number>,
+    /// The last of its replies that went to no peer.
+    pub last_word: Json,
+    pub failure: Option<RunError>,
+}
+
+impl Member {
+    /// All that is addressed to it and not done with.
+    pub fn backlog(&self) -> impl Iterator<Item = Number> {
+        self.handling.iter().chain(&self.mailbox).chain(&self.wakes).copied()
+    }
+}
+
+impl Message {
+    pub fn call(&self) -> Option<Call> {
+        self.envelope.from.clone().zip(self.envelope.call.clone())
+    }
+}
+
+impl Bus {
+    /// Gives the message whose post may now have its answer.
+    pub fn apply(&mut self, event: &Event) -> Option<Number> {
+        match event {
+            Event::Started { slot, action: Action::Message(envelope), input, .. } => {
+                self.take(slot.message_number()?, envelope, input);
+                slot.message_number()
+            }
+            Event::Waiting { slot, wait: Wait::Timer { until } } => {
+                self.messages.get_mut(&slot.message_number()?)?.due = Some(*until);
+                None
+            }
+            Event::Delivered { slot } => self.deliver(slot.message_number()?),
+            // What a failure of the team cut short goes on when the team is retried.
+            Event::Ended { status: NodeStatus::Cancelled, .. } => None,
+            Event::Ended { slot, error, .. } => match slot.message_number() {
+                Some(number) => self.end(number, error.clone().map_or(Ok(()), Err)),
+                None => {
+                    self.members.get_mut(&*slot.node)?.failure = error.clone();
+                    None
+                }
+            },
+            _ => None,
+        }
+    }
+
+    fn member(&mut self, name: &Option<String>) -> Option<&mut Member> {
+        self.members.get_mut(name.as_ref()?)
+    }
+
+    fn take(&mut self, number: Number, envelope: &Envelope, text: &Json) {
+        let Envelope { form, from, to, cause, .. } = envelope;
+        let (envelope, text) = (envelope.clone(), text.clone());
+        match (form, self.member(from)) {
+            (Form::Request, Some(sender)) => _ = sender.asking.insert(number),
+            (Form::Request, None) => self.turns.push(number),
+            (Form::Wake, Some(sender)) => _ = sender.wakes.insert(number),
+            (Form::Reply, Some(sender)) => {
+                (sender.handling, sender.resting) = (None, Some(number));
+                if to.is_none() {
+                    sender.last_word = text.clone();
+                }
+                let handled = cause.and_then(|cause| self.messages.get_mut(&cause));
+                if let Some(handled) = handled.filter(|handled| handled.end.is_none()) {
+                    handled.sequel = Some(number);
+                }
+            }
+            _ => {}
+        }
+        if let (Form::Request | Form::Notice, Some(recipient)) = (form, self.member(to)) {
+            recipient.mailbox.push_back(number);
+        }
+        let message = Message { envelope, text, due: None, is_delivered: false, end: None, sequel: None };
+        if let Some(call) = message.call() {
+            self.calls.entry(call).or_insert(number..number).end = number.saturating_add(1);
+        }
+        self.messages.insert(number, message);
+    }
+
+    fn deliver(&mut self, number: Number) -> Option<Number> {
+        let message = self.messages.get_mut(&number)?;
+        message.is_delivered = true;
+        let recipient = self.members.get_mut(message.envelope.to.as_ref()?)?;
+        recipient.mailbox.pop_front();
+        recipient.handling = Some(number);
+        let rest = recipient.resting.take()?;
+        self.messages.get_mut(&rest)?.sequel = Some(number);
+        Some(rest)
+    }
+
+    fn end(&mut self, number: Number, end: Result<(), RunError>) -> Option<Number> {
+        let message = self.messages.get_mut(&number)?;
+        let (Envelope { form, from, to, .. }, has_failed) = (message.envelope.clone(), end.is_err());
+        message.end = Some(end);
+        if let Some(sender) = self.member(&from) {
+            sender.asking.remove(&number);
+        }
+        let recipient = self.member(&to)?;
+        let was_set = recipient.wakes.remove(&number);
+        if has_failed {
+            recipient.mailbox.retain(|waiting| *waiting != number);
+        } else if was_set {
+            recipient.mailbox.push_back(number);
+        }
+        (form == Form::Request).then_some(number)
+    }
+
+    /// A chain of open requests that leads from one member to another, with both of them in it.
+    pub fn waits_through<'a>(&'a self, from: &'a str, to: &'a str) -> Option<Vec<&'a str>> {
+        let (mut chains, mut seen) = (VecDeque::from([vec![from]]), BTreeSet::from([from]));
+        while let Some(chain) = chains.pop_front() {
+            let last = *chain.last()?;
+            if last == to {
+                return Some(chain);
+            }
+            let requests = self.members.get(last).into_iter().flat_map(|member| &member.asking);
+            let asked = requests.filter_map(|number| self.messages.get(number)?.envelope.to.as_deref());
+            chains.extend(asked.filter(|next| seen.insert(next)).map(|next| [&chain[..], &[next]].concat()));
+        }
+        None
+    }
+}

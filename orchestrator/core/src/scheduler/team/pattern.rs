@@ -1,0 +1,118 @@
+//! What the team itself says to its members, and when it is done.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use super::TeamMachine;
+use super::bus::Bus;
+use crate::agent::{Debate, Peers};
+use crate::flow::FrozenLibrary;
+
+pub enum Pattern {
+    Peers(Peers),
+    Debate(Debate),
+}
+
+/// A request from the team to a member.
+pub struct Cue {
+    pub to: String,
+    pub text: String,
+    pub slice: Option<Duration>,
+}
+
+impl Pattern {
+    /// The member whose last word is the team's output.
+    pub fn voice(&self) -> &str {
+        match self {
+            Self::Peers(peers) => peers.members.first().map_or("", String::as_str),
+            Self::Debate(debate) => &debate.judge,
+        }
+    }
+
+    /// Whether the member gets the task from the team, which then fails without it.
+    pub fn relies_on(&self, member: &str) -> bool {
+        matches!(self, Self::Debate(_)) || member == self.voice()
+    }
+}
+
+impl TeamMachine {
+    pub(super) fn next_cue(&self, task: &str) -> Option<Cue> {
+        if self.bus.turns.last().is_some_and(|last| self.is_open(*last)) {
+            return None;
+        }
+        match &self.pattern {
+            Pattern::Peers(_) => {
+                let cue = || Cue { to: self.pattern.voice().to_owned(), text: task.to_owned(), slice: None };
+                self.bus.turns.is_empty().then(cue)
+            }
+            Pattern::Debate(debate) => next_in_debate(debate, &self.bus, task),
+        }
+    }
+
+    /// Peers are done when no message is left, and a debate when the judge has spoken.
+    pub(super) fn is_over(&self) -> bool {
+        let mut members = self.bus.members.values();
+        match &self.pattern {
+            Pattern::Peers(_) => {
+                members.all(|member| member.failure.is_some() || member.backlog().next().is_none())
+            }
+            Pattern::Debate(debate) => {
+                self.bus.turns.get(speeches(debate)).is_some_and(|turn| !self.is_open(*turn))
+            }
+        }
+    }
+
+    pub(super) fn peers_of(&self, member: &str) -> Vec<String> {
+        let Pattern::Peers(peers) = &self.pattern else { return Vec::new() };
+        peers.members.iter().filter(|peer| *peer != member).cloned().collect()
+    }
+
+    /// What a member reads before its first message.
+    pub(super) fn briefing(&self, member: &str) -> String {
+        let mut text = format!("You are {member}, ");
+        if let Pattern::Debate(Debate { speakers, judge, .. }) = &self.pattern {
+            return text + &format!("in a debate between {}, which {judge} decides.", speakers.join(", "));
+        }
+        text += "in a team with these peers:";
+        for peer in self.peers_of(member) {
+            let about =
+                FrozenLibrary(&self.library).agent(&peer).map(|peer| peer.description).unwrap_or_default();
+            let _ = write!(text, "\n- {peer}{}{about}", if about.is_empty() { "" } else { ": " });
+        }
+        if member == self.pattern.voice() {
+            text += "\nYou speak for the team. Once no message is left, the last answer that you gave, other \
+                than to a peer's question, is the team's result. So make each such answer complete.";
+        }
+        text
+    }
+}
+
+fn speeches(debate: &Debate) -> usize {
+    debate.speakers.len().saturating_mul(debate.rounds.get() as usize)
+}
+
+/// Each member is told what was said since it last had the floor.
+fn next_in_debate(debate: &Debate, bus: &Bus, question: &str) -> Option<Cue> {
+    let (at, rounds) = (bus.turns.len(), debate.rounds);
+    let (to, slice, call) = if at < speeches(debate) {
+        let (round, time) = (at / debate.speakers.len() + 1, humantime::format_duration(debate.slice));
+        let call = format!("Round {round} of {rounds}. It is your turn, and you have {time}.");
+        (&debate.speakers[at % debate.speakers.len()], Some(debate.slice), call)
+    } else if at == speeches(debate) {
+        (&debate.judge, None, "The debate is over. Give your verdict, with your reasons.".to_owned())
+    } else {
+        return None;
+    };
+    let turns: Vec<_> = bus.turns.iter().filter_map(|number| bus.messages.get(number)).collect();
+    let heard = turns.iter().rposition(|turn| turn.is_delivered && turn.envelope.to.as_ref() == Some(to));
+    let mut text = if heard.is_none() { format!("The question: {question}\n\n") } else { String::new() };
+    for turn in &turns[heard.unwrap_or(0)..] {
+        let speaker = turn.envelope.to.as_ref()?;
+        let _ = match turn.sequel.and_then(|reply| bus.messages.get(&reply)?.text.as_str()) {
+            Some(_) if speaker == to => Ok(()),
+            Some(speech) => write!(text, "[{speaker} said]\n{speech}\n\n"),
+            None => write!(text, "[{speaker} ran out of time, and was not heard]\n\n"),
+        };
+    }
+    Some(Cue { to: to.clone(), text: text + &call, slice })
+}
