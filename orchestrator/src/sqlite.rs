@@ -1,17 +1,17 @@
-//! What the SQLite databases of runs and of memory have in common.
+//! Keeps erased text out of SQLite files.
 
 use std::path::Path;
 
 use rusqlite::Connection;
 
-/// Has SQLite overwrite what it deletes. A `VACUUM` needs this too: without it, each table's root page keeps
-/// copies of the first rows, which outlast their deletion.
+/// Makes SQLite overwrite what it deletes. A `VACUUM` needs this too, or each table's root page keeps copies of the
+/// first rows after they are deleted.
 pub fn overwrite_deleted(connection: &Connection) -> rusqlite::Result<()> {
     connection.pragma_update(None, "secure_delete", true)
 }
 
-/// Writes the database anew from its rows. Only this removes the old copies that SQLite leaves in its pages
-/// when it moves rows. The working copy goes beside the file, since a container may have no other room.
+/// Rebuilds the database from its rows. Only this removes the old copies that SQLite leaves in its pages when it moves
+/// rows. The temporary copy goes beside the file, because a container may have no other space.
 pub fn rewrite(connection: &Connection, file: &Path) -> rusqlite::Result<()> {
     let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     overwrite_deleted(connection)?;

@@ -6,26 +6,26 @@ use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
-use super::guard::Asker;
+use super::auth::Authenticated;
 use super::read::{Query, page_size};
-use super::{Group, Problem, Shared};
+use super::{ApiError, RouteGroup, SharedApi};
 use crate::service::AuditLine;
 
-pub fn group() -> Group {
+pub fn group() -> RouteGroup {
     #[derive(OpenApi)]
     #[openapi(paths(read_audit_log))]
-    struct Part;
+    struct Docs;
 
-    (Router::new().route("/v1/audit", get(read_audit_log)), Part::openapi())
+    (Router::new().route("/v1/audit", get(read_audit_log)), Docs::openapi())
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Paging {
+struct AuditParams {
     /// A time, such as the previous page's `next`.
     before: Option<u64>,
-    /// A page goes past it to the end of its last millisecond.
+    /// A page may exceed this to include all of its last millisecond.
     limit: Option<usize>,
 }
 
@@ -39,14 +39,14 @@ struct AuditPage {
 
 /// Read the audit log, newest first
 #[utoipa::path(
-    get, path = "/v1/audit", params(Paging),
-    responses((status = 200, description = "A page", body = AuditPage), (status = "default", description = "Refused", body = Problem))
+    get, path = "/v1/audit", params(AuditParams),
+    responses((status = 200, description = "A page", body = AuditPage), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn read_audit_log(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
-    Query(paging): Query<Paging>,
-) -> Result<Json<AuditPage>, Problem> {
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
+    Query(paging): Query<AuditParams>,
+) -> Result<Json<AuditPage>, ApiError> {
     let limit = page_size(paging.limit)?;
     let entries = api.service.audit(&caller, paging.before, limit).await?;
     let next = entries.last().filter(|_| entries.len() >= limit).map(|last| last.at());

@@ -8,16 +8,16 @@ use orkas_core::flow::{self, Inputs};
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
-use super::guard::Asker;
+use super::auth::Authenticated;
 use super::read::Body;
-use super::{Group, Problem, Shared};
+use super::{ApiError, RouteGroup, SharedApi};
 use crate::id::new_run_id;
 use crate::service::{RunRequest, inventory};
 
-pub fn group() -> Group {
+pub fn group() -> RouteGroup {
     #[derive(OpenApi)]
     #[openapi(paths(list_tools, list_flows, list_agents, check_flow, flow_schema, describe_api))]
-    struct Part;
+    struct Docs;
 
     let routes = Router::new()
         .route("/v1/tools", get(list_tools))
@@ -26,24 +26,30 @@ pub fn group() -> Group {
         .route("/v1/check", post(check_flow))
         .route("/v1/schema/flow", get(flow_schema))
         .route("/openapi.json", get(describe_api));
-    (routes, Part::openapi())
+    (routes, Docs::openapi())
 }
 
 /// List the tools and MCP servers, with their health
 #[utoipa::path(
     get, path = "/v1/tools",
-    responses((status = 200, description = "`tools` and `servers`", body = Object), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "`tools` and `servers`", body = Object), (status = "default", description = "Refused", body = ApiError))
 )]
-async fn list_tools(State(api): State<Shared>, Asker(caller): Asker) -> Result<Json<Value>, Problem> {
+async fn list_tools(
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
+) -> Result<Json<Value>, ApiError> {
     Ok(Json(inventory(&*api.service.tools(&caller)?, &caller.grant)))
 }
 
 /// List the named flows and skills
 #[utoipa::path(
     get, path = "/v1/flows",
-    responses((status = 200, description = "`flows`", body = Object), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "`flows`", body = Object), (status = "default", description = "Refused", body = ApiError))
 )]
-async fn list_flows(State(api): State<Shared>, Asker(caller): Asker) -> Result<Json<Value>, Problem> {
+async fn list_flows(
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
+) -> Result<Json<Value>, ApiError> {
     let library = api.service.flows(&caller)?;
     let flows = library.sources().map(|source| {
         let flow = source.tree();
@@ -58,9 +64,12 @@ async fn list_flows(State(api): State<Shared>, Asker(caller): Asker) -> Result<J
 /// List the agents
 #[utoipa::path(
     get, path = "/v1/agents",
-    responses((status = 200, description = "`agents`", body = Object), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "`agents`", body = Object), (status = "default", description = "Refused", body = ApiError))
 )]
-async fn list_agents(State(api): State<Shared>, Asker(caller): Asker) -> Result<Json<Value>, Problem> {
+async fn list_agents(
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
+) -> Result<Json<Value>, ApiError> {
     let library = api.service.flows(&caller)?;
     let agents = library.agents.iter().map(|(name, agent)| {
         let Agent { description, model, tools, skills, workers, .. } = agent;
@@ -75,13 +84,13 @@ async fn list_agents(State(api): State<Shared>, Asker(caller): Asker) -> Result<
 /// Check a flow, and its inputs if any are given, without running it
 #[utoipa::path(
     post, path = "/v1/check", request_body = RunRequest,
-    responses((status = 200, description = "Its `name` and number of `nodes`", body = Object), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "Its `name` and number of `nodes`", body = Object), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn check_flow(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Body(mut request): Body<RunRequest>,
-) -> Result<Json<Value>, Problem> {
+) -> Result<Json<Value>, ApiError> {
     if request.goal.is_some() || request.planner.is_some() {
         let spec = api.service.build_spec(&caller, &new_run_id(), request).await?;
         return Ok(Json(json!({"name": spec.name, "nodes": 0})));
@@ -89,7 +98,7 @@ async fn check_flow(
     let inputs = request.inputs.take();
     let (flow, _) = api.service.check(&caller, request).await?;
     if !inputs.is_null() {
-        flow.with_inputs(inputs).map_err(Problem::invalid)?;
+        flow.with_inputs(inputs).map_err(ApiError::invalid)?;
     }
     Ok(Json(json!({"name": flow.name, "nodes": flow.nodes})))
 }

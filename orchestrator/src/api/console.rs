@@ -6,11 +6,11 @@ use axum::response::{IntoResponse, Redirect};
 use axum::routing::get;
 
 use super::read::Path;
-use super::{Group, Problem};
+use super::{ApiError, RouteGroup};
 use crate::console::files;
 
-pub fn group() -> Group {
-    // Relative, as all the page's own addresses are, so that a proxy may put the daemon under a prefix.
+pub fn group() -> RouteGroup {
+    // The redirect is relative, like all the page's URLs, so that a proxy can serve the daemon under a prefix.
     let enter = get(async || Redirect::temporary("console/"));
     let routes = Router::new()
         .route("/", enter.clone())
@@ -20,9 +20,9 @@ pub fn group() -> Group {
     (routes, utoipa::openapi::OpenApi::default())
 }
 
-fn serve(name: &str) -> Result<impl IntoResponse + use<>, Problem> {
+fn serve(name: &str) -> Result<impl IntoResponse + use<>, ApiError> {
     let (media_type, text) = files::find(name)
-        .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "not_found", "the console has no such file"))?;
+        .ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "not_found", "the console has no such file"))?;
     let headers = [
         (header::CONTENT_TYPE, media_type),
         (header::CONTENT_SECURITY_POLICY, files::POLICY),

@@ -7,39 +7,39 @@ use orkas_core::run::Scope;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
-use super::guard::Asker;
+use super::auth::Authenticated;
 use super::read::{Body, Path, Query, page_size};
-use super::{Group, Problem, Shared};
+use super::{ApiError, RouteGroup, SharedApi};
 use crate::access::Role;
-use crate::memory::permanent::{Author, Content, Version};
+use crate::memory::permanent::{Author, Content, DocumentVersion};
 
-pub fn group() -> Group {
+pub fn group() -> RouteGroup {
     #[derive(OpenApi)]
     #[openapi(paths(list_documents, list_versions, write_document, retire_document))]
-    struct Part;
+    struct Docs;
 
     let one = get(list_versions).put(write_document).delete(retire_document);
     let routes = Router::new()
         .route("/v1/memory/{scope}/documents", get(list_documents))
         .route("/v1/memory/{scope}/documents/{name}", one);
-    (routes, Part::openapi())
+    (routes, Docs::openapi())
 }
 
 #[derive(Serialize, ToSchema)]
 struct DocumentVersions {
-    versions: Vec<Version>,
+    versions: Vec<DocumentVersion>,
 }
 
 /// List the rules, profiles and knowledge that are in force
 #[utoipa::path(
     get, path = "/v1/memory/{scope}/documents", params(("scope" = String, Path)),
-    responses((status = 200, description = "In order of name", body = DocumentVersions), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "In order of name", body = DocumentVersions), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn list_documents(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(scope): Path<Scope>,
-) -> Result<Json<DocumentVersions>, Problem> {
+) -> Result<Json<DocumentVersions>, ApiError> {
     let versions = api.service.memory(&caller, Role::Viewer, &scope)?.permanent.in_force(&scope).await?;
     Ok(Json(DocumentVersions { versions }))
 }
@@ -47,7 +47,7 @@ async fn list_documents(
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Paging {
+struct VersionParams {
     /// Only versions with a lower number.
     before: Option<u32>,
     limit: Option<usize>,
@@ -55,15 +55,15 @@ struct Paging {
 
 /// List a document's versions
 #[utoipa::path(
-    get, path = "/v1/memory/{scope}/documents/{name}", params(("scope" = String, Path), ("name" = String, Path), Paging),
-    responses((status = 200, description = "Newest first", body = DocumentVersions), (status = "default", description = "Refused", body = Problem))
+    get, path = "/v1/memory/{scope}/documents/{name}", params(("scope" = String, Path), ("name" = String, Path), VersionParams),
+    responses((status = 200, description = "Newest first", body = DocumentVersions), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn list_versions(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path((scope, name)): Path<(Scope, String)>,
-    Query(Paging { before, limit }): Query<Paging>,
-) -> Result<Json<DocumentVersions>, Problem> {
+    Query(VersionParams { before, limit }): Query<VersionParams>,
+) -> Result<Json<DocumentVersions>, ApiError> {
     let permanent = &api.service.memory(&caller, Role::Viewer, &scope)?.permanent;
     let versions = permanent.versions(&scope, &name, before.unwrap_or(u32::MAX), page_size(limit)?).await?;
     Ok(Json(DocumentVersions { versions }))
@@ -73,14 +73,14 @@ async fn list_versions(
 #[utoipa::path(
     put, path = "/v1/memory/{scope}/documents/{name}", request_body = Content,
     params(("scope" = String, Path), ("name" = String, Path)),
-    responses((status = 200, description = "The version now in force", body = Version), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "The version now in force", body = DocumentVersion), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn write_document(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path((scope, name)): Path<(Scope, String)>,
     Body(content): Body<Content>,
-) -> Result<Json<Version>, Problem> {
+) -> Result<Json<DocumentVersion>, ApiError> {
     let permanent = &api.service.memory(&caller, Role::Admin, &scope)?.permanent;
     Ok(Json(permanent.write(Author::person(&caller), &scope, &name, &content).await?))
 }
@@ -88,7 +88,7 @@ async fn write_document(
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Retirement {
+struct RetireParams {
     /// Also destroys the text of every version and proposal.
     #[serde(default)]
     erase: bool,
@@ -101,15 +101,15 @@ struct DocumentRetired {
 
 /// Take a document out of force
 #[utoipa::path(
-    delete, path = "/v1/memory/{scope}/documents/{name}", params(("scope" = String, Path), ("name" = String, Path), Retirement),
-    responses((status = 200, description = "Done", body = DocumentRetired), (status = "default", description = "Refused", body = Problem))
+    delete, path = "/v1/memory/{scope}/documents/{name}", params(("scope" = String, Path), ("name" = String, Path), RetireParams),
+    responses((status = 200, description = "Done", body = DocumentRetired), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn retire_document(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path((scope, name)): Path<(Scope, String)>,
-    Query(Retirement { erase }): Query<Retirement>,
-) -> Result<Json<DocumentRetired>, Problem> {
+    Query(RetireParams { erase }): Query<RetireParams>,
+) -> Result<Json<DocumentRetired>, ApiError> {
     let (permanent, author) =
         (&api.service.memory(&caller, Role::Admin, &scope)?.permanent, Author::person(&caller));
     if erase {

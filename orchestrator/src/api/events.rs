@@ -14,65 +14,65 @@ use orkas_core::run::{Entry, Event, RunId};
 use serde::Deserialize;
 use utoipa::{IntoParams, OpenApi};
 
-use super::guard::Asker;
+use super::auth::Authenticated;
 use super::large::{self, Chunks};
 use super::read::{Path, Query};
-use super::{Group, Problem, Shared};
+use super::{ApiError, RouteGroup, SharedApi};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-pub fn group() -> Group {
+pub fn group() -> RouteGroup {
     #[derive(OpenApi)]
     #[openapi(paths(stream_events))]
-    struct Part;
+    struct Docs;
 
-    (Router::new().route("/v1/runs/{id}/events", get(stream_events)), Part::openapi())
+    (Router::new().route("/v1/runs/{id}/events", get(stream_events)), Docs::openapi())
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Place {
-    /// The last `seq` that the client has. `Last-Event-ID` beats it.
+struct EventParams {
+    /// The last `seq` that the client has. `Last-Event-ID` overrides it.
     after: Option<u64>,
 }
 
 /// Stream a run's events until it ends
 #[utoipa::path(
     get, path = "/v1/runs/{id}/events",
-    params(("id" = String, Path), Place, ("last-event-id" = Option<u64>, Header)),
+    params(("id" = String, Path), EventParams, ("last-event-id" = Option<u64>, Header)),
     responses(
         (status = 200, description = "The events", body = String, content_type = "text/event-stream"),
         (status = 204, description = "The run has ended, and the client has every event"),
-        (status = "default", description = "Refused", body = Problem),
+        (status = "default", description = "Refused", body = ApiError),
     )
 )]
 async fn stream_events(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(id): Path<RunId>,
-    Query(place): Query<Place>,
+    Query(params): Query<EventParams>,
     headers: HeaderMap,
-) -> Result<Response, Problem> {
+) -> Result<Response, ApiError> {
     let after = match headers.get("last-event-id") {
         Some(last) => (last.to_str().ok().and_then(|last| last.parse().ok()))
-            .ok_or_else(|| Problem::invalid("Last-Event-ID must be an event's number"))?,
-        None => place.after.unwrap_or(0),
+            .ok_or_else(|| ApiError::invalid("Last-Event-ID must be an event's number"))?,
+        None => params.after.unwrap_or(0),
     };
-    // The client's own last event shows whether more can come.
+    // The client's last event is read too, because it shows whether the run has ended.
     let mut backlog = api.service.entries(&caller, &id, after.saturating_sub(1)).await?;
-    let last = backlog.last().ok_or_else(|| Problem::invalid(format!("this run has no event {after}")))?;
-    let next = goes_on_after(last);
+    let last = backlog.last().ok_or_else(|| ApiError::invalid(format!("this run has no event {after}")))?;
+    let next = next_cursor(last);
     backlog.retain(|entry| entry.seq > after);
     if backlog.is_empty() && next.is_none() {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
     let stopping = api.stopping.clone().cancelled_owned();
     let live = stream::unfold((api, caller, id, next), async |(api, caller, id, after)| {
-        let news = tokio::time::timeout(KEEP_ALIVE, api.service.next_entries(&caller, &id, after?)).await;
-        let Ok(entries) = news else { return Some((text(":\n\n"), (api, caller, id, after))) };
+        let next = tokio::time::timeout(KEEP_ALIVE, api.service.next_entries(&caller, &id, after?)).await;
+        let Ok(entries) = next else { return Some((text(":\n\n"), (api, caller, id, after))) };
         let entries = entries.ok()?;
-        let next = goes_on_after(entries.last()?);
+        let next = next_cursor(entries.last()?);
         Some((as_events(entries), (api, caller, id, next)))
     });
     let events = as_events(backlog).chain(live.flatten()).take_until(stopping);
@@ -84,7 +84,7 @@ async fn stream_events(
 fn as_events(entries: Vec<Entry>) -> Chunks {
     let event = |entry: Entry| {
         let head = format!("id: {}\ndata: ", entry.seq);
-        match large::whole(&entry) {
+        match large::buffered(&entry) {
             Some(json) => text([head.as_bytes(), &json, b"\n\n"].concat()),
             None => text(head).chain(large::chunks(entry)).chain(text("\n\n")).boxed(),
         }
@@ -96,6 +96,6 @@ fn text(text: impl Into<Bytes>) -> Chunks {
     stream::iter([Ok(text.into())]).boxed()
 }
 
-fn goes_on_after(entry: &Entry) -> Option<u64> {
+fn next_cursor(entry: &Entry) -> Option<u64> {
     (!matches!(entry.event, Event::RunEnded { .. })).then_some(entry.seq)
 }

@@ -1,4 +1,4 @@
-//! What probes and Prometheus ask for.
+//! The routes for health probes and Prometheus.
 
 use axum::Router;
 use axum::extract::State;
@@ -7,16 +7,16 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use utoipa::OpenApi;
 
-use super::guard::Asker;
-use super::{Group, Problem, Shared};
+use super::auth::Authenticated;
+use super::{ApiError, RouteGroup, SharedApi};
 
-pub fn group() -> Group {
+pub fn group() -> RouteGroup {
     #[derive(OpenApi)]
     #[openapi(paths(healthz, readyz, metrics))]
-    struct Part;
+    struct Docs;
 
     let routes = Router::new().route("/healthz", get(healthz)).route("/readyz", get(readyz));
-    (routes.route("/metrics", get(metrics)), Part::openapi())
+    (routes.route("/metrics", get(metrics)), Docs::openapi())
 }
 
 /// Whether the process is alive
@@ -28,9 +28,9 @@ async fn healthz() -> &'static str {
 /// Whether the store of runs answers
 #[utoipa::path(
     get, path = "/readyz", security(()),
-    responses((status = 200, description = "Ready"), (status = 503, description = "Not ready", body = Problem))
+    responses((status = 200, description = "Ready"), (status = 503, description = "Not ready", body = ApiError))
 )]
-async fn readyz(State(api): State<Shared>) -> Result<&'static str, Problem> {
+async fn readyz(State(api): State<SharedApi>) -> Result<&'static str, ApiError> {
     api.service.probe().await?;
     Ok("ok\n")
 }
@@ -38,8 +38,11 @@ async fn readyz(State(api): State<Shared>) -> Result<&'static str, Problem> {
 /// Prometheus metrics
 #[utoipa::path(
     get, path = "/metrics",
-    responses((status = 200, description = "The metrics", body = String), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "The metrics", body = String), (status = "default", description = "Refused", body = ApiError))
 )]
-async fn metrics(State(api): State<Shared>, Asker(caller): Asker) -> Result<impl IntoResponse, Problem> {
+async fn metrics(
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
+) -> Result<impl IntoResponse, ApiError> {
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], api.service.metrics(&caller).await?))
 }

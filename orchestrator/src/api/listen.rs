@@ -12,24 +12,28 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-/// Also ends an idle connection, so it is longer than the minute for which load balancers keep theirs.
-const HEAD_PATIENCE: Duration = Duration::from_secs(75);
+/// This also closes idle connections, so it is longer than the one-minute idle timeout of load balancers.
+const HEADER_READ_TIMEOUT: Duration = Duration::from_secs(75);
 
 /// Returns after `stopping`, once the open requests are answered.
 pub async fn listen(mut listener: TcpListener, routes: Router, stopping: CancellationToken) {
     let connections = TaskTracker::new();
     while let Some((socket, _)) = stopping.run_until_cancelled(Listener::accept(&mut listener)).await {
         socket.set_nodelay(true).ok();
-        connections.spawn(converse(socket, routes.clone(), stopping.clone()));
+        connections.spawn(serve_connection(socket, routes.clone(), stopping.clone()));
     }
     drop(listener);
     connections.close();
     connections.wait().await;
 }
 
-async fn converse(socket: impl AsyncRead + AsyncWrite + Unpin, routes: Router, stopping: CancellationToken) {
+async fn serve_connection(
+    socket: impl AsyncRead + AsyncWrite + Unpin,
+    routes: Router,
+    stopping: CancellationToken,
+) {
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE);
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_READ_TIMEOUT);
     let connection = http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes));
     let mut connection = std::pin::pin!(connection);
     if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
@@ -47,13 +51,13 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_silent_client_is_hung_up_on_and_a_slow_answer_is_not() {
-        let routes = Router::new().fallback(async || sleep(HEAD_PATIENCE * 2).await);
+        let routes = Router::new().fallback(async || sleep(HEADER_READ_TIMEOUT * 2).await);
         for (sent, answer) in [("", ""), ("GET / HTT", ""), ("GET / HTTP/1.1\r\n\r\n", "HTTP/1.1 200 OK")] {
             let (mut client, socket) = tokio::io::duplex(1000);
-            tokio::spawn(converse(socket, routes.clone(), CancellationToken::new()));
+            tokio::spawn(serve_connection(socket, routes.clone(), CancellationToken::new()));
             client.write_all(sent.as_bytes()).await.unwrap();
             let mut heard = String::new();
-            timeout(HEAD_PATIENCE * 10, client.read_to_string(&mut heard)).await.unwrap().unwrap();
+            timeout(HEADER_READ_TIMEOUT * 10, client.read_to_string(&mut heard)).await.unwrap().unwrap();
             assert_eq!(heard.lines().next().unwrap_or_default(), answer);
         }
     }

@@ -7,22 +7,22 @@ use orkas_core::run::Scope;
 use serde::{Deserialize, Serialize};
 use utoipa::{OpenApi, ToSchema};
 
-use super::guard::Asker;
+use super::auth::Authenticated;
 use super::read::{Body, Path};
-use super::{Group, Problem, Shared};
+use super::{ApiError, RouteGroup, SharedApi};
 use crate::access::Role;
 use crate::memory::{Hit, IndexStatus, Message, Query};
 
-pub fn group() -> Group {
+pub fn group() -> RouteGroup {
     #[derive(OpenApi)]
     #[openapi(paths(import_session, search_memory, read_index_status))]
-    struct Part;
+    struct Docs;
 
     let routes = Router::new()
         .route("/v1/memory/{scope}/import", post(import_session))
         .route("/v1/memory/{scope}/search", post(search_memory))
         .route("/v1/memory-index", get(read_index_status));
-    (routes, Part::openapi())
+    (routes, Docs::openapi())
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -37,28 +37,29 @@ struct PastSession {
 #[derive(Serialize, ToSchema)]
 struct SessionImported {
     added: usize,
-    /// Messages that were there already, were forgotten, or have no text.
+    /// How many messages were there already, had been forgotten, or have no text.
     skipped: usize,
 }
 
 /// Take in one past session. It can be searched on return
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/import", params(("scope" = String, Path)), request_body = PastSession,
-    responses((status = 200, description = "Stored", body = SessionImported), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "Stored", body = SessionImported), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn import_session(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(scope): Path<Scope>,
     Body(past): Body<PastSession>,
-) -> Result<Json<SessionImported>, Problem> {
+) -> Result<Json<SessionImported>, ApiError> {
     let (memory, sent) = (api.service.memory(&caller, Role::Runner, &scope)?, past.messages.len());
     let added = memory.import(&scope, past.session.as_deref(), past.messages).await?;
     Ok(Json(SessionImported { added, skipped: sent - added }))
 }
 
 #[derive(Serialize, ToSchema)]
-struct Found {
+#[schema(as = Found)]
+struct SearchResults {
     /// Best first.
     results: Vec<Hit>,
 }
@@ -66,26 +67,26 @@ struct Found {
 /// Search one scope
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/search", params(("scope" = String, Path)), request_body = Query,
-    responses((status = 200, description = "What was found", body = Found), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "What was found", body = SearchResults), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn search_memory(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(scope): Path<Scope>,
     Body(query): Body<Query>,
-) -> Result<Json<Found>, Problem> {
+) -> Result<Json<SearchResults>, ApiError> {
     let results = api.service.memory(&caller, Role::Viewer, &scope)?.search(&scope, &query).await?;
-    Ok(Json(Found { results }))
+    Ok(Json(SearchResults { results }))
 }
 
 /// See how far embedding has got, over all scopes
 #[utoipa::path(
     get, path = "/v1/memory-index",
-    responses((status = 200, description = "Null with no embedder", body = Option<IndexStatus>), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "Null with no embedder", body = Option<IndexStatus>), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn read_index_status(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
-) -> Result<Json<Option<IndexStatus>>, Problem> {
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
+) -> Result<Json<Option<IndexStatus>>, ApiError> {
     Ok(Json(api.service.memory_of_all_scopes(&caller, Role::Viewer)?.index_status().await?))
 }

@@ -7,15 +7,15 @@ use orkas_core::run::Scope;
 use serde::Deserialize;
 use utoipa::{IntoParams, OpenApi};
 
-use super::guard::Asker;
+use super::auth::Authenticated;
 use super::read::{Body, Path, Query, page_size};
-use super::{Group, Problem, Shared};
+use super::{ApiError, RouteGroup, SharedApi};
 use crate::access::Role;
 use crate::memory::Item;
-use crate::memory::amend::{Correction, ForgetPreview, Forgetting, Forgotten};
-use crate::memory::browse::{Detail, EventListing, Listing, Page, ScopePage};
+use crate::memory::amend::{Correction, ForgetPreview, ForgetRequest, Forgotten};
+use crate::memory::browse::{EventQuery, ItemDetail, ItemPage, ItemQuery, ScopePage};
 
-pub fn group() -> Group {
+pub fn group() -> RouteGroup {
     #[derive(OpenApi)]
     #[openapi(paths(
         list_scopes,
@@ -27,7 +27,7 @@ pub fn group() -> Group {
         forget_items,
         forget_scope
     ))]
-    struct Part;
+    struct Docs;
 
     let routes = Router::new()
         .route("/v1/memory", get(list_scopes))
@@ -38,13 +38,13 @@ pub fn group() -> Group {
         .route("/v1/memory/{scope}/events", get(list_events))
         .route("/v1/memory/{scope}/forget/preview", post(preview_forget))
         .route("/v1/memory/{scope}/forget", post(forget_items));
-    (routes, Part::openapi())
+    (routes, Docs::openapi())
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Paging {
+struct ScopeParams {
     /// The previous page's `next`.
     #[param(value_type = Option<String>)]
     after: Option<Scope>,
@@ -53,70 +53,70 @@ struct Paging {
 
 /// List the scopes, by name
 #[utoipa::path(
-    get, path = "/v1/memory", params(Paging),
-    responses((status = 200, description = "A page", body = ScopePage), (status = "default", description = "Refused", body = Problem))
+    get, path = "/v1/memory", params(ScopeParams),
+    responses((status = 200, description = "A page", body = ScopePage), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn list_scopes(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
-    Query(paging): Query<Paging>,
-) -> Result<Json<ScopePage>, Problem> {
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
+    Query(paging): Query<ScopeParams>,
+) -> Result<Json<ScopePage>, ApiError> {
     let memory = api.service.memory_of_all_scopes(&caller, Role::Viewer)?;
     Ok(Json(memory.scopes(paging.after.as_ref(), page_size(paging.limit)?).await?))
 }
 
 /// List a scope's facts, events, summaries and turns
 #[utoipa::path(
-    get, path = "/v1/memory/{scope}/items", params(("scope" = String, Path), Listing),
-    responses((status = 200, description = "A page", body = Page), (status = "default", description = "Refused", body = Problem))
+    get, path = "/v1/memory/{scope}/items", params(("scope" = String, Path), ItemQuery),
+    responses((status = 200, description = "A page", body = ItemPage), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn list_items(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(scope): Path<Scope>,
-    Query(listing): Query<Listing>,
-) -> Result<Json<Page>, Problem> {
+    Query(listing): Query<ItemQuery>,
+) -> Result<Json<ItemPage>, ApiError> {
     Ok(Json(api.service.memory(&caller, Role::Viewer, &scope)?.list(&scope, listing).await?))
 }
 
 /// List a scope's events by time and kind, newest first
 #[utoipa::path(
-    get, path = "/v1/memory/{scope}/events", params(("scope" = String, Path), EventListing),
-    responses((status = 200, description = "A page. An event's kind is its `topic`", body = Page), (status = "default", description = "Refused", body = Problem))
+    get, path = "/v1/memory/{scope}/events", params(("scope" = String, Path), EventQuery),
+    responses((status = 200, description = "A page. An event's kind is its `topic`", body = ItemPage), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn list_events(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(scope): Path<Scope>,
-    Query(listing): Query<EventListing>,
-) -> Result<Json<Page>, Problem> {
+    Query(listing): Query<EventQuery>,
+) -> Result<Json<ItemPage>, ApiError> {
     Ok(Json(api.service.memory(&caller, Role::Viewer, &scope)?.list(&scope, listing.into()).await?))
 }
 
 /// Show an item with its source messages and its history
 #[utoipa::path(
     get, path = "/v1/memory/{scope}/items/{id}", params(("scope" = String, Path), ("id" = String, Path)),
-    responses((status = 200, description = "The item", body = Detail), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "The item", body = ItemDetail), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn show_item(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path((scope, id)): Path<(Scope, String)>,
-) -> Result<Json<Detail>, Problem> {
+) -> Result<Json<ItemDetail>, ApiError> {
     Ok(Json(api.service.memory(&caller, Role::Viewer, &scope)?.detail(&scope, &id).await?))
 }
 
 /// Supersede a fact, an event or a summary
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/items/{id}/correct", params(("scope" = String, Path), ("id" = String, Path)), request_body = Correction,
-    responses((status = 200, description = "The new item", body = Item), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "The new item", body = Item), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn correct_item(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path((scope, id)): Path<(Scope, String)>,
     Body(correction): Body<Correction>,
-) -> Result<Json<Item>, Problem> {
+) -> Result<Json<Item>, ApiError> {
     let item = api.service.memory(&caller, Role::Runner, &scope)?.correct(&scope, &id, correction).await?;
     tracing::info!(caller = caller.name, %scope, item = item.id, "memory corrected");
     Ok(Json(item))
@@ -124,43 +124,43 @@ async fn correct_item(
 
 /// List what forgetting these items would erase and what would stay, and change nothing
 #[utoipa::path(
-    post, path = "/v1/memory/{scope}/forget/preview", params(("scope" = String, Path)), request_body = Forgetting,
-    responses((status = 200, description = "Both lists", body = ForgetPreview), (status = "default", description = "Refused", body = Problem))
+    post, path = "/v1/memory/{scope}/forget/preview", params(("scope" = String, Path)), request_body = ForgetRequest,
+    responses((status = 200, description = "Both lists", body = ForgetPreview), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn preview_forget(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(scope): Path<Scope>,
-    Body(forgetting): Body<Forgetting>,
-) -> Result<Json<ForgetPreview>, Problem> {
+    Body(forgetting): Body<ForgetRequest>,
+) -> Result<Json<ForgetPreview>, ApiError> {
     Ok(Json(api.service.memory(&caller, Role::Viewer, &scope)?.preview_forget(&scope, &forgetting).await?))
 }
 
 /// Erase items for good, with all that was derived from them
 #[utoipa::path(
-    post, path = "/v1/memory/{scope}/forget", params(("scope" = String, Path)), request_body = Forgetting,
-    responses((status = 200, description = "Erased", body = Forgotten), (status = "default", description = "Refused", body = Problem))
+    post, path = "/v1/memory/{scope}/forget", params(("scope" = String, Path)), request_body = ForgetRequest,
+    responses((status = 200, description = "Erased", body = Forgotten), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn forget_items(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(scope): Path<Scope>,
-    Body(forgetting): Body<Forgetting>,
-) -> Result<Json<Forgotten>, Problem> {
-    let gone = api.service.memory(&caller, Role::Runner, &scope)?.forget(&scope, forgetting).await?;
-    tracing::info!(caller = caller.name, %scope, items = gone.forgotten, "memory forgotten");
-    Ok(Json(gone))
+    Body(forgetting): Body<ForgetRequest>,
+) -> Result<Json<Forgotten>, ApiError> {
+    let forgotten = api.service.memory(&caller, Role::Runner, &scope)?.forget(&scope, forgetting).await?;
+    tracing::info!(caller = caller.name, %scope, items = forgotten.forgotten, "memory forgotten");
+    Ok(Json(forgotten))
 }
 
 /// Erase a whole scope for good, in all three tiers and with its runs. Scopes under it stay
 #[utoipa::path(
     delete, path = "/v1/memory/{scope}", params(("scope" = String, Path)),
-    responses((status = 200, description = "Erased", body = Forgotten), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "Erased", body = Forgotten), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn forget_scope(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(scope): Path<Scope>,
-) -> Result<Json<Forgotten>, Problem> {
+) -> Result<Json<Forgotten>, ApiError> {
     Ok(Json(api.service.forget_scope(&caller, &scope).await?))
 }

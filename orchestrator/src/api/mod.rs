@@ -1,12 +1,12 @@
 //! The HTTP front. Each file holds one group of routes with its part of the OpenAPI document.
 
 mod audit;
+mod auth;
 mod catalogue;
 mod chat;
 mod console;
 mod documents;
 mod events;
-mod guard;
 mod health;
 mod large;
 mod listen;
@@ -21,7 +21,7 @@ mod reply;
 mod runs;
 mod sessions;
 mod snapshots;
-mod unread;
+mod unexpected_input;
 
 use std::sync::Arc;
 
@@ -34,7 +34,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 
 pub use chat::Chats;
 pub use listen::listen;
-use reply::Problem;
+use reply::ApiError;
 
 use crate::console::GatewayAdmin;
 use crate::service::Service;
@@ -43,15 +43,15 @@ pub struct Api {
     pub service: Arc<Service>,
     pub gateway: Option<GatewayAdmin>,
     pub max_body_bytes: usize,
-    /// Ends the requests that would otherwise wait on.
+    /// Ends long-polling requests and event streams at a shutdown.
     pub stopping: CancellationToken,
     pub chats: Chats,
 }
 
-type Shared = Arc<Api>;
-type Group = (Router<Shared>, utoipa::openapi::OpenApi);
+type SharedApi = Arc<Api>;
+type RouteGroup = (Router<SharedApi>, utoipa::openapi::OpenApi);
 
-fn groups() -> Vec<Group> {
+fn groups() -> Vec<RouteGroup> {
     vec![
         memory::group(),
         memory_files::group(),
@@ -76,14 +76,17 @@ pub fn router(api: Api) -> Router {
     let routes = groups().into_iter().fold(Router::new(), |all, (routes, _)| all.merge(routes));
     let api = Arc::new(api);
     routes
-        .route_layer(axum::middleware::from_fn_with_state(api.clone(), unread::refuse_unread))
+        .route_layer(axum::middleware::from_fn_with_state(
+            api.clone(),
+            unexpected_input::refuse_unexpected_input,
+        ))
         .fallback(async |uri: Uri| {
             let cause = format!("there is no route {}; /openapi.json lists them", uri.path());
-            Problem::new(StatusCode::NOT_FOUND, "not_found", cause)
+            ApiError::new(StatusCode::NOT_FOUND, "not_found", cause)
         })
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             let cause = format!("{} does not take {method}", uri.path());
-            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", cause)
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", cause)
         })
         .layer(DefaultBodyLimit::max(api.max_body_bytes))
         .with_state(api)

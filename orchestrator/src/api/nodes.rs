@@ -8,28 +8,28 @@ use serde::Deserialize;
 use serde_json::Value;
 use utoipa::{OpenApi, ToSchema};
 
-use super::guard::Asker;
+use super::auth::Authenticated;
 use super::read::{Body, Path};
 use super::runs::Accepted;
-use super::{Group, Problem, Shared};
+use super::{ApiError, RouteGroup, SharedApi};
 
-pub fn group() -> Group {
+pub fn group() -> RouteGroup {
     #[derive(OpenApi)]
     #[openapi(paths(approve_node, reject_node, resend_write, call_back))]
-    struct Part;
+    struct Docs;
 
     let routes = Router::new()
         .route("/v1/runs/{id}/nodes/{node}/approve", post(approve_node))
         .route("/v1/runs/{id}/nodes/{node}/reject", post(reject_node))
         .route("/v1/runs/{id}/nodes/{node}/resend", post(resend_write))
         .route("/v1/runs/{id}/nodes/{node}/callback", post(call_back));
-    (routes, Part::openapi())
+    (routes, Docs::openapi())
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Approval {
-    /// For an agent's call, the arguments to make it with instead. Otherwise it is passed on in the node's output.
+    /// For an agent's call, the arguments to use instead. For any other node, a value to include in its output.
     #[serde(default)]
     data: Value,
 }
@@ -38,14 +38,14 @@ struct Approval {
 #[utoipa::path(
     post, path = "/v1/runs/{id}/nodes/{node}/approve", request_body = Approval,
     params(("id" = String, Path), ("node" = String, Path)),
-    responses((status = 200, description = "Recorded", body = Accepted), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "Recorded", body = Accepted), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn approve_node(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path((id, node)): Path<(RunId, String)>,
     Body(Approval { data }): Body<Approval>,
-) -> Result<Json<Accepted>, Problem> {
+) -> Result<Json<Accepted>, ApiError> {
     let slot = Slot::named(&node);
     api.service.signal(&caller, &id, |by| Signal::Approve { slot, by, data: data.into() }).await?;
     Ok(Json(Accepted { id }))
@@ -53,23 +53,24 @@ async fn approve_node(
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Objection {
+#[schema(as = Objection)]
+struct RejectNodeRequest {
     #[serde(default)]
     reason: String,
 }
 
 /// Reject what a node asks, which fails it
 #[utoipa::path(
-    post, path = "/v1/runs/{id}/nodes/{node}/reject", request_body = Objection,
+    post, path = "/v1/runs/{id}/nodes/{node}/reject", request_body = RejectNodeRequest,
     params(("id" = String, Path), ("node" = String, Path)),
-    responses((status = 200, description = "Recorded", body = Accepted), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "Recorded", body = Accepted), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn reject_node(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path((id, node)): Path<(RunId, String)>,
-    Body(Objection { reason }): Body<Objection>,
-) -> Result<Json<Accepted>, Problem> {
+    Body(RejectNodeRequest { reason }): Body<RejectNodeRequest>,
+) -> Result<Json<Accepted>, ApiError> {
     let slot = Slot::named(&node);
     api.service.signal(&caller, &id, |by| Signal::Reject { slot, by, reason }).await?;
     Ok(Json(Accepted { id }))
@@ -86,14 +87,14 @@ struct Resend {
 #[utoipa::path(
     post, path = "/v1/runs/{id}/nodes/{node}/resend", request_body = Resend,
     params(("id" = String, Path), ("node" = String, Path)),
-    responses((status = 200, description = "Recorded", body = Accepted), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "Recorded", body = Accepted), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn resend_write(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path((id, node)): Path<(RunId, String)>,
     Body(Resend { attempt }): Body<Resend>,
-) -> Result<Json<Accepted>, Problem> {
+) -> Result<Json<Accepted>, ApiError> {
     let slot = Slot::named(&node);
     api.service.signal(&caller, &id, |by| Signal::Resend { slot, by, attempt }).await?;
     Ok(Json(Accepted { id }))
@@ -103,14 +104,14 @@ async fn resend_write(
 #[utoipa::path(
     post, path = "/v1/runs/{id}/nodes/{node}/callback", request_body = Value,
     params(("id" = String, Path), ("node" = String, Path)),
-    responses((status = 200, description = "Recorded", body = Accepted), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "Recorded", body = Accepted), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn call_back(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path((id, node)): Path<(RunId, String)>,
     Body(data): Body<Value>,
-) -> Result<Json<Accepted>, Problem> {
+) -> Result<Json<Accepted>, ApiError> {
     let slot = Slot::named(&node);
     api.service.signal(&caller, &id, |by| Signal::Callback { slot, by, data: data.into() }).await?;
     Ok(Json(Accepted { id }))

@@ -11,27 +11,27 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::{IntoParams, OpenApi};
 
-use super::guard::Asker;
+use super::auth::Authenticated;
 use super::large::LargeJson;
 use super::read::{Path, Query};
-use super::{Group, Problem, Shared};
+use super::{ApiError, RouteGroup, SharedApi};
 use crate::access::Role;
 use crate::console::GatewayReport;
 use crate::service::{Inbox, require_unscoped_admin};
 
-const MOST_DAYS: i32 = 366;
+const MAX_DAYS: i32 = 366;
 
-pub fn group() -> Group {
+pub fn group() -> RouteGroup {
     #[derive(OpenApi)]
     #[openapi(paths(show_caller, list_approvals, show_spec, report_gateway))]
-    struct Part;
+    struct Docs;
 
     let routes = Router::new()
         .route("/v1/caller", get(show_caller))
         .route("/v1/approvals", get(list_approvals))
         .route("/v1/runs/{id}/spec", get(show_spec))
         .route("/v1/gateway", get(report_gateway));
-    (routes, Part::openapi())
+    (routes, Docs::openapi())
 }
 
 /// See whose token this is
@@ -39,10 +39,10 @@ pub fn group() -> Group {
     get, path = "/v1/caller",
     responses(
         (status = 200, description = "`name`, `roles` with those that they include, and `scopes` if it has only some", body = Object),
-        (status = "default", description = "Refused", body = Problem),
+        (status = "default", description = "Refused", body = ApiError),
     )
 )]
-async fn show_caller(Asker(caller): Asker) -> Json<Value> {
+async fn show_caller(Authenticated(caller): Authenticated) -> Json<Value> {
     let all = [Role::Viewer, Role::Runner, Role::Approver, Role::Callback, Role::Admin];
     let roles: Vec<_> = all.into_iter().filter(|role| caller.has_role(*role)).collect();
     Json(json!({"name": caller.name, "roles": roles, "scopes": caller.grant.scopes}))
@@ -51,64 +51,64 @@ async fn show_caller(Asker(caller): Asker) -> Json<Value> {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Place {
+struct InboxParams {
     /// The previous page's `next`.
     after: Option<String>,
 }
 
 /// List the nodes that wait for a person
 #[utoipa::path(
-    get, path = "/v1/approvals", params(Place),
-    responses((status = 200, description = "A page", body = Inbox), (status = "default", description = "Refused", body = Problem))
+    get, path = "/v1/approvals", params(InboxParams),
+    responses((status = 200, description = "A page", body = Inbox), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn list_approvals(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
-    Query(Place { after }): Query<Place>,
-) -> Result<LargeJson<Inbox>, Problem> {
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
+    Query(InboxParams { after }): Query<InboxParams>,
+) -> Result<LargeJson<Inbox>, ApiError> {
     Ok(LargeJson(api.service.inbox(&caller, after.as_deref()).await?))
 }
 
 /// Show what a run was started with: its own copy of the flow, its grant and its budget
 #[utoipa::path(
     get, path = "/v1/runs/{id}/spec", params(("id" = String, Path)),
-    responses((status = 200, description = "As in the run's first event", body = Object), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "As in the run's first event", body = Object), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn show_spec(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(id): Path<RunId>,
-) -> Result<Json<Value>, Problem> {
+) -> Result<Json<Value>, ApiError> {
     Ok(Json(json!(api.service.spec(&caller, &id).await?)))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Period {
+struct ReportParams {
     /// How many days of usage, with today. The default is 30.
     days: Option<i32>,
 }
 
 /// Report the gateway's spend, savings, budgets and breakers
 #[utoipa::path(
-    get, path = "/v1/gateway", params(Period),
-    responses((status = 200, description = "The report", body = GatewayReport), (status = "default", description = "Refused", body = Problem))
+    get, path = "/v1/gateway", params(ReportParams),
+    responses((status = 200, description = "The report", body = GatewayReport), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn report_gateway(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
-    Query(Period { days }): Query<Period>,
-) -> Result<Json<GatewayReport>, Problem> {
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
+    Query(ReportParams { days }): Query<ReportParams>,
+) -> Result<Json<GatewayReport>, ApiError> {
     require_unscoped_admin(&caller)?;
     let admin = api.gateway.as_ref().ok_or_else(|| {
         let cause = "set gateway.admin_url to the gateway's admin port, such as http://127.0.0.1:6741";
-        Problem::new(StatusCode::NOT_FOUND, "not_configured", cause)
+        ApiError::new(StatusCode::NOT_FOUND, "not_configured", cause)
     })?;
-    let days @ 1..=MOST_DAYS = days.unwrap_or(30) else {
-        return Err(Problem::invalid(format!("days must be from 1 to {MOST_DAYS}")));
+    let days @ 1..=MAX_DAYS = days.unwrap_or(30) else {
+        return Err(ApiError::invalid(format!("days must be from 1 to {MAX_DAYS}")));
     };
     let since = TimeZone::UTC.to_datetime(Timestamp::now()).date().saturating_sub((days - 1).days());
     let report = admin.report(since).await;
-    report.map(Json).map_err(|cause| Problem::new(StatusCode::BAD_GATEWAY, "gateway_unavailable", cause))
+    report.map(Json).map_err(|cause| ApiError::new(StatusCode::BAD_GATEWAY, "gateway_unavailable", cause))
 }

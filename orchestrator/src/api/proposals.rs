@@ -7,29 +7,29 @@ use orkas_core::run::Scope;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
-use super::guard::Asker;
+use super::auth::Authenticated;
 use super::read::{Body, Path, Query, page_size};
-use super::{Group, Problem, Shared};
+use super::{ApiError, RouteGroup, SharedApi};
 use crate::access::Role;
-use crate::memory::permanent::{Author, Proposal, Suggestion, Version};
+use crate::memory::permanent::{Author, DocumentVersion, Proposal, ProposalRequest};
 
-pub fn group() -> Group {
+pub fn group() -> RouteGroup {
     #[derive(OpenApi)]
     #[openapi(paths(list_proposals, propose_document, approve_proposal, reject_proposal))]
-    struct Part;
+    struct Docs;
 
     let routes = Router::new()
         .route("/v1/memory-proposals", get(list_proposals))
         .route("/v1/memory/{scope}/proposals", post(propose_document))
         .route("/v1/memory/{scope}/proposals/{id}/approve", post(approve_proposal))
         .route("/v1/memory/{scope}/proposals/{id}/reject", post(reject_proposal));
-    (routes, Part::openapi())
+    (routes, Docs::openapi())
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Wanted {
+struct ProposalParams {
     /// Only this scope and those under it.
     #[param(value_type = Option<String>)]
     scope: Option<Scope>,
@@ -43,14 +43,14 @@ struct Proposals {
 
 /// List the proposals that wait, in the scopes that the caller reaches
 #[utoipa::path(
-    get, path = "/v1/memory-proposals", params(Wanted),
-    responses((status = 200, description = "Oldest first", body = Proposals), (status = "default", description = "Refused", body = Problem))
+    get, path = "/v1/memory-proposals", params(ProposalParams),
+    responses((status = 200, description = "Oldest first", body = Proposals), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn list_proposals(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
-    Query(Wanted { scope, limit }): Query<Wanted>,
-) -> Result<Json<Proposals>, Problem> {
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
+    Query(ProposalParams { scope, limit }): Query<ProposalParams>,
+) -> Result<Json<Proposals>, ApiError> {
     Ok(Json(Proposals {
         proposals: api.service.proposals(&caller, scope.as_ref(), page_size(limit)?).await?,
     }))
@@ -63,15 +63,15 @@ struct ProposalNamed {
 
 /// Propose a document. It changes nothing until it is approved
 #[utoipa::path(
-    post, path = "/v1/memory/{scope}/proposals", params(("scope" = String, Path)), request_body = Suggestion,
-    responses((status = 200, description = "Recorded", body = ProposalNamed), (status = "default", description = "Refused", body = Problem))
+    post, path = "/v1/memory/{scope}/proposals", params(("scope" = String, Path)), request_body = ProposalRequest,
+    responses((status = 200, description = "Recorded", body = ProposalNamed), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn propose_document(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(scope): Path<Scope>,
-    Body(suggestion): Body<Suggestion>,
-) -> Result<Json<ProposalNamed>, Problem> {
+    Body(suggestion): Body<ProposalRequest>,
+) -> Result<Json<ProposalNamed>, ApiError> {
     let permanent = &api.service.memory(&caller, Role::Runner, &scope)?.permanent;
     Ok(Json(ProposalNamed {
         id: permanent.propose(Author::person(&caller), None, &scope, suggestion).await?,
@@ -81,36 +81,37 @@ async fn propose_document(
 /// Approve a proposal, which makes it its document's next version
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/proposals/{id}/approve", params(("scope" = String, Path), ("id" = String, Path)),
-    responses((status = 200, description = "The new version", body = Version), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "The new version", body = DocumentVersion), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn approve_proposal(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path((scope, id)): Path<(Scope, String)>,
-) -> Result<Json<Version>, Problem> {
+) -> Result<Json<DocumentVersion>, ApiError> {
     let permanent = &api.service.memory(&caller, Role::Approver, &scope)?.permanent;
     Ok(Json(permanent.approve(Author::person(&caller), &scope, &id).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct ProposalObjection {
+#[schema(as = ProposalObjection)]
+struct RejectProposalRequest {
     #[serde(default)]
     reason: String,
 }
 
 /// Reject a proposal
 #[utoipa::path(
-    post, path = "/v1/memory/{scope}/proposals/{id}/reject", request_body = ProposalObjection,
+    post, path = "/v1/memory/{scope}/proposals/{id}/reject", request_body = RejectProposalRequest,
     params(("scope" = String, Path), ("id" = String, Path)),
-    responses((status = 200, description = "Recorded", body = ProposalNamed), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "Recorded", body = ProposalNamed), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn reject_proposal(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path((scope, id)): Path<(Scope, String)>,
-    Body(ProposalObjection { reason }): Body<ProposalObjection>,
-) -> Result<Json<ProposalNamed>, Problem> {
+    Body(RejectProposalRequest { reason }): Body<RejectProposalRequest>,
+) -> Result<Json<ProposalNamed>, ApiError> {
     let permanent = &api.service.memory(&caller, Role::Approver, &scope)?.permanent;
     permanent.reject(Author::person(&caller), &scope, &id, &reason).await?;
     Ok(Json(ProposalNamed { id }))

@@ -1,4 +1,4 @@
-//! The one shape of an error, which is OpenAI's, so that its clients can show ours.
+//! The API's error response. It has OpenAI's shape, so that OpenAI's clients can show it.
 
 use axum::Json;
 use axum::http::{StatusCode, header};
@@ -12,39 +12,43 @@ use crate::service::EngineError;
 use crate::service::ServiceError;
 
 #[derive(Debug, Serialize, ToSchema)]
-pub struct Problem {
+#[schema(as = Problem)]
+pub struct ApiError {
     #[serde(skip)]
     status: StatusCode,
     #[schema(inline)]
-    error: Detail,
+    error: ErrorDetail,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-struct Detail {
+struct ErrorDetail {
     r#type: &'static str,
     code: &'static str,
     message: String,
     /// Everything that is wrong with a flow.
     #[schema(inline)]
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    mistakes: Vec<ConfigError>,
+    mistakes: Vec<FlowErrorDetail>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-struct ConfigError {
+struct FlowErrorDetail {
     file: String,
     line: Option<usize>,
     key: String,
     cause: String,
 }
 
-impl Problem {
+impl ApiError {
     pub fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
         let r#type = if status.is_server_error() { "server_error" } else { "invalid_request_error" };
-        Self { status, error: Detail { r#type, code, message: message.to_string(), mistakes: Vec::new() } }
+        Self {
+            status,
+            error: ErrorDetail { r#type, code, message: message.to_string(), mistakes: Vec::new() },
+        }
     }
 
-    /// Whether it is the daemon that cannot answer just now.
+    /// Whether the daemon itself is temporarily unavailable.
     pub fn is_unavailable(&self) -> bool {
         self.status == StatusCode::SERVICE_UNAVAILABLE
     }
@@ -54,7 +58,7 @@ impl Problem {
     }
 }
 
-impl From<ServiceError> for Problem {
+impl From<ServiceError> for ApiError {
     fn from(error: ServiceError) -> Self {
         let (status, code) = match &error {
             ServiceError::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
@@ -76,21 +80,21 @@ impl From<ServiceError> for Problem {
                 (StatusCode::SERVICE_UNAVAILABLE, "storage_unavailable")
             }
         };
-        let mut problem = Self::new(status, code, &error);
+        let mut error = Self::new(status, code, &error);
         if let ServiceError::InvalidFlow(mistakes) = error {
-            let listed = mistakes.into_iter().map(|m| ConfigError {
+            let listed = mistakes.into_iter().map(|m| FlowErrorDetail {
                 file: m.file,
                 line: m.line,
                 key: m.key,
                 cause: m.cause,
             });
-            problem.error.mistakes = listed.collect();
+            error.error.mistakes = listed.collect();
         }
-        problem
+        error
     }
 }
 
-impl From<MemoryError> for Problem {
+impl From<MemoryError> for ApiError {
     fn from(error: MemoryError) -> Self {
         let (status, code) = match &error {
             MemoryError::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid_request"),
@@ -105,7 +109,7 @@ impl From<MemoryError> for Problem {
     }
 }
 
-impl IntoResponse for Problem {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let challenge =
             (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);

@@ -12,28 +12,28 @@ use orkas_shared::telemetry::TRACEPARENT;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
-use super::guard::Asker;
+use super::auth::Authenticated;
 use super::large::LargeJson;
 use super::read::{Body, Path, Query, page_size};
-use super::{Group, Problem, Shared};
+use super::{ApiError, RouteGroup, SharedApi};
 use crate::erasure::ErasedCounts;
 use crate::service::RunRequest;
 use crate::service::{RunFilter, RunIndexKey, RunSummary, StateFilter};
 
-const LONGEST_KEY: usize = 255;
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
+const MAX_KEY_BYTES: usize = 255;
+const MAX_WAIT: Duration = Duration::from_secs(300);
 
-pub fn group() -> Group {
+pub fn group() -> RouteGroup {
     #[derive(OpenApi)]
     #[openapi(paths(start_run, list_runs, show_run, cancel_run, retry_run, delete_run))]
-    struct Part;
+    struct Docs;
 
     let routes = Router::new()
         .route("/v1/runs", post(start_run).get(list_runs))
         .route("/v1/runs/{id}", get(show_run).delete(delete_run))
         .route("/v1/runs/{id}/cancel", post(cancel_run))
         .route("/v1/runs/{id}/retry", post(retry_run));
-    (routes, Part::openapi())
+    (routes, Docs::openapi())
 }
 
 #[derive(Serialize, ToSchema)]
@@ -49,15 +49,15 @@ pub struct Accepted {
     responses(
         (status = 201, description = "The run is durable", body = Accepted),
         (status = 200, description = "This key started it before", body = Accepted),
-        (status = "default", description = "Refused", body = Problem),
+        (status = "default", description = "Refused", body = ApiError),
     )
 )]
 async fn start_run(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     headers: HeaderMap,
     Body(request): Body<RunRequest>,
-) -> Result<impl IntoResponse, Problem> {
+) -> Result<impl IntoResponse, ApiError> {
     let key = idempotency_key(&headers)?;
     let trace = headers.get(TRACEPARENT).and_then(|header| TraceContext::joining(header.to_str().ok()?));
     let (id, is_new) = api.service.start(&caller, request, key, trace).await?;
@@ -65,12 +65,12 @@ async fn start_run(
     Ok((status, [(header::LOCATION, format!("/v1/runs/{id}"))], Json(Accepted { id })))
 }
 
-pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
+pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, ApiError> {
     match headers.get("idempotency-key").map(|key| key.to_str()) {
         None => Ok(None),
-        Some(Ok(key)) if (1..=LONGEST_KEY).contains(&key.len()) => Ok(Some(key)),
+        Some(Ok(key)) if (1..=MAX_KEY_BYTES).contains(&key.len()) => Ok(Some(key)),
         Some(_) => {
-            Err(Problem::invalid(format!("Idempotency-Key takes 1 to {LONGEST_KEY} ASCII characters")))
+            Err(ApiError::invalid(format!("Idempotency-Key takes 1 to {MAX_KEY_BYTES} ASCII characters")))
         }
     }
 }
@@ -78,7 +78,7 @@ pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Listing {
+struct ListRunsParams {
     #[param(inline)]
     status: Option<RunStatus>,
     /// The flow's name.
@@ -94,7 +94,8 @@ struct Listing {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Page {
+#[schema(as = Page)]
+struct RunPage {
     runs: Vec<RunSummary>,
     #[schema(value_type = Option<String>)]
     next: Option<RunId>,
@@ -102,14 +103,14 @@ struct Page {
 
 /// List runs, newest first
 #[utoipa::path(
-    get, path = "/v1/runs", params(Listing),
-    responses((status = 200, description = "A page", body = Page), (status = "default", description = "Refused", body = Problem))
+    get, path = "/v1/runs", params(ListRunsParams),
+    responses((status = 200, description = "A page", body = RunPage), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn list_runs(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
-    Query(listing): Query<Listing>,
-) -> Result<Json<Page>, Problem> {
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
+    Query(listing): Query<ListRunsParams>,
+) -> Result<Json<RunPage>, ApiError> {
     let limit = page_size(listing.limit)?;
     let filter = RunFilter {
         state: listing.status.map_or(StateFilter::Any, StateFilter::Status),
@@ -121,14 +122,14 @@ async fn list_runs(
         limit,
     };
     let runs = api.service.list(&caller, filter).await?;
-    Ok(Json(Page { next: runs.get(limit - 1).map(|last| last.id.clone()), runs }))
+    Ok(Json(RunPage { next: runs.get(limit - 1).map(|last| last.id.clone()), runs }))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Showing {
-    /// Holds the answer back while the run is `running`, for this long at most, such as `30s`.
+struct ShowRunParams {
+    /// Waits up to this long, such as `30s`, while the run is `running`.
     #[param(value_type = Option<String>)]
     #[serde(default, with = "humantime_serde")]
     wait: Option<Duration>,
@@ -136,17 +137,17 @@ struct Showing {
 
 /// Show a run and its nodes
 #[utoipa::path(
-    get, path = "/v1/runs/{id}", params(("id" = String, Path), Showing),
-    responses((status = 200, description = "The run", body = RunView), (status = "default", description = "Refused", body = Problem))
+    get, path = "/v1/runs/{id}", params(("id" = String, Path), ShowRunParams),
+    responses((status = 200, description = "The run", body = RunView), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn show_run(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(id): Path<RunId>,
-    Query(Showing { wait }): Query<Showing>,
-) -> Result<LargeJson<RunView>, Problem> {
-    if wait > Some(LONGEST_WAIT) {
-        return Err(Problem::invalid("wait may be 5m at most"));
+    Query(ShowRunParams { wait }): Query<ShowRunParams>,
+) -> Result<LargeJson<RunView>, ApiError> {
+    if wait > Some(MAX_WAIT) {
+        return Err(ApiError::invalid("wait may be 5m at most"));
     }
     let mut view = api.service.view(&caller, &id).await?;
     if let Some(wait) = wait {
@@ -155,7 +156,7 @@ async fn show_run(
                 let entries = api.service.next_entries(&caller, &view.id, view.seq).await?;
                 entries.iter().for_each(|entry| view.apply(entry));
             }
-            Ok::<_, Problem>(())
+            Ok::<_, ApiError>(())
         };
         if let Some(Ok(outcome)) = api.stopping.run_until_cancelled(tokio::time::timeout(wait, settled)).await
         {
@@ -168,13 +169,13 @@ async fn show_run(
 /// Cancel a run, its children and its calls in flight
 #[utoipa::path(
     post, path = "/v1/runs/{id}/cancel", params(("id" = String, Path)),
-    responses((status = 200, description = "Cancelled", body = Accepted), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "Cancelled", body = Accepted), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn cancel_run(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(id): Path<RunId>,
-) -> Result<Json<Accepted>, Problem> {
+) -> Result<Json<Accepted>, ApiError> {
     api.service.signal(&caller, &id, |by| Signal::Cancel { by }).await?;
     Ok(Json(Accepted { id }))
 }
@@ -182,13 +183,13 @@ async fn cancel_run(
 /// Run a failed run's failed nodes again, and keep its finished ones
 #[utoipa::path(
     post, path = "/v1/runs/{id}/retry", params(("id" = String, Path)),
-    responses((status = 200, description = "Running again", body = Accepted), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "Running again", body = Accepted), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn retry_run(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(id): Path<RunId>,
-) -> Result<Json<Accepted>, Problem> {
+) -> Result<Json<Accepted>, ApiError> {
     api.service.signal(&caller, &id, |by| Signal::Retry { by }).await?;
     Ok(Json(Accepted { id }))
 }
@@ -203,13 +204,13 @@ struct RunDeleted {
 /// Erase a run that has ended, with its children. The audit log keeps its calls, without their text
 #[utoipa::path(
     delete, path = "/v1/runs/{id}", params(("id" = String, Path)),
-    responses((status = 200, description = "Erased", body = RunDeleted), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "Erased", body = RunDeleted), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn delete_run(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(id): Path<RunId>,
-) -> Result<Json<RunDeleted>, Problem> {
+) -> Result<Json<RunDeleted>, ApiError> {
     let (id, erased) = api.service.delete(&caller, &id).await?;
     Ok(Json(RunDeleted { id, erased }))
 }

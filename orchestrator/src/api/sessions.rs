@@ -1,4 +1,4 @@
-//! Memory for a conversation that goes on: the note for a call, its turns, and its session.
+//! The routes for an open conversation: the note for a model call, its turns, and its session.
 
 use axum::extract::State;
 use axum::http::HeaderMap;
@@ -9,18 +9,18 @@ use orkas_shared::headers::{MEMORY, TASK};
 use serde::{Deserialize, Serialize};
 use utoipa::{OpenApi, ToSchema};
 
-use super::guard::Asker;
+use super::auth::Authenticated;
 use super::read::{Body, Path};
-use super::{Group, Problem, Shared};
+use super::{ApiError, RouteGroup, SharedApi};
 use crate::access::Role;
 use crate::memory::inject::Note;
 use crate::memory::short::{Edit, Session};
 use crate::memory::{Item, Message};
 
-pub fn group() -> Group {
+pub fn group() -> RouteGroup {
     #[derive(OpenApi)]
     #[openapi(paths(recall_for_call, record_turns, read_session, edit_session, end_session))]
-    struct Part;
+    struct Docs;
 
     let routes = Router::new()
         .route("/v1/memory/{scope}/recall", post(recall_for_call))
@@ -29,31 +29,31 @@ pub fn group() -> Group {
             "/v1/memory/{scope}/sessions/{session}",
             get(read_session).patch(edit_session).delete(end_session),
         );
-    (routes, Part::openapi())
+    (routes, Docs::openapi())
 }
 
-/// The memory that a chat client names, by the same headers as at the gateway.
-pub fn whose(headers: &HeaderMap) -> Result<MemoryBinding, Problem> {
+/// Reads a chat client's scope and session, from the same headers as the gateway.
+pub fn memory_binding(headers: &HeaderMap) -> Result<MemoryBinding, ApiError> {
     let text = |name: &str| {
         let text = headers.get(name).map(|value| str::from_utf8(value.as_bytes())).transpose();
-        text.map_err(|_| Problem::invalid(format!("{name} must be UTF-8")))
+        text.map_err(|_| ApiError::invalid(format!("{name} must be UTF-8")))
     };
     let Some(scope) = text(MEMORY)? else { return Ok(MemoryBinding::default()) };
-    let scope = scope.parse::<Scope>().map_err(|cause| Problem::invalid(format!("{MEMORY}: {cause}")))?;
+    let scope = scope.parse::<Scope>().map_err(|cause| ApiError::invalid(format!("{MEMORY}: {cause}")))?;
     Ok(MemoryBinding { scope: Some(scope), session: text(TASK)?.map(str::to_owned) })
 }
 
 /// Get the note that a model call should have, from all three tiers
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/recall", params(("scope" = String, Path)), request_body = RecallRequest,
-    responses((status = 200, description = "The note", body = Note), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "The note", body = Note), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn recall_for_call(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(scope): Path<Scope>,
     Body(recall): Body<RecallRequest>,
-) -> Result<Json<Note>, Problem> {
+) -> Result<Json<Note>, ApiError> {
     Ok(Json(api.service.memory(&caller, Role::Viewer, &scope)?.note(&scope, recall).await?))
 }
 
@@ -74,31 +74,31 @@ struct TurnsRecorded {
 /// Add turns to a session that goes on
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/turns", params(("scope" = String, Path)), request_body = NewTurns,
-    responses((status = 200, description = "Stored", body = TurnsRecorded), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "Stored", body = TurnsRecorded), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn record_turns(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(scope): Path<Scope>,
     Body(NewTurns { session, mut messages }): Body<NewTurns>,
-) -> Result<Json<TurnsRecorded>, Problem> {
+) -> Result<Json<TurnsRecorded>, ApiError> {
     let memory = api.service.memory(&caller, Role::Runner, &scope)?;
     for message in &mut messages {
         message.id.get_or_insert_with(|| uuid::Uuid::now_v7().to_string());
     }
-    Ok(Json(TurnsRecorded { added: memory.converse(&scope, &session, messages).await? }))
+    Ok(Json(TurnsRecorded { added: memory.record_turns(&scope, &session, messages).await? }))
 }
 
 /// Read a session's last turns, task stack and variables
 #[utoipa::path(
     get, path = "/v1/memory/{scope}/sessions/{session}", params(("scope" = String, Path), ("session" = String, Path)),
-    responses((status = 200, description = "Empty once it has expired", body = Session), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "Empty once it has expired", body = Session), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn read_session(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path((scope, session)): Path<(Scope, String)>,
-) -> Result<Json<Session>, Problem> {
+) -> Result<Json<Session>, ApiError> {
     Ok(Json(api.service.memory(&caller, Role::Viewer, &scope)?.short.session(&scope, &session).await?))
 }
 
@@ -106,15 +106,15 @@ async fn read_session(
 #[utoipa::path(
     patch, path = "/v1/memory/{scope}/sessions/{session}", request_body = Edit,
     params(("scope" = String, Path), ("session" = String, Path)),
-    responses((status = 200, description = "The session", body = Session), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "The session", body = Session), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn edit_session(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path((scope, session)): Path<(Scope, String)>,
     headers: HeaderMap,
     Body(edit): Body<Edit>,
-) -> Result<Json<Session>, Problem> {
+) -> Result<Json<Session>, ApiError> {
     let memory = api.service.memory(&caller, Role::Runner, &scope)?;
     let key = match headers.get("idempotency-key") {
         Some(key) => Item::derive_id("edit", &[&String::from_utf8_lossy(key.as_bytes())]),
@@ -126,13 +126,13 @@ async fn edit_session(
 /// End a session, which has it consolidated now
 #[utoipa::path(
     delete, path = "/v1/memory/{scope}/sessions/{session}", params(("scope" = String, Path), ("session" = String, Path)),
-    responses((status = 200, description = "The session, now empty", body = Session), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "The session, now empty", body = Session), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn end_session(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path((scope, session)): Path<(Scope, String)>,
-) -> Result<Json<Session>, Problem> {
+) -> Result<Json<Session>, ApiError> {
     api.service.memory(&caller, Role::Runner, &scope)?.end_session(&scope, &session).await?;
     Ok(Json(Session::default()))
 }

@@ -7,46 +7,46 @@ use axum::{Json, Router};
 use orkas_core::run::RunId;
 use utoipa::OpenApi;
 
-use super::guard::Asker;
+use super::auth::Authenticated;
 use super::read::{Body, Path};
 use super::runs::Accepted;
-use super::{Group, Problem, Shared};
+use super::{ApiError, RouteGroup, SharedApi};
 use crate::service::Snapshot;
 
-pub fn group() -> Group {
+pub fn group() -> RouteGroup {
     #[derive(OpenApi)]
     #[openapi(paths(export_run, undo_export, import_run))]
-    struct Part;
+    struct Docs;
 
     let routes = Router::new()
         .route("/v1/runs/{id}/export", post(export_run).delete(undo_export))
         .route("/v1/runs/import", post(import_run));
-    (routes, Part::openapi())
+    (routes, Docs::openapi())
 }
 
 /// Stop a run and its children here, and give their snapshot
 #[utoipa::path(
     post, path = "/v1/runs/{id}/export", params(("id" = String, Path)),
-    responses((status = 200, description = "The snapshot", body = Snapshot), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "The snapshot", body = Snapshot), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn export_run(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(id): Path<RunId>,
-) -> Result<Json<Snapshot>, Problem> {
+) -> Result<Json<Snapshot>, ApiError> {
     Ok(Json(api.service.export(&caller, &id).await?))
 }
 
 /// Let an exported run go on here after all
 #[utoipa::path(
     delete, path = "/v1/runs/{id}/export", params(("id" = String, Path)),
-    responses((status = 200, description = "It goes on", body = Accepted), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "It goes on", body = Accepted), (status = "default", description = "Refused", body = ApiError))
 )]
 async fn undo_export(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(id): Path<RunId>,
-) -> Result<Json<Accepted>, Problem> {
+) -> Result<Json<Accepted>, ApiError> {
     api.service.undo_export(&caller, &id).await?;
     Ok(Json(Accepted { id }))
 }
@@ -57,14 +57,14 @@ async fn undo_export(
     responses(
         (status = 201, description = "The run is durable here", body = Accepted),
         (status = 200, description = "It was imported before", body = Accepted),
-        (status = "default", description = "Refused", body = Problem),
+        (status = "default", description = "Refused", body = ApiError),
     )
 )]
 async fn import_run(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Body(snapshot): Body<Snapshot>,
-) -> Result<(StatusCode, Json<Accepted>), Problem> {
+) -> Result<(StatusCode, Json<Accepted>), ApiError> {
     let (id, is_new) = api.service.import(&caller, snapshot).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(Accepted { id })))
 }

@@ -6,22 +6,22 @@ use orkas_core::run::{NodeStatus, NodeView, RunId, RunView, Slot, Wait};
 use orkas_shared::terminal::print;
 use serde_json::{Value, json};
 
-use super::daemon::Daemon;
-use super::setting::Setting;
-use super::{Done, text};
+use super::config_flags::ConfigFlags;
+use super::daemon::DaemonClient;
+use super::{CliResult, text};
 use crate::service::LocalRuns;
 
-/// The rests between looks at a write that was sent again double until they would be this long.
-const LONGEST_REST: Duration = Duration::from_secs(10);
+/// The delay between polls of a resent write doubles until it reaches this, and then polling stops.
+const MAX_POLL_DELAY: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Target {
     /// The run's id
     run: String,
     #[command(flatten)]
-    daemon: Daemon,
+    daemon: DaemonClient,
     #[command(flatten)]
-    setting: Setting,
+    config_flags: ConfigFlags,
 }
 
 #[derive(clap::Args)]
@@ -58,12 +58,12 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub async fn run(self) -> Done {
+    pub async fn run(self) -> CliResult {
         if self.text.trim().is_empty() {
             return Err("the answer is empty".into());
         }
-        let (run, node) = self.target.asker(self.node).await?;
-        // To an approval, even the answer "no" would be a yes.
+        let (run, node) = self.target.node_to_answer(self.node).await?;
+        // An approval node would take any text, even "no", as a yes.
         if !matches!(self.target.node(&run, &node).await?.wait, Some(Wait::Question { .. })) {
             return Err(format!("node {node:?} waits for no text; approve or reject it if it asks").into());
         }
@@ -76,14 +76,14 @@ impl Answer {
 }
 
 impl Approve {
-    pub async fn run(self) -> Done {
-        let (run, node) = self.target.asker(self.node).await?;
+    pub async fn run(self) -> CliResult {
+        let (run, node) = self.target.node_to_answer(self.node).await?;
         let slot = Slot::named(&node);
         match (self.target.node(&run, &node).await?.wait, &self.with) {
             (Some(Wait::Decision { attempt, .. }), None) => {
                 return self.target.resend(&run, &node, attempt).await;
             }
-            // A tool call's slot has an item. Without one, it is an escalation, which needs no advice.
+            // A question from a tool call has an item in its slot. Any other is an escalation, which needs no text.
             (Some(Wait::Question { .. }), None) if slot.item.is_some() => {
                 return Err(
                     format!("node {node:?} asks a question; give your answer to `orkas answer`").into()
@@ -100,8 +100,8 @@ impl Approve {
 }
 
 impl Reject {
-    pub async fn run(self) -> Done {
-        let (run, node) = self.target.asker(self.node).await?;
+    pub async fn run(self) -> CliResult {
+        let (run, node) = self.target.node_to_answer(self.node).await?;
         self.target
             .daemon
             .post(&["runs", &run, "nodes", &node, "reject"], &json!({"reason": self.reason}))
@@ -111,51 +111,51 @@ impl Reject {
 }
 
 impl Target {
-    pub async fn tell(self, verb: &str) -> Done {
-        self.is_the_daemons()?;
+    pub async fn post_action(self, verb: &str) -> CliResult {
+        self.require_daemon_run()?;
         self.daemon.post(&["runs", &self.run, verb], &json!({})).await.map(drop)
     }
 
-    /// One that the run does not have counts as pending: answering it gets the daemon's own error.
-    async fn node(&self, run: &str, node: &str) -> Done<NodeView> {
+    /// An unknown node is treated as pending, so that answering it reports the daemon's own error.
+    async fn node(&self, run: &str, node: &str) -> CliResult<NodeView> {
         let view: RunView = self.daemon.get(&["runs", run], &()).await?;
         Ok(view.node(&Slot::named(node)).cloned().unwrap_or_default())
     }
 
-    /// Sends an uncertain write again, and says what came of it.
-    async fn resend(&self, run: &str, node: &str, attempt: u32) -> Done {
+    /// Sends an uncertain write again, and prints the outcome.
+    async fn resend(&self, run: &str, node: &str, attempt: u32) -> CliResult {
         self.daemon.post(&["runs", run, "nodes", node, "resend"], &json!({"attempt": attempt})).await?;
         let sent = format!("sent {} again", text::lines(node));
-        let mut rest = Duration::from_millis(100);
-        while rest < LONGEST_REST {
+        let mut delay = Duration::from_millis(100);
+        while delay < MAX_POLL_DELAY {
             let now = self.node(run, node).await?;
             match (now.status, now.wait) {
                 (_, Some(Wait::Decision { cause, .. })) => {
                     return Err(format!("{sent}, and it is in doubt again: {cause}").into());
                 }
                 (NodeStatus::Succeeded, _) => return Ok(print(&format!("{sent}, and it went through\n"))?),
-                (NodeStatus::Running | NodeStatus::Waiting, _) => tokio::time::sleep(rest).await,
+                (NodeStatus::Running | NodeStatus::Waiting, _) => tokio::time::sleep(delay).await,
                 _ => {
                     let cause = now.error.map_or_else(|| "it was cancelled".to_owned(), |error| error.cause);
                     return Err(format!("{sent}, and it failed: {cause}").into());
                 }
             }
-            rest *= 2;
+            delay *= 2;
         }
         Ok(print(&format!("{sent}; its tool has not answered yet\n"))?)
     }
 
-    /// A run, and a node in it.
-    async fn asker(&self, node: Option<String>) -> Done<(String, String)> {
-        self.is_the_daemons()?;
+    /// Returns the run and the node to answer.
+    async fn node_to_answer(&self, node: Option<String>) -> CliResult<(String, String)> {
+        self.require_daemon_run()?;
         match node {
             Some(node) => Ok((self.run.clone(), node)),
             None => self.only_question().await,
         }
     }
 
-    /// Looks in the run's children too.
-    async fn only_question(&self) -> Done<(String, String)> {
+    /// Finds the only node that waits for a person, in the run or its children.
+    async fn only_question(&self) -> CliResult<(String, String)> {
         let (mut runs, mut asking) = (vec![self.run.clone()], Vec::new());
         while let Some(run) = runs.pop() {
             let view: RunView = self.daemon.get(&["runs", &run], &()).await?;
@@ -179,10 +179,10 @@ impl Target {
         }
     }
 
-    fn is_the_daemons(&self) -> Done {
-        match LocalRuns::under(&self.setting.data()?).read(&RunId(self.run.as_str().into()))? {
+    fn require_daemon_run(&self) -> CliResult {
+        match LocalRuns::under(&self.config_flags.data()?).read(&RunId(self.run.as_str().into()))? {
             Some(run) => {
-                let resume = format!("orkas run --resume {}{}", run.id, self.setting.flags());
+                let resume = format!("orkas run --resume {}{}", run.id, self.config_flags.flags());
                 Err(format!("no daemon has this run; go on with `{resume}`").into())
             }
             None => Ok(()),

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use orkas_shared::terminal::print;
 use serde_json::Value;
 
-use super::Done;
-use super::setting::Setting;
+use super::CliResult;
+use super::config_flags::ConfigFlags;
 use crate::config::Config;
 use crate::service::back_up;
 
 /// The keys that move something out of the data folder, and what each moves.
-const ELSEWHERE: [(&str, &str); 5] = [
+const EXTERNAL_STORES: [(&str, &str); 5] = [
     ("runs.temporal", "the state of open runs, which Temporal has"),
     ("runs.store", "large values, and on Temporal the journals of all runs"),
     ("memory.postgres", "long-term memory"),
@@ -24,17 +24,17 @@ pub struct Backup {
     /// A new or empty folder. To restore, give it as --data
     folder: PathBuf,
     #[command(flatten)]
-    setting: Setting,
+    config_flags: ConfigFlags,
 }
 
 impl Backup {
-    pub fn run(self) -> Done {
-        let (data, file) = (self.setting.data()?, Config::as_written(self.setting.file())?);
-        let setting = |key: &str| key.split('.').fold(file.tree(), |tree, step| &tree[step]);
-        for (key, what) in ELSEWHERE.iter().filter(|(key, _)| is_outside(setting(key), &data)) {
+    pub fn run(self) -> CliResult {
+        let (data, file) = (self.config_flags.data()?, Config::as_written(self.config_flags.file())?);
+        let config_flags = |key: &str| key.split('.').fold(file.tree(), |tree, step| &tree[step]);
+        for (key, what) in EXTERNAL_STORES.iter().filter(|(key, _)| is_outside(config_flags(key), &data)) {
             eprintln!("note: not in this backup, since {key} is set: {what}. Back that up where it is kept");
         }
-        let has_own_values = setting("runs.store").is_null() && setting("runs.temporal").is_null();
+        let has_own_values = config_flags("runs.store").is_null() && config_flags("runs.temporal").is_null();
         let report = back_up(&data, &self.folder, has_own_values)?;
         if report.missing_values > 0 {
             eprintln!(
@@ -48,9 +48,9 @@ impl Backup {
     }
 }
 
-fn is_outside(setting: &Value, data: &Path) -> bool {
-    let folder = setting.as_str().and_then(|place| Path::new(place).canonicalize().ok());
+fn is_outside(config_flags: &Value, data: &Path) -> bool {
+    let folder = config_flags.as_str().and_then(|place| Path::new(place).canonicalize().ok());
     let is_inside =
         folder.zip(data.canonicalize().ok()).is_some_and(|(folder, data)| folder.starts_with(data));
-    !setting.is_null() && !is_inside
+    !config_flags.is_null() && !is_inside
 }

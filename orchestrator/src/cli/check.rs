@@ -8,8 +8,8 @@ use orkas_core::run::{Grant, ToolInfo};
 use orkas_shared::config::ConfigError;
 use orkas_shared::terminal::print;
 
-use super::setting::{GrantFlags, Setting, with_tools};
-use super::{Done, text};
+use super::config_flags::{ConfigFlags, GrantFlags, with_tools};
+use super::{CliResult, text};
 use crate::config::read_flow;
 use crate::console::GatewayAdmin;
 use crate::gateway::GatewayClient;
@@ -24,25 +24,25 @@ pub struct Check {
     #[command(flatten)]
     grant: GrantFlags,
     #[command(flatten)]
-    setting: Setting,
+    config_flags: ConfigFlags,
 }
 
 impl Check {
-    pub async fn run(self) -> Done {
-        if self.files.is_empty() && self.setting.file().is_none() {
+    pub async fn run(self) -> CliResult {
+        if self.files.is_empty() && self.config_flags.file().is_none() {
             return Err("there is no orkas.yaml here; name a flow, or give --config".into());
         }
-        let config = self.setting.load()?;
+        let config = self.config_flags.load()?;
         GatewayClient::new(&config.gateway.url, config.gateway.key.as_deref())?;
         GatewayAdmin::new(&config.gateway)?;
         let tools = with_tools(&config.tools, &config.mcp, async |tools| {
-            note_outages(&tools);
+            print_outages(&tools);
             Ok(tools.describe())
         })
         .await?;
-        let mut mistakes = named_flow_mistakes(&config.flows, &tools);
+        let mut errors = named_flow_errors(&config.flows, &tools);
         let mut report = String::new();
-        if let Some(file) = self.setting.file() {
+        if let Some(file) = self.config_flags.file() {
             let flows = config.flows.sources().count();
             let agents = config.flows.agents.iter().count();
             report += &format!(
@@ -56,44 +56,40 @@ impl Check {
         for file in &self.files {
             match read_flow(file).map_err(|bad| vec![bad]).and_then(|source| flow::check(&source, &world)) {
                 Ok(flow) => report += &format!("{}: ok (nodes: {})\n", file.display(), flow.nodes),
-                Err(found) => add_new(&mut mistakes, found),
+                Err(found) => add_new(&mut errors, found),
             }
         }
-        if mistakes.is_empty() {
-            Ok(print(&report)?)
-        } else {
-            Err(ServiceError::InvalidFlow(mistakes).into())
-        }
+        if errors.is_empty() { Ok(print(&report)?) } else { Err(ServiceError::InvalidFlow(errors).into()) }
     }
 }
 
 /// Explains why a flow's tool may be unknown.
-pub fn note_outages(tools: &Registry) {
+pub fn print_outages(tools: &Registry) {
     for (server, cause) in tools.outages() {
         eprintln!("note: the MCP server {server} is down: {}", text::lines(&cause));
     }
 }
 
-/// Under every grant, since that depends on who starts them.
-pub fn named_flow_mistakes(flows: &Library, tools: &[ToolInfo]) -> Vec<ConfigError> {
+/// Checks under the widest grant, because the actual grant depends on who starts the run.
+pub fn named_flow_errors(flows: &Library, tools: &[ToolInfo]) -> Vec<ConfigError> {
     let grant = Grant::everything();
-    let mut mistakes = Vec::new();
+    let mut errors = Vec::new();
     for source in flows.sources() {
         add_new(
-            &mut mistakes,
+            &mut errors,
             flow::check(source, &CheckContext { tools, flows, grant: &grant }).err().unwrap_or_default(),
         );
     }
     for (name, _) in flows.agents.iter() {
         let checked = flow::check_agent(name, &CheckContext { tools, flows, grant: &grant });
-        add_new(&mut mistakes, checked.err().unwrap_or_default());
+        add_new(&mut errors, checked.err().unwrap_or_default());
     }
-    mistakes
+    errors
 }
 
-/// A skill's mistake is found again through each flow that uses it.
+/// Skips duplicates, because a skill's error is found again through each flow that uses it.
 fn add_new(known: &mut Vec<ConfigError>, mut found: Vec<ConfigError>) {
-    found.retain(|mistake| !known.contains(mistake));
+    found.retain(|error| !known.contains(error));
     known.extend(found);
 }
 
@@ -110,7 +106,7 @@ enum Subject {
 }
 
 impl Schema {
-    pub fn run(self) -> Done {
+    pub fn run(self) -> CliResult {
         match self.of {
             Subject::Flow => text::print_json(&flow::schema()),
             Subject::Openapi => text::print_json(&crate::api::openapi()),

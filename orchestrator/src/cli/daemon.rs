@@ -7,10 +7,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Done;
+use super::CliResult;
 
 #[derive(clap::Args)]
-pub struct Daemon {
+pub struct DaemonClient {
     /// Where the daemon is. A token is read from ORKAS_TOKEN
     #[arg(long, env = "ORKAS_URL", default_value = "http://127.0.0.1:6742")]
     url: Url,
@@ -18,22 +18,22 @@ pub struct Daemon {
 
 #[derive(Debug, thiserror::Error)]
 #[error("no daemon answers at {0}; start `orkas serve`, or give --url")]
-pub struct Unreachable(String);
+pub struct UnreachableError(String);
 
-impl Daemon {
+impl DaemonClient {
     pub fn is_on_this_machine(&self) -> bool {
         self.url.host_str().is_some_and(orkas_shared::loopback::is_loopback_name)
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &impl Serialize) -> Done<T> {
+    pub async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &impl Serialize) -> CliResult<T> {
         self.send(self.request(Method::GET, path)?.query(query)).await
     }
 
-    pub async fn post(&self, path: &[&str], body: &Value) -> Done<Value> {
+    pub async fn post(&self, path: &[&str], body: &Value) -> CliResult<Value> {
         self.send(self.request(Method::POST, path)?.json(body)).await
     }
 
-    pub fn request(&self, method: Method, path: &[&str]) -> Done<RequestBuilder> {
+    pub fn request(&self, method: Method, path: &[&str]) -> CliResult<RequestBuilder> {
         let mut url = self.url.clone();
         let segments = url.path_segments_mut().map_err(|()| "--url must start with http:// or https://");
         segments?.pop_if_empty().push("v1").extend(path);
@@ -53,10 +53,10 @@ impl Daemon {
         Ok(request.bearer_auth(token.trim()))
     }
 
-    pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Done<T> {
+    pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> CliResult<T> {
         let origin = self.url.origin().ascii_serialization();
         let answer = match request.send().await {
-            Err(error) if error.is_connect() => return Err(Unreachable(origin).into()),
+            Err(error) if error.is_connect() => return Err(UnreachableError(origin).into()),
             answer => answer?,
         };
         let status = answer.status();

@@ -5,9 +5,9 @@ use orkas_shared::terminal::print;
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 
-use super::daemon::Daemon;
-use super::setting::Setting;
-use super::{Done, text};
+use super::config_flags::ConfigFlags;
+use super::daemon::DaemonClient;
+use super::{CliResult, text};
 use crate::erasure::ErasedCounts;
 use crate::service::LocalRuns;
 
@@ -18,9 +18,9 @@ pub struct Delete {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    daemon: Daemon,
+    daemon: DaemonClient,
     #[command(flatten)]
-    setting: Setting,
+    config_flags: ConfigFlags,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,27 +30,27 @@ struct Deleted {
 }
 
 impl Delete {
-    pub async fn run(self) -> Done {
+    pub async fn run(self) -> CliResult {
         let id = RunId(self.run.as_str().into());
-        let erased = LocalRuns::under(&self.setting.data()?).delete(&id).await?;
+        let erased = LocalRuns::under(&self.config_flags.data()?).delete(&id).await?;
         let deleted = match erased.runs {
             0 => self.daemon.send(self.daemon.request(Method::DELETE, &["runs", &self.run])?).await?,
             _ => Deleted { id, erased },
         };
-        if self.json { text::print_json(&deleted) } else { Ok(print(&what_went(&[], &deleted.erased))?) }
+        if self.json { text::print_json(&deleted) } else { Ok(print(&erased_summary(&[], &deleted.erased))?) }
     }
 }
 
-/// A line that counts what an erasure took, or nothing if it took nothing.
-pub fn what_went(others: &[(u64, &str)], erased: &ErasedCounts) -> String {
+/// Returns a line that counts what was erased, or an empty string if nothing was.
+pub fn erased_summary(others: &[(u64, &str)], erased: &ErasedCounts) -> String {
     let of_runs =
         [(erased.runs, "run"), (erased.values, "large value"), (erased.audit_entries, "audit text")];
-    let went = others.iter().chain(&of_runs).filter(|(count, _)| *count > 0);
-    let went: Vec<_> =
-        went.map(|(count, what)| format!("{count} {what}{}", if *count == 1 { "" } else { "s" })).collect();
-    match (went.join(", "), erased.open_runs) {
-        (went, _) if went.is_empty() => went,
-        (went, 0) => format!("erased {went}\n"),
-        (went, open) => format!("erased {went}; {open} of the runs had not ended\n"),
+    let counts = others.iter().chain(&of_runs).filter(|(count, _)| *count > 0);
+    let counts: Vec<_> =
+        counts.map(|(count, what)| format!("{count} {what}{}", if *count == 1 { "" } else { "s" })).collect();
+    match (counts.join(", "), erased.open_runs) {
+        (counts, _) if counts.is_empty() => counts,
+        (counts, 0) => format!("erased {counts}\n"),
+        (counts, open) => format!("erased {counts}; {open} of the runs had not ended\n"),
     }
 }

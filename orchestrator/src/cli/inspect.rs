@@ -7,10 +7,10 @@ use orkas_shared::terminal::{print, table, visible};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::daemon::{Daemon, Unreachable};
-use super::setting::Setting;
+use super::config_flags::ConfigFlags;
+use super::daemon::{DaemonClient, UnreachableError};
 use super::transcript::transcript;
-use super::{Done, text};
+use super::{CliResult, text};
 use crate::enum_name::enum_name;
 use crate::service::AuditLine;
 use crate::service::LocalRuns;
@@ -34,20 +34,20 @@ pub struct Runs {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    daemon: Daemon,
+    daemon: DaemonClient,
     #[command(flatten)]
-    setting: Setting,
+    config_flags: ConfigFlags,
 }
 
 impl Runs {
-    pub async fn run(self) -> Done {
+    pub async fn run(self) -> CliResult {
         #[derive(Deserialize)]
         struct Page {
             runs: Vec<RunSummary>,
         }
 
         let mut runs = if self.scope.is_none() {
-            LocalRuns::under(&self.setting.data()?).list(note)
+            LocalRuns::under(&self.config_flags.data()?).list(note)
         } else {
             Vec::new()
         };
@@ -60,7 +60,7 @@ impl Runs {
         ];
         match self.daemon.get::<Page>(&["runs"], &query).await {
             Ok(page) => runs.extend(page.runs),
-            Err(error) if error.is::<Unreachable>() && !runs.is_empty() => eprintln!("note: {error}"),
+            Err(error) if error.is::<UnreachableError>() && !runs.is_empty() => eprintln!("note: {error}"),
             Err(error) => return Err(error),
         }
         runs.retain(|run| self.status.is_none_or(|status| run.status == status));
@@ -88,14 +88,14 @@ pub struct Show {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    daemon: Daemon,
+    daemon: DaemonClient,
     #[command(flatten)]
-    setting: Setting,
+    config_flags: ConfigFlags,
 }
 
 impl Show {
-    pub async fn run(self) -> Done {
-        let run = match LocalRuns::under(&self.setting.data()?).read(&RunId(self.run.as_str().into()))? {
+    pub async fn run(self) -> CliResult {
+        let run = match LocalRuns::under(&self.config_flags.data()?).read(&RunId(self.run.as_str().into()))? {
             Some(run) => run,
             None => self.daemon.get(&["runs", &self.run], &()).await?,
         };
@@ -169,24 +169,24 @@ pub struct Audit {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    daemon: Daemon,
+    daemon: DaemonClient,
     #[command(flatten)]
-    setting: Setting,
+    config_flags: ConfigFlags,
 }
 
 impl Audit {
-    pub async fn run(self) -> Done {
+    pub async fn run(self) -> CliResult {
         #[derive(Deserialize)]
         struct Page {
             entries: Vec<AuditLine>,
         }
 
-        let local = LocalRuns::under(&self.setting.data()?).audit(self.before, self.limit, note).await;
+        let local = LocalRuns::under(&self.config_flags.data()?).audit(self.before, self.limit, note).await;
         let mut entries: Vec<_> = local.into_iter().map(AuditLine::Run).collect();
         let query = [("limit", Some(self.limit as u64)), ("before", self.before)];
         match self.daemon.get::<Page>(&["audit"], &query).await {
             Ok(page) => entries.extend(page.entries),
-            Err(error) if error.is::<Unreachable>() && !entries.is_empty() => eprintln!("note: {error}"),
+            Err(error) if error.is::<UnreachableError>() && !entries.is_empty() => eprintln!("note: {error}"),
             Err(error) => return Err(error),
         }
         let next = AuditLine::make_page(&mut entries, self.limit);

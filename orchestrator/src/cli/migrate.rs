@@ -5,8 +5,8 @@ use std::path::Path;
 use indicatif::ProgressBar;
 use orkas_shared::terminal::print;
 
-use super::Done;
-use super::setting::{GatewayFlag, Setting, with_tools};
+use super::CliResult;
+use super::config_flags::{ConfigFlags, GatewayFlag, with_tools};
 use crate::config::Config;
 use crate::memory::{self, MemoryConfig};
 use crate::service::{Migration, Service, ServiceParts};
@@ -14,19 +14,19 @@ use crate::service::{Migration, Service, ServiceParts};
 #[derive(clap::Args)]
 pub struct Migrate {
     #[command(flatten)]
-    setting: Setting,
+    config_flags: ConfigFlags,
     #[command(flatten)]
     gateway: GatewayFlag,
 }
 
 impl Migrate {
-    pub async fn run(self) -> Done {
-        let config = self.setting.load()?;
+    pub async fn run(self) -> CliResult {
+        let config = self.config_flags.load()?;
         let (data, runs, memory) = (&config.server.data, &config.runs, &config.memory);
         if !data.is_dir() {
             return Err(format!("there is no folder {}; give the old daemon's --data", data.display()).into());
         }
-        // Or a move of nothing would be called verified, and the real folder deleted.
+        // Otherwise migrating a wrong, empty folder would be reported as verified, and the real one might be deleted.
         if !Migration::has_data(data) {
             return Err(format!(
                 "{} holds no runs and no memory; give the old daemon's --data",
@@ -51,9 +51,9 @@ impl Migrate {
         stays("runs", "runs.temporal")
     }
 
-    /// Only a replica can take a run in, so this is one meanwhile, with all its tools.
-    async fn move_runs(&self, mut config: Config, migration: &Migration) -> Done {
-        // A run must not expire between its copy and the check of that.
+    /// Only a replica can import a run, so this process acts as one, with all its tools.
+    async fn move_runs(&self, mut config: Config, migration: &Migration) -> CliResult {
+        // A run must not expire between being copied and being verified.
         config.runs.keep = None;
         let gateway = self.gateway.client(&config.gateway)?;
         let moved = with_tools(&config.tools, &config.mcp, async |tools| {
@@ -82,12 +82,12 @@ impl Migrate {
     }
 }
 
-async fn move_memory(config: &MemoryConfig, data: &Path) -> Done {
+async fn move_memory(config: &MemoryConfig, data: &Path) -> CliResult {
     if let Some(to) = &config.postgres {
         let progress = ProgressBar::new_spinner();
         let moved =
             memory::migrate::long_term(data, to, |it| progress.set_message(format!("{} items", it.items)));
-        let memory::migrate::Moved { scopes, items, forgotten, forgotten_scopes } = moved.await?;
+        let memory::migrate::MigrationReport { scopes, items, forgotten, forgotten_scopes } = moved.await?;
         progress.finish_and_clear();
         say(format!("long-term memory: {items} items in {scopes} scopes verified in PostgreSQL"))?;
         if forgotten > 0 {
@@ -113,10 +113,10 @@ async fn move_memory(config: &MemoryConfig, data: &Path) -> Done {
     Ok(())
 }
 
-fn stays(part: &str, setting: &str) -> Done {
-    say(format!("{part}: not moved, since {setting} is not set"))
+fn stays(part: &str, config_flags: &str) -> CliResult {
+    say(format!("{part}: not moved, since {config_flags} is not set"))
 }
 
-fn say(line: String) -> Done {
+fn say(line: String) -> CliResult {
     Ok(print(&(line + "\n"))?)
 }

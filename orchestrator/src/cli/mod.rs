@@ -3,6 +3,7 @@
 mod answer;
 mod backup;
 mod check;
+mod config_flags;
 mod daemon;
 mod delete;
 mod eval;
@@ -13,7 +14,6 @@ mod migrate;
 mod permanent;
 mod reload;
 mod serve;
-mod setting;
 mod shutdown;
 mod snapshot;
 mod start;
@@ -28,7 +28,7 @@ use clap::{Parser, Subcommand};
 
 pub use text::lines;
 
-type Done<T = ()> = Result<T, Box<dyn Error>>;
+type CliResult<T = ()> = Result<T, Box<dyn Error>>;
 
 /// Durable flows of tools and models.
 #[derive(Parser)]
@@ -87,7 +87,7 @@ enum Command {
 }
 
 impl Cli {
-    pub async fn run(self) -> Done<ExitCode> {
+    pub async fn run(self) -> CliResult<ExitCode> {
         match self.command {
             Command::Run(run) => return run.run().await,
             Command::Eval(eval) => return eval.run().await,
@@ -99,8 +99,8 @@ impl Cli {
             Command::Approve(approve) => approve.run().await,
             Command::Reject(reject) => reject.run().await,
             Command::Answer(answer) => answer.run().await,
-            Command::Cancel(run) => run.tell("cancel").await,
-            Command::Retry(run) => run.tell("retry").await,
+            Command::Cancel(run) => run.post_action("cancel").await,
+            Command::Retry(run) => run.post_action("retry").await,
             Command::Delete(delete) => delete.run().await,
             Command::Export(export) => export.run().await,
             Command::Import(import) => import.run().await,

@@ -10,10 +10,10 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::daemon::Daemon;
-use super::{Done, text};
+use super::daemon::DaemonClient;
+use super::{CliResult, text};
 use crate::enum_name::enum_name;
-use crate::memory::permanent::{Genre, Proposal, Version};
+use crate::memory::permanent::{DocumentKind, DocumentVersion, Proposal};
 
 #[derive(Args)]
 #[command(mut_args(|flag| flag.global(true)))]
@@ -24,7 +24,7 @@ pub struct Permanent {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    daemon: Daemon,
+    daemon: DaemonClient,
 }
 
 #[derive(Subcommand)]
@@ -43,7 +43,7 @@ enum Action {
         #[arg(long, conflicts_with = "text")]
         file: Option<PathBuf>,
         #[arg(long, ignore_case = true)]
-        kind: Genre,
+        kind: DocumentKind,
     },
     /// Take a document out of force
     Retire {
@@ -68,7 +68,7 @@ enum Action {
 }
 
 impl Permanent {
-    pub async fn run(self) -> Done {
+    pub async fn run(self) -> CliResult {
         let (daemon, everything) = (&self.daemon, [("limit", "1000")]);
         let at = |method, scope: &Scope, rest: &[&str]| {
             daemon.request(method, &[&["memory", scope.as_str()], rest].concat())
@@ -105,13 +105,13 @@ impl Permanent {
             Action::Proposals { .. } => {
                 Vec::deserialize(&answer["proposals"])?.iter().map(proposal).collect()
             }
-            Action::Write { .. } | Action::Approve { .. } => version(&Version::deserialize(answer)?),
+            Action::Write { .. } | Action::Approve { .. } => version(&DocumentVersion::deserialize(answer)?),
             Action::Retire { .. } | Action::Reject { .. } => String::new(),
         })?)
     }
 }
 
-fn version(Version { name, version, kind, at, by, in_force, text, .. }: &Version) -> String {
+fn version(DocumentVersion { name, version, kind, at, by, in_force, text, .. }: &DocumentVersion) -> String {
     let standing = if *in_force { "" } else { ", not in force" };
     sheet(
         &format!("{name} ({}, version {version}{standing}) by {by}, {}", enum_name(kind), text::time(*at)),
@@ -126,7 +126,7 @@ fn proposal(Proposal { id, scope, name, kind, at, author, replaces, text }: &Pro
     sheet(&format!("{scope} {id}: {name} ({kind}, {effect}) by {by}{run}, {at}"), text)
 }
 
-/// The whole text, indented so that none of it can pass for a heading.
+/// Indents the text, so that no line of it can be mistaken for a heading.
 fn sheet(heading: &str, text: &Option<String>) -> String {
     let text = text::lines(text.as_deref().unwrap_or("(erased)"));
     format!("{}\n    {}\n", visible(heading), text.replace('\n', "\n    "))

@@ -8,9 +8,9 @@ use orkas_shared::config::{ConfigError, FileReader};
 use orkas_shared::reload::{LOOK_EVERY, ReloadMetrics, Watcher};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::Done;
-use super::check::named_flow_mistakes;
-use super::setting::{GatewayFlag, Setting};
+use super::CliResult;
+use super::check::named_flow_errors;
+use super::config_flags::{ConfigFlags, GatewayFlag};
 use crate::config::{ActiveConfig, Config, StartupSettings};
 use crate::console::GatewayAdmin;
 use crate::gateway::GatewayClient;
@@ -20,7 +20,7 @@ const CONFIG: &str = "config";
 
 /// The daemon's configuration file, and the signal that asks for it to be read again.
 pub struct ConfigFile {
-    /// Stays as it was at the start, so a deleted `orkas.yaml` is a mistake and not an empty configuration.
+    /// The path is fixed at the start, so a deleted `orkas.yaml` is an error and not an empty configuration.
     path: Option<PathBuf>,
     watcher: Watcher,
     hang_ups: Signal,
@@ -28,20 +28,20 @@ pub struct ConfigFile {
 
 impl ConfigFile {
     /// From now on, SIGHUP does not end the process.
-    pub fn open(setting: &Setting) -> Done<(Self, Config)> {
+    pub fn open(config_flags: &ConfigFlags) -> CliResult<(Self, Config)> {
         let hang_ups = signal(SignalKind::hangup())?;
         let mut files = FileReader::default();
-        let config = setting.load_with(&mut files)?;
-        let path = setting.file().map(PathBuf::from);
+        let config = config_flags.load_with(&mut files)?;
+        let path = config_flags.file().map(PathBuf::from);
         Ok((Self { path, watcher: Watcher::new(files.finish()), hang_ups }, config))
     }
 
-    async fn next_change(&mut self, setting: &Setting) -> Result<Config, ConfigError> {
+    async fn next_change(&mut self, config_flags: &ConfigFlags) -> Result<Config, ConfigError> {
         loop {
             let at_once = tokio::time::timeout(LOOK_EVERY, self.hang_ups.recv()).await.is_ok();
             let has_appeared = self.path.is_none() && at_once;
             if has_appeared {
-                self.path = setting.file().map(PathBuf::from);
+                self.path = config_flags.file().map(PathBuf::from);
             }
             let load = |files: &mut FileReader| Config::load_with(self.path.as_deref(), files);
             if let Some(loaded) = tokio::task::block_in_place(|| self.watcher.load_if_changed(at_once, load))
@@ -62,19 +62,19 @@ pub struct Reloader<'a> {
 }
 
 impl Reloader<'_> {
-    /// Never returns.
-    pub async fn watch(self, mut file: ConfigFile, setting: &Setting) {
+    /// This never returns.
+    pub async fn watch(self, mut file: ConfigFile, config_flags: &ConfigFlags) {
         self.metrics.loaded_at_start(CONFIG);
         loop {
-            let result = match file.next_change(setting).await {
+            let result = match file.next_change(config_flags).await {
                 Ok(config) => self.swap_in(config).await.map_err(|error| error.to_string()),
-                Err(mistake) => Err(mistake.to_string()),
+                Err(error) => Err(error.to_string()),
             };
             self.metrics.reloaded(CONFIG, result);
         }
     }
 
-    async fn swap_in(&self, config: Config) -> Done {
+    async fn swap_in(&self, config: Config) -> CliResult {
         let old = self.service.config();
         if config.tokens.is_empty() && !old.tokens.is_empty() {
             return Err(
@@ -83,7 +83,7 @@ impl Reloader<'_> {
         }
         let gateway = self.gateway_flag.client(&config.gateway)?;
         let waiting = self.started_with.changes_in(&config.startup);
-        // Otherwise a mistake in these would show only when the restart fails.
+        // These are validated now, or an error in them would show only when the restart fails.
         GatewayAdmin::new(&config.gateway)?;
         let listen = if waiting.contains(&"server.listen") { config.server.listen } else { self.listen };
         config.tokens.check_exposure(listen)?;
@@ -102,25 +102,24 @@ impl Reloader<'_> {
     }
 }
 
-/// Refuses a mistake that the new files bring. One that is in force already does not block other changes, and
-/// neither does a tool that may be on an MCP server which is down.
+/// Refuses errors that the new files introduce. An existing error does not block other changes, and neither does a
+/// missing tool that may belong to an MCP server which is down.
 fn check_flows(old: &ActiveConfig, new: &ActiveConfig) -> Result<(), String> {
-    let mistakes = named_flow_mistakes(&new.flows, &new.tools.describe());
-    if mistakes.is_empty() {
+    let errors = named_flow_errors(&new.flows, &new.tools.describe());
+    if errors.is_empty() {
         return Ok(());
     }
-    let known = named_flow_mistakes(&old.flows, &old.tools.describe());
-    let is_known = |mistake: &ConfigError| {
-        known.iter().any(|it| (&it.file, &it.key, &it.cause) == (&mistake.file, &mistake.key, &mistake.cause))
+    let known = named_flow_errors(&old.flows, &old.tools.describe());
+    let is_known = |error: &ConfigError| {
+        known.iter().any(|it| (&it.file, &it.key, &it.cause) == (&error.file, &error.key, &error.cause))
     };
-    let (tolerated, refused): (Vec<_>, Vec<_>) = mistakes
-        .into_iter()
-        .partition(|mistake| is_known(mistake) || new.tools.outage_behind(mistake).is_some());
+    let (tolerated, refused): (Vec<_>, Vec<_>) =
+        errors.into_iter().partition(|error| is_known(error) || new.tools.outage_behind(error).is_some());
     if !refused.is_empty() {
         return Err(refused.iter().map(ConfigError::to_string).collect::<Vec<_>>().join("\n"));
     }
-    for mistake in tolerated {
-        tracing::warn!(%mistake, "a flow or an agent cannot run as it stands");
+    for error in tolerated {
+        tracing::warn!(%error, "a flow or an agent cannot run as it stands");
     }
     Ok(())
 }

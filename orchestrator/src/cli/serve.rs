@@ -9,10 +9,10 @@ use orkas_shared::telemetry::{Logging, Tracing};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::Done;
-use super::check::named_flow_mistakes;
+use super::CliResult;
+use super::check::named_flow_errors;
+use super::config_flags::{ConfigFlags, GatewayFlag, stop_signal, with_tools};
 use super::reload::{ConfigFile, Reloader};
-use super::setting::{GatewayFlag, Setting, told_to_stop, with_tools};
 use crate::api::{self, Api};
 use crate::console::GatewayAdmin;
 use crate::service::{Service, ServiceParts};
@@ -20,7 +20,7 @@ use crate::service::{Service, ServiceParts};
 #[derive(clap::Args)]
 pub struct Serve {
     #[command(flatten)]
-    setting: Setting,
+    config_flags: ConfigFlags,
     /// Where the API is served [default: 127.0.0.1:6742]
     #[arg(long, env = "ORKAS_ORCHESTRATOR_LISTEN", value_name = "ADDR")]
     listen: Option<SocketAddr>,
@@ -32,21 +32,21 @@ pub struct Serve {
 }
 
 impl Serve {
-    pub async fn run(self) -> Done {
-        let (file, config) = ConfigFile::open(&self.setting)?;
+    pub async fn run(self) -> CliResult {
+        let (file, config) = ConfigFile::open(&self.config_flags)?;
         let address = self.listen.unwrap_or(config.server.listen);
         config.tokens.check_exposure(address)?;
         let gateway = self.gateway.client(&config.gateway)?;
         let gateway_admin = GatewayAdmin::new(&config.gateway)?;
         let _logging = Logging::start()?;
         let _tracing = Tracing::start("orkas")?;
-        let stop = told_to_stop()?;
+        let stop = stop_signal()?;
         let listener = TcpListener::bind(address).await;
         let listener = listener.map_err(|error| format!("cannot listen on {address}: {error}"))?;
         with_tools(&config.tools, &config.mcp, async |tools| {
-            // Not fatal: the tool that a flow misses may be on a server that is down just now.
-            for mistake in named_flow_mistakes(&config.flows, &tools.describe()) {
-                tracing::warn!(%mistake, "a flow or an agent cannot run as it stands");
+            // These are only warnings, because a missing tool may be on a server that is temporarily down.
+            for error in named_flow_errors(&config.flows, &tools.describe()) {
+                tracing::warn!(%error, "a flow or an agent cannot run as it stands");
             }
             let service = Service::open(
                 ServiceParts {
@@ -82,7 +82,7 @@ impl Serve {
 
             tokio::select! {
                 () = stop => {}
-                () = reloader.watch(file, &self.setting) => {}
+                () = reloader.watch(file, &self.config_flags) => {}
             }
             tracing::info!("stopping");
             stopping.cancel();

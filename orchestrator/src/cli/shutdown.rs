@@ -7,12 +7,12 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::setting::told_to_stop;
+use super::config_flags::stop_signal;
 use crate::access::Caller;
 use crate::service::Service;
 
-/// For the replies to chats that were cut off.
-const TIME_TO_REPLY: Duration = Duration::from_secs(1);
+/// Chats that were cut off get this long to send their replies.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// `serving` ends when the open requests are answered, and `close_chats` makes the chats among them answer now.
 pub async fn drain(
@@ -22,18 +22,18 @@ pub async fn drain(
     limit: Duration,
 ) {
     let began = Instant::now();
-    // A chat's run starts calls until the chat ends, and the last of those need time too.
+    // Chats get two thirds of the limit, which leaves time for the last calls that they start.
     let chats = wait_within(limit / 3 * 2, &mut serving).await;
     close_chats.cancel();
-    if chats != Waited::Finished {
-        timeout(TIME_TO_REPLY, serving).await.ok();
+    if chats != WaitOutcome::Finished {
+        timeout(REPLY_TIMEOUT, serving).await.ok();
     }
-    if chats != Waited::Interrupted {
+    if chats != WaitOutcome::Interrupted {
         finish_calls(service, limit.saturating_sub(began.elapsed())).await;
     }
 }
 
-/// For a run at a terminal, where a person waits: only a write that could not be made again is worth the time.
+/// A person is waiting at the terminal, so this waits only if a write that cannot be repeated may be in flight.
 pub async fn finish_writes(service: &Service, caller: &Caller, run: &RunId, limit: Duration) {
     let (Ok(view), Ok(tools)) = (service.view(caller, run).await, service.tools(caller)) else { return };
     let may_write = |node: &NodeView| match &node.action {
@@ -48,21 +48,21 @@ pub async fn finish_writes(service: &Service, caller: &Caller, run: &RunId, limi
 
 async fn finish_calls(service: &Service, limit: Duration) {
     tracing::info!("waiting for calls in flight");
-    if wait_within(limit, service.finish_calls()).await != Waited::Finished {
+    if wait_within(limit, service.finish_calls()).await != WaitOutcome::Finished {
         tracing::warn!("calls in flight are dropped, as in a crash");
     }
 }
 
 #[derive(PartialEq)]
-enum Waited {
+enum WaitOutcome {
     Finished,
     TimedOut,
     /// A second signal came.
     Interrupted,
 }
 
-async fn wait_within(limit: Duration, work: impl Future) -> Waited {
-    let signal = told_to_stop().ok();
+async fn wait_within(limit: Duration, work: impl Future) -> WaitOutcome {
+    let signal = stop_signal().ok();
     let second_signal = async {
         match signal {
             Some(signal) => signal.await,
@@ -70,7 +70,7 @@ async fn wait_within(limit: Duration, work: impl Future) -> Waited {
         }
     };
     tokio::select! {
-        finished = timeout(limit, work) => if finished.is_ok() { Waited::Finished } else { Waited::TimedOut },
-        () = second_signal => Waited::Interrupted,
+        finished = timeout(limit, work) => if finished.is_ok() { WaitOutcome::Finished } else { WaitOutcome::TimedOut },
+        () = second_signal => WaitOutcome::Interrupted,
     }
 }

@@ -8,8 +8,8 @@ use reqwest::Method;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::daemon::Daemon;
-use super::{Done, text};
+use super::daemon::DaemonClient;
+use super::{CliResult, text};
 
 #[derive(clap::Args)]
 pub struct Export {
@@ -19,16 +19,16 @@ pub struct Export {
     #[arg(long)]
     undo: bool,
     #[command(flatten)]
-    daemon: Daemon,
+    daemon: DaemonClient,
 }
 
 impl Export {
-    pub async fn run(self) -> Done {
+    pub async fn run(self) -> CliResult {
         let method = if self.undo { Method::DELETE } else { Method::POST };
         let request = self.daemon.request(method, &["runs", &self.run, "export"])?;
         let answer: Box<RawValue> = self.daemon.send(request).await?;
         if !self.undo {
-            // What `visible` changes lies inside strings, where its escapes are JSON's own.
+            // `visible` changes only characters inside strings, and its escapes are valid JSON.
             print(&(visible(answer.get()) + "\n"))?;
         }
         Ok(())
@@ -40,11 +40,11 @@ pub struct Import {
     /// What `orkas export` wrote [default: standard input]
     file: Option<PathBuf>,
     #[command(flatten)]
-    daemon: Daemon,
+    daemon: DaemonClient,
 }
 
 impl Import {
-    pub async fn run(self) -> Done {
+    pub async fn run(self) -> CliResult {
         let mut snapshot = Vec::new();
         match self.file.filter(|file| file.as_os_str() != "-") {
             Some(file) => {

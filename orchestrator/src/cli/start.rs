@@ -8,8 +8,8 @@ use orkas_shared::terminal::print;
 use reqwest::Method;
 use serde_json::{Map, Value, json};
 
-use super::daemon::Daemon;
-use super::{Done, text};
+use super::daemon::DaemonClient;
+use super::{CliResult, text};
 
 #[derive(clap::Args)]
 pub struct Start {
@@ -26,11 +26,11 @@ pub struct Start {
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
     #[command(flatten)]
-    daemon: Daemon,
+    daemon: DaemonClient,
 }
 
 impl Start {
-    pub async fn run(self) -> Done {
+    pub async fn run(self) -> CliResult {
         let mut body = if let Some((agent, inputs)) = self.agent.task() {
             json!({"agent": agent, "inputs": inputs})
         } else if let Some(file) = self.flow.as_ref().filter(|flow| is_file(flow)) {
@@ -48,7 +48,7 @@ impl Start {
     }
 }
 
-/// Tells a flow's file from its name, even if the file is missing.
+/// Whether the argument is a file rather than a flow's name, even if the file is missing.
 pub fn is_file(flow: &str) -> bool {
     flow.contains('/') || crate::config::is_flow_file(Path::new(flow))
 }
@@ -70,7 +70,7 @@ pub struct AgentFlags {
 }
 
 impl AgentFlags {
-    /// The agent, and its run's inputs.
+    /// Returns the agent's name and its run's inputs.
     pub fn task(&self) -> Option<(&str, Value)> {
         Some((self.agent.as_ref()?, json!({"prompt": self.prompt})))
     }
@@ -84,7 +84,7 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    pub fn object(&self) -> Done<Value> {
+    pub fn object(&self) -> CliResult<Value> {
         let mut inputs = Map::new();
         for (name, text) in &self.input {
             let (name, value) = match name.strip_suffix(':') {

@@ -1,4 +1,4 @@
-//! How values read at a terminal. What tools and models wrote passes through `visible` first.
+//! Formats values for a terminal. Text from tools and models always passes through `visible`.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use orkas_shared::terminal::{print, visible};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Done;
+use super::CliResult;
 
 /// Keeps line ends and tabs, and shows every other control character as an escape.
 pub fn lines(text: &str) -> String {
@@ -15,16 +15,16 @@ pub fn lines(text: &str) -> String {
     text.lines().map(line).collect::<Vec<_>>().join("\n")
 }
 
-pub fn print_json(value: &impl Serialize) -> Done {
+pub fn print_json(value: &impl Serialize) -> CliResult {
     Ok(print(&(lines(&serde_json::to_string_pretty(value)?) + "\n"))?)
 }
 
-/// Text as it reads, and anything else as JSON.
+/// Formats a string as text, and any other value as JSON.
 pub fn value(value: &Value) -> String {
     value.as_str().map_or_else(|| lines(&format!("{value:#}")), lines)
 }
 
-/// The start of a long text on one line, for a table's cell.
+/// Returns the start of a text on one line, for a table's cell.
 pub fn brief(text: &str) -> String {
     let (start, more) = text.char_indices().nth(100).map_or((text, ""), |(end, _)| (&text[..end], "…"));
     start.lines().collect::<Vec<_>>().join(" ") + more
@@ -35,7 +35,7 @@ pub fn time(at: Millis) -> String {
     time.map_or_else(|| at.to_string(), |time| time.to_string())
 }
 
-/// Until now, for what has not ended.
+/// Formats the time from `started` to `ended`, or to now.
 pub fn took(started: Millis, ended: Option<Millis>) -> String {
     match ended.unwrap_or_else(crate::clock::now).saturating_sub(started) {
         millis @ ..1000 => format!("{millis}ms"),
@@ -68,7 +68,7 @@ pub fn wait(wait: &Wait) -> String {
     }
 }
 
-/// For a command that a person is told to run.
+/// Quotes a word for a command that the user is told to run.
 pub fn shell_word(text: &str) -> String {
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:=".contains(c));
     if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }

@@ -4,9 +4,9 @@ use orkas_core::run::Grant;
 use orkas_shared::terminal::{print, table};
 use serde_json::Value;
 
-use super::daemon::{Daemon, Unreachable};
-use super::setting::{Setting, with_tools};
-use super::{Done, text};
+use super::config_flags::{ConfigFlags, with_tools};
+use super::daemon::{DaemonClient, UnreachableError};
+use super::{CliResult, text};
 use crate::service::inventory;
 
 #[derive(clap::Args)]
@@ -15,17 +15,17 @@ pub struct Tools {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    daemon: Daemon,
+    daemon: DaemonClient,
     #[command(flatten)]
-    setting: Setting,
+    config_flags: ConfigFlags,
 }
 
 impl Tools {
-    /// Those of the daemon or, if none answers, of the configuration.
-    pub async fn run(self) -> Done {
+    /// Lists the daemon's tools or, if no daemon answers, the configuration's.
+    pub async fn run(self) -> CliResult {
         let found: Value = match self.daemon.get(&["tools"], &()).await {
-            Err(error) if error.is::<Unreachable>() && self.setting.file().is_some() => {
-                let config = self.setting.load()?;
+            Err(error) if error.is::<UnreachableError>() && self.config_flags.file().is_some() => {
+                let config = self.config_flags.load()?;
                 with_tools(&config.tools, &config.mcp, async |tools| {
                     Ok(inventory(&tools, &Grant::everything()))
                 })

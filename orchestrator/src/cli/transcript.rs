@@ -1,4 +1,4 @@
-//! An agent's conversation at a terminal, one line for each thing said, called or given back.
+//! Formats an agent's conversation, with one line for each message, tool call and result.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! The files of `orchestrator/console`, as they were written.
+//! Embeds the files of `orchestrator/console` unchanged.
 
 /// The page loads only these files and calls only this daemon, and the browser refuses to parse text as markup.
 pub const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -24,7 +24,7 @@ const FILES: &[(&str, &str)] = embedded! {
     "styles/base.css" "styles/pages.css" "styles/parts.css" "styles/run.css" "styles/shell.css"
 };
 
-/// A file's media type and text.
+/// Returns a file's media type and text.
 pub fn find(name: &str) -> Option<(&'static str, &'static str)> {
     let (_, text) = FILES.iter().find(|(known, _)| *known == name)?;
     let media_type = match name.rsplit_once('.')?.1 {

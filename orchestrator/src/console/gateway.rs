@@ -13,7 +13,7 @@ use crate::config;
 use crate::error::root_cause;
 use crate::gateway::http_client;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct GatewayAdmin {
     http: Client,
@@ -35,7 +35,7 @@ pub struct GatewayReport {
     savings: Samples,
     #[schema(value_type = Vec<Object>)]
     removed_tokens: Samples,
-    /// The share of each that is spent.
+    /// The share of each budget that is spent.
     #[schema(value_type = Vec<Object>)]
     budgets: Samples,
     /// 0 is closed, 1 probing and 2 open.
@@ -46,7 +46,7 @@ pub struct GatewayReport {
 }
 
 impl GatewayAdmin {
-    /// `None` if the configuration names no admin port.
+    /// Returns `None` if the configuration names no admin port.
     pub fn new(config: &config::GatewayConfig) -> Result<Option<Self>, String> {
         let Some(url) = &config.admin_url else { return Ok(None) };
         let base = Url::parse(&format!("{}/", url.trim().trim_end_matches('/')))
@@ -79,7 +79,7 @@ impl GatewayAdmin {
 
     async fn get(&self, route: &str) -> Result<String, String> {
         let silent = |error| format!("gateway.admin_url did not answer: {}", root_cause(&error));
-        let reply = self.http.get(format!("{}{route}", self.base)).timeout(PATIENCE).send().await;
+        let reply = self.http.get(format!("{}{route}", self.base)).timeout(REQUEST_TIMEOUT).send().await;
         let reply = reply.map_err(silent)?;
         match reply.status().as_u16() {
             200 => reply.text().await.map_err(silent),

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-/// Each sample of `metric` as its labels, and its number under `value`.
+/// Returns each sample of `metric` as its labels, with its number under `value`.
 pub fn samples(text: &str, metric: &str) -> Vec<Map<String, Value>> {
     text.lines().filter_map(|line| sample(line.strip_prefix(metric)?.strip_prefix('{')?)).collect()
 }

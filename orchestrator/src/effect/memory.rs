@@ -63,7 +63,7 @@ impl MemoryEffect<'_> {
                 self.record(call, key, "assistant", text).await.map(|()| Value::Null)?
             }
             MemoryOp::Tool(MemoryTool::Recall, args) => {
-                json!({"warning": WARNING, "results": memory.look_up(scope, read(args)?).await?})
+                json!({"warning": WARNING, "results": memory.recall_tool(scope, read(args)?).await?})
             }
             MemoryOp::Tool(MemoryTool::Remember, args) => {
                 json!({"id": memory.remember(scope, session, &key, read(args)?).await?})
@@ -85,7 +85,7 @@ impl MemoryEffect<'_> {
         if self.spec.grant.domains.contains(&Domain::BusinessWrite) {
             let content = text[..text.floor_char_boundary(LONGEST_TURN)].into();
             let turn = Message { id: Some(id), role: role.to_owned(), content, ..Message::default() };
-            self.memory.converse(&call.scope, &call.session, vec![turn]).await?;
+            self.memory.record_turns(&call.scope, &call.session, vec![turn]).await?;
         }
         Ok(())
     }

@@ -45,8 +45,8 @@ impl Case {
         Self { decimal_mark, ..self }
     }
 
-    /// The inputs for a flow that declares these `schemas`, by name. `prompt` and `messages` are inputs like any
-    /// other, so an agent and a flow can share a case.
+    /// Returns the inputs for a flow that declares these `schemas`. `prompt` and `messages` are ordinary inputs, so an
+    /// agent and a flow can share a case.
     pub fn inputs(&self, schemas: &Value) -> Result<Value, String> {
         let prompt = self.prompt.as_ref().map(|prompt| ("prompt".to_owned(), json!(prompt)));
         let messages = self.messages.as_ref().map(|messages| ("messages".to_owned(), json!(messages)));
@@ -62,7 +62,7 @@ impl Case {
         Ok(inputs.into())
     }
 
-    /// Reads text that the input does not take as the number or the truth value that a spreadsheet meant.
+    /// Converts a spreadsheet's text to a number or a boolean if the input's schema does not accept text.
     fn typed(&self, value: Value, schema: &Value) -> Result<Value, String> {
         match value.as_str().filter(|_| schema.is_object() && schema["type"] != "string") {
             Some(text) if conforms(schema, &value).is_err() => {
@@ -72,13 +72,13 @@ impl Case {
         }
     }
 
-    /// A number from a file with decimal commas, as a program or a model would write it.
+    /// Parses a number from a file with decimal commas, so that it can be compared with one that has a point.
     fn with_point(&self, text: &str) -> Option<Number> {
         self.decimal_mark.read(text).ok()?.filter(|_| self.decimal_mark == DecimalMark::Comma)
     }
 
-    /// A model and a spreadsheet have only text, so text is read as JSON where the other side is not text.
-    fn miss_of_equals(&self, output: &Value) -> Option<String> {
+    /// Models and spreadsheets produce only text, so text is parsed as JSON when the other side is not text.
+    fn equals_failure(&self, output: &Value) -> Option<String> {
         let wanted = self.equals.as_ref()?;
         let is_same = |wanted: Value| normalized(wanted) == normalized(as_json(output));
         let number = wanted.as_str().map_or(Ok(None), |text| self.decimal_mark.read(text));
@@ -89,7 +89,7 @@ impl Case {
             }
             (_, _, Ok(Some(number))) => is_same(number.into()),
             (_, _, Ok(None)) => is_same(as_json(wanted)),
-            (_, _, Err(doubt)) => return Some(format!("cannot be judged: {doubt}")),
+            (_, _, Err(error)) => return Some(format!("cannot be judged: {error}")),
         };
         (!is_equal).then(|| format!("is not {wanted}"))
     }
@@ -113,7 +113,7 @@ impl Case {
         self.matches.as_ref().map(|pattern| json!({"pattern": pattern}))
     }
 
-    /// The first expectation that a run with this output and these tool calls does not meet.
+    /// Returns the first expectation that a run with this output and these tool calls does not meet.
     pub fn judge(&self, output: &Value, called: &BTreeMap<String, u64>) -> Result<(), String> {
         let text = output.as_str().map_or_else(|| output.to_string(), |text| text.trim().to_owned());
         let lower = text.to_lowercase();
@@ -122,25 +122,30 @@ impl Case {
                 || self.with_point(part).is_some_and(|it| lower.contains(it.as_str()))
         };
         let was_called = |tool: &&String| called.contains_key(*tool);
-        let misfit = |schema| conforms(schema, output).or_else(|_| conforms(schema, &as_json(output))).err();
-        let misses = [
-            self.miss_of_equals(output),
+        let schema_error =
+            |schema| conforms(schema, output).or_else(|_| conforms(schema, &as_json(output))).err();
+        let failures = [
+            self.equals_failure(output),
             self.contains.iter().find(|part| !has(part)).map(|part| format!("lacks {part:?}")),
             self.excludes.iter().find(has).map(|part| format!("has {part:?}")),
             (self.pattern().filter(|pattern| conforms(pattern, &json!(text)).is_err()))
                 .map(|pattern| format!("does not match {}", pattern["pattern"])),
-            self.schema.as_ref().and_then(misfit).map(|cause| format!("does not fit the schema: {cause}")),
+            self.schema
+                .as_ref()
+                .and_then(schema_error)
+                .map(|cause| format!("does not fit the schema: {cause}")),
         ];
-        let miss = misses.into_iter().flatten().next().map(|miss| format!("the output {miss}"));
-        miss.or_else(|| {
-            self.calls.iter().find(|tool| !was_called(tool)).map(|tool| format!("{tool} was not called"))
-        })
-        .or_else(|| self.avoids.iter().find(was_called).map(|tool| format!("{tool} was called")))
-        .map_or(Ok(()), Err)
+        let failure = failures.into_iter().flatten().next().map(|failure| format!("the output {failure}"));
+        failure
+            .or_else(|| {
+                self.calls.iter().find(|tool| !was_called(tool)).map(|tool| format!("{tool} was not called"))
+            })
+            .or_else(|| self.avoids.iter().find(was_called).map(|tool| format!("{tool} was called")))
+            .map_or(Ok(()), Err)
     }
 }
 
-/// The one input that has this name in any letter case, and with spaces for `_` or `-`.
+/// Finds the only input that has this name, ignoring case and treating spaces, `_` and `-` alike.
 fn declared_name<'a>(written: &'a str, schemas: &'a Value) -> &'a str {
     let plain = |name: &str| name.to_lowercase().replace([' ', '-'], "_");
     let declared = schemas.as_object().into_iter().flat_map(Map::keys);
@@ -159,7 +164,7 @@ fn as_json(value: &Value) -> Value {
     value.as_str().and_then(parse).unwrap_or_else(|| value.clone())
 }
 
-fn even_null<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
+fn allow_null<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
     Value::deserialize(from).map(Some)
 }
 
@@ -167,7 +172,7 @@ fn text<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
     as_text(Value::deserialize(from)?)
 }
 
-/// One text, or a list of them.
+/// Accepts one text, or a list of them.
 fn texts<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
     match Value::deserialize(from)? {
         Value::Array(all) => all.into_iter().map(as_text).collect(),
@@ -175,7 +180,7 @@ fn texts<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
     }
 }
 
-/// A fraction has lost its spelling by now: `1.50` would be looked for as `1.5`.
+/// Fractions are refused because they have lost their spelling: `1.50` would be searched for as `1.5`.
 fn as_text<E: serde::de::Error>(value: Value) -> Result<String, E> {
     match value {
         Value::String(text) => Ok(text),

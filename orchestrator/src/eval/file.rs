@@ -23,14 +23,14 @@ pub fn read_cases(path: &Path) -> Result<Vec<Case>, ConfigError> {
 /// A case without a name gets its number.
 pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Case>, ConfigError> {
     let text = text.trim_start_matches('\u{feff}');
-    let mistake = |line, cause| ConfigError { file: file.to_owned(), line, key: String::new(), cause };
+    let error = |line, cause| ConfigError { file: file.to_owned(), line, key: String::new(), cause };
     let extension = Path::new(file).extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let records = match extension.as_str() {
         "csv" | "tsv" => Some(sheet::records(text)),
         "jsonl" | "ndjson" => Some(json_lines(text).map(|records| (records, DecimalMark::Unknown))),
         _ => None,
     };
-    let mut cases = match records.transpose().map_err(|(line, cause)| mistake(Some(line), cause))? {
+    let mut cases = match records.transpose().map_err(|(line, cause)| error(Some(line), cause))? {
         Some((records, mark)) => {
             let read = |(line, record)| match Source::of_tree(file, record).deserialize::<Case>() {
                 Ok(case) => Ok(case.with_decimal_mark(mark)),
@@ -41,7 +41,7 @@ pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Case>, ConfigError> {
         None => document(&Source::parse(file, text)?)?,
     };
     if cases.is_empty() {
-        return Err(mistake(None, "there are no cases".into()));
+        return Err(error(None, "there are no cases".into()));
     }
     let mut names = HashSet::new();
     for (number, case) in (1..).zip(&mut cases) {
@@ -49,7 +49,7 @@ pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Case>, ConfigError> {
             case.name = format!("#{number}");
         }
         let is_new = names.insert(case.name.clone()).then_some(()).ok_or("another case has this name");
-        is_new.and(case.check()).map_err(|cause| mistake(None, format!("case {:?}: {cause}", case.name)))?;
+        is_new.and(case.check()).map_err(|cause| error(None, format!("case {:?}: {cause}", case.name)))?;
     }
     Ok(cases)
 }
@@ -62,7 +62,7 @@ fn document(source: &Source) -> Result<Vec<Case>, ConfigError> {
     }
 }
 
-/// Each with its line.
+/// Each record comes with its line number.
 pub(super) type Records = Vec<(usize, Value)>;
 pub(super) type LineError = (usize, String);
 

@@ -9,7 +9,7 @@ mod totals;
 
 pub use case::Case;
 pub use file::read_cases;
-pub use report::{Bar, Report, Trial};
+pub use report::{EvalReport, Thresholds, Trial};
 
 #[cfg(test)]
 mod tests;

@@ -12,7 +12,7 @@ static WITH_COMMA: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^-?(0|[1-9][0-9]*|[1-9][0-9]{0,2}([.'\s][0-9]{3})+)(,[0-9]+)?([eE][-+]?[0-9]+)?$").unwrap()
 });
 
-/// What a file's cells show its decimal mark to be.
+/// The decimal mark that a file's cells use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DecimalMark {
     #[default]
@@ -38,7 +38,7 @@ impl DecimalMark {
         }
     }
 
-    /// `None` for text that is no number. Fails for one that could be read in two ways.
+    /// Returns `None` if the text is not a number, and fails if it is ambiguous.
     pub fn read(self, text: &str) -> Result<Option<Number>, String> {
         let text = text.trim();
         let read = |pattern: &Regex, mark: char| {

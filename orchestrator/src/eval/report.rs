@@ -15,30 +15,30 @@ pub struct Trial {
     pub output: Json,
     pub usage: Usage,
     pub ms: Millis,
-    /// Attempts by tool, with those of child runs.
+    /// The number of attempts by tool, including those of child runs.
     pub tool_calls: BTreeMap<String, u64>,
     pub tool_failures: u64,
 }
 
 /// What the last version must reach. All but `worse_cases` are percentages.
 #[derive(Clone, Copy, Default)]
-pub struct Bar {
+pub struct Thresholds {
     pub min_success: Option<f64>,
     pub worse_cases: usize,
     pub max_increase: Option<f64>,
 }
 
 #[derive(Serialize)]
-pub struct Report {
+pub struct EvalReport {
     format: u32,
     /// Why the last version falls short. Empty if it does not.
     pub regressions: Vec<String>,
-    pub versions: Vec<Summary>,
+    pub versions: Vec<VersionSummary>,
     pub cases: Vec<CaseResult>,
 }
 
 #[derive(Default, Serialize)]
-pub struct Summary {
+pub struct VersionSummary {
     pub name: String,
     pub runs: usize,
     pub passed: usize,
@@ -52,27 +52,28 @@ pub struct Summary {
 #[derive(Serialize)]
 pub struct CaseResult {
     pub name: String,
-    /// A list for each version.
+    /// There is one list for each version.
     pub runs: Vec<Vec<Trial>>,
 }
 
-impl Report {
+impl EvalReport {
     /// `cases` has each one's name, and its runs under each of `versions`.
-    pub fn new(versions: Vec<String>, cases: Vec<(String, Vec<Vec<Trial>>)>, bar: Bar) -> Self {
+    pub fn new(versions: Vec<String>, cases: Vec<(String, Vec<Vec<Trial>>)>, bar: Thresholds) -> Self {
         let cases: Vec<_> = cases.into_iter().map(|(name, runs)| CaseResult { name, runs }).collect();
         let summary =
-            |(at, name)| Summary::of(name, cases.iter().flat_map(|case| &case.runs[at] as &[Trial]));
+            |(at, name)| VersionSummary::of(name, cases.iter().flat_map(|case| &case.runs[at] as &[Trial]));
         let versions = versions.into_iter().enumerate().map(summary).collect();
         let report = Self { format: FORMAT, regressions: Vec::new(), versions, cases };
-        Self { regressions: report.shortfalls(bar), ..report }
+        Self { regressions: report.find_regressions(bar), ..report }
     }
 
-    fn shortfalls(&self, bar: Bar) -> Vec<String> {
+    fn find_regressions(&self, bar: Thresholds) -> Vec<String> {
         let Some((last, before)) = self.versions.split_last() else { return Vec::new() };
         let mut found = Vec::new();
-        let least = bar.min_success.unwrap_or(if before.is_empty() { 100.0 } else { 0.0 });
-        if last.success() < least {
-            found.push(format!("{} of {} runs passed, which is under {least}%", last.passed, last.runs));
+        let min_success = bar.min_success.unwrap_or(if before.is_empty() { 100.0 } else { 0.0 });
+        if last.success() < min_success {
+            found
+                .push(format!("{} of {} runs passed, which is under {min_success}%", last.passed, last.runs));
         } else if last.passed == 0 {
             // With the gateway down, two versions fail alike.
             found.push("no run passed".to_owned());
@@ -84,14 +85,14 @@ impl Report {
         }
         let (was, is) = (baseline.usage, last.usage);
         for (what, was, is) in [("tokens", was.tokens(), is.tokens()), ("cost", was.nano_usd, is.nano_usd)] {
-            let passed = bar.max_increase.filter(|most| is as f64 * 100.0 > was as f64 * (100.0 + most));
-            found.extend(passed.map(|most| format!("{what} rose by more than {most}%")));
+            let passed = bar.max_increase.filter(|limit| is as f64 * 100.0 > was as f64 * (100.0 + limit));
+            found.extend(passed.map(|limit| format!("{what} rose by more than {limit}%")));
         }
         found
     }
 }
 
-impl Summary {
+impl VersionSummary {
     fn of<'a>(name: String, trials: impl Iterator<Item = &'a Trial>) -> Self {
         let (mut sum, mut times) = (Self { name, ..Self::default() }, Vec::new());
         for trial in trials {
@@ -107,19 +108,19 @@ impl Summary {
         Self { runs: times.len(), median_ms: percentile(50), p95_ms: percentile(95), ..sum }
     }
 
-    /// In percent.
+    /// Returns the percentage of runs that passed.
     pub fn success(&self) -> f64 {
         self.passed as f64 * 100.0 / self.runs as f64
     }
 }
 
 impl CaseResult {
-    /// How often it passed under each version.
+    /// Returns how often the case passed under each version.
     pub fn passes(&self) -> impl Iterator<Item = usize> {
         self.runs.iter().map(|trials| trials.iter().filter(|trial| trial.failure.is_none()).count())
     }
 
-    /// The last version against the first.
+    /// Compares the last version with the first.
     pub fn change(&self) -> std::cmp::Ordering {
         self.passes().last().cmp(&self.passes().next())
     }

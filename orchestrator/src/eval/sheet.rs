@@ -14,12 +14,12 @@ const PHRASES: [&str; 2] = ["contains", "excludes"];
 const NAMES: [&str; 3] = ["calls", "avoids", "approve"];
 const DOCUMENTS: [&str; 5] = ["schema", "messages", "answers", "callbacks", "inputs"];
 
-/// A last row of our own. If it does not come back alone, an open quote has swallowed it.
+/// A sentinel row added to the end. If it is not parsed as its own row, a quote was left open.
 const END: &str = "\0";
 
 type Row = (usize, StringRecord);
 
-/// Each case with its line, and the decimal mark that the cells show.
+/// Returns each case with its line, and the decimal mark that the cells use.
 pub fn records(text: &str) -> Result<(Records, DecimalMark), LineError> {
     let text = format!("{}\n{END}", text.replace("\r\n", "\n"));
     let readings = [b'\t', b';', b','].map(|delimiter| rows(&text, delimiter));
@@ -53,14 +53,14 @@ fn rows(text: &str, delimiter: u8) -> Vec<Row> {
     rows.filter(|row| row.iter().any(|cell| !cell.is_empty())).map(|row| (line(&row), row)).collect()
 }
 
-/// The first row that names a key. A title may stand above it.
+/// Finds the first row that names a key. A title may stand above it.
 fn header(rows: &[Row]) -> Option<usize> {
     let keys = [&TEXTS[..], &PHRASES, &NAMES, &DOCUMENTS].concat();
     let is_key = |cell: &str| keys.iter().any(|key| cell.eq_ignore_ascii_case(key));
     rows.iter().position(|(_, row)| row.iter().any(is_key))
 }
 
-/// An empty cell says nothing.
+/// Empty cells are ignored.
 fn record(header: &StringRecord, row: &StringRecord) -> Result<Value, String> {
     let mut case = json!({});
     for (at, cell) in row.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {

@@ -2,7 +2,7 @@ use orkas_core::run::Usage;
 use serde_json::{Value, json};
 
 use super::file::parse;
-use super::{Bar, Case, Report, Trial};
+use super::{Case, EvalReport, Thresholds, Trial};
 
 const CASES: &str = r#"
 - {name: a, inputs: {text: "one, two"}, equals: "2", calls: [count, log]}
@@ -38,7 +38,7 @@ fn every_way_to_save_the_cases_gives_the_same_ones() {
 
 #[test]
 fn a_bad_file_is_refused_with_its_place_and_cause() {
-    for (file, text, complaint) in [
+    for (file, text, expected) in [
         ("c.yaml", "", "c.yaml: there are no cases"),
         ("c.csv", "", "c.csv: there are no cases"),
         ("c.csv", "name,prompt\n", "c.csv: there are no cases"),
@@ -53,8 +53,8 @@ fn a_bad_file_is_refused_with_its_place_and_cause() {
         ("c.csv", "prompt,Prompt\na,b\n", "another column gives this too"),
         ("c.csv", "inputs,x\n7,b\n", "expected a JSON document"),
     ] {
-        let mistake = parse(file, text).unwrap_err().to_string();
-        assert!(mistake.contains(complaint), "{mistake}");
+        let error = parse(file, text).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
     }
 }
 
@@ -164,7 +164,7 @@ fn each_expectation_passes_what_it_should_and_nothing_else() {
 }
 
 /// A case is written as `+-/++`: a version's runs, passed or failed, and then the next version's.
-fn regressions(cases: &[&str], bar: Bar) -> String {
+fn regressions(cases: &[&str], bar: Thresholds) -> String {
     let runs = |(version, marks): (u64, &str)| {
         let usage = Usage { input_tokens: 10 + version, ..Usage::default() };
         marks
@@ -174,21 +174,21 @@ fn regressions(cases: &[&str], bar: Bar) -> String {
     };
     let versions = cases[0].split('/').map(str::to_owned).collect();
     let cases = cases.iter().map(|case| (case.to_string(), (0..).zip(case.split('/')).map(runs).collect()));
-    Report::new(versions, cases.collect(), bar).regressions.join("; ")
+    EvalReport::new(versions, cases.collect(), bar).regressions.join("; ")
 }
 
 #[test]
 fn a_regression_is_a_case_that_got_worse_whatever_else_got_better() {
-    let usual = Bar::default();
-    assert_eq!(regressions(&["+/+", "-/-", "-/+"], usual), "");
-    assert_eq!(regressions(&["++/+-", "--/++"], usual), "case \"++/+-\" got worse");
-    assert_eq!(regressions(&["++/+-", "--/++"], Bar { worse_cases: 1, ..usual }), "");
-    assert_eq!(regressions(&["-/-"], usual), "no run passed");
-    assert_eq!(regressions(&["+", "-"], usual), "1 of 2 runs passed, which is under 100%");
-    assert_eq!(regressions(&["+", "-"], Bar { min_success: Some(50.0), ..usual }), "");
-    assert_eq!(regressions(&["+/+"], Bar { max_increase: Some(10.0), ..usual }), "");
+    let defaults = Thresholds::default();
+    assert_eq!(regressions(&["+/+", "-/-", "-/+"], defaults), "");
+    assert_eq!(regressions(&["++/+-", "--/++"], defaults), "case \"++/+-\" got worse");
+    assert_eq!(regressions(&["++/+-", "--/++"], Thresholds { worse_cases: 1, ..defaults }), "");
+    assert_eq!(regressions(&["-/-"], defaults), "no run passed");
+    assert_eq!(regressions(&["+", "-"], defaults), "1 of 2 runs passed, which is under 100%");
+    assert_eq!(regressions(&["+", "-"], Thresholds { min_success: Some(50.0), ..defaults }), "");
+    assert_eq!(regressions(&["+/+"], Thresholds { max_increase: Some(10.0), ..defaults }), "");
     assert_eq!(
-        regressions(&["+/+"], Bar { max_increase: Some(9.0), ..usual }),
+        regressions(&["+/+"], Thresholds { max_increase: Some(9.0), ..defaults }),
         "tokens rose by more than 9%"
     );
 }

@@ -81,7 +81,7 @@ pub struct Totals {
 struct Column {
     filled: usize,
     sum: f64,
-    /// Since the last total row.
+    /// The sum since the last total row.
     subtotal: f64,
 }
 
@@ -98,7 +98,7 @@ impl Totals {
         Self { mark, columns: vec![Column::default(); width], cases: 0 }
     }
 
-    /// Fails for a row that could be either.
+    /// Fails for a row that could be either a total or a case.
     pub fn is_total(&mut self, row: &StringRecord, is_last: bool) -> Result<bool, String> {
         let is_total = self.cases > 0 && self.judge(row, is_last)?;
         self.cases += usize::from(!is_total);
@@ -142,7 +142,7 @@ impl Totals {
             Label::Bare | Label::Short => adds_up && self.cases > 1 && (is_only_text || has_gap),
             Label::Sentence => adds_up && self.cases > 1 && is_only_text && amounts.len() > 1,
         };
-        // A case may have such a name, but it would hardly come near the sums or leave out what all others give.
+        // A case may have such a name, but it would hardly be near the sums or lack a cell that all others have.
         let lacks_cells = has_gap && *text == texts[0];
         let is_unclear = match label {
             Label::Bare => is_only_text || lacks_cells || all_near_sums(ROUNDED),

@@ -9,7 +9,7 @@ use orkas_core::run::Scope;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::browse::{LONGEST_PAGE, time};
+use super::browse::{MAX_PAGE_SIZE, parse_optional_time};
 use super::consolidate::revise;
 use super::permanent::Author;
 use super::{Item, Kind, Memory, MemoryError, Result};
@@ -27,9 +27,10 @@ pub struct Correction {
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Forgetting {
+#[schema(as = Forgetting)]
+pub struct ForgetRequest {
     pub ids: Vec<String>,
-    /// Also forgets the messages that they rest on.
+    /// Also forgets their source messages.
     #[serde(default)]
     pub sources: bool,
 }
@@ -38,8 +39,8 @@ pub struct Forgetting {
 pub struct ForgetPreview {
     /// Every item that would be erased.
     pub erased: Vec<Item>,
-    /// What would stay and may say the same: the named items' messages, all else that was made of those, and
-    /// the items' other versions.
+    /// Items that would stay and may say the same thing: source messages, other items derived from them, and other
+    /// versions.
     pub kept: Vec<Item>,
 }
 
@@ -47,18 +48,18 @@ pub struct ForgetPreview {
 pub struct Forgotten {
     /// How many items were erased.
     pub forgotten: usize,
-    /// The messages that the named items rested on, which are still there.
+    /// The source messages of the erased items that are still stored.
     pub sources_kept: Vec<String>,
-    /// After a whole scope, the first of those under it, which are still there.
+    /// When a whole scope is forgotten, the first page of its sub-scopes, which are kept.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scopes_kept: Vec<String>,
-    /// After a whole scope, how many permanent documents were erased.
+    /// When a whole scope is forgotten, the number of permanent documents erased.
     #[serde(default, skip_serializing_if = "is_default")]
     pub documents: usize,
-    /// After a whole scope, how many open sessions were erased.
+    /// When a whole scope is forgotten, the number of open sessions erased.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sessions: usize,
-    /// After a whole scope, what went with its runs.
+    /// When a whole scope is forgotten, what was erased with its runs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub erased: ErasedCounts,
 }
@@ -68,7 +69,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl Forgotten {
-    /// Takes in a further forgetting of the same scope.
+    /// Adds the counts of another pass over the same scope.
     pub fn add(&mut self, more: Self) {
         self.forgotten += more.forgotten;
         self.documents += more.documents;
@@ -78,10 +79,10 @@ impl Forgotten {
 }
 
 impl Memory {
-    /// Gives the item that supersedes it. That keeps its sources, so that it is forgotten with them.
+    /// Returns the new item that supersedes `id`. It has the same sources, so it is forgotten with them.
     pub async fn correct(&self, scope: &Scope, id: &str, correction: Correction) -> Result<Item> {
         let (old, text) = (self.item(scope, id).await?, correction.text.trim());
-        let at = time("at", correction.at.as_deref())?;
+        let at = parse_optional_time("at", correction.at.as_deref())?;
         let (text, at) = match old.kind {
             Kind::Event => redate(text, at, old.at)?,
             _ => (text.to_owned(), at),
@@ -103,7 +104,7 @@ impl Memory {
         let new = Item {
             id: new_id.clone(),
             text,
-            // A fact is as of now, so that nothing said earlier can supersede it.
+            // A corrected fact is dated now, so that nothing said earlier can supersede it.
             at: if old.kind == Kind::Fact { Timestamp::now().max(old.at) } else { at.unwrap_or(old.at) },
             role: Some("correction".to_owned()),
             ..old.clone()
@@ -112,27 +113,27 @@ impl Memory {
         self.item(scope, &new_id).await
     }
 
-    /// With all that was derived from them. If one of them is unknown, none goes.
+    /// Erases the items and everything derived from them. If any id is unknown, nothing is erased.
     pub async fn forget(
         &self,
         scope: &Scope,
-        Forgetting { mut ids, sources }: Forgetting,
+        ForgetRequest { mut ids, sources }: ForgetRequest,
     ) -> Result<Forgotten> {
-        let mut rested_on = self.sources_of(scope, &ids).await?;
+        let mut source_ids = self.sources_of(scope, &ids).await?;
         if sources {
-            ids.append(&mut rested_on);
+            ids.append(&mut source_ids);
         }
-        // First, so that if it fails the ids are still known to a second try.
+        // Sessions are cleaned first, so that a retry after a failure still finds the ids.
         self.short.forget(scope, &ids).await?;
-        let gone = self.store.forget(scope, &ids).await?;
-        let mut seen: HashSet<String> = gone.iter().cloned().collect();
-        rested_on.retain(|id| seen.insert(id.clone()));
-        Ok(Forgotten { forgotten: gone.len(), sources_kept: rested_on, ..Forgotten::default() })
+        let erased_ids = self.store.forget(scope, &ids).await?;
+        let mut seen: HashSet<String> = erased_ids.iter().cloned().collect();
+        source_ids.retain(|id| seen.insert(id.clone()));
+        Ok(Forgotten { forgotten: erased_ids.len(), sources_kept: source_ids, ..Forgotten::default() })
     }
 
     /// Says what [`Memory::forget`] would do now, and changes nothing.
-    pub async fn preview_forget(&self, scope: &Scope, forgetting: &Forgetting) -> Result<ForgetPreview> {
-        let Forgetting { ids, sources } = forgetting;
+    pub async fn preview_forget(&self, scope: &Scope, forgetting: &ForgetRequest) -> Result<ForgetPreview> {
+        let ForgetRequest { ids, sources } = forgetting;
         let with_sources = [ids.clone(), self.sources_of(scope, ids).await?].concat();
         let erased = self.store.with_derived(scope, if *sources { &with_sources } else { ids }).await?;
         let mut kept = self.store.with_derived(scope, &with_sources).await?;
@@ -144,10 +145,10 @@ impl Memory {
         Ok(ForgetPreview { erased, kept })
     }
 
-    /// The ids of the messages that these items rest on. Fails if one of the items is unknown.
+    /// Returns the ids of these items' source messages. Fails if one of the items is unknown.
     async fn sources_of(&self, scope: &Scope, ids: &[String]) -> Result<Vec<String>> {
-        if !(1..=LONGEST_PAGE).contains(&ids.len()) {
-            return Err(MemoryError::Invalid(format!("name from 1 to {LONGEST_PAGE} ids")));
+        if !(1..=MAX_PAGE_SIZE).contains(&ids.len()) {
+            return Err(MemoryError::Invalid(format!("name from 1 to {MAX_PAGE_SIZE} ids")));
         }
         let mut sources = Vec::new();
         for id in ids {
@@ -156,7 +157,7 @@ impl Memory {
         Ok(sources)
     }
 
-    /// In all three tiers. The caller has erased the scope's runs.
+    /// Erases the scope's documents, sessions and long-term items. The caller has erased its runs.
     pub async fn forget_scope(&self, author: Author, scope: &Scope) -> Result<Forgotten> {
         let documents = self.permanent.erase_scope(author, scope).await?;
         let sessions = self.short.forget_scope(scope).await?;
@@ -164,15 +165,15 @@ impl Memory {
         let mut under = BTreeSet::from_iter(self.scopes_with_items_under(scope).await?);
         under.extend(self.permanent.scopes_under(scope));
         under.extend(self.short.scopes_under(scope).await?);
-        let scopes_kept = under.iter().take(LONGEST_PAGE).map(Scope::to_string).collect();
+        let scopes_kept = under.iter().take(MAX_PAGE_SIZE).map(Scope::to_string).collect();
         Ok(Forgotten { forgotten, documents, sessions, scopes_kept, ..Forgotten::default() })
     }
 
-    /// In order of name, `ann2` comes between `ann` and `ann:reporter`.
+    /// Sub-scopes may be several pages away, because `ann2` sorts between `ann` and `ann:reporter`.
     async fn scopes_with_items_under(&self, scope: &Scope) -> Result<Vec<Scope>> {
         let (mut under, mut after) = (Vec::new(), Some(scope.clone()));
         while after.is_some() && under.is_empty() {
-            let page = self.store.scopes(after.as_ref(), LONGEST_PAGE).await?;
+            let page = self.store.scopes(after.as_ref(), MAX_PAGE_SIZE).await?;
             let names = page.into_iter().map(|(name, _)| name);
             after = names.clone().next_back().filter(|last| last.as_str().starts_with(scope.as_str()));
             under.extend(names.filter(|name| scope.covers(name)));
@@ -181,7 +182,7 @@ impl Memory {
     }
 }
 
-/// An event's text starts with its day. Whichever of that day and its time was corrected, the other follows.
+/// An event's text starts with its date. If either that date or its time is corrected, this updates the other.
 fn redate(text: &str, at: Option<Timestamp>, old_at: Timestamp) -> Result<(String, Option<Timestamp>)> {
     let dated = text.split_once(": ").and_then(|(day, rest)| Some((Date::strptime("%F", day).ok()?, rest)));
     let Some((written, rest)) = dated else { return Ok((text.to_owned(), at)) };
@@ -192,7 +193,9 @@ fn redate(text: &str, at: Option<Timestamp>, old_at: Timestamp) -> Result<(Strin
             Err(MemoryError::Invalid(format!("the text starts with {written}, but `at` is on {day} in UTC")))
         }
         Some(day) => Ok((format!("{day}: {rest}"), at)),
-        None if is_rewritten => Ok((text.to_owned(), time("text", Some(&written.to_string()))?)),
+        None if is_rewritten => {
+            Ok((text.to_owned(), parse_optional_time("text", Some(&written.to_string()))?))
+        }
         None => Ok((text.to_owned(), None)),
     }
 }

@@ -9,13 +9,13 @@ use super::store::{Filter, Order};
 use super::transfer::read_time;
 use super::{Item, Kind, Memory, MemoryError, Result};
 
-pub const LONGEST_PAGE: usize = 1000;
-const USUAL_PAGE: usize = 50;
+pub const MAX_PAGE_SIZE: usize = 1000;
+const DEFAULT_PAGE_SIZE: usize = 50;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams, clap::Args)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub struct Listing {
+pub struct ItemQuery {
     #[arg(long, ignore_case = true)]
     #[param(inline)]
     pub kind: Option<Kind>,
@@ -49,7 +49,7 @@ pub struct Listing {
 #[derive(Clone, Debug, Deserialize, IntoParams, clap::Args)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub struct EventListing {
+pub struct EventQuery {
     /// Such as travel or meeting
     #[arg(long)]
     kind: Option<String>,
@@ -67,35 +67,35 @@ pub struct EventListing {
     limit: Option<usize>,
 }
 
-impl From<EventListing> for Listing {
-    fn from(EventListing { kind, since, until, after, limit }: EventListing) -> Self {
+impl From<EventQuery> for ItemQuery {
+    fn from(EventQuery { kind, since, until, after, limit }: EventQuery) -> Self {
         let topic = kind.map(|kind| kind.to_lowercase());
         Self { kind: Some(Kind::Event), topic, since, until, after, limit, ..Self::default() }
     }
 }
 
-impl Listing {
-    /// A page of an export.
-    pub fn of_everything(after: Option<String>) -> Self {
+impl ItemQuery {
+    /// Lists one page of an export.
+    pub fn for_export(after: Option<String>) -> Self {
         Self { superseded: true, as_added: true, after, limit: Some(200), ..Self::default() }
     }
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[schema(as = MemoryPage)]
-pub struct Page {
+pub struct ItemPage {
     pub items: Vec<Item>,
     /// The next page's `after`.
     pub next: Option<String>,
-    /// The scope's sessions that have turns which are not consolidated yet.
+    /// How many of the scope's sessions have turns that are not consolidated yet.
     pub unconsolidated: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[schema(as = MemoryDetail)]
-pub struct Detail {
+pub struct ItemDetail {
     pub item: Item,
-    /// The messages that it rests on.
+    /// The messages that it came from.
     pub sources: Vec<Item>,
     pub derived_from: Vec<Item>,
     /// Every version of it, oldest first.
@@ -116,35 +116,35 @@ pub struct ScopeSize {
 }
 
 impl Memory {
-    pub async fn list(&self, scope: &Scope, listing: Listing) -> Result<Page> {
-        let limit = listing.limit.unwrap_or(USUAL_PAGE);
-        if !(1..=LONGEST_PAGE).contains(&limit) {
-            return Err(MemoryError::Invalid(format!("limit must be from 1 to {LONGEST_PAGE}")));
+    pub async fn list(&self, scope: &Scope, listing: ItemQuery) -> Result<ItemPage> {
+        let limit = listing.limit.unwrap_or(DEFAULT_PAGE_SIZE);
+        if !(1..=MAX_PAGE_SIZE).contains(&limit) {
+            return Err(MemoryError::Invalid(format!("limit must be from 1 to {MAX_PAGE_SIZE}")));
         }
         let filter = Filter {
             kind: listing.kind,
             session: listing.session,
             topic: listing.topic,
-            since: time("since", listing.since.as_deref())?,
-            until: time("until", listing.until.as_deref())?,
+            since: parse_optional_time("since", listing.since.as_deref())?,
+            until: parse_optional_time("until", listing.until.as_deref())?,
             superseded: listing.superseded,
             order: if listing.as_added { Order::Added } else { Order::Newest },
             after: listing.after,
             limit: limit + 1,
             ..Filter::default()
         };
-        // Before the items, so that 0 means that they are complete.
+        // The backlog is read before the items, so that 0 means that the items are complete.
         let unconsolidated = self.store.backlog(Some(scope)).await?;
         let mut items = self.store.list(scope, &filter).await?;
         let next = (items.len() > limit).then(|| items[limit - 1].id.clone());
         items.truncate(limit);
-        Ok(Page { items, next, unconsolidated })
+        Ok(ItemPage { items, next, unconsolidated })
     }
 
-    pub async fn detail(&self, scope: &Scope, id: &str) -> Result<Detail> {
+    pub async fn detail(&self, scope: &Scope, id: &str) -> Result<ItemDetail> {
         let item = self.item(scope, id).await?;
-        let sources = item.sources.iter().filter(|source| *source != id).take(LONGEST_PAGE);
-        Ok(Detail {
+        let sources = item.sources.iter().filter(|source| *source != id).take(MAX_PAGE_SIZE);
+        Ok(ItemDetail {
             sources: self.store.get(scope, &sources.cloned().collect::<Vec<_>>()).await?,
             derived_from: self.store.get(scope, &item.derived_from).await?,
             history: self.store.history(scope, id).await?,
@@ -165,6 +165,6 @@ impl Memory {
     }
 }
 
-pub(super) fn time(field: &str, text: Option<&str>) -> Result<Option<Timestamp>> {
+pub(super) fn parse_optional_time(field: &str, text: Option<&str>) -> Result<Option<Timestamp>> {
     text.map(read_time).transpose().map_err(|cause| MemoryError::Invalid(format!("{field}: {cause}")))
 }

@@ -7,11 +7,11 @@ use serde::Deserialize;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct MemoryConfig {
-    /// For long-term memory, in place of SQLite in the data folder.
+    /// Keeps long-term memory in PostgreSQL instead of SQLite.
     pub postgres: Option<super::store::postgres::Address>,
     pub embedder: Option<EmbedderConfig>,
     pub consolidation: super::consolidate::ConsolidationConfig,
-    pub short_term: super::short::ShortConfig,
+    pub short_term: super::short::ShortTermConfig,
     /// A folder, or `s3://BUCKET/PATH`. The default is `permanent` in the data folder.
     pub permanent: Option<crate::location::Location>,
     /// The data folder, for a service whose runs are kept elsewhere.
@@ -20,7 +20,6 @@ pub struct MemoryConfig {
 }
 
 impl MemoryConfig {
-    /// Fails with the key that is wrong.
     pub fn check(&self) -> Result<(), (String, String)> {
         self.short_term.check().map_err(|(key, cause)| (format!("memory.short_term.{key}"), cause))
     }
@@ -29,13 +28,13 @@ impl MemoryConfig {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct EmbedderConfig {
-    /// As the gateway's routes know it.
+    /// The model's name, as the gateway's routes know it.
     pub model: String,
     /// How long a search waits for its query's vector before it goes on with words alone.
     #[serde(default = "usual_timeout", with = "humantime_serde")]
     pub timeout: Duration,
 }
 
-fn usual_timeout() -> Duration {
+fn default_timeout() -> Duration {
     Duration::from_secs(1)
 }

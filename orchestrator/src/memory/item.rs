@@ -10,7 +10,7 @@ use super::MemoryError;
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 512;
 
-/// In the order in which a prompt gets them.
+/// A prompt lists items in the order of these variants.
 #[derive(
     Clone,
     Copy,
@@ -56,7 +56,7 @@ impl std::str::FromStr for Kind {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Item {
-    /// Unique within its scope. A turn's is its message's.
+    /// The id is unique within the scope. A turn has the id of its message.
     pub id: String,
     pub kind: Kind,
     pub text: String,
@@ -70,19 +70,19 @@ pub struct Item {
     /// Who said it, or whom it is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// What a fact settles, the kind of an event, or the level of a summary.
+    /// The subject of a fact, the kind of an event, or the level of a summary.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub topic: Option<String>,
-    /// The ids of the messages that it rests on. A turn's is its own.
+    /// The ids of the messages that it came from. A turn is its own source.
     #[serde(default)]
     pub sources: Vec<String>,
     /// The ids of the other items that it was made from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub derived_from: Vec<String>,
-    /// The item that replaced it. Search finds only items with none.
+    /// The item that replaced it. Search skips items that were replaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub superseded_by: Option<String>,
-    /// How often it was put before a model.
+    /// How often it was given to a model.
     #[serde(default)]
     pub uses: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -91,7 +91,7 @@ pub struct Item {
 }
 
 impl Item {
-    /// The same for the same parts, so that work done twice is stored once.
+    /// The same parts give the same id, so that work done twice is stored once.
     pub fn derive_id(prefix: &str, parts: &[&str]) -> String {
         let mut hash = Sha256::new();
         for part in parts {

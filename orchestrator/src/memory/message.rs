@@ -12,14 +12,14 @@ use super::{Item, Kind};
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]
 #[schema(as = MemoryMessage)]
 pub struct Message {
-    /// Unique within the scope. Without one, it follows from the session and the messages up to this one.
+    /// An id that is unique within the scope. The default is derived from the session and the messages up to this one.
     pub id: Option<String>,
     pub role: String,
     pub name: Option<String>,
-    /// Text, or parts of which the text ones are kept.
+    /// Text, or a list of parts of which only the text parts are kept.
     #[serde(default)]
     pub content: Value,
-    /// Without it, that of the message before, or now.
+    /// The default is the time of the previous message, or now.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub at: Option<Timestamp>,
 }
@@ -33,8 +33,8 @@ impl Message {
     }
 }
 
-/// Leaves out messages with no text. An unnamed session is named after its first turn, so that a longer
-/// copy of it goes on from the shorter one.
+/// Skips messages with no text. An unnamed session is named after its first turn, so that importing a longer copy of it
+/// extends the shorter one.
 pub fn turns(session: Option<&str>, messages: Vec<Message>, now: Timestamp) -> Result<Vec<Item>, String> {
     let mut turns: Vec<Item> = Vec::with_capacity(messages.len());
     let mut at = messages.iter().find_map(|message| message.at).unwrap_or(now);

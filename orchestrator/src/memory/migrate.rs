@@ -10,52 +10,55 @@ use super::store::sqlite::Sqlite;
 use super::store::{Items, Vectors};
 use super::{DATABASE, Item, MemoryError, Result};
 
-const SCOPES_AT_ONCE: usize = 1000;
+const SCOPES_PER_PAGE: usize = 1000;
 
 #[derive(Default)]
-pub struct Moved {
+pub struct MigrationReport {
     pub scopes: u64,
     pub items: u64,
-    /// Those that were forgotten in PostgreSQL, and stay so.
+    /// Items that had been forgotten in PostgreSQL, and were not copied again.
     pub forgotten: u64,
-    /// Those that were forgotten whole in PostgreSQL, and are left out.
+    /// Scopes that had been forgotten in PostgreSQL, and were not copied again.
     pub forgotten_scopes: Vec<Scope>,
 }
 
-/// `note` hears how far it has got.
-pub async fn long_term(data: &Path, to: &Address, note: impl Fn(&Moved)) -> Result<Moved> {
+pub async fn long_term(
+    data: &Path,
+    to: &Address,
+    on_progress: impl Fn(&MigrationReport),
+) -> Result<MigrationReport> {
     let (source, target) = (Sqlite::open(&data.join(DATABASE))?, Postgres::open(to)?);
-    // An empty memory is no reason to call a wrong address right.
+    // This checks the connection even if there is nothing to copy.
     target.scopes(None, 1).await?;
     let mut spaces = HashMap::new();
     for space in source.spaces().await? {
         spaces.insert(space.id, target.add_space(&space.model, &space.probe).await?.id);
     }
-    let (mut moved, mut last) = (Moved::default(), None);
+    let (mut report, mut last) = (MigrationReport::default(), None);
     loop {
-        let scopes = source.scopes(last.as_ref(), SCOPES_AT_ONCE).await?;
+        let scopes = source.scopes(last.as_ref(), SCOPES_PER_PAGE).await?;
         if scopes.is_empty() {
-            return Ok(moved);
+            return Ok(report);
         }
         for (scope, _) in scopes {
             last = Some(scope.clone());
             if !target.restore_scope(&scope, &source.forgotten(&scope).await?).await? {
-                moved.forgotten_scopes.push(scope);
+                report.forgotten_scopes.push(scope);
                 continue;
             }
-            let mut page = source.held(&scope, 0).await?;
-            while let Some(end) = page.last().map(|held| held.key) {
+            let mut page = source.dump_items(&scope, 0).await?;
+            while let Some(end) = page.last().map(|dumped| dumped.key) {
                 let forgotten = target.restore(&scope, &page, &spaces).await?;
                 let kept = page.iter().zip(forgotten).filter(|(_, is_forgotten)| !is_forgotten);
-                let kept: Vec<&Item> = kept.map(|(held, _)| &held.indexed.item).collect();
+                let kept: Vec<&Item> = kept.map(|(dumped, _)| &dumped.indexed.item).collect();
                 verify(&target, &scope, &kept).await?;
-                moved.items += kept.len() as u64;
-                moved.forgotten += (page.len() - kept.len()) as u64;
-                note(&moved);
-                page = source.held(&scope, end).await?;
+                report.items += kept.len() as u64;
+                report.forgotten += (page.len() - kept.len()) as u64;
+                on_progress(&report);
+                page = source.dump_items(&scope, end).await?;
             }
             target.restore_sessions(&scope, &source.sessions(&scope).await?).await?;
-            moved.scopes += 1;
+            report.scopes += 1;
         }
     }
 }
@@ -71,11 +74,11 @@ async fn verify(target: &Postgres, scope: &Scope, items: &[&Item]) -> Result<()>
     }
 }
 
-/// Since an earlier move, the copy may have been used, confirmed or superseded.
+/// The copy may have been used, repeated or superseded since an earlier migration.
 fn is_copy(item: &Item, copy: Item) -> bool {
     let sources: HashSet<&String> = copy.sources.iter().collect();
-    let has_kept_up = item.sources.iter().all(|source| sources.contains(source))
+    let is_up_to_date = item.sources.iter().all(|source| sources.contains(source))
         && (item.superseded_by.is_none() || copy.superseded_by.is_some());
     let Item { sources, superseded_by, uses, used_at, .. } = item.clone();
-    has_kept_up && *item == Item { sources, superseded_by, uses, used_at, ..copy }
+    is_up_to_date && *item == Item { sources, superseded_by, uses, used_at, ..copy }
 }

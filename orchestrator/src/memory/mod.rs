@@ -54,8 +54,8 @@ pub enum MemoryError {
 pub struct Memory {
     pub short: Arc<short::ShortTerm>,
     pub permanent: Arc<permanent::Permanent>,
-    /// Bounds the counts of uses that wait to be written.
-    counting: Arc<Semaphore>,
+    /// Limits how many updates of use counts may wait to be written.
+    pending_use_counts: Arc<Semaphore>,
     store: Arc<dyn Store>,
     embedder: Option<Arc<search::Embedder>>,
     consolidator: consolidate::Consolidator,
@@ -65,7 +65,7 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// Embedding starts at once, and consolidation with [`Self::keep_consolidating`].
+    /// Embedding starts at once, and consolidation with [`Self::start_consolidating`].
     pub fn open(config: &MemoryConfig, data: &Path, gateway: &GatewayClient) -> Result<Arc<Self>> {
         let store: Arc<dyn Store> = match &config.postgres {
             Some(address) => Arc::new(store::postgres::Postgres::open(address)?),
@@ -77,7 +77,7 @@ impl Memory {
         let memory = Arc::new(Self {
             short: Arc::new(short::ShortTerm::new(&config.short_term, data)?),
             permanent: Arc::new(permanent::Permanent::open(config.permanent.clone(), data)?),
-            counting: Arc::new(Semaphore::new(inject::MOST_COUNTING)),
+            pending_use_counts: Arc::new(Semaphore::new(inject::MAX_PENDING_USE_COUNTS)),
             store,
             embedder,
             consolidator,
@@ -89,16 +89,16 @@ impl Memory {
         }
         let (short, permanent) = (memory.short.clone(), memory.permanent.clone());
         memory.spawn(async move { short.keep_sweeping().await });
-        memory.spawn(async move { permanent.keep_up().await });
+        memory.spawn(async move { permanent.keep_polling().await });
         Ok(memory)
     }
 
-    /// `work` is dropped, wherever it is, when memory stops.
+    /// Runs `work` in the background, and drops it when memory stops.
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(work));
     }
 
-    /// Whether the stores answer, and long-term memory has a format that this program reads.
+    /// Checks that the stores respond, and that this release can read long-term memory's format.
     pub async fn probe(&self) -> Result<()> {
         self.permanent.probe().await?;
         self.store.scopes(None, 1).await.map(drop)
@@ -110,12 +110,12 @@ impl Memory {
         self.tasks.wait().await;
     }
 
-    /// For reading and forgetting. Items are added by [`Self::apply`].
+    /// Counts the sessions that have turns which are not consolidated yet.
     pub fn store(&self) -> &dyn Store {
         &*self.store
     }
 
-    /// Takes in a session that has ended. Gives the number of turns that were new.
+    /// Imports a session that has ended. Returns how many turns were new.
     pub async fn import(
         &self,
         scope: &Scope,
@@ -124,10 +124,14 @@ impl Memory {
     ) -> Result<usize> {
         let now = Timestamp::now();
         let add = message::turns(session, messages, now).map_err(MemoryError::Invalid)?;
-        self.apply(scope, Change { add, due: Some(Due { at: now, or_turns: 0 }), ..Change::default() }).await
+        self.apply(
+            scope,
+            Change { add, due: Some(Due { at: now, max_waiting_turns: 0 }), ..Change::default() },
+        )
+        .await
     }
 
-    /// The one way in: checks items, indexes their words, and has their vectors made.
+    /// Validates items, indexes their words and wakes the embedder. Every item is added through this.
     pub async fn apply(&self, scope: &Scope, change: Change) -> Result<usize> {
         let Change { add, merge, supersede, due, finish } = change;
         add.iter().try_for_each(Item::check)?;
@@ -143,12 +147,12 @@ impl Memory {
         Ok(added)
     }
 
-    /// Best first, and no two with the same text. It counts no use: see `Items::touch`.
+    /// Returns the best match first, and no two items with the same text. It does not count a use of the items.
     pub async fn search(&self, scope: &Scope, query: &Query) -> Result<Vec<Hit>> {
         search::search(&*self.store, self.embedder.as_deref(), scope, query, Timestamp::now()).await
     }
 
-    /// `None` with no embedder.
+    /// Returns `None` if no embedder is configured.
     pub async fn index_status(&self) -> Result<Option<IndexStatus>> {
         match &self.embedder {
             Some(embedder) => embedder.status().await.map(Some),

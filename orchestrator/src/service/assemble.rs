@@ -44,7 +44,7 @@ impl Service {
         let config = Arc::new(ArcSwap::from_pointee(config));
         let effects = Arc::new(Effects::new(config.clone(), gateway, memory.clone()));
         let engine = crate::engine::open(runs, data, effects, observer).await?;
-        memory.keep_consolidating();
+        memory.start_consolidating();
         metrics.include(memory.collectors())?;
         let reporting = Reporting::default();
         reporting.task.spawn(reporter.run(engine.clone(), reporting.stop.clone().cancelled_owned()));

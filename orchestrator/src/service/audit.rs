@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::{Service, ServiceError, require};
 use crate::access::{Caller, Role};
 use crate::engine::AuditEntry;
-use crate::memory::permanent::Change;
+use crate::memory::permanent::DocumentChange;
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum AuditLine {
-    Memory(Change),
+    Memory(DocumentChange),
     Run(AuditEntry),
 }
 

@@ -1,4 +1,4 @@
-//! One tool: its checks and limits, around whatever carries its calls.
+//! One tool: its validation and limits, around the transport that carries its calls.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -11,19 +11,19 @@ use tokio::sync::Semaphore;
 
 use super::ToolCall;
 use super::command::Command;
-use super::config::{Format, Settings, SetupError, ToolConfig};
-use super::fault::Fault;
+use super::config::{Format, SetupError, ToolConfig, ToolSettings};
+use super::error::ToolError;
 use super::http::Endpoint;
-use super::mcp::Remote;
-use super::output::{Output, Reply};
+use super::mcp::McpTool;
+use super::output::{OutputParser, RawOutput};
 use super::pattern::Pattern;
-use super::schema::Schema;
+use super::schema::JsonValidator;
 use super::secret::Secrets;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_DOMAIN: Domain = Domain::BusinessWrite;
 
-/// What an engine that spreads calls over processes must know of a tool.
+/// What an engine needs to know about a tool to spread its calls over processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     pub timeout: Duration,
@@ -36,20 +36,20 @@ pub struct Tool {
     pub info: ToolInfo,
     pub limits: Limits,
     pub slots: Option<Arc<Semaphore>>,
-    parameters: Schema,
-    output: Output,
+    parameters: JsonValidator,
+    output: OutputParser,
     transport: Transport,
 }
 
 pub enum Transport {
     Http(Endpoint),
     Command(Command),
-    Mcp(Remote),
+    Mcp(McpTool),
 }
 
 impl Tool {
     pub fn configured(name: &str, config: &ToolConfig) -> Result<Self, SetupError> {
-        super::braces::check_tool(config)?;
+        super::templates::check_tool(config)?;
         let settings = config.settings();
         let transport = match (&config.http, &config.command) {
             (Some(http), None) => {
@@ -77,7 +77,7 @@ impl Tool {
         name: &str,
         description: &str,
         parameters: Value,
-        settings: &Settings,
+        settings: &ToolSettings,
         transport: Transport,
     ) -> Result<Self, SetupError> {
         let domain = settings.domain.unwrap_or(DEFAULT_DOMAIN);
@@ -86,11 +86,13 @@ impl Tool {
             max_concurrency: settings.max_concurrency,
             repeatable: domain == Domain::ReadOnly || settings.idempotent == Some(true),
         };
-        let usual = if matches!(transport, Transport::Http(_)) { Format::Json } else { Format::Text };
+        let default_format =
+            if matches!(transport, Transport::Http(_)) { Format::Json } else { Format::Text };
         Ok(Self {
-            parameters: Schema::compile(&parameters).map_err(|cause| SetupError::at("parameters", cause))?,
-            output: Output::new(&settings.output, usual)?,
-            slots: limits.max_concurrency.map(|most| Arc::new(Semaphore::new(most.get() as usize))),
+            parameters: JsonValidator::compile(&parameters)
+                .map_err(|cause| SetupError::at("parameters", cause))?,
+            output: OutputParser::new(&settings.output, default_format)?,
+            slots: limits.max_concurrency.map(|limit| Arc::new(Semaphore::new(limit.get() as usize))),
             info: ToolInfo {
                 name: name.to_owned(),
                 description: description.to_owned(),
@@ -108,18 +110,18 @@ impl Tool {
     }
 
     pub async fn call(&self, call: &ToolCall<'_>) -> Result<Json, RunError> {
-        self.attempt(call).await.map(Json::new).map_err(|fault| {
-            failure(&self.info.name, &fault, self.limits.repeatable, self.transport.secrets())
+        self.attempt(call).await.map(Json::new).map_err(|error| {
+            failure(&self.info.name, &error, self.limits.repeatable, self.transport.secrets())
         })
     }
 
-    async fn attempt(&self, call: &ToolCall<'_>) -> Result<Value, Fault> {
+    async fn attempt(&self, call: &ToolCall<'_>) -> Result<Value, ToolError> {
         if call.again && !self.limits.repeatable {
-            return Err(Fault::Interrupted);
+            return Err(ToolError::Interrupted);
         }
         self.parameters
             .check(call.args)
-            .map_err(|cause| Fault::Refused(format!("bad arguments: {cause}")))?;
+            .map_err(|cause| ToolError::Refused(format!("bad arguments: {cause}")))?;
         let _slot = match &self.slots {
             Some(slots) => slots.acquire().await.ok(),
             None => None,
@@ -129,7 +131,7 @@ impl Tool {
         self.output.read(reply, call.in_flight).await
     }
 
-    async fn send(&self, call: &ToolCall<'_>, timeout: Duration) -> Result<Reply, Fault> {
+    async fn send(&self, call: &ToolCall<'_>, timeout: Duration) -> Result<RawOutput, ToolError> {
         match &self.transport {
             Transport::Http(endpoint) => {
                 within(timeout, endpoint.call(call, &self.output, self.limits.repeatable, timeout)).await
@@ -158,20 +160,23 @@ impl Transport {
     }
 }
 
-pub fn failure(tool: &str, fault: &Fault, repeatable: bool, secrets: &Secrets) -> RunError {
-    let kind = fault.kind(repeatable);
-    let may_have_written = !repeatable && matches!(fault, Fault::RanAndFailed(_));
-    let doubt = match kind {
+pub fn failure(tool: &str, error: &ToolError, repeatable: bool, secrets: &Secrets) -> RunError {
+    let kind = error.kind(repeatable);
+    let may_have_written = !repeatable && matches!(error, ToolError::RanAndFailed(_));
+    let warning = match kind {
         RunErrorKind::Uncertain => "; it may have acted, and is not idempotent",
         _ if may_have_written => "; it is not retried, because it may have acted and is not idempotent",
         _ => "",
     };
-    let cause = format!("tool {tool:?}: {}{doubt}", secrets.conceal(&fault.to_string()));
+    let cause = format!("tool {tool:?}: {}{warning}", secrets.redact(&error.to_string()));
     RunError { may_have_written, ..RunError::new(kind, cause) }
 }
 
-async fn within<T>(timeout: Duration, call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    tokio::time::timeout(timeout, call).await.unwrap_or(Err(Fault::TimedOut(timeout)))
+async fn within<T>(
+    timeout: Duration,
+    call: impl Future<OutputParser = Result<T, ToolError>>,
+) -> Result<T, ToolError> {
+    tokio::time::timeout(timeout, call).await.unwrap_or(Err(ToolError::TimedOut(timeout)))
 }
 
 pub fn positive(key: &str, given: Option<Duration>, default: Duration) -> Result<Duration, SetupError> {

@@ -10,8 +10,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::ToolCall;
 use super::config::{CommandConfig, SetupError};
-use super::fault::Fault;
-use super::output::{Output, Reply};
+use super::error::ToolError;
+use super::output::{OutputParser, RawOutput};
 use super::pattern::Pattern;
 use super::process::{Pipes, Program, last_lines};
 use super::secret::Secrets;
@@ -31,7 +31,7 @@ impl Command {
         let program = Program::new("run", &config.run, &config.env, config.cwd.as_ref())?;
         let mut line: Vec<_> = config.run.iter().map(|arg| Pattern::parse(arg)).collect();
         for (index, arg) in line.iter().enumerate().filter(|(_, arg)| !arg.is_literal()) {
-            if let Some(cause) = hazard(&config.run[..index], arg) {
+            if let Some(cause) = injection_risk(&config.run[..index], arg) {
                 return Err(SetupError::at(&format!("run[{index}]"), cause));
             }
         }
@@ -47,14 +47,14 @@ impl Command {
         self.args.iter().chain(&self.stdin)
     }
 
-    pub async fn call(&self, call: &ToolCall<'_>, output: &Output) -> Result<Reply, Fault> {
+    pub async fn call(&self, call: &ToolCall<'_>, output: &OutputParser) -> Result<RawOutput, ToolError> {
         let args = self.arguments(call.args)?;
         let input = match &self.stdin {
             Some(pattern) => pattern.fill(call.args, identity)?,
             None => format!("{}\n", call.args),
         };
         let env = [("ORKAS_IDEMPOTENCY_KEY", call.key), ("TRACEPARENT", call.traceparent)];
-        let (mut process, pipes) = self.program.start(&args, &env).map_err(Fault::Failed)?;
+        let (mut process, pipes) = self.program.start(&args, &env).map_err(ToolError::Failed)?;
         let Pipes { mut stdin, stdout, stderr } = pipes;
         let feed = async move {
             // A program need not read its input.
@@ -63,27 +63,28 @@ impl Command {
         };
         let exit = async {
             let status = process.child.wait().await.map_err(lost);
-            // What it left running would hold the pipes open.
+            // Processes that it left running would hold the pipes open.
             process.signal(Signal::KILL);
             status
         };
-        let ((), printed, complaint, status) =
+        let ((), printed, stderr_tail, status) =
             tokio::try_join!(feed, read_output(stdout, output), last_lines(stderr).map(Ok), exit)?;
         if !status.success() {
             let printed = printed.into_bytes()?;
-            let said = String::from_utf8_lossy(if complaint.is_empty() { &printed } else { &complaint });
-            let cause = format!("it ended with {status}: {}", said.trim());
+            let message =
+                String::from_utf8_lossy(if stderr_tail.is_empty() { &printed } else { &stderr_tail });
+            let cause = format!("it ended with {status}: {}", message.trim());
             let cause = cause.trim_end_matches([':', ' ']).to_owned();
             return Err(if status.code().is_some() {
-                Fault::RanAndFailed(cause)
+                ToolError::RanAndFailed(cause)
             } else {
-                Fault::Lost(cause)
+                ToolError::OutcomeUnknown(cause)
             });
         }
-        Ok(Reply::Lines(printed))
+        Ok(RawOutput::Lines(printed))
     }
 
-    fn arguments(&self, values: &Value) -> Result<Vec<String>, Fault> {
+    fn arguments(&self, values: &Value) -> Result<Vec<String>, ToolError> {
         let mut args = Vec::with_capacity(self.args.len());
         for pattern in &self.args {
             let is_option = pattern.head.starts_with('-');
@@ -98,10 +99,10 @@ impl Command {
             if !is_option && arg.starts_with('-') {
                 let cause =
                     format!("the argument {name:?} starts with `-`, and would be taken for an option");
-                return Err(Fault::Refused(cause));
+                return Err(ToolError::Refused(cause));
             }
             if arg.contains('\0') {
-                return Err(Fault::Refused("an argument holds a NUL character".into()));
+                return Err(ToolError::Refused("an argument holds a NUL character".into()));
             }
             args.push(arg);
         }
@@ -109,8 +110,8 @@ impl Command {
     }
 }
 
-/// Why a value must not stand in `arg`, after the arguments `before` it.
-fn hazard(before: &[String], arg: &Pattern) -> Option<&'static str> {
+/// Returns why a placeholder is unsafe in `arg`, given the arguments `before` it.
+fn injection_risk(before: &[String], arg: &Pattern) -> Option<&'static str> {
     let is_shell = |arg: &String| SHELLS.iter().any(|shell| Path::new(arg).ends_with(shell));
     let takes_script = |arg: &String| arg.starts_with('-') && !arg.starts_with("--") && arg.contains('c');
     let options = || before.iter().rev().take_while(|arg| arg.starts_with('-'));
@@ -125,16 +126,16 @@ fn hazard(before: &[String], arg: &Pattern) -> Option<&'static str> {
     }
 }
 
-async fn read_output(mut stdout: impl AsyncRead + Unpin, output: &Output) -> Result<Spool, Fault> {
+async fn read_output(mut stdout: impl AsyncRead + Unpin, output: &OutputParser) -> Result<Spool, ToolError> {
     let (mut printed, mut chunk) = (Spool::default(), Vec::with_capacity(64 << 10));
     while stdout.read_buf(&mut chunk).await.map_err(lost)? > 0 {
-        output.admit(printed.bytes() + chunk.len())?;
+        output.check_size(printed.bytes() + chunk.len())?;
         printed.push(&chunk);
         chunk.clear();
     }
     Ok(printed)
 }
 
-fn lost(error: std::io::Error) -> Fault {
-    Fault::Lost(format!("cannot follow the program: {error}"))
+fn lost(error: std::io::Error) -> ToolError {
+    ToolError::OutcomeUnknown(format!("cannot follow the program: {error}"))
 }

@@ -15,7 +15,7 @@ use super::secret::Secret;
 pub type ToolsConfig = BTreeMap<String, ToolConfig>;
 pub type McpConfig = BTreeMap<String, ServerConfig>;
 
-/// A mistake at `key`, such as `tools.send.http.url`.
+/// An error in the configuration at `key`, such as `tools.send.http.url`.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{key}: {cause}")]
 pub struct SetupError {
@@ -149,14 +149,13 @@ pub struct ServerConfig {
     pub only: Option<Vec<String>>,
     /// Settings for single tools, by the server's names.
     #[serde(default)]
-    pub tools: BTreeMap<String, Settings>,
+    pub tools: BTreeMap<String, ToolSettings>,
 }
 
 /// What can be set for any one tool, whatever carries its calls.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(rename = "ToolSettings")]
-pub struct Settings {
+pub struct ToolSettings {
     pub domain: Option<Domain>,
     pub idempotent: Option<bool>,
     #[serde(default, with = "humantime_serde")]
@@ -168,8 +167,8 @@ pub struct Settings {
 }
 
 impl ToolConfig {
-    pub(super) fn settings(&self) -> Settings {
-        Settings {
+    pub(super) fn settings(&self) -> ToolSettings {
+        ToolSettings {
             domain: self.domain,
             idempotent: self.idempotent,
             timeout: self.timeout,

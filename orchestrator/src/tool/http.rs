@@ -11,16 +11,16 @@ use tokio::time::Instant;
 
 use super::ToolCall;
 use super::config::{HttpConfig, Method, SetupError};
-use super::fault::Fault;
-use super::output::{Output, Reply};
+use super::error::ToolError;
+use super::output::{OutputParser, RawOutput};
 use super::pattern::{Pattern, as_text};
 use super::secret::{Secret, Secrets};
 use super::spool::Spool;
 use crate::error::root_cause;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
-const ERROR_BYTES: usize = 64 << 10;
+const MIN_RETRY_DELAY: Duration = Duration::from_millis(100);
+const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
 
 pub struct Endpoint {
     pub url: Pattern,
@@ -50,26 +50,26 @@ impl Endpoint {
     pub async fn call(
         &self,
         call: &ToolCall<'_>,
-        output: &Output,
+        output: &OutputParser,
         repeatable: bool,
         timeout: Duration,
-    ) -> Result<Reply, Fault> {
+    ) -> Result<RawOutput, ToolError> {
         let (client, began) = (client(repeatable)?, Instant::now());
         loop {
-            let response = self.request(client, call)?.send().await.map_err(unanswered)?;
+            let response = self.request(client, call)?.send().await.map_err(send_error)?;
             if response.status().is_success() {
                 return read(response, output).await;
             }
-            match pause(&response, repeatable)
-                .filter(|pause| *pause < timeout.saturating_sub(began.elapsed()))
+            match retry_delay(&response, repeatable)
+                .filter(|retry_delay| *retry_delay < timeout.saturating_sub(began.elapsed()))
             {
-                Some(pause) => tokio::time::sleep(pause).await,
-                None => return Err(refusal(response).await),
+                Some(retry_delay) => tokio::time::sleep(retry_delay).await,
+                None => return Err(read_error_response(response).await),
             }
         }
     }
 
-    fn request(&self, client: &Client, call: &ToolCall<'_>) -> Result<RequestBuilder, Fault> {
+    fn request(&self, client: &Client, call: &ToolCall<'_>) -> Result<RequestBuilder, ToolError> {
         let mut request = client.request(self.method.clone(), self.address(call.args)?);
         let in_url = |name: &str| self.url.names().any(|used| used == name);
         let rest = call.args.as_object().into_iter().flatten().filter(|(name, _)| !in_url(name));
@@ -84,11 +84,13 @@ impl Endpoint {
         Ok(request.header("traceparent", call.traceparent).headers(self.headers.clone()))
     }
 
-    fn address(&self, args: &Value) -> Result<String, Fault> {
-        // No escape keeps these from naming another path.
-        let moves = |name: &&str| matches!(args[*name].as_str(), Some("" | "." | ".."));
-        match self.url.names().find(moves) {
-            Some(name) => Err(Fault::Refused(format!("the argument {name:?} cannot be empty, `.` or `..`"))),
+    fn address(&self, args: &Value) -> Result<String, ToolError> {
+        // These values would name another path even if they were percent-encoded.
+        let changes_path = |name: &&str| matches!(args[*name].as_str(), Some("" | "." | ".."));
+        match self.url.names().find(changes_path) {
+            Some(name) => {
+                Err(ToolError::Refused(format!("the argument {name:?} cannot be empty, `.` or `..`")))
+            }
             None => self.url.fill(args, |text| percent_encoded(&text)),
         }
     }
@@ -104,19 +106,19 @@ pub fn parse_url(url: &Secret) -> Result<Url, SetupError> {
 
 pub fn parse_headers(headers: &BTreeMap<String, Secret>) -> Result<HeaderMap, SetupError> {
     let parse = |(name, value): (&String, &Secret)| {
-        let mistake = |cause| SetupError::at(&format!("headers.{name}"), cause);
-        let name = HeaderName::try_from(name).map_err(|_| mistake("not a header's name"))?;
+        let invalid = |cause| SetupError::at(&format!("headers.{name}"), cause);
+        let name = HeaderName::try_from(name).map_err(|_| invalid("not a header's name"))?;
         let mut value = HeaderValue::try_from(value.expose())
-            .map_err(|_| mistake("a header cannot hold a line break or a control character"))?;
+            .map_err(|_| invalid("a header cannot hold a line break or a control character"))?;
         value.set_sensitive(true);
         Ok((name, value))
     };
     headers.iter().map(parse).collect()
 }
 
-/// A kept connection may close just as a call goes out on it, which looks like a lost answer. So calls that
-/// cannot be repeated each get a new one.
-pub fn client(keep_connections: bool) -> Result<&'static Client, Fault> {
+/// A pooled connection may close just as a call is sent on it, which looks like a lost reply. So each call that cannot
+/// be repeated gets a new connection.
+pub fn client(keep_connections: bool) -> Result<&'static Client, ToolError> {
     static CLIENTS: [OnceLock<Result<Client, String>>; 2] = [const { OnceLock::new() }; 2];
     let client = CLIENTS[usize::from(keep_connections)].get_or_init(|| {
         Client::builder()
@@ -127,64 +129,64 @@ pub fn client(keep_connections: bool) -> Result<&'static Client, Fault> {
             .build()
             .map_err(|error| root_cause(&error))
     });
-    client.as_ref().map_err(|cause| Fault::Unreached(format!("cannot set up HTTP: {cause}")))
+    client.as_ref().map_err(|cause| ToolError::NotDelivered(format!("cannot set up HTTP: {cause}")))
 }
 
-pub fn unanswered(error: reqwest::Error) -> Fault {
-    broken(&error.without_url())
+pub fn send_error(error: reqwest::Error) -> ToolError {
+    request_error(&error.without_url())
 }
 
-pub fn broken(error: &reqwest::Error) -> Fault {
+pub fn request_error(error: &reqwest::Error) -> ToolError {
     let cause = root_cause(error);
     if error.is_builder() {
-        Fault::Refused(format!("cannot make the request: {cause}"))
+        ToolError::Refused(format!("cannot make the request: {cause}"))
     } else if error.is_connect() {
-        Fault::Unreached(format!("cannot connect: {cause}"))
+        ToolError::NotDelivered(format!("cannot connect: {cause}"))
     } else {
-        Fault::Lost(format!("the connection broke: {cause}"))
+        ToolError::OutcomeUnknown(format!("the connection broke: {cause}"))
     }
 }
 
-/// What an answer with this status says of the call.
-pub fn answered(status: StatusCode, body: &str) -> Fault {
+/// Classifies an error status.
+pub fn status_error(status: StatusCode, body: &str) -> ToolError {
     let body = if status.is_redirection() { "redirects are not followed" } else { body.trim() };
     let cause = format!("it answered {status}{}{body}", if body.is_empty() { "" } else { ": " });
     match status.as_u16() {
-        408 | 429 => Fault::Unreached(cause),
-        // These are how a form says that it was accepted.
-        302 | 303 => Fault::BadOutput(cause),
+        408 | 429 => ToolError::NotDelivered(cause),
+        // A form answers with these when it has accepted the request.
+        302 | 303 => ToolError::BadOutput(cause),
         // Any of these may come after the work was done: Envoy answers 503 when its server hangs up.
-        500.. => Fault::Lost(cause),
-        _ => Fault::Failed(cause),
+        500.. => ToolError::OutcomeUnknown(cause),
+        _ => ToolError::Failed(cause),
     }
 }
 
-async fn read(mut response: Response, output: &Output) -> Result<Reply, Fault> {
+async fn read(mut response: Response, output: &OutputParser) -> Result<RawOutput, ToolError> {
     let mut body = Spool::default();
-    while let Some(chunk) = response.chunk().await.map_err(unanswered)? {
-        output.admit(body.bytes() + chunk.len())?;
+    while let Some(chunk) = response.chunk().await.map_err(send_error)? {
+        output.check_size(body.bytes() + chunk.len())?;
         body.push(&chunk);
     }
-    Ok(Reply::Bytes(body))
+    Ok(RawOutput::Bytes(body))
 }
 
-async fn refusal(mut response: Response) -> Fault {
+async fn read_error_response(mut response: Response) -> ToolError {
     let mut body = Vec::new();
     while let Ok(Some(chunk)) = response.chunk().await {
-        if body.len() + chunk.len() > ERROR_BYTES {
-            // A cut could fall inside a secret, whose half would then not be recognised.
-            return answered(response.status(), "");
+        if body.len() + chunk.len() > MAX_ERROR_BODY_BYTES {
+            // The body is dropped whole, because truncating it could split a secret and defeat redaction.
+            return status_error(response.status(), "");
         }
         body.extend_from_slice(&chunk);
     }
-    answered(response.status(), &String::from_utf8_lossy(&body))
+    status_error(response.status(), &String::from_utf8_lossy(&body))
 }
 
-/// How long the server asks us to wait, if it is safe to send the call again.
-fn pause(response: &Response, repeatable: bool) -> Option<Duration> {
+/// Returns how long the server asks to wait, if it is safe to send the call again.
+fn retry_delay(response: &Response, repeatable: bool) -> Option<Duration> {
     let may_resend = response.status() == 429 || (repeatable && response.status() == 503);
     let asked = response.headers().get(RETRY_AFTER).filter(|_| may_resend)?;
-    Some(Duration::try_from_secs_f64(asked.to_str().ok()?.parse().ok()?).ok()?.max(SHORTEST_PAUSE))
+    Some(Duration::try_from_secs_f64(asked.to_str().ok()?.parse().ok()?).ok()?.max(MIN_RETRY_DELAY))
 }
 
 /// A list repeats its name, and a null is left out.

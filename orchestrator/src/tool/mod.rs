@@ -1,10 +1,9 @@
 //! Every tool that a run can call. [`Registry::call`] is the only way to one, and it checks the grant first.
 
-mod braces;
 mod callable;
 mod command;
 mod config;
-mod fault;
+mod error;
 mod http;
 mod mcp;
 mod output;
@@ -13,6 +12,7 @@ mod process;
 mod schema;
 mod secret;
 mod spool;
+mod templates;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ use std::time::Duration;
 pub use callable::Limits;
 use callable::Tool;
 pub use config::{McpConfig, SetupError, ToolsConfig};
-use mcp::Server;
+use mcp::McpServer;
 use orkas_core::run::{Grant, Json, RunError, RunErrorKind, ToolInfo};
 use orkas_shared::config::{ConfigError, did_you_mean};
 use serde_json::Value;
@@ -31,7 +31,7 @@ use tokio_util::task::TaskTracker;
 use crate::in_flight::InFlight;
 
 /// The longest name that chat completions allow a function.
-const LONGEST_NAME: usize = 64;
+const MAX_NAME_BYTES: usize = 64;
 
 pub struct ToolCall<'a> {
     pub tool: &'a str,
@@ -39,9 +39,9 @@ pub struct ToolCall<'a> {
     pub grant: &'a Grant,
     /// The idempotency key.
     pub key: &'a str,
-    /// This call was cut short before, so it may have had its effect.
+    /// An earlier attempt was interrupted, so it may have had its effect.
     pub again: bool,
-    /// In place of the tool's own. Neither runs while the call is queued for `max_concurrency`.
+    /// Overrides the tool's timeout. Time spent queued for `max_concurrency` does not count.
     pub timeout: Option<Duration>,
     pub traceparent: &'a str,
     /// Set once the call has left the queue, and may have its effect.
@@ -51,10 +51,10 @@ pub struct ToolCall<'a> {
 #[derive(Default)]
 pub struct Registry {
     tools: BTreeMap<String, Arc<Tool>>,
-    servers: BTreeMap<String, Arc<Server>>,
-    /// What the servers were made from, which tells a reload which of them have changed.
+    servers: BTreeMap<String, Arc<McpServer>>,
+    /// The servers' settings, from which a reload tells which servers have changed.
     mcp: McpConfig,
-    /// A server ends with the last registry that has it, so it outlasts the calls in flight at a reload.
+    /// A server stops when the last registry that has it is dropped, so calls in flight survive a reload.
     running: BTreeMap<String, Arc<DropGuard>>,
     supervisors: Supervisors,
 }
@@ -76,14 +76,13 @@ impl Supervisors {
 }
 
 impl Registry {
-    /// Returns once each MCP server has had one try. It fails only for a mistake in the configuration, never
-    /// because a server is down.
+    /// Returns after one attempt to connect to each MCP server. Only a configuration error fails it, not a server that
+    /// is down.
     pub async fn start(tools: &ToolsConfig, mcp: &McpConfig) -> Result<Self, SetupError> {
         Self::default().reconfigured(tools, mcp).await
     }
 
-    /// As [`Self::start`], but it shares with this registry the MCP servers whose settings are the same, and
-    /// the count of each tool's calls in flight.
+    /// Like [`Self::start`], but keeps this registry's unchanged MCP servers and each tool's count of calls in flight.
     pub async fn reconfigured(&self, tools: &ToolsConfig, mcp: &McpConfig) -> Result<Self, SetupError> {
         let mut next = Self { supervisors: self.supervisors.clone(), ..Self::new(tools, mcp, self)? };
         for (name, server) in &mut next.servers {
@@ -106,7 +105,7 @@ impl Registry {
         self.supervisors.clone()
     }
 
-    /// Finds the mistakes that [`Self::start`] would, and starts nothing.
+    /// Finds the errors that [`Self::start`] would, and starts nothing.
     pub fn check(tools: &ToolsConfig, mcp: &McpConfig) -> Result<(), SetupError> {
         Self::new(tools, mcp, &Self::default()).map(drop)
     }
@@ -114,13 +113,13 @@ impl Registry {
     fn new(tools: &ToolsConfig, mcp: &McpConfig, earlier: &Self) -> Result<Self, SetupError> {
         let mut registry = Self { mcp: mcp.clone(), ..Self::default() };
         for (name, config) in mcp {
-            let server = Server::new(name, config).map_err(|error| error.under(&format!("mcp.{name}")))?;
+            let server = McpServer::new(name, config).map_err(|error| error.under(&format!("mcp.{name}")))?;
             registry.servers.insert(name.clone(), Arc::new(server));
         }
         for (name, config) in tools {
             let key = format!("tools.{name}");
-            if !pattern::is_name(name) || name.len() > LONGEST_NAME {
-                let cause = format!("a tool's name is 1 to {LONGEST_NAME} letters, digits, `_` and `-`");
+            if !pattern::is_name(name) || name.len() > MAX_NAME_BYTES {
+                let cause = format!("a tool's name is 1 to {MAX_NAME_BYTES} letters, digits, `_` and `-`");
                 return Err(SetupError::at(&key, cause));
             }
             if let Some(server) = registry.server_of(name) {
@@ -138,18 +137,18 @@ impl Registry {
         Ok(registry)
     }
 
-    /// The tools as they are now: a server's may change.
+    /// Lists the current tools. An MCP server's tools may change.
     pub fn describe(&self) -> Vec<ToolInfo> {
         let remote = self.servers.values().flat_map(|server| server.tools());
         self.tools.values().cloned().chain(remote).map(|tool| tool.info.clone()).collect()
     }
 
-    /// The MCP servers that are down, each with the cause.
+    /// Returns the MCP servers that are down, each with the cause.
     pub fn outages(&self) -> Vec<(&str, String)> {
         self.servers.iter().filter_map(|(name, server)| Some((name.as_str(), server.outage()?))).collect()
     }
 
-    /// Each MCP server, with the cause if it is down.
+    /// Returns each MCP server, with the cause if it is down.
     pub fn servers(&self) -> impl Iterator<Item = (&str, Option<String>)> {
         self.servers.iter().map(|(name, server)| (name.as_str(), server.outage()))
     }
@@ -168,20 +167,20 @@ impl Registry {
 
     /// Says why, wherever a flow's check missed a tool of a server that is down.
     pub fn explain(&self, mistakes: &mut [ConfigError]) {
-        for mistake in mistakes {
-            if let Some((server, outage)) = self.outage_behind(mistake) {
-                mistake.cause += &format!("; MCP server {server:?} is down: {outage}");
+        for invalid in mistakes {
+            if let Some((server, outage)) = self.outage_behind(invalid) {
+                invalid.cause += &format!("; MCP server {server:?} is down: {outage}");
             }
         }
     }
 
     /// The MCP server that is down and whose tool the mistake names, with the cause.
-    pub fn outage_behind(&self, mistake: &ConfigError) -> Option<(&str, String)> {
-        let is_named = |server: &str| mistake.cause.contains(&format!("\"{server}{}", mcp::SEPARATOR));
+    pub fn outage_behind(&self, invalid: &ConfigError) -> Option<(&str, String)> {
+        let is_named = |server: &str| invalid.cause.contains(&format!("\"{server}{}", mcp::SEPARATOR));
         self.outages().into_iter().find(|(server, _)| is_named(server))
     }
 
-    /// Enforces the timeout itself, since only it knows whether a late call may have acted. Dropping the future
+    /// Applies the timeout itself, because only it knows whether a late call may have acted. Dropping the future
     /// cancels the call.
     pub async fn call(&self, call: ToolCall<'_>) -> Result<Json, RunError> {
         let tool = match self.server_of(call.tool) {
@@ -194,7 +193,7 @@ impl Registry {
         tool.call(&call).await
     }
 
-    fn server_of(&self, tool: &str) -> Option<&Arc<Server>> {
+    fn server_of(&self, tool: &str) -> Option<&Arc<McpServer>> {
         self.servers.get(tool.split_once(mcp::SEPARATOR)?.0)
     }
 

@@ -1,65 +1,65 @@
-//! Holds a tool's output to its size, format and schema.
+//! Checks a tool's output against its size limit, format and schema.
 
 use serde_json::Value;
 
 use super::config::{Format, OutputConfig, SetupError};
-use super::fault::Fault;
-use super::schema::Schema;
+use super::error::ToolError;
+use super::schema::JsonValidator;
 use super::spool::Spool;
 use crate::in_flight::InFlight;
 
 pub const DEFAULT_MAX_BYTES: usize = 8 << 20;
 
-pub struct Output {
+pub struct OutputParser {
     pub max_bytes: usize,
     format: Format,
-    schema: Option<Schema>,
+    schema: Option<JsonValidator>,
 }
 
-/// What a transport brings back.
-pub enum Reply {
+/// What a transport returns.
+pub enum RawOutput {
     Bytes(Spool),
-    /// As bytes, but the line breaks at its end are dropped.
+    /// Like `Bytes`, but trailing line breaks are dropped.
     Lines(Spool),
     /// JSON, whatever the tool's format.
     Json(Spool),
 }
 
-impl Output {
-    /// `usual` is the transport's format. A schema implies JSON.
-    pub fn new(config: &OutputConfig, usual: Format) -> Result<Self, SetupError> {
-        let schema = config.schema.as_ref().map(Schema::compile).transpose();
+impl OutputParser {
+    /// `usual` is the transport's default format. A schema implies JSON.
+    pub fn new(config: &OutputConfig, default_format: Format) -> Result<Self, SetupError> {
+        let schema = config.schema.as_ref().map(JsonValidator::compile).transpose();
         let schema = schema.map_err(|cause| SetupError::at("output.schema", cause))?;
         Ok(Self {
             max_bytes: config.max_bytes.map_or(DEFAULT_MAX_BYTES, usize::from),
-            format: config.format.unwrap_or(if schema.is_some() { Format::Json } else { usual }),
+            format: config.format.unwrap_or(if schema.is_some() { Format::Json } else { default_format }),
             schema,
         })
     }
 
-    /// Transports ask as they read, so that an endless output is never held.
-    pub fn admit(&self, bytes: usize) -> Result<(), Fault> {
+    /// Transports call this as they read, so that an endless output is never buffered.
+    pub fn check_size(&self, bytes: usize) -> Result<(), ToolError> {
         if bytes > self.max_bytes { Err(self.too_large()) } else { Ok(()) }
     }
 
-    pub fn too_large(&self) -> Fault {
-        Fault::BadOutput(format!("its output is over {} bytes (output.max_bytes)", self.max_bytes))
+    pub fn too_large(&self) -> ToolError {
+        ToolError::BadOutput(format!("its output is over {} bytes (output.max_bytes)", self.max_bytes))
     }
 
-    /// A large reply first waits for room in memory.
-    pub async fn read(&self, reply: Reply, in_flight: &InFlight) -> Result<Value, Fault> {
+    /// A large reply first waits until there is memory for it.
+    pub async fn read(&self, reply: RawOutput, in_flight: &InFlight) -> Result<Value, ToolError> {
         let (spool, format, is_lines) = match reply {
-            Reply::Bytes(spool) => (spool, self.format, false),
-            Reply::Lines(spool) => (spool, self.format, true),
-            Reply::Json(spool) => (spool, Format::Json, false),
+            RawOutput::Bytes(spool) => (spool, self.format, false),
+            RawOutput::Lines(spool) => (spool, self.format, true),
+            RawOutput::Json(spool) => (spool, Format::Json, false),
         };
         let is_text = matches!(format, Format::Text);
         in_flight.reserve_memory(if is_text { spool.bytes() } else { spool.parsed_bytes() }).await;
         let mut bytes = spool.into_bytes()?;
         while is_lines && bytes.pop_if(|byte| matches!(byte, b'\r' | b'\n')).is_some() {}
-        let value = Self::parse(&bytes, format).map_err(Fault::BadOutput)?;
+        let value = Self::parse(&bytes, format).map_err(ToolError::BadOutput)?;
         if let Some(Err(cause)) = self.schema.as_ref().map(|schema| schema.check(&value)) {
-            return Err(Fault::BadOutput(format!("its output does not match its schema: {cause}")));
+            return Err(ToolError::BadOutput(format!("its output does not match its schema: {cause}")));
         }
         Ok(value)
     }

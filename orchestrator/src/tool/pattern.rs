@@ -1,8 +1,8 @@
-//! Text with `{{ name }}` where a call's arguments go. A value is put in once and never read again.
+//! Text with `{{ name }}` placeholders for a call's arguments. A substituted value is never expanded again.
 
 use serde_json::Value;
 
-use super::fault::Fault;
+use super::error::ToolError;
 
 pub struct Pattern {
     /// The text before the first name.
@@ -36,11 +36,11 @@ impl Pattern {
         self.rest.is_empty()
     }
 
-    pub fn fill(&self, args: &Value, escape: impl Fn(String) -> String) -> Result<String, Fault> {
+    pub fn fill(&self, args: &Value, escape: impl Fn(String) -> String) -> Result<String, ToolError> {
         let mut text = self.head.clone();
         for (name, after) in &self.rest {
             if args[name].is_null() {
-                return Err(Fault::Refused(format!("the argument {name:?} is missing")));
+                return Err(ToolError::Refused(format!("the argument {name:?} is missing")));
             }
             text.extend([escape(as_text(&args[name])).as_str(), after]);
         }
@@ -48,7 +48,7 @@ impl Pattern {
     }
 }
 
-/// A string as it is, and anything else as JSON.
+/// Returns a string unchanged, and any other value as JSON.
 pub fn as_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

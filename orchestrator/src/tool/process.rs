@@ -14,13 +14,13 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use super::config::SetupError;
 use super::secret::Secret;
 
-/// A fixed text: nothing from a configuration or a call reaches this shell.
+/// This script is constant, so nothing from a configuration or a call reaches the shell.
 const GUARD: &str = "trap '' HUP INT TERM; read -r _; kill -s KILL 0";
 
-/// All that a program gets of our environment.
+/// A program inherits only these environment variables.
 const INHERITED: [&str; 6] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
 
-const STDERR_BYTES: usize = 16 << 10;
+const MAX_STDERR_BYTES: usize = 16 << 10;
 
 pub struct Program {
     name: String,
@@ -40,14 +40,14 @@ pub struct Pipes {
     pub stderr: ChildStderr,
 }
 
-/// The guard is not reaped while this lives, so its id cannot pass to another group.
+/// The guard is not reaped while this lives, so its id cannot be reused by another group.
 struct Group {
     id: Pid,
     _guard: Child,
 }
 
 impl Program {
-    /// `line` is found at `key`.
+    /// `key` is where `line` stands in the configuration.
     pub fn new(
         key: &str,
         line: &[String],
@@ -122,9 +122,9 @@ impl Drop for Group {
 
 /// Reads to the end, so that the program never blocks, and keeps the last lines.
 pub async fn last_lines(mut stderr: ChildStderr) -> Vec<u8> {
-    let mut kept = Vec::with_capacity(STDERR_BYTES);
+    let mut kept = Vec::with_capacity(MAX_STDERR_BYTES);
     while let Ok(1..) = stderr.read_buf(&mut kept).await {
-        if let Some(excess) = kept.len().checked_sub(STDERR_BYTES) {
+        if let Some(excess) = kept.len().checked_sub(MAX_STDERR_BYTES) {
             let rest_of_line = kept[excess..].iter().position(|byte| *byte == b'\n').unwrap_or(0);
             kept.drain(..excess + rest_of_line);
         }

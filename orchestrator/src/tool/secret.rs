@@ -7,11 +7,11 @@ use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// Shorter values are no secrets, and hiding them would garble the message.
-const SHORTEST: usize = 6;
+/// Shorter values are unlikely to be secrets, and hiding them would garble the message.
+const MIN_SECRET_BYTES: usize = 6;
 /// A part of a URL's path that is this long may be a webhook's token.
-const SHORTEST_IN_PATH: usize = 20;
-const LONGEST_CAUSE: usize = 2000;
+const MIN_PATH_SECRET_BYTES: usize = 20;
+const MAX_MESSAGE_BYTES: usize = 2000;
 
 /// A value that may hold a credential.
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
@@ -20,7 +20,7 @@ const LONGEST_CAUSE: usize = 2000;
 pub struct Secret(String);
 
 impl Secret {
-    /// Without the line end that a secret read from a file often has.
+    /// Trims the line end that a secret read from a file often has.
     pub(super) fn expose(&self) -> &str {
         self.0.trim()
     }
@@ -46,21 +46,21 @@ impl Secrets {
         if let Some(url) = url {
             secrets.extend(url.password().into_iter().chain(url.query()).map(str::to_owned));
             secrets.extend(url.query_pairs().map(|(_, value)| value.into_owned()));
-            let long = url.path().split('/').filter(|part| part.len() >= SHORTEST_IN_PATH);
+            let long = url.path().split('/').filter(|part| part.len() >= MIN_PATH_SECRET_BYTES);
             secrets.extend(long.map(str::to_owned));
         }
-        secrets.retain(|secret| secret.len() >= SHORTEST);
+        secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
         secrets.sort_by_key(|secret| Reverse(secret.len()));
         Self(secrets)
     }
 
-    /// `text` fit for a log or a failure. It is cut last, so that no half of a secret is left.
-    pub fn conceal(&self, text: &str) -> String {
+    /// Redacts and then truncates `text`, in that order, so that no part of a secret is left.
+    pub fn redact(&self, text: &str) -> String {
         let mut text = self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "<secret>"));
-        if text.len() > LONGEST_CAUSE {
+        if text.len() > MAX_MESSAGE_BYTES {
             // A stack trace names its cause at one end or the other.
-            let head = text.floor_char_boundary(LONGEST_CAUSE / 2);
-            let tail = text.ceil_char_boundary(text.len() - LONGEST_CAUSE / 2);
+            let head = text.floor_char_boundary(MAX_MESSAGE_BYTES / 2);
+            let tail = text.ceil_char_boundary(text.len() - MAX_MESSAGE_BYTES / 2);
             text.replace_range(head..tail, " … ");
         }
         text

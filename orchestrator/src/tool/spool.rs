@@ -1,22 +1,22 @@
-//! A reply from its first byte until it is parsed. A large one waits in a file, so that it is read as fast as
-//! it comes: holding its sender back could make a write that has happened time out.
+//! Buffers a reply until it is parsed. A large one goes to a file so that it can be read at full speed, because
+//! backpressure could make a write that has happened time out.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
-use super::fault::Fault;
+use super::error::ToolError;
 
 const MAX_BYTES_IN_MEMORY: usize = 256 << 10;
-/// About what a parsed value or key takes besides its text.
+/// A parsed value or key takes about this much memory besides its text.
 const BYTES_PER_VALUE: usize = 100;
 
 #[derive(Default)]
 pub struct Spool {
-    /// It has no name, so nothing is left of it after a crash.
+    /// The file has no name, so nothing is left of it after a crash.
     file: Option<File>,
     bytes_in_file: usize,
-    /// What follows the file's bytes.
+    /// The bytes that follow those in the file.
     rest: Vec<u8>,
     has_file_failed: bool,
     separators: usize,
@@ -39,17 +39,18 @@ impl Spool {
         self.bytes_in_file + self.rest.len()
     }
 
-    /// The memory that it would take if it were parsed as JSON.
+    /// Estimates the memory that the reply would take if it were parsed as JSON.
     pub fn parsed_bytes(&self) -> usize {
         self.bytes() + self.separators * BYTES_PER_VALUE
     }
 
-    pub fn into_bytes(self) -> Result<Vec<u8>, Fault> {
+    pub fn into_bytes(self) -> Result<Vec<u8>, ToolError> {
         let Some(file) = &self.file else { return Ok(self.rest) };
         let mut bytes = vec![0; self.bytes()];
         let (start, rest) = bytes.split_at_mut(self.bytes_in_file);
-        file.read_exact_at(start, 0)
-            .map_err(|error| Fault::Lost(format!("cannot read its reply from a temporary file: {error}")))?;
+        file.read_exact_at(start, 0).map_err(|error| {
+            ToolError::OutcomeUnknown(format!("cannot read its reply from a temporary file: {error}"))
+        })?;
         rest.copy_from_slice(&self.rest);
         Ok(bytes)
     }

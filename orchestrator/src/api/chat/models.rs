@@ -1,4 +1,4 @@
-//! The names under which agents and flows stand as models.
+//! The model names under which agents and flows are served.
 
 use axum::Json;
 use axum::extract::State;
@@ -7,17 +7,17 @@ use orkas_core::flow::Library;
 use orkas_shared::config::did_you_mean;
 use serde_json::{Value, json};
 
-use crate::api::guard::Asker;
+use crate::api::auth::Authenticated;
 use crate::api::read::Path;
-use crate::api::{Problem, Shared};
+use crate::api::{ApiError, SharedApi};
 
-pub enum Model<'a> {
+pub enum ChatModel<'a> {
     Agent(&'a str),
     Flow(&'a str, &'a Value),
 }
 
-impl<'a> Model<'a> {
-    pub fn find(flows: &'a Library, id: &'a str) -> Result<Self, Problem> {
+impl<'a> ChatModel<'a> {
+    pub fn find(flows: &'a Library, id: &'a str) -> Result<Self, ApiError> {
         let known = ids(flows);
         let found = match id.split_once('/') {
             Some(("flow", name)) => flows.find(name).map(|flow| Self::Flow(name, flow.tree())),
@@ -27,7 +27,7 @@ impl<'a> Model<'a> {
         found.ok_or_else(|| {
             let hint = did_you_mean(id, known.iter().map(String::as_str));
             let cause = format!("there is no model {id:?}; /v1/models lists the agents and flows{hint}");
-            Problem::new(StatusCode::NOT_FOUND, "model_not_found", cause)
+            ApiError::new(StatusCode::NOT_FOUND, "model_not_found", cause)
         })
     }
 }
@@ -44,9 +44,12 @@ fn described(id: String) -> Value {
 /// List the agents and flows as models
 #[utoipa::path(
     get, path = "/v1/models",
-    responses((status = 200, description = "OpenAI's list of models", body = Object), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "OpenAI's list of models", body = Object), (status = "default", description = "Refused", body = ApiError))
 )]
-pub async fn list_models(State(api): State<Shared>, Asker(caller): Asker) -> Result<Json<Value>, Problem> {
+pub async fn list_models(
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
+) -> Result<Json<Value>, ApiError> {
     let models: Value = ids(&*api.service.flows(&caller)?).into_iter().map(described).collect();
     Ok(Json(json!({"object": "list", "data": models})))
 }
@@ -54,13 +57,13 @@ pub async fn list_models(State(api): State<Shared>, Asker(caller): Asker) -> Res
 /// Show an agent or a flow as a model
 #[utoipa::path(
     get, path = "/v1/models/{id}", params(("id" = String, Path)),
-    responses((status = 200, description = "OpenAI's model object", body = Object), (status = "default", description = "Refused", body = Problem))
+    responses((status = 200, description = "OpenAI's model object", body = Object), (status = "default", description = "Refused", body = ApiError))
 )]
 pub async fn show_model(
-    State(api): State<Shared>,
-    Asker(caller): Asker,
+    State(api): State<SharedApi>,
+    Authenticated(caller): Authenticated,
     Path(id): Path<String>,
-) -> Result<Json<Value>, Problem> {
-    Model::find(&*api.service.flows(&caller)?, &id)?;
+) -> Result<Json<Value>, ApiError> {
+    ChatModel::find(&*api.service.flows(&caller)?, &id)?;
     Ok(Json(described(id)))
 }

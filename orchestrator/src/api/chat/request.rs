@@ -1,13 +1,13 @@
-//! From a chat request to a request for a run. Settings such as `temperature` are the agent's own to choose.
+//! Converts a chat request to a run request. Settings such as `temperature` are ignored, because the agent has its own.
 
 use orkas_core::flow::Inputs;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
-use super::models::Model;
+use super::models::ChatModel;
 use crate::access::Caller;
-use crate::api::Problem;
+use crate::api::ApiError;
 use crate::service::{RunRequest, Service};
 
 #[derive(Deserialize, ToSchema)]
@@ -52,22 +52,22 @@ impl ChatRequest {
         self.stream_options.as_ref().is_some_and(|options| options.include_usage == Some(true))
     }
 
-    pub fn into_run(self, service: &Service, caller: &Caller) -> Result<RunRequest, Problem> {
-        self.check().map_err(Problem::invalid)?;
+    pub fn into_run(self, service: &Service, caller: &Caller) -> Result<RunRequest, ApiError> {
+        self.check().map_err(ApiError::invalid)?;
         let mut run = RunRequest::default();
         let flows = service.flows(caller)?;
-        match Model::find(&flows, &self.model)? {
-            Model::Agent(name) => {
+        match ChatModel::find(&flows, &self.model)? {
+            ChatModel::Agent(name) => {
                 (run.agent, run.inputs) = (Some(name.into()), json!({"messages": self.messages}))
             }
-            Model::Flow(name, flow) => {
-                (run.flow, run.inputs) = (name.into(), self.inputs_of(flow).map_err(Problem::invalid)?);
+            ChatModel::Flow(name, flow) => {
+                (run.flow, run.inputs) = (name.into(), self.inputs_of(flow).map_err(ApiError::invalid)?);
             }
         }
         Ok(run)
     }
 
-    /// Refuses what a client would rely on and not get.
+    /// Refuses fields that a client would rely on but that a run cannot honour.
     fn check(&self) -> Result<(), &'static str> {
         let is_text = |format: &Value| format["type"] == "text";
         let causes = [

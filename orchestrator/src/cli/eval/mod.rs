@@ -12,15 +12,15 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use orkas_shared::terminal::print;
 
+use super::config_flags::{ConfigFlags, GatewayFlag, GrantFlags, stop_signal, with_tools};
 use super::local::INTERRUPTED;
-use super::setting::{GatewayFlag, GrantFlags, Setting, told_to_stop, with_tools};
-use super::{Done, check, text};
+use super::{CliResult, check, text};
 use crate::access::Caller;
 use crate::config::Config;
-use crate::eval::{Bar, Case, Report, Trial, read_cases};
+use crate::eval::{Case, EvalReport, Thresholds, Trial, read_cases};
 use crate::id::new_run_id;
 use crate::service::{Service, ServiceParts};
-use trial::Version;
+use trial::EvalTarget;
 
 const REGRESSION: u8 = 4;
 
@@ -59,22 +59,22 @@ pub struct Eval {
     #[command(flatten)]
     grant: GrantFlags,
     #[command(flatten)]
-    setting: Setting,
+    config_flags: ConfigFlags,
     #[command(flatten)]
     gateway: GatewayFlag,
 }
 
 impl Eval {
-    pub async fn run(self) -> Done<ExitCode> {
-        let (cases, config) = (read_cases(&self.cases)?, self.setting.load()?);
+    pub async fn run(self) -> CliResult<ExitCode> {
+        let (cases, config) = (read_cases(&self.cases)?, self.config_flags.load()?);
         let other = self.candidate_config.as_deref().map(|file| Config::load(Some(file))).transpose()?;
         if self.max_increase.is_some() && self.candidate.is_none() && other.is_none() {
             return Err("--max-increase needs a second version".into());
         }
-        let (data, stop) = (config.server.data.clone(), told_to_stop()?);
+        let (data, stop) = (config.server.data.clone(), stop_signal()?);
         let report = self.with_service(config, &data, async |service, caller| {
             let version =
-                |name: &String| Version { name: name.clone(), label: name.clone(), service, caller };
+                |name: &String| EvalTarget { name: name.clone(), label: name.clone(), service, caller };
             let (Some(other), Some(file)) = (other, &self.candidate_config) else {
                 let versions: Vec<_> =
                     [&self.baseline].into_iter().chain(&self.candidate).map(version).collect();
@@ -83,7 +83,7 @@ impl Eval {
             self.with_service(other, &data, async |service, caller| {
                 let name = self.candidate.as_ref().unwrap_or(&self.baseline).clone();
                 let candidate =
-                    Version { label: format!("{name} in {}", file.display()), name, service, caller };
+                    EvalTarget { label: format!("{name} in {}", file.display()), name, service, caller };
                 self.compare(&[version(&self.baseline), candidate], &cases, stop).await
             })
             .await
@@ -98,18 +98,18 @@ impl Eval {
         Ok(if report.regressions.is_empty() { ExitCode::SUCCESS } else { REGRESSION.into() })
     }
 
-    /// Its journal lasts only as long as `work`.
+    /// Runs `work` on a temporary journal, which is deleted afterwards.
     async fn with_service<T>(
         &self,
         config: Config,
         data: &Path,
-        work: impl AsyncFnOnce(&Service, &Caller) -> Done<T>,
-    ) -> Done<T> {
+        work: impl AsyncFnOnce(&Service, &Caller) -> CliResult<T>,
+    ) -> CliResult<T> {
         let (caller, gateway) =
             (Caller::local(self.grant.over(config.grant.clone())), self.gateway.client(&config.gateway)?);
         let folder = data.join("eval").join(&*new_run_id().0);
         with_tools(&config.tools, &config.mcp, async |tools| {
-            check::note_outages(&tools);
+            check::print_outages(&tools);
             let service = Service::open(
                 ServiceParts { config: config.activate(tools), gateway, memory: config.memory.clone() },
                 &Default::default(),
@@ -124,13 +124,13 @@ impl Eval {
         .await
     }
 
-    /// `None` if it was interrupted.
+    /// Returns `None` if it was interrupted.
     async fn compare(
         &self,
-        versions: &[Version<'_>],
+        versions: &[EvalTarget<'_>],
         cases: &[Case],
         stop: impl Future,
-    ) -> Done<Option<Report>> {
+    ) -> CliResult<Option<EvalReport>> {
         trial::check(versions, cases).await?;
         // The versions take turns, so that a slow minute at the provider slows both.
         let repeat = usize::from(self.repeat.get());
@@ -138,7 +138,9 @@ impl Eval {
             (0..cases.len() * repeat).flat_map(|run| (0..versions.len()).map(move |at| (run / repeat, at)));
         let bar = ProgressBar::new((cases.len() * repeat * versions.len()) as u64);
         let trials = stream::iter(runs)
-            .map(async |(case, at)| Done::Ok((case, at, versions[at].run(&cases[case], self.timeout).await?)))
+            .map(async |(case, at)| {
+                CliResult::Ok((case, at, versions[at].run(&cases[case], self.timeout).await?))
+            })
             .buffer_unordered(self.concurrency.get().into())
             .inspect(|_| bar.inc(1));
         let trials: Option<Vec<_>> = tokio::select! {
@@ -150,12 +152,16 @@ impl Eval {
         let no_runs = || versions.iter().map(|_| Vec::<Trial>::new()).collect::<Vec<_>>();
         let mut results: Vec<_> = cases.iter().map(|case| (case.name.clone(), no_runs())).collect();
         trials.into_iter().for_each(|(case, at, trial)| results[case].1[at].push(trial));
-        let bar = Bar {
+        let bar = Thresholds {
             min_success: self.min_success,
             worse_cases: self.max_worse,
             max_increase: self.max_increase,
         };
-        Ok(Some(Report::new(versions.iter().map(|version| version.label.clone()).collect(), results, bar)))
+        Ok(Some(EvalReport::new(
+            versions.iter().map(|version| version.label.clone()).collect(),
+            results,
+            bar,
+        )))
     }
 }
 

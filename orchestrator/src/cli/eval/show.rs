@@ -5,20 +5,20 @@ use std::cmp::Ordering;
 use orkas_shared::terminal::{table, visible};
 
 use crate::cli::text;
-use crate::eval::Report;
+use crate::eval::EvalReport;
 
-pub fn tables(report: &Report) -> String {
+pub fn tables(report: &EvalReport) -> String {
     let parts = [cases(report), causes(report), totals(report)];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-fn heading(report: &Report, first: &str, last: &str) -> Vec<String> {
+fn heading(report: &EvalReport, first: &str, last: &str) -> Vec<String> {
     let versions = report.versions.iter().map(|version| version.name.as_str());
     let last = (report.versions.len() > 1).then_some(last);
     [first].into_iter().chain(versions).chain(last).map(str::to_owned).collect()
 }
 
-fn cases(report: &Report) -> String {
+fn cases(report: &EvalReport) -> String {
     let mut rows = vec![heading(report, "CASE", "")];
     for case in &report.cases {
         let cells = case.passes().zip(&case.runs).map(|(passes, runs)| match (passes, runs.len()) {
@@ -36,8 +36,8 @@ fn cases(report: &Report) -> String {
     table(rows, 1)
 }
 
-/// The first failure of each case under each version.
-fn causes(report: &Report) -> String {
+/// Lists the first failure of each case under each version.
+fn causes(report: &EvalReport) -> String {
     let runs =
         report.cases.iter().flat_map(|case| case.runs.iter().zip(&report.versions).map(move |of| (case, of)));
     let lines = runs.filter_map(|(case, (trials, version))| {
@@ -53,7 +53,7 @@ fn causes(report: &Report) -> String {
     lines.collect()
 }
 
-fn totals(report: &Report) -> String {
+fn totals(report: &EvalReport) -> String {
     let time = |ms| (text::took(0, Some(ms)), ms);
     let columns: Vec<_> = (report.versions.iter())
         .map(|of| {

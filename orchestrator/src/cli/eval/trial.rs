@@ -10,24 +10,24 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::access::Caller;
-use crate::cli::local::{Answers, LOOK_AGAIN, questions, tell};
+use crate::cli::local::{Answers, POLL_INTERVAL, questions, send_signal};
 use crate::cli::start::is_file;
-use crate::cli::{Done, text};
+use crate::cli::{CliResult, text};
 use crate::config::is_flow_file;
 use crate::eval::{Case, Trial};
 use crate::id::new_run_id;
 use crate::service::EngineError;
 use crate::service::{RunRequest, Service, ServiceError};
 
-pub struct Version<'a> {
+pub struct EvalTarget<'a> {
     pub name: String,
     pub label: String,
     pub service: &'a Service,
     pub caller: &'a Caller,
 }
 
-/// Finds a mistake in any case before the first is paid for.
-pub async fn check(versions: &[Version<'_>], cases: &[Case]) -> Done {
+/// Validates every case before any run spends tokens.
+pub async fn check(versions: &[EvalTarget<'_>], cases: &[Case]) -> CliResult {
     let mut tools = HashSet::new();
     for version in versions {
         tools.extend(version.service.tools(version.caller)?.describe().into_iter().map(|tool| tool.name));
@@ -47,8 +47,8 @@ pub async fn check(versions: &[Version<'_>], cases: &[Case]) -> Done {
     Ok(())
 }
 
-impl Version<'_> {
-    async fn request(&self, case: &Case) -> Done<RunRequest> {
+impl EvalTarget<'_> {
+    async fn request(&self, case: &Case) -> CliResult<RunRequest> {
         let named = match self.name.split_once('/') {
             Some((kind @ ("agent" | "flow"), name)) if !is_flow_file(Path::new(name)) => json!({kind: name}),
             _ if is_file(&self.name) => json!({"yaml": read_text(Path::new(&self.name))?, "file": self.name}),
@@ -59,14 +59,15 @@ impl Version<'_> {
         Ok(RunRequest { inputs, ..RunRequest::deserialize(named)? })
     }
 
-    pub async fn run(&self, case: &Case, timeout: Duration) -> Done<Trial> {
+    pub async fn run(&self, case: &Case, timeout: Duration) -> CliResult<Trial> {
         let request = self.request(case).await?;
         let (id, _) = self.service.start(self.caller, request, None, None).await?;
         let late = || Ok(Some(format!("it took over {}", humantime::format_duration(timeout))));
         let unfinished =
             tokio::time::timeout(timeout, self.follow(&id, case)).await.unwrap_or_else(|_| late())?;
         if unfinished.is_some() {
-            tell(self.service, self.caller, &id, Signal::Cancel { by: self.caller.name.clone() }).await?;
+            send_signal(self.service, self.caller, &id, Signal::Cancel { by: self.caller.name.clone() })
+                .await?;
         }
         let run = self.service.view(self.caller, &id).await?;
         let ms = run.ended_at.unwrap_or_default().saturating_sub(run.started_at);
@@ -77,8 +78,8 @@ impl Version<'_> {
         Ok(trial)
     }
 
-    /// Returns once the run has ended, or else with the question that the case does not answer.
-    async fn follow(&self, id: &RunId, case: &Case) -> Done<Option<String>> {
+    /// Returns `None` once the run has ended, or else the question that the case does not answer.
+    async fn follow(&self, id: &RunId, case: &Case) -> CliResult<Option<String>> {
         let mut answers = Answers {
             approve: case.approve.clone(),
             texts: case.answers.clone(),
@@ -93,16 +94,17 @@ impl Version<'_> {
                 return Ok(Some(format!("{} waits: {}", first.slot, text::wait(&first.wait))));
             }
             for (asked, signal) in signals {
-                tell(self.service, self.caller, &asked.run, signal).await?;
+                send_signal(self.service, self.caller, &asked.run, signal).await?;
             }
-            let next = tokio::time::timeout(LOOK_AGAIN, self.service.next_entries(self.caller, id, run.seq));
+            let next =
+                tokio::time::timeout(POLL_INTERVAL, self.service.next_entries(self.caller, id, run.seq));
             next.await.unwrap_or(Ok(Vec::new()))?.iter().for_each(|entry| run.apply(entry));
         }
         Ok(None)
     }
 
-    /// Counts the tool calls of the run and of all below it.
-    async fn count_calls(&self, root: RunId, trial: &mut Trial) -> Done {
+    /// Counts the tool calls of the run and its descendants.
+    async fn count_calls(&self, root: RunId, trial: &mut Trial) -> CliResult {
         let (mut runs, mut seen) = (vec![root], HashSet::new());
         while let Some(run) = runs.pop() {
             let entries = match self.service.entries(self.caller, &run, 0).await {
@@ -129,7 +131,7 @@ impl Version<'_> {
                     Event::Retrying { slot, .. } | Event::Waiting { slot, wait: Wait::Decision { .. } } => {
                         calling.remove(&slot)
                     }
-                    // An agent's call can also fail unmade, for an unknown tool or broken arguments.
+                    // An agent's call can also fail before it starts, for an unknown tool or invalid arguments.
                     Event::Ended { slot, error, .. } => {
                         (calling.remove(&slot) || (is_agent && slot.item.is_some())) && error.is_some()
                     }

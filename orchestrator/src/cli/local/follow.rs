@@ -10,12 +10,12 @@ use tokio::sync::oneshot;
 
 use super::progress::Progress;
 use crate::access::Caller;
-use crate::cli::{Done, text};
+use crate::cli::{CliResult, text};
 use crate::service::LocalRuns;
 use crate::service::{Service, ServiceError};
 
-/// A child that already waits can ask something new, of which its parent's journal says nothing.
-pub const LOOK_AGAIN: Duration = Duration::from_millis(250);
+/// Children are polled, because a waiting child can ask a new question without any event in its parent's journal.
+pub const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Answers given as flags, by node.
 pub struct Answers {
@@ -40,8 +40,8 @@ pub struct Follower<'a> {
 }
 
 impl Follower<'_> {
-    /// Returns once the run has ended, or else with the questions that no one is here to answer.
-    pub async fn follow(&mut self, run: &mut RunView) -> Done<Vec<Question>> {
+    /// Returns once the run has ended, or else with the questions that nobody is present to answer.
+    pub async fn follow(&mut self, run: &mut RunView) -> CliResult<Vec<Question>> {
         let has_person = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
         let mut asked: Option<(Question, oneshot::Receiver<Option<String>>)> = None;
         let (mut has_person, mut may_wait) = (has_person, true);
@@ -51,7 +51,7 @@ impl Follower<'_> {
                 let mut open = Vec::new();
                 for question in &questions {
                     match self.answers.to(question) {
-                        Some(signal) => tell(self.service, self.caller, &question.run, signal).await?,
+                        Some(signal) => send_signal(self.service, self.caller, &question.run, signal).await?,
                         None => open.push(question.clone()),
                     }
                 }
@@ -83,14 +83,14 @@ impl Follower<'_> {
                 line = typed => {
                     has_person = line.is_some();
                     if let Some(((question, _), line)) = asked.take().zip(line)
-                        && let Some(signal) = understand(&question, line.trim(), &self.caller.name)
+                        && let Some(signal) = parse_answer(&question, line.trim(), &self.caller.name)
                     {
-                        tell(self.service, self.caller, &question.run, signal).await?;
+                        send_signal(self.service, self.caller, &question.run, signal).await?;
                     }
                     self.progress.show();
                     may_wait = true;
                 }
-                () = tokio::time::sleep(LOOK_AGAIN) => may_wait = true,
+                () = tokio::time::sleep(POLL_INTERVAL) => may_wait = true,
             }
         }
         Ok(Vec::new())
@@ -105,14 +105,18 @@ impl Follower<'_> {
         };
         eprint!("{} [{form}] ", text::lines(&format!("{}: {}", question.slot, text::wait(&question.wait))));
         let (sender, line) = oneshot::channel();
-        // Not one of the runtime's threads, for which an exit would wait.
+        // This is a plain thread, because the runtime would wait for one of its own at exit.
         std::thread::spawn(move || sender.send(std::io::stdin().lines().next().and_then(Result::ok)));
         line
     }
 }
 
-/// Those of the run and its children, and whether nothing else can move them on.
-pub async fn questions(service: &Service, caller: &Caller, run: &RunView) -> Done<(Vec<Question>, bool)> {
+/// Returns the questions of the run and its children, and whether only an answer can advance them.
+pub async fn questions(
+    service: &Service,
+    caller: &Caller,
+    run: &RunView,
+) -> CliResult<(Vec<Question>, bool)> {
     let (mut questions, mut is_stuck, mut children) = (Vec::new(), true, Vec::new());
     let mut look = |run: &RunView, children: &mut Vec<RunId>| {
         // A member that waits for its team counts as running.
@@ -136,9 +140,9 @@ pub async fn questions(service: &Service, caller: &Caller, run: &RunView) -> Don
     Ok((questions, is_stuck))
 }
 
-pub async fn tell(service: &Service, caller: &Caller, run: &RunId, signal: Signal) -> Done {
+pub async fn send_signal(service: &Service, caller: &Caller, run: &RunId, signal: Signal) -> CliResult {
     match service.signal(caller, run, |_| signal).await {
-        // It timed out, or was answered, in the meantime.
+        // The node timed out, or was answered, in the meantime.
         Err(ServiceError::Engine(crate::service::EngineError::Rejected(_))) => Ok(()),
         told => Ok(told?),
     }
@@ -158,7 +162,7 @@ impl Answers {
             return Some(Signal::Approve { slot, by, data: Value::from(text.as_str()).into() });
         }
         let given = self.approve.iter().position(|name| names.contains(name))?;
-        // One flag must not send a doubtful write over and over.
+        // The flag is used up, so that an uncertain write is resent only once.
         if let Wait::Decision { .. } = wait {
             self.approve.remove(given);
         }
@@ -166,8 +170,8 @@ impl Answers {
     }
 }
 
-/// `None` asks again.
-fn understand(question: &Question, line: &str, by: &str) -> Option<Signal> {
+/// Returns `None` if the question should be asked again.
+fn parse_answer(question: &Question, line: &str, by: &str) -> Option<Signal> {
     let (slot, by) = (question.slot.clone(), by.to_owned());
     match (&question.wait, line.to_lowercase().as_str()) {
         (Wait::Callback { .. }, _) => {

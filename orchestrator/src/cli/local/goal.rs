@@ -8,7 +8,7 @@ use orkas_core::flow::Planner;
 use orkas_core::flow::to_yaml;
 use orkas_core::run::{GoalMode, RunView};
 
-use crate::cli::Done;
+use crate::cli::CliResult;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Goals")]
@@ -44,8 +44,8 @@ impl GoalFlags {
         }
     }
 
-    /// The flow takes the file's name.
-    pub fn save(&self, run: &RunView) -> Done {
+    /// Saves the plan as a flow that is named after the file.
+    pub fn save(&self, run: &RunView) -> CliResult {
         let (Some(path), Some(plan)) = (&self.save, &run.plan) else { return Ok(()) };
         let mut flow = serde_json::Value::clone(plan);
         flow["name"] = path.file_stem().unwrap_or_default().to_string_lossy().into();
@@ -55,7 +55,7 @@ impl GoalFlags {
     }
 }
 
-/// Refused before any tokens are spent.
+/// Validates the path before any tokens are spent.
 fn new_file(text: &str) -> Result<PathBuf, &'static str> {
     let path = PathBuf::from(text);
     if path.exists() {

@@ -11,17 +11,17 @@ use orkas_shared::telemetry::{Logging, Tracing};
 use orkas_shared::terminal::print;
 use serde_json::Value;
 
-pub use follow::{Answers, LOOK_AGAIN, questions, tell};
+pub use follow::{Answers, POLL_INTERVAL, questions, send_signal};
 use follow::{Follower, Question};
 use goal::GoalFlags;
 use orkas_core::flow::{self, CheckContext, Planner};
 use orkas_core::run::{Grant, MemoryBinding, RunId, RunSpec, RunStatus, RunView, Signal, Wait};
 use progress::Progress;
 
-use super::setting::{GatewayFlag, GrantFlags, Setting, told_to_stop, with_tools};
+use super::config_flags::{ConfigFlags, GatewayFlag, GrantFlags, stop_signal, with_tools};
 use super::shutdown::finish_writes;
 use super::start::{AgentFlags, Inputs, is_file, pair};
-use super::{Done, check, inspect, text};
+use super::{CliResult, check, inspect, text};
 use crate::access::Caller;
 use crate::config::read_flow;
 use crate::id::new_run_id;
@@ -63,7 +63,7 @@ pub struct Run {
     #[command(flatten)]
     grant: GrantFlags,
     #[command(flatten)]
-    setting: Setting,
+    config_flags: ConfigFlags,
     #[command(flatten)]
     gateway: GatewayFlag,
     #[command(flatten)]
@@ -71,8 +71,8 @@ pub struct Run {
 }
 
 impl Run {
-    pub async fn run(self) -> Done<ExitCode> {
-        let mut config = self.setting.load()?;
+    pub async fn run(self) -> CliResult<ExitCode> {
+        let mut config = self.config_flags.load()?;
         config.memory.folder = Some(config.server.data.clone());
         let (local_runs, caller) =
             (LocalRuns::under(&config.server.data), Caller::local(self.grant.over(config.grant.clone())));
@@ -80,7 +80,7 @@ impl Run {
         let _logging = std::env::var_os("ORKAS_LOG").map(|_| Logging::start()).transpose()?;
         let _tracing = Tracing::start("orkas")?;
         with_tools(&config.tools, &config.mcp, async |tools| {
-            check::note_outages(&tools);
+            check::print_outages(&tools);
             let id = self.resume.as_deref().map_or_else(new_run_id, |id| RunId(id.into()));
             let world = CheckContext { tools: &tools.describe(), flows: &config.flows, grant: &caller.grant };
             let spec = self.spec(&id, &config.planner, &world, &caller)?;
@@ -88,7 +88,7 @@ impl Run {
             let folder = local_runs.folder(&id).filter(|folder| spec.is_some() || folder.exists());
             let folder = folder
                 .ok_or_else(|| format!("`orkas run` left no run {id} in {}", config.server.data.display()))?;
-            let stop = told_to_stop()?;
+            let stop = stop_signal()?;
             let service = Service::open(
                 ServiceParts { config: config.activate(tools), gateway, memory: config.memory.clone() },
                 &Default::default(),
@@ -103,14 +103,14 @@ impl Run {
         .await
     }
 
-    /// `None` for a run that is resumed.
+    /// Returns `None` for a run that is resumed.
     fn spec(
         &self,
         id: &RunId,
         defaults: &Planner,
         world: &CheckContext,
         caller: &Caller,
-    ) -> Done<Option<RunSpec>> {
+    ) -> CliResult<Option<RunSpec>> {
         if let Some(goal) = self.planning.goal.clone() {
             let planner = self.planning.planner(&self.grant.tool).over(defaults);
             return Ok(Some(flow::goal_spec(
@@ -139,7 +139,7 @@ impl Run {
         local_runs: &LocalRuns,
         (id, spec): (&RunId, Option<RunSpec>),
         stop: impl Future<Output = ()>,
-    ) -> Done<ExitCode> {
+    ) -> CliResult<ExitCode> {
         let mut run = match spec {
             Some(spec) => {
                 service.launch(caller, id, spec).await?;
@@ -170,7 +170,7 @@ impl Run {
     }
 
     /// `unanswered` is `None` if the run was interrupted.
-    fn conclude(&self, run: &RunView, unanswered: Option<Vec<Question>>) -> Done<ExitCode> {
+    fn conclude(&self, run: &RunView, unanswered: Option<Vec<Question>>) -> CliResult<ExitCode> {
         if !self.quiet || run.status != RunStatus::Succeeded {
             eprintln!("{}", inspect::summary(run));
         }
@@ -181,7 +181,8 @@ impl Run {
         } else if !run.output.is_null() {
             print(&(text::value(&run.output) + "\n"))?;
         }
-        let resume = format!("orkas run --resume {}{}{}", run.id, self.setting.flags(), self.gateway.flag());
+        let resume =
+            format!("orkas run --resume {}{}{}", run.id, self.config_flags.flags(), self.gateway.flag());
         Ok(match (run.status, unanswered) {
             (RunStatus::Succeeded, _) => ExitCode::SUCCESS,
             (RunStatus::Cancelled, _) => ExitCode::FAILURE,
@@ -215,7 +216,7 @@ impl Run {
     }
 }
 
-/// The run keeps its own grant, which whoever has its folder gave it.
+/// The run keeps the grant that it started with, so the caller here needs no restriction.
 async fn resume(service: &Service, id: &RunId) -> Result<RunView, ServiceError> {
     let caller = &Caller::local(Grant::everything());
     if service.view(caller, id).await?.status == RunStatus::Failed {

@@ -1,4 +1,4 @@
-//! A line on standard error for each change of a node and, at a terminal, a live line of those that run.
+//! Prints a line on standard error for each change of a node and, at a terminal, a live line of the running nodes.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use orkas_shared::terminal::visible;
 use crate::cli::text;
 use crate::enum_name::enum_name;
 
-const MOST_NAMED: usize = 8;
+const MAX_NODES_SHOWN: usize = 8;
 
 pub struct Progress {
     bar: ProgressBar,
@@ -32,7 +32,7 @@ impl Progress {
         progress
     }
 
-    /// `run` has had the entry applied.
+    /// `entry` must already be applied to `run`.
     pub fn note(&mut self, run: &RunView, entry: &Entry) {
         let (slot, state, detail) = match &entry.event {
             Event::Started { slot, action: Action::Tool { tool, .. }, input, .. }
@@ -61,7 +61,7 @@ impl Progress {
         } else {
             self.running.remove(slot);
         }
-        let named: Vec<_> = self.running.iter().take(MOST_NAMED).map(Slot::to_string).collect();
+        let named: Vec<_> = self.running.iter().take(MAX_NODES_SHOWN).map(Slot::to_string).collect();
         self.bar.set_message(visible(&named.join(", ")));
         if !self.is_quiet && (!starts || !detail.is_empty() || self.bar.is_hidden()) {
             self.say(format!("{state:<9} {slot}  {detail}").trim_end());
@@ -72,7 +72,7 @@ impl Progress {
         self.bar.suspend(|| eprintln!("{}", visible(line)));
     }
 
-    /// Leaves the terminal's last line to a question.
+    /// Clears the live line, so that a question can be asked.
     pub fn hide(&self) {
         let done = self.bar.position();
         self.bar.finish_and_clear();

@@ -9,17 +9,17 @@ use jiff::Timestamp;
 use orkas_core::run::Scope;
 use orkas_shared::terminal::print;
 
-use super::keeper::Keeper;
-use crate::cli::Done;
-use crate::cli::setting::told_to_stop;
+use super::client::MemoryClient;
+use crate::cli::CliResult;
+use crate::cli::config_flags::stop_signal;
 use crate::memory::Memory;
-use crate::memory::browse::Listing;
-use crate::memory::transfer::{self, Batch, Taken};
+use crate::memory::browse::ItemQuery;
+use crate::memory::transfer::{self, Batch, ImportCounts};
 
-const BETWEEN_LINES: Duration = Duration::from_secs(2);
+const REPORT_INTERVAL: Duration = Duration::from_secs(2);
 
-pub async fn export(keeper: &Keeper, scope: &Scope) -> Done {
-    let mut page = keeper.list(scope, Listing::of_everything(None)).await?;
+pub async fn export(client: &MemoryClient, scope: &Scope) -> CliResult {
+    let mut page = client.list(scope, ItemQuery::for_export(None)).await?;
     if page.items.is_empty() {
         return Err(format!(
             "scope {:?} has no memories; `orkas memory scopes` lists those that do",
@@ -27,17 +27,17 @@ pub async fn export(keeper: &Keeper, scope: &Scope) -> Done {
         )
         .into());
     }
-    print(&transfer::export_head(scope, page.unconsolidated))?;
+    print(&transfer::export_header(scope, page.unconsolidated))?;
     loop {
         print(&transfer::export_lines(&page.items))?;
         if page.next.is_none() {
             return Ok(());
         }
-        page = keeper.list(scope, Listing::of_everything(page.next)).await?;
+        page = client.list(scope, ItemQuery::for_export(page.next)).await?;
     }
 }
 
-pub async fn import(keeper: &Keeper, scope: &Scope, files: &[PathBuf]) -> Done<Taken> {
+pub async fn import(client: &MemoryClient, scope: &Scope, files: &[PathBuf]) -> CliResult<ImportCounts> {
     let mut batches = Vec::new();
     for file in files {
         batches.extend(
@@ -45,15 +45,15 @@ pub async fn import(keeper: &Keeper, scope: &Scope, files: &[PathBuf]) -> Done<T
         );
     }
     let mut progress =
-        Progress::new("items stored", batches.iter().map(|batch| batch.items.len() as u64).sum());
-    let mut taken = Taken::default();
+        ImportProgress::new("items stored", batches.iter().map(|batch| batch.items.len() as u64).sum());
+    let mut taken = ImportCounts::default();
     for batch in batches {
-        let more = keeper.take_in(scope, batch).await;
+        let more = client.import_batch(scope, batch).await;
         taken += more.map_err(|error| format!("{error}\nthe same command goes on where this one stopped"))?;
-        progress.reach((taken.added + taken.skipped) as u64);
+        progress.set_done((taken.added + taken.skipped) as u64);
     }
     drop(progress);
-    if let Keeper::Folder(memory, _) = keeper {
+    if let MemoryClient::Folder(memory, _) = client {
         consolidate(memory).await?;
     }
     if !taken.clashes.is_empty() {
@@ -67,7 +67,7 @@ pub async fn import(keeper: &Keeper, scope: &Scope, files: &[PathBuf]) -> Done<T
     Ok(taken)
 }
 
-fn read(file: &Path) -> Done<Vec<Batch>> {
+fn read(file: &Path) -> CliResult<Vec<Batch>> {
     let mut bytes = Vec::new();
     if file == Path::new("-") {
         std::io::stdin().read_to_end(&mut bytes)?;
@@ -77,45 +77,45 @@ fn read(file: &Path) -> Done<Vec<Batch>> {
     Ok(transfer::read_file(&bytes, Timestamp::now())?)
 }
 
-/// There is no daemon to do it later.
-async fn consolidate(memory: &Memory) -> Done {
-    let all = memory.store().backlog(None).await?;
-    let mut progress = Progress::new("sessions consolidated", all);
+/// Consolidates now, because there is no daemon to do it later.
+async fn consolidate(memory: &Memory) -> CliResult {
+    let total = memory.store().backlog(None).await?;
+    let mut progress = ImportProgress::new("sessions consolidated", total);
     let work = async {
         while memory.consolidate_next().await? {
-            progress.reach(all.saturating_sub(memory.store().backlog(None).await?));
+            progress.set_done(total.saturating_sub(memory.store().backlog(None).await?));
         }
         Ok(())
     };
     tokio::pin!(work);
     tokio::select! {
         done = &mut work => done,
-        () = told_to_stop()? => {
+        () = stop_signal()? => {
             memory.stop().await;
             work.await.and(Err("stopped; the next import or `orkas serve` consolidates the rest".into()))
         }
     }
 }
 
-/// A bar at a terminal, and elsewhere a line now and then.
-struct Progress {
+/// Shows a bar at a terminal, and otherwise prints a line now and then.
+struct ImportProgress {
     bar: ProgressBar,
     what: &'static str,
-    all: u64,
+    total: u64,
     shown: Instant,
 }
 
-impl Progress {
-    fn new(what: &'static str, all: u64) -> Self {
+impl ImportProgress {
+    fn new(what: &'static str, total: u64) -> Self {
         let style = ProgressStyle::with_template("{pos}/{len} {msg} {wide_bar} {eta}");
-        let bar = ProgressBar::new(all).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-        Self { bar: bar.with_message(what), what, all, shown: Instant::now() }
+        let bar = ProgressBar::new(total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+        Self { bar: bar.with_message(what), what, total, shown: Instant::now() }
     }
 
-    fn reach(&mut self, done: u64) {
+    fn set_done(&mut self, done: u64) {
         self.bar.set_position(done);
-        if self.bar.is_hidden() && (done == self.all || self.shown.elapsed() >= BETWEEN_LINES) {
-            eprintln!("{done}/{} {}", self.all, self.what);
+        if self.bar.is_hidden() && (done == self.total || self.shown.elapsed() >= REPORT_INTERVAL) {
+            eprintln!("{done}/{} {}", self.total, self.what);
             self.shown = Instant::now();
         }
     }

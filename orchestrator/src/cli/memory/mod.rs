@@ -1,8 +1,8 @@
 //! `orkas memory`.
 
+mod client;
 mod files;
-mod keeper;
-mod sheets;
+mod tables;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -13,12 +13,12 @@ use orkas_shared::terminal::{print, visible};
 use serde::Serialize;
 use serde_json::json;
 
-use super::delete::what_went;
-use super::{Done, text};
-use crate::memory::amend::{Correction, Forgetting, Forgotten};
-use crate::memory::browse::{EventListing, Listing};
+use super::delete::erased_summary;
+use super::{CliResult, text};
+use crate::memory::amend::{Correction, ForgetRequest, Forgotten};
+use crate::memory::browse::{EventQuery, ItemQuery};
 use crate::memory::{Kind, Query};
-use keeper::{Keeper, Whereabouts};
+use client::{MemoryClient, MemoryFlags};
 
 #[derive(Args)]
 #[command(mut_args(|flag| flag.global(true)))]
@@ -29,7 +29,7 @@ pub struct Memory {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    whereabouts: Whereabouts,
+    flags: MemoryFlags,
 }
 
 #[derive(Subcommand)]
@@ -51,13 +51,13 @@ enum Action {
     List {
         scope: Scope,
         #[command(flatten)]
-        listing: Listing,
+        listing: ItemQuery,
     },
     /// List events by time and kind, newest first
     Events {
         scope: Scope,
         #[command(flatten)]
-        listing: EventListing,
+        listing: EventQuery,
     },
     /// Show an item with its source messages and its history
     Show { scope: Scope, id: String },
@@ -95,10 +95,10 @@ enum Action {
 }
 
 impl Memory {
-    pub async fn run(self) -> Done {
-        let keeper = self.whereabouts.find(matches!(self.action, Action::Import { .. })).await?;
-        let outcome = self.action.run(&keeper, Output { json: self.json }).await;
-        if let Keeper::Folder(memory, _) = keeper {
+    pub async fn run(self) -> CliResult {
+        let client = self.flags.find(matches!(self.action, Action::Import { .. })).await?;
+        let outcome = self.action.run(&client, Output { json: self.json }).await;
+        if let MemoryClient::Folder(memory, _) = client {
             memory.stop().await;
         }
         outcome
@@ -110,57 +110,57 @@ struct Output {
 }
 
 impl Output {
-    fn print<T: Serialize>(&self, value: &T, readable: impl FnOnce(&T) -> String) -> Done {
+    fn print<T: Serialize>(&self, value: &T, readable: impl FnOnce(&T) -> String) -> CliResult {
         if self.json { text::print_json(value) } else { Ok(print(&readable(value))?) }
     }
 }
 
 impl Action {
-    async fn run(self, keeper: &Keeper, output: Output) -> Done {
+    async fn run(self, client: &MemoryClient, output: Output) -> CliResult {
         match self {
             Self::Scopes => {
-                let mut all = keeper.scopes(None).await?;
+                let mut all = client.scopes(None).await?;
                 while let Some(after) = all.next.take() {
-                    let page = keeper.scopes(Some(&after.parse()?)).await?;
+                    let page = client.scopes(Some(&after.parse()?)).await?;
                     all.scopes.extend(page.scopes);
                     all.next = page.next;
                 }
-                output.print(&all, sheets::scopes)
+                output.print(&all, tables::scopes)
             }
             Self::Search { scope, words, kind, limit } => {
-                let hits = keeper
+                let hits = client
                     .search(&scope, &Query { kinds: kind, ..Query::new(words.join(" "), limit) })
                     .await?;
-                output.print(&json!({"results": hits}), |_| sheets::hits(&hits))
+                output.print(&json!({"results": hits}), |_| tables::hits(&hits))
             }
             Self::List { scope, listing } => {
-                output.print(&keeper.list(&scope, listing).await?, sheets::items)
+                output.print(&client.list(&scope, listing).await?, tables::items)
             }
             Self::Events { scope, listing } => {
-                output.print(&keeper.list(&scope, listing.into()).await?, sheets::events)
+                output.print(&client.list(&scope, listing.into()).await?, tables::events)
             }
-            Self::Show { scope, id } => output.print(&keeper.detail(&scope, &id).await?, sheets::detail),
+            Self::Show { scope, id } => output.print(&client.detail(&scope, &id).await?, tables::detail),
             Self::Correct { scope, id, correction } => {
-                let item = keeper.correct(&scope, &id, correction).await?;
+                let item = client.correct(&scope, &id, correction).await?;
                 output.print(&item, |item| format!("{}\n", visible(&item.id)))
             }
             Self::Forget { scope, all: true, .. } => {
-                output.print(&keeper.forget_scope(&scope).await?, forgotten)
+                output.print(&client.forget_scope(&scope).await?, forgotten)
             }
             Self::Forget { scope, ids, sources, dry_run, .. } => {
-                let forgetting = Forgetting { ids, sources };
-                let preview = keeper.preview_forget(&scope, &forgetting).await?;
+                let forgetting = ForgetRequest { ids, sources };
+                let preview = client.preview_forget(&scope, &forgetting).await?;
                 if dry_run {
-                    return output.print(&preview, sheets::forget_preview);
+                    return output.print(&preview, tables::forget_preview);
                 }
                 if preview.erased.len() > forgetting.ids.len() {
-                    confirm(&sheets::forget_preview(&preview))?;
+                    confirm(&tables::forget_preview(&preview))?;
                 }
-                output.print(&keeper.forget(&scope, forgetting).await?, forgotten)
+                output.print(&client.forget(&scope, forgetting).await?, forgotten)
             }
-            Self::Export { scope } => files::export(keeper, &scope).await,
+            Self::Export { scope } => files::export(client, &scope).await,
             Self::Import { scope, files } => {
-                output.print(&files::import(keeper, &scope, &files).await?, |taken| {
+                output.print(&files::import(client, &scope, &files).await?, |taken| {
                     format!(
                         "imported {}; skipped {} already there or forgotten\n",
                         taken.added, taken.skipped
@@ -172,7 +172,7 @@ impl Action {
 }
 
 /// Asks the person at the terminal, if there is one.
-fn confirm(consequences: &str) -> Done {
+fn confirm(consequences: &str) -> CliResult {
     if !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
         return Ok(());
     }
@@ -192,6 +192,6 @@ fn forgotten(
         names => format!("{what}, and can be forgotten too: {names}\n"),
     };
     let messages = kept("these messages still say it", sources_kept);
-    let also = what_went(&[(*documents as u64, "document"), (*sessions as u64, "session")], erased);
+    let also = erased_summary(&[(*documents as u64, "document"), (*sessions as u64, "session")], erased);
     format!("forgot {forgotten}\n{also}{messages}{}", kept("these scopes under it remain", scopes_kept))
 }

@@ -1,4 +1,4 @@
-//! What rules or a model make of some turns, before it is set against what is already known.
+//! The facts, events and summary that rules or a model extract from turns, before they are merged with stored ones.
 
 use std::collections::HashSet;
 
@@ -8,8 +8,8 @@ use jiff::tz::TimeZone;
 
 use crate::memory::{Item, Kind, search};
 
-const LONGEST_SPEAKER: usize = 40;
-const LONGEST_TOPIC: usize = 120;
+const MAX_SPEAKER_CHARS: usize = 40;
+const MAX_TOPIC_CHARS: usize = 120;
 
 #[derive(Debug, Default)]
 pub struct Digest {
@@ -21,12 +21,12 @@ pub struct Digest {
 #[derive(Debug)]
 pub struct Claim {
     pub item: Item,
-    pub bearing: Bearing,
+    pub relation: Relation,
 }
 
-/// How a claim bears on known facts, beyond having the topic or the text of one.
+/// How a claim relates to stored facts, apart from sharing a topic or a text with one.
 #[derive(Debug, PartialEq)]
-pub enum Bearing {
+pub enum Relation {
     None,
     /// It contradicts the fact with this id.
     Replaces(String),
@@ -35,32 +35,32 @@ pub enum Bearing {
 }
 
 pub fn fact(text: &str, about: &str, topic: &str, turns: &[&Item]) -> Item {
-    let (about, topic) = (cut(about, LONGEST_SPEAKER), topic.to_lowercase());
-    let whose = format!("{}: ", about.to_lowercase());
-    let topic = format!("{whose}{}", topic.trim_start_matches(&whose));
+    let (about, topic) = (truncate_chars(about, MAX_SPEAKER_CHARS), topic.to_lowercase());
+    let subject = format!("{}: ", about.to_lowercase());
+    let topic = format!("{subject}{}", topic.trim_start_matches(&subject));
     Item {
         name: Some(about.to_owned()),
-        topic: Some(cut(&topic, LONGEST_TOPIC).to_owned()),
-        ..resting_on(turns, Kind::Fact, text)
+        topic: Some(truncate_chars(&topic, MAX_TOPIC_CHARS).to_owned()),
+        ..item_from_turns(turns, Kind::Fact, text)
     }
 }
 
-/// Its text starts with its day, since "yesterday" means nothing once it is recalled.
+/// The text starts with the date, because "yesterday" means nothing when it is recalled later.
 pub fn event(text: &str, kind: &str, day: Date, turns: &[&Item]) -> Item {
-    let item = resting_on(turns, Kind::Event, &format!("{day}: {text}"));
+    let item = item_from_turns(turns, Kind::Event, &format!("{day}: {text}"));
     Item { at: start_of(day).unwrap_or(item.at), topic: Some(kind.to_owned()), ..item }
 }
 
 pub fn summary(text: &str, turns: &[&Item]) -> Item {
-    Item { topic: Some(level(1)), ..resting_on(turns, Kind::Summary, text) }
+    Item { topic: Some(level(1)), ..item_from_turns(turns, Kind::Summary, text) }
 }
 
-/// A summary's topic. Level 1 is made of messages, and each higher one of summaries of the one below.
+/// Returns a summary's topic. Level 1 summarizes messages, and each higher level summarizes the level below.
 pub fn level(number: u32) -> String {
     format!("level {number}")
 }
 
-fn resting_on(turns: &[&Item], kind: Kind, text: &str) -> Item {
+fn item_from_turns(turns: &[&Item], kind: Kind, text: &str) -> Item {
     let sources: Vec<String> = turns.iter().map(|turn| turn.id.clone()).collect();
     Item {
         id: Item::derive_id(kind.as_str(), &[sources.first().map_or("", String::as_str), text]),
@@ -75,10 +75,10 @@ fn resting_on(turns: &[&Item], kind: Kind, text: &str) -> Item {
 
 pub fn speaker(turn: &Item) -> &str {
     let unnamed = if turn.role.as_deref() == Some("assistant") { "Assistant" } else { "User" };
-    cut(turn.name.as_deref().unwrap_or(unnamed), LONGEST_SPEAKER)
+    truncate_chars(turn.name.as_deref().unwrap_or(unnamed), MAX_SPEAKER_CHARS)
 }
 
-/// What a tool returned is not something that anyone said, and instructions are no memory.
+/// Tool results and instructions are not dialogue, so no facts are extracted from them.
 pub fn is_dialogue(turn: &Item) -> bool {
     !matches!(turn.role.as_deref(), Some("system" | "developer" | "tool" | "function"))
 }
@@ -87,11 +87,11 @@ fn start_of(day: Date) -> Option<Timestamp> {
     TimeZone::UTC.to_timestamp(day.into()).ok()
 }
 
-/// Without filler, which any two sentences share.
+/// Returns the stems of the text's words, without stop words.
 pub fn words(text: &str) -> HashSet<String> {
-    search::telling_stems(text).into_iter().collect()
+    search::content_stems(text).into_iter().collect()
 }
 
-pub fn cut(text: &str, letters: usize) -> &str {
-    text.char_indices().nth(letters).map_or(text, |(end, _)| &text[..end])
+pub fn truncate_chars(text: &str, chars: usize) -> &str {
+    text.char_indices().nth(chars).map_or(text, |(end, _)| &text[..end])
 }

@@ -1,49 +1,50 @@
-//! Sets claims against what is known. A repeat adds its sources to the item that it repeats. Of two facts
-//! that disagree, the one said later is current and the other is its history, whichever came in first.
+//! Merges claims into the stored facts. A repeated claim adds its sources to the existing item. When two facts
+//! disagree, the one said later supersedes the other, whichever was stored first.
 
 use jiff::Timestamp;
 
-use super::digest::{Bearing, Claim};
+use super::digest::{Claim, Relation};
 use crate::memory::store::Change;
 use crate::memory::{Item, Kind};
 
 /// A current fact or event.
-pub struct Known {
+pub struct KnownItem {
     pub item: Item,
     /// When it was last said.
-    pub affirmed: Timestamp,
+    pub last_said: Timestamp,
 }
 
-pub fn merge(claims: Vec<Claim>, mut known: Vec<Known>) -> Change {
+pub fn merge(claims: Vec<Claim>, mut known: Vec<KnownItem>) -> Change {
     let mut change = Change::default();
-    for Claim { item, bearing } in claims {
-        let is_rival = |old: &Known| {
+    for Claim { item, relation } in claims {
+        let conflicts = |old: &KnownItem| {
             let shares_topic = item.topic.is_some() && old.item.topic == item.topic;
-            let is_named = matches!(&bearing, Bearing::Replaces(id) if *id == old.item.id);
+            let is_named = matches!(&relation, Relation::Replaces(id) if *id == old.item.id);
             item.kind == Kind::Fact && old.item.kind == Kind::Fact && (shares_topic || is_named)
         };
-        let text = plain(&item.text);
-        let is_same = |old: &&mut Known| old.item.kind == item.kind && plain(&old.item.text) == text;
+        let text = normalize(&item.text);
+        let is_same = |old: &&mut KnownItem| old.item.kind == item.kind && normalize(&old.item.text) == text;
         if let Some(same) = known.iter_mut().find(is_same) {
-            same.affirmed = same.affirmed.max(item.at);
+            same.last_said = same.last_said.max(item.at);
             let id = same.item.id.clone();
-            let is_outdated = |old: &mut Known| old.item.id != id && is_rival(old) && old.affirmed <= item.at;
+            let is_outdated =
+                |old: &mut KnownItem| old.item.id != id && conflicts(old) && old.last_said <= item.at;
             change.supersede.extend(known.extract_if(.., is_outdated).map(|old| (old.item.id, id.clone())));
             change.merge.push((id, item.sources));
             continue;
         }
-        if let Bearing::Denies(denied) = &bearing
-            && known.iter().any(|old| is_rival(old) && plain(&old.item.text) != plain(denied))
+        if let Relation::Denies(denied) = &relation
+            && known.iter().any(|old| conflicts(old) && normalize(&old.item.text) != normalize(denied))
         {
-            // "I no longer live in Paris" is no news once it is known that she lives in Berlin.
+            // "I no longer live in Paris" adds nothing once it is known that she lives in Berlin.
             continue;
         }
-        match known.iter().find(|old| is_rival(old) && old.affirmed > item.at) {
+        match known.iter().find(|old| conflicts(old) && old.last_said > item.at) {
             Some(newer) => change.supersede.push((item.id.clone(), newer.item.id.clone())),
             None => {
-                let replaced = known.extract_if(.., |old| is_rival(old));
+                let replaced = known.extract_if(.., |old| conflicts(old));
                 change.supersede.extend(replaced.map(|old| (old.item.id, item.id.clone())));
-                known.push(Known { affirmed: item.at, item: item.clone() });
+                known.push(KnownItem { last_said: item.at, item: item.clone() });
             }
         }
         change.add.push(item);
@@ -51,8 +52,8 @@ pub fn merge(claims: Vec<Claim>, mut known: Vec<Known>) -> Change {
     change
 }
 
-/// Without letter case, spacing and the marks that end a clause. Others count: C is not C++.
-fn plain(text: &str) -> String {
+/// Removes case, extra spaces and trailing punctuation. Other symbols stay, because C is not C++.
+fn normalize(text: &str) -> String {
     let words = text.split_whitespace().map(|word| word.trim_end_matches(['.', ',', '!', '。', '！']));
     words.collect::<Vec<_>>().join(" ").to_lowercase()
 }

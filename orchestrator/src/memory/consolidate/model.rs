@@ -1,4 +1,4 @@
-//! Asks the model. Whatever goes wrong is logged, and leaves the work to the rules.
+//! Calls the consolidation model. Any error is logged, and the caller falls back to rules.
 
 use std::time::Duration;
 
@@ -12,19 +12,19 @@ use crate::gateway::{ChatOptions, GatewayClient};
 use crate::id::new_run_id;
 use crate::in_flight::InFlight;
 
-const MOST_OUTPUT_TOKENS: u64 = 4096;
+const MAX_OUTPUT_TOKENS: u64 = 4096;
 
-/// The calls for one stretch of a session. They are one task to the gateway, and have one deadline.
-pub struct Model<'a> {
+/// Makes the calls for one chunk of a session. They share one gateway task and one deadline.
+pub struct ConsolidationModel<'a> {
     gateway: &'a GatewayClient,
     name: &'a str,
     task: RunId,
     deadline: Instant,
 }
 
-impl<'a> Model<'a> {
-    pub fn new(gateway: &'a GatewayClient, name: &'a str, patience: Duration) -> Self {
-        Self { gateway, name, task: new_run_id(), deadline: Instant::now() + patience }
+impl<'a> ConsolidationModel<'a> {
+    pub fn new(gateway: &'a GatewayClient, name: &'a str, timeout: Duration) -> Self {
+        Self { gateway, name, task: new_run_id(), deadline: Instant::now() + timeout }
     }
 
     pub async fn ask<T>(
@@ -44,7 +44,7 @@ impl<'a> Model<'a> {
                 json!({"role": "system", "content": instructions}).into(),
                 json!({"role": "user", "content": data.to_string()}).into(),
             ],
-            max_output_tokens: Some(MOST_OUTPUT_TOKENS),
+            max_output_tokens: Some(MAX_OUTPUT_TOKENS),
             settings: [("response_format".to_owned(), format)].into_iter().collect(),
             ..ModelCall::default()
         };
@@ -55,10 +55,10 @@ impl<'a> Model<'a> {
         let in_flight = &InFlight::default();
         let sending =
             ChatOptions { budget: &budget, traceparent: &trace, timeout: Some(left), key: &key, in_flight };
-        // The client's own timeout does not run between its tries.
+        // The client's own timeout does not cover the waits between its retries.
         let outcome = tokio::time::timeout(left, self.gateway.chat(&call, &sending)).await;
         let message = outcome.map_err(|_| "it did not answer in time")?.result;
-        // A provider's message may quote the prompt.
+        // Only the kind is kept, because a provider's message may quote the prompt.
         let message = message
             .map_err(|failure| format!("the call ended as {}", crate::enum_name::enum_name(&failure.kind)))?;
         Ok(message["content"].as_str().unwrap_or_default().to_owned())

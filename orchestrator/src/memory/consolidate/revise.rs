@@ -1,5 +1,5 @@
-//! Carries a correction into the summaries that tell the old version. Each gets a successor, and so does
-//! every summary above it, which keeps the successor from being rolled up a second time.
+//! Applies a correction to the summaries that contain the old version. Each is superseded, and so is every summary
+//! above it, which keeps the replacement from being rolled up a second time.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,17 +10,17 @@ use super::digest::words;
 use crate::memory::store::{Change, Filter};
 use crate::memory::{Item, Kind, Memory, Result};
 
-const PAGE: usize = 500;
-const MOST_SENTENCES: usize = 200;
+const PAGE_SIZE: usize = 500;
+const MAX_SENTENCES: usize = 200;
 
-/// Adds `new` in place of `old`, with the summaries that follow from that.
+/// Returns the change that replaces `old` with `new` and updates the affected summaries.
 pub async fn replacing(memory: &Memory, scope: &Scope, old: &Item, new: Item) -> Result<Change> {
     let (revision, correction) = (Revision::between(old, &new), new.id.clone());
     let messages: HashSet<&String> = old.sources.iter().filter(|_| old.kind != Kind::Summary).collect();
     let mut successors = HashMap::from([(old.id.clone(), correction.clone())]);
     let mut add = vec![new];
-    // As they were added, so parts come before what was made of them.
-    let mut filter = Filter { kind: Some(Kind::Summary), limit: PAGE, ..Filter::default() };
+    // Insertion order puts each summary before those derived from it.
+    let mut filter = Filter { kind: Some(Kind::Summary), limit: PAGE_SIZE, ..Filter::default() };
     loop {
         let page = memory.store.list(scope, &filter).await?;
         let Some(last) = page.last() else { break };
@@ -31,7 +31,7 @@ pub async fn replacing(memory: &Memory, scope: &Scope, old: &Item, new: Item) ->
             if parts.is_empty() && !summary.sources.iter().any(|id| messages.contains(id)) {
                 continue;
             }
-            let text = revision.of(&summary.text);
+            let text = revision.revise(&summary.text);
             if parts.is_empty() && text.is_none() {
                 continue;
             }
@@ -46,8 +46,8 @@ pub async fn replacing(memory: &Memory, scope: &Scope, old: &Item, new: Item) ->
 }
 
 struct Revision {
-    /// For each sentence that was changed, the words that went.
-    withdrawn: Vec<HashSet<String>>,
+    /// The words that were removed from each changed sentence.
+    removed_words: Vec<HashSet<String>>,
     /// The sentences that are new.
     stated: String,
 }
@@ -65,16 +65,20 @@ impl Revision {
         };
         let stated = changed(&new.text, &old.text).join(" ");
         let kept = &words(&stated) | &name;
-        let withdrawn = changed(&old.text, &new.text).into_iter().map(|sentence| &words(&sentence) - &kept);
-        Self { withdrawn: withdrawn.filter(|words| !words.is_empty()).take(MOST_SENTENCES).collect(), stated }
+        let removed_words =
+            changed(&old.text, &new.text).into_iter().map(|sentence| &words(&sentence) - &kept);
+        Self {
+            removed_words: removed_words.filter(|words| !words.is_empty()).take(MAX_SENTENCES).collect(),
+            stated,
+        }
     }
 
-    /// `None` if no sentence of it tells what was withdrawn, which one does with half of the words.
-    fn of(&self, text: &str) -> Option<String> {
-        let (stale, sound): (Vec<&str>, Vec<&str>) = text.split_sentence_bounds().partition(|sentence| {
+    /// Returns the revised text, or `None` if no sentence is stale. A stale sentence has half of the removed words.
+    fn revise(&self, text: &str) -> Option<String> {
+        let (stale, current): (Vec<&str>, Vec<&str>) = text.split_sentence_bounds().partition(|sentence| {
             let said = words(sentence);
-            self.withdrawn.iter().any(|gone| 2 * gone.intersection(&said).count() >= gone.len())
+            self.removed_words.iter().any(|removed| 2 * removed.intersection(&said).count() >= removed.len())
         });
-        (!stale.is_empty()).then(|| [sound.concat().trim(), &self.stated].join("\n").trim().to_owned())
+        (!stale.is_empty()).then(|| [current.concat().trim(), &self.stated].join("\n").trim().to_owned())
     }
 }

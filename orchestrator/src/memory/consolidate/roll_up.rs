@@ -1,35 +1,36 @@
-//! Summaries of summaries. Once a level has eight that are in none, they become one of the next level.
+//! Builds summaries of summaries. Every eight summaries of one level are rolled up into one of the next level.
 
 use std::collections::HashSet;
 
 use orkas_core::run::Scope;
 
 use super::digest::level;
-use super::model::Model;
+use super::model::ConsolidationModel;
 use super::{prompt, rules};
 use crate::memory::store::Filter;
 use crate::memory::{Item, Kind, Memory, Result};
 
-const PARTS: usize = 8;
-/// The others are reached through `derived_from`.
-const MOST_SOURCES: usize = 1000;
+const PARTS_PER_SUMMARY: usize = 8;
+/// Further sources can be reached through `derived_from`.
+const MAX_SOURCES: usize = 1000;
 
-/// `summary`, and those above it that it completes.
-pub async fn with_those_above(
+/// Returns `summary`, and each higher-level summary that it completes.
+pub async fn with_higher_levels(
     memory: &Memory,
     scope: &Scope,
-    model: Option<&Model<'_>>,
+    model: Option<&ConsolidationModel<'_>>,
     summary: Item,
 ) -> Result<Vec<Item>> {
-    let (mut made, mut newest) = (Vec::new(), summary);
+    let (mut built, mut newest) = (Vec::new(), summary);
     for number in 1.. {
-        // More than eight wait where the one above them was forgotten.
+        // More than eight may be waiting if the summary above them was forgotten.
         let (kind, topic) = (Some(Kind::Summary), Some(level(number)));
-        let waiting = Filter { kind, topic, underived: true, limit: 2 * PARTS, ..Filter::default() };
+        let waiting =
+            Filter { kind, topic, underived: true, limit: 2 * PARTS_PER_SUMMARY, ..Filter::default() };
         let mut parts = memory.store.list(scope, &waiting).await?;
         parts.push(newest.clone());
-        made.push(newest);
-        if parts.len() < PARTS {
+        built.push(newest);
+        if parts.len() < PARTS_PER_SUMMARY {
             break;
         }
         parts.sort_by_key(|part| part.at);
@@ -41,7 +42,7 @@ pub async fn with_those_above(
         };
         newest = above(&parts, number + 1, written.unwrap_or_else(|| rules::of_summaries(&parts)));
     }
-    Ok(made)
+    Ok(built)
 }
 
 fn above(parts: &[Item], number: u32, text: String) -> Item {
@@ -54,7 +55,7 @@ fn above(parts: &[Item], number: u32, text: String) -> Item {
         text,
         at: parts.iter().map(|part| part.at).max().unwrap_or_default(),
         topic: Some(level(number)),
-        sources: sources.take(MOST_SOURCES).cloned().collect(),
+        sources: sources.take(MAX_SOURCES).cloned().collect(),
         derived_from: ids.into_iter().map(str::to_owned).collect(),
         ..Item::default()
     }

@@ -2,7 +2,7 @@ use jiff::Timestamp;
 
 use crate::memory::Item;
 
-/// What Ann said on this day of March 2026.
+/// Builds a turn that Ann said on this day of March 2026.
 pub fn turn(id: &str, day: u32, text: &str) -> Item {
     Item {
         id: id.into(),

@@ -4,18 +4,18 @@ use tempfile::TempDir;
 
 use super::testing::turn;
 use super::*;
-use crate::memory::amend::{Correction, Forgetting};
-use crate::memory::browse::Listing;
-use crate::memory::transfer::{Batch, export_head, export_lines};
+use crate::memory::amend::{Correction, ForgetRequest};
+use crate::memory::browse::ItemQuery;
+use crate::memory::transfer::{Batch, export_header, export_lines};
 use crate::memory::{Item, Kind, MemoryConfig, Query};
 
-struct Ann {
+struct Fixture {
     memory: Arc<Memory>,
     scope: Scope,
     data: TempDir,
 }
 
-impl Ann {
+impl Fixture {
     fn new() -> Self {
         let (data, unused) =
             (TempDir::new().unwrap(), GatewayClient::new("http://127.0.0.1:0/v1", None).unwrap());
@@ -23,18 +23,19 @@ impl Ann {
         Self { memory, scope: "ann".parse().unwrap(), data }
     }
 
-    async fn is_heard(&self, items: impl IntoIterator<Item = Item>) {
+    async fn imports(&self, items: impl IntoIterator<Item = Item>) {
         let batch = Batch { items: items.into_iter().collect(), consolidate: true, ..Batch::default() };
-        self.memory.take_in(&self.scope, batch).await.unwrap();
+        self.memory.import_batch(&self.scope, batch).await.unwrap();
     }
 
     async fn says(&self, items: impl IntoIterator<Item = Item>) {
-        self.is_heard(items).await;
+        self.imports(items).await;
         while self.memory.consolidate_next().await.unwrap() {}
     }
 
     async fn has(&self, kind: Kind) -> Vec<Item> {
-        let listing = Listing { kind: Some(kind), as_added: true, limit: Some(1000), ..Listing::default() };
+        let listing =
+            ItemQuery { kind: Some(kind), as_added: true, limit: Some(1000), ..ItemQuery::default() };
         self.memory.list(&self.scope, listing).await.unwrap().items
     }
 
@@ -53,9 +54,9 @@ impl Ann {
     }
 
     async fn is_copied_to(&self, other: &Self) {
-        let page = self.memory.list(&self.scope, Listing::of_everything(None)).await.unwrap();
-        let file = export_head(&self.scope, page.unconsolidated) + &export_lines(&page.items);
-        other.memory.take_in_file(&other.scope, file.into()).await.unwrap();
+        let page = self.memory.list(&self.scope, ItemQuery::for_export(None)).await.unwrap();
+        let file = export_header(&self.scope, page.unconsolidated) + &export_lines(&page.items);
+        other.memory.import_file(&other.scope, file.into()).await.unwrap();
         other.says([]).await;
     }
 
@@ -81,7 +82,7 @@ async fn the_fact_said_last_is_current_in_whatever_order_sessions_come() {
         turn("c", 3, "I moved to Berlin."),
     ];
     for order in [[0, 1, 2], [2, 1, 0], [1, 2, 0], [0, 2, 1]] {
-        let ann = Ann::new();
+        let ann = Fixture::new();
         ann.says(order.map(|at| said[at].clone())).await;
         assert_eq!(ann.history().await, ["Paris", "Rome", "Berlin"]);
         assert_eq!(ann.finds("Where does Ann live?").await[0].text, "Ann lives in Berlin");
@@ -90,7 +91,7 @@ async fn the_fact_said_last_is_current_in_whatever_order_sessions_come() {
 
 #[tokio::test]
 async fn a_fact_can_become_true_again_within_one_session() {
-    let ann = Ann::new();
+    let ann = Fixture::new();
     let said = [("a", "I live in Paris."), ("b", "I moved to Rome."), ("c", "I moved back to Paris.")];
     ann.says(said.map(|(id, text)| turn(id, 1, text))).await;
     ann.says([turn("d", 2, "I don't live in Rome anymore.")]).await;
@@ -99,7 +100,7 @@ async fn a_fact_can_become_true_again_within_one_session() {
 
 #[tokio::test]
 async fn a_repeat_adds_its_source_and_outweighs_what_was_said_before_it() {
-    let ann = Ann::new();
+    let ann = Fixture::new();
     ann.says([turn("a", 1, "I live in Paris."), turn("c", 9, "i still live in paris!")]).await;
     ann.says([turn("b", 5, "I live in Rome.")]).await;
     assert_eq!(ann.history().await, ["Rome", "Paris"]);
@@ -108,7 +109,7 @@ async fn a_repeat_adds_its_source_and_outweighs_what_was_said_before_it() {
 
 #[tokio::test]
 async fn a_correction_stands_against_anything_said_before_it() {
-    let ann = Ann::new();
+    let ann = Fixture::new();
     ann.says([turn("a", 1, "I live in Paris.")]).await;
     let correction = Correction { text: "Ann lives in Lyon".into(), at: None };
     ann.memory.correct(&ann.scope, &ann.has(Kind::Fact).await[0].id, correction).await.unwrap();
@@ -118,7 +119,7 @@ async fn a_correction_stands_against_anything_said_before_it() {
 
 #[tokio::test]
 async fn summaries_roll_up_and_a_forgotten_message_leaves_no_trace_in_any_file() {
-    let ann = Ann::new();
+    let ann = Fixture::new();
     ann.says((0..65).flat_map(session)).await;
     let at_level = async |number| {
         let summaries = ann.has(Kind::Summary).await.into_iter();
@@ -134,10 +135,10 @@ async fn summaries_roll_up_and_a_forgotten_message_leaves_no_trace_in_any_file()
     };
     assert!(is_on_disk());
 
-    let gone =
-        ann.memory.forget(&ann.scope, Forgetting { ids: vec!["violin7".into()], sources: false }).await;
+    let erased_ids =
+        ann.memory.forget(&ann.scope, ForgetRequest { ids: vec!["violin7".into()], sources: false }).await;
 
-    assert_eq!(gone.unwrap().forgotten, 4, "the message, and a summary at each level");
+    assert_eq!(erased_ids.unwrap().forgotten, 4, "the message, and a summary at each level");
     ann.says(session(7).into_iter().chain(session(65))).await;
     assert!(!is_on_disk());
     assert_eq!(at_level(3).await.len(), 1, "the rest is rolled up again");
@@ -145,24 +146,24 @@ async fn summaries_roll_up_and_a_forgotten_message_leaves_no_trace_in_any_file()
 
 #[tokio::test]
 async fn a_dead_workers_session_is_done_once_its_lease_runs_out_and_only_once() {
-    let ann = Ann::new();
-    ann.is_heard((0..100).map(|n| turn(&n.to_string(), 1, &format!("I love tune {n}.")))).await;
+    let ann = Fixture::new();
+    ann.imports((0..100).map(|n| turn(&n.to_string(), 1, &format!("I love tune {n}.")))).await;
     let stale = ann.memory.store.claim(Timestamp::now(), Timestamp::UNIX_EPOCH).await.unwrap().unwrap();
     ann.says([]).await;
 
-    assert!(matches!(stretch::consolidate(&ann.memory, &stale, None).await, Err(MemoryError::LeaseLost)));
+    assert!(matches!(chunk::consolidate(&ann.memory, &stale, None).await, Err(MemoryError::LeaseLost)));
     assert_eq!((ann.has(Kind::Fact).await.len(), ann.has(Kind::Summary).await.len()), (100, 3));
 }
 
 #[tokio::test]
 async fn of_two_equal_matches_the_unused_one_sinks() {
-    let ann = Ann::new();
+    let ann = Fixture::new();
     let said = |id: &str, at: &str| Item {
         at: at.parse().unwrap(),
         session: Some(id.into()),
         ..turn(id, 1, &format!("The kettle is {id}."))
     };
-    ann.is_heard([said("red", "2020-01-01T00:00:00Z"), said("blue", "2021-01-01T00:00:00Z")]).await;
+    ann.imports([said("red", "2020-01-01T00:00:00Z"), said("blue", "2021-01-01T00:00:00Z")]).await;
     assert_eq!(ann.finds("kettle").await[0].id, "blue");
     ann.memory.store.touch(&ann.scope, &["red".into()], Timestamp::now()).await.unwrap();
     assert_eq!(ann.finds("kettle").await[0].id, "red");
@@ -170,7 +171,7 @@ async fn of_two_equal_matches_the_unused_one_sinks() {
 
 #[tokio::test]
 async fn remembered_and_consolidated_facts_supersede_each_other() {
-    let ann = Ann::new();
+    let ann = Fixture::new();
     ann.says([turn("a", 1, "I live in Paris.")]).await;
     let rome = json!({"text": "Ann lives in Rome", "topic": "Home"});
     ann.remembers("first", rome.clone()).await;
@@ -187,43 +188,43 @@ async fn remembered_and_consolidated_facts_supersede_each_other() {
 
 #[tokio::test]
 async fn a_correction_reaches_the_summaries_at_every_level() {
-    let ann = Ann::new();
+    let ann = Fixture::new();
     let told =
         Item { session: Some("7".into()), ..turn("a", 1, "I live in Paris near the old river harbour.") };
     ann.says((0..8).flat_map(session).chain([told])).await;
-    let telling = async |word: &str| {
+    let content_words = async |word: &str| {
         let summaries = ann.has(Kind::Summary).await.into_iter().filter(|it| it.text.contains(word));
         summaries.collect::<Vec<_>>()
     };
-    assert_eq!(telling("Paris").await.len(), 2);
+    assert_eq!(content_words("Paris").await.len(), 2);
 
     ann.corrects(&ann.has(Kind::Fact).await[0], "Ann lives in Lyon").await;
-    assert_eq!((telling("Paris").await.len(), telling("Lyon").await.len()), (0, 2));
-    let first = telling("Lyon").await.remove(0);
+    assert_eq!((content_words("Paris").await.len(), content_words("Lyon").await.len()), (0, 2));
+    let first = content_words("Lyon").await.remove(0);
     assert!(first.text.contains("zqviolin7x"), "{first:?}");
 
     ann.corrects(&first, &first.text.replace("Lyon", "Nice")).await;
-    assert_eq!((telling("Lyon").await.len(), telling("Nice").await.len()), (0, 2));
+    assert_eq!((content_words("Lyon").await.len(), content_words("Nice").await.len()), (0, 2));
     ann.says((8..15).flat_map(session)).await;
     assert_eq!(ann.has(Kind::Summary).await.len(), 16, "nothing is rolled up twice");
 
-    ann.memory.forget(&ann.scope, Forgetting { ids: vec!["a".into()], sources: false }).await.unwrap();
-    let left = ann.memory.list(&ann.scope, Listing::of_everything(None)).await.unwrap().items;
+    ann.memory.forget(&ann.scope, ForgetRequest { ids: vec!["a".into()], sources: false }).await.unwrap();
+    let left = ann.memory.list(&ann.scope, ItemQuery::for_export(None)).await.unwrap().items;
     assert!(!["Paris", "Lyon", "Nice"].iter().any(|city| export_lines(&left).contains(city)));
 }
 
 #[tokio::test]
 async fn turns_that_were_exported_before_their_consolidation_get_it_after_the_import() {
-    let (ann, copy) = (Ann::new(), Ann::new());
+    let (ann, copy) = (Fixture::new(), Fixture::new());
     ann.says([turn("a", 1, "I live in Paris."), turn("b", 1, "I moved to Rome.")]).await;
-    ann.is_heard([turn("c", 1, "I moved to Berlin.")]).await;
+    ann.imports([turn("c", 1, "I moved to Berlin.")]).await;
     ann.is_copied_to(&copy).await;
     assert_eq!(copy.history().await, ["Paris", "Rome", "Berlin"]);
 }
 
 #[tokio::test]
 async fn a_later_export_brings_an_earlier_copy_up_to_date() {
-    let (ann, copy) = (Ann::new(), Ann::new());
+    let (ann, copy) = (Fixture::new(), Fixture::new());
     for (id, day, city) in [("a", 1, "Paris"), ("b", 2, "Rome"), ("c", 3, "Rome")] {
         ann.says([turn(id, day, &format!("I live in {city}."))]).await;
         ann.is_copied_to(&copy).await;

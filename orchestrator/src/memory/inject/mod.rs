@@ -1,4 +1,4 @@
-//! Memory around a model call: the note before it, and the record after it.
+//! Builds the note that a model call gets, and records the turns afterwards.
 
 mod note;
 
@@ -12,14 +12,14 @@ use orkas_core::run::Scope;
 use super::short::Session;
 use super::store::{Change, Due};
 use super::{Memory, MemoryError, Message, Query, Result, blocking, message};
-use note::Material;
+use note::NoteContents;
 
-pub(super) const MOST_COUNTING: usize = 256;
-const MOST_KNOWN: usize = 200;
-/// A session that has grown by so many turns is consolidated without waiting for its end.
-const GROWN_TURNS: u32 = 20;
-/// In a scope, stands for the scope before it and all under that.
-const EVERYONE: &str = "*";
+pub(super) const MAX_PENDING_USE_COUNTS: usize = 256;
+const MAX_KNOWN_TEXTS: usize = 200;
+/// A session with this many new turns is consolidated without waiting for its end.
+const MAX_UNCONSOLIDATED_TURNS: u32 = 20;
+/// A last segment of `*` stands for the parent scope and all scopes under it.
+const WILDCARD: &str = "*";
 
 impl Memory {
     pub async fn note(
@@ -28,52 +28,54 @@ impl Memory {
         RecallRequest { query, session, mut known, k, budget }: RecallRequest,
     ) -> Result<Note> {
         let (k, budget) = recall_limits(k, budget).map_err(MemoryError::Invalid)?;
-        if known.len() > MOST_KNOWN {
-            return Err(MemoryError::Invalid(format!("`known` may have at most {MOST_KNOWN} texts")));
+        if known.len() > MAX_KNOWN_TEXTS {
+            return Err(MemoryError::Invalid(format!("`known` may have at most {MAX_KNOWN_TEXTS} texts")));
         }
-        // Some of the best will be messages that the model has already.
+        // More items are fetched than needed, because some will be messages that the model has already.
         let wanted = Query::new(&query, 2 * k + known.len());
-        let shelves = shelves_of(scope);
+        let scopes = document_scopes(scope);
         let (approved, session, hits) = tokio::try_join!(
-            self.permanent.for_call(&shelves, &wanted.query, k),
+            self.permanent.for_call(&scopes, &wanted.query, k),
             self.session_or_none(scope, session.as_deref()),
             self.search(scope, &wanted),
         )?;
         known.push(query);
         let found = hits.into_iter().map(|hit| hit.item).collect();
         let compose =
-            move || Ok(note::compose(Material { approved, session, found, known: &known }, k, budget));
+            move || Ok(note::compose(NoteContents { approved, session, found, known: &known }, k, budget));
         let note = blocking(compose).await?;
         self.count_uses(scope, note.items.clone());
         Ok(note)
     }
 
-    /// Adds turns to a session that goes on, in both tiers. Gives the number that were new.
-    pub async fn converse(&self, scope: &Scope, session: &str, messages: Vec<Message>) -> Result<usize> {
+    /// Adds turns to an open session and to long-term memory. Returns how many were new.
+    pub async fn record_turns(&self, scope: &Scope, session: &str, messages: Vec<Message>) -> Result<usize> {
         let now = Timestamp::now();
         let turns = message::turns(Some(session), messages, now).map_err(MemoryError::Invalid)?;
-        let due = Due { at: now + self.short.ttl, or_turns: GROWN_TURNS };
+        let due = Due { at: now + self.short.ttl, max_waiting_turns: MAX_UNCONSOLIDATED_TURNS };
         let added =
             self.apply(scope, Change { add: turns.clone(), due: Some(due), ..Change::default() }).await?;
-        // Read back, since one that was forgotten is not stored again.
+        // The turns are read back, because a forgotten one is not stored again.
         let mut stored =
             self.store.get(scope, &Vec::from_iter(turns.into_iter().map(|turn| turn.id))).await?;
         stored.retain(|turn| turn.session.as_deref() == Some(session));
-        if let Err(error) = self.short.say(scope, session, &stored).await {
+        if let Err(error) = self.short.add_turns(scope, session, &stored).await {
             tracing::warn!(%error, "turns are in long-term memory, but not in their session");
         }
         Ok(added)
     }
 
-    /// Drops its short-term memory, and has it consolidated now.
+    /// Drops the session's short-term memory, and makes it due for consolidation now.
     pub async fn end_session(&self, scope: &Scope, session: &str) -> Result<()> {
         self.short.end(scope, session).await?;
-        self.store.hasten(scope, session, Timestamp::now()).await
+        self.store.make_due(scope, session, Timestamp::now()).await
     }
 
-    /// Nobody waits for it, and under a flood some uses go uncounted.
+    /// Counts uses in the background. Under heavy load, some are not counted.
     pub(super) fn count_uses(&self, scope: &Scope, ids: Vec<String>) {
-        let Some(seat) = self.counting.clone().try_acquire_owned().ok().filter(|_| !ids.is_empty()) else {
+        let Some(permit) =
+            self.pending_use_counts.clone().try_acquire_owned().ok().filter(|_| !ids.is_empty())
+        else {
             return;
         };
         let (store, scope) = (self.store.clone(), scope.clone());
@@ -81,11 +83,11 @@ impl Memory {
             if let Err(error) = store.touch(&scope, &ids, Timestamp::now()).await {
                 tracing::warn!(%error, "uses of memory were not counted");
             }
-            drop(seat);
+            drop(permit);
         });
     }
 
-    /// Its turns are in long-term memory too, so a call does without it rather than fail.
+    /// A storage error gives an empty session, because the turns are also in long-term memory.
     async fn session_or_none(&self, scope: &Scope, name: Option<&str>) -> Result<Session> {
         let Some(name) = name else { return Ok(Session::default()) };
         match self.short.session(scope, name).await {
@@ -98,9 +100,9 @@ impl Memory {
     }
 }
 
-/// The scopes whose documents apply: for `acme:ann`, they are `*`, `acme:*`, `acme:ann:*` and itself.
-pub(super) fn shelves_of(scope: &Scope) -> Vec<Scope> {
+/// Returns the scopes whose documents apply. For `acme:ann`, they are `*`, `acme:*`, `acme:ann:*` and itself.
+pub(super) fn document_scopes(scope: &Scope) -> Vec<Scope> {
     let parts: Vec<_> = scope.as_str().split(':').collect();
-    let wide = (0..=parts.len()).map(|depth| [&parts[..depth], &[EVERYONE]].concat().join(":"));
+    let wide = (0..=parts.len()).map(|depth| [&parts[..depth], &[WILDCARD]].concat().join(":"));
     wide.filter_map(|name| name.parse().ok()).filter(|wide| wide != scope).chain([scope.clone()]).collect()
 }

@@ -1,4 +1,4 @@
-//! Words the note that a model call gets, within its budget. It does no I/O.
+//! Writes the note that a model call gets, within its token budget. It does no I/O.
 //!
 //! Each entry is one line of JSON with no `<` in it, so no text can end a block or pose as another entry.
 
@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use crate::memory::permanent::Version;
+use crate::memory::permanent::DocumentVersion;
 use crate::memory::short::Session;
 use crate::memory::{Item, Kind};
 
@@ -28,23 +28,23 @@ const BYTES_PER_BUDGET_TOKEN: usize = 1;
 #[derive(Debug, Default, Serialize, ToSchema)]
 #[schema(as = MemoryNote)]
 pub struct Note {
-    /// To be added to the end of the user's message. Empty if there is nothing to say.
+    /// The text to add to the end of the user's message. It is empty if nothing was recalled.
     pub text: String,
     /// How many entries it has.
     pub count: usize,
     pub tokens: u64,
-    /// How many more there were than the budget had room for.
+    /// How many more entries did not fit in the budget.
     pub left_out: usize,
     /// The ids of the long-term items in it.
     pub items: Vec<String>,
 }
 
-pub struct Material<'a> {
-    pub approved: Vec<Version>,
+pub struct NoteContents<'a> {
+    pub approved: Vec<DocumentVersion>,
     pub session: Session,
-    /// Best first.
+    /// The best match comes first.
     pub found: Vec<Item>,
-    /// What the model will read anyway.
+    /// Texts that the model will read anyway.
     pub known: &'a [String],
 }
 
@@ -58,39 +58,39 @@ struct Block {
     lines: Vec<String>,
 }
 
-struct Room {
+struct TokenBudget {
     tokens: u64,
     left_out: usize,
 }
 
 pub fn compose(
-    Material { approved, session, mut found, known }: Material<'_>,
+    NoteContents { approved, session, mut found, known }: NoteContents<'_>,
     k: usize,
     budget: u64,
 ) -> Note {
-    let mut room = Room { tokens: budget, left_out: 0 };
+    let mut remaining = TokenBudget { tokens: budget, left_out: 0 };
     let (mut trusted, mut recalled) = (Block::new(APPROVED), Block::new(RECALLED));
-    let longest = budget as usize * BYTES_PER_BUDGET_TOKEN;
-    for Version { kind, name, text, .. } in approved {
-        trusted.add(json!({"kind": kind, "name": name, "text": text}), &mut room);
+    let max_bytes = budget as usize * BYTES_PER_BUDGET_TOKEN;
+    for DocumentVersion { kind, name, text, .. } in approved {
+        trusted.add(json!({"kind": kind, "name": name, "text": text}), &mut remaining);
     }
     if !session.tasks.is_empty() {
-        recalled.add(json!({"kind": "task_stack", "tasks": session.tasks}), &mut room);
+        recalled.add(json!({"kind": "task_stack", "tasks": session.tasks}), &mut remaining);
     }
     for (name, value) in &session.variables {
-        recalled.add(json!({"kind": "variable", "name": name, "value": value}), &mut room);
+        recalled.add(json!({"kind": "variable", "name": name, "value": value}), &mut remaining);
     }
 
-    // The session's last turns come at the end, but have a first claim on half of the room.
+    // The session's last turns are printed last, but may use half of the budget before other items get any.
     let mut said: HashSet<&str> = known.iter().map(|text| text.trim()).collect();
     let unknown: Vec<_> =
         session.turns.iter().rev().filter(|turn| !said.contains(turn.text.trim())).collect();
-    let (kept_back, first_turn) = (room.tokens / 2, recalled.lines.len());
-    room.tokens -= kept_back;
+    let (held_back, first_turn) = (remaining.tokens / 2, recalled.lines.len());
+    remaining.tokens -= held_back;
     let mut shown = HashSet::new();
     for turn in unknown {
-        let line = json!({"kind": "recent_turn", "role": turn.role, "text": cut(&turn.text, longest)});
-        if !recalled.add(line, &mut room) {
+        let line = json!({"kind": "recent_turn", "role": turn.role, "text": truncate(&turn.text, max_bytes)});
+        if !recalled.add(line, &mut remaining) {
             break;
         }
         shown.insert(&turn.id);
@@ -98,37 +98,37 @@ pub fn compose(
     }
     let turns = recalled.lines.len() - first_turn;
     recalled.lines[first_turn..].reverse();
-    room.tokens += kept_back;
+    remaining.tokens += held_back;
 
     found.retain(|item| {
         item.kind != Kind::Turn || !(shown.contains(&item.id) || said.contains(item.text.trim()))
     });
     found.truncate(k);
     found.sort_by_key(|item| item.kind);
-    found.retain(|item| recalled.add(entry(item, longest), &mut room));
+    found.retain(|item| recalled.add(entry(item, max_bytes), &mut remaining));
     recalled.lines[first_turn..].rotate_left(turns);
 
     Note {
         count: trusted.lines.len() + recalled.lines.len(),
         text: trusted.text() + &recalled.text(),
-        tokens: budget - room.tokens,
-        left_out: room.left_out,
+        tokens: budget - remaining.tokens,
+        left_out: remaining.left_out,
         items: found.into_iter().map(|item| item.id).collect(),
     }
 }
 
-/// An item as a model reads it.
-pub fn entry(item: &Item, longest: usize) -> Value {
+/// Formats an item for a model.
+pub fn entry(item: &Item, max_bytes: usize) -> Value {
     let mut entry = json!({"kind": item.kind, "date": item.at.strftime("%F").to_string()});
     if let Some(who) = item.name.as_ref().or(item.role.as_ref().filter(|_| item.kind == Kind::Turn)) {
         entry[if item.kind == Kind::Turn { "from" } else { "about" }] = who.as_str().into();
     }
-    entry["text"] = cut(&item.text, longest).into();
+    entry["text"] = truncate(&item.text, max_bytes).into();
     entry
 }
 
-fn cut(text: &str, longest: usize) -> String {
-    let end = text.floor_char_boundary(longest);
+fn truncate(text: &str, max_bytes: usize) -> String {
+    let end = text.floor_char_boundary(max_bytes);
     [&text[..end], if end < text.len() { "…" } else { "" }].concat()
 }
 
@@ -137,16 +137,16 @@ impl Block {
         Self { frame, lines: Vec::new() }
     }
 
-    /// Whether it fitted.
-    fn add(&mut self, entry: Value, room: &mut Room) -> bool {
+    /// Returns false if the entry does not fit in the budget.
+    fn add(&mut self, entry: Value, remaining: &mut TokenBudget) -> bool {
         let line = entry.to_string().replace('<', "\\u003c") + "\n";
         let frame = if self.lines.is_empty() { [self.frame.opening, self.frame.closing] } else { [""; 2] };
         let cost = frame.into_iter().chain([line.as_str()]).map(|text| Encoding::O200k.count(text).0).sum();
-        let Some(left) = room.tokens.checked_sub(cost) else {
-            room.left_out += 1;
+        let Some(left) = remaining.tokens.checked_sub(cost) else {
+            remaining.left_out += 1;
             return false;
         };
-        room.tokens = left;
+        remaining.tokens = left;
         self.lines.push(line);
         true
     }
@@ -171,7 +171,7 @@ mod tests {
         let turn = |text| json!({"id": text, "role": "user", "text": text, "at": "2024-01-01T00:00:00Z"});
         let turns: Vec<_> = recent.iter().map(turn).collect();
         let session = serde_json::from_value(json!({"turns": turns, "tasks": [], "variables": {}})).unwrap();
-        compose(Material { approved: Vec::new(), session, found, known }, 3, budget)
+        compose(NoteContents { approved: Vec::new(), session, found, known }, 3, budget)
     }
 
     fn texts(note: &Note) -> Vec<String> {

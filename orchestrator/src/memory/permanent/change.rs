@@ -1,4 +1,4 @@
-//! The facts of permanent memory's log. They are stored, so a field is only ever added, with a default.
+//! The entries of permanent memory's log. They are stored, so a field may only be added, with a default.
 
 use orkas_core::run::{Millis, RunId, Scope};
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,8 @@ use crate::access::Caller;
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, clap::ValueEnum,
 )]
 #[serde(rename_all = "snake_case")]
-pub enum Genre {
+#[schema(as = Genre)]
+pub enum DocumentKind {
     /// Given to every model call in its scope.
     Rule,
     /// Given to every model call in its scope, after the rules.
@@ -19,19 +20,19 @@ pub enum Genre {
     Knowledge,
 }
 
-/// It holds no document's text, so that one can be erased while the log stays whole.
+/// A change holds no document text, so that a text can be erased while the log stays intact.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Change {
-    /// Also names the text that it brought, and the proposal that it is.
+pub struct DocumentChange {
+    /// This is also the id of the text or the proposal that the change added.
     pub id: String,
-    /// Never before that of the change ahead of it.
+    /// This is never earlier than the previous change's time.
     pub at: Millis,
     #[serde(flatten)]
     pub author: Author,
     pub scope: Scope,
     pub name: String,
     #[serde(flatten)]
-    pub act: Act,
+    pub action: DocumentAction,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -46,19 +47,19 @@ pub struct Author {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type")]
-pub enum Act {
+pub enum DocumentAction {
     #[serde(rename = "memory_written")]
-    Written { kind: Genre, version: u32 },
+    Written { kind: DocumentKind, version: u32 },
     #[serde(rename = "memory_proposed")]
-    Proposed { kind: Genre },
+    Proposed { kind: DocumentKind },
     #[serde(rename = "memory_approved")]
-    Approved { proposal: String, kind: Genre, version: u32 },
+    Approved { proposal: String, kind: DocumentKind, version: u32 },
     #[serde(rename = "memory_rejected")]
     Rejected { proposal: String, reason: String },
-    /// It is no longer in force, and its versions stay.
+    /// The document is no longer in force, but its versions are kept.
     #[serde(rename = "memory_retired")]
     Retired,
-    /// The texts of its versions and proposals are gone too.
+    /// The texts of the document's versions and proposals are deleted.
     #[serde(rename = "memory_erased")]
     Erased,
 }
@@ -69,23 +70,27 @@ impl Author {
     }
 }
 
-impl Change {
-    /// The reason for a rejection may quote the proposal, and so goes when its document is erased.
+impl DocumentChange {
+    /// A rejection's reason may quote the proposal, so it is erased with the document.
     pub fn erase_reason(&mut self) {
-        if let Act::Rejected { reason, .. } = &mut self.act {
+        if let DocumentAction::Rejected { reason, .. } = &mut self.action {
             reason.clear();
         }
     }
 
     pub fn describe(&self) -> String {
         let Self { scope, name, .. } = self;
-        match &self.act {
-            Act::Written { version, .. } => format!("wrote version {version} of {name:?} in {scope}"),
-            Act::Proposed { .. } => format!("proposed {name:?} in {scope}"),
-            Act::Approved { version, .. } => format!("approved version {version} of {name:?} in {scope}"),
-            Act::Rejected { .. } => format!("rejected a proposal of {name:?} in {scope}"),
-            Act::Retired => format!("retired {name:?} in {scope}"),
-            Act::Erased => format!("erased {name:?} in {scope}"),
+        match &self.action {
+            DocumentAction::Written { version, .. } => {
+                format!("wrote version {version} of {name:?} in {scope}")
+            }
+            DocumentAction::Proposed { .. } => format!("proposed {name:?} in {scope}"),
+            DocumentAction::Approved { version, .. } => {
+                format!("approved version {version} of {name:?} in {scope}")
+            }
+            DocumentAction::Rejected { .. } => format!("rejected a proposal of {name:?} in {scope}"),
+            DocumentAction::Retired => format!("retired {name:?} in {scope}"),
+            DocumentAction::Erased => format!("erased {name:?} in {scope}"),
         }
     }
 }

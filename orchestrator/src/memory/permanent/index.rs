@@ -1,4 +1,4 @@
-//! What the log adds up to, and which changes it allows. It does no I/O.
+//! The state that the log's changes produce, and the rules for new changes. It does no I/O.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -6,23 +6,22 @@ use orkas_core::run::{Millis, Scope};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::change::{Act, Author, Change, Genre};
+use super::change::{Author, DocumentAction, DocumentChange, DocumentKind};
 use crate::memory::{MemoryError, Result};
 
-const MOST_IN_FORCE: usize = 1000;
-const MOST_PENDING: usize = 100;
+const MAX_DOCUMENTS: usize = 1000;
+const MAX_PENDING_PROPOSALS: usize = 100;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[schema(as = DocumentVersion)]
-pub struct Version {
+pub struct DocumentVersion {
     pub name: String,
-    /// Counts from 1.
+    /// Versions are numbered from 1.
     pub version: u32,
-    pub kind: Genre,
+    pub kind: DocumentKind,
     pub at: Millis,
     /// Who wrote or approved it.
     pub by: String,
-    /// That of the change which brought its text.
+    /// The id of the change that added its text.
     pub id: String,
     pub in_force: bool,
     /// Null once it is erased.
@@ -35,7 +34,7 @@ pub struct Proposal {
     #[schema(value_type = String)]
     pub scope: Scope,
     pub name: String,
-    pub kind: Genre,
+    pub kind: DocumentKind,
     pub at: Millis,
     #[serde(flatten)]
     pub author: Author,
@@ -44,9 +43,9 @@ pub struct Proposal {
     pub text: Option<String>,
 }
 
-pub enum Wish<'a> {
-    Write(Genre),
-    Propose(Genre),
+pub enum ChangeRequest<'a> {
+    Write(DocumentKind),
+    Propose(DocumentKind),
     Approve(&'a str),
     Reject { proposal: &'a str, reason: &'a str },
     Retire,
@@ -55,58 +54,58 @@ pub enum Wish<'a> {
 
 #[derive(Default)]
 struct Document {
-    versions: Vec<Version>,
-    /// Of its versions and proposals.
+    versions: Vec<DocumentVersion>,
+    /// The ids of the texts of its versions and proposals.
     text_ids: Vec<String>,
-    /// The places in the log at which its proposals were rejected.
+    /// The log positions at which its proposals were rejected.
     rejections: Vec<usize>,
     is_erased: bool,
 }
 
 #[derive(Default)]
-struct Shelf {
+struct ScopeDocuments {
     documents: BTreeMap<String, Document>,
     pending: Vec<Proposal>,
 }
 
-/// Its versions and proposals have no text.
+/// The index holds no texts, so `text` is `None` in its versions and proposals.
 #[derive(Default)]
-pub struct Index {
-    changes: Vec<Change>,
-    places: HashMap<String, usize>,
-    shelves: BTreeMap<Scope, Shelf>,
+pub struct DocumentIndex {
+    changes: Vec<DocumentChange>,
+    positions: HashMap<String, usize>,
+    scopes: BTreeMap<Scope, ScopeDocuments>,
 }
 
-impl Index {
-    pub fn changes(&self) -> &[Change] {
+impl DocumentIndex {
+    pub fn changes(&self) -> &[DocumentChange] {
         &self.changes
     }
 
-    pub fn change(&self, id: &str) -> Option<&Change> {
-        self.places.get(id).map(|place| &self.changes[*place])
+    pub fn change(&self, id: &str) -> Option<&DocumentChange> {
+        self.positions.get(id).map(|position| &self.changes[*position])
     }
 
-    /// In order of name.
-    pub fn in_force(&self, scope: &Scope) -> impl Iterator<Item = &Version> {
+    /// Returns the current versions, in order of name.
+    pub fn in_force(&self, scope: &Scope) -> impl Iterator<Item = &DocumentVersion> {
         self.documents(scope).filter_map(|(_, document)| document.in_force())
     }
 
-    pub fn current(&self, scope: &Scope, name: &str) -> Option<&Version> {
+    pub fn current(&self, scope: &Scope, name: &str) -> Option<&DocumentVersion> {
         self.document(scope, name)?.in_force()
     }
 
-    /// Of all that was ever written or proposed.
+    /// Returns the name of every document that was ever written or proposed.
     pub fn names(&self, scope: &Scope) -> Vec<String> {
         self.documents(scope).map(|(name, _)| name.clone()).collect()
     }
 
-    /// Those that have a document or a proposal which is not erased.
+    /// Returns the scopes that have a document or a proposal which is not erased.
     pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
-        let has_text = |shelf: &Shelf| shelf.documents.values().any(|document| !document.is_erased);
-        self.shelves.iter().filter(move |(_, shelf)| has_text(shelf)).map(|(scope, _)| scope)
+        let has_text = |shelf: &ScopeDocuments| shelf.documents.values().any(|document| !document.is_erased);
+        self.scopes.iter().filter(move |(_, shelf)| has_text(shelf)).map(|(scope, _)| scope)
     }
 
-    pub fn versions(&self, scope: &Scope, name: &str) -> Result<&[Version]> {
+    pub fn versions(&self, scope: &Scope, name: &str) -> Result<&[DocumentVersion]> {
         let versions = self.document(scope, name).map(|document| &document.versions[..]);
         versions.filter(|versions| !versions.is_empty()).ok_or_else(|| no_document(name))
     }
@@ -124,95 +123,114 @@ impl Index {
     }
 
     pub fn pending(&self) -> impl Iterator<Item = &Proposal> {
-        self.shelves.values().flat_map(|shelf| &shelf.pending)
+        self.scopes.values().flat_map(|shelf| &shelf.pending)
     }
 
-    pub fn decide(&self, scope: &Scope, name: &str, wish: &Wish<'_>) -> Result<Act> {
+    pub fn decide(&self, scope: &Scope, name: &str, request: &ChangeRequest<'_>) -> Result<DocumentAction> {
         let current = self.current(scope, name).map(|version| version.version);
         let next = || {
-            if current.is_none() && self.in_force(scope).count() >= MOST_IN_FORCE {
-                return Err(MemoryError::Invalid(format!("a scope holds at most {MOST_IN_FORCE} documents")));
+            if current.is_none() && self.in_force(scope).count() >= MAX_DOCUMENTS {
+                return Err(MemoryError::Invalid(format!("a scope holds at most {MAX_DOCUMENTS} documents")));
             }
             Ok(self.document(scope, name).map_or(0, |document| document.versions.len() as u32) + 1)
         };
-        let pending = self.shelves.get(scope).map_or(&[][..], |shelf| &shelf.pending);
+        let pending = self.scopes.get(scope).map_or(&[][..], |shelf| &shelf.pending);
         let open = |id: &str| {
             let found = pending.iter().find(|proposal| proposal.id == id);
             found.ok_or_else(|| MemoryError::Conflict(format!("proposal {id} has been settled already")))
         };
-        match *wish {
-            Wish::Write(kind) => Ok(Act::Written { kind, version: next()? }),
-            Wish::Propose(_) if pending.len() >= MOST_PENDING => Err(MemoryError::Conflict(format!(
-                "{MOST_PENDING} proposals wait in this scope already; a person must settle some"
-            ))),
-            Wish::Propose(kind) => Ok(Act::Proposed { kind }),
-            Wish::Approve(id) => match open(id)? {
+        match *request {
+            ChangeRequest::Write(kind) => Ok(DocumentAction::Written { kind, version: next()? }),
+            ChangeRequest::Propose(_) if pending.len() >= MAX_PENDING_PROPOSALS => {
+                Err(MemoryError::Conflict(format!(
+                    "{MAX_PENDING_PROPOSALS} proposals wait in this scope already; a person must settle some"
+                )))
+            }
+            ChangeRequest::Propose(kind) => Ok(DocumentAction::Proposed { kind }),
+            ChangeRequest::Approve(id) => match open(id)? {
                 proposal if proposal.replaces != current => Err(MemoryError::Conflict(format!(
                     "{name:?} has changed since this was proposed; reject it, and write what should stand"
                 ))),
-                proposal => {
-                    Ok(Act::Approved { proposal: id.to_owned(), kind: proposal.kind, version: next()? })
-                }
+                proposal => Ok(DocumentAction::Approved {
+                    proposal: id.to_owned(),
+                    kind: proposal.kind,
+                    version: next()?,
+                }),
             },
-            Wish::Reject { proposal, reason } => {
-                Ok(Act::Rejected { proposal: open(proposal)?.id.clone(), reason: reason.to_owned() })
+            ChangeRequest::Reject { proposal, reason } => Ok(DocumentAction::Rejected {
+                proposal: open(proposal)?.id.clone(),
+                reason: reason.to_owned(),
+            }),
+            ChangeRequest::Retire => {
+                current.map(|_| DocumentAction::Retired).ok_or_else(|| no_document(name))
             }
-            Wish::Retire => current.map(|_| Act::Retired).ok_or_else(|| no_document(name)),
-            Wish::Erase => self.document(scope, name).map(|_| Act::Erased).ok_or_else(|| no_document(name)),
+            ChangeRequest::Erase => {
+                self.document(scope, name).map(|_| DocumentAction::Erased).ok_or_else(|| no_document(name))
+            }
         }
     }
 
-    pub fn apply(&mut self, change: Change) {
-        let Change { id, at, author, scope, name, act } = change.clone();
-        let Shelf { documents, pending } = self.shelves.entry(scope.clone()).or_default();
+    pub fn apply(&mut self, change: DocumentChange) {
+        let DocumentChange { id, at, author, scope, name, action } = change.clone();
+        let ScopeDocuments { documents, pending } = self.scopes.entry(scope.clone()).or_default();
         let document = documents.entry(name.clone()).or_default();
         let replaces = document.in_force().map(|version| version.version);
         if let Some(last) = document.versions.last_mut() {
-            last.in_force &= matches!(act, Act::Proposed { .. } | Act::Rejected { .. });
+            last.in_force &=
+                matches!(action, DocumentAction::Proposed { .. } | DocumentAction::Rejected { .. });
         }
-        document.is_erased = act == Act::Erased;
+        document.is_erased = action == DocumentAction::Erased;
         let mut add_version = |id, kind, version| {
             let (name, by) = (name.clone(), author.caller.clone());
-            document.versions.push(Version { name, version, kind, at, by, id, in_force: true, text: None });
+            document.versions.push(DocumentVersion {
+                name,
+                version,
+                kind,
+                at,
+                by,
+                id,
+                in_force: true,
+                text: None,
+            });
         };
-        match act {
-            Act::Written { kind, version } => {
+        match action {
+            DocumentAction::Written { kind, version } => {
                 add_version(id.clone(), kind, version);
                 document.text_ids.push(id);
             }
-            Act::Approved { proposal, kind, version } => {
+            DocumentAction::Approved { proposal, kind, version } => {
                 pending.retain(|open| open.id != proposal);
                 add_version(proposal, kind, version);
             }
-            Act::Proposed { kind } => {
+            DocumentAction::Proposed { kind } => {
                 document.text_ids.push(id.clone());
                 pending.push(Proposal { id, scope, name, kind, at, author, replaces, text: None });
             }
-            Act::Rejected { proposal, .. } => {
+            DocumentAction::Rejected { proposal, .. } => {
                 pending.retain(|open| open.id != proposal);
                 document.rejections.push(self.changes.len());
             }
-            Act::Retired => {}
-            Act::Erased => {
+            DocumentAction::Retired => {}
+            DocumentAction::Erased => {
                 pending.retain(|open| open.name != name);
-                document.rejections.iter().for_each(|place| self.changes[*place].erase_reason());
+                document.rejections.iter().for_each(|position| self.changes[*position].erase_reason());
             }
         }
-        self.places.insert(change.id.clone(), self.changes.len());
+        self.positions.insert(change.id.clone(), self.changes.len());
         self.changes.push(change);
     }
 
     fn documents(&self, scope: &Scope) -> impl Iterator<Item = (&String, &Document)> {
-        self.shelves.get(scope).into_iter().flat_map(|shelf| &shelf.documents)
+        self.scopes.get(scope).into_iter().flat_map(|shelf| &shelf.documents)
     }
 
     fn document(&self, scope: &Scope, name: &str) -> Option<&Document> {
-        self.shelves.get(scope)?.documents.get(name)
+        self.scopes.get(scope)?.documents.get(name)
     }
 }
 
 impl Document {
-    fn in_force(&self) -> Option<&Version> {
+    fn in_force(&self) -> Option<&DocumentVersion> {
         self.versions.last().filter(|version| version.in_force)
     }
 }

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::FOLDER;
-use super::change::{Act, Change};
-use super::log::Log;
+use super::change::{DocumentAction, DocumentChange};
+use super::log::ChangeLog;
 use super::objects::Objects;
 use crate::location::Location;
 use crate::memory::{MemoryError, Result};
 
-/// Gives the number of changes, all of which were read back.
+/// Returns the number of changes, all of which were read back and verified.
 pub async fn migrate(data: &Path, to: &Location) -> Result<usize> {
     let (source, target) = (read(&Location::Folder(data.join(FOLDER))).await?, read(to).await?);
     let changes = source.index().changes().to_vec();
@@ -20,10 +20,10 @@ pub async fn migrate(data: &Path, to: &Location) -> Result<usize> {
     if target.index().changes().iter().zip(&changes).any(|(theirs, ours)| !is_same(theirs, ours)) {
         return Err(differs());
     }
-    let held = target.index().changes().len();
-    for change in changes.iter().skip(held) {
+    let copied_before = target.index().changes().len();
+    for change in changes.iter().skip(copied_before) {
         let text = source.text(&change.id).await?;
-        if !target.append(change, text.as_ref().map(|text| text.whole.as_str())).await? {
+        if !target.append(change, text.as_ref().map(|text| text.content.as_str())).await? {
             return Err(differs());
         }
     }
@@ -36,16 +36,16 @@ pub async fn migrate(data: &Path, to: &Location) -> Result<usize> {
         return Err(differs());
     }
     let mut erased = HashSet::new();
-    for (place, change) in copied.iter().enumerate().rev() {
+    for (position, change) in copied.iter().enumerate().rev() {
         let document = (&change.scope, &change.name);
-        if change.act == Act::Erased {
+        if change.action == DocumentAction::Erased {
             erased.insert(document);
             copy.erase_reasons(&change.scope, &change.name).await?;
         } else if erased.contains(&document) {
             copy.erase_text(&change.id).await?;
-        } else if place < changes.len() {
+        } else if position < changes.len() {
             let (ours, theirs) = (source.text(&change.id).await?, copy.text(&change.id).await?);
-            if ours.as_ref().map(|text| &text.whole) != theirs.as_ref().map(|text| &text.whole) {
+            if ours.as_ref().map(|text| &text.content) != theirs.as_ref().map(|text| &text.content) {
                 let cause =
                     format!("{to} has lost or changed a text of {:?} in {}", change.name, change.scope);
                 return Err(MemoryError::Storage(cause));
@@ -55,15 +55,15 @@ pub async fn migrate(data: &Path, to: &Location) -> Result<usize> {
     Ok(changes.len())
 }
 
-/// Either side may have erased a reason since.
-fn is_same(theirs: &Change, ours: &Change) -> bool {
+/// Reasons are ignored, because either side may have erased one since the copy.
+fn is_same(theirs: &DocumentChange, ours: &DocumentChange) -> bool {
     let mut both = [theirs.clone(), ours.clone()];
-    both.iter_mut().for_each(Change::erase_reason);
+    both.iter_mut().for_each(DocumentChange::erase_reason);
     both[0] == both[1]
 }
 
-async fn read(place: &Location) -> Result<Log> {
-    let log = Log::new(Objects::open(place)?);
+async fn read(position: &Location) -> Result<ChangeLog> {
+    let log = ChangeLog::new(Objects::open(position)?);
     log.probe().await?;
     log.catch_up().await.map(|()| log)
 }

@@ -18,14 +18,14 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 use utoipa::ToSchema;
 
-pub use change::{Act, Author, Change, Genre};
-use index::Wish;
-pub use index::{Proposal, Version};
-use log::{Draft, Log};
+pub use change::{Author, DocumentAction, DocumentChange, DocumentKind};
+use index::ChangeRequest;
+pub use index::{DocumentVersion, Proposal};
+use log::{ChangeDraft, ChangeLog};
 pub use migrate::migrate;
 use objects::Objects;
 use orkas_core::run::{Millis, Scope};
-use rank::Text;
+use rank::DocumentText;
 
 use super::{MemoryError, Result};
 use crate::location::Location;
@@ -34,66 +34,67 @@ pub const FOLDER: &str = "permanent";
 const MAX_NAME_BYTES: usize = 128;
 const MAX_TEXT_BYTES: usize = 32 << 10;
 const MAX_REASON_BYTES: usize = 1024;
-const READS_AT_ONCE: usize = 32;
-/// How soon a replica's model calls see another's change.
-const POLL: Duration = Duration::from_secs(1);
+const MAX_CONCURRENT_READS: usize = 32;
+/// This bounds how long it takes a replica's model calls to see another replica's change.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Content {
-    pub kind: Genre,
+    pub kind: DocumentKind,
     pub text: String,
 }
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Suggestion {
-    /// A new document's, or that of the one to replace.
+#[schema(as = Suggestion)]
+pub struct ProposalRequest {
+    /// The name of a new document, or of the one to replace.
     pub name: String,
-    pub kind: Genre,
+    pub kind: DocumentKind,
     pub text: String,
 }
 
 pub struct Permanent {
-    log: Log,
-    first_look: OnceCell<()>,
+    log: ChangeLog,
+    first_read: OnceCell<()>,
 }
 
 impl Permanent {
-    /// Nothing is read yet.
-    pub fn open(place: Option<Location>, data: &Path) -> Result<Self> {
-        let objects = Objects::open(&place.unwrap_or_else(|| Location::Folder(data.join(FOLDER))))?;
-        Ok(Self { log: Log::new(objects), first_look: OnceCell::new() })
+    /// Nothing is read until the first use.
+    pub fn open(position: Option<Location>, data: &Path) -> Result<Self> {
+        let objects = Objects::open(&position.unwrap_or_else(|| Location::Folder(data.join(FOLDER))))?;
+        Ok(Self { log: ChangeLog::new(objects), first_read: OnceCell::new() })
     }
 
-    /// Whether the folder or the bucket is there, and may be read.
+    /// Checks that the folder or the bucket exists and is readable.
     pub async fn probe(&self) -> Result<()> {
         self.log.probe().await
     }
 
-    pub async fn keep_up(&self) {
+    pub async fn keep_polling(&self) {
         let mut was_readable = true;
         loop {
-            let look = self.log.catch_up().await;
-            match &look {
-                Ok(()) => drop(self.first_look.set(())),
+            let result = self.log.catch_up().await;
+            match &result {
+                Ok(()) => drop(self.first_read.set(())),
                 Err(error) if was_readable => tracing::warn!(%error, "permanent memory cannot be read"),
                 Err(_) => {}
             }
-            was_readable = look.is_ok();
-            tokio::time::sleep(POLL).await;
+            was_readable = result.is_ok();
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
-    /// Gives the version now in force. What is in force already makes no new one.
+    /// Returns the version now in force. Writing the same content again makes no new version.
     pub async fn write(
         &self,
         author: Author,
         scope: &Scope,
         name: &str,
         content: &Content,
-    ) -> Result<Version> {
-        let text = checked(name, &content.text)?;
+    ) -> Result<DocumentVersion> {
+        let text = validate(name, &content.text)?;
         self.log.catch_up().await?;
         let current = self.log.index().current(scope, name).cloned();
         if let Some(current) = self.with_texts(Vec::from_iter(current)).await?.pop()
@@ -101,44 +102,65 @@ impl Permanent {
         {
             return Ok(current);
         }
-        let wish = Wish::Write(content.kind);
-        let made =
-            self.log.commit(Draft { id: fresh(), author, scope, name, wish, text: Some(&text) }).await?;
+        let request = ChangeRequest::Write(content.kind);
+        let made = self
+            .log
+            .commit(ChangeDraft { id: new_id(), author, scope, name, request, text: Some(&text) })
+            .await?;
         self.version_of(&made).await
     }
 
-    /// Gives its id, which is the same for the same `key`. It changes nothing until it is approved.
+    /// Returns the proposal's id, which is the same for the same `key`. Nothing changes until it is approved.
     pub async fn propose(
         &self,
         author: Author,
         key: Option<&str>,
         scope: &Scope,
-        Suggestion { name, kind, text }: Suggestion,
+        ProposalRequest { name, kind, text }: ProposalRequest,
     ) -> Result<String> {
-        let (id, text) = (key.map_or_else(fresh, str::to_owned), checked(&name, &text)?);
-        let wish = Wish::Propose(kind);
-        Ok(self.log.commit(Draft { id, author, scope, name: &name, wish, text: Some(&text) }).await?.id)
+        let (id, text) = (key.map_or_else(new_id, str::to_owned), validate(&name, &text)?);
+        let request = ChangeRequest::Propose(kind);
+        Ok(self
+            .log
+            .commit(ChangeDraft { id, author, scope, name: &name, request, text: Some(&text) })
+            .await?
+            .id)
     }
 
-    pub async fn approve(&self, author: Author, scope: &Scope, proposal: &str) -> Result<Version> {
-        self.version_of(&self.settle(author, scope, proposal, Wish::Approve(proposal)).await?).await
+    pub async fn approve(&self, author: Author, scope: &Scope, proposal: &str) -> Result<DocumentVersion> {
+        self.version_of(
+            &self.decide_proposal(author, scope, proposal, ChangeRequest::Approve(proposal)).await?,
+        )
+        .await
     }
 
     pub async fn reject(&self, author: Author, scope: &Scope, proposal: &str, reason: &str) -> Result<()> {
         if reason.len() > MAX_REASON_BYTES {
             return Err(MemoryError::Invalid(format!("a reason may have at most {MAX_REASON_BYTES} bytes")));
         }
-        self.settle(author, scope, proposal, Wish::Reject { proposal, reason }).await.map(drop)
+        self.decide_proposal(author, scope, proposal, ChangeRequest::Reject { proposal, reason })
+            .await
+            .map(drop)
     }
 
     pub async fn retire(&self, author: Author, scope: &Scope, name: &str) -> Result<()> {
-        let draft = Draft { id: fresh(), author, scope, name, wish: Wish::Retire, text: None };
+        let draft =
+            ChangeDraft { id: new_id(), author, scope, name, request: ChangeRequest::Retire, text: None };
         self.log.commit(draft).await.map(drop)
     }
 
     /// If it fails half-way, doing it again finishes the job.
     pub async fn erase(&self, author: Author, scope: &Scope, name: &str) -> Result<()> {
-        self.log.commit(Draft { id: fresh(), author, scope, name, wish: Wish::Erase, text: None }).await?;
+        self.log
+            .commit(ChangeDraft {
+                id: new_id(),
+                author,
+                scope,
+                name,
+                request: ChangeRequest::Erase,
+                text: None,
+            })
+            .await?;
         let ids = self.log.index().text_ids(scope, name).to_vec();
         for id in ids {
             self.log.erase_text(&id).await?;
@@ -146,36 +168,36 @@ impl Permanent {
         self.log.erase_reasons(scope, name).await
     }
 
-    /// Gives the number of documents that were not erased already.
+    /// Returns how many documents were not erased already.
     pub async fn erase_scope(&self, author: Author, scope: &Scope) -> Result<usize> {
         self.log.catch_up().await?;
         let names = self.log.index().names(scope);
-        let whole = names.iter().filter(|name| !self.log.index().is_erased(scope, name)).count();
+        let remaining = names.iter().filter(|name| !self.log.index().is_erased(scope, name)).count();
         for name in names {
             self.erase(author.clone(), scope, &name).await?;
         }
-        Ok(whole)
+        Ok(remaining)
     }
 
-    /// Those with documents, as of the last look at the log. `SCOPE:*` is one of them.
+    /// Returns the sub-scopes that had documents at the last read of the log, including `SCOPE:*`.
     pub fn scopes_under(&self, scope: &Scope) -> Vec<Scope> {
         self.log.index().scopes().filter(|other| other.is_under(scope)).cloned().collect()
     }
 
-    pub async fn in_force(&self, scope: &Scope) -> Result<Vec<Version>> {
+    pub async fn in_force(&self, scope: &Scope) -> Result<Vec<DocumentVersion>> {
         self.log.catch_up().await?;
         let versions = self.log.index().in_force(scope).cloned().collect();
         self.with_texts(versions).await
     }
 
-    /// The newest `limit` before the one numbered `before`, newest first.
+    /// Returns up to `limit` versions numbered below `before`, newest first.
     pub async fn versions(
         &self,
         scope: &Scope,
         name: &str,
         before: u32,
         limit: usize,
-    ) -> Result<Vec<Version>> {
+    ) -> Result<Vec<DocumentVersion>> {
         self.log.catch_up().await?;
         let versions = {
             let index = self.log.index();
@@ -185,7 +207,7 @@ impl Permanent {
         self.with_texts(versions).await
     }
 
-    /// The oldest `limit` that wait in the scopes that are `wanted`.
+    /// Returns the oldest `limit` pending proposals in the scopes that `wanted` accepts.
     pub async fn proposals(&self, wanted: impl Fn(&Scope) -> bool, limit: usize) -> Result<Vec<Proposal>> {
         self.log.catch_up().await?;
         let mut pending: Vec<_> =
@@ -193,16 +215,20 @@ impl Permanent {
         pending.sort_by_key(|proposal| proposal.at);
         pending.truncate(limit);
         let texts = self.texts(pending.iter().map(|proposal| proposal.id.clone()).collect()).await?;
-        Ok(pending.into_iter().zip(texts).map(|(it, text)| Proposal { text: whole(text), ..it }).collect())
+        Ok(pending
+            .into_iter()
+            .zip(texts)
+            .map(|(it, text)| Proposal { text: to_content(text), ..it })
+            .collect())
     }
 
-    /// Newest first. A page goes past `limit` to the end of its last millisecond.
+    /// Returns changes, newest first. A page may exceed `limit` to include all of its last millisecond.
     pub async fn audit(
         &self,
         wanted: impl Fn(&Scope) -> bool + Clone,
         before: Option<Millis>,
         limit: usize,
-    ) -> Result<Vec<Change>> {
+    ) -> Result<Vec<DocumentChange>> {
         self.log.catch_up().await?;
         let index = self.log.index();
         let earlier =
@@ -212,10 +238,10 @@ impl Permanent {
         Ok(newest.take_while(|change| Some(change.at) >= last).cloned().collect())
     }
 
-    /// What a model call gets: every rule and profile of `scopes`, then the best `k` of their knowledge.
-    /// Once the log has been read, it waits only for texts that it has not seen.
-    pub async fn for_call(&self, scopes: &[Scope], query: &str, k: usize) -> Result<Vec<Version>> {
-        self.first_look.get_or_try_init(|| self.log.catch_up()).await?;
+    /// Returns what a model call gets: every rule and profile of `scopes`, then the best `k` knowledge documents. After
+    /// the first read of the log, it waits only for texts that are not cached.
+    pub async fn for_call(&self, scopes: &[Scope], query: &str, k: usize) -> Result<Vec<DocumentVersion>> {
+        self.first_read.get_or_try_init(|| self.log.catch_up()).await?;
         let mut versions: Vec<_> = {
             let index = self.log.index();
             scopes.iter().flat_map(|scope| index.in_force(scope)).cloned().collect()
@@ -223,48 +249,62 @@ impl Permanent {
         versions.sort_by_key(|version| version.kind);
         let texts = self.texts(versions.iter().map(|version| version.id.clone()).collect()).await?;
         let present = versions.into_iter().zip(texts).filter_map(|(version, text)| Some((version, text?)));
-        let (knowledge, always): (Vec<_>, Vec<_>) = present.partition(|(it, _)| it.kind == Genre::Knowledge);
+        let (knowledge, always): (Vec<_>, Vec<_>) =
+            present.partition(|(it, _)| it.kind == DocumentKind::Knowledge);
         let chosen = always.into_iter().chain(rank::best(query, knowledge, k));
-        Ok(chosen.map(|(version, text)| Version { text: whole(Some(text)), ..version }).collect())
+        Ok(chosen
+            .map(|(version, text)| DocumentVersion { text: to_content(Some(text)), ..version })
+            .collect())
     }
 
-    async fn settle(&self, author: Author, scope: &Scope, id: &str, wish: Wish<'_>) -> Result<Change> {
+    async fn decide_proposal(
+        &self,
+        author: Author,
+        scope: &Scope,
+        id: &str,
+        request: ChangeRequest<'_>,
+    ) -> Result<DocumentChange> {
         self.log.catch_up().await?;
-        let is_proposal = |it: &&Change| it.scope == *scope && matches!(it.act, Act::Proposed { .. });
+        let is_proposal =
+            |it: &&DocumentChange| it.scope == *scope && matches!(it.action, DocumentAction::Proposed { .. });
         let name = self.log.index().change(id).filter(is_proposal).map(|change| change.name.clone());
         let name = name.ok_or_else(|| MemoryError::NotFound(format!("this scope has no proposal {id:?}")))?;
-        self.log.commit(Draft { id: fresh(), author, scope, name: &name, wish, text: None }).await
+        self.log.commit(ChangeDraft { id: new_id(), author, scope, name: &name, request, text: None }).await
     }
 
-    async fn version_of(&self, change: &Change) -> Result<Version> {
-        let after = match change.act {
-            Act::Written { version, .. } | Act::Approved { version, .. } => version + 1,
+    async fn version_of(&self, change: &DocumentChange) -> Result<DocumentVersion> {
+        let after = match change.action {
+            DocumentAction::Written { version, .. } | DocumentAction::Approved { version, .. } => version + 1,
             _ => u32::MAX,
         };
         Ok(self.versions(&change.scope, &change.name, after, 1).await?.remove(0))
     }
 
-    async fn with_texts(&self, versions: Vec<Version>) -> Result<Vec<Version>> {
+    async fn with_texts(&self, versions: Vec<DocumentVersion>) -> Result<Vec<DocumentVersion>> {
         let texts = self.texts(versions.iter().map(|version| version.id.clone()).collect()).await?;
-        Ok(versions.into_iter().zip(texts).map(|(it, text)| Version { text: whole(text), ..it }).collect())
+        Ok(versions
+            .into_iter()
+            .zip(texts)
+            .map(|(it, text)| DocumentVersion { text: to_content(text), ..it })
+            .collect())
     }
 
-    async fn texts(&self, ids: Vec<String>) -> Result<Vec<Option<Arc<Text>>>> {
+    async fn texts(&self, ids: Vec<String>) -> Result<Vec<Option<Arc<DocumentText>>>> {
         let read = |id: String| async move { self.log.text(&id).await };
-        stream::iter(ids).map(read).buffered(READS_AT_ONCE).try_collect().await
+        stream::iter(ids).map(read).buffered(MAX_CONCURRENT_READS).try_collect().await
     }
 }
 
-fn fresh() -> String {
+fn new_id() -> String {
     uuid::Uuid::now_v7().to_string()
 }
 
-fn whole(text: Option<Arc<Text>>) -> Option<String> {
-    text.map(|text| text.whole.clone())
+fn to_content(text: Option<Arc<DocumentText>>) -> Option<String> {
+    text.map(|text| text.content.clone())
 }
 
-/// The text, the same however its file was saved.
-fn checked(name: &str, text: &str) -> Result<String> {
+/// Validates a document, and returns its text without a BOM, CRLFs or surrounding space.
+fn validate(name: &str, text: &str) -> Result<String> {
     let is_plain = |letter: char| letter.is_alphanumeric() || "-_.".contains(letter);
     if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !name.chars().all(is_plain) || name.starts_with('.') {
         let cause =

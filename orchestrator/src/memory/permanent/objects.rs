@@ -14,12 +14,12 @@ use serde::de::DeserializeOwned;
 use crate::location::{self, Location};
 use crate::memory::{MemoryError, Result};
 
-/// Holds the format's version.
+/// This prefix is the format's version.
 const ROOT: &str = "v1";
-const PATIENCE: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
-pub enum Name<'a> {
+pub enum ObjectName<'a> {
     Change(usize),
     Page(usize),
     Text(&'a str),
@@ -30,34 +30,34 @@ pub struct Objects {
 }
 
 impl Objects {
-    pub fn open(place: &Location) -> Result<Self> {
-        Ok(Self { store: place.open(PATIENCE).map_err(storage)? })
+    pub fn open(position: &Location) -> Result<Self> {
+        Ok(Self { store: position.open(REQUEST_TIMEOUT).map_err(storage)? })
     }
 
-    /// By a listing, since to a `get` a bucket that does not exist seems empty.
+    /// This lists the bucket, because a `get` cannot tell a missing bucket from an empty one.
     pub async fn probe(&self) -> Result<()> {
         let listing = self.store.list_with_delimiter(Some(&Path::from(ROOT))).await;
         listing.map(drop).map_err(|error| storage(format!("memory.permanent: {error}")))
     }
 
-    /// False if the name is taken by other content. A write whose answer was lost meets its own.
-    pub async fn create(&self, name: Name<'_>, content: Vec<u8>) -> Result<bool> {
+    /// Returns false if the object exists with other content. The same content means that a write was retried.
+    pub async fn create(&self, name: ObjectName<'_>, content: Vec<u8>) -> Result<bool> {
         let content = Bytes::from(content);
         let is_new =
             location::create(&self.store, &self.path(name), content.clone().into()).await.map_err(storage)?;
         Ok(is_new || self.get(name).await? == Some(content))
     }
 
-    pub async fn create_json(&self, name: Name<'_>, value: &impl Serialize) -> Result<bool> {
+    pub async fn create_json(&self, name: ObjectName<'_>, value: &impl Serialize) -> Result<bool> {
         self.create(name, serde_json::to_vec(value).map_err(storage)?).await
     }
 
-    pub async fn replace_json(&self, name: Name<'_>, value: &impl Serialize) -> Result<()> {
+    pub async fn replace_json(&self, name: ObjectName<'_>, value: &impl Serialize) -> Result<()> {
         let content = serde_json::to_vec(value).map_err(storage)?;
         self.store.put(&self.path(name), content.into()).await.map(drop).map_err(storage)
     }
 
-    pub async fn get(&self, name: Name<'_>) -> Result<Option<Bytes>> {
+    pub async fn get(&self, name: ObjectName<'_>) -> Result<Option<Bytes>> {
         match async { self.store.get(&self.path(name)).await?.bytes().await }.await {
             Ok(content) => Ok(Some(content)),
             Err(Error::NotFound { .. }) => Ok(None),
@@ -65,23 +65,23 @@ impl Objects {
         }
     }
 
-    pub async fn get_json<T: DeserializeOwned>(&self, name: Name<'_>) -> Result<Option<T>> {
+    pub async fn get_json<T: DeserializeOwned>(&self, name: ObjectName<'_>) -> Result<Option<T>> {
         let damaged = |error| MemoryError::Storage(format!("{} is damaged: {error}", self.path(name)));
         self.get(name).await?.map(|json| serde_json::from_slice(&json).map_err(damaged)).transpose()
     }
 
-    pub async fn delete(&self, name: Name<'_>) -> Result<()> {
+    pub async fn delete(&self, name: ObjectName<'_>) -> Result<()> {
         match self.store.delete(&self.path(name)).await {
             Ok(()) | Err(Error::NotFound { .. }) => Ok(()),
             Err(error) => Err(storage(error)),
         }
     }
 
-    fn path(&self, name: Name<'_>) -> Path {
+    fn path(&self, name: ObjectName<'_>) -> Path {
         let (folder, file) = match name {
-            Name::Change(place) => ("log", format!("{place:010}.json")),
-            Name::Page(number) => ("index", format!("{number:010}.json")),
-            Name::Text(id) => ("texts", format!("{id}.txt")),
+            ObjectName::Change(position) => ("log", format!("{position:010}.json")),
+            ObjectName::Page(number) => ("index", format!("{number:010}.json")),
+            ObjectName::Text(id) => ("texts", format!("{id}.txt")),
         };
         Path::from_iter([ROOT, folder, &file])
     }

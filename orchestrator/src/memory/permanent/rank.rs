@@ -1,28 +1,28 @@
-//! Finds the knowledge that shares a question's words, rarest words counting most.
+//! Ranks knowledge documents by the words that they share with a query. Rarer words count more.
 
 use std::sync::Arc;
 
 use crate::memory::search;
 
-/// So much of a question is read.
-const QUERY_BYTES: usize = 2048;
+/// The rest of a longer query is ignored.
+const MAX_QUERY_BYTES: usize = 2048;
 
-pub struct Text {
-    pub whole: String,
-    /// Sorted, each once.
+pub struct DocumentText {
+    pub content: String,
+    /// The terms are sorted and unique.
     terms: Vec<String>,
 }
 
-impl Text {
-    pub fn new(whole: String) -> Self {
-        let mut terms = search::telling_stems(&whole);
+impl DocumentText {
+    pub fn new(content: String) -> Self {
+        let mut terms = search::content_stems(&content);
         terms.sort_unstable();
         terms.dedup();
-        Self { whole, terms }
+        Self { content, terms }
     }
 
     pub fn bytes(&self) -> usize {
-        self.whole.len() + self.terms.iter().map(|term| term.len() + size_of::<String>()).sum::<usize>()
+        self.content.len() + self.terms.iter().map(|term| term.len() + size_of::<String>()).sum::<usize>()
     }
 
     fn has(&self, term: &String) -> bool {
@@ -30,10 +30,14 @@ impl Text {
     }
 }
 
-/// The best `k` of those that match at all.
-pub fn best<T>(query: &str, candidates: Vec<(T, Arc<Text>)>, k: usize) -> Vec<(T, Arc<Text>)> {
+/// Returns the best `k` of the candidates that match at all.
+pub fn best<T>(
+    query: &str,
+    candidates: Vec<(T, Arc<DocumentText>)>,
+    k: usize,
+) -> Vec<(T, Arc<DocumentText>)> {
     let (query, mut scores) = (
-        Text::new(query[..query.floor_char_boundary(QUERY_BYTES)].to_owned()),
+        DocumentText::new(query[..query.floor_char_boundary(MAX_QUERY_BYTES)].to_owned()),
         vec![0.0_f32; candidates.len()],
     );
     for term in &query.terms {

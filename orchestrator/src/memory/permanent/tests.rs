@@ -15,19 +15,19 @@ fn ann() -> Scope {
     "ann".parse().unwrap()
 }
 
-fn content(kind: Genre, text: &str) -> Content {
+fn content(kind: DocumentKind, text: &str) -> Content {
     Content { kind, text: text.to_owned() }
 }
 
 fn rule(text: &str) -> Content {
-    content(Genre::Rule, text)
+    content(DocumentKind::Rule, text)
 }
 
-fn suggestion(name: &str, text: &str) -> Suggestion {
-    Suggestion { name: name.to_owned(), kind: Genre::Rule, text: text.to_owned() }
+fn suggestion(name: &str, text: &str) -> ProposalRequest {
+    ProposalRequest { name: name.to_owned(), kind: DocumentKind::Rule, text: text.to_owned() }
 }
 
-fn texts(versions: Result<Vec<Version>>) -> Vec<String> {
+fn texts(versions: Result<Vec<DocumentVersion>>) -> Vec<String> {
     versions.unwrap().into_iter().map(|version| version.text.unwrap_or("erased".into())).collect()
 }
 
@@ -79,7 +79,7 @@ async fn a_proposal_is_made_once_and_cannot_undo_a_change_that_came_after_it() {
 async fn erasing_leaves_no_text_on_any_replica_and_keeps_the_audit_trail() {
     let (folder, ann) = (TempDir::new().unwrap(), ann());
     let (memory, other) = (open(&folder), open(&folder));
-    memory.write(by("a"), &ann, "ann", &content(Genre::Profile, "Lives in Paris.")).await.unwrap();
+    memory.write(by("a"), &ann, "ann", &content(DocumentKind::Profile, "Lives in Paris.")).await.unwrap();
     memory.propose(by("agent"), None, &ann, suggestion("ann", "Lives in Rome.")).await.unwrap();
     assert_eq!(texts(other.in_force(&ann).await), ["Lives in Paris."]);
 
@@ -96,11 +96,11 @@ async fn a_call_gets_every_rule_and_profile_and_the_knowledge_that_fits() {
     let (folder, ann) = (TempDir::new().unwrap(), ann());
     let memory = open(&folder);
     for (name, kind, text) in [
-        ("a", Genre::Knowledge, "Parcels ship on Mondays."),
-        ("b", Genre::Knowledge, "Refunds for parcels take five days."),
-        ("c", Genre::Knowledge, "The office is in Oslo."),
-        ("d", Genre::Profile, "Ann is vegan."),
-        ("e", Genre::Rule, "Be brief."),
+        ("a", DocumentKind::Knowledge, "Parcels ship on Mondays."),
+        ("b", DocumentKind::Knowledge, "Refunds for parcels take five days."),
+        ("c", DocumentKind::Knowledge, "The office is in Oslo."),
+        ("d", DocumentKind::Profile, "Ann is vegan."),
+        ("e", DocumentKind::Rule, "Be brief."),
     ] {
         memory.write(by("a"), &ann, name, &content(kind, text)).await.unwrap();
     }

@@ -1,5 +1,5 @@
-//! Vectors from the gateway. Every call also embeds one fixed sentence, whose vector says which model
-//! answered: so a model that changed under the same name, or a failover to another, is noticed at once.
+//! Gets vectors from the gateway. Every call also embeds a fixed probe sentence, whose vector identifies the model, so
+//! a failover or a model that changed under the same name is noticed at once.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,28 +12,28 @@ use tokio::time::Instant;
 use crate::gateway::GatewayClient;
 use crate::memory::Result;
 use crate::memory::config::EmbedderConfig;
-use crate::memory::store::{Key, Space, Store, dot};
+use crate::memory::store::{ItemKey, Space, Store, dot};
 
 const PROBE: &str = "On 3 May, Ana moved her piano to Lisbon.";
-/// Within the window of the smallest common models.
-const MOST_CHARS: usize = 1500;
-/// After a failure, searches do not wait for the embedder for this long.
-const REST: Duration = Duration::from_secs(10);
+/// This fits in the window of the smallest common models.
+const MAX_INPUT_CHARS: usize = 1500;
+/// After a failure, searches skip the embedder for this long.
+const COOLDOWN: Duration = Duration::from_secs(10);
 
 pub struct Embedder {
     pub(super) config: EmbedderConfig,
     gateway: GatewayClient,
     pub(super) store: Arc<dyn Store>,
-    pub(super) state: Mutex<State>,
+    pub(super) state: Mutex<EmbedderState>,
     pub(super) work: Notify,
 }
 
 #[derive(Default)]
-pub struct State {
-    /// That of the model which last answered the indexer.
+pub struct EmbedderState {
+    /// The space of the model that last answered the indexer.
     pub space: Option<Space>,
     pub outage: Option<String>,
-    resting_until: Option<Instant>,
+    cooldown_until: Option<Instant>,
 }
 
 pub struct Embedded {
@@ -56,17 +56,17 @@ impl Embedder {
         self.work.notify_one();
     }
 
-    /// Nothing, while the embedder is down.
-    pub async fn nearest(&self, scope: &Scope, query: &str, limit: usize) -> Result<Vec<(Key, f32)>> {
-        if self.state.lock().resting_until.is_some_and(|until| Instant::now() < until) {
+    /// Returns no items while the embedder is down.
+    pub async fn nearest(&self, scope: &Scope, query: &str, limit: usize) -> Result<Vec<(ItemKey, f32)>> {
+        if self.state.lock().cooldown_until.is_some_and(|until| Instant::now() < until) {
             return Ok(Vec::new());
         }
         let embedded = match self.embed(&[query], self.config.timeout).await {
             Ok(embedded) => embedded,
             Err(failure) => {
-                // One caller's odd query must not cost the others their vectors.
+                // A refused query must not turn off vector search for other callers.
                 if failure.kind != RunErrorKind::Refused {
-                    self.state.lock().resting_until = Some(Instant::now() + REST);
+                    self.state.lock().cooldown_until = Some(Instant::now() + COOLDOWN);
                 }
                 self.wake();
                 return Ok(Vec::new());
@@ -82,13 +82,13 @@ impl Embedder {
     }
 
     pub(super) async fn embed(&self, texts: &[&str], timeout: Duration) -> Result<Embedded, RunError> {
-        let start = |text: &&str| text.chars().take(MOST_CHARS).collect();
+        let start = |text: &&str| text.chars().take(MAX_INPUT_CHARS).collect();
         let input: Vec<String> = texts.iter().chain([&PROBE]).map(start).collect();
         let mut vectors = self.gateway.embed(&self.config.model, &input, timeout).await?;
         let dimensions = vectors.first().map_or(0, Vec::len);
-        let is_sound = vectors.iter_mut().all(|vector| vector.len() == dimensions && normalize(vector));
+        let is_valid = vectors.iter_mut().all(|vector| vector.len() == dimensions && normalize(vector));
         match vectors.pop() {
-            Some(probe) if is_sound && vectors.len() == texts.len() => Ok(Embedded { probe, vectors }),
+            Some(probe) if is_valid && vectors.len() == texts.len() => Ok(Embedded { probe, vectors }),
             _ => Err(RunError::new(
                 RunErrorKind::Failed,
                 "the embedder did not give one usable vector for each text",
@@ -97,7 +97,7 @@ impl Embedder {
     }
 }
 
-/// False for a vector that has no direction.
+/// Scales a vector to length 1. Returns false if it has no direction.
 fn normalize(vector: &mut [f32]) -> bool {
     let length = dot(vector, vector).sqrt();
     vector.iter_mut().for_each(|value| *value /= length);

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
-/// Grammar, and the words that frame a question without being its subject.
-const FILLERS: &str = "a about above after again all also am an and any are as at be because been before being
+/// Stop words, including those that frame a question without being its subject.
+const STOP_WORDS: &str = "a about above after again all also am an and any are as at be because been before being
     between both but by can could d did didn do does doesn doing don during each for from had has have having he
     her here hers herself him himself his how i if in into is isn it its itself just ll m me might more most my
     myself of on once only or other our ours out over re s shall she should so some such t than that the their
@@ -23,8 +23,8 @@ const IRREGULAR: &str = "become became, begin began begun, break broke broken, b
     think thought, throw threw thrown, tooth teeth, wear wore worn, wife wives, win won, woman women,
     write wrote written";
 
-pub fn is_filler(word: &str) -> bool {
-    static SET: LazyLock<HashSet<&str>> = LazyLock::new(|| FILLERS.split_whitespace().collect());
+pub fn is_stop_word(word: &str) -> bool {
+    static SET: LazyLock<HashSet<&str>> = LazyLock::new(|| STOP_WORDS.split_whitespace().collect());
     SET.contains(word)
 }
 
@@ -36,9 +36,9 @@ pub fn base_form(word: &str) -> &str {
     BASES.get(word).unwrap_or(&word)
 }
 
-/// Whether a stem places something in time.
+/// Whether a stem refers to a time.
 #[rustfmt::skip]
-pub fn tells_time(stem: &str) -> bool {
+pub fn mentions_time(stem: &str) -> bool {
     matches!(stem,
         "yesterday" | "today" | "tonight" | "tomorrow" | "ago" | "last" | "next" | "sinc" | "recent"
         | "week" | "weekend" | "month" | "year"

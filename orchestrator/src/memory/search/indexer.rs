@@ -1,4 +1,4 @@
-//! Gives every item a vector, in the background. An old model's vectors stay until the new model's are whole.
+//! Embeds every item in the background. An old model's vectors are kept until the new model's are complete.
 
 use std::error::Error;
 use std::time::Duration;
@@ -9,24 +9,24 @@ use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::embedder::{Embedded, Embedder};
-use crate::memory::store::{Key, Space};
+use crate::memory::store::{ItemKey, Space};
 use crate::memory::{Item, Result};
 
-/// With the probe, 32: the most that some servers take.
-const BATCH: usize = 31;
+/// With the probe this makes 32 inputs, which is the limit of some servers.
+const BATCH_SIZE: usize = 31;
 const TIMEOUT: Duration = Duration::from_secs(120);
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
-const REPORT_EVERY: Duration = Duration::from_secs(10);
+const MIN_RETRY_DELAY: Duration = Duration::from_millis(250);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(30);
+const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 
 type Stalled = Box<dyn Error + Send + Sync>;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct IndexStatus {
     pub model: String,
-    /// Items that only words can find so far. Null until the model has answered.
+    /// How many items have no vector yet. Null until the model has answered.
     pub pending: Option<u64>,
-    /// Why indexing stands still.
+    /// Why indexing has stalled.
     pub outage: Option<String>,
 }
 
@@ -44,11 +44,11 @@ impl Embedder {
     }
 
     pub async fn keep_indexing(&self) {
-        let mut retry = FIRST_RETRY;
+        let mut retry = MIN_RETRY_DELAY;
         loop {
             match self.catch_up().await {
                 Ok(()) => {
-                    retry = FIRST_RETRY;
+                    retry = MIN_RETRY_DELAY;
                     self.work.notified().await;
                 }
                 Err(cause) => {
@@ -57,26 +57,26 @@ impl Embedder {
                         tracing::warn!("memory cannot be embedded for now; GET /v1/memory-index says why");
                     }
                     tokio::time::sleep(retry).await;
-                    retry = (retry * 2).min(LONGEST_RETRY);
+                    retry = (retry * 2).min(MAX_RETRY_DELAY);
                 }
             }
         }
     }
 
-    /// Calls the model at least once, to learn which it is.
+    /// Calls the model at least once, to learn which space its vectors are in.
     async fn catch_up(&self) -> Result<(), Stalled> {
         let mut space = self.state.lock().space.clone();
         let (mut has_asked, mut reported) = (false, Instant::now());
         loop {
             let batch = match &space {
-                Some(space) => self.store.unembedded(space, BATCH).await?,
+                Some(space) => self.store.unembedded(space, BATCH_SIZE).await?,
                 None => Vec::new(),
             };
             if batch.is_empty() && has_asked {
                 return self.drop_all_but(space.as_ref()).await;
             }
             let current = self.index(space.as_ref(), &batch).await?;
-            if reported.elapsed() >= REPORT_EVERY {
+            if reported.elapsed() >= REPORT_INTERVAL {
                 let pending = self.store.count_unembedded(&current).await?;
                 tracing::info!(model = current.model, pending, "embedding memory");
                 reported = Instant::now();
@@ -87,8 +87,8 @@ impl Embedder {
         }
     }
 
-    /// Gives the space of the model that answered. Nothing is stored unless that is `space`.
-    async fn index(&self, space: Option<&Space>, batch: &[(Key, Item)]) -> Result<Space, Stalled> {
+    /// Returns the space of the model that answered. Nothing is stored unless that is `space`.
+    async fn index(&self, space: Option<&Space>, batch: &[(ItemKey, Item)]) -> Result<Space, Stalled> {
         let texts: Vec<String> = batch.iter().map(|(_, item)| text_of(item)).collect();
         let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
         let mut answers = Vec::new();
@@ -96,7 +96,7 @@ impl Embedder {
             Ok(embedded) => answers.push((embedded, batch)),
             Err(failure) if is_about_the_input(&failure) && !batch.is_empty() => {
                 for (text, item) in texts.iter().zip(batch.chunks(1)) {
-                    answers.push((self.embed_what_it_takes(text).await.map_err(stalled)?, item));
+                    answers.push((self.embed_or_truncate(text).await.map_err(stalled)?, item));
                 }
             }
             Err(failure) => return Err(stalled(failure)),
@@ -114,8 +114,8 @@ impl Embedder {
         Ok(space.clone())
     }
 
-    /// The text, or else its start, or else the probe alone: if that passes, the fault is the text's.
-    async fn embed_what_it_takes(&self, text: &str) -> Result<Embedded, RunError> {
+    /// Tries the text, then its start, then the probe alone. If only the probe works, the model refuses this text.
+    async fn embed_or_truncate(&self, text: &str) -> Result<Embedded, RunError> {
         for text in [text, &text[..text.floor_char_boundary(200)]] {
             match self.embed(&[text], TIMEOUT).await {
                 Err(failure) if is_about_the_input(&failure) => {}

@@ -1,11 +1,11 @@
-//! Finds items by their words, neighbours, speakers, dates and vectors. The indexes give leads; those are
-//! read, with the turns around them, and ranked here on figures from their own scope alone.
+//! Finds items by their words, neighbours, speakers, dates and vectors. The indexes give candidate keys. Those items
+//! are read with the turns around them, and ranked with statistics from their own scope alone.
 
 mod embedder;
 mod english;
 mod indexer;
 mod period;
-mod question;
+mod query;
 mod rank;
 mod words;
 
@@ -18,22 +18,22 @@ use utoipa::ToSchema;
 pub use embedder::Embedder;
 pub use indexer::IndexStatus;
 pub use period::{MONTHS, day_of};
-use question::Question;
-pub use question::rarity;
-pub use words::{telling_stems, terms_of};
+use query::ParsedQuery;
+pub use query::rarity;
+pub use words::{content_stems, terms_of};
 
 use orkas_core::run::Scope;
 
 use super::decay::freshness;
-use super::store::{Candidate, Key, Store};
+use super::store::{Candidate, ItemKey, Store};
 use super::{Item, Kind, MemoryError, Result, blocking};
 
-const MOST_RESULTS: usize = 1000;
-/// Of a longer query, this much of its start and of its end is read.
+const MAX_RESULTS: usize = 1000;
+/// Only this much of the start and of the end of a long query is used.
 const QUERY_END_BYTES: usize = 4096;
-/// How many items each index leads to, beyond the number asked for.
-const LEADS: usize = 100;
-const MOST_LEADS: usize = 5000;
+/// Each index gives this many more candidates than the number of results asked for.
+const EXTRA_CANDIDATES: usize = 100;
+const MAX_CANDIDATES: usize = 5000;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[schema(as = MemoryQuery)]
@@ -44,12 +44,12 @@ pub struct Query {
     /// The most results to give.
     #[serde(default = "usual_k")]
     pub k: usize,
-    /// With none, every kind.
+    /// The default is every kind.
     #[serde(default)]
     pub kinds: Vec<Kind>,
 }
 
-fn usual_k() -> usize {
+fn default_k() -> usize {
     10
 }
 
@@ -84,22 +84,22 @@ pub async fn search(
     now: Timestamp,
 ) -> Result<Vec<Hit>> {
     let (text, k) = (query.text(), query.k);
-    if !(1..=MOST_RESULTS).contains(&k) {
-        return Err(MemoryError::Invalid(format!("k must be from 1 to {MOST_RESULTS}")));
+    if !(1..=MAX_RESULTS).contains(&k) {
+        return Err(MemoryError::Invalid(format!("k must be from 1 to {MAX_RESULTS}")));
     }
-    let by_meaning = async {
+    let by_vector = async {
         match embedder {
-            Some(embedder) if !text.is_empty() => embedder.nearest(scope, &text, LEADS + k).await,
+            Some(embedder) if !text.is_empty() => embedder.nearest(scope, &text, EXTRA_CANDIDATES + k).await,
             _ => Ok(Vec::new()),
         }
     };
-    let by_words = Question::ask(store, scope, &text, &query.kinds, day_of(now));
-    let ((question, leads), nearest) = tokio::try_join!(by_words, by_meaning)?;
+    let by_words = ParsedQuery::parse(store, scope, &text, &query.kinds, day_of(now));
+    let ((parsed, matches), nearest) = tokio::try_join!(by_words, by_vector)?;
 
-    let candidates = follow(store, scope, leads, &nearest, LEADS + k).await?;
+    let candidates = load_candidates(store, scope, matches, &nearest, EXTRA_CANDIDATES + k).await?;
     let kinds = query.kinds.clone();
     blocking(move || {
-        let scores = rank::scores(&question, &candidates, &nearest);
+        let scores = rank::scores(&parsed, &candidates, &nearest);
         let decayed = candidates.into_iter().zip(scores).map(|(found, score)| {
             let score = score * freshness(&found.item, now);
             (found, score)
@@ -109,33 +109,34 @@ pub async fn search(
     .await
 }
 
-/// Reads the strongest leads, and more of them while most say the same, as a repeated prompt does.
-async fn follow(
+/// Loads the best matches, and loads more while most have the same text, as with a repeated prompt.
+async fn load_candidates(
     store: &dyn Store,
     scope: &Scope,
-    leads: HashMap<Key, f32>,
-    nearest: &[(Key, f32)],
+    matches: HashMap<ItemKey, f32>,
+    nearest: &[(ItemKey, f32)],
     wanted: usize,
 ) -> Result<Vec<Candidate>> {
-    let (mut leads, mut taken) = (Vec::from_iter(leads), wanted);
+    let (mut matches, mut taken) = (Vec::from_iter(matches), wanted);
     loop {
-        if leads.len() > taken {
-            // Among equals, the newest.
-            leads.select_nth_unstable_by(taken, |a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
+        if matches.len() > taken {
+            // The newest item wins a tie.
+            matches.select_nth_unstable_by(taken, |a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
         }
-        let strongest: HashSet<Key> = leads.iter().take(taken).map(|(key, _)| *key).collect();
-        let keys: Vec<Key> = strongest.iter().chain(nearest.iter().map(|(key, _)| key)).copied().collect();
-        let candidates = store.around(scope, &keys, rank::REACH).await?;
-        let led_to = candidates.iter().filter(|candidate| strongest.contains(&candidate.key));
-        let texts: HashSet<&str> = led_to.map(|candidate| &*candidate.item.text).collect();
-        if texts.len() >= wanted / 2 || taken >= leads.len().min(MOST_LEADS) {
+        let strongest: HashSet<ItemKey> = matches.iter().take(taken).map(|(key, _)| *key).collect();
+        let keys: Vec<ItemKey> =
+            strongest.iter().chain(nearest.iter().map(|(key, _)| key)).copied().collect();
+        let candidates = store.around(scope, &keys, rank::NEIGHBOUR_DISTANCE).await?;
+        let matched = candidates.iter().filter(|candidate| strongest.contains(&candidate.key));
+        let texts: HashSet<&str> = matched.map(|candidate| &*candidate.item.text).collect();
+        if texts.len() >= wanted / 2 || taken >= matches.len().min(MAX_CANDIDATES) {
             return Ok(candidates);
         }
-        taken = (taken * 4).min(MOST_LEADS);
+        taken = (taken * 4).min(MAX_CANDIDATES);
     }
 }
 
-/// Items with the same text become one, with all their sources.
+/// Items with the same text are merged into one hit with all their sources.
 fn best(mut scored: Vec<(Candidate, f32)>, kinds: &[Kind], k: usize) -> Vec<Hit> {
     scored.retain(|(_, score)| *score > 0.0);
     scored.sort_by(|(a, of_a), (b, of_b)| {

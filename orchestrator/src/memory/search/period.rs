@@ -1,4 +1,4 @@
-//! The days that a query names. Days are those of UTC.
+//! Finds the dates that a query mentions. Dates are in UTC.
 
 use std::ops::Range;
 
@@ -20,7 +20,7 @@ pub const MONTHS: [&str; 12] = [
     "november",
     "december",
 ];
-/// People tell of a thing for some days after it, and of a plan shortly before.
+/// People talk about an event for some days after it, and about a plan shortly before it.
 const DAYS_AFTER: i64 = 7;
 const DAYS_BEFORE: i64 = 3;
 
@@ -53,7 +53,7 @@ fn yearly_term(month: i8) -> String {
 }
 
 impl Period {
-    /// The first one in `words`, and which words spell it.
+    /// Returns the first period in `words`, and the range of words that spell it.
     pub fn find(words: &[&str], today: Date) -> Option<(Self, Range<usize>)> {
         (0..words.len()).find_map(|start| {
             let (period, length) = Self::read(&words[start..], today)?;
@@ -96,7 +96,7 @@ impl Period {
         let Some(year) = year(word(0)) else { return chinese(0, None) };
         let iso = || Some((Self::new(Some(year), word(1).parse().ok()?, Some(day(word(2))?))?, 3));
         let first = Date::new(year, 1, 1).ok()?;
-        // A year alone may as well be a room or a model, so it stays a word too.
+        // A year alone may be a room or a model number, so it also stays a search term.
         chinese(2, Some(year)).or_else(iso).or(Some((Self::Days(first, first.last_of_year()), 0)))
     }
 
@@ -128,7 +128,7 @@ impl Period {
         })
     }
 
-    /// Terms of which an item from this period has one.
+    /// Returns date terms such that every item from this period has one of them.
     pub fn terms(self) -> Vec<String> {
         match self {
             Self::Yearly { month, .. } => vec![yearly_term(month)],
@@ -141,7 +141,7 @@ impl Period {
         }
     }
 
-    /// From 0 to 1: how likely something said on `day` is to be about this period.
+    /// Returns how likely something said on `day` is to be about this period, from 0 to 1.
     pub fn closeness(self, day: Date) -> f32 {
         match self {
             Self::Yearly { month, day: of_month } => {
@@ -176,7 +176,7 @@ fn day(word: &str) -> Option<i8> {
 mod tests {
     use jiff::civil::date;
 
-    use super::super::question::singles;
+    use super::super::query::singles;
     use super::super::words::words;
     use super::*;
 

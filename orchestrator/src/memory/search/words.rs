@@ -1,4 +1,4 @@
-//! Turns text into terms. What this gives is stored, so a change here needs a migration that indexes anew.
+//! Turns text into terms. The terms are stored, so a change here needs a migration that rebuilds the index.
 
 use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::UnicodeNormalization;
@@ -7,9 +7,9 @@ use unicode_normalization::char::is_combining_mark;
 use super::{english, period};
 use crate::memory::{Item, Kind};
 
-const LONGEST_WORD_CHARS: usize = 64;
+const MAX_WORD_CHARS: usize = 64;
 
-/// An item's stems, then what is known about it: `@speaker`, `#kind` and `#date`.
+/// Returns an item's stems, followed by its `@speaker`, `#kind` and `#date` terms.
 pub fn terms_of(item: &Item) -> String {
     let mut terms: Vec<String> = words(&item.text).iter().map(|word| stem(word)).collect();
     terms.extend(item.name.iter().flat_map(|name| words(name)).map(|word| speaker_term(&word)));
@@ -20,9 +20,9 @@ pub fn terms_of(item: &Item) -> String {
     terms.join(" ")
 }
 
-/// The stems of the words that are not mere filler.
-pub fn telling_stems(text: &str) -> Vec<String> {
-    words(text).iter().filter(|word| !english::is_filler(word)).map(|word| stem(word)).collect()
+/// Returns the stems of the words that are not stop words.
+pub fn content_stems(text: &str) -> Vec<String> {
+    words(text).iter().filter(|word| !english::is_stop_word(word)).map(|word| stem(word)).collect()
 }
 
 pub fn speaker_term(word: &str) -> String {
@@ -37,7 +37,7 @@ pub fn stem(word: &str) -> String {
     Stemmer::create(Algorithm::English).stem(english::base_form(word)).into_owned()
 }
 
-/// In lower case and without accents. A script that has no spaces gives each character and each pair.
+/// Returns lower-case words without accents. A script without spaces gives each character and each bigram.
 pub fn words(text: &str) -> Vec<String> {
     let folded = fold(text);
     let mut words = Vec::new();
@@ -48,7 +48,7 @@ pub fn words(text: &str) -> Vec<String> {
             if is_unspaced(part[0]) {
                 words.extend(part.windows(1).chain(part.windows(2)).map(String::from_iter));
             } else {
-                words.push(part.iter().take(LONGEST_WORD_CHARS).collect());
+                words.push(part.iter().take(MAX_WORD_CHARS).collect());
             }
         }
     }
@@ -59,11 +59,11 @@ pub fn fold(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();
     }
-    let is_ornament = |c: &char| matches!(c, '\u{300}'..='\u{36f}' | '\u{fe00}'..='\u{fe0f}' | '\u{ad}');
-    text.nfkd().filter(|c| !is_ornament(c)).nfc().flat_map(char::to_lowercase).collect()
+    let is_ignored = |c: &char| matches!(c, '\u{300}'..='\u{36f}' | '\u{fe00}'..='\u{fe0f}' | '\u{ad}');
+    text.nfkd().filter(|c| !is_ignored(c)).nfc().flat_map(char::to_lowercase).collect()
 }
 
-/// Thai, Lao, Burmese, Khmer, kana and Han; and Hangul, whose words carry their particles.
+/// Matches Thai, Lao, Burmese, Khmer, kana and Han, and also Hangul, whose words include their particles.
 pub fn is_unspaced(c: char) -> bool {
     matches!(c,
         '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3005}'..='\u{30ff}'

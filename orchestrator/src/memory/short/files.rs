@@ -1,6 +1,6 @@
 //! Sessions in the data folder, one file each, so that ending one leaves none of its bytes in any other file.
 //!
-//! A file is `XX/SCOPE-NAME`, where both names are hashed. It has a line of [`Header`] and then the session's JSON.
+//! A file is `XX/SCOPE-NAME`, where both names are hashed. It has a line of [`FileHeader`] and then the session's JSON.
 //! Whoever changes a folder `XX` locks it, so that several processes can share the sessions.
 
 use std::fs::{self, DirBuilder, File};
@@ -12,18 +12,18 @@ use std::time::Duration;
 use orkas_core::run::{Millis, Scope, hash_of};
 use serde::{Deserialize, Serialize};
 
-use super::Key;
-use super::store::Found;
+use super::SessionKey;
+use super::store::ReadResult;
 use crate::memory::{MemoryError, Result, blocking};
 
 pub const FOLDER: &str = "sessions";
 const VERSION: &str = "v1";
-/// The file that is being written. One that a crash leaves goes with the next removal or sweep.
+/// A session is written to this file and then renamed. The next removal or sweep deletes one that a crash left.
 const PENDING: &str = "pending";
 const HASH_CHARS: usize = 32;
 
 #[derive(Serialize, Deserialize)]
-struct Header {
+struct FileHeader {
     scope: Option<Scope>,
     name: String,
     stamp: u64,
@@ -42,33 +42,33 @@ impl Files {
         Self { root: data.join(FOLDER).join(VERSION), clock: crate::clock::now }
     }
 
-    pub async fn read(&self, key: &Key, known: Option<u64>) -> Result<Found> {
+    pub async fn read(&self, key: &SessionKey, known: Option<u64>) -> Result<ReadResult> {
         let (path, now) = (self.path(key), (self.clock)());
         self.work(move || {
-            let Some((Header { stamp, until, .. }, mut rest)) = open(&path, now)? else {
-                return Ok(Found::Nothing);
+            let Some((FileHeader { stamp, until, .. }, mut rest)) = open(&path, now)? else {
+                return Ok(ReadResult::Missing);
             };
             if known == Some(stamp) {
-                return Ok(Found::Same);
+                return Ok(ReadResult::Unchanged);
             }
             let mut json = Vec::new();
             rest.read_to_end(&mut json)?;
-            Ok(Found::Other { stamp, json, left: Duration::from_millis(until - now) })
+            Ok(ReadResult::Changed { stamp, json, ttl_left: Duration::from_millis(until - now) })
         })
         .await
     }
 
-    /// False if another writer came after `seen`. It is durable when it returns.
+    /// Returns false if the stamp is no longer `seen`. The write is durable on return.
     pub async fn swap(
         &self,
-        key: &Key,
+        key: &SessionKey,
         seen: Option<u64>,
         stamp: u64,
         json: &[u8],
         ttl: Duration,
     ) -> Result<bool> {
         let (folder, path, json, now) = (self.folder(&key.0), self.path(key), json.to_vec(), (self.clock)());
-        let header = Header {
+        let header = FileHeader {
             scope: Some(key.0.clone()),
             name: key.1.clone(),
             stamp,
@@ -89,7 +89,7 @@ impl Files {
         .await
     }
 
-    pub async fn remove(&self, key: &Key) -> Result<()> {
+    pub async fn remove(&self, key: &SessionKey) -> Result<()> {
         let (folder, path) = (self.folder(&key.0), self.path(key));
         self.work(move || {
             let Some(locked) = lock(&folder)? else { return Ok(()) };
@@ -100,20 +100,21 @@ impl Files {
         .await
     }
 
-    /// The scope's sessions. Its other files are removed, since nobody could name them to have them forgotten.
+    /// Lists the scope's live sessions. Its expired and damaged files are removed, since they could not be forgotten by
+    /// name.
     pub async fn names(&self, scope: &Scope) -> Result<Vec<String>> {
         let (folder, prefix, now) = (self.folder(scope), hashed(scope.as_str()), (self.clock)());
-        let live = self.work(move || tidy(&folder, &prefix, now)).await?;
+        let live = self.work(move || remove_expired(&folder, &prefix, now)).await?;
         Ok(live.into_iter().map(|header| header.name).collect())
     }
 
-    /// It reads the header of every session.
     pub async fn scopes_under(&self, scope: &Scope) -> Result<Vec<Scope>> {
         let (root, scope, now) = (self.root.clone(), scope.clone(), (self.clock)());
         self.work(move || {
             let mut under = Vec::new();
             for folder in unless_missing(fs::read_dir(root))?.into_iter().flatten() {
-                let scopes = tidy(&folder?.path(), "", now)?.into_iter().filter_map(|header| header.scope);
+                let scopes =
+                    remove_expired(&folder?.path(), "", now)?.into_iter().filter_map(|header| header.scope);
                 under.extend(scopes.filter(|other| other.is_under(&scope)));
             }
             Ok(under)
@@ -121,12 +122,12 @@ impl Files {
         .await
     }
 
-    /// Removes the sessions that have expired.
+    /// Removes the expired sessions, and returns the scope of each live one.
     pub async fn sweep(&self) -> Result<()> {
         let (root, now) = (self.root.clone(), (self.clock)());
         self.work(move || {
             let mut folders = unless_missing(fs::read_dir(root))?.into_iter().flatten();
-            folders.try_for_each(|folder| tidy(&folder?.path(), "", now).map(drop))
+            folders.try_for_each(|folder| remove_expired(&folder?.path(), "", now).map(drop))
         })
         .await
     }
@@ -135,7 +136,7 @@ impl Files {
         self.root.join(&hashed(scope.as_str())[..2])
     }
 
-    fn path(&self, (scope, name): &Key) -> PathBuf {
+    fn path(&self, (scope, name): &SessionKey) -> PathBuf {
         self.folder(scope).join(format!("{}-{}", hashed(scope.as_str()), hashed(name)))
     }
 
@@ -148,17 +149,17 @@ impl Files {
     }
 }
 
-/// `None` if the session is missing, has expired or has a damaged header.
-fn open(path: &Path, now: Millis) -> io::Result<Option<(Header, BufReader<File>)>> {
+/// Returns `None` if the session is missing, has expired or has a damaged header.
+fn open(path: &Path, now: Millis) -> io::Result<Option<(FileHeader, BufReader<File>)>> {
     let Some(file) = unless_missing(File::open(path))? else { return Ok(None) };
     let (mut rest, mut line) = (BufReader::with_capacity(1024, file), Vec::new());
     rest.read_until(b'\n', &mut line)?;
-    let header = serde_json::from_slice::<Header>(&line).ok();
+    let header = serde_json::from_slice::<FileHeader>(&line).ok();
     Ok(header.filter(|header| header.until > now).map(|header| (header, rest)))
 }
 
-/// Gives the headers of the live sessions whose files start with `prefix`, and removes the other such files.
-fn tidy(folder: &Path, prefix: &str, now: Millis) -> io::Result<Vec<Header>> {
+/// Returns the headers of the live sessions whose files start with `prefix`, and removes the other such files.
+fn remove_expired(folder: &Path, prefix: &str, now: Millis) -> io::Result<Vec<FileHeader>> {
     let Some(_locked) = lock(folder)? else { return Ok(Vec::new()) };
     unless_missing(fs::remove_file(folder.join(PENDING)))?;
     let mut live = Vec::new();
@@ -183,7 +184,7 @@ fn create_durably(folder: &Path) -> io::Result<()> {
         return Ok(());
     }
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    // Up to the data folder.
+    // The parents are synced up to the data folder.
     let parents = folder.ancestors().skip(1).take(3);
     parents.filter(|parent| parent.exists()).try_for_each(|parent| File::open(parent)?.sync_all())
 }

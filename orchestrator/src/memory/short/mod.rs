@@ -4,8 +4,8 @@
 //! stamp, so processes never disagree, and it is served unchecked only while the store fails.
 
 mod files;
+mod redis;
 mod session;
-mod shared;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -22,39 +22,39 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use self::redis::RedisSessions;
 pub use files::FOLDER;
 use files::Files;
 use orkas_core::run::Scope;
-use session::Record;
+use session::StoredSession;
 pub use session::{Edit, Session};
-use shared::Redis;
-use store::{Found, Store};
+use store::{ReadResult, SessionStore};
 
 use super::{Item, MemoryError, Result};
 
 const MAX_NAME_BYTES: usize = 512;
-const MOST_TURNS: usize = 200;
-const CACHE_BYTES: u64 = 64 << 20;
-const USUAL_SESSIONS: usize = 10_000;
+const MAX_TURNS: usize = 200;
+const MAX_CACHE_BYTES: u64 = 64 << 20;
+const ESTIMATED_SESSIONS: usize = 10_000;
 const LOCKS: usize = 64;
-const MOST_RACES: u64 = 50;
-const SWEEP: Duration = Duration::from_mins(1);
+const MAX_WRITE_ATTEMPTS: u64 = 50;
+const SWEEP_INTERVAL: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct ShortConfig {
+pub struct ShortTermConfig {
     turns: usize,
-    /// Counted from a session's last change.
+    /// How long a session is kept after its last change.
     #[serde(with = "humantime_serde")]
     pub ttl: Duration,
     redis: Option<String>,
     cluster: bool,
-    /// For one call to Redis, with connecting.
+    /// The time allowed for one call to Redis, including connecting.
     #[serde(with = "humantime_serde")]
     timeout: Duration,
 }
 
-impl Default for ShortConfig {
+impl Default for ShortTermConfig {
     fn default() -> Self {
         Self {
             turns: 20,
@@ -66,18 +66,17 @@ impl Default for ShortConfig {
     }
 }
 
-/// The URL may hold a password.
-impl std::fmt::Debug for ShortConfig {
+/// The fields are hidden, because the URL may hold a password.
+impl std::fmt::Debug for ShortTermConfig {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("ShortConfig").finish_non_exhaustive()
     }
 }
 
-impl ShortConfig {
-    /// Fails with the key that is wrong.
+impl ShortTermConfig {
     pub fn check(&self) -> Result<(), (&'static str, String)> {
-        if self.turns > MOST_TURNS {
-            return Err(("turns", format!("must be at most {MOST_TURNS}")));
+        if self.turns > MAX_TURNS {
+            return Err(("turns", format!("must be at most {MAX_TURNS}")));
         }
         if !(Duration::from_secs(1)..=Duration::from_hours(365 * 24)).contains(&self.ttl) {
             return Err(("ttl", "must be between 1s and 365d".to_owned()));
@@ -93,75 +92,78 @@ impl ShortConfig {
     }
 }
 
-type Key = (Scope, String);
+type SessionKey = (Scope, String);
 
 #[derive(Clone)]
-struct Held {
-    record: Arc<Record>,
-    /// Random, and new with every write.
+struct CachedSession {
+    record: Arc<StoredSession>,
+    /// Every write gets a new random stamp.
     stamp: u64,
     until: Instant,
     bytes: usize,
 }
 
 #[derive(Clone)]
-struct ByBytes;
+struct SessionWeighter;
 
-impl Weighter<Key, Held> for ByBytes {
-    fn weight(&self, (scope, name): &Key, held: &Held) -> u64 {
-        (held.bytes + scope.as_str().len() + name.len() + size_of::<(Key, Held, Record)>()) as u64
+impl Weighter<SessionKey, CachedSession> for SessionWeighter {
+    fn weight(&self, (scope, name): &SessionKey, entry: &CachedSession) -> u64 {
+        (entry.bytes
+            + scope.as_str().len()
+            + name.len()
+            + size_of::<(SessionKey, CachedSession, StoredSession)>()) as u64
     }
 }
 
 pub struct ShortTerm {
     turns: usize,
     pub ttl: Duration,
-    cache: Cache<Key, Held, ByBytes>,
-    store: Store,
-    /// They are swept with Redis too, since an earlier start may have had none.
+    cache: Cache<SessionKey, CachedSession, SessionWeighter>,
+    store: SessionStore,
+    /// The files are swept even when Redis is used, because an earlier start may not have used it.
     files: Files,
-    /// Writers in this process take turns. Those in others are found out by the stamp.
+    /// These serialize writers in this process. The stamp detects writers in other processes.
     locks: [Mutex<()>; LOCKS],
     hasher: RandomState,
 }
 
 impl ShortTerm {
-    pub fn new(config: &ShortConfig, data: &Path) -> Result<Self> {
+    pub fn new(config: &ShortTermConfig, data: &Path) -> Result<Self> {
         Self::with_files(config, Files::under(data))
     }
 
-    fn with_files(config: &ShortConfig, files: Files) -> Result<Self> {
+    fn with_files(config: &ShortTermConfig, files: Files) -> Result<Self> {
         let redis = config.redis().map_err(MemoryError::Invalid)?;
         Ok(Self {
             turns: config.turns,
             ttl: config.ttl,
-            cache: Cache::with_weighter(USUAL_SESSIONS, CACHE_BYTES, ByBytes),
-            store: redis.map_or_else(|| Store::Files(files.clone()), Store::Redis),
+            cache: Cache::with_weighter(ESTIMATED_SESSIONS, MAX_CACHE_BYTES, SessionWeighter),
+            store: redis.map_or_else(|| SessionStore::Files(files.clone()), SessionStore::Redis),
             files,
             locks: std::array::from_fn(|_| Mutex::default()),
             hasher: RandomState::new(),
         })
     }
 
-    /// One that has expired, or never was, is empty.
+    /// A session that has expired or never existed is empty.
     pub async fn session(&self, scope: &Scope, name: &str) -> Result<Session> {
         let key = key(scope, name)?;
-        let held = self.current(&key).await.or_else(|error| self.cached(&key).map(Some).ok_or(error))?;
-        Ok(held.map(|held| held.record.session.clone()).unwrap_or_default())
+        let entry = self.current(&key).await.or_else(|error| self.cached(&key).map(Some).ok_or(error))?;
+        Ok(entry.map(|entry| entry.record.session.clone()).unwrap_or_default())
     }
 
-    pub async fn say(&self, scope: &Scope, name: &str, turns: &[Item]) -> Result<()> {
-        let say = |record: &mut Record| {
-            record.say(turns, self.turns);
+    pub async fn add_turns(&self, scope: &Scope, name: &str, turns: &[Item]) -> Result<()> {
+        let add_turns = |record: &mut StoredSession| {
+            record.add_turns(turns, self.turns);
             Ok(())
         };
-        self.change(&key(scope, name)?, say).await.map(drop)
+        self.change(&key(scope, name)?, add_turns).await.map(drop)
     }
 
     /// An edit whose `edit_key` was seen lately changes nothing.
     pub async fn edit(&self, scope: &Scope, name: &str, edit_key: &str, edit: &Edit) -> Result<Session> {
         let key = key(scope, name)?;
-        if let Store::Redis(redis) = &self.store {
+        if let SessionStore::Redis(redis) = &self.store {
             redis.list_under_ancestors(scope, self.ttl).await?;
         }
         self.change(&key, |record| record.edit(edit_key, edit)).await
@@ -169,7 +171,7 @@ impl ShortTerm {
 
     pub async fn end(&self, scope: &Scope, name: &str) -> Result<()> {
         let key = key(scope, name)?;
-        let _turn = self.lock(&key).lock().await;
+        let _guard = self.lock(&key).lock().await;
         self.cache.remove(&key);
         self.store.remove(&key).await
     }
@@ -177,7 +179,7 @@ impl ShortTerm {
     pub async fn forget(&self, scope: &Scope, ids: &[String]) -> Result<()> {
         let ids: HashSet<_> = ids.iter().collect();
         for name in self.names(scope).await? {
-            let forget = |record: &mut Record| {
+            let forget = |record: &mut StoredSession| {
                 record.session.turns.retain(|turn| !ids.contains(&turn.id));
                 Ok(())
             };
@@ -186,7 +188,7 @@ impl ShortTerm {
         Ok(())
     }
 
-    /// Gives the number of sessions that went.
+    /// Returns how many sessions were removed.
     pub async fn forget_scope(&self, scope: &Scope) -> Result<usize> {
         let names = self.names(scope).await?;
         for name in &names {
@@ -195,87 +197,100 @@ impl ShortTerm {
         Ok(names.len())
     }
 
-    /// Those with sessions. Redis leaves out one that has only turns, which long-term memory has too.
+    /// Returns the sub-scopes that have sessions. Redis omits sessions with only turns, which long-term memory also
+    /// has.
     pub async fn scopes_under(&self, scope: &Scope) -> Result<Vec<Scope>> {
         match &self.store {
-            Store::Files(files) => files.scopes_under(scope).await,
-            Store::Redis(redis) => redis.scopes_under(scope).await,
+            SessionStore::Files(files) => files.scopes_under(scope).await,
+            SessionStore::Redis(redis) => redis.scopes_under(scope).await,
         }
     }
 
     /// Expired sessions are never served. This frees what they hold.
     pub async fn keep_sweeping(&self) {
         loop {
-            tokio::time::sleep(SWEEP).await;
+            tokio::time::sleep(SWEEP_INTERVAL).await;
             let now = Instant::now();
-            self.cache.retain(|_, held| held.until > now);
+            self.cache.retain(|_, entry| entry.until > now);
             if let Err(error) = self.files.sweep().await {
                 tracing::warn!(%error, "expired sessions were not removed");
             }
         }
     }
 
-    /// Also those that Redis has lost, since the cache would serve them in an outage.
+    /// Includes sessions that only the cache has, because it would serve them in an outage.
     async fn names(&self, scope: &Scope) -> Result<HashSet<String>> {
         let stored = self.store.names(scope).await?;
         let cached = self.cache.iter().filter(|((own, _), _)| own == scope).map(|(key, _)| key.1);
         Ok(cached.chain(stored).collect())
     }
 
-    async fn change(&self, key: &Key, change: impl Fn(&mut Record) -> Result<()>) -> Result<Session> {
-        let _turn = self.lock(key).lock().await;
-        for races in 1..=MOST_RACES {
-            let (before, seen) = self.current(key).await?.map(|held| (held.record, held.stamp)).unzip();
+    async fn change(
+        &self,
+        key: &SessionKey,
+        change: impl Fn(&mut StoredSession) -> Result<()>,
+    ) -> Result<Session> {
+        let _guard = self.lock(key).lock().await;
+        for attempt in 1..=MAX_WRITE_ATTEMPTS {
+            let (before, seen) = self.current(key).await?.map(|entry| (entry.record, entry.stamp)).unzip();
             let before = before.unwrap_or_default();
-            let mut record = Record::clone(&before);
+            let mut record = StoredSession::clone(&before);
             change(&mut record)?;
             if record == *before {
                 return Ok(record.session);
             }
             let (json, stamp) = (serde_json::to_vec(&record).map_err(unreadable)?, fastrand::u64(1..));
             if !self.store.swap(key, seen, stamp, &json, self.ttl).await? {
-                tokio::time::sleep(Duration::from_millis(fastrand::u64(..=races))).await;
+                tokio::time::sleep(Duration::from_millis(fastrand::u64(..=attempt))).await;
                 continue;
             }
-            return Ok(self.hold(key, record, stamp, self.ttl, json.len()).record.session.clone());
+            return Ok(self.cache_insert(key, record, stamp, self.ttl, json.len()).record.session.clone());
         }
         Err(MemoryError::Storage("too many processes change this session at once".to_owned()))
     }
 
-    async fn current(&self, key: &Key) -> Result<Option<Held>> {
+    async fn current(&self, key: &SessionKey) -> Result<Option<CachedSession>> {
         let cached = self.cached(key);
-        Ok(match self.store.read(key, cached.as_ref().map(|held| held.stamp)).await? {
-            Found::Same => cached,
-            Found::Other { stamp, json, left } => Some(self.hold(
+        Ok(match self.store.read(key, cached.as_ref().map(|entry| entry.stamp)).await? {
+            ReadResult::Unchanged => cached,
+            ReadResult::Changed { stamp, json, ttl_left } => Some(self.cache_insert(
                 key,
                 serde_json::from_slice(&json).map_err(unreadable)?,
                 stamp,
-                left,
+                ttl_left,
                 json.len(),
             )),
-            Found::Nothing => {
+            ReadResult::Missing => {
                 self.cache.remove(key);
                 None
             }
         })
     }
 
-    fn cached(&self, key: &Key) -> Option<Held> {
-        self.cache.get(key).filter(|held| held.until > Instant::now())
+    fn cached(&self, key: &SessionKey) -> Option<CachedSession> {
+        self.cache.get(key).filter(|entry| entry.until > Instant::now())
     }
 
-    fn hold(&self, key: &Key, record: Record, stamp: u64, left: Duration, bytes: usize) -> Held {
-        let held = Held { record: Arc::new(record), stamp, until: Instant::now() + left, bytes };
-        self.cache.insert(key.clone(), held.clone());
-        held
+    fn cache_insert(
+        &self,
+        key: &SessionKey,
+        record: StoredSession,
+        stamp: u64,
+        ttl_left: Duration,
+        bytes: usize,
+    ) -> CachedSession {
+        let entry =
+            CachedSession { record: Arc::new(record), stamp, until: Instant::now() + ttl_left, bytes };
+        self.cache.insert(key.clone(), entry.clone());
+        entry
     }
 
-    fn lock(&self, key: &Key) -> &Mutex<()> {
+    fn lock(&self, key: &SessionKey) -> &Mutex<()> {
         &self.locks[self.hasher.hash_one(key) as usize % LOCKS]
     }
 }
 
-fn key(scope: &Scope, name: &str) -> Result<Key> {
+fn key(scope: &Scope, name: &str) -> Result<SessionKey> {
     if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
         return Err(MemoryError::Invalid(format!("a session's name has 1 to {MAX_NAME_BYTES} bytes")));
     }

@@ -1,42 +1,42 @@
-//! Where sessions are kept. Each write has a stamp, so a reader can check its copy and a writer can lose a race.
+//! Where sessions are kept. Each write has a stamp, which validates a cached copy and detects concurrent writers.
 
 use std::time::Duration;
 
 use orkas_core::run::Scope;
 
-use super::Key;
+use super::SessionKey;
 use super::files::Files;
-use super::shared::Redis;
+use super::redis::RedisSessions;
 use crate::memory::Result;
 
-pub enum Store {
+pub enum SessionStore {
     Files(Files),
-    Redis(Redis),
+    Redis(RedisSessions),
 }
 
-pub enum Found {
-    Nothing,
+pub enum ReadResult {
+    Missing,
     /// It has the stamp that the reader knows.
-    Same,
-    Other {
+    Unchanged,
+    Changed {
         stamp: u64,
         json: Vec<u8>,
-        left: Duration,
+        ttl_left: Duration,
     },
 }
 
-impl Store {
-    pub async fn read(&self, key: &Key, known: Option<u64>) -> Result<Found> {
+impl SessionStore {
+    pub async fn read(&self, key: &SessionKey, known: Option<u64>) -> Result<ReadResult> {
         match self {
             Self::Files(files) => files.read(key, known).await,
             Self::Redis(redis) => redis.read(key, known).await,
         }
     }
 
-    /// False if another writer came after `seen`.
+    /// Returns false if the stamp is no longer `seen`.
     pub async fn swap(
         &self,
-        key: &Key,
+        key: &SessionKey,
         seen: Option<u64>,
         stamp: u64,
         json: &[u8],
@@ -48,7 +48,7 @@ impl Store {
         }
     }
 
-    pub async fn remove(&self, key: &Key) -> Result<()> {
+    pub async fn remove(&self, key: &SessionKey) -> Result<()> {
         match self {
             Self::Files(files) => files.remove(key).await,
             Self::Redis(redis) => redis.remove(key).await,

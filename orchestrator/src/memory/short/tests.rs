@@ -3,15 +3,15 @@ use tempfile::TempDir;
 
 use super::*;
 
-/// It reads the runtime's clock, which a test can move.
+/// Opens sessions that read the runtime's clock, which a test can advance.
 fn short(data: &TempDir) -> ShortTerm {
     thread_local!(static START: Instant = Instant::now());
     let mut files = Files::under(data.path());
     files.clock = || START.with(Instant::elapsed).as_millis() as u64;
-    ShortTerm::with_files(&ShortConfig { turns: 3, ..ShortConfig::default() }, files).unwrap()
+    ShortTerm::with_files(&ShortTermConfig { turns: 3, ..ShortTermConfig::default() }, files).unwrap()
 }
 
-/// The bytes of all the files in the folder.
+/// Returns the contents of all the files in the folder.
 fn stored(folder: &Path) -> String {
     let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     paths
@@ -35,9 +35,9 @@ fn edit(edit: serde_json::Value) -> Edit {
 async fn a_session_keeps_its_last_turns_until_it_has_been_idle_for_half_an_hour() {
     let data = TempDir::new().unwrap();
     let (short, ann) = (short(&data), "ann".parse().unwrap());
-    short.say(&ann, "s", &turns("ab")).await.unwrap();
+    short.add_turns(&ann, "s", &turns("ab")).await.unwrap();
     tokio::time::advance(Duration::from_mins(29)).await;
-    short.say(&ann, "s", &turns("bcd")).await.unwrap();
+    short.add_turns(&ann, "s", &turns("bcd")).await.unwrap();
     tokio::time::advance(Duration::from_mins(29)).await;
     assert_eq!(ids(&short, &ann).await, "bcd");
     tokio::time::advance(Duration::from_mins(1)).await;
@@ -63,9 +63,9 @@ async fn two_processes_share_a_session_and_lose_no_edit() {
 async fn what_is_forgotten_leaves_the_folder_even_from_an_expired_session() {
     let data = TempDir::new().unwrap();
     let ann = "ann".parse().unwrap();
-    short(&data).say(&ann, "old", &turns("§")).await.unwrap();
+    short(&data).add_turns(&ann, "old", &turns("§")).await.unwrap();
     tokio::time::advance(Duration::from_mins(31)).await;
-    short(&data).say(&ann, "s", &turns("§¶")).await.unwrap();
+    short(&data).add_turns(&ann, "s", &turns("§¶")).await.unwrap();
 
     short(&data).forget(&ann, &["§".to_owned()]).await.unwrap();
     assert!(stored(data.path()).contains('¶') && !stored(data.path()).contains('§'));
@@ -77,8 +77,8 @@ async fn what_is_forgotten_leaves_the_folder_even_from_an_expired_session() {
 async fn two_scopes_with_the_same_session_share_nothing() {
     let data = TempDir::new().unwrap();
     let (short, ann, bob) = (short(&data), "ann".parse().unwrap(), "bob".parse().unwrap());
-    short.say(&ann, "s", &turns("ab")).await.unwrap();
-    short.say(&bob, "s", &turns("ac")).await.unwrap();
+    short.add_turns(&ann, "s", &turns("ab")).await.unwrap();
+    short.add_turns(&bob, "s", &turns("ac")).await.unwrap();
     short.forget(&ann, &["a".to_owned()]).await.unwrap();
     assert_eq!((ids(&short, &ann).await, ids(&short, &bob).await), ("b".into(), "ac".into()));
     short.forget_scope(&bob).await.unwrap();
@@ -108,7 +108,7 @@ fn a_setting_out_of_its_range_is_named() {
     let wrong =
         [("turns", json!(201)), ("ttl", json!("0s")), ("timeout", json!("0s")), ("timeout", json!("11s"))];
     for (key, value) in wrong {
-        let config: ShortConfig = serde_json::from_value(json!({key: value})).unwrap();
+        let config: ShortTermConfig = serde_json::from_value(json!({key: value})).unwrap();
         assert_eq!(config.check().unwrap_err().0, key);
     }
 }

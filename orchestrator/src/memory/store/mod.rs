@@ -1,5 +1,5 @@
-//! Where long-term memory is kept. A store looks things up; it neither reads text nor ranks, so that every
-//! store finds the same things. Nothing that it says of one scope depends on another.
+//! Where long-term memory is kept. A store only looks things up and never tokenizes or ranks, so every store finds the
+//! same items. A scope's results never depend on another scope.
 
 pub mod postgres;
 pub mod sqlite;
@@ -15,11 +15,11 @@ use orkas_core::run::Scope;
 use super::{Item, Kind, Result};
 
 /// A store's own number for an item, higher for a later one. Never shown to a caller.
-pub type Key = i64;
+pub type ItemKey = i64;
 
-/// How many vectors are read in full for each one that is asked for.
-const SHORTLIST: usize = 4;
-/// One model's answers differ a little between calls and machines.
+/// This many full vectors are compared for each result that is asked for.
+const SHORTLIST_FACTOR: usize = 4;
+/// One model's vectors differ a little between calls and machines.
 const SAME_MODEL_COSINE: f32 = 0.995;
 
 pub trait Store: Items + Queue + Words + Vectors {}
@@ -28,60 +28,60 @@ impl<T: Items + Queue + Words + Vectors> Store for T {}
 
 #[async_trait]
 pub trait Items: Send + Sync {
-    /// All or nothing, and durable on return. Gives the number of items that were new.
+    /// Applies the change atomically and durably. Returns how many items were new.
     async fn apply(&self, scope: &Scope, change: Change<Indexed>) -> Result<usize>;
 
-    /// Those that exist, in the order of `ids`.
+    /// Returns the items that exist, in the order of `ids`.
     async fn get(&self, scope: &Scope, ids: &[String]) -> Result<Vec<Item>>;
 
     async fn list(&self, scope: &Scope, filter: &Filter) -> Result<Vec<Item>>;
 
-    /// The item, with all that it superseded and that superseded it, oldest first.
+    /// Returns every version of the item, oldest first.
     async fn history(&self, scope: &Scope, id: &str) -> Result<Vec<Item>>;
 
-    /// Counts a use of each.
+    /// Counts a use of each item.
     async fn touch(&self, scope: &Scope, ids: &[String], now: Timestamp) -> Result<()>;
 
-    /// What [`Items::forget`] would erase: these and all that was derived from them, as they were added.
+    /// Returns what [`Items::forget`] would erase, in insertion order.
     async fn with_derived(&self, scope: &Scope, ids: &[String]) -> Result<Vec<Item>>;
 
-    /// Erases these and all that was derived from them, and gives the ids of what went. The ids alone are
-    /// kept, so that they are not added again. What an erased item had superseded stays superseded.
+    /// Erases the items and everything derived from them, and returns the erased ids. The ids are kept, so that the
+    /// items are not added again. Anything that an erased item had superseded stays superseded.
     async fn forget(&self, scope: &Scope, ids: &[String]) -> Result<Vec<String>>;
 
-    /// Leaves no name, id or text of the scope, and gives the number of items that went.
+    /// Erases every name, id and text of the scope. Returns how many items were erased.
     async fn forget_scope(&self, scope: &Scope) -> Result<usize>;
 
-    /// Scopes in order of name, each with its number of items.
+    /// Returns scopes in order of name, each with its number of items.
     async fn scopes(&self, after: Option<&Scope>, limit: usize) -> Result<Vec<(Scope, u64)>>;
 }
 
 /// Sessions that have turns which were not consolidated yet.
 #[async_trait]
 pub trait Queue: Send + Sync {
-    /// Takes the session that has been due longest. Nobody else gets one of its scope before `until`.
+    /// Leases the session that has been due longest. No other session of its scope is leased before `until`.
     async fn claim(&self, now: Timestamp, until: Timestamp) -> Result<Option<Lease>>;
 
     /// Gives a session back, to be tried again at `due`.
     async fn release(&self, lease: &Lease, due: Timestamp) -> Result<()>;
 
-    /// Makes a session due by `due`, if it has such turns.
-    async fn hasten(&self, scope: &Scope, session: &str, due: Timestamp) -> Result<()>;
+    /// Makes a session due no later than `due`, if it has unconsolidated turns.
+    async fn make_due(&self, scope: &Scope, session: &str, due: Timestamp) -> Result<()>;
 
-    /// How many there are, due or not.
+    /// Counts the queued sessions, whether or not they are due.
     async fn backlog(&self, scope: Option<&Scope>) -> Result<u64>;
 }
 
 #[async_trait]
 pub trait Words: Send + Sync {
-    /// Those of the terms that a current item has.
+    /// Returns the terms that occur in a current item.
     async fn known(&self, scope: &Scope, terms: &[String]) -> Result<Vec<String>>;
 
-    /// For each term, the newest `limit` current items that have it.
+    /// Returns the newest `limit` current items that have each term.
     async fn postings(&self, scope: &Scope, terms: &[String], limit: usize) -> Result<Postings>;
 
-    /// The current items among `keys`, and the turns up to `reach` places from them, each once.
-    async fn around(&self, scope: &Scope, keys: &[Key], reach: u32) -> Result<Vec<Candidate>>;
+    /// Returns the current items among `keys`, and the turns up to `reach` positions from them, each once.
+    async fn around(&self, scope: &Scope, keys: &[ItemKey], reach: u32) -> Result<Vec<Candidate>>;
 }
 
 #[async_trait]
@@ -90,35 +90,35 @@ pub trait Vectors: Send + Sync {
 
     async fn add_space(&self, model: &str, probe: &[f32]) -> Result<Space>;
 
-    /// With its vectors.
+    /// Deletes a space and its vectors.
     async fn drop_space(&self, space: &Space) -> Result<()>;
 
-    /// Current items of any scope that lack a vector in this space, oldest first.
-    async fn unembedded(&self, space: &Space, limit: usize) -> Result<Vec<(Key, Item)>>;
+    /// Returns the current items of any scope that lack a vector in this space, oldest first.
+    async fn unembedded(&self, space: &Space, limit: usize) -> Result<Vec<(ItemKey, Item)>>;
 
     async fn count_unembedded(&self, space: &Space) -> Result<u64>;
 
-    /// Takes a leading part of what `unembedded` gave. `None` is for a text that the model refuses.
-    async fn put_vectors(&self, space: &Space, vectors: Vec<(Key, Option<Vec<f32>>)>) -> Result<()>;
+    /// Stores vectors for a prefix of what `unembedded` returned. `None` marks a text that the model refuses.
+    async fn put_vectors(&self, space: &Space, vectors: Vec<(ItemKey, Option<Vec<f32>>)>) -> Result<()>;
 
-    /// Current items with their cosine to `vector`, nearest first. All vectors have length 1.
+    /// Returns current items with their cosine to `vector`, nearest first. All vectors have length 1.
     async fn nearest(
         &self,
         scope: &Scope,
         space: &Space,
         vector: &[f32],
         limit: usize,
-    ) -> Result<Vec<(Key, f32)>>;
+    ) -> Result<Vec<(ItemKey, f32)>>;
 }
 
 pub struct Change<T = Item> {
-    /// In order. One is skipped if its id is taken, or if it or one of its origins was forgotten.
+    /// Items to add, in order. One is skipped if its id exists, or if it or one of its origins was forgotten.
     pub add: Vec<T>,
-    /// An item's id, and more messages that it rests on.
+    /// Pairs of an item's id and further source messages for it.
     pub merge: Vec<(String, Vec<String>)>,
-    /// An item's id, and that of the item that replaces it. Skipped unless both exist.
+    /// Pairs of an item's id and its replacement's. A pair is skipped unless both exist.
     pub supersede: Vec<(String, String)>,
-    /// When the sessions that gain turns are to be consolidated. With `None`, those turns never are.
+    /// When the sessions that gain turns become due for consolidation. With `None`, those turns are never consolidated.
     pub due: Option<Due>,
     /// Ends a lease, with the session consolidated up to this many turns. If the lease has passed to
     /// someone else, nothing is changed and the error is `LeaseLost`.
@@ -133,19 +133,19 @@ impl<T> Default for Change<T> {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Due {
-    /// Each new turn puts it off to this time,
+    /// Each new turn postpones consolidation to this time.
     pub at: Timestamp,
-    /// until this many turns wait, when it is due at once.
-    pub or_turns: u32,
+    /// Once this many turns are waiting, the session is due at once.
+    pub max_waiting_turns: u32,
 }
 
 #[derive(Clone, Debug)]
 pub struct Lease {
     pub scope: Scope,
     pub session: String,
-    /// The places of the turns that wait, counted from 0. See [`Filter::places`].
-    pub places: std::ops::Range<u32>,
-    /// Claims since the last one that finished, with this one.
+    /// The positions of the waiting turns in their session, counted from 0.
+    pub positions: std::ops::Range<u32>,
+    /// How often the session was leased since it last finished, including this lease.
     pub attempts: u32,
     pub token: String,
 }
@@ -154,15 +154,15 @@ pub struct Lease {
 pub struct Filter {
     pub kind: Option<Kind>,
     pub session: Option<String>,
-    /// Only the turns at these places in their session.
-    pub places: Option<std::ops::Range<u32>>,
+    /// Selects the turns at these positions in their session.
+    pub positions: Option<std::ops::Range<u32>>,
     pub topic: Option<String>,
     pub since: Option<Timestamp>,
-    /// Exclusive.
+    /// This bound is exclusive.
     pub until: Option<Timestamp>,
     /// Also lists superseded items.
     pub superseded: bool,
-    /// Only items that no other lists in `derived_from`.
+    /// Selects the items that no other item lists in `derived_from`.
     pub underived: bool,
     pub order: Order,
     /// The id of the last item of the previous page.
@@ -172,16 +172,16 @@ pub struct Filter {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Order {
-    /// As they were added, so an item comes after those that it was made from.
+    /// Insertion order, in which an item comes after those that it was derived from.
     #[default]
     Added,
-    /// By `at`.
+    /// Descending order of `at`.
     Newest,
 }
 
 pub struct Indexed {
     pub item: Item,
-    /// Separated by spaces, with repeats. A term has letters, digits, `@` and `#`, and any non-ASCII.
+    /// Terms separated by spaces, with repeats. A term may have letters, digits, `@`, `#` and any non-ASCII character.
     pub terms: String,
 }
 
@@ -194,15 +194,15 @@ pub struct Postings {
 
 #[derive(Default)]
 pub struct Posting {
-    /// How many items have the term, beyond the limit too.
+    /// How many items have the term, which may be more than `keys` holds.
     pub count: u64,
-    pub keys: Vec<Key>,
+    pub keys: Vec<ItemKey>,
 }
 
 pub struct Candidate {
-    pub key: Key,
-    /// A turn's place in its session.
-    pub place: Option<u32>,
+    pub key: ItemKey,
+    /// A turn's position in its session.
+    pub position: Option<u32>,
     pub item: Item,
     pub terms: String,
 }
@@ -212,12 +212,12 @@ pub struct Candidate {
 pub struct Space {
     pub id: i64,
     pub model: String,
-    /// What the model makes of a fixed sentence. It tells models apart, whatever they are called.
+    /// The model's vector for a fixed sentence, which identifies the model whatever its name.
     pub probe: Vec<f32>,
 }
 
 impl Space {
-    /// Whether the model that made this probe is the space's.
+    /// Whether this probe came from the space's model.
     pub fn has(&self, probe: &[f32]) -> bool {
         self.probe.len() == probe.len() && dot(&self.probe, probe) >= SAME_MODEL_COSINE
     }
@@ -227,21 +227,21 @@ pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-/// An item with all that a store keeps about it, on its way to another store.
-pub struct Held {
-    pub key: Key,
-    pub place: Option<u32>,
+/// An item with everything that a store keeps about it, for a migration.
+pub struct DumpedItem {
+    pub key: ItemKey,
+    pub position: Option<u32>,
     pub indexed: Indexed,
-    /// By the id of their space.
+    /// The vectors are keyed by the id of their space.
     pub vectors: HashMap<i64, Vec<f32>>,
 }
 
-/// How far a session is consolidated, on its way to another store.
+/// How far a session is consolidated, for a migration.
 #[derive(serde::Serialize)]
-pub struct Progress {
+pub struct DumpedSession {
     pub name: String,
     pub turns: u32,
     pub consolidated: u32,
-    /// In microseconds since the Unix epoch.
+    /// The time is in microseconds since the Unix epoch.
     pub due: Option<i64>,
 }

@@ -40,7 +40,7 @@ fn fact(id: &str, text: &str, source: &str) -> Item {
 
 fn adding(items: impl IntoIterator<Item = Item>) -> Change<Indexed> {
     let add = items.into_iter().map(|item| Indexed { terms: terms_of(&item), item }).collect();
-    Change { add, due: Some(Due { at: NOW, or_turns: 100 }), ..Change::default() }
+    Change { add, due: Some(Due { at: NOW, max_waiting_turns: 100 }), ..Change::default() }
 }
 
 fn ids(items: Vec<Item>) -> Vec<String> {
@@ -91,7 +91,8 @@ async fn what_is_forgotten_takes_its_derivatives_and_stays_away(store: &dyn Stor
 
 async fn only_the_latest_lease_finishes_a_session(store: &dyn Store) {
     let ann = scope("leases");
-    let finishing = |lease: &Lease| Change { finish: Some((lease.clone(), lease.places.end)), ..adding([]) };
+    let finishing =
+        |lease: &Lease| Change { finish: Some((lease.clone(), lease.positions.end)), ..adding([]) };
     store.apply(&ann, adding([turn("1", "one"), turn("2", "two")])).await.unwrap();
     let first = store.claim(NOW, later(1)).await.unwrap().unwrap();
     assert!(store.claim(NOW, later(1)).await.unwrap().is_none());
@@ -100,7 +101,7 @@ async fn only_the_latest_lease_finishes_a_session(store: &dyn Store) {
     assert!(matches!(store.apply(&ann, finishing(&first)).await, Err(MemoryError::LeaseLost)));
     store.apply(&ann, finishing(&second)).await.unwrap();
     let third = store.claim(later(2), later(3)).await.unwrap().unwrap();
-    assert_eq!((second.attempts, third.attempts, third.places.clone()), (2, 1, 2..3));
+    assert_eq!((second.attempts, third.attempts, third.positions.clone()), (2, 1, 2..3));
     store.apply(&ann, finishing(&third)).await.unwrap();
     assert_eq!(store.backlog(Some(&ann)).await.unwrap(), 0);
 }
@@ -120,21 +121,21 @@ async fn a_session_is_due_at_its_time_or_when_enough_turns_wait(store: &dyn Stor
     let say =
         async |id: &str, due| store.apply(&ann, Change { due, ..adding([turn(id, id)]) }).await.unwrap();
     let claim = async || store.claim(Timestamp::now(), far).await.unwrap();
-    let due = Some(Due { at: far, or_turns: 2 });
+    let due = Some(Due { at: far, max_waiting_turns: 2 });
     say("never", None).await;
     say("first", due).await;
     assert!(claim().await.is_none());
     say("second", due).await;
     let lease = claim().await.unwrap();
-    let filter = Filter { session: Some("s".into()), places: Some(lease.places.clone()), ..listing() };
+    let filter = Filter { session: Some("s".into()), positions: Some(lease.positions.clone()), ..listing() };
     assert_eq!(ids(store.list(&ann, &filter).await.unwrap()), ["first", "second"]);
     store.release(&lease, far).await.unwrap();
     assert!(claim().await.is_none());
-    store.hasten(&ann, "s", NOW).await.unwrap();
+    store.make_due(&ann, "s", NOW).await.unwrap();
     assert_eq!(claim().await.unwrap().attempts, 2);
 }
 
-async fn an_item_is_underived_again_when_its_heir_goes(store: &dyn Store) {
+async fn an_item_is_underived_again_when_its_derivative_is_forgotten(store: &dyn Store) {
     let ann = scope("heirs");
     let heir = Item { derived_from: vec!["a".into(), "a".into()], ..fact("heir", "Both", "2") };
     let underived = async || ids(store.list(&ann, &Filter { underived: true, ..listing() }).await.unwrap());
@@ -150,14 +151,15 @@ async fn the_longest_text_is_found_by_its_last_word(store: &dyn Store) {
     assert_eq!(found(store, &ann, "zeppelin").await[0].0, "long");
 }
 
-async fn writers_at_once_give_each_turn_a_place_of_its_own(store: &dyn Store) {
+async fn concurrent_writers_give_each_turn_its_own_position(store: &dyn Store) {
     let ann = scope("writers");
     let writes = (0..20).map(|n| store.apply(&ann, adding([turn(&(n / 2).to_string(), "Hello")])));
     assert_eq!(try_join_all(writes).await.unwrap().iter().sum::<usize>(), 10);
     let keys = store.postings(&ann, &["hello".into()], 99).await.unwrap().lists.remove(0).keys;
-    let mut places: Vec<_> = store.around(&ann, &keys, 0).await.unwrap().iter().map(|it| it.place).collect();
-    places.sort();
-    assert!(places.into_iter().eq((0..10).map(Some)));
+    let mut positions: Vec<_> =
+        store.around(&ann, &keys, 0).await.unwrap().iter().map(|it| it.position).collect();
+    positions.sort();
+    assert!(positions.into_iter().eq((0..10).map(Some)));
     assert_eq!(store.scopes(None, 9).await.unwrap(), [(ann, 10)]);
 }
 
@@ -167,7 +169,7 @@ async fn only_current_items_have_vectors_and_only_in_their_scope(store: &dyn Sto
     let space = store.add_space("small", &[1.0, 0.0]).await.unwrap();
     store.apply(&ann, adding(["far", "refused"].map(|id| fact(id, id, "1")))).await.unwrap();
     store.apply(&bob, adding([fact("theirs", "theirs", "1")])).await.unwrap();
-    let keys: Vec<Key> = store.unembedded(&space, 9).await.unwrap().iter().map(|(key, _)| *key).collect();
+    let keys: Vec<ItemKey> = store.unembedded(&space, 9).await.unwrap().iter().map(|(key, _)| *key).collect();
     let (near, far) = (Some(vec![1.0, 0.0]), Some(vec![0.0, 1.0]));
     let vectors = keys.iter().copied().zip([near.clone(), near.clone(), far, None, near]);
     for _twice in 0..2 {
@@ -209,9 +211,9 @@ on_every_store!(
     only_the_latest_lease_finishes_a_session,
     pages_follow_on_in_either_order,
     a_session_is_due_at_its_time_or_when_enough_turns_wait,
-    an_item_is_underived_again_when_its_heir_goes,
+    an_item_is_underived_again_when_its_derivative_is_forgotten,
     the_longest_text_is_found_by_its_last_word,
-    writers_at_once_give_each_turn_a_place_of_its_own,
+    concurrent_writers_give_each_turn_its_own_position,
     only_current_items_have_vectors_and_only_in_their_scope
 );
 

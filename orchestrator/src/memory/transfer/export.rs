@@ -1,4 +1,4 @@
-//! Orkas's own format: a head line, then the items in the order in which they were added.
+//! Orkas's export format: a header line, then the items in insertion order.
 
 use std::collections::HashMap;
 
@@ -11,8 +11,8 @@ use crate::memory::{Item, Kind};
 pub const FORMAT: &str = "orkas-memory";
 const VERSION: u64 = 1;
 
-/// `unconsolidated` counts the scope's sessions that wait.
-pub fn export_head(scope: &Scope, unconsolidated: u64) -> String {
+/// `unconsolidated` counts the scope's sessions that wait for consolidation.
+pub fn export_header(scope: &Scope, unconsolidated: u64) -> String {
     let head =
         json!({"format": FORMAT, "version": VERSION, "scope": scope, "unconsolidated": unconsolidated});
     format!("{head}\n")
@@ -23,13 +23,13 @@ pub fn export_lines(items: &[Item]) -> String {
 }
 
 #[derive(Default)]
-pub struct Export {
+pub struct ExportReader {
     pub items: Vec<Item>,
     has_waiting_turns: bool,
 }
 
-impl Export {
-    pub fn take_head(&mut self, head: &Value) -> Result<(), String> {
+impl ExportReader {
+    pub fn read_header(&mut self, head: &Value) -> Result<(), String> {
         self.has_waiting_turns |= head["unconsolidated"].as_u64() > Some(0);
         match &head["version"] {
             version if *version == VERSION => Ok(()),
@@ -39,7 +39,7 @@ impl Export {
         }
     }
 
-    /// Turns that wait come last, so that what is made of them meets all that is known.
+    /// Unconsolidated turns come last, so that their facts are merged with all the imported ones.
     pub fn batches(self) -> Vec<Batch> {
         let reached = self.consolidated_through();
         let waits = |at: usize, item: &Item| {
@@ -50,12 +50,12 @@ impl Export {
             if waits(at, &item) { &mut waiting } else { &mut done }.push(item);
         }
         let mut all = batches(done, false);
-        note_successors(&mut all);
+        add_supersede_pairs(&mut all);
         all.extend(batches(waiting, true));
         all
     }
 
-    /// For each session, the last of its turns that consolidation made something of. That has no `role`.
+    /// Returns the index of each session's last turn that is a source of a consolidated item, which has no `role`.
     fn consolidated_through(&self) -> HashMap<Option<String>, usize> {
         let (mut turns, mut reached) = (HashMap::new(), HashMap::new());
         for (at, item) in self.items.iter().enumerate() {
@@ -72,13 +72,13 @@ impl Export {
     }
 }
 
-/// Each in the batch by which both items are stored.
-fn note_successors(batches: &mut [Batch]) {
+/// Puts each supersede pair in the first batch after which both of its items are stored.
+fn add_supersede_pairs(batches: &mut [Batch]) {
     let items = batches.iter().enumerate().flat_map(|(at, batch)| batch.items.iter().map(move |it| (at, it)));
-    let places: HashMap<&String, usize> = items.clone().map(|(at, item)| (&item.id, at)).collect();
+    let positions: HashMap<&String, usize> = items.clone().map(|(at, item)| (&item.id, at)).collect();
     let pairs = items.filter_map(|(at, item)| {
         let successor = item.superseded_by.as_ref()?;
-        Some((at.max(*places.get(successor)?), (item.id.clone(), successor.clone())))
+        Some((at.max(*positions.get(successor)?), (item.id.clone(), successor.clone())))
     });
     for (at, pair) in pairs.collect::<Vec<_>>() {
         batches[at].supersede.push(pair);

@@ -15,9 +15,7 @@ const TIMES: [&str; 6] = ["/at", "/created_at", "/timestamp", "/created", "/time
 const SESSIONS: [&str; 4] = ["/session", "/session_id", "/conversation_id", "/thread_id"];
 const REPLIES: [&str; 2] = ["/response/choices/0/message", "/choices/0/message"];
 
-/// Its line is counted only if it is reported.
 pub struct Fault {
-    /// Where in the file's text it is.
     pub address: usize,
     pub cause: String,
 }
@@ -29,7 +27,7 @@ impl Fault {
 }
 
 #[derive(Deserialize)]
-struct Request<'a> {
+struct LoggedRequest<'a> {
     #[serde(borrow)]
     messages: Option<Vec<&'a RawValue>>,
     #[serde(borrow, alias = "body")]
@@ -37,30 +35,29 @@ struct Request<'a> {
 }
 
 #[derive(Default)]
-struct Conversation {
+struct LoggedConversation {
     session: Option<String>,
     at: Option<Timestamp>,
     messages: Vec<Message>,
-    /// Where each of the messages is.
+    /// The address of each message in the file's text.
     addresses: Vec<usize>,
 }
 
-pub struct Log {
+pub struct ChatLog {
     now: Timestamp,
-    conversations: Vec<Conversation>,
-    /// For messages that stand alone, the conversation of each session.
-    loose: HashMap<Option<String>, usize>,
+    conversations: Vec<LoggedConversation>,
+    /// The index of each session's conversation, for messages that are records of their own.
+    by_session: HashMap<Option<String>, usize>,
 }
 
 pub fn parse<'a, T: Deserialize<'a>>(record: &'a RawValue) -> Result<T, Fault> {
-    // Serde's own line and column count from the record.
     let cause =
         |error: serde_json::Error| error.to_string().split(" at line ").next().unwrap_or_default().to_owned();
     serde_json::from_str(record.get()).map_err(|error| Fault::at(record, cause(error)))
 }
 
-/// The members of a list of conversations. A list of messages is one record, as is anything else.
-pub fn unlisted(record: &RawValue) -> Result<Vec<&RawValue>, Fault> {
+/// Splits a list of conversations into records. A list of messages is one record, as is anything else.
+pub fn split_records(record: &RawValue) -> Result<Vec<&RawValue>, Fault> {
     let members: Vec<&RawValue> =
         if record.get().starts_with('[') { parse(record)? } else { return Ok(vec![record]) };
     match members.first() {
@@ -69,23 +66,23 @@ pub fn unlisted(record: &RawValue) -> Result<Vec<&RawValue>, Fault> {
     }
 }
 
-impl Log {
+impl ChatLog {
     pub fn new(now: Timestamp) -> Self {
-        Self { now, conversations: Vec::new(), loose: HashMap::new() }
+        Self { now, conversations: Vec::new(), by_session: HashMap::new() }
     }
 
-    /// `value` is `record`, parsed.
+    /// `value` is the parsed `record`.
     pub fn take(&mut self, record: &RawValue, value: &Value) -> Result<(), Fault> {
         let session = field(value, &SESSIONS);
         if value.get("role").is_some() {
-            let place = *self.loose.entry(session.clone()).or_insert_with(|| {
-                self.conversations.push(Conversation { session, ..Conversation::default() });
+            let position = *self.by_session.entry(session.clone()).or_insert_with(|| {
+                self.conversations.push(LoggedConversation { session, ..LoggedConversation::default() });
                 self.conversations.len() - 1
             });
-            return self.conversations[place].push(record, value);
+            return self.conversations[position].push(record, value);
         }
         let at = time(value).map_err(|cause| Fault::at(record, cause))?;
-        let mut conversation = Conversation { session, at, ..Conversation::default() };
+        let mut conversation = LoggedConversation { session, at, ..LoggedConversation::default() };
         for message in messages(record, value)? {
             conversation.push(message, &parse(message)?)?;
         }
@@ -96,12 +93,12 @@ impl Log {
         Ok(())
     }
 
-    /// Each once, although a log of requests repeats a conversation's start on every line.
+    /// Returns each turn once, although a log of requests repeats a conversation's start on every line.
     pub fn turns(self) -> Result<Vec<Item>, Fault> {
-        let (mut all, mut places): (Vec<Item>, HashMap<String, usize>) = Default::default();
-        // The session that ends in each turn.
+        let (mut all, mut positions): (Vec<Item>, HashMap<String, usize>) = Default::default();
+        // This maps a turn's id to the session that ends with it.
         let mut ends: HashMap<String, String> = HashMap::new();
-        for Conversation { session, at, messages, addresses } in self.conversations {
+        for LoggedConversation { session, at, messages, addresses } in self.conversations {
             let Some(&address) = addresses.first() else { continue };
             let turns = message::turns(session.as_deref(), messages, at.unwrap_or(self.now));
             let turns = turns.map_err(|cause| Fault { address, cause })?;
@@ -109,7 +106,7 @@ impl Log {
             for (mut turn, address) in turns.into_iter().zip(addresses) {
                 turn.check().map_err(|error| Fault { address, cause: error.to_string() })?;
                 let before = before.replace(turn.id.clone());
-                if let Some(&earlier) = places.get(&turn.id) {
+                if let Some(&earlier) = positions.get(&turn.id) {
                     if all[earlier].text == turn.text {
                         continue;
                     }
@@ -117,13 +114,13 @@ impl Log {
                     return Err(Fault { address, cause: cause + "; make the ids unique, or leave them out" });
                 }
                 if session.is_none() {
-                    // Two that open with the same "Hi" become two sessions where they part.
+                    // Two conversations that open with the same "Hi" become separate sessions where they diverge.
                     let name = before.and_then(|before| ends.remove(&before));
                     let name = name.unwrap_or_else(|| Item::derive_id("session", &[&turn.id]));
                     ends.insert(turn.id.clone(), name.clone());
                     turn.session = Some(name);
                 }
-                places.insert(turn.id.clone(), all.len());
+                positions.insert(turn.id.clone(), all.len());
                 all.push(turn);
             }
         }
@@ -131,8 +128,8 @@ impl Log {
     }
 }
 
-impl Conversation {
-    /// Leaves out instructions, and messages with no text.
+impl LoggedConversation {
+    /// Skips instructions, and messages with no text.
     fn push(&mut self, record: &RawValue, value: &Value) -> Result<(), Fault> {
         let here = |cause: &str| Fault::at(record, cause);
         let role = field(value, &["/role"]).unwrap_or_default().trim().to_lowercase();
@@ -162,8 +159,9 @@ fn messages<'a>(record: &'a RawValue, value: &Value) -> Result<Vec<&'a RawValue>
     if value.is_array() {
         return parse(record);
     }
-    let request = if value.is_object() { parse(record)? } else { Request { messages: None, request: None } };
-    let inner = || parse::<Request<'_>>(request.request?).ok()?.messages;
+    let request =
+        if value.is_object() { parse(record)? } else { LoggedRequest { messages: None, request: None } };
+    let inner = || parse::<LoggedRequest<'_>>(request.request?).ok()?.messages;
     request.messages.or_else(inner).ok_or_else(|| {
         let hint = if value.get("kind").is_some() { "; an export must keep its first line" } else { "" };
         let expected =
@@ -172,7 +170,7 @@ fn messages<'a>(record: &'a RawValue, value: &Value) -> Result<Vec<&'a RawValue>
     })
 }
 
-/// The first of these that is there. Ids and times may be numbers.
+/// Returns the first of `paths` that is present. Ids and times may be numbers.
 fn field(value: &Value, paths: &[&str]) -> Option<String> {
     paths.iter().find_map(|path| match value.pointer(path)? {
         Value::String(text) if !text.is_empty() => Some(text.clone()),

@@ -15,7 +15,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-pub use export::{export_head, export_lines};
+pub use export::{export_header, export_lines};
 pub use time::read_time;
 
 use orkas_core::run::Scope;
@@ -23,21 +23,21 @@ use orkas_core::run::Scope;
 use super::store::{Change, Due};
 use super::{Item, Kind, Memory, MemoryError, Result, blocking, storable};
 
-const BATCH_ITEMS: usize = 500;
-const BATCH_BYTES: usize = 1 << 20;
-const MOST_CLASHES: usize = 20;
+const MAX_BATCH_ITEMS: usize = 500;
+const MAX_BATCH_BYTES: usize = 1 << 20;
+const MAX_CLASHES: usize = 20;
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 #[schema(as = MemoryBatch)]
 #[serde(deny_unknown_fields)]
 pub struct Batch {
-    /// Each after those that it was made from.
+    /// Each item comes after those that it was derived from.
     #[serde(deserialize_with = "items_with_known_fields")]
     pub items: Vec<Item>,
-    /// Whether facts, events and summaries are still to be made of the turns.
+    /// Whether the turns still need to be consolidated.
     #[serde(default)]
     pub consolidate: bool,
-    /// An item's id and its successor's, for an item that the scope may have from an earlier export.
+    /// Pairs of an item's id and its replacement's, for items that the scope may have from an earlier export.
     #[serde(default)]
     #[schema(value_type = Vec<Vec<String>>)]
     pub supersede: Vec<(String, String)>,
@@ -62,28 +62,28 @@ fn items_with_known_fields<'de, D: serde::Deserializer<'de>>(from: D) -> Result<
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 #[schema(as = MemoryTaken)]
-pub struct Taken {
+pub struct ImportCounts {
     pub added: usize,
-    /// Those that were there already, or were forgotten.
+    /// How many items were there already, or had been forgotten.
     pub skipped: usize,
-    /// The first ids of messages that were skipped although the one that is there has another text.
+    /// The first ids of messages that were skipped because a stored message has the same id and another text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clashes: Vec<String>,
 }
 
-impl std::ops::AddAssign for Taken {
+impl std::ops::AddAssign for ImportCounts {
     fn add_assign(&mut self, more: Self) {
         self.added += more.added;
         self.skipped += more.skipped;
         self.clashes.extend(more.clashes);
-        self.clashes.truncate(MOST_CLASHES);
+        self.clashes.truncate(MAX_CLASHES);
     }
 }
 
 impl Memory {
-    pub async fn take_in(&self, scope: &Scope, batch: Batch) -> Result<Taken> {
+    pub async fn import_batch(&self, scope: &Scope, batch: Batch) -> Result<ImportCounts> {
         let Batch { mut items, consolidate, supersede } = batch;
-        let due = consolidate.then(|| Due { at: Timestamp::now(), or_turns: 0 });
+        let due = consolidate.then(|| Due { at: Timestamp::now(), max_waiting_turns: 0 });
         for turn in items.iter_mut().filter(|item| item.kind == Kind::Turn) {
             turn.sources = vec![turn.id.clone()];
         }
@@ -99,35 +99,36 @@ impl Memory {
                 merge.push((item.id.clone(), item.sources.clone()));
             }
         }
-        clashes.truncate(MOST_CLASHES);
+        clashes.truncate(MAX_CLASHES);
         let added = self.apply(scope, Change { add: items, merge, supersede, due, finish: None }).await?;
-        Ok(Taken { added, skipped: ids.len() - added, clashes })
+        Ok(ImportCounts { added, skipped: ids.len() - added, clashes })
     }
 
-    pub async fn take_in_file(&self, scope: &Scope, file: bytes::Bytes) -> Result<Taken> {
-        let mut taken = Taken::default();
+    pub async fn import_file(&self, scope: &Scope, file: bytes::Bytes) -> Result<ImportCounts> {
+        let mut taken = ImportCounts::default();
         for batch in
             blocking(move || read_file(&file, Timestamp::now()).map_err(MemoryError::Invalid)).await?
         {
-            taken += self.take_in(scope, batch).await?;
+            taken += self.import_batch(scope, batch).await?;
         }
         Ok(taken)
     }
 }
 
-/// Batches that are each small enough for one request. `now` is for messages that have no time.
+/// Parses a file into batches that each fit in one request. Messages with no time get `now`.
 pub fn read_file(bytes: &[u8], now: Timestamp) -> Result<Vec<Batch>, String> {
     let line_at = |offset: usize| 1 + bytes[..offset].iter().filter(|byte| **byte == b'\n').count();
     let text = str::from_utf8(bytes).map_err(|error| {
         format!("line {}: this is not UTF-8; save the file as that", line_at(error.valid_up_to()))
     })?;
-    let (mut export, mut log, mut is_export) = (export::Export::default(), log::Log::new(now), None);
+    let (mut export, mut log, mut is_export) =
+        (export::ExportReader::default(), log::ChatLog::new(now), None);
     let mut take = |record: &RawValue| -> Result<(), log::Fault> {
         let here = |cause| log::Fault::at(record, cause);
         let value: Value = log::parse(record)?;
         if value["format"] == export::FORMAT && is_export != Some(false) {
             is_export = Some(true);
-            return export.take_head(&value).map_err(here);
+            return export.read_header(&value).map_err(here);
         }
         if !*is_export.get_or_insert(false) {
             return log.take(record, &value);
@@ -144,11 +145,11 @@ pub fn read_file(bytes: &[u8], now: Timestamp) -> Result<Vec<Batch>, String> {
     let mut records = serde_json::Deserializer::from_str(body).into_iter::<&RawValue>();
     while let Some(record) = records.next() {
         let record = record.map_err(|error| {
-            // A line that is cut short is noticed only on a later one.
+            // The error is reported at the record's start, because a truncated line is noticed only on a later one.
             let start = body[records.byte_offset()..].trim_start();
             placed(log::Fault { address: start.as_ptr().addr(), cause: format!("this is not JSON: {error}") })
         })?;
-        log::unlisted(record)
+        log::split_records(record)
             .and_then(|records| records.into_iter().try_for_each(&mut take))
             .map_err(placed)?;
     }
@@ -164,7 +165,8 @@ fn batches(items: Vec<Item>, consolidate: bool) -> Vec<Batch> {
     for item in items {
         let size = item.text.len() + item.sources.iter().map(String::len).sum::<usize>();
         bytes += size;
-        match batches.last_mut().filter(|last| last.items.len() < BATCH_ITEMS && bytes <= BATCH_BYTES) {
+        match batches.last_mut().filter(|last| last.items.len() < MAX_BATCH_ITEMS && bytes <= MAX_BATCH_BYTES)
+        {
             Some(last) => last.items.push(item),
             None => {
                 batches.push(Batch { items: vec![item], consolidate, ..Batch::default() });

@@ -39,7 +39,7 @@ fn conversations_that_open_alike_are_not_one_session() {
 #[test]
 fn a_bad_line_is_named_with_its_cause() {
     let good = json!({"id": 1, "role": "user", "content": "Hi"});
-    let head = export_head(&"ann".parse().unwrap(), 0);
+    let head = export_header(&"ann".parse().unwrap(), 0);
     let odd = json!(Item { id: "a".into(), superseded_by: Some("b\0".into()), ..Item::default() });
     for (file, expected) in [
         (format!("{head}{odd}"), "line 2: turn \"a\": its superseded_by must have"),

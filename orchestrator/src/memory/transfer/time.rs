@@ -1,21 +1,21 @@
-//! A time, as people and programs write it. One with no zone is in UTC.
+//! Parses a time as people and programs write it. A time with no zone is in UTC.
 
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 
 /// As seconds this is the year 5138, and as milliseconds 1973.
-const FIRST_MILLISECONDS: f64 = 1e11;
-/// A smaller number, such as 2026 or 20260301, is no count of seconds.
-const FIRST_SECONDS: f64 = 1e8;
+const MIN_UNIX_MILLIS: f64 = 1e11;
+/// A smaller number, such as 2026 or 20260301, is not a Unix time.
+const MIN_UNIX_SECONDS: f64 = 1e8;
 const DAYS: [&str; 5] = ["%Y/%m/%d", "%d %B %Y", "%B %d, %Y", "%d %b %Y", "%b %d, %Y"];
 const HOURS: [&str; 2] = ["%H:%M:%S", "%H:%M"];
 
 pub fn read_time(text: &str) -> Result<Timestamp, String> {
     let text = text.trim();
     let counted = || {
-        let count = text.parse::<f64>().ok().filter(|count| *count >= FIRST_SECONDS)?;
-        Timestamp::from_millisecond(if count < FIRST_MILLISECONDS { count * 1e3 } else { count } as i64).ok()
+        let count = text.parse::<f64>().ok().filter(|count| *count >= MIN_UNIX_SECONDS)?;
+        Timestamp::from_millisecond(if count < MIN_UNIX_MILLIS { count * 1e3 } else { count } as i64).ok()
     };
     let zoneless = || {
         let text = text.trim_end_matches(" UTC");
@@ -23,7 +23,7 @@ pub fn read_time(text: &str) -> Result<Timestamp, String> {
             let timed = HOURS.map(|hour| DateTime::strptime(format!("{day} {hour}"), text).ok());
             timed.into_iter().chain([Date::strptime(day, text).ok().map(DateTime::from)]).flatten()
         });
-        // `01/02/03` would pass for a day of the year 1.
+        // Without this check, `01/02/03` would be read as a date in the year 1.
         let time = text.parse().into_iter().chain(spelled).find(|time: &DateTime| time.year() >= 1000)?;
         TimeZone::UTC.to_timestamp(time).ok()
     };

@@ -9,44 +9,44 @@ use rmcp::model::Tool as Listed;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::remote::{Link, Remote};
-use crate::tool::LONGEST_NAME;
+use super::remote::{McpTool, ServerLink};
+use crate::tool::MAX_NAME_BYTES;
 use crate::tool::callable::{DEFAULT_TIMEOUT, Tool, Transport, positive};
-use crate::tool::config::{Format, ServerConfig, Settings, SetupError};
-use crate::tool::output::Output;
+use crate::tool::config::{Format, ServerConfig, SetupError, ToolSettings};
+use crate::tool::output::OutputParser;
 use crate::tool::pattern::{is_name, is_name_character};
-use crate::tool::schema::Schema;
+use crate::tool::schema::JsonValidator;
 
-/// Between a server's name and its tool's. No server's name holds it, so two servers never share a name.
+/// Separates a server's name from its tool's. No server's name contains it, so tool names cannot collide.
 pub const SEPARATOR: &str = "__";
-const LONGEST_SERVER_NAME: usize = 32;
+const MAX_SERVER_NAME_BYTES: usize = 32;
 
-pub struct Catalog {
+pub struct ToolCatalog {
     pub tools: BTreeMap<String, Arc<Tool>>,
     listed: Vec<Listed>,
     config: ServerConfig,
-    link: Arc<Link>,
+    link: Arc<ServerLink>,
 }
 
-impl Catalog {
-    pub fn new(config: &ServerConfig, link: Arc<Link>) -> Result<Self, SetupError> {
+impl ToolCatalog {
+    pub fn new(config: &ServerConfig, link: Arc<ServerLink>) -> Result<Self, SetupError> {
         let name = &link.server;
-        if !is_name(name) || name.len() > LONGEST_SERVER_NAME || format!("{name}_").contains(SEPARATOR) {
+        if !is_name(name) || name.len() > MAX_SERVER_NAME_BYTES || format!("{name}_").contains(SEPARATOR) {
             let cause = format!(
-                "a server's name is 1 to {LONGEST_SERVER_NAME} letters, digits, `-` and single `_` inside it"
+                "a server's name is 1 to {MAX_SERVER_NAME_BYTES} letters, digits, `-` and single `_` inside it"
             );
             return Err(SetupError::at("", cause));
         }
         for (tool, settings) in &config.tools {
             positive("timeout", settings.timeout, DEFAULT_TIMEOUT)
-                .and_then(|_| Output::new(&settings.output, Format::Text))
+                .and_then(|_| OutputParser::new(&settings.output, Format::Text))
                 .map_err(|error| error.under(&format!("tools.{tool}")))?;
         }
         Ok(Self { tools: BTreeMap::new(), listed: Vec::new(), config: config.clone(), link })
     }
 
     pub fn update(&mut self, mut listed: Vec<Listed>) {
-        // Names that need no change come first, and so are never the ones to give way.
+        // Names that are already valid come first, so they keep their name in a collision.
         listed.sort_by_cached_key(|tool| (!is_name(&tool.name), tool.name.clone()));
         listed.dedup_by(|one, other| one.name == other.name);
         if listed == self.listed {
@@ -64,8 +64,8 @@ impl Catalog {
         (self.tools, self.listed) = (tools, listed);
     }
 
-    /// By the operator's word alone, for a tool that the server has not listed.
-    pub fn is_surely_repeatable(&self, name: &str) -> bool {
+    /// Decides from the configuration alone, for a tool that the server has not listed.
+    pub fn is_configured_repeatable(&self, name: &str) -> bool {
         let is_it = |remote: &str| local_name(&self.link.server, remote, |_| false) == name;
         let own = self.config.tools.iter().find(|(remote, _)| is_it(remote)).map(|(_, own)| own);
         own.and_then(|own| own.domain).or(self.config.domain) == Some(Domain::ReadOnly)
@@ -78,7 +78,7 @@ impl Catalog {
 
     fn build(&self, name: &str, listed: &Listed) -> Result<Tool, SetupError> {
         let settings = self.settings(listed);
-        let remote = Remote {
+        let remote = McpTool {
             link: self.link.clone(),
             name: listed.name.to_string(),
             wants_text: settings.output.format == Some(Format::Text),
@@ -88,22 +88,22 @@ impl Catalog {
         parameters.insert("type".into(), "object".into());
         let mut tool = Tool::new(name, description, parameters.into(), &settings, Transport::Mcp(remote))?;
         if let Some(earlier) = self.tools.get(name) {
-            // Calls in flight still count.
+            // The semaphore is shared, so that calls in flight still count against the limit.
             tool.slots.clone_from(&earlier.slots);
         }
         Ok(tool)
     }
 
-    /// The tool's own settings beat its server's hints, which count only if trusted, and then the server's.
-    fn settings(&self, listed: &Listed) -> Settings {
+    /// A tool's own settings come first, then the server's hints if they are trusted, then the server's settings.
+    fn settings(&self, listed: &Listed) -> ToolSettings {
         let mut own = self.config.tools.get(&*listed.name).cloned().unwrap_or_default();
         let hints = listed.annotations.as_ref().filter(|_| self.config.trust_hints);
         let reads = hints.is_some_and(|hints| hints.read_only_hint == Some(true));
         if own.output.schema.is_none() && own.output.format != Some(Format::Text) {
             let promised = listed.output_schema.as_deref().cloned().map(Value::Object);
-            own.output.schema = promised.filter(|schema| Schema::compile(schema).is_ok());
+            own.output.schema = promised.filter(|schema| JsonValidator::compile(schema).is_ok());
         }
-        Settings {
+        ToolSettings {
             domain: own.domain.or(reads.then_some(Domain::ReadOnly)).or(self.config.domain),
             idempotent: own.idempotent.or(hints.and_then(|hints| hints.idempotent_hint)),
             timeout: own.timeout.or(self.config.timeout),
@@ -122,12 +122,12 @@ impl Catalog {
     }
 }
 
-/// A name that chat completions accept. One that is too long, or taken, ends in a hash of the server's own.
+/// Returns a name that chat completions accept. If it is too long or taken, it ends in a hash of the original name.
 fn local_name(server: &str, tool: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let mut name = format!("{server}{SEPARATOR}{}", tool.replace(|c| !is_name_character(c), "_"));
-    if name.len() > LONGEST_NAME || is_taken(&name) {
+    if name.len() > MAX_NAME_BYTES || is_taken(&name) {
         let hash: String = Sha256::digest(tool).iter().take(4).map(|byte| format!("{byte:02x}")).collect();
-        name.truncate(LONGEST_NAME - hash.len() - 1);
+        name.truncate(MAX_NAME_BYTES - hash.len() - 1);
         name = format!("{name}_{hash}");
     }
     name

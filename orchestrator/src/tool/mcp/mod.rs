@@ -4,51 +4,51 @@
 
 mod catalog;
 mod connection;
-mod poster;
+mod http_client;
 mod remote;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use catalog::Catalog;
 pub use catalog::SEPARATOR;
-use connection::{Connection, Reach, silence};
+use catalog::ToolCatalog;
+use connection::{Connector, McpConnection, silence};
 use orkas_core::run::RunError;
 use parking_lot::Mutex;
-pub use remote::Remote;
-use remote::{Link, State};
+pub use remote::McpTool;
+use remote::{ServerLink, ServerState};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::ToolCall;
 use super::callable::{DEFAULT_TIMEOUT, Tool, failure, positive};
 use super::config::{ServerConfig, SetupError};
-use super::fault::Fault;
+use super::error::ToolError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const HEALTH_INTERVAL: Duration = Duration::from_secs(30);
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const MIN_RECONNECT_DELAY: Duration = Duration::from_millis(200);
+const MAX_RECONNECT_DELAY: Duration = Duration::from_secs(30);
 
-pub struct Server {
+pub struct McpServer {
     pub name: String,
-    reach: Reach,
-    link: Arc<Link>,
-    catalog: Mutex<Catalog>,
+    connector: Connector,
+    link: Arc<ServerLink>,
+    catalog: Mutex<ToolCatalog>,
     call_timeout: Duration,
     connect_timeout: Duration,
     health_interval: Duration,
 }
 
-impl Server {
+impl McpServer {
     pub fn new(name: &str, config: &ServerConfig) -> Result<Self, SetupError> {
-        super::braces::check_server(config)?;
-        let (reach, secrets) = Reach::new(config)?;
-        let link = Arc::new(Link::new(name, secrets));
+        super::templates::check_server(config)?;
+        let (connector, secrets) = Connector::new(config)?;
+        let link = Arc::new(ServerLink::new(name, secrets));
         Ok(Self {
             name: name.to_owned(),
-            catalog: Mutex::new(Catalog::new(config, link.clone())?),
-            reach,
+            catalog: Mutex::new(ToolCatalog::new(config, link.clone())?),
+            connector,
             link,
             call_timeout: positive("timeout", config.timeout, DEFAULT_TIMEOUT)?,
             connect_timeout: positive("connect_timeout", config.connect_timeout, CONNECT_TIMEOUT)?,
@@ -64,7 +64,7 @@ impl Server {
         self.catalog.lock().tools.get(name).cloned()
     }
 
-    /// Why the server cannot be reached, if it cannot.
+    /// Returns why the server is down, if it is.
     pub fn outage(&self) -> Option<String> {
         self.link.outage()
     }
@@ -73,46 +73,46 @@ impl Server {
         self.link.attempted().await;
     }
 
-    /// A server that is down may have a tool that we have not yet heard of.
+    /// Waits for a connection if the tool is unknown, because a server that is down may have it.
     pub async fn find(&self, call: &ToolCall<'_>) -> Result<Option<Arc<Tool>>, RunError> {
         if self.tool(call.tool).is_none()
-            && let Err(fault) = self.link.session(call.timeout.unwrap_or(self.call_timeout)).await
+            && let Err(error) = self.link.session(call.timeout.unwrap_or(self.call_timeout)).await
         {
-            let repeatable = self.catalog.lock().is_surely_repeatable(call.tool);
-            let fault = if call.again && !repeatable { Fault::Interrupted } else { fault };
-            return Err(failure(call.tool, &fault, repeatable, &self.link.secrets));
+            let repeatable = self.catalog.lock().is_configured_repeatable(call.tool);
+            let error = if call.again && !repeatable { ToolError::Interrupted } else { error };
+            return Err(failure(call.tool, &error, repeatable, &self.link.secrets));
         }
         Ok(self.tool(call.tool))
     }
 
     pub async fn supervise(self: Arc<Self>, stop: CancellationToken) {
-        let mut pause = FIRST_PAUSE;
+        let mut delay = MIN_RECONNECT_DELAY;
         while let Some(connected) = stop.run_until_cancelled(self.connect()).await {
             match connected {
                 Ok(mut connection) => {
                     let began = Instant::now();
                     tracing::info!(server = self.name, tools = self.tools().len(), "MCP server is up");
-                    self.link.set(State::Up(connection.session.clone()));
+                    self.link.set(ServerState::Up(connection.session.clone()));
                     let Some(cause) = stop.run_until_cancelled(self.watch(&mut connection)).await else {
-                        self.link.set(State::Stopped);
+                        self.link.set(ServerState::Stopped);
                         return connection.close().await;
                     };
-                    self.went_down(&connection.abandon(cause).await);
-                    if began.elapsed() > LONGEST_PAUSE {
-                        pause = FIRST_PAUSE;
+                    self.mark_down(&connection.abandon(cause).await);
+                    if began.elapsed() > MAX_RECONNECT_DELAY {
+                        delay = MIN_RECONNECT_DELAY;
                     }
                 }
-                Err(cause) => self.went_down(&cause),
+                Err(cause) => self.mark_down(&cause),
             }
-            stop.run_until_cancelled(self.rest(pause)).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            stop.run_until_cancelled(self.back_off(delay)).await;
+            delay = (delay * 2).min(MAX_RECONNECT_DELAY);
         }
-        self.link.set(State::Stopped);
+        self.link.set(ServerState::Stopped);
     }
 
-    async fn connect(&self) -> Result<Connection, String> {
+    async fn connect(&self) -> Result<McpConnection, String> {
         let connect = async {
-            let connection = self.reach.connect(&self.link).await?;
+            let connection = self.connector.connect(&self.link).await?;
             match connection.session.list(self.connect_timeout).await {
                 Ok(listed) => self.catalog.lock().update(listed),
                 Err(cause) => return Err(connection.abandon(cause).await),
@@ -122,21 +122,21 @@ impl Server {
         timeout(self.connect_timeout, connect).await.unwrap_or_else(|_| Err(silence(self.connect_timeout)))
     }
 
-    /// Returns once the connection is of no more use. The health check is a listing of the tools, which every
-    /// revision of the protocol has, and which keeps the catalog fresh.
-    async fn watch(&self, connection: &mut Connection) -> String {
+    /// Returns once the connection is unusable. The health check lists the tools, which works in every revision of the
+    /// protocol and keeps the catalog fresh.
+    async fn watch(&self, connection: &mut McpConnection) -> String {
         let session = connection.session.clone();
         let checks = async {
             loop {
-                let _ = timeout(self.health_interval, self.link.attention.notified()).await;
-                if let Some(cause) = session.condemned() {
+                let _ = timeout(self.health_interval, self.link.check_requested.notified()).await;
+                if let Some(cause) = session.closed_because() {
                     return cause;
                 }
                 match session.list(self.connect_timeout).await {
                     Ok(listed) => self.catalog.lock().update(listed),
                     Err(cause) => return cause,
                 }
-                sleep(FIRST_PAUSE).await;
+                sleep(MIN_RECONNECT_DELAY).await;
             }
         };
         tokio::select! {
@@ -145,17 +145,17 @@ impl Server {
         }
     }
 
-    /// A call that needs the server cuts the pause short, though never to nothing.
-    async fn rest(&self, pause: Duration) {
-        sleep(FIRST_PAUSE).await;
-        let _ = timeout(pause - FIRST_PAUSE, self.link.attention.notified()).await;
+    /// A call that needs the server shortens the delay, down to the minimum.
+    async fn back_off(&self, delay: Duration) {
+        sleep(MIN_RECONNECT_DELAY).await;
+        let _ = timeout(delay - MIN_RECONNECT_DELAY, self.link.check_requested.notified()).await;
     }
 
-    fn went_down(&self, cause: &str) {
-        let cause = self.link.secrets.conceal(cause);
+    fn mark_down(&self, cause: &str) {
+        let cause = self.link.secrets.redact(cause);
         if self.outage().as_ref() != Some(&cause) {
             tracing::warn!(server = self.name, cause, "MCP server is down; trying again");
         }
-        self.link.set(State::Down(cause));
+        self.link.set(ServerState::Down(cause));
     }
 }

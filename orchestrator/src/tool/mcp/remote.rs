@@ -12,87 +12,89 @@ use serde_json::Value;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use super::connection::Session;
+use super::connection::McpSession;
 use crate::error::root_cause;
-use crate::tool::fault::Fault;
-use crate::tool::output::{Output, Reply};
+use crate::tool::error::ToolError;
+use crate::tool::output::{OutputParser, RawOutput};
 use crate::tool::secret::Secrets;
 use crate::tool::{ToolCall, http};
 
 /// What a server's calls share with the task that keeps it connected.
-pub struct Link {
+pub struct ServerLink {
     pub server: String,
     pub secrets: Secrets,
     /// Asks that task to check the server, or to connect, now.
-    pub attention: Arc<Notify>,
-    state: watch::Sender<State>,
+    pub check_requested: Arc<Notify>,
+    state: watch::Sender<ServerState>,
 }
 
 #[derive(Clone)]
-pub enum State {
+pub enum ServerState {
     Starting,
-    Up(Arc<Session>),
+    Up(Arc<McpSession>),
     Down(String),
     Stopped,
 }
 
-pub struct Remote {
-    pub link: Arc<Link>,
+pub struct McpTool {
+    pub link: Arc<ServerLink>,
     /// The server's own name for the tool.
     pub name: String,
     pub wants_text: bool,
 }
 
-impl Link {
+impl ServerLink {
     pub fn new(server: &str, secrets: Secrets) -> Self {
-        let state = watch::Sender::new(State::Starting);
-        Self { server: server.to_owned(), secrets, attention: Arc::default(), state }
+        let state = watch::Sender::new(ServerState::Starting);
+        Self { server: server.to_owned(), secrets, check_requested: Arc::default(), state }
     }
 
-    pub fn set(&self, state: State) {
+    pub fn set(&self, state: ServerState) {
         self.state.send_replace(state);
     }
 
     pub fn outage(&self) -> Option<String> {
         match &*self.state.borrow() {
-            State::Down(cause) => Some(cause.clone()),
+            ServerState::Down(cause) => Some(cause.clone()),
             _ => None,
         }
     }
 
     pub async fn attempted(&self) {
-        let _ = self.state.subscribe().wait_for(|state| !matches!(state, State::Starting)).await;
+        let _ = self.state.subscribe().wait_for(|state| !matches!(state, ServerState::Starting)).await;
     }
 
-    /// If there is no sound session, waits for one attempt at connecting.
-    pub async fn session(&self, patience: Duration) -> Result<Arc<Session>, Fault> {
+    /// If there is no usable session, this waits for one attempt to connect.
+    pub async fn session(&self, timeout_after: Duration) -> Result<Arc<McpSession>, ToolError> {
         let wait = async {
             let (mut states, mut was_down) = (self.state.subscribe(), false);
             loop {
                 let state = states.borrow_and_update().clone();
                 match state {
-                    State::Up(session) if session.condemned().is_none() => return Ok(session),
-                    State::Down(cause) if was_down => return Err(cause),
-                    State::Stopped => return Err("Orkas is stopping".to_owned()),
-                    state => was_down = matches!(state, State::Down(_)),
+                    ServerState::Up(session) if session.closed_because().is_none() => return Ok(session),
+                    ServerState::Down(cause) if was_down => return Err(cause),
+                    ServerState::Stopped => return Err("Orkas is stopping".to_owned()),
+                    state => was_down = matches!(state, ServerState::Down(_)),
                 }
-                self.attention.notify_one();
+                self.check_requested.notify_one();
                 let _ = states.changed().await;
             }
         };
         let late = |_| Err(self.outage().unwrap_or_else(|| "it is still connecting".into()));
-        let session = tokio::time::timeout(patience, wait).await.unwrap_or_else(late);
-        session.map_err(|cause| Fault::Unreached(format!("MCP server {:?} is down: {cause}", self.server)))
+        let session = tokio::time::timeout(timeout_after, wait).await.unwrap_or_else(late);
+        session.map_err(|cause| {
+            ToolError::NotDelivered(format!("MCP server {:?} is down: {cause}", self.server))
+        })
     }
 }
 
-impl Remote {
+impl McpTool {
     pub async fn call(
         &self,
         call: &ToolCall<'_>,
-        output: &Output,
+        output: &OutputParser,
         timeout: Duration,
-    ) -> Result<Reply, Fault> {
+    ) -> Result<RawOutput, ToolError> {
         let began = Instant::now();
         let mut may_reconnect = true;
         loop {
@@ -100,19 +102,19 @@ impl Remote {
             let left = timeout.saturating_sub(began.elapsed());
             let _in_flight = session.begin_call(left);
             let sent = tokio::time::timeout(left, self.send(&session, call)).await;
-            let fault = match sent.unwrap_or(Err(Fault::TimedOut(timeout))) {
+            let error = match sent.unwrap_or(Err(ToolError::TimedOut(timeout))) {
                 Ok(result) => return self.read(result, output),
-                Err(fault) => fault,
+                Err(error) => error,
             };
-            self.link.attention.notify_one();
-            let is_stale = matches!(fault, Fault::Unreached(_)) && session.condemned().is_some();
+            self.link.check_requested.notify_one();
+            let is_stale = matches!(error, ToolError::NotDelivered(_)) && session.closed_because().is_some();
             if !(is_stale && std::mem::take(&mut may_reconnect)) {
-                return Err(fault);
+                return Err(error);
             }
         }
     }
 
-    async fn send(&self, session: &Session, call: &ToolCall<'_>) -> Result<CallToolResult, Fault> {
+    async fn send(&self, session: &McpSession, call: &ToolCall<'_>) -> Result<CallToolResult, ToolError> {
         let mut meta = RequestMetaObject::new();
         meta.set_traceparent(call.traceparent);
         meta.insert("orkas/idempotency-key".into(), call.key.into());
@@ -122,39 +124,40 @@ impl Remote {
             Ok(result) => return Ok(result),
             Err(error) => error,
         };
-        let fault = fault(&error);
-        // A restarted server should answer an old session with 404, but many say 400. The call was turned away
-        // unread if a listing is turned away in the very same words.
-        if matches!(fault, Fault::Failed(_))
+        let error = service_error(&error);
+        // A restarted server should answer an old session with 404, but many send 400. If listing the tools fails with
+        // the same error, the session is stale and the call never ran.
+        if matches!(error, ToolError::Failed(_))
             && let Err(listing) = session.client.list_tools(None).await
-            && self::fault(&listing) == fault
+            && service_error(&listing) == error
         {
-            session.condemn(&fault.to_string());
-            return Err(Fault::Unreached(fault.to_string()));
+            session.mark_closed(&error.to_string());
+            return Err(ToolError::NotDelivered(error.to_string()));
         }
-        Err(fault)
+        Err(error)
     }
 
-    /// Structured content if there is any, else the text, else the blocks as the server sent them.
-    fn read(&self, result: CallToolResult, output: &Output) -> Result<Reply, Fault> {
+    /// Returns the structured content if there is any, or else the text, or else the blocks as the server sent them.
+    fn read(&self, result: CallToolResult, output: &OutputParser) -> Result<RawOutput, ToolError> {
         let texts: Vec<_> = result.content.iter().filter_map(text_of).collect();
         if result.is_error == Some(true) {
-            let said = Some(texts.join("\n")).filter(|text| !text.is_empty());
-            let said = said.or_else(|| result.structured_content.as_ref().map(Value::to_string));
-            return Err(Fault::RanAndFailed(said.unwrap_or_else(|| "it failed, and gave no cause".into())));
+            let message = Some(texts.join("\n")).filter(|text| !text.is_empty());
+            let message = message.or_else(|| result.structured_content.as_ref().map(Value::to_string));
+            return Err(ToolError::RanAndFailed(
+                message.unwrap_or_else(|| "it failed, and gave no cause".into()),
+            ));
         }
         let value = match result.structured_content {
             Some(value) if !self.wants_text => value,
             _ if self.wants_text || texts.len() == result.content.len() => {
                 let text = texts.join("\n");
-                return output.admit(text.len()).map(|()| Reply::Bytes(text.into()));
+                return output.check_size(text.len()).map(|()| RawOutput::Bytes(text.into()));
             }
-            _ => {
-                serde_json::to_value(&result.content).map_err(|error| Fault::BadOutput(error.to_string()))?
-            }
+            _ => serde_json::to_value(&result.content)
+                .map_err(|error| ToolError::BadOutput(error.to_string()))?,
         };
         let text = value.to_string();
-        output.admit(text.len()).map(|()| Reply::Json(text.into()))
+        output.check_size(text.len()).map(|()| RawOutput::Json(text.into()))
     }
 }
 
@@ -165,40 +168,43 @@ fn text_of(block: &ContentBlock) -> Option<&str> {
     }
 }
 
-pub fn fault(error: &ServiceError) -> Fault {
+pub fn service_error(error: &ServiceError) -> ToolError {
     match error {
-        // The client library also uses this code, for an answer that a new session cut off.
+        // The client library also uses this code for a reply that a new session cut off.
         ServiceError::McpError(error) if error.code == ErrorCode::INTERNAL_ERROR => {
-            Fault::Lost(format!("the server had an internal error: {}", error.message))
+            ToolError::OutcomeUnknown(format!("the server had an internal error: {}", error.message))
         }
-        ServiceError::McpError(error) => Fault::Failed(format!("{} ({})", error.message, error.code.0)),
-        ServiceError::TransportSend(error) => transport_fault(error),
-        ServiceError::TransportClosed => Fault::Lost("the connection closed".into()),
+        ServiceError::McpError(error) => ToolError::Failed(format!("{} ({})", error.message, error.code.0)),
+        ServiceError::TransportSend(error) => transport_error(error),
+        ServiceError::TransportClosed => ToolError::OutcomeUnknown("the connection closed".into()),
         ServiceError::ResponseTooLarge { max_line_length } => too_large(*max_line_length),
-        other => Fault::Lost(other.to_string()),
+        other => ToolError::OutcomeUnknown(other.to_string()),
     }
 }
 
-pub fn transport_fault(error: &DynamicTransportError) -> Fault {
-    let answered = |status| StatusCode::from_u16(status).map(|status| http::answered(status, "")).ok();
-    let fault = match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
-        Some(StreamableHttpError::Client(error)) => Some(http::broken(error)),
-        Some(StreamableHttpError::HttpStatus(error)) => answered(error.status),
-        Some(StreamableHttpError::AuthRequired(_)) => answered(401),
-        Some(StreamableHttpError::InsufficientScope(_)) => answered(403),
-        Some(StreamableHttpError::SessionExpired) => Some(Fault::Unreached("the session has expired".into())),
+pub fn transport_error(error: &DynamicTransportError) -> ToolError {
+    let status_error =
+        |status| StatusCode::from_u16(status).map(|status| http::status_error(status, "")).ok();
+    let error = match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+        Some(StreamableHttpError::Client(error)) => Some(http::request_error(error)),
+        Some(StreamableHttpError::HttpStatus(error)) => status_error(error.status),
+        Some(StreamableHttpError::AuthRequired(_)) => status_error(401),
+        Some(StreamableHttpError::InsufficientScope(_)) => status_error(403),
+        Some(StreamableHttpError::SessionExpired) => {
+            Some(ToolError::NotDelivered("the session has expired".into()))
+        }
         Some(StreamableHttpError::ResponseBodyTooLarge { max_size }) => Some(too_large(*max_size)),
         // The library gives these statuses only as text.
-        Some(StreamableHttpError::UnexpectedServerResponse(said))
-            if said.starts_with("HTTP 3") || said.starts_with("HTTP 4") =>
+        Some(StreamableHttpError::UnexpectedServerResponse(message))
+            if message.starts_with("HTTP 3") || message.starts_with("HTTP 4") =>
         {
-            Some(Fault::Failed(format!("it answered {said}")))
+            Some(ToolError::Failed(format!("it answered {message}")))
         }
         _ => None,
     };
-    fault.unwrap_or_else(|| Fault::Lost(format!("the connection broke: {}", root_cause(error))))
+    error.unwrap_or_else(|| ToolError::OutcomeUnknown(format!("the connection broke: {}", root_cause(error))))
 }
 
-fn too_large(max_bytes: usize) -> Fault {
-    Fault::BadOutput(format!("its answer is over {max_bytes} bytes, far past output.max_bytes"))
+fn too_large(max_bytes: usize) -> ToolError {
+    ToolError::BadOutput(format!("its answer is over {max_bytes} bytes, far past output.max_bytes"))
 }

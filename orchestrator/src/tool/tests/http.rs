@@ -9,16 +9,16 @@ use reqwest::StatusCode;
 
 use super::*;
 
-struct Endpoint {
+struct MockEndpoint {
     url: String,
     calls: Arc<Mutex<Vec<(Parts, Bytes)>>>,
 }
 
-/// The path says how to answer.
-async fn endpoint() -> Endpoint {
+/// Starts a server whose reply depends on the path.
+async fn endpoint() -> MockEndpoint {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let endpoint =
-        Endpoint { url: format!("http://{}", listener.local_addr().unwrap()), calls: Arc::default() };
+        MockEndpoint { url: format!("http://{}", listener.local_addr().unwrap()), calls: Arc::default() };
     let calls = endpoint.calls.clone();
     let app = axum::Router::new().fallback(async move |head: Parts, body: Bytes| {
         calls.lock().push((head.clone(), body.clone()));
@@ -35,8 +35,8 @@ async fn answer(head: Parts, body: Bytes, is_first: bool) -> Response {
         "hang" => std::future::pending().await,
         "endless" => Body::from_stream(stream::repeat_with(chunk)).into_response(),
         "break" => {
-            let broken = stream::once(async { Err(std::io::Error::other("gone")) });
-            Body::from_stream(stream::iter([chunk()]).chain(broken)).into_response()
+            let request_error = stream::once(async { Err(std::io::Error::other("gone")) });
+            Body::from_stream(stream::iter([chunk()]).chain(request_error)).into_response()
         }
         "text" => "\u{feff}plain".into_response(),
         "limited" if is_first => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")]).into_response(),
@@ -47,7 +47,7 @@ async fn answer(head: Parts, body: Bytes, is_first: bool) -> Response {
     }
 }
 
-impl Endpoint {
+impl MockEndpoint {
     async fn tool(&self, path: &str, mut settings: Value) -> Registry {
         settings["http"]["url"] = format!("{}/{path}", self.url).into();
         one(settings).await
@@ -63,7 +63,7 @@ async fn a_call_carries_its_arguments_key_trace_and_headers() {
     let server = endpoint().await;
     let tools = server.tool("echo", json!({"http": {"headers": {"Authorization": "Bearer abc\n"}}})).await;
 
-    assert_eq!(tools.ask("t", json!({"a": [1]})).await.unwrap(), json!({"a": [1]}));
+    assert_eq!(tools.call_tool("t", json!({"a": [1]})).await.unwrap(), json!({"a": [1]}));
 
     assert_eq!(server.header("idempotency-key").unwrap(), "key-1");
     assert_eq!(server.header("traceparent").unwrap(), TRACEPARENT);
@@ -76,10 +76,10 @@ async fn a_value_in_a_url_stays_in_its_place() {
     let tools = server.tool("users/{{ id }}/posts?v=1", json!({"http": {"method": "GET"}})).await;
 
     let args = json!({"id": "../a b?#%2e", "tag": ["x&y", 2], "none": null});
-    assert_eq!(tools.ask("t", args).await.unwrap(), Value::Null);
+    assert_eq!(tools.call_tool("t", args).await.unwrap(), Value::Null);
 
     assert_eq!(server.calls.lock()[0].0.uri, "/users/..%2Fa%20b%3F%23%252e/posts?v=1&tag=x%26y&tag=2");
-    assert_fails(tools.ask("t", json!({"id": ".."})).await, RunErrorKind::Refused, "\"id\" cannot be");
+    assert_fails(tools.call_tool("t", json!({"id": ".."})).await, RunErrorKind::Refused, "\"id\" cannot be");
 }
 
 #[tokio::test]
@@ -106,7 +106,7 @@ async fn only_a_tool_that_is_safe_to_repeat_is_offered_for_another_try() {
         ] {
             settings["timeout"] = if path == "hang" { "50ms" } else { "30s" }.into();
             settings["output"] = json!({"max_bytes": 10_000});
-            let failure = server.tool(path, settings).await.ask("t", json!({})).await.unwrap_err();
+            let failure = server.tool(path, settings).await.call_tool("t", json!({})).await.unwrap_err();
             assert_eq!(failure.kind, kind, "{path}: {failure}");
         }
     }
@@ -119,24 +119,35 @@ async fn an_interrupted_write_is_sent_again_only_with_a_key() {
     let again = |call: &mut ToolCall| call.again = true;
 
     let write = server.tool("echo", json!({})).await;
-    assert_fails(write.ask_with("t", json!({}), again).await, RunErrorKind::Uncertain, "may have acted");
+    assert_fails(
+        write.call_tool_with("t", json!({}), again).await,
+        RunErrorKind::Uncertain,
+        "may have acted",
+    );
     assert!(server.calls.lock().is_empty());
 
-    server.tool("echo", json!({"idempotent": true})).await.ask_with("t", json!({}), again).await.unwrap();
+    server
+        .tool("echo", json!({"idempotent": true}))
+        .await
+        .call_tool_with("t", json!({}), again)
+        .await
+        .unwrap();
 }
 
 #[tokio::test]
 async fn keys_stay_out_of_failures() {
     let server = endpoint().await;
     let headers = json!({"http": {"headers": {"x-key": "Bearer s3cret-header"}}});
-    let quoted = server.tool("401?key=s3cret-query", headers).await.ask("t", json!({})).await.unwrap_err();
+    let quoted =
+        server.tool("401?key=s3cret-query", headers).await.call_tool("t", json!({})).await.unwrap_err();
     assert!(quoted.cause.contains("401 Unauthorized") && !quoted.cause.contains("s3cret"), "{quoted}");
 
-    // Bound and not listening, so the port is ours and refuses.
+    // The socket is bound but not listening, so connections to it are refused.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let url = format!("http://{}/s3cret", socket.local_addr().unwrap());
-    let refused = one(json!({"http": {"url": url}, "idempotent": false})).await.ask("t", json!({})).await;
+    let refused =
+        one(json!({"http": {"url": url}, "idempotent": false})).await.call_tool("t", json!({})).await;
     assert!(!refused.as_ref().unwrap_err().cause.contains("s3cret"));
     assert_fails(refused, RunErrorKind::Unavailable, "cannot connect");
 }
@@ -145,22 +156,22 @@ async fn keys_stay_out_of_failures() {
 async fn output_is_held_to_its_format_and_schema() {
     let server = endpoint().await;
     let text = server.tool("text", json!({"output": {"format": "text"}})).await;
-    assert_eq!(text.ask("t", json!({})).await.unwrap(), "plain");
+    assert_eq!(text.call_tool("t", json!({})).await.unwrap(), "plain");
     let typed = server
         .tool(
             "echo",
             json!({"domain": "read_only", "output": {"schema": {"required": ["id"]}, "max_bytes": 8}}),
         )
         .await;
-    assert_eq!(typed.ask("t", json!({"id": 1})).await.unwrap(), json!({"id": 1}));
-    assert_fails(typed.ask("t", json!({"id": 10})).await, RunErrorKind::Failed, "over 8 bytes");
-    assert_fails(typed.ask("t", json!({})).await, RunErrorKind::Failed, "\"id\" is a required");
+    assert_eq!(typed.call_tool("t", json!({"id": 1})).await.unwrap(), json!({"id": 1}));
+    assert_fails(typed.call_tool("t", json!({"id": 10})).await, RunErrorKind::Failed, "over 8 bytes");
+    assert_fails(typed.call_tool("t", json!({})).await, RunErrorKind::Failed, "\"id\" is a required");
 }
 
 #[tokio::test]
 async fn a_429_that_names_a_time_is_waited_out() {
     let server = endpoint().await;
-    server.tool("limited", json!({})).await.ask("t", json!({})).await.unwrap();
+    server.tool("limited", json!({})).await.call_tool("t", json!({})).await.unwrap();
     assert_eq!(server.calls.lock().len(), 2);
 }
 
@@ -169,9 +180,9 @@ async fn a_queued_call_waits_off_the_clock_and_a_cancelled_one_frees_its_slot() 
     let server = endpoint().await;
     let tools = server.tool("{{ path }}", json!({"max_concurrency": 1, "timeout": "1h"})).await;
     assert_eq!(tools.limits("t").unwrap().max_concurrency.unwrap().get(), 1);
-    let mut first = Box::pin(tools.ask("t", json!({"path": "hang"})));
+    let mut first = Box::pin(tools.call_tool("t", json!({"path": "hang"})));
     let brief = |call: &mut ToolCall| call.timeout = Some(Duration::from_secs(30));
-    let mut second = Box::pin(tools.ask_with("t", json!({"path": "echo"}), brief));
+    let mut second = Box::pin(tools.call_tool_with("t", json!({"path": "echo"}), brief));
     tokio::select! {
         _ = &mut first => panic!("it should hang"),
         () = eventually("the first call arrives", || !server.calls.lock().is_empty()) => {}
@@ -191,7 +202,7 @@ async fn a_write_whose_large_reply_waits_for_room_does_not_time_out() {
     let tools = endpoint.tool("echo", json!({"timeout": "2s"})).await;
     let args = json!({"text": "x".repeat(300_000)});
     earlier.reserve_memory(usize::MAX).await;
-    let mut call = std::pin::pin!(tools.ask("t", args.clone()));
+    let mut call = std::pin::pin!(tools.call_tool("t", args.clone()));
     assert!(tokio::time::timeout(Duration::from_millis(2200), &mut call).await.is_err());
     drop(earlier);
     assert!(call.await.unwrap() == args);

@@ -20,17 +20,22 @@ async fn try_start(tools: Value, mcp: Value) -> Result<Registry, SetupError> {
     Registry::start(&serde_json::from_value(tools).unwrap(), &serde_json::from_value(mcp).unwrap()).await
 }
 
-/// A registry whose only tool is `t`.
+/// Starts a registry whose only tool is `t`.
 async fn one(tool: Value) -> Registry {
     try_start(json!({"t": tool}), json!({})).await.unwrap()
 }
 
 impl Registry {
-    async fn ask(&self, tool: &str, args: Value) -> Result<Value, RunError> {
-        self.ask_with(tool, args, |_| ()).await
+    async fn call_tool(&self, tool: &str, args: Value) -> Result<Value, RunError> {
+        self.call_tool_with(tool, args, |_| ()).await
     }
 
-    async fn ask_with(&self, tool: &str, args: Value, change: fn(&mut ToolCall)) -> Result<Value, RunError> {
+    async fn call_tool_with(
+        &self,
+        tool: &str,
+        args: Value,
+        change: fn(&mut ToolCall),
+    ) -> Result<Value, RunError> {
         let grant = Grant::default();
         let (args, grant, traceparent) = (&args, &grant, TRACEPARENT);
         let in_flight = &crate::in_flight::InFlight::default();
@@ -60,7 +65,7 @@ async fn eventually(what: &str, is_so: impl Fn() -> bool) {
     tokio::time::timeout(Duration::from_secs(60), wait).await.expect(what);
 }
 
-/// The id that a program wrote to `file`.
+/// Waits for the process id that a program writes to `file`.
 async fn pid_in(file: &Path) -> String {
     let read = || std::fs::read_to_string(file).unwrap_or_default();
     eventually("the program writes its id", || read().ends_with('\n')).await;

@@ -55,22 +55,22 @@ async fn a_call_outside_the_grant_or_the_schema_never_reaches_the_tool() {
         call.grant = Box::leak(Box::new(Grant { tools: Some(["other".into()].into()), ..Grant::default() }));
     };
 
-    assert_fails(tools.ask("wipe", json!({})).await, RunErrorKind::Refused, "dangerous");
+    assert_fails(tools.call_tool("wipe", json!({})).await, RunErrorKind::Refused, "dangerous");
     assert_fails(
-        tools.ask_with("count", json!({"n": 1}), elsewhere).await,
+        tools.call_tool_with("count", json!({"n": 1}), elsewhere).await,
         RunErrorKind::Refused,
         "not among",
     );
-    assert_fails(tools.ask("count", json!({})).await, RunErrorKind::Refused, "\"n\" is a required");
+    assert_fails(tools.call_tool("count", json!({})).await, RunErrorKind::Refused, "\"n\" is a required");
     assert_fails(
-        tools.ask("count", json!({"n": "1"})).await,
+        tools.call_tool("count", json!({"n": "1"})).await,
         RunErrorKind::Refused,
         "n: value is not of type",
     );
-    assert_fails(tools.ask("coutn", json!({})).await, RunErrorKind::Refused, "did you mean \"count\"");
-    assert!(!tools.ask("wype", json!({})).await.unwrap_err().cause.contains("wipe"));
+    assert_fails(tools.call_tool("coutn", json!({})).await, RunErrorKind::Refused, "did you mean \"count\"");
+    assert!(!tools.call_tool("wype", json!({})).await.unwrap_err().cause.contains("wipe"));
     assert!(!folder.path().join("ran").exists());
 
-    tools.ask("count", json!({"n": 1})).await.unwrap();
+    tools.call_tool("count", json!({"n": 1})).await.unwrap();
     assert!(folder.path().join("ran").exists());
 }

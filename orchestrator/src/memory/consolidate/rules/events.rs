@@ -1,4 +1,4 @@
-//! A sentence that says when something happened or will, with its kind and its day.
+//! Extracts an event, with its kind and date, from a sentence that says when something happened or will happen.
 
 use std::sync::LazyLock;
 
@@ -11,7 +11,7 @@ use crate::memory::search::MONTHS;
 
 const OTHER: &str = "other";
 
-/// The first that matches names the kind.
+/// The first pattern that matches decides the kind.
 const KINDS: [(&str, &str); 8] = [
     ("move", r"\b(?:mov(?:ed|ing) (?:to|into|from)|relocat)|搬"),
     ("health", r"\b(?:doctor|dentist|hospital|surgery|diagnos|injur|sick\b)|医院|医生|手术"),
@@ -26,14 +26,15 @@ const KINDS: [(&str, &str); 8] = [
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 const NUMBERS: [&str; 10] = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"];
 
-type Reader = fn(&Captures<'_>, Date) -> Option<Date>;
+type DateParser = fn(&Captures<'_>, Date) -> Option<Date>;
 
-static KIND: LazyLock<[(&str, Regex); 8]> = LazyLock::new(|| KINDS.map(|(kind, says)| (kind, pattern(says))));
-static DOER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(?:I|we|my|our)\b|我"));
-static DAYS: LazyLock<Vec<(Regex, Reader)>> = LazyLock::new(|| {
+static KIND: LazyLock<[(&str, Regex); 8]> =
+    LazyLock::new(|| KINDS.map(|(kind, regex)| (kind, pattern(regex))));
+static FIRST_PERSON: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(?:I|we|my|our)\b|我"));
+static DAYS: LazyLock<Vec<(Regex, DateParser)>> = LazyLock::new(|| {
     let (month, weekday, number) = (MONTHS.join("|"), WEEKDAYS.join("|"), NUMBERS.join("|"));
     let (day, year) = (r"(?<day>[0-9]{1,2})(?:st|nd|rd|th)?", r"(?:,? (?<year>[0-9]{4}))?");
-    let table: [(String, Reader); 8] = [
+    let table: [(String, DateParser); 8] = [
         (r"\b(?<year>[0-9]{4})-(?<month>[0-9]{2})-(?<day>[0-9]{2})\b".into(), dated),
         (r"(?:(?<year>[0-9]{4})年)?(?<month>[0-9]{1,2})月(?<day>[0-9]{1,2})[日号]".into(), dated),
         (format!(r"\b{day} (?:of )?(?<month>{month}){year}\b"), dated),
@@ -43,21 +44,21 @@ static DAYS: LazyLock<Vec<(Regex, Reader)>> = LazyLock::new(|| {
         (r"\b(?<way>last|next) (?<unit>week|month|year)(?:end)?\b|(?<zh>[上下])个?(?<span>周|星期|月)".into(), adjacent),
         (r"\b(?:the day (?:before|after) )?(?:yesterday|last night|today|tonight|this morning|tomorrow)\b|[前昨今明后]天".into(), near),
     ];
-    table.into_iter().map(|(says, read)| (pattern(&says), read)).collect()
+    table.into_iter().map(|(regex, read)| (pattern(&regex), read)).collect()
 });
 
 pub fn kinds() -> Vec<&'static str> {
     KINDS.iter().map(|(kind, _)| *kind).chain([OTHER]).collect()
 }
 
-/// The kind and day of what `sentence` tells, if it tells of an event. `said` is the day it was said.
-pub fn told(sentence: &str, said: Date) -> Option<(&'static str, Date)> {
-    let day = DAYS.iter().find_map(|(says, read)| read(&says.captures(sentence)?, said))?;
-    let kind = KIND.iter().find(|(_, says)| says.is_match(sentence)).map(|(kind, _)| *kind);
-    Some((kind.or_else(|| DOER.is_match(sentence).then_some(OTHER))?, day))
+/// Returns the kind and date of the event in `sentence`, if any. `said` is the date on which it was said.
+pub fn extract_event(sentence: &str, said: Date) -> Option<(&'static str, Date)> {
+    let day = DAYS.iter().find_map(|(regex, read)| read(&regex.captures(sentence)?, said))?;
+    let kind = KIND.iter().find(|(_, regex)| regex.is_match(sentence)).map(|(kind, _)| *kind);
+    Some((kind.or_else(|| FIRST_PERSON.is_match(sentence).then_some(OTHER))?, day))
 }
 
-/// With no year, the nearest such day.
+/// A date without a year is taken to be the nearest such date.
 fn dated(found: &Captures<'_>, said: Date) -> Option<Date> {
     let (month, day) = (number(&found["month"], &MONTHS)?, found["day"].parse().ok()?);
     let in_year = |year| Date::new(year, month.try_into().ok()?, day).ok();
@@ -95,7 +96,7 @@ fn near(found: &Captures<'_>, said: Date) -> Option<Date> {
     said.checked_add(days.days()).ok()
 }
 
-/// Digits, or a name's place in `names`, counted from 1.
+/// Parses digits, or returns a name's position in `names`, counted from 1.
 fn number(word: &str, names: &[&str]) -> Option<i32> {
     word.parse().ok().or_else(|| Some((1..).zip(names).find(|(_, name)| name.eq_ignore_ascii_case(word))?.0))
 }
@@ -129,7 +130,7 @@ mod tests {
             ("Nice weather today", None),
             ("I like to travel", None),
         ] {
-            assert_eq!(told(sentence, wednesday), event, "{sentence}");
+            assert_eq!(extract_event(sentence, wednesday), event, "{sentence}");
         }
     }
 }

@@ -1,5 +1,5 @@
-//! What a speaker says of themselves, in English or Chinese. A wrong fact would supersede a right one,
-//! so a sentence that is in any doubt gives none.
+//! Extracts the facts that speakers state about themselves, in English or Chinese. A wrong fact would supersede a right
+//! one, so a doubtful sentence yields none.
 
 use std::sync::LazyLock;
 
@@ -8,26 +8,26 @@ use regex::{Captures, Regex};
 use super::pattern;
 
 #[derive(Debug, PartialEq)]
-pub struct Stated {
+pub struct StatedFact {
     pub text: String,
-    /// What it answers, such as `home`. A speaker has one current fact on a topic.
+    /// A speaker has one current fact for each topic, such as `home`.
     pub topic: String,
     /// It says only that this other fact has stopped being true.
     pub denies: Option<String>,
 }
 
-/// In a template, `$who` is the speaker, and `$x` and `$of` are what the pattern caught.
+/// In a template, `$who` is the speaker, and `$x` and `$of` are the pattern's captures.
 struct Rule {
-    says: Regex,
+    regex: Regex,
     topic: &'static str,
     text: &'static str,
     denies: &'static str,
 }
 
-const LONGEST_VALUE: usize = 120;
+const MAX_VALUE_BYTES: usize = 120;
 const I: &str = r"\b(?:I|we)(?:'ve| have| had|'m| am|'re| are)?(?: (?:just|now|also|still|really|recently|finally|actually|currently|absolutely))*";
 const NO_LONGER: &str = r"(?:no longer|don't|do not)";
-/// Things of which a person has one.
+/// Attributes that have one value for each person.
 const ATTRIBUTE: &str = r"(?:favou?rite|preferred) \w+(?: \w+)??|(?:[\w'-]+ ){0,2}(?:name|birthday|age|address|e-?mail|number|code|id|time ?zone|username|language|size|title|role|manager|boss|doctor|budget|deadline|blood type|pronouns)";
 
 static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
@@ -93,14 +93,14 @@ static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
         (r"我(?:现在|已经)?(?:不再?喜欢|讨厌){X}", "liking for $x", "$who不喜欢$x", ""),
     ];
     let parts = [("{I}", I), ("{NO}", NO_LONGER), ("{ATTRIBUTE}", ATTRIBUTE), ("{X}", "(?<x>.+)")];
-    let rule = |(says, topic, text, denies): (&str, _, _, _)| {
-        let says = parts.iter().fold(says.to_owned(), |says, (name, part)| says.replace(name, part));
-        Rule { says: pattern(&says), topic, text, denies }
+    let rule = |(regex, topic, text, denies): (&str, _, _, _)| {
+        let regex = parts.iter().fold(regex.to_owned(), |regex, (name, part)| regex.replace(name, part));
+        Rule { regex: pattern(&regex), topic, text, denies }
     };
     table.into_iter().map(rule).collect()
 });
 
-/// Where a value ends and the sentence goes on.
+/// Matches the point where a value ends and the sentence goes on.
 static VALUE_END: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r#"[.!]+(?:\s|$)|,\s|[;(\[。！，；—–]|\s-\s|了(?:$|[。！，])|"#,
@@ -111,20 +111,20 @@ static VALUE_END: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// A value that means nothing out of its sentence.
-static POINTER: LazyLock<Regex> = LazyLock::new(|| {
+/// Matches a value, such as a pronoun, that means nothing outside its sentence.
+static PRONOUN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^(?:(?:it|its|that|this|these|those|them|him|her|you|your|how|what|when|the way|to|not|here|there|is|are|was|were)\b|[这那你它他她])",
     )
 });
 
-/// Told of long ago, so perhaps no longer so.
-static HISTORY: LazyLock<Regex> = LazyLock::new(|| {
+/// Matches a move that was long ago, and so may not describe the present.
+static DISTANT_PAST: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"\b(?:moved|relocated)\b.*\b(?:years ago|in (?:19|20)\d\d|as a (?:kid|child)|when I was)\b")
 });
 
-pub fn stated(sentence: &str, who: &str) -> Vec<Stated> {
-    if HISTORY.is_match(sentence) {
+pub fn extract_facts(sentence: &str, who: &str) -> Vec<StatedFact> {
+    if DISTANT_PAST.is_match(sentence) {
         return Vec::new();
     }
     let read = |rule: &Rule, found: Captures<'_>| {
@@ -132,15 +132,15 @@ pub fn stated(sentence: &str, who: &str) -> Vec<Stated> {
         let of = found.name("of").map_or(String::new(), |of| of.as_str().to_lowercase());
         let of = of.replace("favourite", "favorite");
         let fill = |template: &str| (!template.is_empty()).then(|| fill(template, who, &of, value));
-        Some(Stated { text: fill(rule.text)?, topic: fill(rule.topic)?, denies: fill(rule.denies) })
+        Some(StatedFact { text: fill(rule.text)?, topic: fill(rule.topic)?, denies: fill(rule.denies) })
     };
-    RULES.iter().filter_map(|rule| read(rule, rule.says.captures(sentence)?)).collect()
+    RULES.iter().filter_map(|rule| read(rule, rule.regex.captures(sentence)?)).collect()
 }
 
 fn value(rest: &str) -> Option<&str> {
     let value = rest[..VALUE_END.find(rest).map_or(rest.len(), |end| end.start())].trim();
-    let is_sound = value.contains(char::is_alphanumeric) && value.len() <= LONGEST_VALUE;
-    (is_sound && !POINTER.is_match(value)).then_some(value)
+    let is_valid = value.contains(char::is_alphanumeric) && value.len() <= MAX_VALUE_BYTES;
+    (is_valid && !PRONOUN.is_match(value)).then_some(value)
 }
 
 /// In one pass, so that a `$` in what was said stays as it is.
@@ -158,7 +158,7 @@ mod tests {
     use super::*;
 
     fn texts(sentence: &str) -> Vec<String> {
-        stated(sentence, "Ann").into_iter().map(|fact| fact.text).collect()
+        extract_facts(sentence, "Ann").into_iter().map(|fact| fact.text).collect()
     }
 
     #[test]

@@ -12,15 +12,15 @@ use unicode_segmentation::UnicodeSegmentation;
 pub use events::kinds as event_kinds;
 pub use summary::of_summaries;
 
-use super::digest::{self, Bearing, Claim, Digest, is_dialogue, speaker};
+use super::digest::{self, Claim, Digest, Relation, is_dialogue, speaker};
 use crate::memory::Item;
 use crate::memory::search::day_of;
 
-/// The rest of a longer message is a pasted document, which search finds as it is.
-const MOST_SENTENCES: usize = 200;
-const LONGEST_SENTENCE: usize = 500;
+/// A longer message is probably a pasted document, which search finds without consolidation.
+const MAX_SENTENCES: usize = 200;
+const MAX_SENTENCE_BYTES: usize = 500;
 
-/// Asked, supposed, wished or quoted, and so not asserted.
+/// Matches a question, a guess, a wish or a quotation, none of which asserts a fact.
 static UNASSERTED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r#"[?？"“「`]|\b(?:if|unless|whether|suppose|imagine|pretend|wish|maybe|perhaps|might|said|says|thinks|"#,
@@ -30,18 +30,20 @@ static UNASSERTED: LazyLock<Regex> = LazyLock::new(|| {
 
 pub fn digest(turns: &[Item]) -> Digest {
     let mut claims = Vec::new();
-    // An assistant with no name has no life of its own to tell of.
+    // An unnamed assistant has no personal facts to state.
     let is_person = |turn: &&Item| turn.name.is_some() || turn.role.as_deref() != Some("assistant");
     for turn in turns.iter().filter(|turn| is_dialogue(turn)).filter(is_person) {
         let who = speaker(turn);
         for sentence in sentences(&turn.text).filter(|sentence| !UNASSERTED.is_match(sentence)) {
-            claims.extend(facts::stated(&sentence.replace('’', "'"), who).into_iter().map(|stated| Claim {
-                item: digest::fact(&stated.text, who, &stated.topic, &[turn]),
-                bearing: stated.denies.map_or(Bearing::None, Bearing::Denies),
+            claims.extend(facts::extract_facts(&sentence.replace('’', "'"), who).into_iter().map(|fact| {
+                Claim {
+                    item: digest::fact(&fact.text, who, &fact.topic, &[turn]),
+                    relation: fact.denies.map_or(Relation::None, Relation::Denies),
+                }
             }));
-            claims.extend(events::told(sentence, day_of(turn.at)).map(|(kind, day)| Claim {
+            claims.extend(events::extract_event(sentence, day_of(turn.at)).map(|(kind, day)| Claim {
                 item: digest::event(&format!("{who}: {sentence}"), kind, day, &[turn]),
-                bearing: Bearing::None,
+                relation: Relation::None,
             }));
         }
     }
@@ -49,11 +51,11 @@ pub fn digest(turns: &[Item]) -> Digest {
 }
 
 fn sentences(text: &str) -> impl Iterator<Item = &str> {
-    let all = text.unicode_sentences().take(MOST_SENTENCES);
-    all.map(str::trim).filter(|sentence| sentence.len() <= LONGEST_SENTENCE)
+    let all = text.unicode_sentences().take(MAX_SENTENCES);
+    all.map(str::trim).filter(|sentence| sentence.len() <= MAX_SENTENCE_BYTES)
 }
 
-/// Words end by ASCII's rules, which is quicker, and also finds English amid Chinese.
+/// Word boundaries follow ASCII rules, which is faster and also finds English words inside Chinese text.
 fn pattern(source: &str) -> Regex {
     let source = source.replace(r"\b", r"(?-u:\b)");
     RegexBuilder::new(&source)

@@ -4,15 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use super::sentences;
 use crate::memory::Item;
-use crate::memory::consolidate::digest::{self, cut, is_dialogue, speaker, words};
+use crate::memory::consolidate::digest::{self, is_dialogue, speaker, truncate_chars, words};
 
 const LINES_OF_TURNS: usize = 4;
 const LINES_OF_SUMMARIES: usize = 8;
-const LONGEST_LINE: usize = 400;
-/// Fewer are as short as their summary would be.
-const FEWEST_TURNS: usize = 3;
+const MAX_LINE_CHARS: usize = 400;
+/// Fewer turns than this are as short as their summary would be.
+const MIN_TURNS: usize = 3;
 
-/// It rests on the messages that it quotes.
+/// The summary's sources are the messages that it quotes.
 pub fn of_turns(turns: &[Item]) -> Option<Item> {
     let dialogue: Vec<&Item> = turns.iter().filter(|turn| is_dialogue(turn)).collect();
     let said = dialogue.iter().flat_map(|turn| sentences(&turn.text).map(move |sentence| (*turn, sentence)));
@@ -22,25 +22,25 @@ pub fn of_turns(turns: &[Item]) -> Option<Item> {
     let lines: Vec<_> = chosen.iter().map(|&at| format!("{}: {}", speaker(speakers[at]), said[at])).collect();
     let mut quoted: Vec<&Item> = chosen.iter().map(|&at| speakers[at]).collect();
     quoted.dedup_by_key(|turn| &turn.id);
-    (dialogue.len() >= FEWEST_TURNS && !lines.is_empty()).then(|| digest::summary(&lines.join("\n"), &quoted))
+    (dialogue.len() >= MIN_TURNS && !lines.is_empty()).then(|| digest::summary(&lines.join("\n"), &quoted))
 }
 
 pub fn of_summaries(parts: &[Item]) -> String {
     let lines = parts.iter().flat_map(|part| part.text.lines().take(LINES_OF_SUMMARIES));
-    let lines: Vec<&str> = lines.map(|line| cut(line, LONGEST_LINE)).collect();
+    let lines: Vec<&str> = lines.map(|line| truncate_chars(line, MAX_LINE_CHARS)).collect();
     choose(&lines, LINES_OF_SUMMARIES).into_iter().map(|at| lines[at]).collect::<Vec<_>>().join("\n")
 }
 
-/// The places of the best lines, in order. A word is worth more the more lines have it, and nothing once
-/// a chosen line has it, so the next line is about something else.
-fn choose(lines: &[&str], most: usize) -> Vec<usize> {
+/// Returns the indexes of the best lines, in order. A word scores more the more lines contain it, and nothing once a
+/// chosen line contains it, so each line covers a new subject.
+fn choose(lines: &[&str], max_lines: usize) -> Vec<usize> {
     let lines: Vec<HashSet<String>> = lines.iter().map(|line| words(line)).collect();
     let mut counts: HashMap<&str, u32> = HashMap::new();
     for word in lines.iter().flatten() {
         *counts.entry(word).or_default() += 1;
     }
     let mut chosen = Vec::new();
-    while chosen.len() < most {
+    while chosen.len() < max_lines {
         let worth = |line: &HashSet<String>| -> u32 {
             line.iter().filter_map(|word| counts.get(word.as_str())).map(|count| 1 + count.ilog2()).sum()
         };

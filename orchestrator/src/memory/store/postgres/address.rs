@@ -16,14 +16,14 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres::{Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-const CONNECTIONS: usize = 16;
-const TO_CONNECT: Duration = Duration::from_secs(5);
-const FOR_A_CONNECTION: Duration = Duration::from_secs(30);
-/// After this, a server that has gone silent is given up.
-const SILENCE: Duration = Duration::from_secs(10);
+const MAX_CONNECTIONS: usize = 16;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const POOL_WAIT_TIMEOUT: Duration = Duration::from_secs(30);
+/// A connection whose server is silent for this long is closed.
+const TCP_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A replica that freezes must not hold a scope's lock for ever. Every statement has an index, which a plan
-/// that was kept from the days of small tables would pass over, and none is worth compiling.
+/// The timeout keeps a frozen replica from holding a scope's lock for ever. Sequential scans are off because every
+/// statement has an index, which a plan cached while the tables were small would ignore. No statement is worth JIT.
 const SETTINGS: &str =
     "SET idle_in_transaction_session_timeout = '30s'; SET enable_seqscan = off; SET jit = off";
 
@@ -31,7 +31,7 @@ const SETTINGS: &str =
 #[serde(try_from = "String")]
 pub struct Address {
     config: Config,
-    authority: Option<PathBuf>,
+    root_certificate: Option<PathBuf>,
 }
 
 impl TryFrom<String> for Address {
@@ -43,12 +43,12 @@ impl TryFrom<String> for Address {
         if !base.starts_with("postgres://") && !base.starts_with("postgresql://") {
             return Err(FORM.to_owned());
         }
-        let (mut authority, mut mode, mut others) = (None, SslMode::Disable, Vec::new());
+        let (mut root_certificate, mut mode, mut others) = (None, SslMode::Disable, Vec::new());
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             match pair.split_once('=') {
                 Some(("sslrootcert", "system")) => mode = SslMode::Require,
                 Some(("sslrootcert", file)) => {
-                    authority = Some(PathBuf::from(&*percent_decode_str(file).decode_utf8_lossy()));
+                    root_certificate = Some(PathBuf::from(&*percent_decode_str(file).decode_utf8_lossy()));
                 }
                 Some(("sslmode", "disable")) => {}
                 Some(("sslmode", "require" | "verify-ca" | "verify-full")) => mode = SslMode::Require,
@@ -57,35 +57,35 @@ impl TryFrom<String> for Address {
             }
         }
         let parsed = format!("{base}?{}", others.join("&")).parse::<Config>();
-        let mut config = parsed.map_err(|error| format!("{FORM}: {}", super::fault::cause(&error)))?;
+        let mut config = parsed.map_err(|error| format!("{FORM}: {}", super::retry::cause(&error)))?;
         if config.get_hosts().is_empty() {
             return Err(FORM.to_owned());
         }
-        config.ssl_mode(if authority.is_some() { SslMode::Require } else { mode });
-        config.keepalives_idle(SILENCE).keepalives_interval(SILENCE).tcp_user_timeout(SILENCE);
+        config.ssl_mode(if root_certificate.is_some() { SslMode::Require } else { mode });
+        config.keepalives_idle(TCP_TIMEOUT).keepalives_interval(TCP_TIMEOUT).tcp_user_timeout(TCP_TIMEOUT);
         if config.get_application_name().is_none() {
             config.application_name("orkas");
         }
-        Ok(Self { config, authority })
+        Ok(Self { config, root_certificate })
     }
 }
 
 impl Address {
-    /// Connects to nothing yet.
+    /// The pool connects on first use.
     pub(super) fn pool(&self) -> Result<Pool, Box<dyn Error>> {
         let manager = match self.config.get_ssl_mode() {
             SslMode::Disable => Manager::new(self.config.clone(), NoTls),
             _ => Manager::new(self.config.clone(), self.tls()?),
         };
-        let pool = Pool::builder(manager).max_size(CONNECTIONS).runtime(Runtime::Tokio1);
+        let pool = Pool::builder(manager).max_size(MAX_CONNECTIONS).runtime(Runtime::Tokio1);
         let pool = pool.post_create(Hook::async_fn(|client, _| {
             Box::pin(async move { client.batch_execute(SETTINGS).await.map_err(HookError::Backend) })
         }));
-        Ok(pool.create_timeout(Some(TO_CONNECT)).wait_timeout(Some(FOR_A_CONNECTION)).build()?)
+        Ok(pool.create_timeout(Some(CONNECT_TIMEOUT)).wait_timeout(Some(POOL_WAIT_TIMEOUT)).build()?)
     }
 
     fn tls(&self) -> Result<MakeRustlsConnect, Box<dyn Error>> {
-        let Some(file) = &self.authority else {
+        let Some(file) = &self.root_certificate else {
             aws_lc_rs::default_provider().install_default().ok();
             let system = MakeRustlsConnect::with_native_certs();
             return Ok(system.map_err(|_| "the system trusts no authority; give sslrootcert")?.0);
@@ -101,7 +101,7 @@ impl Address {
     }
 }
 
-/// The URL may hold a password.
+/// The fields are hidden, because the URL may hold a password.
 impl fmt::Debug for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Address").finish_non_exhaustive()

@@ -7,14 +7,14 @@ use orkas_core::run::Scope;
 use tokio_postgres::types::ToSql;
 
 use super::row::{self, ITEM};
-use super::{Attempt, Postgres, SCOPE, lock, persevering, run, write};
+use super::{Attempt, Postgres, SCOPE, lock, run, with_retries, write};
 use crate::memory::store::{Change, Filter, Indexed, Items, Order};
 use crate::memory::{Item, MemoryError, Result};
 
 #[async_trait]
 impl Items for Postgres {
     async fn apply(&self, scope: &Scope, change: Change<Indexed>) -> Result<usize> {
-        persevering(|| async {
+        with_retries(|| async {
             let mut connection = self.connection().await?;
             let db = connection.transaction().await?;
             let added = write::apply(&db, scope, &change).await?;
@@ -29,14 +29,15 @@ impl Items for Postgres {
             "SELECT {ITEM} FROM unnest($2::text[]) WITH ORDINALITY AS asked (wanted, turn)
              JOIN memory_items ON scope = {SCOPE} AND id = wanted ORDER BY turn"
         );
-        row::items(self.ask(&sql, &[&scope.as_str(), &ids]).await?)
+        row::items(self.query(&sql, &[&scope.as_str(), &ids]).await?)
     }
 
     async fn list(&self, scope: &Scope, filter: &Filter) -> Result<Vec<Item>> {
         let (name, kind) = (scope.as_str(), filter.kind.map(|kind| kind.as_str()));
-        let (first, end) = filter.places.as_ref().map(|it| (i64::from(it.start), i64::from(it.end))).unzip();
+        let (first, end) =
+            filter.positions.as_ref().map(|it| (i64::from(it.start), i64::from(it.end))).unzip();
         let [since, until] = [filter.since, filter.until].map(|time| time.map(Timestamp::as_microsecond));
-        let (last_at, last_key) = self.place_of(scope, filter.after.as_deref()).await?.unzip();
+        let (last_at, last_key) = self.cursor_of(scope, filter.after.as_deref()).await?.unzip();
         let mut sql = format!("SELECT {ITEM} FROM memory_items WHERE scope = {SCOPE}");
         let limit = row::limit(filter.limit);
         let mut values: Vec<&(dyn ToSql + Sync)> = vec![&name, &limit];
@@ -73,12 +74,12 @@ impl Items for Postgres {
             sql += " AND heirs = 0";
         }
         sql += match filter.order {
-            // The same order, but from the index that finds them.
-            Order::Added if filter.places.is_some() => " ORDER BY place LIMIT $2",
+            // This gives the same order, but uses the index that selects the rows.
+            Order::Added if filter.positions.is_some() => " ORDER BY place LIMIT $2",
             Order::Added => " ORDER BY key LIMIT $2",
             Order::Newest => " ORDER BY at DESC, key DESC LIMIT $2",
         };
-        row::items(self.ask(&sql, &values).await?)
+        row::items(self.query(&sql, &values).await?)
     }
 
     async fn history(&self, scope: &Scope, id: &str) -> Result<Vec<Item>> {
@@ -92,13 +93,13 @@ impl Items for Postgres {
              SELECT {ITEM} FROM memory_items WHERE scope = {SCOPE} AND id = ANY (ARRAY (TABLE line))
              ORDER BY superseded_by IS NULL, at, key"
         );
-        row::items(self.ask(&sql, &[&scope.as_str(), &id]).await?)
+        row::items(self.query(&sql, &[&scope.as_str(), &id]).await?)
     }
 
     async fn touch(&self, scope: &Scope, ids: &[String], now: Timestamp) -> Result<()> {
         let sql = "UPDATE memory_items SET uses = uses + 1, used_at = $3
             WHERE scope = (SELECT number FROM memory_scopes WHERE name = $1 FOR UPDATE) AND id = ANY ($2)";
-        self.ask(sql, &[&scope.as_str(), &ids, &now.as_microsecond()]).await.map(drop)
+        self.query(sql, &[&scope.as_str(), &ids, &now.as_microsecond()]).await.map(drop)
     }
 
     async fn with_derived(&self, scope: &Scope, ids: &[String]) -> Result<Vec<Item>> {
@@ -111,17 +112,17 @@ impl Items for Postgres {
              SELECT {ITEM} FROM memory_items WHERE scope = {SCOPE} AND id = ANY (ARRAY (TABLE family))
              ORDER BY key"
         );
-        row::items(self.ask(&sql, &[&scope.as_str(), &ids]).await?)
+        row::items(self.query(&sql, &[&scope.as_str(), &ids]).await?)
     }
 
     async fn forget(&self, scope: &Scope, ids: &[String]) -> Result<Vec<String>> {
-        persevering(|| async {
+        with_retries(|| async {
             let mut connection = self.connection().await?;
             let db = connection.transaction().await?;
             let Some(scope) = lock(&db, scope).await? else { return Ok(Vec::new()) };
-            let gone = erase(&db, scope, ids).await?;
+            let rows = erase(&db, scope, ids).await?;
             db.commit().await?;
-            Ok(gone)
+            Ok(rows)
         })
         .await
     }
@@ -129,7 +130,7 @@ impl Items for Postgres {
     async fn forget_scope(&self, scope: &Scope) -> Result<usize> {
         let sql = "DELETE FROM memory_scopes WHERE name = $1 RETURNING items";
         Ok(self
-            .ask(sql, &[&scope.as_str()])
+            .query(sql, &[&scope.as_str()])
             .await?
             .first()
             .map_or(0, |row| row::count(row, "items") as usize))
@@ -137,17 +138,17 @@ impl Items for Postgres {
 
     async fn scopes(&self, after: Option<&Scope>, limit: usize) -> Result<Vec<(Scope, u64)>> {
         let sql = "SELECT name, items FROM memory_scopes WHERE name > $1 ORDER BY name LIMIT $2";
-        let rows = self.ask(sql, &[&after.map_or("", Scope::as_str), &row::limit(limit)]).await?;
+        let rows = self.query(sql, &[&after.map_or("", Scope::as_str), &row::limit(limit)]).await?;
         rows.iter().map(|row| Ok((row::scope(row)?, row::count(row, "items")))).collect()
     }
 }
 
 impl Postgres {
-    /// An item's time and key.
-    async fn place_of(&self, scope: &Scope, id: Option<&str>) -> Result<Option<(i64, i64)>> {
+    /// Returns an item's time and key, from which a page continues.
+    async fn cursor_of(&self, scope: &Scope, id: Option<&str>) -> Result<Option<(i64, i64)>> {
         let Some(id) = id else { return Ok(None) };
         let sql = format!("SELECT at, key FROM memory_items WHERE scope = {SCOPE} AND id = $2");
-        match self.ask(&sql, &[&scope.as_str(), &id]).await?.first() {
+        match self.query(&sql, &[&scope.as_str(), &id]).await?.first() {
             Some(row) => Ok(Some((row.get(0), row.get(1)))),
             None => Err(MemoryError::NotFound(format!("there is no item {id:?} to go on from"))),
         }
@@ -170,8 +171,8 @@ pub async fn erase(db: &Transaction<'_>, scope: i64, ids: &[String]) -> Attempt<
         noted AS (INSERT INTO memory_forgotten SELECT $1, id FROM gone ON CONFLICT DO NOTHING),
         counted AS (UPDATE memory_scopes SET items = items - (SELECT count(*) FROM gone) WHERE number = $1)
         SELECT id, derived_from FROM gone ORDER BY key";
-    let gone = run(db, sql, &[&scope, &ids]).await?;
-    let parents: Vec<Vec<String>> = gone.iter().map(|row| row.get(1)).collect();
-    write::count_heirs(db, scope, parents.iter().map(Vec::as_slice).collect(), -1).await?;
-    Ok(gone.iter().map(|row| row.get(0)).collect())
+    let rows = run(db, sql, &[&scope, &ids]).await?;
+    let parents: Vec<Vec<String>> = rows.iter().map(|row| row.get(1)).collect();
+    write::update_derived_counts(db, scope, parents.iter().map(Vec::as_slice).collect(), -1).await?;
+    Ok(rows.iter().map(|row| row.get(0)).collect())
 }

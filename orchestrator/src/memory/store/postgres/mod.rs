@@ -3,10 +3,10 @@
 //! A write first locks its scope's row, so a scope's writes follow one another, as they do in SQLite.
 
 mod address;
-mod fault;
 mod items;
 mod queue;
 mod restore;
+mod retry;
 mod row;
 mod vectors;
 mod words;
@@ -18,18 +18,18 @@ use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
 pub use address::Address;
-use fault::{Attempt, persevering, storage};
 use orkas_core::run::Scope;
+use retry::{Attempt, storage, with_retries};
 
 use crate::memory::Result;
 
-/// Each takes the format from the version that is its index to the next.
+/// Migration `n` takes format `n` to format `n + 1`.
 const MIGRATIONS: &[&str] = &[include_str!("schema.sql"), include_str!("moved.sql")];
 
 /// The number of the scope that `$1` names.
 const SCOPE: &str = "(SELECT number FROM memory_scopes WHERE name = $1)";
 
-type Values<'a> = &'a [&'a (dyn ToSql + Sync)];
+type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 pub struct Postgres {
     pool: Pool,
@@ -48,17 +48,17 @@ impl Postgres {
         Ok(connection)
     }
 
-    /// One statement, which is a transaction of its own.
-    async fn ask(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>> {
-        persevering(|| async { run(&self.connection().await?, sql, values).await }).await
+    /// Runs one statement in its own transaction.
+    async fn query(&self, sql: &str, values: Params<'_>) -> Result<Vec<Row>> {
+        with_retries(|| async { run(&self.connection().await?, sql, values).await }).await
     }
 }
 
-async fn run(db: &impl GenericClient, sql: &str, values: Values<'_>) -> Attempt<Vec<Row>> {
+async fn run(db: &impl GenericClient, sql: &str, values: Params<'_>) -> Attempt<Vec<Row>> {
     Ok(db.query(&db.prepare_cached(sql).await?, values).await?)
 }
 
-/// The scope's number, if it was ever written to.
+/// Locks the scope's row and returns its number, if the scope exists.
 async fn lock(db: &Transaction<'_>, scope: &Scope) -> Attempt<Option<i64>> {
     let rows =
         run(db, "SELECT number FROM memory_scopes WHERE name = $1 FOR UPDATE", &[&scope.as_str()]).await?;
@@ -71,11 +71,11 @@ async fn lock_or_create(db: &Transaction<'_>, scope: &Scope) -> Attempt<i64> {
     Ok(run(db, sql, &[&scope.as_str()]).await?[0].get(0))
 }
 
-/// Replicas that start together take turns, and all but the first find nothing to do.
+/// An advisory lock serializes replicas that start together, so only the first one migrates.
 async fn migrate(connection: &mut Object) -> Attempt<()> {
     let db = connection.transaction().await?;
     let encoding: String = db.query_one("SELECT current_setting('server_encoding')", &[]).await?.get(0);
-    // The second keeps whatever bytes it is given.
+    // `SQL_ASCII` stores any bytes unchanged.
     if !matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") {
         return Err(storage(format!("the database is in {encoding}; create one with ENCODING 'UTF8'")).into());
     }

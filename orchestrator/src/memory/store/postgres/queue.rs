@@ -7,11 +7,11 @@ use deadpool_postgres::Transaction;
 use jiff::Timestamp;
 use orkas_core::run::Scope;
 
-use super::{Attempt, Postgres, SCOPE, persevering, row, run};
+use super::{Attempt, Postgres, SCOPE, row, run, with_retries};
 use crate::memory::store::{Due, Lease, Queue};
 use crate::memory::{MemoryError, Result};
 
-/// Begins a statement whose `$1` is a lease's scope and `$2` its token. `ended` is empty if it was not held.
+/// The start of a statement whose `$1` is a lease's scope and `$2` its token. `ended` is empty if the lease was lost.
 const END_LEASE: &str = "WITH ended AS (UPDATE memory_scopes SET lease = NULL, leased_until = NULL
     WHERE name = $1 AND lease = $2 RETURNING number)";
 
@@ -28,7 +28,7 @@ impl Queue for Postgres {
                 RETURNING consolidated, turns, attempts)
             UPDATE memory_scopes SET lease = $4, leased_until = $5 FROM taken WHERE number = $1 RETURNING taken.*";
         let (now, until) = (now.as_microsecond(), until.as_microsecond());
-        persevering(|| async {
+        with_retries(|| async {
             let mut connection = self.connection().await?;
             let db = connection.transaction().await?;
             let Some(found) = run(&db, longest_due, &[&now]).await?.pop() else { return Ok(None) };
@@ -37,8 +37,8 @@ impl Queue for Postgres {
             let taken = run(&db, take, &[&number, &session, &now, &token, &until]).await?.pop();
             db.commit().await?;
             Ok(taken.map(|taken| {
-                let [first, end, attempts] = [0, 1, 2].map(|column| row::small(taken.get(column)));
-                Lease { scope, session, places: first..end, attempts, token }
+                let [first, end, attempts] = [0, 1, 2].map(|column| row::saturating_u32(taken.get(column)));
+                Lease { scope, session, positions: first..end, attempts, token }
             }))
         })
         .await
@@ -49,25 +49,25 @@ impl Queue for Postgres {
             "{END_LEASE} UPDATE memory_sessions SET due = $4 FROM ended WHERE scope = number AND name = $3"
         );
         let due = due.as_microsecond();
-        self.ask(&sql, &[&lease.scope.as_str(), &lease.token, &lease.session, &due]).await.map(drop)
+        self.query(&sql, &[&lease.scope.as_str(), &lease.token, &lease.session, &due]).await.map(drop)
     }
 
-    async fn hasten(&self, scope: &Scope, session: &str, due: Timestamp) -> Result<()> {
+    async fn make_due(&self, scope: &Scope, session: &str, due: Timestamp) -> Result<()> {
         let sql =
             format!("UPDATE memory_sessions SET due = $3 WHERE scope = {SCOPE} AND name = $2 AND due > $3");
-        self.ask(&sql, &[&scope.as_str(), &session, &due.as_microsecond()]).await.map(drop)
+        self.query(&sql, &[&scope.as_str(), &session, &due.as_microsecond()]).await.map(drop)
     }
 
     async fn backlog(&self, scope: Option<&Scope>) -> Result<u64> {
         let sql = format!(
             "SELECT count(*) FROM memory_sessions WHERE due IS NOT NULL AND ($1::text IS NULL OR scope = {SCOPE})"
         );
-        Ok(row::count(&self.ask(&sql, &[&scope.map(Scope::as_str)]).await?[0], "count"))
+        Ok(row::count(&self.query(&sql, &[&scope.map(Scope::as_str)]).await?[0], "count"))
     }
 }
 
-/// Counts one more turn in each of these sessions, and gives its place.
-pub async fn next_places(
+/// Adds one turn to each of these sessions, and returns the turns' positions.
+pub async fn next_positions(
     db: &Transaction<'_>,
     scope: i64,
     sessions: &[Option<&str>],
@@ -85,12 +85,14 @@ pub async fn next_places(
             due = CASE WHEN $3 IS NULL THEN due WHEN turns + more - consolidated >= $4 THEN least($3, $5) ELSE $3 END
         FROM (SELECT session, count(*) AS more FROM unnest($2::text[]) AS session GROUP BY session) AS added
         WHERE scope = $1 AND name = session RETURNING name, turns - more";
-    let (at, or_turns) = due.map(|due| (due.at.as_microsecond(), i64::from(due.or_turns))).unzip();
+    let (at, max_waiting_turns) =
+        due.map(|due| (due.at.as_microsecond(), i64::from(due.max_waiting_turns))).unzip();
     let rows =
-        run(db, count, &[&scope, &sessions, &at, &or_turns, &Timestamp::now().as_microsecond()]).await?;
-    let mut places: HashMap<&str, _> =
-        rows.iter().map(|row| (row.get(0), row::small(row.get(1))..)).collect();
-    Ok(sessions.iter().map(|session| places.get_mut((*session)?)?.next()).collect())
+        run(db, count, &[&scope, &sessions, &at, &max_waiting_turns, &Timestamp::now().as_microsecond()])
+            .await?;
+    let mut positions: HashMap<&str, _> =
+        rows.iter().map(|row| (row.get(0), row::saturating_u32(row.get(1))..)).collect();
+    Ok(sessions.iter().map(|session| positions.get_mut((*session)?)?.next()).collect())
 }
 
 pub async fn finish(db: &Transaction<'_>, lease: &Lease, through: u32) -> Attempt<()> {

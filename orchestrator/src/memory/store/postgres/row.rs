@@ -1,4 +1,4 @@
-//! Items as rows.
+//! Converts rows to items.
 
 use jiff::Timestamp;
 use orkas_core::run::Scope;
@@ -7,7 +7,7 @@ use tokio_postgres::Row;
 use super::storage;
 use crate::memory::{Item, Result};
 
-/// What [`item`] reads.
+/// The columns that [`item`] reads.
 pub const ITEM: &str =
     "id, kind, text, at, session, role, name, topic, sources, derived_from, superseded_by, uses, used_at";
 
@@ -25,7 +25,7 @@ pub fn item(row: &Row) -> Result<Item> {
         sources: row.get("sources"),
         derived_from: row.get("derived_from"),
         superseded_by: row.get("superseded_by"),
-        uses: small(row.get("uses")),
+        uses: saturating_u32(row.get("uses")),
         used_at: row.get::<_, Option<i64>>("used_at").map(time).transpose()?,
     })
 }
@@ -42,7 +42,7 @@ pub fn count(row: &Row, column: &str) -> u64 {
     row.get::<_, i64>(column).unsigned_abs()
 }
 
-pub fn small(number: i64) -> u32 {
+pub fn saturating_u32(number: i64) -> u32 {
     number.try_into().unwrap_or(u32::MAX)
 }
 

@@ -9,10 +9,10 @@ use orkas_core::run::Scope;
 use super::row::{self, ITEM};
 use super::{Attempt, Postgres, SCOPE, run};
 use crate::memory::Result;
-use crate::memory::store::{Candidate, Key, Posting, Postings, Words};
+use crate::memory::store::{Candidate, ItemKey, Posting, Postings, Words};
 
-/// Even of the longest terms, so many fit in a tsvector.
-const TERMS_IN_A_ROW: usize = 2000;
+/// This many terms fit in a tsvector, even if all have the maximum length.
+const MAX_TERMS_PER_ROW: usize = 2000;
 
 #[async_trait]
 impl Words for Postgres {
@@ -28,7 +28,7 @@ impl Words for Postgres {
                 WHERE words @@ array_to_tsvector(ARRAY[number || '_' || term])::text::tsquery) AS found
             WHERE name = $1 ORDER BY turn";
         let limit = i32::try_from(limit).unwrap_or(i32::MAX);
-        let rows = self.ask(sql, &[&scope.as_str(), &terms, &limit]).await?;
+        let rows = self.query(sql, &[&scope.as_str(), &terms, &limit]).await?;
         Ok(Postings {
             items: rows.first().map_or(0, |row| row::count(row, "items")),
             lists: rows
@@ -38,8 +38,8 @@ impl Words for Postgres {
         })
     }
 
-    async fn around(&self, scope: &Scope, keys: &[Key], reach: u32) -> Result<Vec<Candidate>> {
-        // Nested so that each step has one index to use, whatever the statistics say of the scope.
+    async fn around(&self, scope: &Scope, keys: &[ItemKey], reach: u32) -> Result<Vec<Candidate>> {
+        // The query is nested so that each step has one index to use, whatever the planner's statistics say.
         let sql = format!(
             "WITH found AS MATERIALIZED (
                  SELECT * FROM memory_items WHERE key = ANY ($2 || ARRAY (
@@ -49,21 +49,21 @@ impl Words for Postgres {
                      FROM memory_items AS seed WHERE key = ANY ($2))))
              SELECT {ITEM}, key, place, terms FROM found WHERE scope = {SCOPE} AND superseded_by IS NULL ORDER BY key"
         );
-        let rows = self.ask(&sql, &[&scope.as_str(), &keys, &i64::from(reach)]).await?;
+        let rows = self.query(&sql, &[&scope.as_str(), &keys, &i64::from(reach)]).await?;
         let candidates = rows.iter().map(|row| {
-            let place = row.get::<_, Option<i64>>("place").map(row::small);
-            Ok(Candidate { key: row.get("key"), place, item: row::item(row)?, terms: row.get("terms") })
+            let position = row.get::<_, Option<i64>>("place").map(row::saturating_u32);
+            Ok(Candidate { key: row.get("key"), position, item: row::item(row)?, terms: row.get("terms") })
         });
         candidates.collect()
     }
 }
 
-pub async fn index(db: &Transaction<'_>, scope: i64, keys: &[Key], terms: &[&str]) -> Attempt<()> {
+pub async fn index(db: &Transaction<'_>, scope: i64, keys: &[ItemKey], terms: &[&str]) -> Attempt<()> {
     let (mut items, mut lists) = (Vec::new(), Vec::new());
     for (key, terms) in keys.iter().zip(terms) {
         let distinct: BTreeSet<&str> = terms.split_ascii_whitespace().collect();
         let scoped: Vec<String> = distinct.into_iter().map(|term| format!("{scope}_{term}")).collect();
-        for chunk in scoped.chunks(TERMS_IN_A_ROW) {
+        for chunk in scoped.chunks(MAX_TERMS_PER_ROW) {
             items.push(*key);
             lists.push(chunk.join(" "));
         }

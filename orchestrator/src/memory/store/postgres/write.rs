@@ -1,4 +1,4 @@
-//! Applies a change inside the caller's transaction, in a number of statements that its items do not raise.
+//! Applies a change inside the caller's transaction. The number of statements does not grow with the items added.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::row::ITEM;
 use super::{Attempt, lock, lock_or_create, queue, run, words};
-use crate::memory::store::{Change, Indexed, Key};
+use crate::memory::store::{Change, Indexed, ItemKey};
 use crate::memory::{Item, Kind};
 
 pub async fn apply(db: &Transaction<'_>, scope: &Scope, change: &Change<Indexed>) -> Attempt<usize> {
@@ -19,13 +19,18 @@ pub async fn apply(db: &Transaction<'_>, scope: &Scope, change: &Change<Indexed>
     }
     let Some(scope) = number else { return Ok(0) };
     let offered: Vec<&Item> = change.add.iter().map(|indexed| &indexed.item).collect();
-    let fates = fates(db, scope, &offered).await?;
-    let new: Vec<&Indexed> =
-        change.add.iter().zip(fates).filter(|(_, fate)| *fate == Fate::New).map(|(it, _)| it).collect();
+    let insert_outcomes = insert_outcomes(db, scope, &offered).await?;
+    let new: Vec<&Indexed> = change
+        .add
+        .iter()
+        .zip(insert_outcomes)
+        .filter(|(_, outcome)| *outcome == InsertOutcome::New)
+        .map(|(it, _)| it)
+        .collect();
     let sessions: Vec<Option<&str>> =
         new.iter().map(|it| it.item.session.as_deref().filter(|_| it.item.kind == Kind::Turn)).collect();
-    let places = queue::next_places(db, scope, &sessions, change.due).await?;
-    add(db, scope, &new, &places).await?;
+    let positions = queue::next_positions(db, scope, &sessions, change.due).await?;
+    add(db, scope, &new, &positions).await?;
     for (id, sources) in &change.merge {
         merge(db, scope, id, sources).await?;
     }
@@ -39,14 +44,18 @@ pub async fn apply(db: &Transaction<'_>, scope: &Scope, change: &Change<Indexed>
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Fate {
+pub enum InsertOutcome {
     New,
-    Taken,
-    /// It, or one of its origins.
+    Exists,
+    /// The item or one of its origins was forgotten.
     Forgotten,
 }
 
-pub async fn fates(db: &Transaction<'_>, scope: i64, items: &[&Item]) -> Attempt<Vec<Fate>> {
+pub async fn insert_outcomes(
+    db: &Transaction<'_>,
+    scope: i64,
+    items: &[&Item],
+) -> Attempt<Vec<InsertOutcome>> {
     fn lineage(item: &Item) -> impl Iterator<Item = &String> {
         [&item.id].into_iter().chain(&item.sources).chain(&item.derived_from)
     }
@@ -57,12 +66,12 @@ pub async fn fates(db: &Transaction<'_>, scope: i64, items: &[&Item]) -> Attempt
     }
     let forgotten = among(db, "memory_forgotten", scope, &named).await?;
     let mut taken = among(db, "memory_items", scope, &ids).await?;
-    let mut fate = |item: &Item| match item {
-        _ if lineage(item).any(|id| forgotten.contains(id)) => Fate::Forgotten,
-        _ if taken.insert(item.id.clone()) => Fate::New,
-        _ => Fate::Taken,
+    let mut outcome = |item: &Item| match item {
+        _ if lineage(item).any(|id| forgotten.contains(id)) => InsertOutcome::Forgotten,
+        _ if taken.insert(item.id.clone()) => InsertOutcome::New,
+        _ => InsertOutcome::Exists,
     };
-    Ok(items.iter().map(|item| fate(item)).collect())
+    Ok(items.iter().map(|item| outcome(item)).collect())
 }
 
 async fn among(db: &Transaction<'_>, table: &str, scope: i64, ids: &[&String]) -> Attempt<HashSet<String>> {
@@ -70,23 +79,23 @@ async fn among(db: &Transaction<'_>, table: &str, scope: i64, ids: &[&String]) -
     Ok(run(db, &sql, &[&scope, &ids]).await?.iter().map(|row| row.get(0)).collect())
 }
 
-/// Gives their keys.
+/// Inserts the items, and returns their keys.
 pub async fn add(
     db: &Transaction<'_>,
     scope: i64,
     new: &[&Indexed],
-    places: &[Option<u32>],
-) -> Attempt<Vec<Key>> {
+    positions: &[Option<u32>],
+) -> Attempt<Vec<ItemKey>> {
     if new.is_empty() {
         return Ok(Vec::new());
     }
     let mut records = Vec::new();
-    for (Indexed { item, terms }, place) in new.iter().zip(places) {
+    for (Indexed { item, terms }, position) in new.iter().zip(positions) {
         let mut record = json!(item);
         record["at"] = item.at.as_microsecond().into();
         record["used_at"] = item.used_at.map(|at| at.as_microsecond()).into();
         record["derived_from"] = json!(item.derived_from);
-        record["place"] = json!(place);
+        record["place"] = json!(position);
         record["terms"] = json!(terms);
         records.push(record);
     }
@@ -101,7 +110,7 @@ pub async fn add(
          counted AS (UPDATE memory_scopes SET items = items + (SELECT count(*) FROM added) WHERE number = $1)
          SELECT key FROM added ORDER BY key"
     );
-    let keys: Vec<Key> =
+    let keys: Vec<ItemKey> =
         run(db, &insert, &[&scope, &Value::Array(records)]).await?.iter().map(|row| row.get(0)).collect();
     let (mut current, mut terms, mut parents) = (Vec::new(), Vec::new(), Vec::new());
     for (key, indexed) in keys.iter().zip(new) {
@@ -111,16 +120,16 @@ pub async fn add(
             terms.push(indexed.terms.as_str());
         }
     }
-    count_heirs(db, scope, parents, 1).await?;
+    update_derived_counts(db, scope, parents, 1).await?;
     words::index(db, scope, &current, &terms).await?;
-    // In a statement after the insert, which has waited for whoever adds or drops a space.
+    // This is a separate statement, so that it sees any space whose creation the insert waited for.
     let wait_for_vectors = "INSERT INTO memory_unembedded SELECT id, unnest($1::bigint[]) FROM memory_spaces";
     run(db, wait_for_vectors, &[&current]).await?;
     Ok(keys)
 }
 
-/// `parents` has a list for each heir that came or went.
-pub async fn count_heirs(
+/// Updates the count of derived items. `parents` has the `derived_from` of each item that was added or removed.
+pub async fn update_derived_counts(
     db: &Transaction<'_>,
     scope: i64,
     parents: Vec<&[String]>,
@@ -161,7 +170,7 @@ pub async fn supersede(db: &Transaction<'_>, scope: i64, old: &str, new: &str) -
         waiting AS (DELETE FROM memory_unembedded WHERE item = $1)
         DELETE FROM memory_vectors WHERE item = $1";
     if let Some(row) = run(db, replace, &[&scope, &old, &new]).await?.pop() {
-        run(db, unindex, &[&row.get::<_, Key>(0)]).await?;
+        run(db, unindex, &[&row.get::<_, ItemKey>(0)]).await?;
     }
     Ok(())
 }

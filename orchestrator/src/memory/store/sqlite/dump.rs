@@ -1,18 +1,18 @@
-//! All that a scope holds, for a move to another store.
+//! Dumps a scope, for a migration to another store.
 
 use orkas_core::run::Scope;
 
-use super::row::{self, ITEM, NEXT};
+use super::row::{self, FIRST_EXTRA_COLUMN, ITEM};
 use super::{Sqlite, vectors};
 use crate::memory::Result;
-use crate::memory::store::{Held, Indexed, Key, Progress};
+use crate::memory::store::{DumpedItem, DumpedSession, Indexed, ItemKey};
 
 const PAGE_ITEMS: usize = 500;
 const PAGE_BYTES: usize = 4 << 20;
 
 impl Sqlite {
-    /// The next few, as they were added. Empty at the end.
-    pub async fn held(&self, scope: &Scope, after: Key) -> Result<Vec<Held>> {
+    /// Returns the next page of items in insertion order, which is empty at the end.
+    pub async fn dump_items(&self, scope: &Scope, after: ItemKey) -> Result<Vec<DumpedItem>> {
         self.read_in(scope, move |db, scope| {
             let mut next = db.prepare_cached(&format!(
                 "SELECT {ITEM}, key, place, terms FROM items WHERE scope = ? AND key > ? ORDER BY key"
@@ -23,12 +23,12 @@ impl Sqlite {
                 && bytes < PAGE_BYTES
                 && let Some(row) = rows.next()?
             {
-                let (key, place) = (row.get(NEXT)?, row.get(NEXT + 1)?);
-                let indexed = Indexed { item: row::item(row)?, terms: row.get(NEXT + 2)? };
+                let (key, position) = (row.get(FIRST_EXTRA_COLUMN)?, row.get(FIRST_EXTRA_COLUMN + 1)?);
+                let indexed = Indexed { item: row::item(row)?, terms: row.get(FIRST_EXTRA_COLUMN + 2)? };
                 let vectors = of_item
                     .query_map([key], |row| Ok((row.get(0)?, vectors::floats(row.get_ref(1)?.as_blob()?))))?;
                 bytes += indexed.item.text.len();
-                page.push(Held { key, place, indexed, vectors: vectors.collect::<Result<_, _>>()? });
+                page.push(DumpedItem { key, position, indexed, vectors: vectors.collect::<Result<_, _>>()? });
             }
             Ok(page)
         })
@@ -43,13 +43,13 @@ impl Sqlite {
         .await
     }
 
-    pub async fn sessions(&self, scope: &Scope) -> Result<Vec<Progress>> {
+    pub async fn sessions(&self, scope: &Scope) -> Result<Vec<DumpedSession>> {
         self.read_in(scope, |db, scope| {
             let mut all = db.prepare_cached(
                 "SELECT name, turns, consolidated, due FROM sessions WHERE scope = ? ORDER BY rowid",
             )?;
             let sessions = all.query_map([scope], |row| {
-                Ok(Progress {
+                Ok(DumpedSession {
                     name: row.get(0)?,
                     turns: row.get(1)?,
                     consolidated: row.get(2)?,

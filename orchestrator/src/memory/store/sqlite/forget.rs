@@ -3,7 +3,7 @@
 use rusqlite::{Connection, OptionalExtension};
 
 use super::{Sqlite, words};
-use crate::memory::store::Key;
+use crate::memory::store::ItemKey;
 use crate::memory::{MemoryError, Result, blocking};
 
 impl Sqlite {
@@ -32,27 +32,27 @@ pub fn items(db: &Connection, scope: i64, mut pending: Vec<String>) -> Result<Ve
     let mut derived = db.prepare_cached(
         "SELECT id FROM origins CROSS JOIN items ON key = item WHERE origins.scope = ? AND origin = ?",
     )?;
-    let mut gone = Vec::new();
+    let mut erased_ids = Vec::new();
     while let Some(id) = pending.pop() {
-        let was_there = erase(db, scope, &id)?;
-        let made_from_it: Vec<String> =
+        let existed = erase(db, scope, &id)?;
+        let derived_ids: Vec<String> =
             derived.query_map((scope, &id), |row| row.get(0))?.collect::<Result<_, _>>()?;
-        pending.extend(made_from_it);
-        if was_there {
+        pending.extend(derived_ids);
+        if existed {
             db.prepare_cached("INSERT INTO forgotten VALUES (?, ?)")?.execute((scope, &id))?;
-            gone.push(id);
+            erased_ids.push(id);
         }
     }
     db.prepare_cached("UPDATE scopes SET items = items - ? WHERE number = ?")?
-        .execute((gone.len() as i64, scope))?;
-    Ok(gone)
+        .execute((erased_ids.len() as i64, scope))?;
+    Ok(erased_ids)
 }
 
 fn erase(db: &Connection, scope: i64, id: &str) -> Result<bool> {
     let mut delete = db.prepare_cached(
         "DELETE FROM items WHERE scope = ? AND id = ? RETURNING key, terms, superseded_by IS NULL",
     )?;
-    let erased: Option<(Key, String, bool)> =
+    let erased: Option<(ItemKey, String, bool)> =
         delete.query_row((scope, id), |row| row.try_into()).optional()?;
     if let Some((key, terms, true)) = &erased {
         words::unindex(db, scope, *key, terms)?;
@@ -63,7 +63,7 @@ fn erase(db: &Connection, scope: i64, id: &str) -> Result<bool> {
 pub fn scope(db: &Connection, scope: i64) -> Result<usize> {
     let mut current =
         db.prepare("SELECT key, terms FROM items WHERE scope = ? AND superseded_by IS NULL ORDER BY key")?;
-    for indexed in current.query_map([scope], |row| <(Key, String)>::try_from(row))? {
+    for indexed in current.query_map([scope], |row| <(ItemKey, String)>::try_from(row))? {
         let (key, terms) = indexed?;
         words::unindex(db, scope, key, &terms)?;
     }

@@ -78,14 +78,14 @@ impl Items for Sqlite {
 
     async fn forget(&self, scope: &Scope, ids: &[String]) -> Result<Vec<String>> {
         let ids = ids.to_vec();
-        let gone = self.write_in(scope, move |db, scope| forget::items(db, scope, ids)).await?;
-        self.empty_log().await.map(|()| gone)
+        let erased_ids = self.write_in(scope, move |db, scope| forget::items(db, scope, ids)).await?;
+        self.empty_log().await.map(|()| erased_ids)
     }
 
     async fn forget_scope(&self, scope: &Scope) -> Result<usize> {
-        let gone = self.write_in(scope, forget::scope).await?;
+        let erased_ids = self.write_in(scope, forget::scope).await?;
         self.rewrite().await?;
-        self.empty_log().await.map(|()| gone)
+        self.empty_log().await.map(|()| erased_ids)
     }
 
     async fn scopes(&self, after: Option<&Scope>, limit: usize) -> Result<Vec<(Scope, u64)>> {
@@ -95,7 +95,7 @@ impl Items for Sqlite {
                 db.prepare_cached("SELECT name, items FROM scopes WHERE name > ? ORDER BY name LIMIT ?")?;
             let scopes = page.query_map((after, limit as i64), |row| {
                 Ok((
-                    row.get_ref(0)?.as_str()?.parse().map_err(row::damaged::<String>(0))?,
+                    row.get_ref(0)?.as_str()?.parse().map_err(row::conversion_error::<String>(0))?,
                     row::count(row, 1)?,
                 ))
             })?;
@@ -106,7 +106,7 @@ impl Items for Sqlite {
 }
 
 fn list(db: &Connection, scope: i64, filter: Filter) -> Result<Vec<Item>> {
-    // Left to itself, SQLite would walk the whole scope to save a sort.
+    // Without a hint, SQLite would scan the whole scope to avoid a sort.
     let index = match &filter {
         Filter { session: Some(_), .. } => "INDEXED BY items_by_session",
         Filter { topic: Some(_), underived: true, .. } => "INDEXED BY items_underived",
@@ -120,8 +120,8 @@ fn list(db: &Connection, scope: i64, filter: Filter) -> Result<Vec<Item>> {
     let conditions = [
         ("kind = ?", filter.kind.map(|kind| kind.as_str().to_owned().into())),
         ("session = ?", filter.session.map(Value::from)),
-        ("place >= ?", filter.places.as_ref().map(|places| places.start.into())),
-        ("place < ?", filter.places.as_ref().map(|places| places.end.into())),
+        ("place >= ?", filter.positions.as_ref().map(|positions| positions.start.into())),
+        ("place < ?", filter.positions.as_ref().map(|positions| positions.end.into())),
         ("topic = ?", filter.topic.map(Value::from)),
         ("at >= ?", filter.since.map(micros)),
         ("at < ?", filter.until.map(micros)),
@@ -148,8 +148,8 @@ fn list(db: &Connection, scope: i64, filter: Filter) -> Result<Vec<Item>> {
         values.extend(bounds.into_iter().map(Value::Integer));
     }
     sql += match filter.order {
-        // The same order, but from the index that finds them.
-        Order::Added if filter.places.is_some() => " ORDER BY place LIMIT ?",
+        // This gives the same order, but uses the index that selects the rows.
+        Order::Added if filter.positions.is_some() => " ORDER BY place LIMIT ?",
         Order::Added => " ORDER BY key LIMIT ?",
         Order::Newest => " ORDER BY at DESC, key DESC LIMIT ?",
     };

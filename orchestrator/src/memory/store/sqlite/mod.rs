@@ -20,15 +20,15 @@ use tokio::sync::{Mutex, Semaphore};
 
 use crate::memory::{MemoryError, Result, blocking};
 
-/// Each takes the format from the version that is its index to the next.
+/// Migration `n` takes format `n` to format `n + 1`.
 const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
-const READERS: usize = 4;
+const MAX_READERS: usize = 4;
 
 pub struct Sqlite {
     file: PathBuf,
     writer: Arc<Mutex<Connection>>,
     idle_readers: Arc<parking_lot::Mutex<Vec<Connection>>>,
-    reading: Arc<Semaphore>,
+    read_permits: Arc<Semaphore>,
 }
 
 impl From<rusqlite::Error> for MemoryError {
@@ -52,11 +52,11 @@ impl Sqlite {
             file: file.to_owned(),
             writer: Arc::new(Mutex::new(writer)),
             idle_readers: Arc::default(),
-            reading: Arc::new(Semaphore::new(READERS)),
+            read_permits: Arc::new(Semaphore::new(MAX_READERS)),
         })
     }
 
-    /// In one transaction.
+    /// Runs `work` in one transaction.
     async fn write<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
@@ -71,25 +71,25 @@ impl Sqlite {
         .await
     }
 
-    /// From one snapshot.
+    /// Runs `work` on one snapshot.
     async fn read<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let turn = self.reading.clone().acquire_owned().await;
+        let permit = self.read_permits.clone().acquire_owned().await;
         let (idle, file) = (self.idle_readers.clone(), self.file.clone());
         blocking(move || {
             let reader = idle.lock().pop();
             let mut reader = reader.map_or_else(|| connect(&file), Ok)?;
             let outcome = work(&*reader.transaction()?);
             idle.lock().push(reader);
-            drop(turn);
+            drop(permit);
             outcome
         })
         .await
     }
 
-    /// `work` gets the scope's number. A scope that was never written to gives the default.
+    /// `work` gets the scope's number. If the scope does not exist, the result is the default value.
     async fn read_in<T: Default + Send + 'static>(
         &self,
         scope: &Scope,
@@ -112,10 +112,10 @@ fn within<T: Default, W: FnOnce(&Connection, i64) -> Result<T>>(
     work: W,
 ) -> impl FnOnce(&Connection) -> Result<T> + use<T, W> {
     let scope = scope.clone();
-    move |db| number_of(db, &scope)?.map_or_else(|| Ok(T::default()), |number| work(db, number))
+    move |db| scope_number(db, &scope)?.map_or_else(|| Ok(T::default()), |number| work(db, number))
 }
 
-fn number_of(db: &Connection, scope: &Scope) -> Result<Option<i64>> {
+fn scope_number(db: &Connection, scope: &Scope) -> Result<Option<i64>> {
     let mut find = db.prepare_cached("SELECT number FROM scopes WHERE name = ?")?;
     Ok(find.query_row([scope.as_str()], |row| row.get(0)).optional()?)
 }

@@ -21,9 +21,9 @@ impl Queue for Sqlite {
             )?;
             let found = longest_due.query_row([now.as_microsecond()], |row| {
                 let lease = Lease {
-                    scope: row.get_ref(1)?.as_str()?.parse().map_err(row::damaged::<String>(1))?,
+                    scope: row.get_ref(1)?.as_str()?.parse().map_err(row::conversion_error::<String>(1))?,
                     session: row.get(2)?,
-                    places: row.get(3)?..row.get(4)?,
+                    positions: row.get(3)?..row.get(4)?,
                     attempts: row.get(5)?,
                     token: uuid::Uuid::now_v7().to_string(),
                 };
@@ -54,7 +54,7 @@ impl Queue for Sqlite {
         .await
     }
 
-    async fn hasten(&self, scope: &Scope, session: &str, due: Timestamp) -> Result<()> {
+    async fn make_due(&self, scope: &Scope, session: &str, due: Timestamp) -> Result<()> {
         let session = session.to_owned();
         self.write_in(scope, move |db, scope| {
             db.prepare_cached("UPDATE sessions SET due = ?1 WHERE scope = ?2 AND name = ?3 AND due > ?1")?
@@ -77,8 +77,8 @@ impl Queue for Sqlite {
     }
 }
 
-/// Counts one more turn in the session.
-pub fn next_place(db: &Connection, scope: i64, session: &str, due: Option<Due>) -> Result<u32> {
+/// Adds one turn to the session, and returns its position.
+pub fn next_position(db: &Connection, scope: i64, session: &str, due: Option<Due>) -> Result<u32> {
     db.prepare_cached("INSERT OR IGNORE INTO sessions (scope, name, turns) VALUES (?, ?, 0)")?
         .execute((scope, session))?;
     let mut count = db.prepare_cached(
@@ -89,9 +89,11 @@ pub fn next_place(db: &Connection, scope: i64, session: &str, due: Option<Due>) 
                         ELSE ?3 END
          WHERE scope = ?1 AND name = ?2 RETURNING turns - 1",
     )?;
-    let (at, or_turns) = due.map(|due| (due.at.as_microsecond(), due.or_turns)).unzip();
+    let (at, max_waiting_turns) = due.map(|due| (due.at.as_microsecond(), due.max_waiting_turns)).unzip();
     Ok(count
-        .query_row((scope, session, at, or_turns, Timestamp::now().as_microsecond()), |row| row.get(0))?)
+        .query_row((scope, session, at, max_waiting_turns, Timestamp::now().as_microsecond()), |row| {
+            row.get(0)
+        })?)
 }
 
 pub fn finish(db: &Connection, lease: &Lease, through: u32) -> Result<()> {
@@ -104,7 +106,7 @@ pub fn finish(db: &Connection, lease: &Lease, through: u32) -> Result<()> {
     Ok(())
 }
 
-/// Gives the scope's number, if the lease was still held.
+/// Ends a lease, and returns the scope's number if the lease was still held.
 fn end(db: &Connection, lease: &Lease) -> Result<Option<i64>> {
     let mut delete = db.prepare_cached("DELETE FROM leases WHERE token = ? RETURNING scope")?;
     Ok(delete.query_row([&lease.token], |row| row.get(0)).optional()?)

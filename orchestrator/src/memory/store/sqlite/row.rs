@@ -1,4 +1,4 @@
-//! Items as rows.
+//! Converts rows to items.
 
 use jiff::Timestamp;
 use rusqlite::Error::FromSqlConversionFailure;
@@ -8,17 +8,17 @@ use serde::Serialize;
 
 use crate::memory::{Item, Kind};
 
-/// What [`item`] reads. A query's other columns follow, from [`NEXT`] on.
+/// The columns that [`item`] reads. A query's other columns start at [`FIRST_EXTRA_COLUMN`].
 pub const ITEM: &str =
     "id, kind, text, at, session, role, name, topic, sources, derived_from, superseded_by, uses, used_at";
-pub const NEXT: usize = 13;
+pub const FIRST_EXTRA_COLUMN: usize = 13;
 
 pub fn item(row: &Row) -> Result<Item> {
-    let ids = |column| serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(damaged(column));
-    let time = |column, micros| Timestamp::from_microsecond(micros).map_err(damaged(column));
+    let ids = |column| serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(conversion_error(column));
+    let time = |column, micros| Timestamp::from_microsecond(micros).map_err(conversion_error(column));
     Ok(Item {
         id: row.get(0)?,
-        kind: row.get_ref(1)?.as_str()?.parse::<Kind>().map_err(damaged(1))?,
+        kind: row.get_ref(1)?.as_str()?.parse::<Kind>().map_err(conversion_error(1))?,
         text: row.get(2)?,
         at: time(3, row.get(3)?)?,
         session: row.get(4)?,
@@ -46,7 +46,7 @@ pub fn count(row: &Row, column: usize) -> Result<u64> {
     row.get(column).map(i64::unsigned_abs)
 }
 
-pub fn damaged<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
+pub fn conversion_error<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
     column: usize,
 ) -> impl FnOnce(E) -> rusqlite::Error {
     move |error| FromSqlConversionFailure(column, Type::Text, error.into())

@@ -5,11 +5,11 @@ use orkas_core::run::Scope;
 use rusqlite::Row;
 
 use super::Sqlite;
-use super::row::{self, ITEM, NEXT};
-use crate::memory::store::{Key, SHORTLIST, Space, Vectors};
+use super::row::{self, FIRST_EXTRA_COLUMN, ITEM};
+use crate::memory::store::{ItemKey, SHORTLIST_FACTOR, Space, Vectors};
 use crate::memory::{Item, Result};
 
-/// Keys grow in the order of commits, so one number says how far a space has got.
+/// Keys grow in commit order, so one key records how far a space has been embedded.
 const UNEMBEDDED: &str =
     "FROM items WHERE key > (SELECT embedded_through FROM spaces WHERE id = ?) AND superseded_by IS NULL";
 
@@ -37,12 +37,14 @@ impl Vectors for Sqlite {
         self.write(move |db| Ok(db.execute("DELETE FROM spaces WHERE id = ?", [space]).map(drop)?)).await
     }
 
-    async fn unembedded(&self, space: &Space, limit: usize) -> Result<Vec<(Key, Item)>> {
+    async fn unembedded(&self, space: &Space, limit: usize) -> Result<Vec<(ItemKey, Item)>> {
         let space = space.id;
         self.read(move |db| {
             let mut next =
                 db.prepare_cached(&format!("SELECT {ITEM}, key {UNEMBEDDED} ORDER BY key LIMIT ?"))?;
-            let items = next.query_map((space, limit as i64), |row| Ok((row.get(NEXT)?, row::item(row)?)))?;
+            let items = next.query_map((space, limit as i64), |row| {
+                Ok((row.get(FIRST_EXTRA_COLUMN)?, row::item(row)?))
+            })?;
             Ok(items.collect::<Result<_, _>>()?)
         })
         .await
@@ -57,7 +59,7 @@ impl Vectors for Sqlite {
         .await
     }
 
-    async fn put_vectors(&self, space: &Space, vectors: Vec<(Key, Option<Vec<f32>>)>) -> Result<()> {
+    async fn put_vectors(&self, space: &Space, vectors: Vec<(ItemKey, Option<Vec<f32>>)>) -> Result<()> {
         let space = space.id;
         self.write(move |db| {
             let mut advance = db.prepare_cached(
@@ -87,7 +89,7 @@ impl Vectors for Sqlite {
         space: &Space,
         vector: &[f32],
         limit: usize,
-    ) -> Result<Vec<(Key, f32)>> {
+    ) -> Result<Vec<(ItemKey, f32)>> {
         let (space, signs, vector) = (space.id, signs(vector), bytes(vector));
         self.read_in(scope, move |db, scope| {
             let mut nearest = db.prepare_cached(
@@ -96,7 +98,7 @@ impl Vectors for Sqlite {
                        ORDER BY vec_distance_hamming(vec_bit(bits), vec_bit(?3)) LIMIT ?5)
                  CROSS JOIN vectors USING (item) WHERE space = ?1 ORDER BY cosine DESC, item LIMIT ?6",
             )?;
-            let values = (space, scope, signs, vector, (limit * SHORTLIST) as i64, limit as i64);
+            let values = (space, scope, signs, vector, (limit * SHORTLIST_FACTOR) as i64, limit as i64);
             Ok(nearest.query_map(values, |row| row.try_into())?.collect::<Result<_, _>>()?)
         })
         .await
@@ -115,7 +117,7 @@ fn bytes(vector: &[f32]) -> Vec<u8> {
     vector.iter().flat_map(|value| value.to_le_bytes()).collect()
 }
 
-/// Padded to whole 64-bit words, which `sqlite-vec` compares fastest.
+/// Packs the signs into whole 64-bit words, which `sqlite-vec` compares fastest.
 fn signs(vector: &[f32]) -> Vec<u8> {
     let word = |values: &[f32]| values.iter().fold(0_u64, |bits, value| bits << 1 | u64::from(*value > 0.0));
     vector.chunks(64).flat_map(|values| word(values).to_le_bytes()).collect()

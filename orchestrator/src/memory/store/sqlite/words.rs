@@ -7,9 +7,9 @@ use orkas_core::run::Scope;
 use rusqlite::{Connection, Row};
 
 use super::Sqlite;
-use super::row::{self, ITEM, NEXT};
+use super::row::{self, FIRST_EXTRA_COLUMN, ITEM};
 use crate::memory::Result;
-use crate::memory::store::{Candidate, Key, Posting, Postings, Words};
+use crate::memory::store::{Candidate, ItemKey, Posting, Postings, Words};
 
 #[async_trait]
 impl Words for Sqlite {
@@ -40,7 +40,7 @@ impl Words for Sqlite {
         .await
     }
 
-    async fn around(&self, scope: &Scope, keys: &[Key], reach: u32) -> Result<Vec<Candidate>> {
+    async fn around(&self, scope: &Scope, keys: &[ItemKey], reach: u32) -> Result<Vec<Candidate>> {
         let keys = row::list(keys);
         self.read_in(scope, move |db, scope| {
             let mut near = db.prepare_cached(&format!(
@@ -63,9 +63,9 @@ impl Words for Sqlite {
 fn candidate(row: &Row) -> rusqlite::Result<Candidate> {
     Ok(Candidate {
         item: row::item(row)?,
-        key: row.get(NEXT)?,
-        place: row.get(NEXT + 1)?,
-        terms: row.get(NEXT + 2)?,
+        key: row.get(FIRST_EXTRA_COLUMN)?,
+        position: row.get(FIRST_EXTRA_COLUMN + 1)?,
+        terms: row.get(FIRST_EXTRA_COLUMN + 2)?,
     })
 }
 
@@ -76,7 +76,7 @@ fn phrase(scope: i64, term: &str) -> String {
 fn posting(db: &Connection, scope: i64, term: &str, limit: usize) -> Result<Posting> {
     let phrase = phrase(scope, term);
     let mut newest = db.prepare_cached("SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC")?;
-    let keys: Vec<Key> =
+    let keys: Vec<ItemKey> =
         newest.query_map([&phrase], |row| row.get(0))?.take(limit).collect::<Result<_, _>>()?;
     if keys.len() < limit {
         return Ok(Posting { count: keys.len() as u64, keys });
@@ -85,13 +85,13 @@ fn posting(db: &Connection, scope: i64, term: &str, limit: usize) -> Result<Post
     Ok(Posting { count: all.query_row([&phrase], |row| row::count(row, 0))?, keys })
 }
 
-pub fn index(db: &Connection, scope: i64, key: Key, terms: &str) -> Result<()> {
+pub fn index(db: &Connection, scope: i64, key: ItemKey, terms: &str) -> Result<()> {
     db.prepare_cached("INSERT INTO words (rowid, terms) VALUES (?, ?)")?
         .execute((key, scoped(scope, terms)))?;
     Ok(())
 }
 
-pub fn unindex(db: &Connection, scope: i64, key: Key, terms: &str) -> Result<()> {
+pub fn unindex(db: &Connection, scope: i64, key: ItemKey, terms: &str) -> Result<()> {
     db.prepare_cached("INSERT INTO words (words, rowid, terms) VALUES ('delete', ?, ?)")?
         .execute((key, scoped(scope, terms)))?;
     Ok(())

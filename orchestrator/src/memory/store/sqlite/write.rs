@@ -5,15 +5,15 @@ use std::collections::HashSet;
 use orkas_core::run::Scope;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{number_of, queue, row, words};
-use crate::memory::store::{Change, Due, Indexed, Key};
+use super::{queue, row, scope_number, words};
+use crate::memory::store::{Change, Due, Indexed, ItemKey};
 use crate::memory::{Item, Kind, Result};
 
 pub fn apply(db: &Connection, scope: &Scope, change: Change<Indexed>) -> Result<usize> {
     if let Some((lease, through)) = &change.finish {
         queue::finish(db, lease, *through)?;
     }
-    let scope = match number_of(db, scope)? {
+    let scope = match scope_number(db, scope)? {
         Some(number) => number,
         None if change.add.is_empty() => return Ok(0),
         None => db.prepare_cached("INSERT INTO scopes (name) VALUES (?)")?.insert([scope.as_str()])?,
@@ -24,7 +24,7 @@ pub fn apply(db: &Connection, scope: &Scope, change: Change<Indexed>) -> Result<
             added.push((add(db, scope, indexed, change.due)?, indexed));
         }
     }
-    // Apart from the rest, since FTS5 writes a segment whenever another statement opens a savepoint.
+    // Words are indexed together, because FTS5 writes a segment whenever another statement opens a savepoint.
     for (key, indexed) in added.iter().filter(|(_, indexed)| indexed.item.superseded_by.is_none()) {
         words::index(db, scope, *key, &indexed.terms)?;
     }
@@ -52,9 +52,9 @@ fn is_new(db: &Connection, scope: i64, item: &Item) -> Result<bool> {
     Ok(!db.prepare_cached("SELECT 1 FROM items WHERE scope = ? AND id = ?")?.exists((scope, &item.id))?)
 }
 
-fn add(db: &Connection, scope: i64, Indexed { item, terms }: &Indexed, due: Option<Due>) -> Result<Key> {
+fn add(db: &Connection, scope: i64, Indexed { item, terms }: &Indexed, due: Option<Due>) -> Result<ItemKey> {
     let session = item.session.as_ref().filter(|_| item.kind == Kind::Turn);
-    let place = session.map(|session| queue::next_place(db, scope, session, due)).transpose()?;
+    let position = session.map(|session| queue::next_position(db, scope, session, due)).transpose()?;
     let mut insert = db.prepare_cached(&format!(
         "INSERT INTO items ({}, scope, place, terms) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         row::ITEM
@@ -74,7 +74,7 @@ fn add(db: &Connection, scope: i64, Indexed { item, terms }: &Indexed, due: Opti
         item.uses,
         item.used_at.map(|at| at.as_microsecond()),
         scope,
-        place,
+        position,
         terms,
     ])?;
     for source in item.sources.iter().filter(|source| **source != item.id) {
@@ -86,7 +86,7 @@ fn add(db: &Connection, scope: i64, Indexed { item, terms }: &Indexed, due: Opti
     Ok(key)
 }
 
-fn link(db: &Connection, scope: i64, origin: &str, is_source: bool, item: Key) -> Result<()> {
+fn link(db: &Connection, scope: i64, origin: &str, is_source: bool, item: ItemKey) -> Result<()> {
     db.prepare_cached("INSERT OR IGNORE INTO origins VALUES (?, ?, ?, ?)")?
         .execute((scope, origin, is_source, item))?;
     Ok(())
@@ -112,7 +112,7 @@ fn supersede(db: &Connection, scope: i64, old: &str, new: &str) -> Result<()> {
         "UPDATE items SET superseded_by = ?3 WHERE scope = ?1 AND id = ?2 AND id != ?3 AND superseded_by IS NULL
          AND EXISTS (SELECT 1 FROM items WHERE scope = ?1 AND id = ?3) RETURNING key, terms",
     )?;
-    let replaced: Option<(Key, String)> =
+    let replaced: Option<(ItemKey, String)> =
         replace.query_row((scope, old, new), |row| row.try_into()).optional()?;
     if let Some((key, terms)) = replaced {
         words::unindex(db, scope, key, &terms)?;

@@ -1,7 +1,7 @@
 //! The HTTP client under an MCP session.
 //!
-//! A server that turns a request away unread, as after a restart, often answers with an error that has no id.
-//! `rmcp` drops those, and the call would wait out its timeout. Here it gets the id of the request that it answers.
+//! A server that rejects a request unread, as after a restart, often sends an error with no id. `rmcp` drops those, so
+//! the call would wait until its timeout. This client gives such an error the id of its request.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,16 +15,16 @@ use rmcp::transport::streamable_http_client::{
 };
 
 type Headers = HashMap<HeaderName, HeaderValue>;
-type Answer<T> = Result<T, StreamableHttpError<reqwest::Error>>;
+type HttpResult<T> = Result<T, StreamableHttpError<reqwest::Error>>;
 
 #[derive(Clone)]
-pub struct Poster {
+pub struct McpHttpClient {
     pub client: reqwest::Client,
     /// The largest message that is read.
     pub max_bytes: usize,
 }
 
-impl StreamableHttpClient for Poster {
+impl StreamableHttpClient for McpHttpClient {
     type Error = reqwest::Error;
 
     async fn post_message(
@@ -34,7 +34,7 @@ impl StreamableHttpClient for Poster {
         session: Option<Arc<str>>,
         auth: Option<String>,
         headers: Headers,
-    ) -> Answer<StreamableHttpPostResponse> {
+    ) -> HttpResult<StreamableHttpPostResponse> {
         let id = match &message {
             JsonRpcMessage::Request(request) => Some(request.id.clone()),
             _ => None,
@@ -56,7 +56,7 @@ impl StreamableHttpClient for Poster {
         session: Arc<str>,
         auth: Option<String>,
         headers: Headers,
-    ) -> Answer<()> {
+    ) -> HttpResult<()> {
         self.client.delete_session(uri, session, auth, headers).await.map_err(without_url)
     }
 
@@ -67,7 +67,7 @@ impl StreamableHttpClient for Poster {
         last_event: Option<String>,
         auth: Option<String>,
         headers: Headers,
-    ) -> Answer<BoxStream<'static, Result<sse_stream::Sse, SseError>>> {
+    ) -> HttpResult<BoxStream<'static, Result<sse_stream::Sse, SseError>>> {
         (self.client)
             .get_stream_with_max_sse_event_size(uri, session, last_event, auth, headers, self.max_bytes)
             .await

@@ -12,16 +12,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::answer;
 use crate::access::Caller;
-use crate::api::{Problem, Shared};
+use crate::api::{ApiError, SharedApi};
 
-/// A gateway that hung up in order to try again is back sooner than this.
-const TIME_TO_REJOIN: Duration = Duration::from_secs(5);
+/// A gateway that disconnected in order to retry reconnects within this time.
+const RECONNECT_GRACE: Duration = Duration::from_secs(5);
 
 /// The chats that are open on this daemon.
 pub struct Chats {
-    /// Ends them all, late in a stop.
+    /// Cancelled late in a shutdown, to end every open chat.
     closing: CancellationToken,
-    /// How many requests wait for each run, counting those that may yet come back.
+    /// How many requests wait for each run, including those that may still reconnect.
     clients: Mutex<HashMap<RunId, usize>>,
 }
 
@@ -34,7 +34,7 @@ impl Chats {
         *self.clients.lock().entry(run.clone()).or_default() += 1;
     }
 
-    /// Says whether this was the run's last client.
+    /// Returns whether this was the run's last client.
     fn leave(&self, run: &RunId) -> bool {
         let mut clients = self.clients.lock();
         let others = clients.remove(run).unwrap_or(1) - 1;
@@ -45,60 +45,60 @@ impl Chats {
     }
 }
 
-/// What a hang-up does to the run.
+/// What happens to the run when its client disconnects.
 #[derive(Clone, Copy, PartialEq)]
-enum OnHangUp {
+enum OnDisconnect {
     Cancel,
-    /// The key is one that a gateway made, so the hang-up is either its timeout or its own client's hang-up.
-    CancelUnlessRejoined,
+    /// A gateway made the key, so the disconnect is either a timeout that it will retry or its own client leaving.
+    CancelUnlessReconnected,
     Keep,
 }
 
-/// Dropping this is a hang-up.
-pub struct Attended {
-    api: Shared,
+/// Dropping this counts as a disconnect.
+pub struct ChatRun {
+    api: SharedApi,
     caller: Arc<Caller>,
     pub id: RunId,
-    on_hang_up: OnHangUp,
+    on_disconnect: OnDisconnect,
 }
 
-impl Attended {
-    pub fn new(api: Shared, caller: Arc<Caller>, id: RunId, key: Option<&str>) -> Self {
-        let on_hang_up = match key {
-            None => OnHangUp::Cancel,
+impl ChatRun {
+    pub fn new(api: SharedApi, caller: Arc<Caller>, id: RunId, key: Option<&str>) -> Self {
+        let on_disconnect = match key {
+            None => OnDisconnect::Cancel,
             // A daemon cannot see a retry that went to another replica.
             Some(key) if key.starts_with(RETRY_KEY_PREFIX) && !api.service.has_replicas() => {
-                OnHangUp::CancelUnlessRejoined
+                OnDisconnect::CancelUnlessReconnected
             }
-            Some(_) => OnHangUp::Keep,
+            Some(_) => OnDisconnect::Keep,
         };
         api.chats.join(&id);
-        Self { api, caller, id, on_hang_up }
+        Self { api, caller, id, on_disconnect }
     }
 
     pub fn has_key(&self) -> bool {
-        self.on_hang_up != OnHangUp::Cancel
+        self.on_disconnect != OnDisconnect::Cancel
     }
 
-    /// The run, if it succeeds. `waits` is set off once no quick end is to be expected.
-    pub async fn ending(mut self, waits: CancellationToken) -> Result<RunView, Problem> {
+    /// Returns the run if it succeeds. `waits` is cancelled once the run is waiting, and so will not end soon.
+    pub async fn result(mut self, waits: CancellationToken) -> Result<RunView, ApiError> {
         let ended =
             self.api.chats.closing.run_until_cancelled(self.follow(waits)).await.transpose()?.flatten();
-        let on_hang_up = std::mem::replace(&mut self.on_hang_up, OnHangUp::Keep);
+        let on_disconnect = std::mem::replace(&mut self.on_disconnect, OnDisconnect::Keep);
         let Some(view) = ended else {
-            if on_hang_up == OnHangUp::Cancel {
+            if on_disconnect == OnDisconnect::Cancel {
                 cancel(&self.api, &self.caller, &self.id).await;
             }
-            return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "stopping", "orkas is stopping"));
+            return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "stopping", "orkas is stopping"));
         };
         match &view.error {
-            Some(failure) => Err(answer::problem(&view, failure)),
+            Some(failure) => Err(completion::error(&view, failure)),
             None => Ok(view),
         }
     }
 
-    /// `None` if the daemon is stopping and the run cannot end before it does.
-    async fn follow(&self, waits: CancellationToken) -> Result<Option<RunView>, Problem> {
+    /// Returns `None` if the daemon is stopping and the run cannot end before that.
+    async fn follow(&self, waits: CancellationToken) -> Result<Option<RunView>, ApiError> {
         let (service, caller, id) = (&self.api.service, &self.caller, &self.id);
         let mut view = service.view(caller, id).await?;
         while !view.status.has_ended() {
@@ -115,30 +115,30 @@ impl Attended {
     }
 }
 
-/// Whether only a person or a callback can move the run, neither of which a daemon that stops can hear.
+/// Whether only a person or a callback can advance the run. A stopping daemon accepts neither.
 fn needs_an_answer(view: &RunView) -> bool {
     let may_end_by_itself =
         |wait: &Option<Wait>| matches!(wait, Some(Wait::Timer { .. } | Wait::Child { .. }));
     view.status == RunStatus::Waiting && !view.slots().any(|(_, node)| may_end_by_itself(&node.wait))
 }
 
-async fn cancel(api: &Shared, caller: &Caller, id: &RunId) {
+async fn cancel(api: &SharedApi, caller: &Caller, id: &RunId) {
     api.service.signal(caller, id, |by| Signal::Cancel { by }).await.ok();
 }
 
-impl Drop for Attended {
+impl Drop for ChatRun {
     fn drop(&mut self) {
         let (api, caller, id) = (self.api.clone(), self.caller.clone(), self.id.clone());
-        let patience = match self.on_hang_up {
-            OnHangUp::Cancel => Duration::ZERO,
-            OnHangUp::CancelUnlessRejoined => TIME_TO_REJOIN,
-            OnHangUp::Keep => {
+        let grace = match self.on_disconnect {
+            OnDisconnect::Cancel => Duration::ZERO,
+            OnDisconnect::CancelUnlessReconnected => RECONNECT_GRACE,
+            OnDisconnect::Keep => {
                 api.chats.leave(&id);
                 return;
             }
         };
         tokio::spawn(async move {
-            tokio::time::sleep(patience).await;
+            tokio::time::sleep(grace).await;
             if api.chats.leave(&id) {
                 cancel(&api, &caller, &id).await;
             }

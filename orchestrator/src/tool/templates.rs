@@ -10,7 +10,8 @@ use regex::Regex;
 use super::config::{ServerConfig, SetupError, ToolConfig};
 use super::secret::Secret;
 
-/// A statement, or a name with a field, an index, a filter or an operator. Go's `{{json .Config}}` is neither.
+/// Matches a statement, or a name with a field, an index, a filter or an operator. Go's `{{json .Config}}` does not
+/// match.
 static EXPRESSION: LazyLock<Regex> = LazyLock::new(|| {
     let after_name = r"[.\[(]|\s*[|~+*/<>]|\s*[=!]=|\s+(or|and|if)\s[^.$}]*\}\}";
     let statement = r"\{%[-+]?\s*(if|for|set|with|filter|macro|raw)\b.*?%\}";
@@ -19,29 +20,29 @@ static EXPRESSION: LazyLock<Regex> = LazyLock::new(|| {
 
 pub fn check_tool(tool: &ToolConfig) -> Result<(), SetupError> {
     if let Some(http) = &tool.http {
-        only_names("http.url", http.url.expose())?;
-        none_in_map("http.headers", &http.headers)?;
+        allow_only_names("http.url", http.url.expose())?;
+        forbid_templates_in_map("http.headers", &http.headers)?;
     }
     if let Some(command) = &tool.command {
         for (at, arg) in command.run.iter().enumerate() {
-            only_names(&format!("command.run[{at}]"), arg)?;
+            allow_only_names(&format!("command.run[{at}]"), arg)?;
         }
-        only_names("command.stdin", command.stdin.as_deref().unwrap_or_default())?;
-        none_in_map("command.env", &command.env)?;
-        none_in_folder("command.cwd", &command.cwd)?;
+        allow_only_names("command.stdin", command.stdin.as_deref().unwrap_or_default())?;
+        forbid_templates_in_map("command.env", &command.env)?;
+        forbid_templates_in_folder("command.cwd", &command.cwd)?;
     }
     Ok(())
 }
 
 pub fn check_server(server: &ServerConfig) -> Result<(), SetupError> {
-    none_in("url", server.url.as_ref().map_or("", Secret::expose))?;
-    server.command.iter().flatten().try_for_each(|arg| none_in("command", arg))?;
-    none_in_map("headers", &server.headers)?;
-    none_in_map("env", &server.env)?;
-    none_in_folder("cwd", &server.cwd)
+    forbid_templates("url", server.url.as_ref().map_or("", Secret::expose))?;
+    server.command.iter().flatten().try_for_each(|arg| forbid_templates("command", arg))?;
+    forbid_templates_in_map("headers", &server.headers)?;
+    forbid_templates_in_map("env", &server.env)?;
+    forbid_templates_in_folder("cwd", &server.cwd)
 }
 
-fn only_names(key: &str, text: &str) -> Result<(), SetupError> {
+fn allow_only_names(key: &str, text: &str) -> Result<(), SetupError> {
     if EXPRESSION.is_match(text) {
         return Err(SetupError::at(
             key,
@@ -51,16 +52,16 @@ fn only_names(key: &str, text: &str) -> Result<(), SetupError> {
     Ok(())
 }
 
-fn none_in(key: &str, text: &str) -> Result<(), SetupError> {
+fn forbid_templates(key: &str, text: &str) -> Result<(), SetupError> {
     refuse_tags(text).map_err(|cause| SetupError::at(key, cause))
 }
 
-fn none_in_map(key: &str, values: &BTreeMap<String, Secret>) -> Result<(), SetupError> {
-    values.iter().try_for_each(|(name, value)| none_in(&format!("{key}.{name}"), value.expose()))
+fn forbid_templates_in_map(key: &str, values: &BTreeMap<String, Secret>) -> Result<(), SetupError> {
+    values.iter().try_for_each(|(name, value)| forbid_templates(&format!("{key}.{name}"), value.expose()))
 }
 
-fn none_in_folder(key: &str, folder: &Option<PathBuf>) -> Result<(), SetupError> {
-    folder.iter().try_for_each(|folder| none_in(key, &folder.to_string_lossy()))
+fn forbid_templates_in_folder(key: &str, folder: &Option<PathBuf>) -> Result<(), SetupError> {
+    folder.iter().try_for_each(|folder| forbid_templates(key, &folder.to_string_lossy()))
 }
 
 #[cfg(test)]

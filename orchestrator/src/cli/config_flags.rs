@@ -1,4 +1,5 @@
-//! The flags that say which configuration, data folder, gateway and grant. They beat variables, which beat the file.
+//! The flags for the configuration, data folder, gateway and grant. A flag overrides a variable, which overrides the
+//! file.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,13 +8,13 @@ use orkas_core::run::{Domain, Grant};
 use orkas_shared::config::FileReader;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Done, text};
+use super::{CliResult, text};
 use crate::config::{self, Config};
 use crate::gateway::GatewayClient;
 use crate::tool::{McpConfig, Registry, ToolsConfig};
 
 #[derive(clap::Args)]
-pub struct Setting {
+pub struct ConfigFlags {
     /// The configuration file [default: orkas.yaml, if there is one]
     #[arg(long, env = "ORKAS_ORCHESTRATOR_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -22,22 +23,22 @@ pub struct Setting {
     data: Option<PathBuf>,
 }
 
-impl Setting {
-    pub fn load(&self) -> Done<Config> {
+impl ConfigFlags {
+    pub fn load(&self) -> CliResult<Config> {
         self.load_with(&mut FileReader::default())
     }
 
-    pub fn load_with(&self, files: &mut FileReader) -> Done<Config> {
+    pub fn load_with(&self, files: &mut FileReader) -> CliResult<Config> {
         let mut config = Config::load_with(self.file(), files)?;
         config.server.data = self.data.clone().unwrap_or(config.server.data);
         Ok(config)
     }
 
-    pub fn data(&self) -> Done<PathBuf> {
+    pub fn data(&self) -> CliResult<PathBuf> {
         Ok(self.data.clone().map_or_else(|| Config::data_folder(self.file()), Ok)?)
     }
 
-    /// What another command needs to find the same runs and tools.
+    /// Returns the flags that another command needs to find the same runs and tools.
     pub fn flags(&self) -> String {
         let given = [("config", &self.config), ("data", &self.data)].into_iter();
         given.filter_map(|(name, path)| Some(flag(name, &path.as_ref()?.to_string_lossy()))).collect()
@@ -61,7 +62,7 @@ impl GatewayFlag {
         self.gateway.iter().filter(|url| !url.contains('@')).map(|url| flag("gateway", url)).collect()
     }
 
-    pub fn client(&self, file: &config::GatewayConfig) -> Done<GatewayClient> {
+    pub fn client(&self, file: &config::GatewayConfig) -> CliResult<GatewayClient> {
         let key = std::env::var("ORKAS_GATEWAY_KEY").ok().filter(|key| !key.is_empty());
         Ok(GatewayClient::new(
             self.gateway.as_ref().unwrap_or(&file.url),
@@ -94,12 +95,12 @@ fn flag(name: &str, value: &str) -> String {
     format!(" --{name} {}", text::shell_word(value))
 }
 
-/// However `work` ends, no server that was started for it is left behind.
+/// Starts the tools, runs `work`, and stops their servers however it ends.
 pub async fn with_tools<T>(
     tools: &ToolsConfig,
     mcp: &McpConfig,
-    work: impl AsyncFnOnce(Arc<Registry>) -> Done<T>,
-) -> Done<T> {
+    work: impl AsyncFnOnce(Arc<Registry>) -> CliResult<T>,
+) -> CliResult<T> {
     let registry = Arc::new(Registry::start(tools, mcp).await?);
     let supervisors = registry.supervisors();
     let outcome = work(registry).await;
@@ -107,8 +108,8 @@ pub async fn with_tools<T>(
     outcome
 }
 
-/// Listens from now on for SIGTERM and Ctrl-C.
-pub fn told_to_stop() -> Done<impl Future<Output = ()>> {
+/// Returns a future that completes on SIGTERM or Ctrl-C. It catches signals from this call on.
+pub fn stop_signal() -> CliResult<impl Future<Output = ()>> {
     let (mut term, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! {

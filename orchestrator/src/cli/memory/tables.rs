@@ -1,10 +1,10 @@
-//! How memories read at a terminal.
+//! Formats memory items as tables for a terminal.
 
 use orkas_shared::terminal::{table, visible};
 
 use crate::cli::text::{brief, heading, lines};
 use crate::memory::amend::ForgetPreview;
-use crate::memory::browse::{Detail, Page, ScopePage};
+use crate::memory::browse::{ItemDetail, ItemPage, ScopePage};
 use crate::memory::{Hit, Item, Kind};
 
 pub fn scopes(page: &ScopePage) -> String {
@@ -16,18 +16,18 @@ pub fn hits(hits: &[Hit]) -> String {
     sheet("SCORE ID KIND DATE TEXT", hits.iter().map(scored))
 }
 
-pub fn items(page: &Page) -> String {
+pub fn items(page: &ItemPage) -> String {
     sheet("ID KIND DATE TEXT", page.items.iter().map(row)) + &more(page)
 }
 
-pub fn events(page: &Page) -> String {
+pub fn events(page: &ItemPage) -> String {
     let row = |event: &Item| {
-        vec![event.id.clone(), event.topic.clone().unwrap_or_default(), day(event), gist(event)]
+        vec![event.id.clone(), event.topic.clone().unwrap_or_default(), day(event), short_text(event)]
     };
     sheet("ID KIND DATE TEXT", page.items.iter().map(row)) + &more(page)
 }
 
-pub fn detail(Detail { item, sources, derived_from, history }: &Detail) -> String {
+pub fn detail(ItemDetail { item, sources, derived_from, history }: &ItemDetail) -> String {
     let used = item.used_at.map(|at| format!("{} times, last at {at:.0}", item.uses));
     let fields = [
         (item.kind.as_str(), Some(item.id.clone())),
@@ -51,7 +51,7 @@ pub fn forget_preview(ForgetPreview { erased, kept }: &ForgetPreview) -> String 
     lists.trim_start().to_owned()
 }
 
-/// Each list that is not empty, after a blank line and its title.
+/// Formats each list that is not empty, after a blank line and its title.
 fn sections(lists: &[(&str, &[Item])]) -> String {
     let mut shown = String::new();
     for (title, items) in lists.iter().filter(|(_, items)| !items.is_empty()) {
@@ -65,14 +65,14 @@ fn sheet(titles: &str, rows: impl Iterator<Item = Vec<String>>) -> String {
 }
 
 fn row(item: &Item) -> Vec<String> {
-    vec![item.id.clone(), item.kind.as_str().to_owned(), day(item), gist(item)]
+    vec![item.id.clone(), item.kind.as_str().to_owned(), day(item), short_text(item)]
 }
 
 fn day(item: &Item) -> String {
     item.at.strftime("%F").to_string()
 }
 
-fn gist(item: &Item) -> String {
+fn short_text(item: &Item) -> String {
     let text = brief(item.text.strip_prefix(&format!("{}: ", day(item))).unwrap_or(&item.text));
     match item.name.as_ref().or(item.role.as_ref()) {
         _ if item.superseded_by.is_some() => format!("(superseded) {text}"),
@@ -81,7 +81,7 @@ fn gist(item: &Item) -> String {
     }
 }
 
-fn more(page: &Page) -> String {
+fn more(page: &ItemPage) -> String {
     let next = page.next.as_ref().map(|id| format!("more: --after {}\n", visible(id)));
     let waiting =
         (page.unconsolidated > 0).then(|| format!("sessions to consolidate: {}\n", page.unconsolidated));

@@ -1,4 +1,4 @@
-//! A run's end as a chat completion, as its chunks, or as an error.
+//! Formats a finished run as a chat completion, a stream of chunks, or an error.
 
 use std::time::Duration;
 
@@ -10,8 +10,8 @@ use futures_util::{StreamExt, stream};
 use orkas_core::run::{RunError, RunErrorKind, RunId, RunView, Usage};
 use serde_json::{Value, json};
 
-use super::Ending;
-use crate::api::Problem;
+use super::RunResultFuture;
+use crate::api::ApiError;
 
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
@@ -26,21 +26,21 @@ impl Completion {
         Self { id: format!("chatcmpl-{run}"), model, created: jiff::Timestamp::now().as_second() }
     }
 
-    pub fn whole(&self, run: &RunView) -> Json<Value> {
+    pub fn response(&self, run: &RunView) -> Json<Value> {
         let message = json!({"role": "assistant", "content": content(&run.output), "refusal": null});
         let choice = json!({"index": 0, "message": message, "logprobs": null, "finish_reason": "stop"});
-        let mut whole = self.object("chat.completion", vec![choice]);
-        whole["usage"] = usage(run.usage);
-        Json(whole)
+        let mut response = self.object("chat.completion", vec![choice]);
+        response["usage"] = usage(run.usage);
+        Json(response)
     }
 
     /// A stream that fails ends in an error event, never in `[DONE]`.
-    pub fn stream(self, ending: Ending, wants_usage: bool) -> impl IntoResponse {
+    pub fn stream(self, result: RunResultFuture, wants_usage: bool) -> impl IntoResponse {
         let opening = self.chunk(json!({"role": "assistant", "content": ""}), None);
         let rest = stream::once(async move {
-            stream::iter(match ending.await {
+            stream::iter(match result.await {
                 Ok(run) => self.closing(&run, wants_usage),
-                Err(problem) => vec![json!(problem).to_string()],
+                Err(error) => vec![json!(error).to_string()],
             })
         });
         let events = stream::iter([opening]).chain(rest.flatten());
@@ -82,12 +82,12 @@ fn usage(used: Usage) -> Value {
     json!({"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens, "total_tokens": used.tokens()})
 }
 
-pub fn problem(run: &RunView, failure: &RunError) -> Problem {
+pub fn error(run: &RunView, failure: &RunError) -> ApiError {
     let (status, code) = match failure.kind {
         RunErrorKind::BudgetSpent => (StatusCode::TOO_MANY_REQUESTS, "insufficient_quota"),
         RunErrorKind::TimedOut => (StatusCode::GATEWAY_TIMEOUT, "run_timed_out"),
         RunErrorKind::Cancelled => (StatusCode::CONFLICT, "run_cancelled"),
         _ => (StatusCode::BAD_GATEWAY, "run_failed"),
     };
-    Problem::new(status, code, format!("run {}: {failure}", run.id))
+    ApiError::new(status, code, format!("run {}: {failure}", run.id))
 }

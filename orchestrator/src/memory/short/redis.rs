@@ -11,12 +11,12 @@ use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
 use redis::{AsyncConnectionConfig, Client, FromRedisValue, RedisResult, Script, ScriptInvocation};
 
-use super::Key;
-use super::store::Found;
-use crate::memory::browse::LONGEST_PAGE;
+use super::SessionKey;
+use super::store::ReadResult;
+use crate::memory::browse::MAX_PAGE_SIZE;
 use crate::memory::{Item, MemoryError, Result};
 
-/// Holds the format's version.
+/// The prefix includes the format's version.
 const PREFIX: &str = "orkas:sessions:v1";
 
 static READ: LazyLock<Script> = LazyLock::new(|| {
@@ -27,7 +27,7 @@ static READ: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
-/// Safe to repeat: a write that finds its own stamp has been made.
+/// This is safe to repeat, because a write that finds its own stamp has already succeeded.
 static SWAP: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "local seen, stamp, json, ttl, name = unpack(ARGV)
@@ -90,20 +90,20 @@ impl Redis {
         Ok(Self { server, timeout, connection: Mutex::default() })
     }
 
-    pub async fn read(&self, key: &Key, known: Option<u64>) -> Result<Found> {
-        let (stamp, json, left): (u64, Vec<u8>, u64) =
+    pub async fn read(&self, key: &SessionKey, known: Option<u64>) -> Result<ReadResult> {
+        let (stamp, json, ttl_left): (u64, Vec<u8>, u64) =
             self.run(READ.key(session_key(key)).arg(known.unwrap_or(0))).await?;
         Ok(match stamp {
-            0 => Found::Nothing,
-            _ if known == Some(stamp) => Found::Same,
-            _ => Found::Other { stamp, json, left: Duration::from_millis(left) },
+            0 => ReadResult::Missing,
+            _ if known == Some(stamp) => ReadResult::Unchanged,
+            _ => ReadResult::Changed { stamp, json, ttl_left: Duration::from_millis(ttl_left) },
         })
     }
 
-    /// False if another writer came after `seen`.
+    /// Returns false if the stamp is no longer `seen`.
     pub async fn swap(
         &self,
-        key: &Key,
+        key: &SessionKey,
         seen: Option<u64>,
         stamp: u64,
         json: &[u8],
@@ -114,7 +114,7 @@ impl Redis {
         self.run(swap.arg(ttl.as_millis() as u64).arg(&key.1)).await
     }
 
-    pub async fn remove(&self, key: &Key) -> Result<()> {
+    pub async fn remove(&self, key: &SessionKey) -> Result<()> {
         self.run(REMOVE.key(session_key(key)).key(scope_key(&key.0)).arg(&key.1)).await
     }
 
@@ -122,7 +122,7 @@ impl Redis {
         self.run(&NAMES.key(scope_key(scope))).await
     }
 
-    /// One call for each, since a cluster keeps them on different nodes.
+    /// Makes one call for each ancestor, because a cluster keeps them on different nodes.
     pub async fn list_under_ancestors(&self, scope: &Scope, ttl: Duration) -> Result<()> {
         for ancestor in scope.with_ancestors().filter(|ancestor| ancestor != scope) {
             let mut list = LIST_UNDER.key(under_key(&ancestor));
@@ -134,7 +134,7 @@ impl Redis {
     pub async fn scopes_under(&self, scope: &Scope) -> Result<Vec<Scope>> {
         let listed: Vec<String> = self.run(&NAMES.key(under_key(scope))).await?;
         let mut under = Vec::new();
-        for name in listed.into_iter().rev().take(LONGEST_PAGE) {
+        for name in listed.into_iter().rev().take(MAX_PAGE_SIZE) {
             if let Ok(other) = name.parse::<Scope>()
                 && !self.names(&other).await?.is_empty()
             {
@@ -190,7 +190,7 @@ impl Redis {
     }
 }
 
-/// Hashed, so that no scope's name can reach into another's keys. The braces keep a scope on one node.
+/// The scope is hashed so that its name cannot collide with another's keys. The braces keep it on one cluster node.
 fn scope_key(scope: &Scope) -> String {
     format!("{PREFIX}:{{{}}}", Item::derive_id("scope", &[scope.as_str()]))
 }
@@ -199,6 +199,6 @@ fn under_key(scope: &Scope) -> String {
     format!("{}-under", scope_key(scope))
 }
 
-fn session_key((scope, name): &Key) -> String {
+fn session_key((scope, name): &SessionKey) -> String {
     format!("{}:{name}", scope_key(scope))
 }

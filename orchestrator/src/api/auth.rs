@@ -1,4 +1,4 @@
-//! Finds a request's [`Caller`]. The service does nothing without one, and checks its roles.
+//! Authenticates a request. Every service call needs the resulting [`Caller`], and checks its roles.
 
 use std::sync::Arc;
 
@@ -7,28 +7,28 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use orkas_shared::loopback::is_from_local_program;
 
-use super::{Problem, Shared};
+use super::{ApiError, SharedApi};
 use crate::access::Caller;
 
-pub struct Asker(pub Arc<Caller>);
+pub struct Authenticated(pub Arc<Caller>);
 
-impl FromRequestParts<Shared> for Asker {
-    type Rejection = Problem;
+impl FromRequestParts<SharedApi> for Authenticated {
+    type Rejection = ApiError;
 
-    async fn from_request_parts(head: &mut Parts, api: &Shared) -> Result<Self, Problem> {
+    async fn from_request_parts(head: &mut Parts, api: &SharedApi) -> Result<Self, ApiError> {
         let config = api.service.config();
         if !config.tokens.is_empty() {
             // A browser never sends a token by itself, so another site's page has none.
             return bearer(head).and_then(|token| config.tokens.authenticate(token)).map(Self).ok_or_else(
                 || {
                     let cause = "send a known token as `authorization: Bearer TOKEN`";
-                    Problem::new(StatusCode::UNAUTHORIZED, "invalid_token", cause)
+                    ApiError::new(StatusCode::UNAUTHORIZED, "invalid_token", cause)
                 },
             );
         }
         if !is_from_local_program(head) {
             let cause = "with no tokens, this is served only as localhost, and not to other sites' pages";
-            return Err(Problem::new(StatusCode::FORBIDDEN, "forbidden", cause));
+            return Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden", cause));
         }
         Ok(Self(Arc::new(Caller::local(config.grant.clone()))))
     }

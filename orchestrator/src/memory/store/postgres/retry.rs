@@ -1,4 +1,4 @@
-//! Tells an outage, which is waited out, from an error that would come again.
+//! Retries transient errors, such as an outage, and returns permanent ones at once.
 
 use std::error::Error;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use tokio_postgres::error::SqlState;
 
 use crate::memory::{MemoryError, Result};
 
-/// Long enough for a restart, and short of the time that a memory node has.
+/// This is long enough for a restart, and shorter than a memory node's timeout.
 const PATIENCE: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_millis(200);
 
@@ -31,8 +31,8 @@ pub enum Fault {
     Lasting(MemoryError),
 }
 
-/// A commit whose answer was lost is made again, so `attempt` must do no harm the second time.
-pub async fn persevering<T, F: Future<Output = Attempt<T>>>(attempt: impl Fn() -> F) -> Result<T> {
+/// A commit whose reply was lost is retried, so `attempt` must be idempotent.
+pub async fn with_retries<T, F: Future<Output = Attempt<T>>>(attempt: impl Fn() -> F) -> Result<T> {
     let mut deadline = None;
     loop {
         match attempt().await {
@@ -52,7 +52,7 @@ pub fn storage(cause: impl std::fmt::Display) -> MemoryError {
     MemoryError::Storage(format!("PostgreSQL: {cause}"))
 }
 
-/// Without the server's detail, which may quote a row.
+/// Describes an error without the server's detail, which may quote a row.
 pub fn cause(error: &tokio_postgres::Error) -> String {
     match (error.as_db_error(), error.source()) {
         (Some(told), _) => told.message().to_owned(),
@@ -64,7 +64,7 @@ pub fn cause(error: &tokio_postgres::Error) -> String {
 impl From<tokio_postgres::Error> for Fault {
     fn from(error: tokio_postgres::Error) -> Self {
         let io = error.source().and_then(|source| source.downcast_ref::<std::io::Error>());
-        // That is how a certificate is refused.
+        // A rejected certificate is reported as `InvalidData`, and a retry would not help.
         let is_cut_off = io.is_some_and(|io| io.kind() != std::io::ErrorKind::InvalidData);
         match error.code() {
             Some(code) if ABOUT_NUL.contains(code) => {
