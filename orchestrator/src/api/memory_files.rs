@@ -38,7 +38,7 @@ async fn export_scope(
     Authenticated(caller): Authenticated,
     Path(scope): Path<Scope>,
 ) -> Result<impl IntoResponse, ApiError> {
-    let waiting = api.service.memory(&caller, Role::Viewer, &scope)?.store().backlog(Some(&scope)).await?;
+    let waiting = api.service.memory(&caller, Role::Viewer, &scope)?.backlog(Some(&scope)).await?;
     let head = stream::once(future::ok(export_header(&scope, waiting)));
     // An error breaks the connection, so that a partial export is not mistaken for a complete one.
     let pages = stream::try_unfold(Some(ItemQuery::for_export(None)), move |listing| {

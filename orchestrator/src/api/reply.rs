@@ -62,7 +62,7 @@ impl From<ServiceError> for ApiError {
     fn from(error: ServiceError) -> Self {
         let (status, code) = match &error {
             ServiceError::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
-            ServiceError::Memory(error) => return error.clone().into(),
+            ServiceError::Memory(error) => memory_status(error),
             ServiceError::InvalidFlow(_) => (StatusCode::BAD_REQUEST, "invalid_flow"),
             ServiceError::Invalid(_)
             | ServiceError::Engine(EngineError::Rejected(SignalError::Invalid(_))) => {
@@ -80,7 +80,7 @@ impl From<ServiceError> for ApiError {
                 (StatusCode::SERVICE_UNAVAILABLE, "storage_unavailable")
             }
         };
-        let mut error = Self::new(status, code, &error);
+        let mut response = Self::new(status, code, &error);
         if let ServiceError::InvalidFlow(mistakes) = error {
             let listed = mistakes.into_iter().map(|m| FlowErrorDetail {
                 file: m.file,
@@ -88,24 +88,27 @@ impl From<ServiceError> for ApiError {
                 key: m.key,
                 cause: m.cause,
             });
-            error.error.mistakes = listed.collect();
+            response.error.mistakes = listed.collect();
         }
-        error
+        response
     }
 }
 
 impl From<MemoryError> for ApiError {
     fn from(error: MemoryError) -> Self {
-        let (status, code) = match &error {
-            MemoryError::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid_request"),
-            MemoryError::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
-            MemoryError::Conflict(_) | MemoryError::LeaseLost => (StatusCode::CONFLICT, "conflict"),
-            MemoryError::Storage(cause) => {
-                tracing::error!(cause, "memory cannot be stored or read");
-                (StatusCode::SERVICE_UNAVAILABLE, "storage_unavailable")
-            }
-        };
-        Self::new(status, code, error)
+        ServiceError::from(error).into()
+    }
+}
+
+fn memory_status(error: &MemoryError) -> (StatusCode, &'static str) {
+    match error {
+        MemoryError::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid_request"),
+        MemoryError::NotFound { .. } => (StatusCode::NOT_FOUND, "not_found"),
+        MemoryError::Conflict(_) | MemoryError::LeaseLost => (StatusCode::CONFLICT, "conflict"),
+        MemoryError::Storage(cause) => {
+            tracing::error!(%cause, "memory cannot be stored or read");
+            (StatusCode::SERVICE_UNAVAILABLE, "storage_unavailable")
+        }
     }
 }
 

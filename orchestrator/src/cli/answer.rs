@@ -67,11 +67,7 @@ impl Answer {
         if !matches!(self.target.node(&run, &node).await?.wait, Some(Wait::Question { .. })) {
             return Err(format!("node {node:?} waits for no text; approve or reject it if it asks").into());
         }
-        self.target
-            .daemon
-            .post(&["runs", &run, "nodes", &node, "approve"], &json!({"data": self.text}))
-            .await?;
-        Ok(print(&format!("answered {}\n", text::lines(&node)))?)
+        self.target.answer((&run, &node), "approve", json!({"data": self.text}), "answered").await
     }
 }
 
@@ -91,22 +87,14 @@ impl Approve {
             }
             _ => {}
         }
-        self.target
-            .daemon
-            .post(&["runs", &run, "nodes", &node, "approve"], &json!({"data": self.with}))
-            .await?;
-        Ok(print(&format!("approved {}\n", text::lines(&node)))?)
+        self.target.answer((&run, &node), "approve", json!({"data": self.with}), "approved").await
     }
 }
 
 impl Reject {
     pub async fn run(self) -> CliResult {
         let (run, node) = self.target.node_to_answer(self.node).await?;
-        self.target
-            .daemon
-            .post(&["runs", &run, "nodes", &node, "reject"], &json!({"reason": self.reason}))
-            .await?;
-        Ok(print(&format!("rejected {}\n", text::lines(&node)))?)
+        self.target.answer((&run, &node), "reject", json!({"reason": self.reason}), "rejected").await
     }
 }
 
@@ -114,6 +102,11 @@ impl Target {
     pub async fn post_action(self, verb: &str) -> CliResult {
         self.require_daemon_run()?;
         self.daemon.post(&["runs", &self.run, verb], &json!({})).await.map(drop)
+    }
+
+    async fn answer(&self, (run, node): (&str, &str), action: &str, body: Value, done: &str) -> CliResult {
+        self.daemon.post(&["runs", run, "nodes", node, action], &body).await?;
+        Ok(print(&format!("{done} {}\n", text::lines(node)))?)
     }
 
     /// An unknown node is treated as pending, so that answering it reports the daemon's own error.

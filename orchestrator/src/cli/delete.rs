@@ -46,8 +46,7 @@ pub fn erased_summary(others: &[(u64, &str)], erased: &ErasedCounts) -> String {
     let of_runs =
         [(erased.runs, "run"), (erased.values, "large value"), (erased.audit_entries, "audit text")];
     let counts = others.iter().chain(&of_runs).filter(|(count, _)| *count > 0);
-    let counts: Vec<_> =
-        counts.map(|(count, what)| format!("{count} {what}{}", if *count == 1 { "" } else { "s" })).collect();
+    let counts: Vec<_> = counts.map(|(count, what)| text::count(*count, what)).collect();
     match (counts.join(", "), erased.open_runs) {
         (counts, _) if counts.is_empty() => counts,
         (counts, 0) => format!("erased {counts}\n"),

@@ -149,7 +149,7 @@ pub fn summary(run: &RunView) -> String {
         format!("{} {} after {}", run.name, enum_name(&run.status), text::took(run.started_at, run.ended_at));
     if let Some(agent) = &run.agent {
         line.extend((!run.status.has_ended()).then(|| format!(", state {}", enum_name(&agent.state))));
-        line += &format!(", {} step{}", agent.steps, if agent.steps == 1 { "" } else { "s" });
+        line += &format!(", {}", text::count(agent.steps.into(), "step"));
     }
     line.extend((run.usage.tokens() > 0).then(|| format!(", {} tokens", text::tokens(run.usage))));
     line.extend((run.usage.nano_usd > 0).then(|| format!(", {}", text::cost(run.usage))));

@@ -15,6 +15,7 @@ use crate::config::{ActiveConfig, Config, StartupSettings};
 use crate::console::GatewayAdmin;
 use crate::gateway::GatewayClient;
 use crate::service::Service;
+use crate::service::ServiceError;
 
 const CONFIG: &str = "config";
 
@@ -104,7 +105,7 @@ impl Reloader<'_> {
 
 /// Refuses errors that the new files introduce. An existing error does not block other changes, and neither does a
 /// missing tool that may belong to an MCP server which is down.
-fn check_flows(old: &ActiveConfig, new: &ActiveConfig) -> Result<(), String> {
+fn check_flows(old: &ActiveConfig, new: &ActiveConfig) -> Result<(), ServiceError> {
     let errors = named_flow_errors(&new.flows, &new.tools.describe());
     if errors.is_empty() {
         return Ok(());
@@ -116,10 +117,10 @@ fn check_flows(old: &ActiveConfig, new: &ActiveConfig) -> Result<(), String> {
     let (tolerated, refused): (Vec<_>, Vec<_>) =
         errors.into_iter().partition(|error| is_known(error) || new.tools.outage_behind(error).is_some());
     if !refused.is_empty() {
-        return Err(refused.iter().map(ConfigError::to_string).collect::<Vec<_>>().join("\n"));
+        return Err(ServiceError::InvalidFlow(refused));
     }
     for error in tolerated {
-        tracing::warn!(%error, "a flow or an agent cannot run as it stands");
+        tracing::warn!(mistake = %error, "a flow or an agent cannot run as it stands");
     }
     Ok(())
 }

@@ -46,7 +46,7 @@ impl Serve {
         with_tools(&config.tools, &config.mcp, async |tools| {
             // These are only warnings, because a missing tool may be on a server that is temporarily down.
             for error in named_flow_errors(&config.flows, &tools.describe()) {
-                tracing::warn!(%error, "a flow or an agent cannot run as it stands");
+                tracing::warn!(mistake = %error, "a flow or an agent cannot run as it stands");
             }
             let service = Service::open(
                 ServiceParts {

@@ -44,6 +44,11 @@ pub fn took(started: Millis, ended: Option<Millis>) -> String {
     }
 }
 
+/// Formats a count with its noun, as in `1 run` and `2 runs`.
+pub fn count(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 pub fn tokens(usage: Usage) -> String {
     if usage.tokens() == 0 { "-".to_owned() } else { usage.tokens().to_string() }
 }

@@ -108,7 +108,7 @@ impl Config {
         let source = read(path, files)?.expand(|name| std::env::var(name).ok(), files)?;
         let file: File = source.deserialize()?;
         Registry::check(&file.tools, &file.mcp).map_err(|error| source.error_at(&error.key, error.cause))?;
-        file.memory.check().map_err(|(key, cause)| source.error_at(&key, cause))?;
+        file.memory.check(&source)?;
         file.planner.check().map_err(|(key, cause)| source.error_at(key, cause))?;
         file.runs.check().map_err(|(key, cause)| source.error_at(key, cause))?;
         let grant = file.grant.over(&Grant::default());

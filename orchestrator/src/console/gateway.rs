@@ -10,10 +10,27 @@ use utoipa::ToSchema;
 
 use super::samples::samples;
 use crate::config;
+use crate::error::BoxError;
 use crate::error::root_cause;
 use crate::gateway::http_client;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum AdminError {
+    #[error("gateway.admin_url is not a URL such as http://127.0.0.1:6741")]
+    InvalidUrl,
+    #[error(transparent)]
+    Setup(BoxError),
+    #[error("gateway.admin_url did not answer: {}", root_cause(.0))]
+    Request(#[from] reqwest::Error),
+    #[error("the gateway refused; set gateway.admin_token to its admin token")]
+    Unauthorized,
+    #[error("gateway.admin_url gave no usage report; is it the admin port?")]
+    NotAdminPort,
+    #[error("the gateway's admin port answered {0}")]
+    Status(u16),
+}
 
 pub struct GatewayAdmin {
     http: Client,
@@ -47,16 +64,20 @@ pub struct GatewayReport {
 
 impl GatewayAdmin {
     /// Returns `None` if the configuration names no admin port.
-    pub fn new(config: &config::GatewayConfig) -> Result<Option<Self>, String> {
+    pub fn new(config: &config::GatewayConfig) -> Result<Option<Self>, AdminError> {
         let Some(url) = &config.admin_url else { return Ok(None) };
         let base = Url::parse(&format!("{}/", url.trim().trim_end_matches('/')))
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or("gateway.admin_url is not a URL such as http://127.0.0.1:6741")?;
-        Ok(Some(Self { http: http_client(&base, config.admin_token.as_deref())?, base }))
+            .ok_or(AdminError::InvalidUrl)?;
+        Ok(Some(Self {
+            http: http_client(&base, config.admin_token.as_deref())
+                .map_err(|error| AdminError::Setup(error.into()))?,
+            base,
+        }))
     }
 
-    pub async fn report(&self, since: Date) -> Result<GatewayReport, String> {
+    pub async fn report(&self, since: Date) -> Result<GatewayReport, AdminError> {
         let (by_day, by_key, metrics) =
             tokio::try_join!(self.usage("day,model", since), self.usage("key", since), self.get("metrics"))?;
         Ok(GatewayReport {
@@ -71,21 +92,19 @@ impl GatewayAdmin {
         })
     }
 
-    async fn usage(&self, by: &str, since: Date) -> Result<Value, String> {
+    async fn usage(&self, by: &str, since: Date) -> Result<Value, AdminError> {
         let text = self.get(&format!("usage?by={by}&since={since}")).await?;
         let report = serde_json::from_str(&text).ok().filter(|report: &Value| report["rows"].is_array());
-        report.ok_or_else(|| "gateway.admin_url gave no usage report; is it the admin port?".to_owned())
+        report.ok_or(AdminError::NotAdminPort)
     }
 
-    async fn get(&self, route: &str) -> Result<String, String> {
-        let silent = |error| format!("gateway.admin_url did not answer: {}", root_cause(&error));
-        let reply = self.http.get(format!("{}{route}", self.base)).timeout(REQUEST_TIMEOUT).send().await;
-        let reply = reply.map_err(silent)?;
+    async fn get(&self, route: &str) -> Result<String, AdminError> {
+        let reply = self.http.get(format!("{}{route}", self.base)).timeout(REQUEST_TIMEOUT).send().await?;
         match reply.status().as_u16() {
-            200 => reply.text().await.map_err(silent),
-            401 | 403 => Err("the gateway refused; set gateway.admin_token to its admin token".to_owned()),
-            404 => Err("gateway.admin_url has no usage reports; is it the admin port?".to_owned()),
-            status => Err(format!("the gateway's admin port answered {status}")),
+            200 => Ok(reply.text().await?),
+            401 | 403 => Err(AdminError::Unauthorized),
+            404 => Err(AdminError::NotAdminPort),
+            status => Err(AdminError::Status(status)),
         }
     }
 }

@@ -92,5 +92,5 @@ impl MemoryEffect<'_> {
 }
 
 fn read<T: DeserializeOwned>(args: &Value) -> Result<T, MemoryError> {
-    T::deserialize(args).map_err(|error| MemoryError::Invalid(format!("bad arguments: {error}")))
+    T::deserialize(args).map_err(|error| crate::memory::InputError::Arguments(error).into())
 }

@@ -7,6 +7,7 @@ use orkas_core::number::{is_integer, normalized};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Number, Value, json};
 
+use super::error::CaseError;
 use super::numbers::DecimalMark;
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -23,7 +24,7 @@ pub struct Case {
     pub answers: BTreeMap<String, String>,
     pub callbacks: BTreeMap<String, Value>,
 
-    #[serde(alias = "expected", deserialize_with = "even_null")]
+    #[serde(alias = "expected", deserialize_with = "allow_null")]
     equals: Option<Value>,
     #[serde(deserialize_with = "texts")]
     contains: Vec<String>,
@@ -47,23 +48,24 @@ impl Case {
 
     /// Returns the inputs for a flow that declares these `schemas`. `prompt` and `messages` are ordinary inputs, so an
     /// agent and a flow can share a case.
-    pub fn inputs(&self, schemas: &Value) -> Result<Value, String> {
+    pub fn inputs(&self, schemas: &Value) -> Result<Value, CaseError> {
         let prompt = self.prompt.as_ref().map(|prompt| ("prompt".to_owned(), json!(prompt)));
         let messages = self.messages.as_ref().map(|messages| ("messages".to_owned(), json!(messages)));
         let mut inputs = Map::new();
         for (written, value) in self.inputs.clone().into_iter().chain(prompt).chain(messages) {
             let name = declared_name(&written, schemas);
-            let value =
-                self.typed(value, &schemas[name]).map_err(|cause| format!("input {name:?}: {cause}"))?;
+            let value = self
+                .typed(value, &schemas[name])
+                .map_err(|error| CaseError::Input { name: name.to_owned(), source: error.into() })?;
             if inputs.insert(name.to_owned(), value).is_some() {
-                return Err(format!("input {name:?} is given twice"));
+                return Err(CaseError::DuplicateInput { name: name.to_owned() });
             }
         }
         Ok(inputs.into())
     }
 
     /// Converts a spreadsheet's text to a number or a boolean if the input's schema does not accept text.
-    fn typed(&self, value: Value, schema: &Value) -> Result<Value, String> {
+    fn typed(&self, value: Value, schema: &Value) -> Result<Value, CaseError> {
         match value.as_str().filter(|_| schema.is_object() && schema["type"] != "string") {
             Some(text) if conforms(schema, &value).is_err() => {
                 Ok(self.decimal_mark.read(text)?.map_or_else(|| as_json(&value), Value::Number))
@@ -98,13 +100,13 @@ impl Case {
         self.calls.iter().chain(&self.avoids).map(String::as_str)
     }
 
-    pub(super) fn check(&self) -> Result<(), &'static str> {
+    pub(super) fn check(&self) -> Result<(), CaseError> {
         let is_broken = |schema: &Value| validator(schema).is_err();
         if self.pattern().as_ref().is_some_and(is_broken) {
-            return Err("`matches` is not a regular expression");
+            return Err(CaseError::Pattern);
         }
         if self.schema.as_ref().is_some_and(is_broken) {
-            return Err("`schema` is not a JSON Schema");
+            return Err(CaseError::Schema);
         }
         Ok(())
     }
@@ -114,7 +116,7 @@ impl Case {
     }
 
     /// Returns the first expectation that a run with this output and these tool calls does not meet.
-    pub fn judge(&self, output: &Value, called: &BTreeMap<String, u64>) -> Result<(), String> {
+    pub fn first_failure(&self, output: &Value, called: &BTreeMap<String, u64>) -> Option<String> {
         let text = output.as_str().map_or_else(|| output.to_string(), |text| text.trim().to_owned());
         let lower = text.to_lowercase();
         let has = |part: &&String| {
@@ -141,7 +143,6 @@ impl Case {
                 self.calls.iter().find(|tool| !was_called(tool)).map(|tool| format!("{tool} was not called"))
             })
             .or_else(|| self.avoids.iter().find(was_called).map(|tool| format!("{tool} was called")))
-            .map_or(Ok(()), Err)
     }
 }
 

@@ -7,6 +7,7 @@ use orkas_shared::config::{ConfigError, Source, read_text};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::error::CaseError;
 use super::numbers::DecimalMark;
 use super::{Case, sheet};
 
@@ -30,7 +31,7 @@ pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Case>, ConfigError> {
         "jsonl" | "ndjson" => Some(json_lines(text).map(|records| (records, DecimalMark::Unknown))),
         _ => None,
     };
-    let mut cases = match records.transpose().map_err(|(line, cause)| error(Some(line), cause))? {
+    let mut cases = match records.transpose().map_err(|(line, cause)| error(Some(line), cause.to_string()))? {
         Some((records, mark)) => {
             let read = |(line, record)| match Source::of_tree(file, record).deserialize::<Case>() {
                 Ok(case) => Ok(case.with_decimal_mark(mark)),
@@ -48,7 +49,7 @@ pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Case>, ConfigError> {
         if case.name.is_empty() {
             case.name = format!("#{number}");
         }
-        let is_new = names.insert(case.name.clone()).then_some(()).ok_or("another case has this name");
+        let is_new = names.insert(case.name.clone()).then_some(()).ok_or(CaseError::DuplicateName);
         is_new.and(case.check()).map_err(|cause| error(None, format!("case {:?}: {cause}", case.name)))?;
     }
     Ok(cases)
@@ -64,13 +65,13 @@ fn document(source: &Source) -> Result<Vec<Case>, ConfigError> {
 
 /// Each record comes with its line number.
 pub(super) type Records = Vec<(usize, Value)>;
-pub(super) type LineError = (usize, String);
+pub(super) type LineError = (usize, CaseError);
 
 fn json_lines(text: &str) -> Result<Records, LineError> {
     let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
     let record = |(number, line)| match serde_json::from_str(line) {
         Ok(record) => Ok((number, record)),
-        Err(error) => Err((number, format!("this line is not JSON, from column {}", error.column()))),
+        Err(error) => Err((number, CaseError::NotJson { column: error.column() })),
     };
     lines.map(record).collect()
 }

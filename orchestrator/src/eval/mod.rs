@@ -1,6 +1,7 @@
 //! Reads cases, judges runs against them, and compares versions. `cli/eval/` does the running.
 
 mod case;
+mod error;
 mod file;
 mod numbers;
 mod report;

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use super::error::CaseError;
 use regex::Regex;
 use serde_json::Number;
 
@@ -39,7 +40,7 @@ impl DecimalMark {
     }
 
     /// Returns `None` if the text is not a number, and fails if it is ambiguous.
-    pub fn read(self, text: &str) -> Result<Option<Number>, String> {
+    pub fn read(self, text: &str) -> Result<Option<Number>, CaseError> {
         let text = text.trim();
         let read = |pattern: &Regex, mark: char| {
             let is_kept = |c: &char| *c == mark || c.is_ascii_alphanumeric() || matches!(c, '-' | '+');
@@ -51,9 +52,9 @@ impl DecimalMark {
             (only, None, _) | (None, only, _) | (only, _, Self::Point) => Ok(only),
             (_, fraction, Self::Comma) if text.contains(',') => Ok(fraction),
             (fraction, _, Self::Unknown | Self::Both) if text.contains('.') => Ok(fraction),
-            (Some(one), Some(other), _) => Err(format!(
-                "{text} could be {one} or {other}; write it with no thousands separator, or with a fourth decimal"
-            )),
+            (Some(one), Some(other), _) => {
+                Err(CaseError::AmbiguousNumber { text: text.to_owned(), one, other })
+            }
         }
     }
 }

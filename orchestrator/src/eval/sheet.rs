@@ -3,6 +3,7 @@
 use csv::{ReaderBuilder, StringRecord, Trim};
 use serde_json::{Value, json};
 
+use super::error::CaseError;
 use super::file::{LineError, Records};
 use super::numbers::DecimalMark;
 use super::totals::Totals;
@@ -29,7 +30,7 @@ pub fn records(text: &str) -> Result<(Records, DecimalMark), LineError> {
     };
     let mut rows = readings.into_iter().max_by_key(fit).unwrap_or_default();
     if let Some((line, _)) = rows.pop().filter(|(_, last)| *last != [END][..]) {
-        return Err((line, "a quote opens in this row, and never closes".into()));
+        return Err((line, CaseError::OpenQuote));
     }
     let Some(((_, header), rows)) = rows[header(&rows).unwrap_or(0)..].split_first() else {
         return Ok(Default::default());
@@ -61,11 +62,11 @@ fn header(rows: &[Row]) -> Option<usize> {
 }
 
 /// Empty cells are ignored.
-fn record(header: &StringRecord, row: &StringRecord) -> Result<Value, String> {
+fn record(header: &StringRecord, row: &StringRecord) -> Result<Value, CaseError> {
     let mut case = json!({});
     for (at, cell) in row.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
         let column = header.get(at).filter(|column| !column.is_empty());
-        let column = column.ok_or_else(|| format!("column {} has a value and no heading", at + 1))?;
+        let column = column.ok_or(CaseError::NoHeading { number: at + 1 })?;
         let key = column.to_lowercase();
         let key = key.as_str();
         let (place, value) = if PHRASES.contains(&key) {
@@ -76,7 +77,7 @@ fn record(header: &StringRecord, row: &StringRecord) -> Result<Value, String> {
         } else if DOCUMENTS.contains(&key) {
             let document =
                 serde_json::from_str(cell).ok().filter(|json: &Value| key != "inputs" || json.is_object());
-            (&mut case[key], document.ok_or_else(|| format!("{column}: expected a JSON document"))?)
+            (&mut case[key], document.ok_or_else(|| CaseError::NotADocument { column: column.to_owned() })?)
         } else if TEXTS.contains(&key) {
             (&mut case[key], cell.into())
         } else {
@@ -84,7 +85,7 @@ fn record(header: &StringRecord, row: &StringRecord) -> Result<Value, String> {
             (&mut case["inputs"][name.map_or(column, |(_, name)| name)], cell.into())
         };
         if !std::mem::replace(place, value).is_null() {
-            return Err(format!("{column}: another column gives this too"));
+            return Err(CaseError::DuplicateColumn { column: column.to_owned() });
         }
     }
     Ok(case)

@@ -119,14 +119,14 @@ fn a_sheets_numbers_and_headings_are_read_as_the_flow_declares_them() {
         assert_eq!(first(rows).inputs(&schemas).unwrap()["unit_price"].to_string(), price, "{rows}");
     }
     for rows in ["1,234", "1.234\n2,5"] {
-        assert!(first(rows).inputs(&schemas).unwrap_err().contains("could be"), "{rows}");
+        assert!(first(rows).inputs(&schemas).unwrap_err().to_string().contains("could be"), "{rows}");
     }
     let case = first("12,5;1,2;TRUE;25,0");
     assert_eq!(case.inputs(&schemas), Ok(json!({"unit_price": 12.5, "code": "1,2", "ok": true})));
     for (output, passes) in
         [(json!(25), true), (json!("25,0"), true), (json!("25.0"), true), (json!(250), false)]
     {
-        assert_eq!(case.judge(&output, &Default::default()).is_ok(), passes, "{output}");
+        assert_eq!(case.first_failure(&output, &Default::default()).is_none(), passes, "{output}");
     }
 }
 
@@ -152,15 +152,15 @@ fn each_expectation_passes_what_it_should_and_nothing_else() {
     ] {
         let read: Case = serde_json::from_value(case.clone()).unwrap();
         assert_eq!(
-            (read.judge(&good, &called), read.judge(&bad, &called).is_ok()),
-            (Ok(()), false),
+            (read.first_failure(&good, &called), read.first_failure(&bad, &called).is_none()),
+            (None, false),
             "{case}"
         );
     }
-    let judge = |case| serde_json::from_value::<Case>(case).unwrap().judge(&Value::Null, &called);
-    assert_eq!(judge(json!({"calls": "search", "avoids": "send"})), Ok(()));
-    assert_eq!(judge(json!({"calls": "send"})), Err("send was not called".into()));
-    assert_eq!(judge(json!({"avoids": "search"})), Err("search was called".into()));
+    let judge = |case| serde_json::from_value::<Case>(case).unwrap().first_failure(&Value::Null, &called);
+    assert_eq!(judge(json!({"calls": "search", "avoids": "send"})), None);
+    assert_eq!(judge(json!({"calls": "send"})), Some("send was not called".into()));
+    assert_eq!(judge(json!({"avoids": "search"})), Some("search was called".into()));
 }
 
 /// A case is written as `+-/++`: a version's runs, passed or failed, and then the next version's.

@@ -2,6 +2,7 @@
 
 use csv::StringRecord;
 
+use super::error::CaseError;
 use super::numbers::DecimalMark;
 
 const LABELS: [&str; 28] = [
@@ -99,7 +100,7 @@ impl Totals {
     }
 
     /// Fails for a row that could be either a total or a case.
-    pub fn is_total(&mut self, row: &StringRecord, is_last: bool) -> Result<bool, String> {
+    pub fn is_total(&mut self, row: &StringRecord, is_last: bool) -> Result<bool, CaseError> {
         let is_total = self.cases > 0 && self.judge(row, is_last)?;
         self.cases += usize::from(!is_total);
         for (at, column) in self.columns.iter_mut().enumerate() {
@@ -117,7 +118,7 @@ impl Totals {
         Ok(is_total)
     }
 
-    fn judge(&self, row: &StringRecord, is_last: bool) -> Result<bool, String> {
+    fn judge(&self, row: &StringRecord, is_last: bool) -> Result<bool, CaseError> {
         let cells = || row.iter().zip(&self.columns).filter(|(cell, _)| !cell.is_empty());
         let texts: Vec<_> =
             cells().map(|(cell, _)| cell).filter(|cell| amount(self.mark, cell).is_none()).collect();
@@ -155,9 +156,7 @@ impl Totals {
             }
         };
         if is_unclear && !is_total {
-            return Err(format!(
-                "the row {text:?} could be a total or a case; delete it, or give the case another name"
-            ));
+            return Err(CaseError::AmbiguousRow { label: text.to_string() });
         }
         Ok(is_total)
     }

@@ -5,12 +5,13 @@ mod retry;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
 use bytes::Bytes;
 use orkas_core::run::{ModelCall, Outcome, RunBudget, RunError, RunErrorKind, TraceContext, Usage};
 use orkas_shared::headers;
+use orkas_shared::retry_after::retry_after;
 use orkas_shared::telemetry::TRACEPARENT;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, RequestBuilder, StatusCode, Url, redirect};
@@ -211,14 +212,13 @@ impl Reply {
     }
 
     fn retry_after(&self) -> Option<Duration> {
-        let until_date = || {
-            let date = jiff::fmt::rfc2822::parse(self.header(RETRY_AFTER.as_str())?).ok()?;
-            Some(date.timestamp().duration_since(jiff::Timestamp::now()).as_secs_f64())
-        };
-        let seconds = (self.number("retry-after-ms").map(|millis| millis / 1e3))
-            .or_else(|| self.number(RETRY_AFTER.as_str()))
-            .or_else(until_date)?;
-        Some(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX).max(SHORTEST_WAIT))
+        let wait = retry_after(&self.headers, SystemTime::now()).or_else(|| {
+            // The header is there, but its wait is too long for a `Duration` or has passed already.
+            let is_too_long =
+                self.header(RETRY_AFTER.as_str())?.parse().is_ok_and(|seconds: f64| seconds > 0.0);
+            Some(if is_too_long { Duration::MAX } else { Duration::ZERO })
+        })?;
+        Some(wait.max(SHORTEST_WAIT))
     }
 
     fn outcome(&self, mut json: Value, call: &ModelCall) -> Outcome {

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use super::browse::{MAX_PAGE_SIZE, parse_optional_time};
 use super::consolidate::revise;
 use super::permanent::Author;
-use super::{Item, Kind, Memory, MemoryError, Result};
+use super::{InputError, Item, Kind, Memory, Result, check_range};
 use crate::erasure::ErasedCounts;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema, clap::Args)]
@@ -90,17 +90,14 @@ impl Memory {
         let time_given = at.map(|at| at.to_string());
         let parts: Vec<&str> = ["correction", id, &text].into_iter().chain(time_given.as_deref()).collect();
         let new_id = Item::derive_id(old.kind.as_str(), &parts);
-        let refusal = match (old.kind, &old.superseded_by) {
-            (_, Some(successor)) if *successor == new_id => return self.item(scope, &new_id).await,
-            (_, Some(successor)) => Some(format!("{id:?} was superseded; correct {successor:?}")),
-            (Kind::Turn, _) => Some("a message is kept as it was said; forget it, or correct a fact".into()),
-            _ if text.is_empty() => Some("a correction needs a text; to remove an item, forget it".into()),
-            (Kind::Fact | Kind::Summary, _) if at.is_some() => Some("only an event's time can be set".into()),
-            _ => None,
-        };
-        if let Some(cause) = refusal {
-            return Err(MemoryError::Invalid(cause));
-        }
+        match (old.kind, old.superseded_by.clone()) {
+            (_, Some(successor)) if successor == new_id => return self.item(scope, &new_id).await,
+            (_, Some(successor)) => Err(InputError::Superseded { id: id.to_owned(), successor }),
+            (Kind::Turn, _) => Err(InputError::CorrectedTurn),
+            _ if text.is_empty() => Err(InputError::EmptyCorrection),
+            (Kind::Fact | Kind::Summary, _) if at.is_some() => Err(InputError::NotAnEvent),
+            _ => Ok(()),
+        }?;
         let new = Item {
             id: new_id.clone(),
             text,
@@ -147,9 +144,7 @@ impl Memory {
 
     /// Returns the ids of these items' source messages. Fails if one of the items is unknown.
     async fn sources_of(&self, scope: &Scope, ids: &[String]) -> Result<Vec<String>> {
-        if !(1..=MAX_PAGE_SIZE).contains(&ids.len()) {
-            return Err(MemoryError::Invalid(format!("name from 1 to {MAX_PAGE_SIZE} ids")));
-        }
+        check_range("the number of ids", ids.len(), MAX_PAGE_SIZE)?;
         let mut sources = Vec::new();
         for id in ids {
             sources.extend(self.item(scope, id).await?.sources);
@@ -189,9 +184,7 @@ fn redate(text: &str, at: Option<Timestamp>, old_at: Timestamp) -> Result<(Strin
     let day_of = |time| TimeZone::UTC.to_datetime(time).date();
     let is_rewritten = written != day_of(old_at);
     match at.map(day_of) {
-        Some(day) if is_rewritten && day != written => {
-            Err(MemoryError::Invalid(format!("the text starts with {written}, but `at` is on {day} in UTC")))
-        }
+        Some(day) if is_rewritten && day != written => Err(InputError::DatesDiffer { written, day }.into()),
         Some(day) => Ok((format!("{day}: {rest}"), at)),
         None if is_rewritten => {
             Ok((text.to_owned(), parse_optional_time("text", Some(&written.to_string()))?))

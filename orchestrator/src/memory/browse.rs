@@ -7,7 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::store::{Filter, Order};
 use super::transfer::read_time;
-use super::{Item, Kind, Memory, MemoryError, Result};
+use super::{InputError, Item, Kind, Memory, MemoryError, Result, check_range};
 
 pub const MAX_PAGE_SIZE: usize = 1000;
 const DEFAULT_PAGE_SIZE: usize = 50;
@@ -118,9 +118,7 @@ pub struct ScopeSize {
 impl Memory {
     pub async fn list(&self, scope: &Scope, listing: ItemQuery) -> Result<ItemPage> {
         let limit = listing.limit.unwrap_or(DEFAULT_PAGE_SIZE);
-        if !(1..=MAX_PAGE_SIZE).contains(&limit) {
-            return Err(MemoryError::Invalid(format!("limit must be from 1 to {MAX_PAGE_SIZE}")));
-        }
+        check_range("limit", limit, MAX_PAGE_SIZE)?;
         let filter = Filter {
             kind: listing.kind,
             session: listing.session,
@@ -161,10 +159,10 @@ impl Memory {
 
     pub(super) async fn item(&self, scope: &Scope, id: &str) -> Result<Item> {
         let found = self.store.get(scope, &[id.to_owned()]).await?.pop();
-        found.ok_or_else(|| MemoryError::NotFound(format!("scope {:?} has no item {id:?}", scope.as_str())))
+        found.ok_or_else(|| MemoryError::not_found("item", id))
     }
 }
 
-pub(super) fn parse_optional_time(field: &str, text: Option<&str>) -> Result<Option<Timestamp>> {
-    text.map(read_time).transpose().map_err(|cause| MemoryError::Invalid(format!("{field}: {cause}")))
+pub(super) fn parse_optional_time(field: &'static str, text: Option<&str>) -> Result<Option<Timestamp>> {
+    Ok(text.map(read_time).transpose().map_err(|source| InputError::Time { field, source })?)
 }

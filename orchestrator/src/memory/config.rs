@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use orkas_shared::config::{ConfigError, Source};
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -20,8 +21,8 @@ pub struct MemoryConfig {
 }
 
 impl MemoryConfig {
-    pub fn check(&self) -> Result<(), (String, String)> {
-        self.short_term.check().map_err(|(key, cause)| (format!("memory.short_term.{key}"), cause))
+    pub fn check(&self, source: &Source) -> Result<(), ConfigError> {
+        self.short_term.check(source)
     }
 }
 
@@ -31,7 +32,7 @@ pub struct EmbedderConfig {
     /// The model's name, as the gateway's routes know it.
     pub model: String,
     /// How long a search waits for its query's vector before it goes on with words alone.
-    #[serde(default = "usual_timeout", with = "humantime_serde")]
+    #[serde(default = "default_timeout", with = "humantime_serde")]
     pub timeout: Duration,
 }
 

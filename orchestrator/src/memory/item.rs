@@ -1,11 +1,10 @@
 //! What long-term memory holds. An item's text never changes: a correction is a new item that supersedes it.
 
+use super::InputError;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
-
-use super::MemoryError;
 
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 512;
@@ -46,11 +45,15 @@ impl Kind {
     }
 }
 
-impl std::str::FromStr for Kind {
-    type Err = String;
+#[derive(Debug, thiserror::Error)]
+#[error("an item has an unknown kind")]
+pub struct UnknownKindError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        clap::ValueEnum::from_str(text, false)
+impl std::str::FromStr for Kind {
+    type Err = UnknownKindError;
+
+    fn from_str(text: &str) -> Result<Self, UnknownKindError> {
+        clap::ValueEnum::from_str(text, false).map_err(|_| UnknownKindError)
     }
 }
 
@@ -102,7 +105,7 @@ impl Item {
         format!("{prefix}-{digits}")
     }
 
-    pub(super) fn check(&self) -> Result<(), MemoryError> {
+    pub(super) fn check(&self) -> Result<(), InputError> {
         let names = [
             ("id", Some(&self.id)),
             ("session", self.session.as_ref()),
@@ -113,12 +116,13 @@ impl Item {
         ];
         let links = self.sources.iter().chain(&self.derived_from).map(|id| ("source", Some(id)));
         let is_bad = |name: &String| name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains('\0');
-        let cause = match names.into_iter().chain(links).find(|(_, name)| name.is_some_and(is_bad)) {
-            Some((field, _)) => format!("its {field} must have 1 to {MAX_NAME_BYTES} bytes, and no NUL"),
-            None if self.text.len() > MAX_TEXT_BYTES => format!("its text is over {MAX_TEXT_BYTES} bytes"),
-            None => return Ok(()),
-        };
-        let id: String = self.id.chars().take(60).collect();
-        Err(MemoryError::Invalid(format!("{} {id:?}: {cause}", self.kind.as_str())))
+        let (kind, id) = (self.kind, || self.id.chars().take(60).collect());
+        match names.into_iter().chain(links).find(|(_, name)| name.is_some_and(is_bad)) {
+            Some((field, _)) => Err(InputError::ItemField { kind, id: id(), field, max: MAX_NAME_BYTES }),
+            None if self.text.len() > MAX_TEXT_BYTES => {
+                Err(InputError::ItemText { kind, id: id(), max: MAX_TEXT_BYTES })
+            }
+            None => Ok(()),
+        }
     }
 }

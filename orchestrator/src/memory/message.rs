@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Item, Kind};
+use super::{InputError, Item, Kind};
 
 /// Other fields of a chat message, such as `tool_calls`, are ignored.
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]
@@ -25,21 +25,20 @@ pub struct Message {
 }
 
 impl Message {
-    pub(super) fn text(&self) -> Result<String, &'static str> {
-        match &self.content {
-            Value::Null | Value::String(_) | Value::Array(_) => Ok(text_of(&self.content)),
-            _ => Err("content must be text or a list of parts"),
-        }
+    /// Returns `None` if the content is neither text nor a list of parts.
+    pub(super) fn text(&self) -> Option<String> {
+        matches!(self.content, Value::Null | Value::String(_) | Value::Array(_))
+            .then(|| text_of(&self.content))
     }
 }
 
 /// Skips messages with no text. An unnamed session is named after its first turn, so that importing a longer copy of it
 /// extends the shorter one.
-pub fn turns(session: Option<&str>, messages: Vec<Message>, now: Timestamp) -> Result<Vec<Item>, String> {
+pub fn turns(session: Option<&str>, messages: Vec<Message>, now: Timestamp) -> Result<Vec<Item>, InputError> {
     let mut turns: Vec<Item> = Vec::with_capacity(messages.len());
     let mut at = messages.iter().find_map(|message| message.at).unwrap_or(now);
     for (index, message) in messages.into_iter().enumerate() {
-        let text = message.text().map_err(|cause| format!("messages[{index}]: {cause}"))?;
+        let text = message.text().ok_or(InputError::MessageContent { index })?;
         at = message.at.unwrap_or(at);
         if text.trim().is_empty() {
             continue;

@@ -8,7 +8,7 @@ use orkas_core::run::Scope;
 use super::store::postgres::{Address, Postgres};
 use super::store::sqlite::Sqlite;
 use super::store::{Items, Vectors};
-use super::{DATABASE, Item, MemoryError, Result};
+use super::{ConflictError, DATABASE, Item, Result};
 
 const SCOPES_PER_PAGE: usize = 1000;
 
@@ -68,9 +68,9 @@ async fn verify(target: &Postgres, scope: &Scope, items: &[&Item]) -> Result<()>
     let mut copies = target.get(scope, &ids).await?.into_iter();
     match items.iter().find(|item| !copies.next().is_some_and(|copy| is_copy(item, copy))) {
         None => Ok(()),
-        Some(Item { id, .. }) => Err(MemoryError::Conflict(format!(
-            "PostgreSQL has another item {id:?} in scope {scope}; move into a database that lacks this scope"
-        ))),
+        Some(Item { id, .. }) => {
+            Err(ConflictError::OtherItem { id: id.clone(), scope: scope.clone() }.into())
+        }
     }
 }
 

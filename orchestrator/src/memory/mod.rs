@@ -1,10 +1,11 @@
-//! What agents remember. Every call names its scope; whether the caller may use it is decided before.
+//! What agents remember. Every call names its scope, and the caller's access to it is checked beforehand.
 
 pub mod amend;
 pub mod browse;
 mod config;
 mod consolidate;
 mod decay;
+mod error;
 pub mod inject;
 mod item;
 mod message;
@@ -26,6 +27,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use config::MemoryConfig;
+use error::{ConflictError, StorageError, check_range, storage};
+pub use error::{InputError, MemoryError, Result};
 pub use item::{Item, Kind};
 pub use message::Message;
 pub use search::{Hit, IndexStatus, Query};
@@ -34,22 +37,6 @@ use store::{Change, Due, Indexed, Store};
 use crate::gateway::GatewayClient;
 
 pub const DATABASE: &str = "memory.db";
-
-pub type Result<T, E = MemoryError> = std::result::Result<T, E>;
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum MemoryError {
-    #[error("{0}")]
-    Invalid(String),
-    #[error("{0}")]
-    NotFound(String),
-    #[error("{0}")]
-    Conflict(String),
-    #[error("another worker has taken over this session")]
-    LeaseLost,
-    #[error("memory cannot be stored or read: {0}")]
-    Storage(String),
-}
 
 pub struct Memory {
     pub short: Arc<short::ShortTerm>,
@@ -111,8 +98,8 @@ impl Memory {
     }
 
     /// Counts the sessions that have turns which are not consolidated yet.
-    pub fn store(&self) -> &dyn Store {
-        &*self.store
+    pub async fn backlog(&self, scope: Option<&Scope>) -> Result<u64> {
+        self.store.backlog(scope).await
     }
 
     /// Imports a session that has ended. Returns how many turns were new.
@@ -123,7 +110,7 @@ impl Memory {
         messages: Vec<Message>,
     ) -> Result<usize> {
         let now = Timestamp::now();
-        let add = message::turns(session, messages, now).map_err(MemoryError::Invalid)?;
+        let add = message::turns(session, messages, now)?;
         self.apply(
             scope,
             Change { add, due: Some(Due { at: now, max_waiting_turns: 0 }), ..Change::default() },
@@ -167,5 +154,5 @@ fn storable(text: &str) -> String {
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| MemoryError::Storage(error.to_string()))?
+    tokio::task::spawn_blocking(work).await.map_err(storage)?
 }

@@ -89,8 +89,7 @@ impl Tool {
         let default_format =
             if matches!(transport, Transport::Http(_)) { Format::Json } else { Format::Text };
         Ok(Self {
-            parameters: JsonValidator::compile(&parameters)
-                .map_err(|cause| SetupError::at("parameters", cause))?,
+            parameters: JsonValidator::compile("parameters", &parameters)?,
             output: OutputParser::new(&settings.output, default_format)?,
             slots: limits.max_concurrency.map(|limit| Arc::new(Semaphore::new(limit.get() as usize))),
             info: ToolInfo {
@@ -119,9 +118,7 @@ impl Tool {
         if call.again && !self.limits.repeatable {
             return Err(ToolError::Interrupted);
         }
-        self.parameters
-            .check(call.args)
-            .map_err(|cause| ToolError::Refused(format!("bad arguments: {cause}")))?;
+        self.parameters.check(call.args).map_err(ToolError::InvalidArguments)?;
         let _slot = match &self.slots {
             Some(slots) => slots.acquire().await.ok(),
             None => None,
@@ -162,7 +159,7 @@ impl Transport {
 
 pub fn failure(tool: &str, error: &ToolError, repeatable: bool, secrets: &Secrets) -> RunError {
     let kind = error.kind(repeatable);
-    let may_have_written = !repeatable && matches!(error, ToolError::RanAndFailed(_));
+    let may_have_written = !repeatable && error.has_run();
     let warning = match kind {
         RunErrorKind::Uncertain => "; it may have acted, and is not idempotent",
         _ if may_have_written => "; it is not retried, because it may have acted and is not idempotent",
@@ -174,7 +171,7 @@ pub fn failure(tool: &str, error: &ToolError, repeatable: bool, secrets: &Secret
 
 async fn within<T>(
     timeout: Duration,
-    call: impl Future<OutputParser = Result<T, ToolError>>,
+    call: impl Future<Output = Result<T, ToolError>>,
 ) -> Result<T, ToolError> {
     tokio::time::timeout(timeout, call).await.unwrap_or(Err(ToolError::TimedOut(timeout)))
 }

@@ -54,7 +54,7 @@ impl Command {
             None => format!("{}\n", call.args),
         };
         let env = [("ORKAS_IDEMPOTENCY_KEY", call.key), ("TRACEPARENT", call.traceparent)];
-        let (mut process, pipes) = self.program.start(&args, &env).map_err(ToolError::Failed)?;
+        let (mut process, pipes) = self.program.start(&args, &env)?;
         let Pipes { mut stdin, stdout, stderr } = pipes;
         let feed = async move {
             // A program need not read its input.
@@ -62,7 +62,7 @@ impl Command {
             Ok(())
         };
         let exit = async {
-            let status = process.child.wait().await.map_err(lost);
+            let status = process.child.wait().await.map_err(ToolError::Io);
             // Processes that it left running would hold the pipes open.
             process.signal(Signal::KILL);
             status
@@ -71,15 +71,9 @@ impl Command {
             tokio::try_join!(feed, read_output(stdout, output), last_lines(stderr).map(Ok), exit)?;
         if !status.success() {
             let printed = printed.into_bytes()?;
-            let message =
+            let output =
                 String::from_utf8_lossy(if stderr_tail.is_empty() { &printed } else { &stderr_tail });
-            let cause = format!("it ended with {status}: {}", message.trim());
-            let cause = cause.trim_end_matches([':', ' ']).to_owned();
-            return Err(if status.code().is_some() {
-                ToolError::RanAndFailed(cause)
-            } else {
-                ToolError::OutcomeUnknown(cause)
-            });
+            return Err(ToolError::Exited { status, output: output.into_owned() });
         }
         Ok(RawOutput::Lines(printed))
     }
@@ -97,12 +91,10 @@ impl Command {
             }
             let arg = pattern.fill(values, identity)?;
             if !is_option && arg.starts_with('-') {
-                let cause =
-                    format!("the argument {name:?} starts with `-`, and would be taken for an option");
-                return Err(ToolError::Refused(cause));
+                return Err(ToolError::argument(name, "starts with `-`, and would be taken for an option"));
             }
             if arg.contains('\0') {
-                return Err(ToolError::Refused("an argument holds a NUL character".into()));
+                return Err(ToolError::argument(name, "holds a NUL character"));
             }
             args.push(arg);
         }
@@ -128,14 +120,10 @@ fn injection_risk(before: &[String], arg: &Pattern) -> Option<&'static str> {
 
 async fn read_output(mut stdout: impl AsyncRead + Unpin, output: &OutputParser) -> Result<Spool, ToolError> {
     let (mut printed, mut chunk) = (Spool::default(), Vec::with_capacity(64 << 10));
-    while stdout.read_buf(&mut chunk).await.map_err(lost)? > 0 {
+    while stdout.read_buf(&mut chunk).await? > 0 {
         output.check_size(printed.bytes() + chunk.len())?;
         printed.push(&chunk);
         chunk.clear();
     }
     Ok(printed)
-}
-
-fn lost(error: std::io::Error) -> ToolError {
-    ToolError::OutcomeUnknown(format!("cannot follow the program: {error}"))
 }

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use orkas_shared::retry_after::retry_after;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
 use serde_json::{Map, Value};
+use std::time::SystemTime;
 use tokio::time::Instant;
 
 use super::ToolCall;
@@ -16,7 +18,6 @@ use super::output::{OutputParser, RawOutput};
 use super::pattern::{Pattern, as_text};
 use super::secret::{Secret, Secrets};
 use super::spool::Spool;
-use crate::error::root_cause;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(100);
@@ -88,9 +89,7 @@ impl Endpoint {
         // These values would name another path even if they were percent-encoded.
         let changes_path = |name: &&str| matches!(args[*name].as_str(), Some("" | "." | ".."));
         match self.url.names().find(changes_path) {
-            Some(name) => {
-                Err(ToolError::Refused(format!("the argument {name:?} cannot be empty, `.` or `..`")))
-            }
+            Some(name) => Err(ToolError::argument(name, "cannot be empty, `.` or `..`")),
             None => self.url.fill(args, |text| percent_encoded(&text)),
         }
     }
@@ -119,7 +118,7 @@ pub fn parse_headers(headers: &BTreeMap<String, Secret>) -> Result<HeaderMap, Se
 /// A pooled connection may close just as a call is sent on it, which looks like a lost reply. So each call that cannot
 /// be repeated gets a new connection.
 pub fn client(keep_connections: bool) -> Result<&'static Client, ToolError> {
-    static CLIENTS: [OnceLock<Result<Client, String>>; 2] = [const { OnceLock::new() }; 2];
+    static CLIENTS: [OnceLock<reqwest::Result<Client>>; 2] = [const { OnceLock::new() }; 2];
     let client = CLIENTS[usize::from(keep_connections)].get_or_init(|| {
         Client::builder()
             .user_agent(concat!("orkas/", env!("CARGO_PKG_VERSION")))
@@ -127,38 +126,16 @@ pub fn client(keep_connections: bool) -> Result<&'static Client, ToolError> {
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_max_idle_per_host(if keep_connections { 256 } else { 0 })
             .build()
-            .map_err(|error| root_cause(&error))
     });
-    client.as_ref().map_err(|cause| ToolError::NotDelivered(format!("cannot set up HTTP: {cause}")))
+    client.as_ref().map_err(ToolError::HttpSetup)
 }
 
 pub fn send_error(error: reqwest::Error) -> ToolError {
-    request_error(&error.without_url())
+    ToolError::Request(error.without_url())
 }
-
-pub fn request_error(error: &reqwest::Error) -> ToolError {
-    let cause = root_cause(error);
-    if error.is_builder() {
-        ToolError::Refused(format!("cannot make the request: {cause}"))
-    } else if error.is_connect() {
-        ToolError::NotDelivered(format!("cannot connect: {cause}"))
-    } else {
-        ToolError::OutcomeUnknown(format!("the connection broke: {cause}"))
-    }
-}
-
-/// Classifies an error status.
 pub fn status_error(status: StatusCode, body: &str) -> ToolError {
-    let body = if status.is_redirection() { "redirects are not followed" } else { body.trim() };
-    let cause = format!("it answered {status}{}{body}", if body.is_empty() { "" } else { ": " });
-    match status.as_u16() {
-        408 | 429 => ToolError::NotDelivered(cause),
-        // A form answers with these when it has accepted the request.
-        302 | 303 => ToolError::BadOutput(cause),
-        // Any of these may come after the work was done: Envoy answers 503 when its server hangs up.
-        500.. => ToolError::OutcomeUnknown(cause),
-        _ => ToolError::Failed(cause),
-    }
+    let body = if status.is_redirection() { "redirects are not followed" } else { body };
+    ToolError::Status { status, body: body.to_owned() }
 }
 
 async fn read(mut response: Response, output: &OutputParser) -> Result<RawOutput, ToolError> {
@@ -185,8 +162,8 @@ async fn read_error_response(mut response: Response) -> ToolError {
 /// Returns how long the server asks to wait, if it is safe to send the call again.
 fn retry_delay(response: &Response, repeatable: bool) -> Option<Duration> {
     let may_resend = response.status() == 429 || (repeatable && response.status() == 503);
-    let asked = response.headers().get(RETRY_AFTER).filter(|_| may_resend)?;
-    Some(Duration::try_from_secs_f64(asked.to_str().ok()?.parse().ok()?).ok()?.max(MIN_RETRY_DELAY))
+    let delay = retry_after(response.headers(), SystemTime::now()).filter(|_| may_resend)?;
+    Some(delay.max(MIN_RETRY_DELAY))
 }
 
 /// A list repeats its name, and a null is left out.

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::config::{Format, OutputConfig, SetupError};
+use super::error::OutputError;
 use super::error::ToolError;
 use super::schema::JsonValidator;
 use super::spool::Spool;
@@ -28,8 +29,11 @@ pub enum RawOutput {
 impl OutputParser {
     /// `usual` is the transport's default format. A schema implies JSON.
     pub fn new(config: &OutputConfig, default_format: Format) -> Result<Self, SetupError> {
-        let schema = config.schema.as_ref().map(JsonValidator::compile).transpose();
-        let schema = schema.map_err(|cause| SetupError::at("output.schema", cause))?;
+        let schema = config
+            .schema
+            .as_ref()
+            .map(|schema| JsonValidator::compile("output.schema", schema))
+            .transpose()?;
         Ok(Self {
             max_bytes: config.max_bytes.map_or(DEFAULT_MAX_BYTES, usize::from),
             format: config.format.unwrap_or(if schema.is_some() { Format::Json } else { default_format }),
@@ -39,11 +43,10 @@ impl OutputParser {
 
     /// Transports call this as they read, so that an endless output is never buffered.
     pub fn check_size(&self, bytes: usize) -> Result<(), ToolError> {
-        if bytes > self.max_bytes { Err(self.too_large()) } else { Ok(()) }
-    }
-
-    pub fn too_large(&self) -> ToolError {
-        ToolError::BadOutput(format!("its output is over {} bytes (output.max_bytes)", self.max_bytes))
+        if bytes > self.max_bytes {
+            return Err(OutputError::TooLarge { max_bytes: self.max_bytes }.into());
+        }
+        Ok(())
     }
 
     /// A large reply first waits until there is memory for it.
@@ -57,22 +60,17 @@ impl OutputParser {
         in_flight.reserve_memory(if is_text { spool.bytes() } else { spool.parsed_bytes() }).await;
         let mut bytes = spool.into_bytes()?;
         while is_lines && bytes.pop_if(|byte| matches!(byte, b'\r' | b'\n')).is_some() {}
-        let value = Self::parse(&bytes, format).map_err(ToolError::BadOutput)?;
-        if let Some(Err(cause)) = self.schema.as_ref().map(|schema| schema.check(&value)) {
-            return Err(ToolError::BadOutput(format!("its output does not match its schema: {cause}")));
-        }
-        Ok(value)
+        Ok(self.parse(&bytes, format)?)
     }
 
-    fn parse(bytes: &[u8], format: Format) -> Result<Value, String> {
-        let text = str::from_utf8(bytes).map_err(|error| format!("its output is not UTF-8: {error}"))?;
-        let text = text.trim_start_matches('\u{feff}');
-        match format {
-            Format::Text => Ok(text.into()),
-            Format::Json if text.trim().is_empty() => Ok(Value::Null),
-            Format::Json => serde_json::from_str(text).map_err(|error| {
-                format!("its output is not JSON ({error}); for text, set output.format to text")
-            }),
-        }
+    fn parse(&self, bytes: &[u8], format: Format) -> Result<Value, OutputError> {
+        let text = str::from_utf8(bytes)?.trim_start_matches('\u{feff}');
+        let value = match format {
+            Format::Text => text.into(),
+            Format::Json if text.trim().is_empty() => Value::Null,
+            Format::Json => serde_json::from_str(text)?,
+        };
+        self.schema.iter().try_for_each(|schema| schema.check(&value))?;
+        Ok(value)
     }
 }

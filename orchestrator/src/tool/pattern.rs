@@ -40,7 +40,7 @@ impl Pattern {
         let mut text = self.head.clone();
         for (name, after) in &self.rest {
             if args[name].is_null() {
-                return Err(ToolError::Refused(format!("the argument {name:?} is missing")));
+                return Err(ToolError::argument(name, "is missing"));
             }
             text.extend([escape(as_text(&args[name])).as_str(), after]);
         }

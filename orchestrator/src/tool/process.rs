@@ -12,6 +12,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
 use super::config::SetupError;
+use super::error::ToolError;
 use super::secret::Secret;
 
 /// This script is constant, so nothing from a configuration or a call reaches the shell.
@@ -62,8 +63,9 @@ impl Program {
         Ok(Self { name: name.clone(), env: env.clone(), cwd: cwd.cloned() })
     }
 
-    pub fn start(&self, args: &[String], env: &[(&str, &str)]) -> Result<(Process, Pipes), String> {
-        let group = Group::new().map_err(|error| format!("cannot start /bin/sh as its guard: {error}"))?;
+    pub fn start(&self, args: &[String], env: &[(&str, &str)]) -> Result<(Process, Pipes), ToolError> {
+        let group = Group::new()
+            .map_err(|source| ToolError::Start { program: "/bin/sh as its guard".into(), source })?;
         let mut command = Command::new(&self.name);
         command
             .args(args)
@@ -78,12 +80,12 @@ impl Program {
         if let Some(cwd) = &self.cwd {
             command.current_dir(cwd);
         }
-        let mut child = command.spawn().map_err(|error| {
+        let mut child = command.spawn().map_err(|source| {
             let place = self.cwd.as_ref().map(|cwd| format!(" in {}", cwd.display())).unwrap_or_default();
-            format!("cannot start {:?}{place}: {error}", self.name)
+            ToolError::Start { program: format!("{:?}{place}", self.name), source }
         })?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-        let ((stdin, stdout), stderr) = pipes.ok_or("cannot open its pipes")?;
+        let ((stdin, stdout), stderr) = pipes.expect("all three streams are piped");
         Ok((Process { child, group }, Pipes { stdin, stdout, stderr }))
     }
 }

@@ -48,9 +48,7 @@ impl Spool {
         let Some(file) = &self.file else { return Ok(self.rest) };
         let mut bytes = vec![0; self.bytes()];
         let (start, rest) = bytes.split_at_mut(self.bytes_in_file);
-        file.read_exact_at(start, 0).map_err(|error| {
-            ToolError::OutcomeUnknown(format!("cannot read its reply from a temporary file: {error}"))
-        })?;
+        file.read_exact_at(start, 0)?;
         rest.copy_from_slice(&self.rest);
         Ok(bytes)
     }

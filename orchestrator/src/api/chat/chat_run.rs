@@ -10,7 +10,7 @@ use orkas_shared::headers::RETRY_KEY_PREFIX;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::answer;
+use super::completion;
 use crate::access::Caller;
 use crate::api::{ApiError, SharedApi};
 
@@ -92,7 +92,7 @@ impl ChatRun {
             return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "stopping", "orkas is stopping"));
         };
         match &view.error {
-            Some(failure) => Err(completion::error(&view, failure)),
+            Some(error) => Err(completion::api_error(&view, error)),
             None => Ok(view),
         }
     }

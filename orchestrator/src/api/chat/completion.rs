@@ -82,7 +82,7 @@ fn usage(used: Usage) -> Value {
     json!({"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens, "total_tokens": used.tokens()})
 }
 
-pub fn error(run: &RunView, failure: &RunError) -> ApiError {
+pub fn api_error(run: &RunView, failure: &RunError) -> ApiError {
     let (status, code) = match failure.kind {
         RunErrorKind::BudgetSpent => (StatusCode::TOO_MANY_REQUESTS, "insufficient_quota"),
         RunErrorKind::TimedOut => (StatusCode::GATEWAY_TIMEOUT, "run_timed_out"),

@@ -53,7 +53,9 @@ impl ChatRequest {
     }
 
     pub fn into_run(self, service: &Service, caller: &Caller) -> Result<RunRequest, ApiError> {
-        self.check().map_err(ApiError::invalid)?;
+        if let Some(reason) = self.unsupported_field() {
+            return Err(ApiError::invalid(reason));
+        }
         let mut run = RunRequest::default();
         let flows = service.flows(caller)?;
         match ChatModel::find(&flows, &self.model)? {
@@ -61,14 +63,14 @@ impl ChatRequest {
                 (run.agent, run.inputs) = (Some(name.into()), json!({"messages": self.messages}))
             }
             ChatModel::Flow(name, flow) => {
-                (run.flow, run.inputs) = (name.into(), self.inputs_of(flow).map_err(ApiError::invalid)?);
+                (run.flow, run.inputs) = (name.into(), self.inputs_of(flow)?);
             }
         }
         Ok(run)
     }
 
-    /// Refuses fields that a client would rely on but that a run cannot honour.
-    fn check(&self) -> Result<(), &'static str> {
+    /// Explains the first field that a client would rely on but that a run cannot honour.
+    fn unsupported_field(&self) -> Option<&'static str> {
         let is_text = |format: &Value| format["type"] == "text";
         let causes = [
             (self.messages.is_empty(), "`messages` is empty"),
@@ -94,10 +96,10 @@ impl ChatRequest {
             (self.secrets.is_some(), "a chat takes no `secrets`; they belong in the daemon's configuration"),
             (self.caller.is_some(), "a chat takes no `caller`; the token says who calls"),
         ];
-        causes.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, cause)| Err(cause))
+        causes.into_iter().find(|(applies, _)| *applies).map(|(_, cause)| cause)
     }
 
-    fn inputs_of(&self, flow: &Value) -> Result<Value, String> {
+    fn inputs_of(&self, flow: &Value) -> Result<Value, ApiError> {
         let typed = Inputs::of(flow);
         let (schema, declared) = (typed.parameters(), typed.names().collect::<Vec<_>>());
         let has = |name| declared.contains(&name);
@@ -118,18 +120,25 @@ impl ChatRequest {
             (Some(given), ..) => Ok(given.into()),
             (_, Some([Value::String(only)]), _) => Ok(json!({only: text})),
             (_, _, [only]) => Ok(json!({*only: text})),
-            _ => Err(format!("write the flow's inputs ({}) as a JSON object", declared.join(", "))),
+            _ => Err(ApiError::invalid(format!(
+                "write the flow's inputs ({}) as a JSON object",
+                declared.join(", ")
+            ))),
         }
     }
 
-    fn last_user_text(&self) -> Result<String, String> {
+    fn last_user_text(&self) -> Result<String, ApiError> {
         let is_users = |message: &&Map<String, Value>| message.get("role").is_some_and(|role| role == "user");
-        let last = self.messages.iter().rfind(is_users).ok_or("no message has the role `user`")?;
+        let last = self
+            .messages
+            .iter()
+            .rfind(is_users)
+            .ok_or_else(|| ApiError::invalid("no message has the role `user`"))?;
         let texts = match last.get("content") {
             Some(Value::Array(parts)) => parts.iter().map(|part| part["text"].as_str()).collect(),
             content => content.and_then(Value::as_str).map(|text| vec![text]),
         };
-        Ok(texts.ok_or("the last user message must be text alone")?.join("\n"))
+        Ok(texts.ok_or_else(|| ApiError::invalid("the last user message must be text alone"))?.join("\n"))
     }
 }
 
@@ -142,10 +151,10 @@ fn forces_a_call(choice: &Value) -> bool {
 mod tests {
     use super::*;
 
-    fn check(field: &str, value: Value) -> Result<(), &'static str> {
+    fn check(field: &str, value: Value) -> Option<&'static str> {
         let request =
             json!({"model": "agent/a", "messages": [{"role": "user", "content": "Hi"}], field: value});
-        serde_json::from_value::<ChatRequest>(request).unwrap().check()
+        serde_json::from_value::<ChatRequest>(request).unwrap().unsupported_field()
     }
 
     #[test]
@@ -159,7 +168,7 @@ mod tests {
             ("tool_choice", json!({"type": "function", "function": {"name": "f"}})),
             ("tool_choice", json!({"type": "allowed_tools", "allowed_tools": {"mode": "required"}})),
         ]) {
-            assert!(check(field, value).expect_err(field).contains(&format!("`{field}`")), "{field}");
+            assert!(check(field, value).expect(field).contains(&format!("`{field}`")), "{field}");
         }
     }
 
@@ -173,7 +182,7 @@ mod tests {
             ("response_format", json!({"type": "text"})),
             ("response_format", Value::Null),
         ] {
-            assert_eq!(check(field, value), Ok(()), "{field}");
+            assert_eq!(check(field, value), None, "{field}");
         }
     }
 }

@@ -74,7 +74,7 @@ impl EvalTarget<'_> {
         let mut trial = Trial { output: run.output, usage: run.usage, ms, ..Trial::default() };
         self.count_calls(id, &mut trial).await?;
         trial.failure = (unfinished.or(run.error.map(|error| error.cause)))
-            .or_else(|| case.judge(&trial.output, &trial.tool_calls).err());
+            .or_else(|| case.first_failure(&trial.output, &trial.tool_calls));
         Ok(trial)
     }
 

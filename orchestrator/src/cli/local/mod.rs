@@ -225,9 +225,9 @@ async fn resume(service: &Service, id: &RunId) -> Result<RunView, ServiceError> 
     service.view(caller, id).await
 }
 
-fn callback(text: &str) -> Result<(String, Value), String> {
+fn callback(text: &str) -> Result<(String, Value), crate::error::BoxError> {
     let (node, json) = pair(text)?;
-    Ok((node, serde_json::from_str(json.as_str()).map_err(|error| error.to_string())?))
+    Ok((node, serde_json::from_str(&json)?))
 }
 
 fn answer(text: &str) -> Result<(String, String), &'static str> {

@@ -79,11 +79,11 @@ fn read(file: &Path) -> CliResult<Vec<Batch>> {
 
 /// Consolidates now, because there is no daemon to do it later.
 async fn consolidate(memory: &Memory) -> CliResult {
-    let total = memory.store().backlog(None).await?;
+    let total = memory.backlog(None).await?;
     let mut progress = ImportProgress::new("sessions consolidated", total);
     let work = async {
         while memory.consolidate_next().await? {
-            progress.set_done(total.saturating_sub(memory.store().backlog(None).await?));
+            progress.set_done(total.saturating_sub(memory.backlog(None).await?));
         }
         Ok(())
     };

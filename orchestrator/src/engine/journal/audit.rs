@@ -45,7 +45,7 @@ type Row = (RunId, Option<String>, String);
 /// A page runs on to the end of its last millisecond, since the next one starts before that.
 fn read(database: &Connection, [before, limit]: [i64; 2]) -> rusqlite::Result<(Vec<Row>, Vec<String>)> {
     let database = database.unchecked_transaction()?;
-    let is_format_1 = database.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? == 1;
+    let is_format_1 = orkas_shared::sqlite::format_version(&database)? == 1;
     let in_page = |table| {
         format!(
             "at < ?1 AND at >= (SELECT min(at) FROM (SELECT at FROM {table} WHERE at < ?1 ORDER BY at DESC LIMIT ?2))"

@@ -4,6 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use orkas_shared::sqlite::{self, SqliteOpenError};
 use rusqlite::Connection;
 
 /// Each takes the format from the version that is its index to the next.
@@ -16,8 +17,8 @@ pub const VALUES: &str = "values";
 pub enum OpenError {
     #[error("{} is in use by another orkas (process {process}); stop that one, or choose another --data", .folder.display())]
     InUse { folder: PathBuf, process: String },
-    #[error("{} was written by a newer orkas (format {found}; this one reads up to {}); upgrade orkas", .file.display(), MIGRATIONS.len())]
-    Newer { file: PathBuf, found: usize },
+    #[error(transparent)]
+    Database(#[from] SqliteOpenError),
     #[error("cannot open {}: {cause}", .path.display())]
     Failed { path: PathBuf, cause: String },
 }
@@ -32,29 +33,11 @@ pub struct Folder {
 impl Folder {
     pub fn open(data: &Path) -> Result<Self, OpenError> {
         let database = data.join(DATABASE);
-        create_private(data).map_err(failed(data))?;
+        sqlite::create_private_folder(data).map_err(failed(data))?;
         let lock = lock(data)?;
-        let mut connection = Connection::open(&database).map_err(failed(&database))?;
-        let found: u32 = connection
-            .pragma_query_value(None, "user_version", |row| row.get(0))
-            .map_err(failed(&database))?;
-        if found as usize > MIGRATIONS.len() {
-            return Err(OpenError::Newer { file: database, found: found as usize });
-        }
-        crate::sqlite::overwrite_deleted(&connection).map_err(failed(&database))?;
-        // Format 1 did not overwrite what it deleted or moved.
-        if found == 1 {
-            crate::sqlite::rewrite(&connection, &database).map_err(failed(&database))?;
-        }
-        prepare(&mut connection, found).map_err(failed(&database))?;
+        let connection = sqlite::open(&database, MIGRATIONS, |connection| configure(connection, &database))?;
         Ok(Self { lock, database, connection })
     }
-}
-
-/// Runs hold prompts and tools' output.
-fn create_private(folder: &Path) -> std::io::Result<()> {
-    use std::os::unix::fs::DirBuilderExt;
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 fn lock(data: &Path) -> Result<File, OpenError> {
@@ -74,18 +57,16 @@ fn lock(data: &Path) -> Result<File, OpenError> {
     }
 }
 
-fn prepare(connection: &mut Connection, version: u32) -> rusqlite::Result<()> {
+fn configure(connection: &Connection, file: &Path) -> rusqlite::Result<()> {
     // FULL syncs the log at every commit. Without `fullfsync`, macOS would leave it in the drive's cache.
-    connection
-        .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
     connection.set_prepared_statement_cache_capacity(64);
     // A short log is soon written over, which syncs twice as fast as making it longer.
     connection.pragma_update(None, "wal_autocheckpoint", 250)?;
-    for (next, migration) in (1_u32..).zip(MIGRATIONS).skip(version as usize) {
-        let transaction = connection.transaction()?;
-        transaction.execute_batch(migration)?;
-        transaction.pragma_update(None, "user_version", next)?;
-        transaction.commit()?;
+    crate::sqlite::overwrite_deleted(connection)?;
+    // Format 1 did not overwrite what it deleted or moved.
+    if sqlite::format_version(connection)? == 1 {
+        crate::sqlite::rewrite(connection, file)?;
     }
     Ok(())
 }
@@ -103,6 +84,6 @@ mod tests {
         let data = tempfile::tempdir().unwrap();
         Folder::open(data.path()).unwrap().connection.pragma_update(None, "user_version", 99).unwrap();
         let error = Folder::open(data.path()).err().unwrap().to_string();
-        assert!(error.contains("runs.db was written by a newer orkas (format 99"), "{error}");
+        assert!(error.contains("runs.db was written by a newer version of Orkas (format 99"), "{error}");
     }
 }

@@ -61,7 +61,7 @@ pub struct Consolidator {
 
 impl Consolidator {
     pub fn new(config: ConsolidationConfig, gateway: GatewayClient) -> Result<Self> {
-        let metrics = ConsolidationMetrics::new().map_err(|error| MemoryError::Storage(error.to_string()))?;
+        let metrics = ConsolidationMetrics::new().map_err(crate::memory::storage)?;
         Ok(Self { config, gateway, metrics })
     }
 }

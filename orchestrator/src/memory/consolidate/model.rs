@@ -2,17 +2,32 @@
 
 use std::time::Duration;
 
+use orkas_core::run::RunErrorKind;
 use orkas_core::run::{ModelCall, RunBudget, RunId, Slot, TraceContext};
 use orkas_shared::headers::RETRY_KEY_PREFIX;
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::prompt::Prompt;
+use crate::enum_name::enum_name;
 use crate::gateway::{ChatOptions, GatewayClient};
 use crate::id::new_run_id;
 use crate::in_flight::InFlight;
 
 const MAX_OUTPUT_TOKENS: u64 = 4096;
+
+/// No message quotes the reply or a provider's error, because they are logged and may quote the prompt.
+#[derive(Debug, thiserror::Error)]
+pub enum ModelError {
+    #[error("it did not answer in time")]
+    TimedOut,
+    #[error("the call ended as {}", enum_name(.0))]
+    Call(RunErrorKind),
+    #[error("its answer is not the JSON that was asked for")]
+    NotJson,
+    #[error("its summary is about something else")]
+    Ungrounded,
+}
 
 /// Makes the calls for one chunk of a session. They share one gateway task and one deadline.
 pub struct ConsolidationModel<'a> {
@@ -30,13 +45,15 @@ impl<'a> ConsolidationModel<'a> {
     pub async fn ask<T>(
         &self,
         prompt: Prompt,
-        read: impl FnOnce(&str) -> Result<T, &'static str>,
+        read: impl FnOnce(&str) -> Result<T, ModelError>,
     ) -> Option<T> {
-        let answer = self.answer(prompt).await.and_then(|answer| Ok(read(&answer)?));
-        answer.inspect_err(|cause| tracing::warn!(model = self.name, cause, "rules consolidate instead")).ok()
+        let answer = self.answer(prompt).await.and_then(|answer| read(&answer));
+        answer
+            .inspect_err(|cause| tracing::warn!(model = self.name, %cause, "rules consolidate instead"))
+            .ok()
     }
 
-    async fn answer(&self, Prompt { instructions, data, schema }: Prompt) -> Result<String, String> {
+    async fn answer(&self, Prompt { instructions, data, schema }: Prompt) -> Result<String, ModelError> {
         let format = json!({"type": "json_schema", "json_schema": {"name": "memory", "strict": true, "schema": schema}});
         let call = ModelCall {
             model: self.name.to_owned(),
@@ -57,10 +74,8 @@ impl<'a> ConsolidationModel<'a> {
             ChatOptions { budget: &budget, traceparent: &trace, timeout: Some(left), key: &key, in_flight };
         // The client's own timeout does not cover the waits between its retries.
         let outcome = tokio::time::timeout(left, self.gateway.chat(&call, &sending)).await;
-        let message = outcome.map_err(|_| "it did not answer in time")?.result;
-        // Only the kind is kept, because a provider's message may quote the prompt.
-        let message = message
-            .map_err(|failure| format!("the call ended as {}", crate::enum_name::enum_name(&failure.kind)))?;
+        let message = outcome.map_err(|_| ModelError::TimedOut)?.result;
+        let message = message.map_err(|error| ModelError::Call(error.kind))?;
         Ok(message["content"].as_str().unwrap_or_default().to_owned())
     }
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::digest::{self, Claim, Digest, Relation, speaker, truncate_chars, words};
+use super::model::ModelError;
 use super::rules::event_kinds;
 use crate::memory::Item;
 use crate::memory::search::day_of;
@@ -96,7 +97,7 @@ fn object(properties: Value) -> Value {
     json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }
 
-pub fn read_digest(answer: &str, turns: &[&Item], known: &[Item]) -> Result<Digest, &'static str> {
+pub fn read_digest(answer: &str, turns: &[&Item], known: &[Item]) -> Result<Digest, ModelError> {
     let answer = read(answer, turns)?;
     let facts = answer.facts.iter().filter_map(|line| line.fact(&line.cited(turns)?, known));
     let events = answer.events.iter().filter_map(|line| Some(line.event(&line.cited(turns)?)));
@@ -105,22 +106,18 @@ pub fn read_digest(answer: &str, turns: &[&Item], known: &[Item]) -> Result<Dige
     Ok(Digest { claims, summary: Some(digest::summary(&answer.summary, turns)) })
 }
 
-pub fn read_roll_up(answer: &str, parts: &[Item]) -> Result<String, &'static str> {
+pub fn read_roll_up(answer: &str, parts: &[Item]) -> Result<String, ModelError> {
     Ok(read(answer, &parts.iter().collect::<Vec<_>>())?.summary)
 }
 
-fn read(answer: &str, sources: &[&Item]) -> Result<ModelReply, &'static str> {
+fn read(answer: &str, sources: &[&Item]) -> Result<ModelReply, ModelError> {
     // Some models write their reasoning first, or wrap the JSON in a code fence.
     let answer = answer.rsplit("</think>").next().unwrap_or(answer);
-    let json = &answer[answer.find('{').ok_or("its answer is not JSON")?..];
+    let json = &answer[answer.find('{').ok_or(ModelError::NotJson)?..];
     let first = serde_json::Deserializer::from_str(json).into_iter::<ModelReply>().next();
-    let mut answer = first.and_then(Result::ok).ok_or("its answer is not the JSON that was asked for")?;
+    let mut answer = first.and_then(Result::ok).ok_or(ModelError::NotJson)?;
     answer.summary = truncate_chars(answer.summary.trim(), MAX_SUMMARY_CHARS).to_owned();
-    if is_grounded(&answer.summary, sources) {
-        Ok(answer)
-    } else {
-        Err("its summary is about something else")
-    }
+    if is_grounded(&answer.summary, sources) { Ok(answer) } else { Err(ModelError::Ungrounded) }
 }
 
 /// The speaker's name is ignored, or any claim about the speaker would pass.

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::digest::{self, Claim, Relation, speaker};
 use super::reconcile;
 use crate::memory::store::{Filter, Order};
-use crate::memory::{Item, Kind, Memory, MemoryError, Query, Result};
+use crate::memory::{Item, Kind, Memory, Query, Result, check_range};
 
 const MAX_FACT_BYTES: usize = 4096;
 const MAX_TURNS_SEARCHED: usize = 20;
@@ -24,9 +24,7 @@ impl Memory {
     /// Returns the fact's id. Its source is the user's last turn in `session`, so it is forgotten with that turn.
     pub async fn remember(&self, scope: &Scope, session: &str, key: &str, fact: Fact) -> Result<String> {
         let (text, topic) = (fact.text.trim(), non_empty(fact.topic.as_deref()));
-        if !(1..=MAX_FACT_BYTES).contains(&text.len()) {
-            return Err(MemoryError::Invalid(format!("a fact has 1 to {MAX_FACT_BYTES} bytes of text")));
-        }
+        check_range("a fact's length in bytes", text.len(), MAX_FACT_BYTES)?;
         let (said, unnamed) = (self.last_from_user(scope, session).await?, Item::default());
         let about = non_empty(fact.about.as_deref());
         let subject = about.unwrap_or(speaker(said.as_ref().unwrap_or(&unnamed)));

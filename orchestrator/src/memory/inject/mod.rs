@@ -11,7 +11,7 @@ use orkas_core::run::Scope;
 
 use super::short::Session;
 use super::store::{Change, Due};
-use super::{Memory, MemoryError, Message, Query, Result, blocking, message};
+use super::{InputError, Memory, MemoryError, Message, Query, Result, blocking, message};
 use note::NoteContents;
 
 pub(super) const MAX_PENDING_USE_COUNTS: usize = 256;
@@ -27,9 +27,9 @@ impl Memory {
         scope: &Scope,
         RecallRequest { query, session, mut known, k, budget }: RecallRequest,
     ) -> Result<Note> {
-        let (k, budget) = recall_limits(k, budget).map_err(MemoryError::Invalid)?;
+        let (k, budget) = recall_limits(k, budget).map_err(|error| InputError::RecallLimits(error.into()))?;
         if known.len() > MAX_KNOWN_TEXTS {
-            return Err(MemoryError::Invalid(format!("`known` may have at most {MAX_KNOWN_TEXTS} texts")));
+            return Err(InputError::TooLarge { what: "`known`", max: MAX_KNOWN_TEXTS, unit: "texts" }.into());
         }
         // More items are fetched than needed, because some will be messages that the model has already.
         let wanted = Query::new(&query, 2 * k + known.len());
@@ -51,7 +51,7 @@ impl Memory {
     /// Adds turns to an open session and to long-term memory. Returns how many were new.
     pub async fn record_turns(&self, scope: &Scope, session: &str, messages: Vec<Message>) -> Result<usize> {
         let now = Timestamp::now();
-        let turns = message::turns(Some(session), messages, now).map_err(MemoryError::Invalid)?;
+        let turns = message::turns(Some(session), messages, now)?;
         let due = Due { at: now + self.short.ttl, max_waiting_turns: MAX_UNCONSOLIDATED_TURNS };
         let added =
             self.apply(scope, Change { add: turns.clone(), due: Some(due), ..Change::default() }).await?;
@@ -92,7 +92,7 @@ impl Memory {
         let Some(name) = name else { return Ok(Session::default()) };
         match self.short.session(scope, name).await {
             Err(MemoryError::Storage(cause)) => {
-                tracing::warn!(cause, "a call goes without its session");
+                tracing::warn!(%cause, "a call goes without its session");
                 Ok(Session::default())
             }
             outcome => outcome,

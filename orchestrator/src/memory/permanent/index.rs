@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::change::{Author, DocumentAction, DocumentChange, DocumentKind};
-use crate::memory::{MemoryError, Result};
+use crate::memory::{ConflictError, InputError, MemoryError, Result};
 
 const MAX_DOCUMENTS: usize = 1000;
 const MAX_PENDING_PROPOSALS: usize = 100;
@@ -107,7 +107,9 @@ impl DocumentIndex {
 
     pub fn versions(&self, scope: &Scope, name: &str) -> Result<&[DocumentVersion]> {
         let versions = self.document(scope, name).map(|document| &document.versions[..]);
-        versions.filter(|versions| !versions.is_empty()).ok_or_else(|| no_document(name))
+        versions
+            .filter(|versions| !versions.is_empty())
+            .ok_or_else(|| MemoryError::not_found("document", name))
     }
 
     pub fn text_ids(&self, scope: &Scope, name: &str) -> &[String] {
@@ -130,27 +132,29 @@ impl DocumentIndex {
         let current = self.current(scope, name).map(|version| version.version);
         let next = || {
             if current.is_none() && self.in_force(scope).count() >= MAX_DOCUMENTS {
-                return Err(MemoryError::Invalid(format!("a scope holds at most {MAX_DOCUMENTS} documents")));
+                return Err(MemoryError::from(InputError::TooLarge {
+                    what: "a scope",
+                    max: MAX_DOCUMENTS,
+                    unit: "documents",
+                }));
             }
             Ok(self.document(scope, name).map_or(0, |document| document.versions.len() as u32) + 1)
         };
         let pending = self.scopes.get(scope).map_or(&[][..], |shelf| &shelf.pending);
         let open = |id: &str| {
             let found = pending.iter().find(|proposal| proposal.id == id);
-            found.ok_or_else(|| MemoryError::Conflict(format!("proposal {id} has been settled already")))
+            found.ok_or_else(|| ConflictError::AlreadyDecided { id: id.to_owned() })
         };
         match *request {
             ChangeRequest::Write(kind) => Ok(DocumentAction::Written { kind, version: next()? }),
             ChangeRequest::Propose(_) if pending.len() >= MAX_PENDING_PROPOSALS => {
-                Err(MemoryError::Conflict(format!(
-                    "{MAX_PENDING_PROPOSALS} proposals wait in this scope already; a person must settle some"
-                )))
+                Err(ConflictError::TooManyProposals { max: MAX_PENDING_PROPOSALS }.into())
             }
             ChangeRequest::Propose(kind) => Ok(DocumentAction::Proposed { kind }),
             ChangeRequest::Approve(id) => match open(id)? {
-                proposal if proposal.replaces != current => Err(MemoryError::Conflict(format!(
-                    "{name:?} has changed since this was proposed; reject it, and write what should stand"
-                ))),
+                proposal if proposal.replaces != current => {
+                    Err(ConflictError::StaleProposal { name: name.to_owned() }.into())
+                }
                 proposal => Ok(DocumentAction::Approved {
                     proposal: id.to_owned(),
                     kind: proposal.kind,
@@ -161,12 +165,13 @@ impl DocumentIndex {
                 proposal: open(proposal)?.id.clone(),
                 reason: reason.to_owned(),
             }),
-            ChangeRequest::Retire => {
-                current.map(|_| DocumentAction::Retired).ok_or_else(|| no_document(name))
-            }
-            ChangeRequest::Erase => {
-                self.document(scope, name).map(|_| DocumentAction::Erased).ok_or_else(|| no_document(name))
-            }
+            ChangeRequest::Retire => current
+                .map(|_| DocumentAction::Retired)
+                .ok_or_else(|| MemoryError::not_found("document", name)),
+            ChangeRequest::Erase => self
+                .document(scope, name)
+                .map(|_| DocumentAction::Erased)
+                .ok_or_else(|| MemoryError::not_found("document", name)),
         }
     }
 
@@ -233,8 +238,4 @@ impl Document {
     fn in_force(&self) -> Option<&DocumentVersion> {
         self.versions.last().filter(|version| version.in_force)
     }
-}
-
-fn no_document(name: &str) -> MemoryError {
-    MemoryError::NotFound(format!("this scope has no document {name:?}"))
 }

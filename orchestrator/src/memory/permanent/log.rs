@@ -13,7 +13,7 @@ use super::change::{Author, DocumentAction, DocumentChange};
 use super::index::{ChangeRequest, DocumentIndex};
 use super::objects::{ObjectName, Objects};
 use super::rank::DocumentText;
-use crate::memory::{MemoryError, Result};
+use crate::memory::{Result, StorageError, storage};
 
 /// Every this many changes are also stored as one object, so that a start needs few reads.
 const CHANGES_PER_PAGE: usize = 256;
@@ -97,7 +97,7 @@ impl ChangeLog {
                 return Ok(change);
             }
         }
-        Err(MemoryError::Storage("too many replicas change permanent memory at once".to_owned()))
+        Err(storage(StorageError::Contended("permanent memory")))
     }
 
     /// Returns false if another replica took the position first. Calls must not overlap.

@@ -27,7 +27,7 @@ use objects::Objects;
 use orkas_core::run::{Millis, Scope};
 use rank::DocumentText;
 
-use super::{MemoryError, Result};
+use super::{InputError, MemoryError, Result, check_range};
 use crate::location::Location;
 
 pub const FOLDER: &str = "permanent";
@@ -136,7 +136,9 @@ impl Permanent {
 
     pub async fn reject(&self, author: Author, scope: &Scope, proposal: &str, reason: &str) -> Result<()> {
         if reason.len() > MAX_REASON_BYTES {
-            return Err(MemoryError::Invalid(format!("a reason may have at most {MAX_REASON_BYTES} bytes")));
+            return Err(
+                InputError::TooLarge { what: "a reason", max: MAX_REASON_BYTES, unit: "bytes" }.into()
+            );
         }
         self.decide_proposal(author, scope, proposal, ChangeRequest::Reject { proposal, reason })
             .await
@@ -268,7 +270,7 @@ impl Permanent {
         let is_proposal =
             |it: &&DocumentChange| it.scope == *scope && matches!(it.action, DocumentAction::Proposed { .. });
         let name = self.log.index().change(id).filter(is_proposal).map(|change| change.name.clone());
-        let name = name.ok_or_else(|| MemoryError::NotFound(format!("this scope has no proposal {id:?}")))?;
+        let name = name.ok_or_else(|| MemoryError::not_found("proposal", id))?;
         self.log.commit(ChangeDraft { id: new_id(), author, scope, name: &name, request, text: None }).await
     }
 
@@ -307,13 +309,9 @@ fn to_content(text: Option<Arc<DocumentText>>) -> Option<String> {
 fn validate(name: &str, text: &str) -> Result<String> {
     let is_plain = |letter: char| letter.is_alphanumeric() || "-_.".contains(letter);
     if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !name.chars().all(is_plain) || name.starts_with('.') {
-        let cause =
-            format!("a document's name is up to {MAX_NAME_BYTES} bytes of letters, digits, `-`, `_` and `.`");
-        return Err(MemoryError::Invalid(cause));
+        return Err(InputError::DocumentName { max: MAX_NAME_BYTES }.into());
     }
     let text = text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n");
-    if !(1..=MAX_TEXT_BYTES).contains(&text.len()) {
-        return Err(MemoryError::Invalid(format!("a document has 1 to {MAX_TEXT_BYTES} bytes of text")));
-    }
+    check_range("a document's length in bytes", text.len(), MAX_TEXT_BYTES)?;
     Ok(text)
 }

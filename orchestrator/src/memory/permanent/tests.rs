@@ -70,7 +70,7 @@ async fn a_proposal_is_made_once_and_cannot_undo_a_change_that_came_after_it() {
 
     assert!(matches!(memory.approve(by("b"), &ann, "p1").await, Err(MemoryError::Conflict(_))));
     let elsewhere = memory.reject(by("b"), &"bob".parse().unwrap(), "p1", "").await;
-    assert!(matches!(elsewhere, Err(MemoryError::NotFound(_))));
+    assert!(matches!(elsewhere, Err(MemoryError::NotFound { .. })));
     memory.reject(by("b"), &ann, "p1", "too loud").await.unwrap();
     assert_eq!(texts(memory.in_force(&ann).await), ["Whisper."]);
 }

@@ -1,6 +1,5 @@
 //! Embeds every item in the background. An old model's vectors are kept until the new model's are complete.
 
-use std::error::Error;
 use std::time::Duration;
 
 use orkas_core::run::{RunError, RunErrorKind};
@@ -10,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::embedder::{Embedded, Embedder};
 use crate::memory::store::{ItemKey, Space};
-use crate::memory::{Item, Result};
+use crate::memory::{Item, MemoryError, Result};
 
 /// With the probe this makes 32 inputs, which is the limit of some servers.
 const BATCH_SIZE: usize = 31;
@@ -19,14 +18,24 @@ const MIN_RETRY_DELAY: Duration = Duration::from_millis(250);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(30);
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 
-type Stalled = Box<dyn Error + Send + Sync>;
+#[derive(Debug, thiserror::Error)]
+enum IndexError {
+    #[error(transparent)]
+    Store(#[from] MemoryError),
+    #[error("{}", .0.cause)]
+    Embedder(RunError),
+    #[error("the embedder did not answer")]
+    NoReply,
+    #[error("another orkas embeds this memory with another model")]
+    OtherModel,
+}
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct IndexStatus {
     pub model: String,
     /// How many items have no vector yet. Null until the model has answered.
     pub pending: Option<u64>,
-    /// Why indexing has stalled.
+    /// Why indexing has IndexError::Embedder.
     pub outage: Option<String>,
 }
 
@@ -64,7 +73,7 @@ impl Embedder {
     }
 
     /// Calls the model at least once, to learn which space its vectors are in.
-    async fn catch_up(&self) -> Result<(), Stalled> {
+    async fn catch_up(&self) -> Result<(), IndexError> {
         let mut space = self.state.lock().space.clone();
         let (mut has_asked, mut reported) = (false, Instant::now());
         loop {
@@ -88,18 +97,18 @@ impl Embedder {
     }
 
     /// Returns the space of the model that answered. Nothing is stored unless that is `space`.
-    async fn index(&self, space: Option<&Space>, batch: &[(ItemKey, Item)]) -> Result<Space, Stalled> {
+    async fn index(&self, space: Option<&Space>, batch: &[(ItemKey, Item)]) -> Result<Space, IndexError> {
         let texts: Vec<String> = batch.iter().map(|(_, item)| text_of(item)).collect();
         let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
         let mut answers = Vec::new();
         match self.embed(&texts, TIMEOUT).await {
             Ok(embedded) => answers.push((embedded, batch)),
-            Err(failure) if is_about_the_input(&failure) && !batch.is_empty() => {
+            Err(error) if is_about_the_input(&error) && !batch.is_empty() => {
                 for (text, item) in texts.iter().zip(batch.chunks(1)) {
-                    answers.push((self.embed_or_truncate(text).await.map_err(stalled)?, item));
+                    answers.push((self.embed_or_truncate(text).await.map_err(IndexError::Embedder)?, item));
                 }
             }
-            Err(failure) => return Err(stalled(failure)),
+            Err(error) => return Err(IndexError::Embedder(error)),
         }
         let mut vectors = Vec::new();
         for (embedded, items) in answers {
@@ -109,7 +118,7 @@ impl Embedder {
             let mut given = embedded.vectors.into_iter();
             vectors.extend(items.iter().map(|(key, _)| (*key, given.next())));
         }
-        let space = space.ok_or("the embedder did not answer")?;
+        let space = space.ok_or(IndexError::NoReply)?;
         self.store.put_vectors(space, vectors).await?;
         Ok(space.clone())
     }
@@ -118,7 +127,7 @@ impl Embedder {
     async fn embed_or_truncate(&self, text: &str) -> Result<Embedded, RunError> {
         for text in [text, &text[..text.floor_char_boundary(200)]] {
             match self.embed(&[text], TIMEOUT).await {
-                Err(failure) if is_about_the_input(&failure) => {}
+                Err(error) if is_about_the_input(&error) => {}
                 settled => return settled,
             }
         }
@@ -133,11 +142,11 @@ impl Embedder {
         self.store.add_space(&self.config.model, &embedded.probe).await
     }
 
-    async fn drop_all_but(&self, whole: Option<&Space>) -> Result<(), Stalled> {
+    async fn drop_all_but(&self, whole: Option<&Space>) -> Result<(), IndexError> {
         let spaces = self.store.spaces().await?;
         if !spaces.iter().any(|space| Some(space) == whole) {
             self.state.lock().space = None;
-            return Err("another orkas embeds this memory with another model".into());
+            return Err(IndexError::OtherModel);
         }
         for old in spaces.iter().filter(|space| Some(*space) != whole) {
             self.store.drop_space(old).await?;
@@ -150,10 +159,6 @@ fn text_of(item: &Item) -> String {
     item.name.as_ref().map_or_else(|| item.text.clone(), |name| format!("{name}: {}", item.text))
 }
 
-fn is_about_the_input(failure: &RunError) -> bool {
-    matches!(failure.kind, RunErrorKind::Refused | RunErrorKind::Failed)
-}
-
-fn stalled(failure: RunError) -> Stalled {
-    failure.cause.to_string().into()
+fn is_about_the_input(error: &RunError) -> bool {
+    matches!(error.kind, RunErrorKind::Refused | RunErrorKind::Failed)
 }

@@ -26,7 +26,7 @@ use orkas_core::run::Scope;
 
 use super::decay::freshness;
 use super::store::{Candidate, ItemKey, Store};
-use super::{Item, Kind, MemoryError, Result, blocking};
+use super::{Item, Kind, Result, blocking, check_range};
 
 const MAX_RESULTS: usize = 1000;
 /// Only this much of the start and of the end of a long query is used.
@@ -42,7 +42,7 @@ pub struct Query {
     /// Plain words, never syntax.
     pub query: String,
     /// The most results to give.
-    #[serde(default = "usual_k")]
+    #[serde(default = "default_k")]
     pub k: usize,
     /// The default is every kind.
     #[serde(default)]
@@ -84,9 +84,7 @@ pub async fn search(
     now: Timestamp,
 ) -> Result<Vec<Hit>> {
     let (text, k) = (query.text(), query.k);
-    if !(1..=MAX_RESULTS).contains(&k) {
-        return Err(MemoryError::Invalid(format!("k must be from 1 to {MAX_RESULTS}")));
-    }
+    check_range("k", k, MAX_RESULTS)?;
     let by_vector = async {
         match embedder {
             Some(embedder) if !text.is_empty() => embedder.nearest(scope, &text, EXTRA_CANDIDATES + k).await,

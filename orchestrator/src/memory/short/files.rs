@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use super::SessionKey;
 use super::store::ReadResult;
-use crate::memory::{MemoryError, Result, blocking};
+use crate::error::FileError;
+use crate::memory::{Result, blocking, storage};
 
 pub const FOLDER: &str = "sessions";
 const VERSION: &str = "v1";
@@ -108,26 +109,17 @@ impl Files {
         Ok(live.into_iter().map(|header| header.name).collect())
     }
 
-    pub async fn scopes_under(&self, scope: &Scope) -> Result<Vec<Scope>> {
-        let (root, scope, now) = (self.root.clone(), scope.clone(), (self.clock)());
-        self.work(move || {
-            let mut under = Vec::new();
-            for folder in unless_missing(fs::read_dir(root))?.into_iter().flatten() {
-                let scopes =
-                    remove_expired(&folder?.path(), "", now)?.into_iter().filter_map(|header| header.scope);
-                under.extend(scopes.filter(|other| other.is_under(&scope)));
-            }
-            Ok(under)
-        })
-        .await
-    }
-
     /// Removes the expired sessions, and returns the scope of each live one.
-    pub async fn sweep(&self) -> Result<()> {
+    pub async fn sweep(&self) -> Result<Vec<Scope>> {
         let (root, now) = (self.root.clone(), (self.clock)());
         self.work(move || {
-            let mut folders = unless_missing(fs::read_dir(root))?.into_iter().flatten();
-            folders.try_for_each(|folder| remove_expired(&folder?.path(), "", now).map(drop))
+            let mut scopes = Vec::new();
+            for folder in unless_missing(fs::read_dir(root))?.into_iter().flatten() {
+                scopes.extend(
+                    remove_expired(&folder?.path(), "", now)?.into_iter().filter_map(|header| header.scope),
+                );
+            }
+            Ok(scopes)
         })
         .await
     }
@@ -145,7 +137,7 @@ impl Files {
         work: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> Result<T> {
         let done = blocking(|| Ok(work())).await?;
-        done.map_err(|error| MemoryError::Storage(format!("{}: {error}", self.root.display())))
+        done.map_err(FileError::at(&self.root)).map_err(storage)
     }
 }
 

@@ -16,9 +16,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use orkas_shared::config::{ConfigError, Source};
+use orkas_shared::redis::TopologyError;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use serde::Deserialize;
+use std::fmt::Display;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -30,7 +33,7 @@ use session::StoredSession;
 pub use session::{Edit, Session};
 use store::{ReadResult, SessionStore};
 
-use super::{Item, MemoryError, Result};
+use super::{Item, MemoryError, Result, StorageError, check_range, storage};
 
 const MAX_NAME_BYTES: usize = 512;
 const MAX_TURNS: usize = 200;
@@ -74,21 +77,23 @@ impl std::fmt::Debug for ShortTermConfig {
 }
 
 impl ShortTermConfig {
-    pub fn check(&self) -> Result<(), (&'static str, String)> {
+    pub fn check(&self, source: &Source) -> Result<(), ConfigError> {
+        let error =
+            |key: &str, cause: &dyn Display| source.error_at(&format!("memory.short_term.{key}"), cause);
         if self.turns > MAX_TURNS {
-            return Err(("turns", format!("must be at most {MAX_TURNS}")));
+            return Err(error("turns", &format!("must be at most {MAX_TURNS}")));
         }
         if !(Duration::from_secs(1)..=Duration::from_hours(365 * 24)).contains(&self.ttl) {
-            return Err(("ttl", "must be between 1s and 365d".to_owned()));
+            return Err(error("ttl", &"must be between 1s and 365d"));
         }
         if !(Duration::from_millis(1)..=Duration::from_secs(10)).contains(&self.timeout) {
-            return Err(("timeout", "must be between 1ms and 10s".to_owned()));
+            return Err(error("timeout", &"must be between 1ms and 10s"));
         }
-        self.redis().map(drop).map_err(|cause| ("redis", cause))
+        self.redis().map(drop).map_err(|cause| error("redis", &cause))
     }
 
-    fn redis(&self) -> Result<Option<Redis>, String> {
-        self.redis.as_deref().map(|urls| Redis::new(urls, self.cluster, self.timeout)).transpose()
+    fn redis(&self) -> Result<Option<RedisSessions>, TopologyError> {
+        self.redis.as_deref().map(|urls| RedisSessions::new(urls, self.cluster, self.timeout)).transpose()
     }
 }
 
@@ -133,7 +138,7 @@ impl ShortTerm {
     }
 
     fn with_files(config: &ShortTermConfig, files: Files) -> Result<Self> {
-        let redis = config.redis().map_err(MemoryError::Invalid)?;
+        let redis = config.redis().map_err(storage)?;
         Ok(Self {
             turns: config.turns,
             ttl: config.ttl,
@@ -201,7 +206,9 @@ impl ShortTerm {
     /// has.
     pub async fn scopes_under(&self, scope: &Scope) -> Result<Vec<Scope>> {
         match &self.store {
-            SessionStore::Files(files) => files.scopes_under(scope).await,
+            SessionStore::Files(files) => {
+                Ok(files.sweep().await?.into_iter().filter(|other| other.is_under(scope)).collect())
+            }
             SessionStore::Redis(redis) => redis.scopes_under(scope).await,
         }
     }
@@ -239,27 +246,24 @@ impl ShortTerm {
             if record == *before {
                 return Ok(record.session);
             }
-            let (json, stamp) = (serde_json::to_vec(&record).map_err(unreadable)?, fastrand::u64(1..));
+            let (json, stamp) = (serde_json::to_vec(&record).map_err(damaged)?, fastrand::u64(1..));
             if !self.store.swap(key, seen, stamp, &json, self.ttl).await? {
                 tokio::time::sleep(Duration::from_millis(fastrand::u64(..=attempt))).await;
                 continue;
             }
             return Ok(self.cache_insert(key, record, stamp, self.ttl, json.len()).record.session.clone());
         }
-        Err(MemoryError::Storage("too many processes change this session at once".to_owned()))
+        Err(storage(StorageError::Contended("this session")))
     }
 
     async fn current(&self, key: &SessionKey) -> Result<Option<CachedSession>> {
         let cached = self.cached(key);
         Ok(match self.store.read(key, cached.as_ref().map(|entry| entry.stamp)).await? {
             ReadResult::Unchanged => cached,
-            ReadResult::Changed { stamp, json, ttl_left } => Some(self.cache_insert(
-                key,
-                serde_json::from_slice(&json).map_err(unreadable)?,
-                stamp,
-                ttl_left,
-                json.len(),
-            )),
+            ReadResult::Changed { stamp, json, ttl_left } => {
+                let record = serde_json::from_slice(&json).map_err(damaged)?;
+                Some(self.cache_insert(key, record, stamp, ttl_left, json.len()))
+            }
             ReadResult::Missing => {
                 self.cache.remove(key);
                 None
@@ -291,12 +295,10 @@ impl ShortTerm {
 }
 
 fn key(scope: &Scope, name: &str) -> Result<SessionKey> {
-    if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
-        return Err(MemoryError::Invalid(format!("a session's name has 1 to {MAX_NAME_BYTES} bytes")));
-    }
+    check_range("the length of a session's name in bytes", name.len(), MAX_NAME_BYTES)?;
     Ok((scope.clone(), name.to_owned()))
 }
 
-fn unreadable(error: serde_json::Error) -> MemoryError {
-    MemoryError::Storage(format!("a session is damaged: {error}"))
+fn damaged(source: serde_json::Error) -> MemoryError {
+    storage(StorageError::Damaged { what: "a session".to_owned(), source })
 }

@@ -1,20 +1,18 @@
 //! Sessions in Redis. Each is a hash of a stamp and its JSON, and each scope has a sorted set of its sessions.
 //! Another sorted set has the scopes under it whose sessions were edited lately.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use orkas_core::run::Scope;
-use parking_lot::Mutex;
-use redis::aio::MultiplexedConnection;
-use redis::cluster::ClusterClient;
-use redis::cluster_async::ClusterConnection;
-use redis::{AsyncConnectionConfig, Client, FromRedisValue, RedisResult, Script, ScriptInvocation};
+use orkas_shared::redis::{CommandError, Credentials, Mode, RedisClient, Topology, TopologyError};
+use redis::{FromRedisValue, Script, ScriptInvocation};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::SessionKey;
 use super::store::ReadResult;
 use crate::memory::browse::MAX_PAGE_SIZE;
-use crate::memory::{Item, MemoryError, Result};
+use crate::memory::{Item, Result, StorageError, storage};
 
 /// The prefix includes the format's version.
 const PREFIX: &str = "orkas:sessions:v1";
@@ -57,37 +55,23 @@ static REMOVE: LazyLock<Script> =
     LazyLock::new(|| Script::new("redis.call('DEL', KEYS[1]) redis.call('ZREM', KEYS[2], ARGV[1])"));
 static NAMES: LazyLock<Script> = LazyLock::new(|| Script::new("return redis.call('ZRANGE', KEYS[1], 0, -1)"));
 
-enum Server {
-    Single(Box<Client>),
-    Cluster(Box<ClusterClient>),
-}
-
-#[derive(Clone)]
-enum Connection {
-    Single(MultiplexedConnection),
-    Cluster(ClusterConnection),
-}
-
-pub struct Redis {
-    server: Server,
+pub struct RedisSessions {
+    client: Arc<RedisClient>,
     timeout: Duration,
-    /// Made by the first call that needs it, and again after any failure.
-    connection: Mutex<Option<Connection>>,
+    /// The first call starts this task, so a command that uses no session never connects.
+    connection_task: OnceLock<AbortOnDropHandle<()>>,
 }
 
-impl Redis {
-    /// No message quotes a URL, which may hold a password.
-    pub fn new(urls: &str, is_cluster: bool, timeout: Duration) -> Result<Self, String> {
-        // The `redis` crate takes the process's provider. This fails only if it is set already.
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let server = if is_cluster {
-            let cluster = ClusterClient::builder(urls.split(',').map(str::trim)).connection_timeout(timeout);
-            cluster.build().map(|client| Server::Cluster(client.into()))
+impl RedisSessions {
+    pub fn new(urls: &str, is_cluster: bool, timeout: Duration) -> Result<Self, TopologyError> {
+        let (urls, mode) = if is_cluster {
+            (urls.split(',').collect(), Mode::Cluster)
         } else {
-            Client::open(urls.trim()).map(|client| Server::Single(client.into()))
+            (vec![urls], Mode::Standalone)
         };
-        let server = server.map_err(|_| "must be a URL such as redis://HOST:6379/0 or rediss://HOST:6379")?;
-        Ok(Self { server, timeout, connection: Mutex::default() })
+        let topology = Topology::new(&urls, mode, Credentials::default())?;
+        let client = Arc::new(RedisClient::new(topology, timeout, format!("{PREFIX}:probe")));
+        Ok(Self { client, timeout, connection_task: OnceLock::new() })
     }
 
     pub async fn read(&self, key: &SessionKey, known: Option<u64>) -> Result<ReadResult> {
@@ -145,48 +129,27 @@ impl Redis {
     }
 
     async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T> {
+        self.connection_task.get_or_init(|| {
+            let client = self.client.clone();
+            AbortOnDropHandle::new(tokio::spawn(async move { client.maintain().await }))
+        });
         let attempts = async {
-            let was_connected = self.connection.lock().is_some();
-            match self.attempt(script).await {
-                // The server may have restarted since.
-                Err(error) if was_connected && error.is_connection_dropped() => {
-                    self.connection.lock().take();
-                    self.attempt(script).await
-                }
-                outcome => outcome,
+            match self.client.script(script).await {
+                Err(CommandError::Down(_)) => {}
+                Err(CommandError::Failed(error)) if error.is_connection_dropped() => {}
+                result => return result,
             }
+            // This may be the first call, or the server may have restarted since the last one.
+            self.client.check_now().await;
+            self.client.script(script).await
         };
-        let cause = match tokio::time::timeout(self.timeout, attempts).await {
-            Ok(Ok(answer)) => return Ok(answer),
-            Ok(Err(error)) if error.is_cluster_error() => format!("{error}; a cluster needs `cluster: true`"),
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => format!("no answer within {:?}", self.timeout),
-        };
-        self.connection.lock().take();
-        Err(MemoryError::Storage(format!("Redis failed: {cause}")))
-    }
-
-    async fn attempt<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> RedisResult<T> {
-        match self.connect().await? {
-            Connection::Single(mut node) => script.invoke_async(&mut node).await,
-            Connection::Cluster(mut cluster) => script.invoke_async(&mut cluster).await,
-        }
-    }
-
-    async fn connect(&self) -> RedisResult<Connection> {
-        if let Some(connection) = self.connection.lock().clone() {
-            return Ok(connection);
-        }
-        let connection = match &self.server {
-            Server::Single(client) => {
-                // The library's own limits may be shorter than `timeout`.
-                let config =
-                    AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-                Connection::Single(client.get_multiplexed_async_connection_with_config(&config).await?)
+        match tokio::time::timeout(self.timeout, attempts).await {
+            Ok(Err(CommandError::Failed(error))) if error.is_timeout() => {
+                Err(storage(StorageError::RedisTimeout(self.timeout)))
             }
-            Server::Cluster(client) => Connection::Cluster(client.get_async_connection().await?),
-        };
-        Ok(self.connection.lock().get_or_insert(connection).clone())
+            Ok(result) => result.map_err(storage),
+            Err(_) => Err(storage(StorageError::RedisTimeout(self.timeout))),
+        }
     }
 }
 

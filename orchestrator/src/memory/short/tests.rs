@@ -109,6 +109,7 @@ fn a_setting_out_of_its_range_is_named() {
         [("turns", json!(201)), ("ttl", json!("0s")), ("timeout", json!("0s")), ("timeout", json!("11s"))];
     for (key, value) in wrong {
         let config: ShortTermConfig = serde_json::from_value(json!({key: value})).unwrap();
-        assert_eq!(config.check().unwrap_err().0, key);
+        let error = config.check(&Source::of_tree("orkas.yaml", json!({}))).unwrap_err();
+        assert_eq!(error.key, format!("memory.short_term.{key}"));
     }
 }

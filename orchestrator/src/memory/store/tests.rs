@@ -252,14 +252,21 @@ async fn scaled_memory_refuses_a_database_that_cannot_hold_every_script() {
 async fn no_file_holds_a_forgotten_word() {
     let (folder, ann) = (tempfile::tempdir().unwrap(), scope("ann"));
     let store = Sqlite::open(&folder.path().join("memory.db")).unwrap();
-    let is_on_disk = || {
-        let mut files = std::fs::read_dir(&folder).unwrap().map(|file| std::fs::read(file.unwrap().path()));
-        files.any(|bytes| String::from_utf8_lossy(&bytes.unwrap()).contains("ylophon"))
+    let word = |n: usize| format!("zq{n}qz");
+    let words_on_disk = || {
+        let files =
+            std::fs::read_dir(&folder).unwrap().map(|file| std::fs::read(file.unwrap().path()).unwrap());
+        let bytes = String::from_utf8_lossy(&files.collect::<Vec<_>>().concat()).into_owned();
+        Vec::from_iter((0..240).filter(|n| bytes.contains(&word(*n))))
     };
-    store.apply(&ann, adding([turn("1", "a xylophone"), turn("2", "a drum")])).await.unwrap();
-    assert!(is_on_disk());
-    store.forget(&ann, &["1".into()]).await.unwrap();
-    assert!(!is_on_disk());
+    let turns = (0..240).map(|n| turn(&n.to_string(), &format!("{} ", word(n)).repeat(5 + n % 17)));
+    store.apply(&ann, adding(turns)).await.unwrap();
+    // Each round makes SQLite move the surviving rows between pages, which leaves old copies of them.
+    for round in 0..6 {
+        let ids = Vec::from_iter((round..240).step_by(6).map(|n| n.to_string()));
+        store.forget(&ann, &ids).await.unwrap();
+        assert_eq!(words_on_disk(), Vec::from_iter((0..240).filter(|n| n % 6 > round)));
+    }
 }
 
 #[test]
@@ -267,5 +274,5 @@ fn a_newer_format_is_refused() {
     let file = tempfile::NamedTempFile::new().unwrap();
     rusqlite::Connection::open(&file).unwrap().pragma_update(None, "user_version", 99).unwrap();
     let error = Sqlite::open(file.path()).err().unwrap().to_string();
-    assert!(error.contains("written by a newer orkas (format 99)"), "{error}");
+    assert!(error.contains("written by a newer version of Orkas (format 99;"), "{error}");
 }

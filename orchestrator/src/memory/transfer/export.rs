@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use orkas_core::run::Scope;
 use serde_json::{Value, json};
 
+use super::error::FormatError;
 use super::{Batch, batches};
 use crate::memory::{Item, Kind};
 
 pub const FORMAT: &str = "orkas-memory";
-const VERSION: u64 = 1;
+pub const VERSION: u64 = 1;
 
 /// `unconsolidated` counts the scope's sessions that wait for consolidation.
 pub fn export_header(scope: &Scope, unconsolidated: u64) -> String {
@@ -29,13 +30,11 @@ pub struct ExportReader {
 }
 
 impl ExportReader {
-    pub fn read_header(&mut self, head: &Value) -> Result<(), String> {
+    pub fn read_header(&mut self, head: &Value) -> Result<(), FormatError> {
         self.has_waiting_turns |= head["unconsolidated"].as_u64() > Some(0);
         match &head["version"] {
             version if *version == VERSION => Ok(()),
-            version => Err(format!(
-                "this export has version {version}, and this orkas reads version {VERSION}; upgrade orkas"
-            )),
+            version => Err(FormatError::Version { found: version.clone() }),
         }
     }
 

@@ -7,24 +7,14 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::error::{FormatError, RecordError};
 use super::read_time;
 use crate::memory::{Item, Message, message};
 
-const ROLES: [&str; 6] = ["user", "assistant", "tool", "function", "system", "developer"];
+pub const ROLES: [&str; 6] = ["user", "assistant", "tool", "function", "system", "developer"];
 const TIMES: [&str; 6] = ["/at", "/created_at", "/timestamp", "/created", "/time", "/response/created"];
 const SESSIONS: [&str; 4] = ["/session", "/session_id", "/conversation_id", "/thread_id"];
 const REPLIES: [&str; 2] = ["/response/choices/0/message", "/choices/0/message"];
-
-pub struct Fault {
-    pub address: usize,
-    pub cause: String,
-}
-
-impl Fault {
-    pub fn at(record: &RawValue, cause: impl ToString) -> Self {
-        Self { address: record.get().as_ptr().addr(), cause: cause.to_string() }
-    }
-}
 
 #[derive(Deserialize)]
 struct LoggedRequest<'a> {
@@ -50,14 +40,12 @@ pub struct ChatLog {
     by_session: HashMap<Option<String>, usize>,
 }
 
-pub fn parse<'a, T: Deserialize<'a>>(record: &'a RawValue) -> Result<T, Fault> {
-    let cause =
-        |error: serde_json::Error| error.to_string().split(" at line ").next().unwrap_or_default().to_owned();
-    serde_json::from_str(record.get()).map_err(|error| Fault::at(record, cause(error)))
+pub fn parse<'a, T: Deserialize<'a>>(record: &'a RawValue) -> Result<T, RecordError> {
+    serde_json::from_str(record.get()).map_err(|error| RecordError::at(record, error))
 }
 
 /// Splits a list of conversations into records. A list of messages is one record, as is anything else.
-pub fn split_records(record: &RawValue) -> Result<Vec<&RawValue>, Fault> {
+pub fn split_records(record: &RawValue) -> Result<Vec<&RawValue>, RecordError> {
     let members: Vec<&RawValue> =
         if record.get().starts_with('[') { parse(record)? } else { return Ok(vec![record]) };
     match members.first() {
@@ -72,7 +60,7 @@ impl ChatLog {
     }
 
     /// `value` is the parsed `record`.
-    pub fn take(&mut self, record: &RawValue, value: &Value) -> Result<(), Fault> {
+    pub fn take(&mut self, record: &RawValue, value: &Value) -> Result<(), RecordError> {
         let session = field(value, &SESSIONS);
         if value.get("role").is_some() {
             let position = *self.by_session.entry(session.clone()).or_insert_with(|| {
@@ -81,7 +69,7 @@ impl ChatLog {
             });
             return self.conversations[position].push(record, value);
         }
-        let at = time(value).map_err(|cause| Fault::at(record, cause))?;
+        let at = time(value).map_err(|cause| RecordError::at(record, cause))?;
         let mut conversation = LoggedConversation { session, at, ..LoggedConversation::default() };
         for message in messages(record, value)? {
             conversation.push(message, &parse(message)?)?;
@@ -94,24 +82,23 @@ impl ChatLog {
     }
 
     /// Returns each turn once, although a log of requests repeats a conversation's start on every line.
-    pub fn turns(self) -> Result<Vec<Item>, Fault> {
+    pub fn turns(self) -> Result<Vec<Item>, RecordError> {
         let (mut all, mut positions): (Vec<Item>, HashMap<String, usize>) = Default::default();
         // This maps a turn's id to the session that ends with it.
         let mut ends: HashMap<String, String> = HashMap::new();
         for LoggedConversation { session, at, messages, addresses } in self.conversations {
             let Some(&address) = addresses.first() else { continue };
             let turns = message::turns(session.as_deref(), messages, at.unwrap_or(self.now));
-            let turns = turns.map_err(|cause| Fault { address, cause })?;
+            let turns = turns.map_err(|error| RecordError::new(address, error))?;
             let mut before: Option<String> = None;
             for (mut turn, address) in turns.into_iter().zip(addresses) {
-                turn.check().map_err(|error| Fault { address, cause: error.to_string() })?;
+                turn.check().map_err(|error| RecordError::new(address, error))?;
                 let before = before.replace(turn.id.clone());
                 if let Some(&earlier) = positions.get(&turn.id) {
                     if all[earlier].text == turn.text {
                         continue;
                     }
-                    let cause = format!("an earlier message with another text has the id {:?}", turn.id);
-                    return Err(Fault { address, cause: cause + "; make the ids unique, or leave them out" });
+                    return Err(RecordError::new(address, FormatError::DuplicateId { id: turn.id }));
                 }
                 if session.is_none() {
                     // Two conversations that open with the same "Hi" become separate sessions where they diverge.
@@ -130,24 +117,24 @@ impl ChatLog {
 
 impl LoggedConversation {
     /// Skips instructions, and messages with no text.
-    fn push(&mut self, record: &RawValue, value: &Value) -> Result<(), Fault> {
-        let here = |cause: &str| Fault::at(record, cause);
+    fn push(&mut self, record: &RawValue, value: &Value) -> Result<(), RecordError> {
+        let here = |cause: FormatError| RecordError::at(record, cause);
         let role = field(value, &["/role"]).unwrap_or_default().trim().to_lowercase();
         if !ROLES.contains(&role.as_str()) {
-            return Err(here(&format!("a message needs a `role`, one of {}", ROLES.join(", "))));
+            return Err(here(FormatError::Role));
         }
         if value.get("content").is_none() && !matches!(&*role, "assistant") {
-            return Err(here("a message needs a `content`"));
+            return Err(here(FormatError::Content));
         }
         let message = Message {
             id: field(value, &["/id"]),
             name: field(value, &["/name"]),
             content: value["content"].clone(),
-            at: time(value).map_err(|cause| here(&cause))?,
+            at: time(value).map_err(|cause| here(cause.into()))?,
             role,
         };
         let is_instruction = matches!(&*message.role, "system" | "developer");
-        if !message.text().map_err(here)?.trim().is_empty() && !is_instruction {
+        if !message.text().ok_or_else(|| here(FormatError::Content))?.trim().is_empty() && !is_instruction {
             self.messages.push(message);
             self.addresses.push(record.get().as_ptr().addr());
         }
@@ -155,7 +142,7 @@ impl LoggedConversation {
     }
 }
 
-fn messages<'a>(record: &'a RawValue, value: &Value) -> Result<Vec<&'a RawValue>, Fault> {
+fn messages<'a>(record: &'a RawValue, value: &Value) -> Result<Vec<&'a RawValue>, RecordError> {
     if value.is_array() {
         return parse(record);
     }
@@ -164,9 +151,7 @@ fn messages<'a>(record: &'a RawValue, value: &Value) -> Result<Vec<&'a RawValue>
     let inner = || parse::<LoggedRequest<'_>>(request.request?).ok()?.messages;
     request.messages.or_else(inner).ok_or_else(|| {
         let hint = if value.get("kind").is_some() { "; an export must keep its first line" } else { "" };
-        let expected =
-            "expected a message with a `role`, a list of them, or an object with one in `messages`";
-        Fault::at(record, format!("{expected}{hint}"))
+        RecordError::at(record, FormatError::NotAMessage { hint })
     })
 }
 
@@ -179,6 +164,6 @@ fn field(value: &Value, paths: &[&str]) -> Option<String> {
     })
 }
 
-fn time(value: &Value) -> Result<Option<Timestamp>, String> {
+fn time(value: &Value) -> Result<Option<Timestamp>, super::TimeError> {
     field(value, &TIMES).map(|text| read_time(&text)).transpose()
 }

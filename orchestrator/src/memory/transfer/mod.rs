@@ -1,6 +1,7 @@
 //! Memory as a file: Orkas's own export, and logs of OpenAI messages. A file is read whole before any of
 //! it is stored, so a bad line stores nothing.
 
+mod error;
 mod export;
 mod log;
 #[cfg(test)]
@@ -15,13 +16,15 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
+pub use error::ImportError;
+use error::{FormatError, RecordError};
 pub use export::{export_header, export_lines};
-pub use time::read_time;
+pub use time::{TimeError, read_time};
 
 use orkas_core::run::Scope;
 
 use super::store::{Change, Due};
-use super::{Item, Kind, Memory, MemoryError, Result, blocking, storable};
+use super::{InputError, Item, Kind, Memory, Result, blocking, storable};
 
 const MAX_BATCH_ITEMS: usize = 500;
 const MAX_BATCH_BYTES: usize = 1 << 20;
@@ -106,9 +109,8 @@ impl Memory {
 
     pub async fn import_file(&self, scope: &Scope, file: bytes::Bytes) -> Result<ImportCounts> {
         let mut taken = ImportCounts::default();
-        for batch in
-            blocking(move || read_file(&file, Timestamp::now()).map_err(MemoryError::Invalid)).await?
-        {
+        let batches = blocking(move || Ok(read_file(&file, Timestamp::now()))).await?;
+        for batch in batches.map_err(|error| InputError::Import(error.into()))? {
             taken += self.import_batch(scope, batch).await?;
         }
         Ok(taken)
@@ -116,15 +118,16 @@ impl Memory {
 }
 
 /// Parses a file into batches that each fit in one request. Messages with no time get `now`.
-pub fn read_file(bytes: &[u8], now: Timestamp) -> Result<Vec<Batch>, String> {
+pub fn read_file(bytes: &[u8], now: Timestamp) -> Result<Vec<Batch>, ImportError> {
     let line_at = |offset: usize| 1 + bytes[..offset].iter().filter(|byte| **byte == b'\n').count();
-    let text = str::from_utf8(bytes).map_err(|error| {
-        format!("line {}: this is not UTF-8; save the file as that", line_at(error.valid_up_to()))
+    let text = str::from_utf8(bytes).map_err(|error| ImportError::Line {
+        line: line_at(error.valid_up_to()),
+        source: FormatError::NotUtf8,
     })?;
     let (mut export, mut log, mut is_export) =
         (export::ExportReader::default(), log::ChatLog::new(now), None);
-    let mut take = |record: &RawValue| -> Result<(), log::Fault> {
-        let here = |cause| log::Fault::at(record, cause);
+    let mut take = |record: &RawValue| -> Result<(), RecordError> {
+        let here = |error: FormatError| RecordError::at(record, error);
         let value: Value = log::parse(record)?;
         if value["format"] == export::FORMAT && is_export != Some(false) {
             is_export = Some(true);
@@ -133,13 +136,14 @@ pub fn read_file(bytes: &[u8], now: Timestamp) -> Result<Vec<Batch>, String> {
         if !*is_export.get_or_insert(false) {
             return log.take(record, &value);
         }
-        let item: Item = serde_path_to_error::deserialize(value).map_err(|error| here(error.to_string()))?;
-        item.check().map_err(|error| here(error.to_string()))?;
+        let item: Item = serde_path_to_error::deserialize(value).map_err(|error| here(error.into()))?;
+        item.check().map_err(|error| here(error.into()))?;
         export.items.push(item);
         Ok(())
     };
-    let placed = |fault: log::Fault| {
-        format!("line {}: {}", line_at(fault.address - bytes.as_ptr().addr()), fault.cause)
+    let with_line = |error: RecordError| ImportError::Line {
+        line: line_at(error.address - bytes.as_ptr().addr()),
+        source: *error.source,
     };
     let body = text.trim_start_matches('\u{feff}');
     let mut records = serde_json::Deserializer::from_str(body).into_iter::<&RawValue>();
@@ -147,16 +151,16 @@ pub fn read_file(bytes: &[u8], now: Timestamp) -> Result<Vec<Batch>, String> {
         let record = record.map_err(|error| {
             // The error is reported at the record's start, because a truncated line is noticed only on a later one.
             let start = body[records.byte_offset()..].trim_start();
-            placed(log::Fault { address: start.as_ptr().addr(), cause: format!("this is not JSON: {error}") })
+            with_line(RecordError::new(start.as_ptr().addr(), FormatError::NotJson(error)))
         })?;
         log::split_records(record)
             .and_then(|records| records.into_iter().try_for_each(&mut take))
-            .map_err(placed)?;
+            .map_err(with_line)?;
     }
     match is_export {
         Some(true) => Ok(export.batches()),
-        Some(false) => Ok(batches(log.turns().map_err(placed)?, true)),
-        None => Err("there are no messages in it".to_owned()),
+        Some(false) => Ok(batches(log.turns().map_err(with_line)?, true)),
+        None => Err(ImportError::Empty),
     }
 }
 

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::*;
 
-fn read(text: &str) -> Result<Vec<Item>, String> {
+fn read(text: &str) -> Result<Vec<Item>, ImportError> {
     let batches = read_file(text.as_bytes(), Timestamp::UNIX_EPOCH)?;
     Ok(batches.into_iter().flat_map(|batch| batch.items).collect())
 }
@@ -63,7 +63,7 @@ fn a_bad_line_is_named_with_its_cause() {
         (format!("{}{}", "[".repeat(9999), "]".repeat(9999)), "line 1: "),
         ("\n".to_owned(), "there are no messages"),
     ] {
-        let cause = read(&file).unwrap_err();
+        let cause = read(&file).unwrap_err().to_string();
         assert!(cause.starts_with(expected), "{cause}");
     }
 }

@@ -11,9 +11,15 @@ const MIN_UNIX_SECONDS: f64 = 1e8;
 const DAYS: [&str; 5] = ["%Y/%m/%d", "%d %B %Y", "%B %d, %Y", "%d %b %Y", "%b %d, %Y"];
 const HOURS: [&str; 2] = ["%H:%M:%S", "%H:%M"];
 
-pub fn read_time(text: &str) -> Result<Timestamp, String> {
+#[derive(Debug, thiserror::Error)]
+#[error("{text:?} is not an unambiguous time; write it as 2026-03-01 or 2026-03-01T10:00:00Z")]
+pub struct TimeError {
+    text: String,
+}
+
+pub fn read_time(text: &str) -> Result<Timestamp, TimeError> {
     let text = text.trim();
-    let counted = || {
+    let unix_time = || {
         let count = text.parse::<f64>().ok().filter(|count| *count >= MIN_UNIX_SECONDS)?;
         Timestamp::from_millisecond(if count < MIN_UNIX_MILLIS { count * 1e3 } else { count } as i64).ok()
     };
@@ -27,11 +33,9 @@ pub fn read_time(text: &str) -> Result<Timestamp, String> {
         let time = text.parse().into_iter().chain(spelled).find(|time: &DateTime| time.year() >= 1000)?;
         TimeZone::UTC.to_timestamp(time).ok()
     };
-    let mailed = || Some(jiff::fmt::rfc2822::parse(text).ok()?.timestamp());
-    text.parse().ok().or_else(counted).or_else(zoneless).or_else(mailed).ok_or_else(|| {
-        let text: String = text.chars().take(40).collect();
-        format!("{text:?} is not a time that can be read in one way only; write it as 2026-03-01 or 2026-03-01T10:00:00Z")
-    })
+    let rfc2822 = || Some(jiff::fmt::rfc2822::parse(text).ok()?.timestamp());
+    let time = text.parse().ok().or_else(unix_time).or_else(zoneless).or_else(rfc2822);
+    time.ok_or_else(|| TimeError { text: text.chars().take(40).collect() })
 }
 
 #[cfg(test)]

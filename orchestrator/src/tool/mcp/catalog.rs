@@ -101,7 +101,7 @@ impl ToolCatalog {
         let reads = hints.is_some_and(|hints| hints.read_only_hint == Some(true));
         if own.output.schema.is_none() && own.output.format != Some(Format::Text) {
             let promised = listed.output_schema.as_deref().cloned().map(Value::Object);
-            own.output.schema = promised.filter(|schema| JsonValidator::compile(schema).is_ok());
+            own.output.schema = promised.filter(|schema| JsonValidator::compile("", schema).is_ok());
         }
         ToolSettings {
             domain: own.domain.or(reads.then_some(Domain::ReadOnly)).or(self.config.domain),

@@ -21,8 +21,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::http_client::McpHttpClient;
-use super::remote::{ServerLink, error, transport_error};
+use super::remote::{ServerLink, service_error, transport_error};
 use crate::tool::config::{ServerConfig, SetupError};
+use crate::tool::error::ToolError;
 use crate::tool::http;
 use crate::tool::output::DEFAULT_MAX_BYTES;
 use crate::tool::process::{Process, Program, last_lines};
@@ -35,6 +36,27 @@ const REORDERING_WINDOW: Duration = Duration::from_millis(200);
 const MAX_PAGES: usize = 100;
 /// After this many attempts to resume a broken event stream, its call is lost.
 const MAX_RESUMES: usize = 2;
+
+/// Why a server has no usable connection.
+#[derive(Debug, thiserror::Error)]
+pub enum ServerError {
+    #[error(transparent)]
+    Tool(#[from] ToolError),
+    #[error("it hung up before the handshake")]
+    HungUp,
+    #[error(transparent)]
+    Handshake(Box<ClientInitializeError>),
+    #[error("cannot list its tools: {0}")]
+    Listing(#[source] ToolError),
+    #[error("cannot list its tools: they take over {MAX_PAGES} pages")]
+    TooManyPages,
+    #[error("no answer within {} (connect_timeout)", humantime::format_duration(*.0))]
+    TimedOut(Duration),
+    #[error("{reason}")]
+    Closed { reason: String },
+    #[error("{source}; its stderr ends: {stderr}")]
+    WithStderr { source: Box<Self>, stderr: String },
+}
 
 pub struct Connector {
     transport: McpTransport,
@@ -117,7 +139,7 @@ impl Connector {
     }
 
     /// Tries the newest protocol revision first. Some older servers exit on that request, so they are started again.
-    pub async fn connect(&self, link: &ServerLink) -> Result<McpConnection, String> {
+    pub async fn connect(&self, link: &ServerLink) -> Result<McpConnection, ServerError> {
         let newest = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::LATEST],
             legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
@@ -128,7 +150,7 @@ impl Connector {
         }
     }
 
-    async fn open(&self, link: &ServerLink, mode: ClientLifecycleMode) -> Result<McpConnection, String> {
+    async fn open(&self, link: &ServerLink, mode: ClientLifecycleMode) -> Result<McpConnection, ServerError> {
         let listener = ToolListListener(link.check_requested.clone());
         let (client, local) = match &self.transport {
             McpTransport::Stdio { program, args } => {
@@ -138,16 +160,16 @@ impl Connector {
                     .with_max_line_length(self.max_bytes);
                 match listener.serve_with_lifecycle(transport, mode).await {
                     Ok(client) => (client, Some(local)),
-                    Err(error) => return Err(local.kill(handshake_error(&error)).await),
+                    Err(error) => return Err(local.kill(handshake_error(error)).await),
                 }
             }
             McpTransport::Http { url, headers } => {
-                let client = http::client(false).map_err(|error| error.to_string())?.clone();
+                let client = http::client(false)?.clone();
                 let http_client = McpHttpClient { client, max_bytes: self.max_bytes };
                 let transport =
                     StreamableHttpClientTransport::with_client(http_client, self.http(url, headers));
                 let client = listener.serve_with_lifecycle(transport, mode).await;
-                (client.map_err(|error| handshake_error(&error))?, None)
+                (client.map_err(handshake_error)?, None)
             }
         };
         // The cache is off, because a health check must reach the server.
@@ -171,16 +193,16 @@ impl Connector {
 }
 
 impl McpConnection {
-    pub async fn exited(&mut self) -> String {
+    pub async fn exited(&mut self) -> ToolError {
         let Some(local) = &mut self.local else { return std::future::pending().await };
         match local.process.child.wait().await {
-            Ok(status) => format!("it ended with {status}"),
-            Err(error) => error.to_string(),
+            Ok(status) => ToolError::Exited { status, output: String::new() },
+            Err(error) => error.into(),
         }
     }
 
-    /// Drops the connection, and adds the end of the server's stderr to `error`. HTTP calls in flight may still finish.
-    pub async fn abandon(self, cause: String) -> String {
+    /// Drops the connection, and adds the end of the server's stderr to `cause`. HTTP calls in flight may still finish.
+    pub async fn abandon(self, cause: ServerError) -> ServerError {
         self.session.mark_closed(&cause);
         match self.local {
             Some(local) => local.kill(cause).await,
@@ -204,7 +226,7 @@ impl McpConnection {
 }
 
 impl ServerProcess {
-    async fn kill(self, cause: String) -> String {
+    async fn kill(self, cause: ServerError) -> ServerError {
         drop(self.process);
         let message = timeout(SHUTDOWN_STEP_TIMEOUT, self.stderr_tail)
             .await
@@ -213,36 +235,36 @@ impl ServerProcess {
             .unwrap_or_default();
         match String::from_utf8_lossy(&message).trim() {
             "" => cause,
-            message => format!("{cause}; its stderr ends: {message}"),
+            stderr => ServerError::WithStderr { source: cause.into(), stderr: stderr.to_owned() },
         }
     }
 }
 
 impl McpSession {
-    /// Each page gets the whole `timeout`, because calls can begin between pages.
-    pub async fn list(&self, timeout_after: Duration) -> Result<Vec<Listed>, String> {
+    /// Each page gets the whole `page_timeout`, because calls can begin between pages.
+    pub async fn list(&self, page_timeout: Duration) -> Result<Vec<Listed>, ServerError> {
         let (mut tools, mut cursor) = (Vec::new(), None);
         for _ in 0..MAX_PAGES {
             let request = PaginatedRequestParams::default().with_cursor(cursor);
             let page = tokio::select! {
                 page = self.client.list_tools(Some(request)) => page,
-                () = self.overdue(timeout_after) => return Err(silence(timeout_after)),
+                () = self.overdue(page_timeout) => return Err(ServerError::TimedOut(page_timeout)),
             };
-            let page = page.map_err(|error| format!("cannot list its tools: {}", service_error(&error)))?;
+            let page = page.map_err(|error| ServerError::Listing(service_error(error)))?;
             tools.extend(page.tools);
             cursor = page.next_cursor;
             if cursor.is_none() {
                 return Ok(tools);
             }
         }
-        Err(format!("cannot list its tools: they take over {MAX_PAGES} pages"))
+        Err(ServerError::TooManyPages)
     }
 
-    /// Waits for the calls in flight and then for `timeout`, because a single-threaded server answers those calls
+    /// Waits for the calls in flight and then for `page_timeout`, because a single-threaded server answers those calls
     /// first. Later calls add no time, or steady traffic would keep a hung server from being replaced.
-    async fn overdue(&self, timeout_after: Duration) {
+    async fn overdue(&self, page_timeout: Duration) {
         sleep(REORDERING_WINDOW).await;
-        sleep(self.busy_for().saturating_add(timeout_after)).await;
+        sleep(self.busy_for().saturating_add(page_timeout)).await;
     }
 
     /// The call counts as in flight until the returned value is dropped.
@@ -263,8 +285,8 @@ impl McpSession {
     }
 
     /// No new call will use this session.
-    pub fn mark_closed(&self, cause: &str) {
-        self.closed_because.lock().get_or_insert_with(|| cause.to_owned());
+    pub fn mark_closed(&self, cause: &dyn std::error::Error) {
+        self.closed_because.lock().get_or_insert_with(|| cause.to_string());
     }
 
     pub fn closed_because(&self) -> Option<String> {
@@ -273,14 +295,10 @@ impl McpSession {
     }
 }
 
-pub fn silence(connect_timeout: Duration) -> String {
-    format!("no answer within {} (connect_timeout)", humantime::format_duration(connect_timeout))
-}
-
-fn handshake_error(error: &ClientInitializeError) -> String {
+fn handshake_error(error: ClientInitializeError) -> ServerError {
     match error {
-        ClientInitializeError::TransportError { error, .. } => transport_error(error).to_string(),
-        ClientInitializeError::ConnectionClosed(_) => "it hung up before the handshake".into(),
-        other => other.to_string(),
+        ClientInitializeError::TransportError { error, .. } => transport_error(error).into(),
+        ClientInitializeError::ConnectionClosed(_) => ServerError::HungUp,
+        other => ServerError::Handshake(other.into()),
     }
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 pub use catalog::SEPARATOR;
 use catalog::ToolCatalog;
-use connection::{Connector, McpConnection, silence};
+use connection::{Connector, McpConnection, ServerError};
 use orkas_core::run::RunError;
 use parking_lot::Mutex;
 pub use remote::McpTool;
@@ -110,7 +110,7 @@ impl McpServer {
         self.link.set(ServerState::Stopped);
     }
 
-    async fn connect(&self) -> Result<McpConnection, String> {
+    async fn connect(&self) -> Result<McpConnection, ServerError> {
         let connect = async {
             let connection = self.connector.connect(&self.link).await?;
             match connection.session.list(self.connect_timeout).await {
@@ -119,18 +119,20 @@ impl McpServer {
             }
             Ok(connection)
         };
-        timeout(self.connect_timeout, connect).await.unwrap_or_else(|_| Err(silence(self.connect_timeout)))
+        timeout(self.connect_timeout, connect)
+            .await
+            .unwrap_or_else(|_| Err(ServerError::TimedOut(self.connect_timeout)))
     }
 
     /// Returns once the connection is unusable. The health check lists the tools, which works in every revision of the
     /// protocol and keeps the catalog fresh.
-    async fn watch(&self, connection: &mut McpConnection) -> String {
+    async fn watch(&self, connection: &mut McpConnection) -> ServerError {
         let session = connection.session.clone();
         let checks = async {
             loop {
                 let _ = timeout(self.health_interval, self.link.check_requested.notified()).await;
-                if let Some(cause) = session.closed_because() {
-                    return cause;
+                if let Some(reason) = session.closed_because() {
+                    return ServerError::Closed { reason };
                 }
                 match session.list(self.connect_timeout).await {
                     Ok(listed) => self.catalog.lock().update(listed),
@@ -141,7 +143,7 @@ impl McpServer {
         };
         tokio::select! {
             cause = checks => cause,
-            cause = connection.exited() => cause,
+            cause = connection.exited() => cause.into(),
         }
     }
 
@@ -151,8 +153,8 @@ impl McpServer {
         let _ = timeout(delay - MIN_RECONNECT_DELAY, self.link.check_requested.notified()).await;
     }
 
-    fn mark_down(&self, cause: &str) {
-        let cause = self.link.secrets.redact(cause);
+    fn mark_down(&self, error: &ServerError) {
+        let cause = self.link.secrets.redact(&error.to_string());
         if self.outage().as_ref() != Some(&cause) {
             tracing::warn!(server = self.name, cause, "MCP server is down; trying again");
         }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use orkas_core::run::RunErrorKind;
 use reqwest::StatusCode;
 use rmcp::ServiceError;
-use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, ErrorCode, RequestMetaObject};
+use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, RequestMetaObject};
 use rmcp::transport::DynamicTransportError;
 use rmcp::transport::streamable_http_client::StreamableHttpError;
 use serde_json::Value;
@@ -13,7 +14,8 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::connection::McpSession;
-use crate::error::root_cause;
+
+use crate::tool::error::OutputError;
 use crate::tool::error::ToolError;
 use crate::tool::output::{OutputParser, RawOutput};
 use crate::tool::secret::Secrets;
@@ -65,7 +67,7 @@ impl ServerLink {
     }
 
     /// If there is no usable session, this waits for one attempt to connect.
-    pub async fn session(&self, timeout_after: Duration) -> Result<Arc<McpSession>, ToolError> {
+    pub async fn session(&self, timeout: Duration) -> Result<Arc<McpSession>, ToolError> {
         let wait = async {
             let (mut states, mut was_down) = (self.state.subscribe(), false);
             loop {
@@ -81,10 +83,8 @@ impl ServerLink {
             }
         };
         let late = |_| Err(self.outage().unwrap_or_else(|| "it is still connecting".into()));
-        let session = tokio::time::timeout(timeout_after, wait).await.unwrap_or_else(late);
-        session.map_err(|cause| {
-            ToolError::NotDelivered(format!("MCP server {:?} is down: {cause}", self.server))
-        })
+        let session = tokio::time::timeout(timeout, wait).await.unwrap_or_else(late);
+        session.map_err(|outage| ToolError::ServerDown { server: self.server.clone(), outage })
     }
 }
 
@@ -107,7 +107,8 @@ impl McpTool {
                 Err(error) => error,
             };
             self.link.check_requested.notify_one();
-            let is_stale = matches!(error, ToolError::NotDelivered(_)) && session.closed_because().is_some();
+            let was_delivered = error.kind(false) != RunErrorKind::Unavailable;
+            let is_stale = !was_delivered && session.closed_because().is_some();
             if !(is_stale && std::mem::take(&mut may_reconnect)) {
                 return Err(error);
             }
@@ -122,17 +123,16 @@ impl McpTool {
         (request.arguments, request.meta) = (call.args.as_object().cloned(), Some(meta));
         let error = match session.client.call_tool(request).await {
             Ok(result) => return Ok(result),
-            Err(error) => error,
+            Err(error) => service_error(error),
         };
-        let error = service_error(&error);
         // A restarted server should answer an old session with 404, but many send 400. If listing the tools fails with
         // the same error, the session is stale and the call never ran.
-        if matches!(error, ToolError::Failed(_))
+        if error.kind(false) == RunErrorKind::Failed
             && let Err(listing) = session.client.list_tools(None).await
-            && service_error(&listing) == error
+            && service_error(listing).to_string() == error.to_string()
         {
-            session.mark_closed(&error.to_string());
-            return Err(ToolError::NotDelivered(error.to_string()));
+            session.mark_closed(&error);
+            return Err(ToolError::SessionExpired { reply: error.to_string() });
         }
         Err(error)
     }
@@ -143,9 +143,9 @@ impl McpTool {
         if result.is_error == Some(true) {
             let message = Some(texts.join("\n")).filter(|text| !text.is_empty());
             let message = message.or_else(|| result.structured_content.as_ref().map(Value::to_string));
-            return Err(ToolError::RanAndFailed(
-                message.unwrap_or_else(|| "it failed, and gave no cause".into()),
-            ));
+            return Err(ToolError::Reported {
+                message: message.unwrap_or_else(|| "it failed, and gave no cause".into()),
+            });
         }
         let value = match result.structured_content {
             Some(value) if !self.wants_text => value,
@@ -153,8 +153,7 @@ impl McpTool {
                 let text = texts.join("\n");
                 return output.check_size(text.len()).map(|()| RawOutput::Bytes(text.into()));
             }
-            _ => serde_json::to_value(&result.content)
-                .map_err(|error| ToolError::BadOutput(error.to_string()))?,
+            _ => serde_json::to_value(&result.content).map_err(OutputError::from)?,
         };
         let text = value.to_string();
         output.check_size(text.len()).map(|()| RawOutput::Json(text.into()))
@@ -168,43 +167,41 @@ fn text_of(block: &ContentBlock) -> Option<&str> {
     }
 }
 
-pub fn service_error(error: &ServiceError) -> ToolError {
+pub fn service_error(error: ServiceError) -> ToolError {
     match error {
-        // The client library also uses this code for a reply that a new session cut off.
-        ServiceError::McpError(error) if error.code == ErrorCode::INTERNAL_ERROR => {
-            ToolError::OutcomeUnknown(format!("the server had an internal error: {}", error.message))
-        }
-        ServiceError::McpError(error) => ToolError::Failed(format!("{} ({})", error.message, error.code.0)),
+        ServiceError::McpError(error) => ToolError::Rpc(error),
         ServiceError::TransportSend(error) => transport_error(error),
-        ServiceError::TransportClosed => ToolError::OutcomeUnknown("the connection closed".into()),
-        ServiceError::ResponseTooLarge { max_line_length } => too_large(*max_line_length),
-        other => ToolError::OutcomeUnknown(other.to_string()),
+        ServiceError::TransportClosed => ToolError::ConnectionClosed,
+        ServiceError::ResponseTooLarge { max_line_length } => {
+            OutputError::MessageTooLarge { max_bytes: max_line_length }.into()
+        }
+        other => ToolError::ConnectionBroke(other.into()),
     }
 }
 
-pub fn transport_error(error: &DynamicTransportError) -> ToolError {
-    let status_error =
-        |status| StatusCode::from_u16(status).map(|status| http::status_error(status, "")).ok();
-    let error = match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
-        Some(StreamableHttpError::Client(error)) => Some(http::request_error(error)),
-        Some(StreamableHttpError::HttpStatus(error)) => status_error(error.status),
-        Some(StreamableHttpError::AuthRequired(_)) => status_error(401),
-        Some(StreamableHttpError::InsufficientScope(_)) => status_error(403),
-        Some(StreamableHttpError::SessionExpired) => {
-            Some(ToolError::NotDelivered("the session has expired".into()))
-        }
-        Some(StreamableHttpError::ResponseBodyTooLarge { max_size }) => Some(too_large(*max_size)),
-        // The library gives these statuses only as text.
-        Some(StreamableHttpError::UnexpectedServerResponse(message))
-            if message.starts_with("HTTP 3") || message.starts_with("HTTP 4") =>
-        {
-            Some(ToolError::Failed(format!("it answered {message}")))
-        }
-        _ => None,
+pub fn transport_error(error: DynamicTransportError) -> ToolError {
+    let error = match error.error.downcast::<StreamableHttpError<reqwest::Error>>() {
+        Ok(error) => *error,
+        Err(other) => return ToolError::ConnectionBroke(other),
     };
-    error.unwrap_or_else(|| ToolError::OutcomeUnknown(format!("the connection broke: {}", root_cause(error))))
-}
-
-fn too_large(max_bytes: usize) -> ToolError {
-    ToolError::BadOutput(format!("its answer is over {max_bytes} bytes, far past output.max_bytes"))
+    let status_error = |status, body: &str| {
+        http::status_error(StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY), body)
+    };
+    match error {
+        StreamableHttpError::Client(error) => ToolError::Request(error),
+        StreamableHttpError::HttpStatus(error) => status_error(error.status, ""),
+        StreamableHttpError::AuthRequired(_) => status_error(401, ""),
+        StreamableHttpError::InsufficientScope(_) => status_error(403, ""),
+        StreamableHttpError::SessionExpired => ToolError::SessionExpired { reply: String::new() },
+        StreamableHttpError::ResponseBodyTooLarge { max_size } => {
+            OutputError::MessageTooLarge { max_bytes: max_size }.into()
+        }
+        // The library gives these statuses only as text.
+        StreamableHttpError::UnexpectedServerResponse(reply)
+            if reply.starts_with("HTTP 3") || reply.starts_with("HTTP 4") =>
+        {
+            ToolError::Rejected { reply: reply.into() }
+        }
+        other => ToolError::ConnectionBroke(other.into()),
+    }
 }

@@ -1,10 +1,12 @@
 //! `memory.postgres`: a connection URL, and the pool that it leads to.
 
-use std::error::Error;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::retry::{PostgresError, describe, other};
+use crate::error::FileError;
+use crate::memory::{Result, storage};
 use deadpool_postgres::{Hook, HookError, Manager, Pool, Runtime};
 use percent_encoding::percent_decode_str;
 use rustls::crypto::aws_lc_rs;
@@ -16,6 +18,7 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres::{Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+const URL_FORM: &str = "postgres://USER:PASSWORD@HOST:PORT/DATABASE";
 const MAX_CONNECTIONS: usize = 16;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const POOL_WAIT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -34,14 +37,23 @@ pub struct Address {
     root_certificate: Option<PathBuf>,
 }
 
-impl TryFrom<String> for Address {
-    type Error = String;
+#[derive(Debug, thiserror::Error)]
+pub enum AddressError {
+    #[error("must be {URL_FORM}")]
+    NotAUrl,
+    #[error("must be {URL_FORM}: {}", describe(.0))]
+    Parse(#[from] tokio_postgres::Error),
+    #[error("sslmode must be disable or verify-full")]
+    SslMode,
+}
 
-    fn try_from(url: String) -> Result<Self, String> {
-        const FORM: &str = "must be postgres://USER:PASSWORD@HOST:PORT/DATABASE";
+impl TryFrom<String> for Address {
+    type Error = AddressError;
+
+    fn try_from(url: String) -> Result<Self, AddressError> {
         let (base, query) = url.trim().split_once('?').unwrap_or((url.trim(), ""));
         if !base.starts_with("postgres://") && !base.starts_with("postgresql://") {
-            return Err(FORM.to_owned());
+            return Err(AddressError::NotAUrl);
         }
         let (mut root_certificate, mut mode, mut others) = (None, SslMode::Disable, Vec::new());
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
@@ -52,14 +64,13 @@ impl TryFrom<String> for Address {
                 }
                 Some(("sslmode", "disable")) => {}
                 Some(("sslmode", "require" | "verify-ca" | "verify-full")) => mode = SslMode::Require,
-                Some(("sslmode", _)) => return Err("sslmode must be disable or verify-full".to_owned()),
+                Some(("sslmode", _)) => return Err(AddressError::SslMode),
                 _ => others.push(pair),
             }
         }
-        let parsed = format!("{base}?{}", others.join("&")).parse::<Config>();
-        let mut config = parsed.map_err(|error| format!("{FORM}: {}", super::retry::cause(&error)))?;
+        let mut config: Config = format!("{base}?{}", others.join("&")).parse()?;
         if config.get_hosts().is_empty() {
-            return Err(FORM.to_owned());
+            return Err(AddressError::NotAUrl);
         }
         config.ssl_mode(if root_certificate.is_some() { SslMode::Require } else { mode });
         config.keepalives_idle(TCP_TIMEOUT).keepalives_interval(TCP_TIMEOUT).tcp_user_timeout(TCP_TIMEOUT);
@@ -72,7 +83,7 @@ impl TryFrom<String> for Address {
 
 impl Address {
     /// The pool connects on first use.
-    pub(super) fn pool(&self) -> Result<Pool, Box<dyn Error>> {
+    pub(super) fn pool(&self) -> Result<Pool> {
         let manager = match self.config.get_ssl_mode() {
             SslMode::Disable => Manager::new(self.config.clone(), NoTls),
             _ => Manager::new(self.config.clone(), self.tls()?),
@@ -81,21 +92,24 @@ impl Address {
         let pool = pool.post_create(Hook::async_fn(|client, _| {
             Box::pin(async move { client.batch_execute(SETTINGS).await.map_err(HookError::Backend) })
         }));
-        Ok(pool.create_timeout(Some(CONNECT_TIMEOUT)).wait_timeout(Some(POOL_WAIT_TIMEOUT)).build()?)
+        pool.create_timeout(Some(CONNECT_TIMEOUT))
+            .wait_timeout(Some(POOL_WAIT_TIMEOUT))
+            .build()
+            .map_err(other)
     }
 
-    fn tls(&self) -> Result<MakeRustlsConnect, Box<dyn Error>> {
+    fn tls(&self) -> Result<MakeRustlsConnect> {
         let Some(file) = &self.root_certificate else {
             aws_lc_rs::default_provider().install_default().ok();
             let system = MakeRustlsConnect::with_native_certs();
-            return Ok(system.map_err(|_| "the system trusts no authority; give sslrootcert")?.0);
+            return Ok(system.map_err(|_| storage(PostgresError::NoRootCertificates))?.0);
         };
-        let unreadable = |error| format!("sslrootcert {}: {error}", file.display());
+        let unreadable = |error| storage(PostgresError::RootCertificate(FileError::at(file)(error)));
         let client = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
-        let client = client.with_safe_default_protocol_versions()?;
+        let client = client.with_safe_default_protocol_versions().map_err(other)?;
         let mut roots = RootCertStore::empty();
         for certificate in CertificateDer::pem_file_iter(file).map_err(unreadable)? {
-            roots.add(certificate.map_err(unreadable)?)?;
+            roots.add(certificate.map_err(unreadable)?).map_err(other)?;
         }
         Ok(MakeRustlsConnect::new(client.with_root_certificates(roots).with_no_client_auth()))
     }

@@ -150,7 +150,7 @@ impl Postgres {
         let sql = format!("SELECT at, key FROM memory_items WHERE scope = {SCOPE} AND id = $2");
         match self.query(&sql, &[&scope.as_str(), &id]).await?.first() {
             Some(row) => Ok(Some((row.get(0), row.get(1)))),
-            None => Err(MemoryError::NotFound(format!("there is no item {id:?} to go on from"))),
+            None => Err(MemoryError::not_found("item", id)),
         }
     }
 }

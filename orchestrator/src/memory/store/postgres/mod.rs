@@ -19,9 +19,10 @@ use tokio_postgres::types::ToSql;
 
 pub use address::Address;
 use orkas_core::run::Scope;
-use retry::{Attempt, storage, with_retries};
+use retry::{Attempt, PostgresError, with_retries};
 
 use crate::memory::Result;
+use crate::memory::storage;
 
 /// Migration `n` takes format `n` to format `n + 1`.
 const MIGRATIONS: &[&str] = &[include_str!("schema.sql"), include_str!("moved.sql")];
@@ -39,7 +40,7 @@ pub struct Postgres {
 impl Postgres {
     /// The first use connects, and brings the tables up to date.
     pub fn open(address: &Address) -> Result<Self> {
-        Ok(Self { pool: address.pool().map_err(storage)?, migrated: OnceCell::new() })
+        Ok(Self { pool: address.pool()?, migrated: OnceCell::new() })
     }
 
     async fn connection(&self) -> Attempt<Object> {
@@ -77,7 +78,7 @@ async fn migrate(connection: &mut Object) -> Attempt<()> {
     let encoding: String = db.query_one("SELECT current_setting('server_encoding')", &[]).await?.get(0);
     // `SQL_ASCII` stores any bytes unchanged.
     if !matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") {
-        return Err(storage(format!("the database is in {encoding}; create one with ENCODING 'UTF8'")).into());
+        return Err(storage(PostgresError::Encoding { encoding }).into());
     }
     db.batch_execute(
         "SET LOCAL client_min_messages = warning;
@@ -88,10 +89,7 @@ async fn migrate(connection: &mut Object) -> Attempt<()> {
     let found: i32 =
         db.query_one("SELECT coalesce(max(version), 0) FROM memory_migrations", &[]).await?.get(0);
     if found as usize > MIGRATIONS.len() {
-        return Err(storage(format!(
-            "its tables were made by a newer orkas (format {found}); upgrade orkas"
-        ))
-        .into());
+        return Err(storage(PostgresError::NewerFormat { found }).into());
     }
     for (next, migration) in (1_i32..).zip(MIGRATIONS).skip(found as usize) {
         db.batch_execute(migration).await?;

@@ -7,13 +7,14 @@ use deadpool_postgres::{HookError, PoolError, TimeoutType};
 use tokio::time::Instant;
 use tokio_postgres::error::SqlState;
 
-use crate::memory::{MemoryError, Result};
+use crate::error::{BoxError, FileError};
+use crate::memory::{InputError, MemoryError, Result, storage};
 
 /// This is long enough for a restart, and shorter than a memory node's timeout.
-const PATIENCE: Duration = Duration::from_secs(20);
-const PAUSE: Duration = Duration::from_millis(200);
+const MAX_RETRY_TIME: Duration = Duration::from_secs(20);
+const RETRY_DELAY: Duration = Duration::from_millis(200);
 
-const PASSING: [SqlState; 7] = [
+const TRANSIENT_CODES: [SqlState; 7] = [
     SqlState::ADMIN_SHUTDOWN,
     SqlState::CRASH_SHUTDOWN,
     SqlState::CANNOT_CONNECT_NOW,
@@ -22,13 +23,31 @@ const PASSING: [SqlState; 7] = [
     SqlState::T_R_DEADLOCK_DETECTED,
     SqlState::T_R_SERIALIZATION_FAILURE,
 ];
-const ABOUT_NUL: [SqlState; 2] = [SqlState::CHARACTER_NOT_IN_REPERTOIRE, SqlState::UNTRANSLATABLE_CHARACTER];
+const NUL_CODES: [SqlState; 2] = [SqlState::CHARACTER_NOT_IN_REPERTOIRE, SqlState::UNTRANSLATABLE_CHARACTER];
 
-pub type Attempt<T> = Result<T, Fault>;
+pub type Attempt<T> = Result<T, AttemptError>;
 
-pub enum Fault {
-    Passing(String),
-    Lasting(MemoryError),
+pub enum AttemptError {
+    Transient(PostgresError),
+    Permanent(MemoryError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum PostgresError {
+    #[error("PostgreSQL: {}", describe(.0))]
+    Client(#[source] tokio_postgres::Error),
+    #[error("PostgreSQL: it does not answer")]
+    ConnectTimeout,
+    #[error("PostgreSQL: the database is in {encoding}; create one with ENCODING 'UTF8'")]
+    Encoding { encoding: String },
+    #[error("PostgreSQL: its tables were made by a newer orkas (format {found}); upgrade orkas")]
+    NewerFormat { found: i32 },
+    #[error("PostgreSQL: the system trusts no certificate authority; give sslrootcert")]
+    NoRootCertificates,
+    #[error("PostgreSQL: sslrootcert {0}")]
+    RootCertificate(#[source] FileError),
+    #[error("PostgreSQL: {0}")]
+    Other(#[source] BoxError),
 }
 
 /// A commit whose reply was lost is retried, so `attempt` must be idempotent.
@@ -37,58 +56,56 @@ pub async fn with_retries<T, F: Future<Output = Attempt<T>>>(attempt: impl Fn() 
     loop {
         match attempt().await {
             Ok(outcome) => return Ok(outcome),
-            Err(Fault::Lasting(error)) => return Err(error),
-            Err(Fault::Passing(cause)) => {
-                if Instant::now() >= *deadline.get_or_insert(Instant::now() + PATIENCE) {
+            Err(AttemptError::Permanent(error)) => return Err(error),
+            Err(AttemptError::Transient(cause)) => {
+                if Instant::now() >= *deadline.get_or_insert(Instant::now() + MAX_RETRY_TIME) {
                     return Err(storage(cause));
                 }
             }
         }
-        tokio::time::sleep(PAUSE).await;
+        tokio::time::sleep(RETRY_DELAY).await;
     }
 }
 
-pub fn storage(cause: impl std::fmt::Display) -> MemoryError {
-    MemoryError::Storage(format!("PostgreSQL: {cause}"))
+pub fn other(source: impl Into<BoxError>) -> MemoryError {
+    storage(PostgresError::Other(source.into()))
 }
 
 /// Describes an error without the server's detail, which may quote a row.
-pub fn cause(error: &tokio_postgres::Error) -> String {
+pub fn describe(error: &tokio_postgres::Error) -> String {
     match (error.as_db_error(), error.source()) {
-        (Some(told), _) => told.message().to_owned(),
+        (Some(server_error), _) => server_error.message().to_owned(),
         (None, Some(source)) => format!("{error}: {source}"),
         (None, None) => error.to_string(),
     }
 }
 
-impl From<tokio_postgres::Error> for Fault {
+impl From<tokio_postgres::Error> for AttemptError {
     fn from(error: tokio_postgres::Error) -> Self {
         let io = error.source().and_then(|source| source.downcast_ref::<std::io::Error>());
         // A rejected certificate is reported as `InvalidData`, and a retry would not help.
         let is_cut_off = io.is_some_and(|io| io.kind() != std::io::ErrorKind::InvalidData);
         match error.code() {
-            Some(code) if ABOUT_NUL.contains(code) => {
-                MemoryError::Invalid("a name may hold no NUL".into()).into()
-            }
-            Some(code) if PASSING.contains(code) => Self::Passing(cause(&error)),
-            None if is_cut_off || error.is_closed() => Self::Passing(cause(&error)),
-            _ => storage(cause(&error)).into(),
+            Some(code) if NUL_CODES.contains(code) => Self::Permanent(InputError::Nul.into()),
+            Some(code) if TRANSIENT_CODES.contains(code) => Self::Transient(PostgresError::Client(error)),
+            None if is_cut_off || error.is_closed() => Self::Transient(PostgresError::Client(error)),
+            _ => storage(PostgresError::Client(error)).into(),
         }
     }
 }
 
-impl From<PoolError> for Fault {
+impl From<PoolError> for AttemptError {
     fn from(error: PoolError) -> Self {
         match error {
             PoolError::Backend(error) | PoolError::PostCreateHook(HookError::Backend(error)) => error.into(),
-            PoolError::Timeout(TimeoutType::Create) => Self::Passing("it does not answer".to_owned()),
-            other => storage(other).into(),
+            PoolError::Timeout(TimeoutType::Create) => Self::Transient(PostgresError::ConnectTimeout),
+            error => other(error).into(),
         }
     }
 }
 
-impl From<MemoryError> for Fault {
+impl From<MemoryError> for AttemptError {
     fn from(error: MemoryError) -> Self {
-        Self::Lasting(error)
+        Self::Permanent(error)
     }
 }

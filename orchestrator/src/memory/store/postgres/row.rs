@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use orkas_core::run::Scope;
 use tokio_postgres::Row;
 
-use super::storage;
+use super::retry::other;
+use crate::memory::Kind;
 use crate::memory::{Item, Result};
 
 /// The columns that [`item`] reads.
@@ -12,10 +13,10 @@ pub const ITEM: &str =
     "id, kind, text, at, session, role, name, topic, sources, derived_from, superseded_by, uses, used_at";
 
 pub fn item(row: &Row) -> Result<Item> {
-    let time = |micros| Timestamp::from_microsecond(micros).map_err(storage);
+    let time = |micros| Timestamp::from_microsecond(micros).map_err(other);
     Ok(Item {
         id: row.get("id"),
-        kind: row.get::<_, &str>("kind").parse().map_err(storage)?,
+        kind: row.get::<_, &str>("kind").parse::<Kind>().map_err(other)?,
         text: row.get("text"),
         at: time(row.get("at"))?,
         session: row.get("session"),
@@ -35,7 +36,7 @@ pub fn items(rows: Vec<Row>) -> Result<Vec<Item>> {
 }
 
 pub fn scope(row: &Row) -> Result<Scope> {
-    row.get::<_, &str>("name").parse().map_err(storage)
+    row.get::<_, &str>("name").parse::<Scope>().map_err(other)
 }
 
 pub fn count(row: &Row, column: &str) -> u64 {

@@ -4,25 +4,20 @@ use rusqlite::{Connection, OptionalExtension};
 
 use super::{Sqlite, words};
 use crate::memory::store::ItemKey;
-use crate::memory::{MemoryError, Result, blocking};
+use crate::memory::{Result, StorageError, blocking, storage};
 
 impl Sqlite {
-    /// Writes wait meanwhile, for a time that grows with the file.
-    pub(super) async fn rewrite(&self) -> Result<()> {
+    /// Removes the copies of deleted rows that `secure_delete` misses: those that SQLite left in a page when it
+    /// moved the row, and those in the write-ahead log. Writes wait meanwhile, for a time that grows with the file.
+    pub(super) async fn scrub(&self) -> Result<()> {
         let (writer, file) = (self.writer.clone().lock_owned().await, self.file.clone());
-        blocking(move || Ok(crate::sqlite::rewrite(&writer, &file)?)).await
-    }
-
-    /// The log still holds the pages as they were.
-    pub(super) async fn empty_log(&self) -> Result<()> {
-        let writer = self.writer.clone().lock_owned().await;
-        let checkpoint =
-            move || Ok(writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?);
-        let was_blocked: bool = blocking(checkpoint).await?;
+        let was_blocked: bool = blocking(move || {
+            crate::sqlite::rewrite(&writer, &file)?;
+            Ok(writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?)
+        })
+        .await?;
         if was_blocked {
-            let cause = "it is forgotten, but a reader of memory.db keeps a copy in memory.db-wal until the \
-                         next forgetting, or until every program has closed the file";
-            return Err(MemoryError::Storage(cause.to_owned()));
+            return Err(storage(StorageError::CheckpointBlocked));
         }
         Ok(())
     }

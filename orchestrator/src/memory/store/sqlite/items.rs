@@ -79,13 +79,12 @@ impl Items for Sqlite {
     async fn forget(&self, scope: &Scope, ids: &[String]) -> Result<Vec<String>> {
         let ids = ids.to_vec();
         let erased_ids = self.write_in(scope, move |db, scope| forget::items(db, scope, ids)).await?;
-        self.empty_log().await.map(|()| erased_ids)
+        self.scrub().await.map(|()| erased_ids)
     }
 
     async fn forget_scope(&self, scope: &Scope) -> Result<usize> {
-        let erased_ids = self.write_in(scope, forget::scope).await?;
-        self.rewrite().await?;
-        self.empty_log().await.map(|()| erased_ids)
+        let erased = self.write_in(scope, forget::scope).await?;
+        self.scrub().await.map(|()| erased)
     }
 
     async fn scopes(&self, after: Option<&Scope>, limit: usize) -> Result<Vec<(Scope, u64)>> {
@@ -95,7 +94,7 @@ impl Items for Sqlite {
                 db.prepare_cached("SELECT name, items FROM scopes WHERE name > ? ORDER BY name LIMIT ?")?;
             let scopes = page.query_map((after, limit as i64), |row| {
                 Ok((
-                    row.get_ref(0)?.as_str()?.parse().map_err(row::conversion_error::<String>(0))?,
+                    row.get_ref(0)?.as_str()?.parse::<Scope>().map_err(row::conversion_error(0))?,
                     row::count(row, 1)?,
                 ))
             })?;
@@ -139,7 +138,7 @@ fn list(db: &Connection, scope: i64, filter: Filter) -> Result<Vec<Item>> {
     if let Some(after) = filter.after {
         let mut find = db.prepare_cached("SELECT at, key FROM items WHERE scope = ? AND id = ?")?;
         let (at, key) = (find.query_row((scope, &after), |row| row.try_into()).optional()?)
-            .ok_or_else(|| MemoryError::NotFound(format!("there is no item {after:?} to go on from")))?;
+            .ok_or_else(|| MemoryError::not_found("item", &after))?;
         let (condition, bounds) = match filter.order {
             Order::Added => (" AND key > ?", vec![key]),
             Order::Newest => (" AND (at, key) < (?, ?)", vec![at, key]),

@@ -9,16 +9,17 @@ mod vectors;
 mod words;
 mod write;
 
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use orkas_core::run::Scope;
+use orkas_shared::sqlite;
 use rusqlite::auto_extension::{RawAutoExtension, register_auto_extension};
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use tokio::sync::{Mutex, Semaphore};
 
-use crate::memory::{MemoryError, Result, blocking};
+use crate::error::FileError;
+use crate::memory::{MemoryError, Result, blocking, storage};
 
 /// Migration `n` takes format `n` to format `n + 1`.
 const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
@@ -33,21 +34,16 @@ pub struct Sqlite {
 
 impl From<rusqlite::Error> for MemoryError {
     fn from(error: rusqlite::Error) -> Self {
-        Self::Storage(error.to_string())
+        storage(error)
     }
 }
 
 impl Sqlite {
     pub fn open(file: &Path) -> Result<Self> {
-        let open = || -> Result<Connection, Box<dyn std::error::Error>> {
-            let folder = file.parent().unwrap_or(Path::new(""));
-            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-            register_sqlite_vec()?;
-            let mut writer = connect(file)?;
-            migrate(&mut writer)?;
-            Ok(writer)
-        };
-        let writer = open().map_err(|cause| MemoryError::Storage(format!("{}: {cause}", file.display())))?;
+        let folder = file.parent().unwrap_or(Path::new(""));
+        sqlite::create_private_folder(folder).map_err(FileError::at(folder)).map_err(storage)?;
+        register_sqlite_vec()?;
+        let writer = sqlite::open(file, MIGRATIONS, configure).map_err(storage)?;
         Ok(Self {
             file: file.to_owned(),
             writer: Arc::new(Mutex::new(writer)),
@@ -80,7 +76,8 @@ impl Sqlite {
         let (idle, file) = (self.idle_readers.clone(), self.file.clone());
         blocking(move || {
             let reader = idle.lock().pop();
-            let mut reader = reader.map_or_else(|| connect(&file), Ok)?;
+            let connect = || Connection::open(&file).and_then(|reader| configure(&reader).map(|()| reader));
+            let mut reader = reader.map_or_else(connect, Ok)?;
             let outcome = work(&*reader.transaction()?);
             idle.lock().push(reader);
             drop(permit);
@@ -120,28 +117,13 @@ fn scope_number(db: &Connection, scope: &Scope) -> Result<Option<i64>> {
     Ok(find.query_row([scope.as_str()], |row| row.get(0)).optional()?)
 }
 
-fn connect(file: &Path) -> rusqlite::Result<Connection> {
-    let connection = Connection::open(file)?;
+fn configure(connection: &Connection) -> rusqlite::Result<()> {
     connection.set_prepared_statement_cache_capacity(64);
     // `secure_delete` overwrites what is forgotten.
     connection.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
          PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -16000",
-    )?;
-    Ok(connection)
-}
-
-fn migrate(connection: &mut Connection) -> Result<(), Box<dyn std::error::Error>> {
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let found: u32 = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if found as usize > MIGRATIONS.len() {
-        return Err(format!("it was written by a newer orkas (format {found}); upgrade orkas").into());
-    }
-    for (next, migration) in (1_u32..).zip(MIGRATIONS).skip(found as usize) {
-        transaction.execute_batch(migration)?;
-        transaction.pragma_update(None, "user_version", next)?;
-    }
-    Ok(transaction.commit()?)
+    )
 }
 
 #[expect(unsafe_code, reason = "a C extension has no safe way in")]

@@ -21,7 +21,7 @@ impl Queue for Sqlite {
             )?;
             let found = longest_due.query_row([now.as_microsecond()], |row| {
                 let lease = Lease {
-                    scope: row.get_ref(1)?.as_str()?.parse().map_err(row::conversion_error::<String>(1))?,
+                    scope: row.get_ref(1)?.as_str()?.parse::<Scope>().map_err(row::conversion_error(1))?,
                     session: row.get(2)?,
                     positions: row.get(3)?..row.get(4)?,
                     attempts: row.get(5)?,
