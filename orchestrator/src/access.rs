@@ -1,4 +1,4 @@
-//! Who is asking, and what they may do.
+//! Callers, their roles, and the tokens that identify them.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -36,12 +36,12 @@ impl Role {
 pub struct Caller {
     pub name: String,
     pub roles: BTreeSet<Role>,
-    /// The most that a run started by this caller may do.
+    /// The widest grant that this caller's runs may have.
     pub grant: Grant,
 }
 
 impl Caller {
-    /// Someone on this machine, who needs no token.
+    /// Returns the caller for a user of this machine, who needs no token.
     pub fn local(grant: Grant) -> Self {
         Self { name: LOCAL_CALLER.to_owned(), roles: [Role::Admin].into(), grant }
     }
@@ -52,6 +52,10 @@ impl Caller {
 }
 
 pub const LOCAL_CALLER: &str = "local";
+
+#[derive(Debug, thiserror::Error)]
+#[error("anyone who reaches {0} could use the tools; add `tokens`, or listen on loopback")]
+pub struct ExposureError(SocketAddr);
 
 #[derive(Clone, Default)]
 pub struct Tokens(Vec<([u8; 32], Arc<Caller>)>);
@@ -65,14 +69,10 @@ impl Tokens {
         self.0.is_empty()
     }
 
-    /// With no tokens, the daemon serves only this machine.
-    pub fn check_exposure(&self, listen: SocketAddr) -> Result<(), String> {
-        if self.is_empty() && !listen.ip().to_canonical().is_loopback() {
-            return Err(format!(
-                "anyone who reaches {listen} could use the tools; add `tokens`, or listen on loopback"
-            ));
-        }
-        Ok(())
+    /// Refuses to listen beyond loopback unless there are tokens.
+    pub fn check_exposure(&self, listen: SocketAddr) -> Result<(), ExposureError> {
+        let is_exposed = self.is_empty() && !listen.ip().to_canonical().is_loopback();
+        if is_exposed { Err(ExposureError(listen)) } else { Ok(()) }
     }
 
     pub fn authenticate(&self, token: &str) -> Option<Arc<Caller>> {

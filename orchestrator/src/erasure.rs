@@ -6,17 +6,17 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Erasure {
-    /// This caller deletes runs that have ended. The audit log keeps the facts.
+    /// A caller deletes runs that have ended. The audit log keeps their entries without the text.
     Delete { by: String },
-    /// The same, but open runs are stopped and go too.
+    /// Like `Delete`, but open runs are stopped and erased too.
     Forget { by: String },
-    /// Runs that ended before this time go, with their entries in the audit log.
+    /// Runs that ended before this time are erased, along with their audit entries.
     Expire { before: Millis },
 }
 
 impl Erasure {
-    /// Whether it takes an outermost run that ended at this time. One may have been retried meanwhile.
-    pub fn takes(&self, ended_at: Option<Millis>) -> bool {
+    /// Returns whether a root run with this end time is to be erased. It may have been retried since it was listed.
+    pub fn selects(&self, ended_at: Option<Millis>) -> bool {
         match self {
             Self::Delete { .. } => ended_at.is_some(),
             Self::Forget { .. } => true,
@@ -24,7 +24,7 @@ impl Erasure {
         }
     }
 
-    /// `None` if the audit log keeps nothing.
+    /// Returns the caller to name in the audit log, or `None` if the log keeps nothing.
     pub fn by(&self) -> Option<&str> {
         match self {
             Self::Delete { by } | Self::Forget { by } => Some(by),

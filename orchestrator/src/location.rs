@@ -1,4 +1,4 @@
-//! Where objects are kept: a folder, or a path in an S3 bucket.
+//! The location of an object store: a folder, or a path in an S3 bucket.
 
 use std::fmt;
 use std::fs::DirBuilder;
@@ -16,9 +16,11 @@ use object_store::{ClientConfigKey, Error, ObjectStore, ObjectStoreExt, PutMode,
 use reqwest::Url;
 use serde::Deserialize;
 
-/// Whoever waits for the store hears of an outage soon, and decides whether to go on trying.
-const RETRIES: usize = 3;
-const RETRY_FOR: Duration = Duration::from_secs(10);
+use crate::error::BoxError;
+
+/// Retries are few, so that the caller learns of an outage soon and can decide whether to keep trying.
+const MAX_RETRIES: usize = 3;
+const RETRY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
@@ -27,21 +29,32 @@ pub enum Location {
     Bucket(Url),
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum LocationError {
+    #[error("cannot open {0}: {1}")]
+    Open(String, #[source] BoxError),
+    #[error("cannot use {0}: {1}")]
+    Use(String, #[source] BoxError),
+}
+
 impl Location {
     /// A write is durable when it returns. The `AWS_*` variables give a bucket's endpoint, region and credentials.
-    pub fn open(&self, timeout: Duration) -> Result<Arc<dyn ObjectStore>, String> {
-        self.try_open(timeout).map_err(|cause| format!("cannot open {self}: {cause}"))
+    pub fn open(&self, timeout: Duration) -> Result<Arc<dyn ObjectStore>, LocationError> {
+        self.try_open(timeout).map_err(|source| LocationError::Open(self.to_string(), source))
     }
 
-    fn try_open(&self, timeout: Duration) -> Result<Arc<dyn ObjectStore>, Box<dyn std::error::Error>> {
+    fn try_open(&self, timeout: Duration) -> Result<Arc<dyn ObjectStore>, BoxError> {
         Ok(match self {
             Self::Folder(folder) => {
                 DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
                 Arc::new(LocalFileSystem::new_with_prefix(folder)?.with_fsync(true))
             }
             Self::Bucket(url) => {
-                let retry =
-                    RetryConfig { max_retries: RETRIES, retry_timeout: RETRY_FOR, ..Default::default() };
+                let retry = RetryConfig {
+                    max_retries: MAX_RETRIES,
+                    retry_timeout: RETRY_TIMEOUT,
+                    ..Default::default()
+                };
                 let bucket = AmazonS3Builder::from_env().with_url(url.as_str()).with_retry(retry);
                 let timeout = humantime::format_duration(timeout).to_string();
                 let bucket = bucket
@@ -53,40 +66,42 @@ impl Location {
     }
 }
 
-/// False if the path is taken. Of writers that race, at most one gets true: one whose answer was lost gets false.
+/// Creates an object, or returns false if it exists. Of writers that race, at most one gets true, and one whose
+/// response was lost gets false.
 pub async fn create(store: &dyn ObjectStore, path: &Path, content: PutPayload) -> object_store::Result<bool> {
-    let mut retries = 0..RETRIES;
+    let mut retries = 0..MAX_RETRIES;
     loop {
         let Err(error) = store.put_opts(path, content.clone(), PutMode::Create.into()).await else {
             return Ok(true);
         };
-        let may_pass = match error {
-            // S3's 409 comes as this too, and means only that another write, which may fail, is under way.
+        let is_transient = match error {
+            // S3's 409 maps to this too, but it only means that another write is in progress, which may still fail.
             Error::AlreadyExists { .. } => match store.head(path).await {
                 Err(Error::NotFound { .. }) => true,
                 found => return found.map(|_| false),
             },
-            // A server that refuses one write may close its connection under the next, which the client does not repeat.
-            _ => is_a_broken_connection(&error),
+            // After refusing a write, a server may close the connection during the next. The client does not retry
+            // that.
+            _ => is_broken_connection(&error),
         };
-        if !may_pass || retries.next().is_none() {
+        if !is_transient || retries.next().is_none() {
             return Err(error);
         }
     }
 }
 
-/// A path that is not there counts as deleted.
+/// Deletes objects, and ignores those that do not exist.
 pub async fn delete(store: &dyn ObjectStore, paths: Vec<Path>) -> object_store::Result<()> {
-    let mut answers = store.delete_stream(stream::iter(paths).map(Ok).boxed());
-    while let Some(answer) = answers.next().await {
-        if !matches!(answer, Err(Error::NotFound { .. })) {
-            answer?;
+    let mut results = store.delete_stream(stream::iter(paths).map(Ok).boxed());
+    while let Some(result) = results.next().await {
+        if !matches!(result, Err(Error::NotFound { .. })) {
+            result?;
         }
     }
     Ok(())
 }
 
-fn is_a_broken_connection(error: &(dyn std::error::Error + 'static)) -> bool {
+fn is_broken_connection(error: &(dyn std::error::Error + 'static)) -> bool {
     let mut causes = std::iter::successors(Some(error), |&error| error.source());
     let sending = causes.find_map(|cause| cause.downcast_ref::<reqwest::Error>());
     sending.is_some_and(|error| !error.is_connect() && !error.is_timeout())
@@ -124,7 +139,7 @@ mod tests {
 
     const RESET: u16 = 0;
 
-    /// Writes to a bucket that gives these statuses in turn.
+    /// Writes to a mock bucket that responds with these statuses in order.
     async fn create_against(statuses: Vec<u16>) -> object_store::Result<bool> {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let bucket = AmazonS3Builder::new()
@@ -157,7 +172,7 @@ mod tests {
         assert!(create_against(vec![RESET, 200]).await.unwrap());
         assert!(!create_against(vec![RESET, 412, 200]).await.unwrap());
         assert!(create_against(vec![409, 404, 200]).await.unwrap());
-        let error = create_against([409, 404].repeat(RETRIES + 1)).await.unwrap_err();
+        let error = create_against([409, 404].repeat(MAX_RETRIES + 1)).await.unwrap_err();
         assert!(error.to_string().contains("409"), "{error}");
     }
 }

@@ -37,7 +37,7 @@ async fn a_bad_setting_is_named() {
         ("{store: 'gs://bucket'}", "runs.store: must be a folder, or s3://"),
         ("{temporal: {url: 'temporal:7233'}}", "runs.temporal.url: must be http://"),
         ("{temporal: {url: 'http://127.0.0.1', tls: {}}}", "runs.temporal.tls: needs a `url`"),
-        ("{temporal: {url: 'https://127.0.0.1', tls: {cert: a}}}", "`cert` and `key` go together"),
+        ("{temporal: {url: 'https://127.0.0.1', tls: {cert: a}}}", "give both `cert` and `key`"),
         (
             r#"{temporal: {url: 'http://127.0.0.1', api_key: "a\nb"}}"#,
             "runs.temporal.api_key: has a character",

@@ -84,7 +84,7 @@ async fn a_bad_or_overreaching_request_is_refused_before_a_model_is_asked() {
     let wider = json!({"domains": ["dangerous"]});
     for (request, cause) in [
         (json!({"goal": " "}), "a goal is some text"),
-        (json!({"goal": "x", "flow": "y"}), "neither goes with a flow"),
+        (json!({"goal": "x", "flow": "y"}), "neither can be combined with a flow"),
         (json!({"goal": "x", "inputs": 1}), "must be an object"),
         (json!({"goal": "x", "planner": {"max_replans": 11}}), "at most 10"),
         (json!({"goal": "x", "planner": {"tools": ["wipe"]}, "grant": wider}), "was not granted"),

@@ -150,7 +150,7 @@ async fn a_damaged_snapshot_is_refused_with_the_cause_and_leaves_nothing() {
         (|it| it["runs"] = json!([]), "holds no run"),
         (|it| drop(it["runs"].as_array_mut().unwrap().pop()), "is missing"),
         (|it| drop(it["runs"][1]["entries"].as_array_mut().unwrap().remove(1)), "entry 2 of run"),
-        (|it| drop(it["runs"][1]["entries"].as_array_mut().unwrap().pop()), "stops before its export"),
+        (|it| drop(it["runs"][1]["entries"].as_array_mut().unwrap().pop()), "is truncated"),
         (|it| it["values"] = json!({}), "is missing"),
         (|it| it["values"].as_object_mut().unwrap().values_mut().for_each(|it| *it = "1".into()), "damaged"),
     ];

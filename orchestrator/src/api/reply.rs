@@ -72,11 +72,12 @@ impl From<ServiceError> for ApiError {
             ServiceError::Engine(
                 EngineError::NoSuchRun(_) | EngineError::Rejected(SignalError::Unknown(_)),
             ) => (StatusCode::NOT_FOUND, "not_found"),
-            ServiceError::Engine(EngineError::Rejected(SignalError::Conflict(_))) => {
+            ServiceError::Conflict(_)
+            | ServiceError::Engine(EngineError::Rejected(SignalError::Conflict(_))) => {
                 (StatusCode::CONFLICT, "conflict")
             }
             ServiceError::Engine(EngineError::Storage(cause)) => {
-                tracing::error!(cause, "runs cannot be stored or read");
+                tracing::error!(%cause, "runs cannot be stored or read");
                 (StatusCode::SERVICE_UNAVAILABLE, "storage_unavailable")
             }
         };

@@ -18,14 +18,14 @@ pub struct ActiveConfig {
     pub planner: Planner,
     pub max_run_bytes: usize,
     pub tokens: Tokens,
-    /// That of callers without a token.
+    /// The grant of callers without a token.
     pub grant: Grant,
 }
 
 pub type SharedConfig = Arc<ArcSwap<ActiveConfig>>;
 
 impl Config {
-    /// `tools` are this configuration's, started.
+    /// `tools` must have been started from this configuration.
     pub fn activate(&self, tools: Arc<Registry>) -> ActiveConfig {
         ActiveConfig {
             tools,

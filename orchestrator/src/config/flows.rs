@@ -9,18 +9,18 @@ pub fn read_flow(path: &Path) -> Result<Source, ConfigError> {
     flow::parse(&path.display().to_string(), &read_text(path)?)
 }
 
-pub fn gather(
+pub fn load(
     config: &Source,
     base: &Path,
-    places: &[PathBuf],
+    paths: &[PathBuf],
     files: &mut FileReader,
 ) -> Result<Library, ConfigError> {
     let mut library = Library::default();
-    for (index, place) in places.iter().enumerate() {
-        let place = base.join(place);
+    for (index, path) in paths.iter().enumerate() {
+        let path = base.join(path);
         let unreadable =
-            |error| config.error_at(&format!("flows[{index}]"), format!("{}: {error}", place.display()));
-        for file in files.documents_at(&place).map_err(unreadable)? {
+            |error| config.error_at(&format!("flows[{index}]"), format!("{}: {error}", path.display()));
+        for file in files.documents_at(&path).map_err(unreadable)? {
             library.add(flow::parse(&file.display().to_string(), &files.document(&file)?)?)?;
         }
     }

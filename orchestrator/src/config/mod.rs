@@ -13,18 +13,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use orkas_shared::config::{ConfigError, FileReader, Source};
-use serde::Deserialize;
-
 pub use active::{ActiveConfig, SharedConfig};
 pub use flows::read_flow;
-pub use orkas_shared::config::is_yaml_or_json as is_flow_file;
-pub use runs::*;
-pub use startup::StartupSettings;
-
 use orkas_core::agent::{Agent, AgentRegistry};
 use orkas_core::flow::{Library, Planner};
 use orkas_core::run::Grant;
+pub use orkas_shared::config::is_yaml_or_json as is_flow_file;
+use orkas_shared::config::{ConfigError, FileReader, Source};
+pub use runs::*;
+use serde::Deserialize;
+pub use startup::StartupSettings;
 
 use crate::access::Tokens;
 use crate::memory::MemoryConfig;
@@ -32,7 +30,7 @@ use crate::tool::{McpConfig, Registry, ToolsConfig};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct File {
+struct ConfigDocument {
     server: ServerConfig,
     runs: RunsConfig,
     gateway: GatewayConfig,
@@ -41,9 +39,9 @@ struct File {
     flows: Vec<PathBuf>,
     memory: MemoryConfig,
     agents: BTreeMap<String, Agent>,
-    grant: tokens::GrantFile,
+    grant: tokens::GrantConfig,
     planner: Planner,
-    tokens: Vec<tokens::Token>,
+    tokens: Vec<tokens::TokenConfig>,
 }
 
 #[derive(Deserialize)]
@@ -92,7 +90,7 @@ pub struct Config {
     pub mcp: McpConfig,
     pub flows: Arc<Library>,
     pub memory: MemoryConfig,
-    /// That of `orkas run`, of callers without a token, and of tokens without one of their own.
+    /// The grant of `orkas run`, of callers without a token, and of tokens without one of their own.
     pub grant: Grant,
     pub planner: Planner,
     pub tokens: Tokens,
@@ -106,15 +104,15 @@ impl Config {
 
     pub fn load_with(path: Option<&Path>, files: &mut FileReader) -> Result<Self, ConfigError> {
         let source = read(path, files)?.expand(|name| std::env::var(name).ok(), files)?;
-        let file: File = source.deserialize()?;
+        let file: ConfigDocument = source.deserialize()?;
         Registry::check(&file.tools, &file.mcp).map_err(|error| source.error_at(&error.key, error.cause))?;
         file.memory.check(&source)?;
         file.planner.check().map_err(|(key, cause)| source.error_at(key, cause))?;
-        file.runs.check().map_err(|(key, cause)| source.error_at(key, cause))?;
+        file.runs.check(&source)?;
         let grant = file.grant.over(&Grant::default());
         let folder = path.and_then(Path::parent).unwrap_or(Path::new(""));
-        let mut flows = flows::gather(&source, folder, &file.flows, files)?;
-        let tokens = tokens::gather(&source, file.tokens, &grant)?;
+        let mut flows = flows::load(&source, folder, &file.flows, files)?;
+        let tokens = tokens::load(&source, file.tokens, &grant)?;
         let startup = StartupSettings::of(source.tree());
         flows.agents = AgentRegistry::new(source, file.agents)?;
         Ok(Self {
@@ -132,18 +130,18 @@ impl Config {
         })
     }
 
-    /// The file, with no `${NAME}` replaced.
+    /// Reads the file without expanding any `${NAME}`.
     pub fn as_written(path: Option<&Path>) -> Result<Source, ConfigError> {
         read(path, &mut FileReader::default())
     }
 
-    /// For commands that only look at runs, and so should not need the secrets that the file names.
+    /// Reads only `server.data`, so that commands which inspect runs need none of the secrets that the file names.
     pub fn data_folder(path: Option<&Path>) -> Result<PathBuf, ConfigError> {
         let files = &mut FileReader::default();
         let source = read(path, files)?;
         let Some(data) = source.tree()["server"].get("data") else { return Ok(ServerConfig::default().data) };
         let only = Source::of_tree(source.file(), serde_json::json!({"server": {"data": data}}));
-        Ok(only.expand(|name| std::env::var(name).ok(), files)?.deserialize::<File>()?.server.data)
+        Ok(only.expand(|name| std::env::var(name).ok(), files)?.deserialize::<ConfigDocument>()?.server.data)
     }
 }
 

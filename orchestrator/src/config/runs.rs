@@ -1,9 +1,10 @@
-//! `runs:`, which chooses the engine where large values go, and how long runs are kept.
+//! The `runs` section, which chooses the engine, where large values are stored, and how long runs are kept.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use orkas_shared::config::{ConfigError, Source};
 use reqwest::Url;
 use serde::Deserialize;
 
@@ -12,7 +13,7 @@ use crate::location::Location;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RunsConfig {
-    /// For large values, and on Temporal for journals too.
+    /// Stores large values and, on Temporal, journals too.
     pub store: Option<Location>,
     pub temporal: Option<TemporalConfig>,
     /// How long a run stays after it has ended. The default is for ever.
@@ -26,15 +27,15 @@ pub struct RunsConfig {
 #[serde(deny_unknown_fields)]
 #[cfg_attr(not(feature = "temporal"), allow(dead_code))]
 pub struct TemporalConfig {
-    pub url: Address,
+    pub url: TemporalUrl,
     pub namespace: Option<String>,
     pub api_key: Option<String>,
-    pub tls: Option<Tls>,
+    pub tls: Option<TlsConfig>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Tls {
+pub struct TlsConfig {
     pub ca: Option<PathBuf>,
     pub cert: Option<PathBuf>,
     pub key: Option<PathBuf>,
@@ -44,9 +45,9 @@ pub struct Tls {
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
 #[cfg_attr(not(feature = "temporal"), allow(dead_code))]
-pub struct Address(pub Url);
+pub struct TemporalUrl(pub Url);
 
-impl TryFrom<String> for Address {
+impl TryFrom<String> for TemporalUrl {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -60,21 +61,21 @@ impl TryFrom<String> for Address {
 }
 
 impl RunsConfig {
-    /// The key at fault, and the cause.
-    pub fn check(&self) -> Result<(), (&'static str, &'static str)> {
+    pub fn check(&self, source: &Source) -> Result<(), ConfigError> {
+        let invalid = |key, cause| Err(source.error_at(key, cause));
         if self.keep.is_some_and(|keep| keep < Duration::from_secs(1)) {
-            return Err(("runs.keep", "must be at least 1s; leave it out to keep runs for ever"));
+            return invalid("runs.keep", "must be at least 1s; leave it out to keep runs for ever");
         }
         match &self.temporal {
             Some(TemporalConfig { url, tls: Some(_), .. }) if url.0.scheme() != "https" => {
-                Err(("runs.temporal.tls", "needs a `url` that starts with https://"))
+                invalid("runs.temporal.tls", "needs a `url` that starts with https://")
             }
             Some(TemporalConfig { tls: Some(tls), .. }) if tls.cert.is_some() != tls.key.is_some() => {
-                Err(("runs.temporal.tls", "`cert` and `key` go together"))
+                invalid("runs.temporal.tls", "give both `cert` and `key`, or neither")
             }
             // Temporal's client would send no key at all.
             Some(TemporalConfig { api_key: Some(key), .. }) if key.trim().contains(char::is_control) => {
-                Err(("runs.temporal.api_key", "has a character that a header cannot carry"))
+                invalid("runs.temporal.api_key", "has a character that a header cannot carry")
             }
             _ => Ok(()),
         }

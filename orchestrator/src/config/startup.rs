@@ -7,7 +7,7 @@ use serde_json::Value;
 const SECTIONS: [&str; 4] = ["server", "runs", "memory", "gateway"];
 const RELOADED: [&str; 2] = ["gateway.key", "runs.max_bytes"];
 
-/// Values by key, such as `server.listen`, as the file has them.
+/// The file's values by key, such as `server.listen`.
 pub struct StartupSettings(BTreeMap<String, Value>);
 
 impl StartupSettings {

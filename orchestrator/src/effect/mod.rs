@@ -1,4 +1,4 @@
-//! Carries out a core's orders. Every engine uses this, and nothing here is durable.
+//! Executes the effects that a core requests: calls to tools, models and memory. Nothing here is durable.
 
 mod memory;
 
@@ -6,10 +6,12 @@ use std::borrow::Cow;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures_util::FutureExt;
 use orkas_core::run::{
     Effect, EffectRequest, Outcome, RunError, RunErrorKind, RunId, RunSpec, Usage, add_note,
 };
+use orkas_core::scheduler::RunLimit;
 use orkas_shared::headers::RETRY_KEY_PREFIX;
 
 use crate::config::SharedConfig;
@@ -18,90 +20,95 @@ use crate::in_flight::InFlight;
 use crate::memory::Memory;
 use crate::tool::ToolCall;
 
+#[derive(Clone, Copy)]
+pub struct EffectCall<'a> {
+    pub run: &'a RunId,
+    pub spec: &'a RunSpec,
+    pub request: &'a EffectRequest,
+    pub in_flight: &'a InFlight,
+}
+
+/// Makes one call. The crash simulation replaces it with a script.
+#[async_trait]
+pub trait Executor: Send + Sync {
+    async fn execute(&self, call: EffectCall<'_>) -> Outcome;
+}
+
 pub struct Effects {
-    config: SharedConfig,
-    gateway: GatewayClient,
-    memory: Arc<Memory>,
+    pub config: SharedConfig,
+    pub executor: Box<dyn Executor>,
+}
+
+pub struct DefaultExecutor {
+    pub config: SharedConfig,
+    pub gateway: GatewayClient,
+    pub memory: Arc<Memory>,
 }
 
 impl Effects {
-    pub fn new(config: SharedConfig, gateway: GatewayClient, memory: Arc<Memory>) -> Self {
-        Self { config, gateway, memory }
-    }
-
-    /// The tool that an order calls, and its limits if it is known just now.
+    /// Returns the tool that a request calls, and its limits if the tool is currently registered.
     #[cfg(feature = "temporal")]
-    pub fn tool_of<'a>(&self, order: &'a EffectRequest) -> Option<(&'a str, Option<crate::tool::Limits>)> {
-        let Effect::Tool { tool, .. } = &order.effect else { return None };
+    pub fn tool_of<'a>(&self, request: &'a EffectRequest) -> Option<(&'a str, Option<crate::tool::Limits>)> {
+        let Effect::Tool { tool, .. } = &request.effect else { return None };
         Some((tool, self.config.load().tools.limits(tool)))
     }
 
-    pub fn max_run_bytes(&self) -> usize {
-        self.config.load().max_run_bytes
+    pub fn run_limit(&self, is_set_aside: bool) -> RunLimit {
+        if is_set_aside { RunLimit::SetAside } else { RunLimit::MaxBytes(self.config.load().max_run_bytes) }
     }
 
-    /// Whether the order makes a process on this machine work, which can take the daemon down with it.
-    pub fn is_local(&self, order: &EffectRequest) -> bool {
-        matches!(&order.effect, Effect::Tool { tool, .. } if self.config.load().tools.is_local(tool))
+    /// Returns whether the request runs a process on this machine, which could crash the daemon by exhausting memory.
+    pub fn is_local(&self, request: &EffectRequest) -> bool {
+        matches!(&request.effect, Effect::Tool { tool, .. } if self.config.load().tools.is_local(tool))
     }
 
-    /// Dropping the future cancels the call. A panic fails it alone.
-    pub async fn perform_or_fail(
-        &self,
-        run: &RunId,
-        spec: &RunSpec,
-        order: &EffectRequest,
-        in_flight: &InFlight,
-    ) -> Outcome {
-        let performed = AssertUnwindSafe(self.perform(run, spec, order, in_flight)).catch_unwind().await;
-        performed.unwrap_or_else(|_| {
-            let may_have_written = matches!(order.effect, Effect::Tool { .. });
+    /// Dropping the future cancels the call. A panic fails only this call.
+    pub async fn execute(&self, call: EffectCall<'_>) -> Outcome {
+        AssertUnwindSafe(self.executor.execute(call)).catch_unwind().await.unwrap_or_else(|_| {
+            let may_have_written = matches!(call.request.effect, Effect::Tool { .. });
             let kind = if may_have_written { RunErrorKind::Uncertain } else { RunErrorKind::Failed };
-            let failure = RunError::new(kind, "the call met a fault in orkas; its log has more");
-            Outcome { result: Err(failure), usage: Usage::default() }
+            let error = RunError::new(kind, "the call hit an internal error in orkas; see its log");
+            Outcome { result: Err(error), usage: Usage::default() }
         })
     }
+}
 
-    async fn perform(
-        &self,
-        run: &RunId,
-        spec: &RunSpec,
-        order: &EffectRequest,
-        in_flight: &InFlight,
-    ) -> Outcome {
-        let traceparent = spec.trace.traceparent(run, &order.slot);
-        let errand = memory::MemoryEffect { memory: &self.memory, run, spec, order };
-        match &order.effect {
+#[async_trait]
+impl Executor for DefaultExecutor {
+    async fn execute(&self, EffectCall { run, spec, request, in_flight }: EffectCall<'_>) -> Outcome {
+        let traceparent = spec.trace.traceparent(run, &request.slot);
+        let memory_effect = memory::MemoryEffect { memory: &self.memory, run, spec, request };
+        match &request.effect {
             Effect::Model(call) => {
                 let mut call = Cow::Borrowed(call);
                 if let Some(note) = call.note.clone() {
-                    match Box::pin(errand.perform(&note)).await {
+                    match Box::pin(memory_effect.perform(&note)).await {
                         Ok(note) => add_note(&mut call.to_mut().messages, note.as_str().unwrap_or_default()),
-                        failure => return Outcome { result: failure, usage: Usage::default() },
+                        error => return Outcome { result: error, usage: Usage::default() },
                     }
                 }
-                let key = format!("{RETRY_KEY_PREFIX}{}-{}", run.idempotency_key(&order.slot), call.round);
-                let sending = ChatOptions {
+                let key = format!("{RETRY_KEY_PREFIX}{}-{}", run.idempotency_key(&request.slot), call.round);
+                let options = ChatOptions {
                     budget: &spec.budget,
                     traceparent: &traceparent,
-                    timeout: order.timeout,
+                    timeout: request.timeout,
                     key: &key,
                     in_flight,
                 };
-                self.gateway.within(&spec.trace).chat(&call, &sending).await
+                self.gateway.nested_in(&spec.trace).chat(&call, &options).await
             }
             Effect::Memory(call) => {
                 in_flight.set(true);
-                Outcome { result: Box::pin(errand.perform(call)).await, usage: Usage::default() }
+                Outcome { result: Box::pin(memory_effect.perform(call)).await, usage: Usage::default() }
             }
             Effect::Tool { tool, args, repeats } => {
                 let call = ToolCall {
                     tool,
                     args,
                     grant: &spec.grant,
-                    key: &run.idempotency_key(repeats.as_ref().unwrap_or(&order.slot)),
-                    again: order.again,
-                    timeout: order.timeout,
+                    key: &run.idempotency_key(repeats.as_ref().unwrap_or(&request.slot)),
+                    again: request.again,
+                    timeout: request.timeout,
                     traceparent: &traceparent,
                     in_flight,
                 };

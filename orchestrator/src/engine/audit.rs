@@ -1,14 +1,14 @@
-//! What erasing runs takes and gives, and what it leaves in the audit log.
+//! Entries of the audit log, and what is left of one after its run is erased.
 
 use orkas_core::run::{Entry, RunId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Stands where an erased entry must have some text.
+/// Replaces the text fields that an entry requires.
 const ERASED: &str = "erased";
 
-/// The fields of an entry that hold nothing which a user, a tool or a model wrote.
-const FACTS: [&str; 12] =
+/// The fields of an entry that never contain text from a user, a tool or a model.
+const SAFE_FIELDS: [&str; 12] =
     ["seq", "at", "type", "slot", "attempt", "action", "status", "usage", "until", "by", "export", "tokens"];
 
 /// A run's entry in the audit log.
@@ -24,21 +24,21 @@ pub struct AuditEntry {
     pub entry: Entry,
 }
 
-/// A packed entry without its text. It reads no large value. `None` for a run's start, which is all text.
+/// Removes all text from a packed entry, without reading its large values. Returns `None` for a run's first entry.
 pub fn redact(packed: &str) -> Option<Entry> {
-    let mut whole: Value = serde_json::from_str(packed.lines().next()?).ok()?;
-    let fields = whole.as_object_mut()?;
-    let mut facts = Value::from_iter(FACTS.iter().filter_map(|name| fields.remove_entry(*name)));
+    let mut original: Value = serde_json::from_str(packed.lines().next()?).ok()?;
+    let fields = original.as_object_mut()?;
+    let mut kept = Value::from_iter(SAFE_FIELDS.iter().filter_map(|name| fields.remove_entry(*name)));
     for name in ["input", "output", "args"] {
-        facts[name] = Value::Null;
+        kept[name] = Value::Null;
     }
-    if let Some(kind) = whole["error"].get("kind") {
-        facts["error"] = serde_json::json!({"kind": kind, "cause": ERASED});
+    if let Some(kind) = original["error"].get("kind") {
+        kept["error"] = serde_json::json!({"kind": kind, "cause": ERASED});
     }
-    if let Some(kind) = whole["wait"].get("for") {
-        facts["wait"] = serde_json::json!({"for": kind, "cause": ERASED, "question": ERASED});
+    if let Some(kind) = original["wait"].get("for") {
+        kept["wait"] = serde_json::json!({"for": kind, "cause": ERASED, "question": ERASED});
     }
-    serde_json::from_value(facts).ok()
+    serde_json::from_value(kept).ok()
 }
 
 #[cfg(test)]

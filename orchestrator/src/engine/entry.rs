@@ -1,5 +1,4 @@
-//! Packs and unpacks an entry without writing its input or output out in full, which may be many times larger
-//! than the parts that it shares.
+//! Packs and unpacks an entry without expanding its input or output, which can repeat a large value many times.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -8,12 +7,12 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use orkas_core::run::{Entry, Hash, Json, References, packed};
 use serde_json::Value;
 
-use super::values::{TRANSFERS_AT_ONCE, ValueError, Values, parse, take_parts};
+use super::values::{MAX_TRANSFERS, ValueError, Values, parse, take_parts};
 
 const QUESTION: &str = "/wait/question";
 
-/// An entry with null for each large part.
-pub struct Outline {
+/// An entry with its large parts taken out and replaced by null.
+pub struct SplitEntry {
     pub document: Value,
     pub references: References,
     pub parts: HashMap<Hash, Part>,
@@ -21,7 +20,7 @@ pub struct Outline {
 
 pub enum Part {
     Packed(String),
-    /// It is packed only if it has yet to be stored.
+    /// A part in memory, which is packed only if it still has to be stored.
     Shared(Json),
 }
 
@@ -34,8 +33,8 @@ impl From<Part> for String {
     }
 }
 
-impl Outline {
-    /// The packed entry, and the parts that it refers to.
+impl SplitEntry {
+    /// Returns the packed entry, and the parts that it refers to.
     pub fn split(entry: &Entry) -> serde_json::Result<(String, HashMap<Hash, Part>)> {
         let Self { document, references, parts } = Self::of(entry)?;
         Ok((packed(&document, &references), parts))
@@ -82,7 +81,7 @@ impl Values {
         Ok(entry)
     }
 
-    /// As [`Self::unpack_entry`], but a node's large input, output or question is null, and is not read.
+    /// Like [`Self::unpack_entry`], but leaves a node's large input, output or question null without reading it.
     pub async fn unpack_entry_without_data(&self, text: &str) -> Result<Entry, ValueError> {
         let (document, mut references) = parse(text, "")?;
         if document.get("slot").is_some() {
@@ -100,7 +99,7 @@ impl Values {
         Box::pin(async move {
             let hashes: BTreeSet<_> = references.iter().map(|(_, hash)| hash.clone()).collect();
             let parts =
-                stream::iter(hashes).map(|hash| self.shared_part(hash)).buffer_unordered(TRANSFERS_AT_ONCE);
+                stream::iter(hashes).map(|hash| self.shared_part(hash)).buffer_unordered(MAX_TRANSFERS);
             let parts: HashMap<_, _> = parts.try_collect().await?;
             let mut value = Json::new(outline);
             for (at, hash) in references {
@@ -114,9 +113,7 @@ impl Values {
         if let Some(part) = Json::part_in_memory(&hash) {
             return Ok((hash, part));
         }
-        let (_, hash, text) = self.get(String::new(), hash).await?;
-        let (outline, references) = parse(&text, "")?;
-        drop(text);
+        let (outline, references) = parse(&self.get(&hash).await?, "")?;
         Ok((hash, self.assemble(outline, references).await?))
     }
 }
@@ -142,7 +139,7 @@ mod tests {
             let mut entry =
                 Entry { seq: 2, at: 0, event: Event::Waiting { slot: Slot::step(1, None), wait } };
             entry.event.share_data();
-            let (text, parts) = Outline::split(&entry).unwrap();
+            let (text, parts) = SplitEntry::split(&entry).unwrap();
             assert_eq!(text, split(&entry).unwrap().0);
             values.store(parts).await.unwrap();
 

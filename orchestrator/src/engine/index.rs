@@ -1,7 +1,7 @@
-//! What every engine's index holds of a run, so that lists, the inbox, retention and erasure read no journal.
+//! The index of runs that every engine keeps, so that lists, the inbox, retention and erasure read no journal.
 //!
-//! A label names one list of runs. A query reads the shortest lists that hold its answer, and checks each
-//! run on them with [`RunFilter::matches`].
+//! A label names one list of runs. A query reads the shortest lists that contain its results, and checks each run on
+//! them with [`RunFilter::matches`].
 
 use std::collections::BTreeSet;
 
@@ -58,7 +58,7 @@ pub struct RunFilter {
     pub visible_to: Option<Caller>,
     /// Also lists the runs that other runs started.
     pub children: bool,
-    /// Goes on from the last run of the previous page.
+    /// Continues after this run, the last of the previous page.
     pub after: Option<RunId>,
     pub limit: usize,
 }
@@ -72,21 +72,20 @@ pub enum StateFilter {
     AwaitsApproval,
 }
 
-/// What to look runs up by.
 #[derive(Clone, Debug)]
 pub enum RunIndexKey {
     ShortId(String),
     /// The run is for this scope, or uses its memory.
     Scope(Scope),
-    /// The same, for this scope or one under it.
+    /// The run is for this scope or one under it, or uses the memory of one.
     Within(Scope),
 }
 
-/// It is a hash, so that an index spells out no scope.
+/// The name of a list of runs. It is a hash, so that the index contains no scope's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Label(pub String);
+pub struct IndexLabel(pub String);
 
-impl Label {
+impl IndexLabel {
     pub fn new(kind: &str, name: &str, state: StateFilter) -> Self {
         let state = match state {
             StateFilter::Any => "any".to_owned(),
@@ -98,17 +97,17 @@ impl Label {
 }
 
 impl RunIndexKey {
-    pub fn label(&self) -> Label {
+    pub fn label(&self) -> IndexLabel {
         match self {
-            Self::ShortId(id) => Label::new("id", id, StateFilter::Any),
-            Self::Scope(scope) => Label::new("scope", scope.as_str(), StateFilter::Any),
-            Self::Within(scope) => Label::new("within", scope.as_str(), StateFilter::Any),
+            Self::ShortId(id) => IndexLabel::new("id", id, StateFilter::Any),
+            Self::Scope(scope) => IndexLabel::new("scope", scope.as_str(), StateFilter::Any),
+            Self::Within(scope) => IndexLabel::new("within", scope.as_str(), StateFilter::Any),
         }
     }
 }
 
-/// The labels of a run that is for these scopes, or has used them.
-pub fn scope_labels<'a>(scopes: impl IntoIterator<Item = &'a Scope>) -> BTreeSet<Label> {
+/// Returns the labels of a run that is for these scopes, or has used them.
+pub fn scope_labels<'a>(scopes: impl IntoIterator<Item = &'a Scope>) -> BTreeSet<IndexLabel> {
     let keys = |scope: &'a Scope| {
         scope.with_ancestors().map(RunIndexKey::Within).chain([RunIndexKey::Scope(scope.clone())])
     };
@@ -131,47 +130,48 @@ impl RunSummary {
         }
     }
 
-    /// A run's record holds what it recalled, so a caller with some scopes sees only runs granted within them.
+    /// A journal contains recalled memories, so a scoped caller sees only runs whose grant lies within its scopes.
     pub fn is_visible_to(&self, caller: &Caller) -> bool {
         match (&caller.grant.scopes, &self.granted_scopes) {
             (None, _) => true,
             (_, None) => false,
-            // With no scope at all, it would lie within every tenant's.
+            // An empty set lies within every tenant's scopes, so only the token that started the run may see it.
             (_, Some(scopes)) if scopes.is_empty() => self.caller == caller.name,
             (_, Some(scopes)) => scopes.iter().all(|scope| caller.grant.permits_scope(scope).is_ok()),
         }
     }
 
-    /// The lists on which callers with some scopes find it. Whoever sees it reaches its first scope.
-    pub fn tenant_labels(&self, state: StateFilter) -> Vec<Label> {
+    /// Returns the lists on which scoped callers find the run. Any caller who may see it has its first scope.
+    pub fn tenant_labels(&self, state: StateFilter) -> Vec<IndexLabel> {
         match self.granted_scopes.as_ref().map(BTreeSet::first) {
             None => Vec::new(),
-            Some(None) => vec![Label::new("starter", &self.caller, state)],
-            Some(Some(scope)) => {
-                scope.with_ancestors().map(|scope| Label::new("granted", scope.as_str(), state)).collect()
-            }
+            Some(None) => vec![IndexLabel::new("starter", &self.caller, state)],
+            Some(Some(scope)) => scope
+                .with_ancestors()
+                .map(|scope| IndexLabel::new("granted", scope.as_str(), state))
+                .collect(),
         }
     }
 
-    /// The states that it is in just now, besides [`StateFilter::Any`].
-    pub fn states(&self, asks: &[PendingApproval]) -> impl Iterator<Item = StateFilter> + use<> {
+    /// Returns the filters that the run currently matches, other than [`StateFilter::Any`].
+    pub fn states(&self, approvals: &[PendingApproval]) -> impl Iterator<Item = StateFilter> + use<> {
         [StateFilter::Status(self.status)]
             .into_iter()
-            .chain((!asks.is_empty()).then_some(StateFilter::AwaitsApproval))
+            .chain((!approvals.is_empty()).then_some(StateFilter::AwaitsApproval))
     }
 }
 
 impl RunFilter {
-    /// The lists of a caller who has only some scopes. A run may be on several.
-    pub fn tenant_labels(&self) -> Option<Vec<Label>> {
+    /// Returns the lists to read for a scoped caller, or `None` for any other. A run may be on several.
+    pub fn tenant_labels(&self) -> Option<Vec<IndexLabel>> {
         let caller = self.visible_to.as_ref()?;
         let scopes = caller.grant.scopes.as_ref()?.iter();
-        let granted = scopes.map(|scope| Label::new("granted", scope.as_str(), self.state));
-        Some(granted.chain([Label::new("starter", &caller.name, self.state)]).collect())
+        let granted = scopes.map(|scope| IndexLabel::new("granted", scope.as_str(), self.state));
+        Some(granted.chain([IndexLabel::new("starter", &caller.name, self.state)]).collect())
     }
 
-    /// The lists that hold the runs with `key`. A caller with some scopes reads only the parts that are its own.
-    pub fn key_labels(&self, key: &RunIndexKey) -> Vec<Label> {
+    /// Returns the lists of the runs with `key`. A scoped caller reads only the lists of its own scopes.
+    pub fn key_labels(&self, key: &RunIndexKey) -> Vec<IndexLabel> {
         let own = self.visible_to.as_ref().and_then(|caller| caller.grant.scopes.as_ref());
         match (key, own) {
             (RunIndexKey::Within(wanted), Some(own)) if !own.iter().any(|own| own.covers(wanted)) => {
@@ -182,12 +182,12 @@ impl RunFilter {
         }
     }
 
-    /// Checks all but `key` and `after`, which decide where a query reads.
-    pub fn matches(&self, run: &RunSummary, is_asking: bool) -> bool {
+    /// Checks every field except `key` and `after`, which decide which lists a query reads.
+    pub fn matches(&self, run: &RunSummary, awaits_approval: bool) -> bool {
         let is_in_state = match self.state {
             StateFilter::Any => true,
             StateFilter::Status(status) => run.status == status,
-            StateFilter::AwaitsApproval => is_asking,
+            StateFilter::AwaitsApproval => awaits_approval,
         };
         is_in_state
             && (self.children || run.parent.is_none())

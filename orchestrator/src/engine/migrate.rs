@@ -1,6 +1,5 @@
 //! Copies an embedded engine's large values and finished runs to other back ends, and reads them back.
 
-use std::error::Error;
 use std::path::Path;
 
 use async_trait::async_trait;
@@ -8,35 +7,35 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::{ObjectStore, ObjectStoreExt};
 use orkas_core::run::{RunId, SignalError};
 
-use super::journal::Stopped;
+use super::journal::OfflineJournal;
 use super::snapshot::{self, Journal};
-use super::values::Hash;
-use super::{Engine, EngineError, storage};
+use super::values::{Hash, ValueError};
+use super::{Engine, EngineError, Result, StorageError};
 
-const AT_ONCE: usize = 8;
+const MAX_CONCURRENT_COPIES: usize = 8;
 
 #[async_trait]
 pub trait MigrationTarget: Sync {
-    async fn note_moved(&self, run: &RunId) -> Result<(), EngineError>;
+    async fn record_migrated(&self, run: &RunId) -> Result<()>;
 
-    /// Whether the run was moved here before, and has been erased here since.
-    async fn has_erased(&self, run: &RunId) -> Result<bool, EngineError>;
+    /// Returns whether the run was migrated here earlier and has been erased here since.
+    async fn has_erased(&self, run: &RunId) -> Result<bool>;
 
-    async fn delete_unowned(&self, values: &[Hash]) -> Result<(), EngineError>;
+    async fn delete_unowned(&self, values: &[Hash]) -> Result<()>;
 }
 
 #[derive(Default)]
-pub struct Moved {
+pub struct MigratedRuns {
     pub runs: u64,
-    /// Those that were erased on the new side, and stay so.
+    /// The number of runs that were skipped because the target had erased them.
     pub erased: u64,
     pub unfinished: Vec<RunId>,
-    /// Each with the cause. One damaged run holds up no other.
+    /// A damaged run is listed here, and does not stop the others.
     pub failed: Vec<(RunId, EngineError)>,
 }
 
-/// Gives their number, and those that the target did not have.
-pub async fn values(data: &Path, target: &dyn ObjectStore) -> Result<(usize, Vec<Hash>), Box<dyn Error>> {
+/// Copies the large values. Returns their number, and the hashes of those that were new to the target.
+pub async fn values(data: &Path, target: &dyn ObjectStore) -> Result<(usize, Vec<Hash>)> {
     let source = super::open_folder_store(data)?;
     let copies = source.list(None).err_into().map_ok(async |object| {
         let (name, content) = (&object.location, source.get(&object.location).await?.bytes().await?);
@@ -46,64 +45,64 @@ pub async fn values(data: &Path, target: &dyn ObjectStore) -> Result<(usize, Vec
             target.put(name, content.clone().into()).await?;
         }
         if read_back().await? != content {
-            return Err(format!("the large value {name} differs from its copy").into());
+            return Err(ValueError::CopyDiffers(name.to_string()).into());
         }
-        Ok::<_, Box<dyn Error>>(name.filename().filter(|_| is_new).map(str::to_owned))
+        Ok::<_, EngineError>(name.filename().filter(|_| is_new).map(str::to_owned))
     });
-    let copies: Vec<Option<Hash>> = copies.try_buffer_unordered(AT_ONCE).try_collect().await?;
+    let copies: Vec<Option<Hash>> = copies.try_buffer_unordered(MAX_CONCURRENT_COPIES).try_collect().await?;
     Ok((copies.len(), copies.into_iter().flatten().collect()))
 }
 
-/// `note` hears how far it has got. Of the `copied` values, those go again that no run there needs.
+/// Copies the finished runs, and then deletes those of the `copied` values that no run in the target uses.
 pub async fn runs(
-    source: &Stopped,
+    source: &OfflineJournal,
     target: &dyn Engine,
     copied: &[Hash],
-    note: impl Fn(&Moved),
-) -> Result<Moved, EngineError> {
-    let record = target.migration_target().ok_or_else(|| storage("runs can be moved only to Temporal"))?;
+    on_progress: impl Fn(&MigratedRuns),
+) -> Result<MigratedRuns> {
+    let records = target.migration_target().ok_or(StorageError::NotMigrationTarget)?;
     let move_run = async |run: &RunId| {
-        if record.has_erased(run).await? {
+        if records.has_erased(run).await? {
             return Ok(false);
         }
         copy(source, run, target).await?;
-        record.note_moved(run).await.map(|()| true)
+        records.record_migrated(run).await.map(|()| true)
     };
-    let (mut moved, mut page) = (Moved::default(), source.runs(None).await?);
+    let (mut moved, mut page) = (MigratedRuns::default(), source.runs(None).await?);
     while let Some(last) = page.last().map(|run| run.id.clone()) {
         let (ended, open): (Vec<_>, Vec<_>) = page.into_iter().partition(|run| run.status.has_ended());
         moved.unfinished.extend(open.into_iter().map(|run| run.id));
         let copies = stream::iter(ended).map(async |run| (move_run(&run.id).await, run.id));
-        let mut copies = copies.buffer_unordered(AT_ONCE);
+        let mut copies = copies.buffer_unordered(MAX_CONCURRENT_COPIES);
         while let Some((outcome, run)) = copies.next().await {
             match outcome {
                 Ok(true) => moved.runs += 1,
                 Ok(false) => moved.erased += 1,
-                // In an outage every other would fail too, and slowly.
+                // Stop if the target is down, since every other run would fail too, and slowly.
                 Err(cause) => target.probe().await.map(|()| moved.failed.push((run, cause)))?,
             }
-            note(&moved);
+            on_progress(&moved);
         }
         page = source.runs(Some(last)).await?;
     }
-    record.delete_unowned(copied).await.map(|()| moved)
+    records.delete_unowned(copied).await.map(|()| moved)
 }
 
-async fn copy(source: &Stopped, run: &RunId, target: &dyn Engine) -> Result<(), EngineError> {
+async fn copy(source: &OfflineJournal, run: &RunId, target: &dyn Engine) -> Result<()> {
     let family = source.family(run).await?;
-    snapshot::check(&family).map_err(storage)?;
-    // The outermost run comes last, so nobody sees it before its children are there.
+    snapshot::check(&family)?;
+    // The root is imported last, so that it is never visible before its children.
     for Journal { id, entries } in family.iter().rev() {
-        let mut held = match target.entries(id, 0).await {
+        let mut existing = match target.entries(id, 0).await {
             Err(EngineError::NoSuchRun(_)) => Vec::new(),
-            held => held?,
+            existing => existing?,
         };
-        if held.len() < entries.len() && entries.starts_with(&held) {
+        if existing.len() < entries.len() && entries.starts_with(&existing) {
             target.import(id, entries.clone()).await?;
-            held = target.entries(id, 0).await?;
+            existing = target.entries(id, 0).await?;
         }
-        if !held.starts_with(entries) {
-            return Err(SignalError::Conflict(format!("the copy of run {id} has gone another way")).into());
+        if !existing.starts_with(entries) {
+            return Err(SignalError::Conflict(format!("the copy of run {id} has a different history")).into());
         }
     }
     Ok(())

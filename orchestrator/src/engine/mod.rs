@@ -1,122 +1,109 @@
-//! Makes cores durable. The fronts know an engine only through [`Engine`].
+//! Makes runs durable. The service uses an engine only through [`Engine`].
 
+mod active;
 mod audit;
 mod crashes;
 mod entry;
-mod followers;
+mod error;
 mod index;
+mod indexer;
 pub mod journal;
-mod live;
 pub mod migrate;
 mod open;
 pub mod snapshot;
-mod tally;
 #[cfg(feature = "temporal")]
 mod temporal;
 mod values;
+mod watchers;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use audit::AuditEntry;
+pub use error::{EngineError, Result, StorageError};
 pub use index::{PendingApproval, RunFilter, RunIndexKey, RunSummary, StateFilter};
 pub use open::{open, open_folder_store, open_store};
-pub use values::path as value_path;
-
-use orkas_core::run::{Entry, Millis, RunId, RunSpec, RunStatus, Signal, SignalError};
+use orkas_core::run::{Entry, Millis, RunId, RunSpec, RunStatus, Signal};
+pub use values::{path as value_path, references_in};
 
 use crate::erasure::{ErasedCounts, Erasure};
 
 /// Called after each commit, with a run's entries in order. It must not block.
-pub type Observer = Arc<dyn Fn(&RunId, &RunSpec, &[Entry]) + Send + Sync>;
+pub type Observer = Arc<dyn Fn(&RunId, &[Entry]) + Send + Sync>;
 
 #[async_trait]
 pub trait Engine: Send + Sync {
-    /// Returns once the run is durable. False if it was there already.
-    async fn start(&self, run: &RunId, spec: Arc<RunSpec>) -> Result<bool, EngineError>;
+    /// Returns once the run is durable. The result is false if it already existed.
+    async fn start(&self, run: &RunId, spec: Arc<RunSpec>) -> Result<bool>;
 
-    /// Returns once what the signal caused is durable.
-    async fn signal(&self, run: &RunId, signal: Signal) -> Result<(), EngineError>;
+    /// Returns once the signal's events are durable.
+    async fn signal(&self, run: &RunId, signal: Signal) -> Result<()>;
 
-    /// What the run was started with, at a cost that does not grow with its journal.
-    async fn spec(&self, run: &RunId) -> Result<Arc<RunSpec>, EngineError>;
+    /// Returns the spec that the run started with, without reading the rest of its journal.
+    async fn spec(&self, run: &RunId) -> Result<Arc<RunSpec>>;
 
-    /// Stores a whole journal that was written elsewhere and is at rest. It starts nothing, and the observer
-    /// hears none of it. Where the engine has the run already, at rest too, it adds the entries that it lacks.
-    async fn import(&self, run: &RunId, entries: Vec<Entry>) -> Result<(), EngineError>;
+    /// Stores the journal of a run that is at rest, without resuming it or notifying the observer. If the run already
+    /// exists here and is at rest, only the missing entries are added.
+    async fn import(&self, run: &RunId, entries: Vec<Entry>) -> Result<()>;
 
-    /// The run's durable entries whose `seq` is above `after`.
-    async fn entries(&self, run: &RunId, after: u64) -> Result<Vec<Entry>, EngineError>;
+    /// Returns the run's durable entries whose `seq` is above `after`.
+    async fn entries(&self, run: &RunId, after: u64) -> Result<Vec<Entry>>;
 
-    /// As `entries`, but waits until there is one.
-    async fn next_entries(&self, run: &RunId, after: u64) -> Result<Vec<Entry>, EngineError>;
+    /// Like `entries`, but waits until there is at least one.
+    async fn next_entries(&self, run: &RunId, after: u64) -> Result<Vec<Entry>>;
 
-    /// The one entry with this `seq`.
-    async fn entry(&self, run: &RunId, seq: u64) -> Result<Entry, EngineError>;
+    async fn entry(&self, run: &RunId, seq: u64) -> Result<Entry>;
 
-    /// The run's row in the index.
-    async fn summary(&self, run: &RunId) -> Result<RunSummary, EngineError>;
+    /// Returns the run's row in the index.
+    async fn summary(&self, run: &RunId) -> Result<RunSummary>;
 
-    /// The run's nodes that wait for a person, from the index.
-    async fn asks(&self, run: &RunId) -> Result<Vec<PendingApproval>, EngineError>;
+    /// Returns the run's nodes that wait for a person, from the index.
+    async fn approvals(&self, run: &RunId) -> Result<Vec<PendingApproval>>;
 
-    /// Newest first.
-    async fn list(&self, filter: &RunFilter) -> Result<Vec<RunSummary>, EngineError>;
+    /// Lists runs, newest first.
+    async fn list(&self, filter: &RunFilter) -> Result<Vec<RunSummary>>;
 
-    /// How many outermost runs have this status. It may lag a little.
-    async fn count(&self, status: RunStatus) -> Result<u64, EngineError>;
+    /// Counts the root runs with this status. The count may lag a little.
+    async fn count(&self, status: RunStatus) -> Result<u64>;
 
-    /// Calls of writing tools, how they ended, and people's decisions. It gives the newest `limit` at least.
-    async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<AuditEntry>, EngineError>;
+    /// Returns at least the newest `limit` audit entries: calls to tools that write, their results, and people's
+    /// decisions.
+    async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<AuditEntry>>;
 
-    /// Erases outermost runs with their descendants, and the large values that no other run has. On return
-    /// their bytes have left the store, and none of them can write to memory.
-    async fn erase(&self, runs: &[RunId], erasure: Erasure) -> Result<ErasedCounts, EngineError>;
+    /// Erases root runs, their descendants, and the large values that no other run uses. On return the data is gone
+    /// from storage, and none of the runs can write to memory.
+    async fn erase(&self, runs: &[RunId], erasure: Erasure) -> Result<ErasedCounts>;
 
-    /// Erases the runs that ended before this time, and what the audit log holds from before it of erased runs.
-    async fn expire(&self, before: Millis) -> Result<ErasedCounts, EngineError>;
+    /// Erases the runs that ended before this time, and the older audit entries of runs that were already erased.
+    async fn expire(&self, before: Millis) -> Result<ErasedCounts>;
 
-    /// Finishes any erasure that broke off.
-    async fn tidy(&self) -> Result<(), EngineError>;
+    /// Finishes any erasure that was interrupted.
+    async fn finish_erasures(&self) -> Result<()>;
 
-    /// `None` unless `orkas migrate` can move runs here.
+    /// Returns `None` unless `orkas migrate` can move runs to this engine.
     fn migration_target(&self) -> Option<&dyn migrate::MigrationTarget> {
         None
     }
 
-    /// Whether all that it depends on answers.
-    async fn probe(&self) -> Result<(), EngineError>;
+    /// Checks that every service that the engine depends on responds.
+    async fn probe(&self) -> Result<()>;
 
-    /// Other processes work on the same runs, and each observes only its own commits.
+    /// Returns whether other processes work on the same runs. Each process observes only its own commits.
     fn is_shared(&self) -> bool;
 
-    /// Begins to stop: starts no more calls, and returns once those in flight have ended and are durable.
+    /// Starts no more calls, and returns once the results of those in flight are durable.
     async fn finish_calls(&self);
 
-    /// Drops calls in flight, which run again at the next start or on another replica, and makes the rest durable.
+    /// Cancels calls in flight and commits everything else. The calls are repeated after a restart or on another
+    /// replica.
     async fn stop(&self);
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum EngineError {
-    #[error("there is no run {0}")]
-    NoSuchRun(RunId),
-    #[error(transparent)]
-    Rejected(#[from] SignalError),
-    #[error("runs cannot be stored or read: {0}")]
-    Storage(String),
-}
-
-impl From<values::ValueError> for EngineError {
-    fn from(error: values::ValueError) -> Self {
-        storage(error)
+/// Runs `work` on the blocking pool. Unit tests run it in place, which keeps the simulation deterministic.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    if cfg!(test) {
+        tokio::task::yield_now().await;
+        return Ok(work());
     }
-}
-
-fn storage(cause: impl ToString) -> EngineError {
-    EngineError::Storage(cause.to_string())
-}
-
-fn stopping() -> EngineError {
-    storage("orkas is stopping")
+    Ok(tokio::task::spawn_blocking(work).await?)
 }

@@ -11,16 +11,16 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 use orkas_core::run::{DEEP_LEVELS, LARGE_BYTES, References, packed};
+pub use orkas_core::run::{Hash, hash_of};
 use quick_cache::sync::Cache;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::location;
-pub use orkas_core::run::{Hash, hash_of};
 
-pub const TRANSFERS_AT_ONCE: usize = 16;
-const REMEMBERED_HASHES: usize = 10_000;
+pub const MAX_TRANSFERS: usize = 16;
+const MAX_CACHED_HASHES: usize = 10_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ValueError {
@@ -28,6 +28,8 @@ pub enum ValueError {
     Store(#[from] object_store::Error),
     #[error("the large value {0} is damaged")]
     Damaged(Hash),
+    #[error("the large value {0} differs from its copy")]
+    CopyDiffers(String),
     #[error(transparent)]
     Json(#[from] serde_json::Error),
 }
@@ -40,50 +42,46 @@ pub struct Values {
 
 impl Values {
     pub fn new(store: Arc<dyn ObjectStore>) -> Self {
-        Self { store, stored: Cache::new(REMEMBERED_HASHES) }
+        Self { store, stored: Cache::new(MAX_CACHED_HASHES) }
     }
 
-    /// Returns once the parts that [`split`] took out are durable. The caller has made a run their owner.
+    /// Returns once the parts that [`split`] took out are durable. The caller must first record a run as their owner.
     pub async fn store(&self, parts: HashMap<Hash, impl Into<String>>) -> Result<(), ValueError> {
         stream::iter(parts)
             .map(Ok)
-            .try_for_each_concurrent(TRANSFERS_AT_ONCE, |(hash, part)| self.put(hash, part))
+            .try_for_each_concurrent(MAX_TRANSFERS, |(hash, part)| self.put(hash, part))
             .await
     }
 
-    /// Whether this process knows that it is.
+    /// Returns whether this process knows that the value is stored.
     pub fn is_stored(&self, hash: &Hash) -> bool {
         self.stored.contains_key(hash)
     }
 
-    /// For a value that may have been deleted, so that it is written the next time that it is stored.
+    /// Forgets that a value is stored, because it may have been deleted. The next `store` writes it again.
     pub fn forget(&self, hash: &Hash) {
         self.stored.remove(hash);
     }
 
-    /// The caller knows that no run owns them.
+    /// The caller must have checked that no run owns the values.
     pub async fn delete(&self, hashes: &[Hash]) -> Result<(), ValueError> {
         hashes.iter().for_each(|hash| self.forget(hash));
         Ok(location::delete(&*self.store, hashes.iter().map(|hash| path(hash)).collect()).await?)
     }
 
-    /// The values that these packed documents refer to, and those that lie within them.
+    /// Returns the values that these packed documents refer to, directly or through other values.
     pub async fn needed_by(
         &self,
         documents: impl IntoIterator<Item = &String>,
     ) -> Result<BTreeSet<Hash>, ValueError> {
-        fn referred_to(text: &str) -> impl Iterator<Item = Hash> + use<> {
-            let references = text.split_once('\n').and_then(|(_, line)| serde_json::from_str(line).ok());
-            Option::<References>::unwrap_or_default(references).into_values()
-        }
-        let mut unread: Vec<Hash> = documents.into_iter().flat_map(|text| referred_to(text)).collect();
+        let mut unread: Vec<Hash> = documents.into_iter().flat_map(|text| references_in(text)).collect();
         let mut needed = BTreeSet::new();
         while let Some(hash) = unread.pop() {
             if !needed.insert(hash.clone()) {
                 continue;
             }
-            match self.get(String::new(), hash).await {
-                Ok((_, _, text)) => unread.extend(referred_to(&text)),
+            match self.get(&hash).await {
+                Ok(text) => unread.extend(references_in(&text)),
                 Err(ValueError::Damaged(_) | ValueError::Store(object_store::Error::NotFound { .. })) => {}
                 Err(error) => return Err(error),
             }
@@ -105,8 +103,11 @@ impl Values {
         mut missing: Vec<(String, Hash)>,
     ) -> Result<Value, ValueError> {
         while !missing.is_empty() {
-            let parts = stream::iter(std::mem::take(&mut missing)).map(|(at, hash)| self.get(at, hash));
-            let mut parts = parts.buffer_unordered(TRANSFERS_AT_ONCE);
+            let get = |(at, hash): (String, Hash)| async move {
+                self.get(&hash).await.map(|text| (at, hash, text))
+            };
+            let parts = stream::iter(std::mem::take(&mut missing)).map(get);
+            let mut parts = parts.buffer_unordered(MAX_TRANSFERS);
             while let Some((at, hash, text)) = parts.try_next().await? {
                 let (part, inner) = parse(&text, &at)?;
                 *document.pointer_mut(&at).ok_or(ValueError::Damaged(hash))? = part;
@@ -117,21 +118,18 @@ impl Values {
     }
 
     async fn put(&self, hash: Hash, part: impl Into<String>) -> Result<(), ValueError> {
-        // Those who store the same part at once wait for one write.
+        // Concurrent stores of the same part share one write.
         let write = async { self.store.put(&path(&hash), part.into().into()).await.map(drop) };
         Ok(self.stored.get_or_insert_async(&hash, write).await?)
     }
 
-    pub(super) async fn get(&self, at: String, hash: Hash) -> Result<(String, Hash, String), ValueError> {
-        let bytes = self.store.get(&path(&hash)).await?.bytes().await?;
-        match String::from_utf8(bytes.into()) {
-            Ok(text) if hash_of(&text) == hash => Ok((at, hash, text)),
-            _ => Err(ValueError::Damaged(hash)),
-        }
+    pub(super) async fn get(&self, hash: &Hash) -> Result<String, ValueError> {
+        let text = String::from_utf8(self.store.get(&path(hash)).await?.bytes().await?.into()).ok();
+        text.filter(|text| hash_of(text) == *hash).ok_or_else(|| ValueError::Damaged(hash.clone()))
     }
 }
 
-/// The packed document, and the parts that it refers to.
+/// Returns the packed document, and the parts that it refers to.
 pub(super) fn split(document: &impl Serialize) -> serde_json::Result<(String, HashMap<Hash, String>)> {
     let (text, mut parts) = (serde_json::to_string(document)?, HashMap::new());
     if text.len() < LARGE_BYTES && text.matches(['[', '{']).count() < DEEP_LEVELS {
@@ -144,22 +142,22 @@ pub(super) fn split(document: &impl Serialize) -> serde_json::Result<(String, Ha
 
 /// What is left of a value once its large parts are out.
 #[derive(Default)]
-pub(super) struct Rest {
+pub(super) struct Remainder {
     bytes: usize,
     levels: usize,
     pub references: References,
 }
 
 /// Works from the leaves up, so that a part has the same hash whatever it is wrapped in.
-pub(super) fn take_parts(value: &mut Value, parts: &mut HashMap<Hash, String>) -> Rest {
-    let mut rest = Rest { bytes: value.as_str().map_or(4, str::len), ..Rest::default() };
+pub(super) fn take_parts(value: &mut Value, parts: &mut HashMap<Hash, String>) -> Remainder {
+    let mut rest = Remainder { bytes: value.as_str().map_or(4, str::len), ..Remainder::default() };
     let mut visit = |name: &dyn ToString, name_bytes: usize, child: &mut Value| {
         let mut inner = take_parts(child, parts);
         if inner.bytes >= LARGE_BYTES || inner.levels >= DEEP_LEVELS {
             let part = packed(&child.take(), &inner.references);
             let hash = hash_of(&part);
             parts.insert(hash.clone(), part);
-            inner = Rest { bytes: hash.len(), levels: 0, references: [(String::new(), hash)].into() };
+            inner = Remainder { bytes: hash.len(), levels: 0, references: [(String::new(), hash)].into() };
         }
         rest.bytes += name_bytes + inner.bytes + 2;
         rest.levels = rest.levels.max(inner.levels + 1);
@@ -176,12 +174,18 @@ pub(super) fn take_parts(value: &mut Value, parts: &mut HashMap<Hash, String>) -
     rest
 }
 
-/// The references come back as pointers into the document in which this text belongs `at`.
+/// Parses a packed document. Its references are returned with the JSON pointer `at` as their prefix.
 pub(super) fn parse(text: &str, at: &str) -> serde_json::Result<(Value, Vec<(String, Hash)>)> {
     let (value, references) = text.split_once('\n').unwrap_or((text, "{}"));
     let references: References = serde_json::from_str(references)?;
     let references = references.into_iter().map(|(inner, hash)| (format!("{at}{inner}"), hash));
     Ok((serde_json::from_str(value)?, references.collect()))
+}
+
+/// Returns the hashes that a packed document refers to directly. A damaged document refers to none.
+pub fn references_in(packed: &str) -> impl Iterator<Item = Hash> + use<> {
+    let references = packed.split_once('\n').and_then(|(_, line)| serde_json::from_str(line).ok());
+    Option::<References>::unwrap_or_default(references).into_values()
 }
 
 pub fn path(hash: &str) -> Path {

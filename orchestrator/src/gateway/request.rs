@@ -1,4 +1,4 @@
-//! A model call as the gateway is asked for it.
+//! Builds the chat completion request for a model call.
 
 use orkas_core::run::ModelCall;
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! How long one model call keeps trying while the gateway is busy or away.
+//! Decides how long a model call keeps retrying while the gateway is busy or unreachable.
 
 use std::time::Duration;
 
@@ -8,12 +8,12 @@ const MAX_OVERLOAD_WAIT: Duration = Duration::from_secs(300);
 const MAX_WAIT_FOR_FIRST_CONTACT: Duration = Duration::from_secs(10);
 /// The provider may charge for each request that broke off.
 const MAX_RESENDS: u32 = 2;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const MIN_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(2);
 
-/// Why a try gave no answer, where a later one may.
+/// The reasons for a failed attempt that are worth a retry.
 #[derive(Clone, Copy, Debug)]
-pub enum Setback {
+pub enum RetryReason {
     /// A 429 with this `retry-after`.
     RateLimited(Duration),
     /// A 503 with this `retry-after`.
@@ -21,58 +21,65 @@ pub enum Setback {
     /// There was no connection, or a load balancer answered for the gateway.
     Unreachable,
     /// The connection broke after the request had gone out.
-    BrokenOff,
+    Interrupted,
 }
 
-pub struct Patience {
-    for_rate_limits: Duration,
-    for_overload: Duration,
-    for_outage: Duration,
-    /// Added to `for_outage` once a connection shows that there is a gateway.
-    for_known_gateway: Duration,
+impl RetryReason {
+    /// Returns what to add to the error once the call gives up.
+    pub fn limit_note(self) -> &'static str {
+        match self {
+            Self::RateLimited(_) => "; a call waits out rate limits for an hour at most",
+            Self::Overloaded(_) => "; a call waits out 503s for 5 minutes at most",
+            Self::Unreachable | Self::Interrupted => "",
+        }
+    }
+}
+
+pub struct RetryPolicy {
+    rate_limit_left: Duration,
+    overload_left: Duration,
+    outage_left: Duration,
+    /// Moves to `outage_left` once a connection proves that a gateway exists.
+    outage_extension: Duration,
     resends_left: u32,
-    pause: Duration,
+    backoff: Duration,
 }
 
-impl Patience {
+impl RetryPolicy {
     pub fn new(timeout: Duration, has_ever_answered: bool) -> Self {
-        let for_outage = if has_ever_answered { timeout } else { timeout.min(MAX_WAIT_FOR_FIRST_CONTACT) };
+        let outage_left = if has_ever_answered { timeout } else { timeout.min(MAX_WAIT_FOR_FIRST_CONTACT) };
         Self {
-            for_rate_limits: MAX_RATE_LIMIT_WAIT,
-            for_overload: MAX_OVERLOAD_WAIT,
-            for_outage,
-            for_known_gateway: timeout - for_outage,
+            rate_limit_left: MAX_RATE_LIMIT_WAIT,
+            overload_left: MAX_OVERLOAD_WAIT,
+            outage_left,
+            outage_extension: timeout - outage_left,
             resends_left: MAX_RESENDS,
-            pause: FIRST_PAUSE,
+            backoff: MIN_BACKOFF,
         }
     }
 
-    /// The wait before the next try, or what to add to the error if there is none. `jitter` is from 0 to 1.
-    pub fn wait_after(&mut self, setback: Setback, jitter: f64) -> Result<Duration, &'static str> {
-        let (wait, left, limit) = match setback {
-            Setback::RateLimited(wait) => {
-                (wait, &mut self.for_rate_limits, "; a call waits out rate limits for an hour at most")
-            }
-            Setback::Overloaded(wait) => {
-                (wait, &mut self.for_overload, "; a call waits out 503s for 5 minutes at most")
-            }
-            Setback::Unreachable | Setback::BrokenOff => {
-                if let Setback::BrokenOff = setback {
-                    self.resends_left = self.resends_left.checked_sub(1).ok_or("")?;
-                    self.for_outage += std::mem::take(&mut self.for_known_gateway);
+    /// Returns the delay before the next attempt, or `None` to give up. `jitter` is between 0 and 1.
+    pub fn next_delay(&mut self, reason: RetryReason, jitter: f64) -> Option<Duration> {
+        let (wait, left) = match reason {
+            RetryReason::RateLimited(wait) => (wait, &mut self.rate_limit_left),
+            RetryReason::Overloaded(wait) => (wait, &mut self.overload_left),
+            RetryReason::Unreachable | RetryReason::Interrupted => {
+                if let RetryReason::Interrupted = reason {
+                    self.resends_left = self.resends_left.checked_sub(1)?;
+                    self.outage_left += std::mem::take(&mut self.outage_extension);
                 }
-                let pause = self.pause;
-                self.pause = (pause * 2).min(LONGEST_PAUSE);
-                (pause, &mut self.for_outage, "")
+                let backoff = self.backoff;
+                self.backoff = (backoff * 2).min(MAX_BACKOFF);
+                (backoff, &mut self.outage_left)
             }
         };
         if wait > *left {
-            return Err(limit);
+            return None;
         }
-        // Spread out, so that a fan-out does not come back all at once.
+        // Jitter keeps the calls of a fan-out from all retrying at the same moment.
         let wait = wait.mul_f64(1.0 + jitter / 4.0);
         *left = left.saturating_sub(wait);
-        Ok(wait)
+        Some(wait)
     }
 }
 
@@ -83,30 +90,29 @@ mod tests {
     #[test]
     fn each_setback_is_waited_out_up_to_its_own_limit() {
         let (second, minute) = (Duration::from_secs(1), Duration::from_secs(60));
-        for (setback, has_ever_answered, seconds) in [
-            (Setback::RateLimited(minute), true, 3600),
-            (Setback::Overloaded(second), true, 300),
-            (Setback::Unreachable, true, 59),
-            (Setback::Unreachable, false, 9),
+        for (reason, has_ever_answered, seconds) in [
+            (RetryReason::RateLimited(minute), true, 3600),
+            (RetryReason::Overloaded(second), true, 300),
+            (RetryReason::Unreachable, true, 59),
+            (RetryReason::Unreachable, false, 9),
         ] {
-            let mut patience = Patience::new(minute, has_ever_answered);
-            let waited: Duration = std::iter::from_fn(|| patience.wait_after(setback, 0.0).ok()).sum();
-            assert_eq!(waited.as_secs(), seconds, "{setback:?}");
+            let mut policy = RetryPolicy::new(minute, has_ever_answered);
+            let waited: Duration = std::iter::from_fn(|| policy.next_delay(reason, 0.0)).sum();
+            assert_eq!(waited.as_secs(), seconds, "{reason:?}");
         }
     }
 
     #[test]
     fn a_gateway_that_dies_in_its_first_call_is_waited_for_like_any_other() {
-        let mut patience = Patience::new(Duration::from_secs(60), false);
-        patience.wait_after(Setback::BrokenOff, 0.0).unwrap();
-        let waited: Duration =
-            std::iter::from_fn(|| patience.wait_after(Setback::Unreachable, 0.0).ok()).sum();
+        let mut policy = RetryPolicy::new(Duration::from_secs(60), false);
+        policy.next_delay(RetryReason::Interrupted, 0.0).unwrap();
+        let waited: Duration = std::iter::from_fn(|| policy.next_delay(RetryReason::Unreachable, 0.0)).sum();
         assert_eq!(waited.as_secs(), 59);
     }
 
     #[test]
     fn a_request_that_breaks_off_is_sent_three_times_in_all() {
-        let mut patience = Patience::new(Duration::from_secs(60), true);
-        assert_eq!(std::iter::from_fn(|| patience.wait_after(Setback::BrokenOff, 0.0).ok()).count(), 2);
+        let mut policy = RetryPolicy::new(Duration::from_secs(60), true);
+        assert_eq!(std::iter::from_fn(|| policy.next_delay(RetryReason::Interrupted, 0.0)).count(), 2);
     }
 }

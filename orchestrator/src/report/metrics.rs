@@ -7,10 +7,10 @@ use prometheus::{
     CounterVec, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
 };
 
-use super::Stretch;
+use super::OpenNode;
 use crate::enum_name::enum_name;
 
-const SECONDS: [f64; 14] =
+const DURATION_BUCKETS: [f64; 14] =
     [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0, 1800.0, 10_800.0, 86_400.0];
 
 pub struct Metrics {
@@ -39,7 +39,10 @@ impl Metrics {
             |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
         let gauge = |name, help, label| add(&registry, IntGaugeVec::new(Opts::new(name, help), &[label])?);
         let timer = |name, help, labels: &[&str]| {
-            add(&registry, HistogramVec::new(HistogramOpts::new(name, help).buckets(SECONDS.into()), labels)?)
+            add(
+                &registry,
+                HistogramVec::new(HistogramOpts::new(name, help).buckets(DURATION_BUCKETS.into()), labels)?,
+            )
         };
         let cost = Opts::new("orkas_run_cost_usd_total", "What runs' model calls cost.");
         Ok(Self {
@@ -71,7 +74,7 @@ impl Metrics {
         })
     }
 
-    /// For a part that keeps metrics of its own.
+    /// Registers the metrics that another module keeps.
     pub fn include(
         &self,
         collectors: impl IntoIterator<Item = Box<dyn Collector>>,
@@ -102,11 +105,11 @@ impl Metrics {
         self.run_duration.with_label_values(&[flow]).observe(took as f64 / 1e3);
     }
 
-    pub(super) fn retried(&self, node: &Stretch) {
+    pub(super) fn retried(&self, node: &OpenNode) {
         self.retries.with_label_values(&[node.kind, self.targets.admit(node.target())]).inc();
     }
 
-    pub(super) fn node_ended(&self, node: &Stretch, status: NodeStatus, at: Millis) {
+    pub(super) fn node_ended(&self, node: &OpenNode, status: NodeStatus, at: Millis) {
         let target = self.targets.admit(node.target());
         self.nodes.with_label_values(&[node.kind, target, &enum_name(&status)]).inc();
         self.node_duration
@@ -115,7 +118,7 @@ impl Metrics {
     }
 
     /// A child's tokens are counted in the child.
-    pub(super) fn spent(&self, flow: &str, node: &Stretch, usage: Usage) {
+    pub(super) fn spent(&self, flow: &str, node: &OpenNode, usage: Usage) {
         if matches!(node.action, Some(Action::Model { .. })) {
             let flow = self.flows.admit(flow);
             self.tokens.with_label_values(&[flow, "input"]).inc_by(usage.input_tokens);

@@ -1,4 +1,4 @@
-//! Metrics, spans and log lines, all read from the journal in a task of their own, so they delay no run.
+//! Derives metrics, spans and log lines from the journal. It has its own task, so it delays no run.
 
 mod metrics;
 mod trace;
@@ -6,47 +6,43 @@ mod trace;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use orkas_shared::telemetry::is_tracing;
-
-use tokio::sync::mpsc;
-
 pub use metrics::Metrics;
-
-use orkas_core::run::{Action, Entry, Event, Millis, RunId, RunSpec, Slot, TraceContext, Wait};
+use orkas_core::run::{Action, Entry, Event, Millis, RunId, Slot, TraceContext, Wait};
+use orkas_shared::telemetry::is_tracing;
+use tokio::sync::mpsc;
 
 use crate::engine::{Engine, Observer};
 use crate::enum_name::enum_name;
 
-/// Commits that may wait. One that finds the queue full is read from the journal with its run's next.
-const QUEUE: usize = 65_536;
+/// A commit that finds the queue full is dropped, and is read from the journal when its run next commits.
+const MAX_QUEUED_COMMITS: usize = 65_536;
 
-/// A run may end on another replica, unseen. One that is forgotten too soon is read from its journal.
-const MOST_SHARED_RUNS: usize = 50_000;
+/// A run can end on another replica unnoticed, so the map is cleared at this size and refilled from journals.
+const MAX_TRACKED_RUNS: usize = 50_000;
 
 pub struct Reporter {
     commits: mpsc::Receiver<(RunId, Vec<Entry>)>,
     metrics: Arc<Metrics>,
-    runs: HashMap<RunId, Tracked>,
+    runs: HashMap<RunId, TrackedRun>,
 }
 
-/// What must be remembered of a run until it ends.
-struct Tracked {
+struct TrackedRun {
     name: String,
     trace: TraceContext,
     began: Millis,
     seq: u64,
-    open: HashMap<Slot, Stretch>,
+    open: HashMap<Slot, OpenNode>,
 }
 
-/// A node between its first event and its last.
-struct Stretch {
+/// A node that has started and not yet ended.
+struct OpenNode {
     began: Millis,
     kind: &'static str,
     action: Option<Action>,
     attempts: u32,
 }
 
-impl Stretch {
+impl OpenNode {
     fn target(&self) -> &str {
         match &self.action {
             Some(Action::Tool { tool: name, .. } | Action::Model { model: name }) => name,
@@ -57,14 +53,14 @@ impl Stretch {
 
 impl Reporter {
     pub fn new(metrics: Arc<Metrics>) -> (Self, Observer) {
-        let (queue, commits) = mpsc::channel(QUEUE);
-        let observer = move |run: &RunId, _: &RunSpec, entries: &[Entry]| {
+        let (queue, commits) = mpsc::channel(MAX_QUEUED_COMMITS);
+        let observer = move |run: &RunId, entries: &[Entry]| {
             let _ = queue.try_send((run.clone(), entries.to_vec()));
         };
         (Self { commits, metrics, runs: HashMap::new() }, Arc::new(observer))
     }
 
-    /// Reports until `stop`, and then what is still queued.
+    /// Reports commits until `stop` resolves and the queue is empty.
     pub async fn run(mut self, engine: Arc<dyn Engine>, stop: impl Future) {
         let mut stop = std::pin::pin!(stop);
         loop {
@@ -75,42 +71,45 @@ impl Reporter {
             };
             let Some((id, entries)) = commit else { return };
             let Some(first) = entries.first().map(|entry| entry.seq) else { continue };
-            if engine.is_shared() && self.runs.len() > MOST_SHARED_RUNS {
+            if engine.is_shared() && self.runs.len() > MAX_TRACKED_RUNS {
                 self.runs.clear();
             }
             let known = self.runs.get(&id).map(|run| run.seq);
             if known.unwrap_or(0) + 1 < first {
-                // A run that is new to this process, or that others work on too, has had its past reported.
+                // Missed entries were already reported if the run is new to this process, or if other replicas share
+                // it.
                 let missed = engine.entries(&id, known.unwrap_or(0)).await.unwrap_or_default();
                 for entry in missed.iter().take_while(|entry| entry.seq < first) {
-                    self.note(&id, entry, known.is_some() && !engine.is_shared());
+                    self.track(&id, entry, known.is_some() && !engine.is_shared());
                 }
             }
-            entries.iter().for_each(|entry| self.note(&id, entry, true));
+            entries.iter().for_each(|entry| self.track(&id, entry, true));
             if entries.last().is_some_and(|entry| matches!(entry.event, Event::RunEnded { .. })) {
                 self.runs.remove(&id);
             }
         }
     }
 
-    fn note(&mut self, id: &RunId, entry: &Entry, is_news: bool) {
+    fn track(&mut self, id: &RunId, entry: &Entry, should_report: bool) {
         if let Event::RunStarted { spec } = &entry.event {
             let (name, trace) = (spec.name.clone(), spec.trace.clone());
-            self.runs
-                .insert(id.clone(), Tracked { name, trace, began: entry.at, seq: 0, open: HashMap::new() });
+            self.runs.insert(
+                id.clone(),
+                TrackedRun { name, trace, began: entry.at, seq: 0, open: HashMap::new() },
+            );
         }
         let Some(run) = self.runs.get_mut(id) else { return };
-        if is_news {
+        if should_report {
             report(&self.metrics, id, run, entry);
         }
         run.apply(entry);
     }
 }
 
-impl Tracked {
+impl TrackedRun {
     fn apply(&mut self, entry: &Entry) {
         self.seq = entry.seq;
-        let fresh = |kind| Stretch { began: entry.at, kind, action: None, attempts: 0 };
+        let fresh = |kind| OpenNode { began: entry.at, kind, action: None, attempts: 0 };
         match &entry.event {
             Event::Started { slot, attempt, action, .. } => {
                 let node = self.open.entry(slot.clone()).or_insert_with(|| fresh(""));
@@ -139,7 +138,7 @@ impl Tracked {
     }
 }
 
-fn report(metrics: &Metrics, id: &RunId, run: &Tracked, entry: &Entry) {
+fn report(metrics: &Metrics, id: &RunId, run: &TrackedRun, entry: &Entry) {
     match &entry.event {
         Event::RunStarted { .. } => metrics.run_started(&run.name),
         Event::RunEnded { status, error, .. } => {
@@ -163,7 +162,7 @@ fn report(metrics: &Metrics, id: &RunId, run: &Tracked, entry: &Entry) {
             metrics.spent(&run.name, node, *usage);
         }
         Event::Ended { slot, status, error, usage, .. } => {
-            let unstarted = Stretch { began: entry.at, kind: "none", action: None, attempts: 0 };
+            let unstarted = OpenNode { began: entry.at, kind: "none", action: None, attempts: 0 };
             let node = run.open.get(slot).unwrap_or(&unstarted);
             metrics.node_ended(node, *status, entry.at);
             metrics.spent(&run.name, node, *usage);

@@ -1,14 +1,14 @@
-//! A span for each run and each node, sent when it ends. Ids are derived, so a restart keeps the trace whole.
+//! Sends a span when a run or a node ends. Span ids are derived from the run's id, so a trace survives a restart.
 
 use std::time::{Duration, SystemTime};
 
 use orkas_core::run::{Millis, NodeStatus, RunError, RunId, RunStatus, Slot, TraceContext};
 use orkas_shared::telemetry::{Span, SpanIdentity, SpanKind};
 
-use super::{Stretch, Tracked};
+use super::{OpenNode, TrackedRun};
 use crate::enum_name::enum_name;
 
-pub fn run_ended(id: &RunId, run: &Tracked, status: RunStatus, error: Option<&RunError>, at: Millis) {
+pub fn run_ended(id: &RunId, run: &TrackedRun, status: RunStatus, error: Option<&RunError>, at: Millis) {
     let own = TraceContext::span_of(id, None);
     let mut span = open(run, format!("run {}", run.name), &own, run.trace.parent_span.as_deref(), run.began);
     span.set("orkas.run", id.to_string());
@@ -17,8 +17,8 @@ pub fn run_ended(id: &RunId, run: &Tracked, status: RunStatus, error: Option<&Ru
 }
 
 pub fn node_ended(
-    (id, run): (&RunId, &Tracked),
-    (slot, node): (&Slot, &Stretch),
+    (id, run): (&RunId, &TrackedRun),
+    (slot, node): (&Slot, &OpenNode),
     status: NodeStatus,
     error: Option<&RunError>,
     at: Millis,
@@ -37,7 +37,7 @@ pub fn node_ended(
     close(span, error, at);
 }
 
-fn open(run: &Tracked, name: String, own: &str, parent: Option<&str>, began: Millis) -> Span {
+fn open(run: &TrackedRun, name: String, own: &str, parent: Option<&str>, began: Millis) -> Span {
     let identity = |span: &str| SpanIdentity::from_traceparent(&format!("00-{}-{span}-01", run.trace.trace));
     let start = |own| Span::chosen(name, SpanKind::Internal, own, parent.and_then(identity), time(began));
     identity(own).map(start).unwrap_or_default()

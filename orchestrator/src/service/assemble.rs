@@ -11,7 +11,7 @@ use tokio_util::task::TaskTracker;
 
 use super::{Service, erasure};
 use crate::config::{ActiveConfig, RunsConfig};
-use crate::effect::Effects;
+use crate::effect::{DefaultExecutor, Effects};
 use crate::gateway::GatewayClient;
 use crate::memory::{Memory, MemoryConfig};
 use crate::report::{Metrics, Reporter};
@@ -23,14 +23,14 @@ pub struct ServiceParts {
 }
 
 #[derive(Default)]
-pub struct Reporting {
+pub struct BackgroundTasks {
     stop: CancellationToken,
     stop_sweeping: CancellationToken,
     task: TaskTracker,
 }
 
 impl Service {
-    /// The runs in `data` go on at once.
+    /// The open runs in `data` resume at once.
     pub async fn open(
         ServiceParts { config, gateway, memory }: ServiceParts,
         runs: &RunsConfig,
@@ -42,16 +42,17 @@ impl Service {
         let memory = Memory::open(&memory, &folder, &gateway)?;
         memory.probe().await?;
         let config = Arc::new(ArcSwap::from_pointee(config));
-        let effects = Arc::new(Effects::new(config.clone(), gateway, memory.clone()));
+        let executor = Box::new(DefaultExecutor { config: config.clone(), gateway, memory: memory.clone() });
+        let effects = Arc::new(Effects { config: config.clone(), executor });
         let engine = crate::engine::open(runs, data, effects, observer).await?;
         memory.start_consolidating();
         metrics.include(memory.collectors())?;
-        let reporting = Reporting::default();
-        reporting.task.spawn(reporter.run(engine.clone(), reporting.stop.clone().cancelled_owned()));
-        let sweeping = erasure::keep_sweeping(engine.clone(), runs.keep);
-        reporting.task.spawn(reporting.stop_sweeping.clone().run_until_cancelled_owned(sweeping));
-        reporting.task.close();
-        Ok(Self { engine, config, memory, metrics, data: folder, reporting })
+        let background = BackgroundTasks::default();
+        background.task.spawn(reporter.run(engine.clone(), background.stop.clone().cancelled_owned()));
+        let sweeping = erasure::sweep_forever(engine.clone(), runs.keep);
+        background.task.spawn(background.stop_sweeping.clone().run_until_cancelled_owned(sweeping));
+        background.task.close();
+        Ok(Self { engine, config, memory, metrics, data: folder, background })
     }
 
     pub fn include_metrics(
@@ -66,17 +67,17 @@ impl Service {
         self.engine.finish_calls().await;
     }
 
-    /// Whether other daemons serve the same runs.
+    /// Returns whether other daemons serve the same runs.
     pub fn has_replicas(&self) -> bool {
         self.engine.is_shared()
     }
 
-    /// Whoever started the tools stops them afterwards.
+    /// The caller must stop the tools afterwards.
     pub async fn stop(&self) {
-        self.reporting.stop_sweeping.cancel();
+        self.background.stop_sweeping.cancel();
         self.engine.stop().await;
         self.memory.stop().await;
-        self.reporting.stop.cancel();
-        self.reporting.task.wait().await;
+        self.background.stop.cancel();
+        self.background.task.wait().await;
     }
 }

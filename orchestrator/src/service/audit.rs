@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use orkas_core::run::{Millis, Scope};
 use serde::{Deserialize, Serialize};
 
-use super::{Service, ServiceError, require};
+use super::{Result, Service, require};
 use crate::access::{Caller, Role};
 use crate::engine::AuditEntry;
 use crate::memory::permanent::DocumentChange;
@@ -25,7 +25,8 @@ impl AuditLine {
         }
     }
 
-    /// Keeps the newest `limit`, and the rest of the last one's millisecond, which it gives if the page is full.
+    /// Keeps the newest `limit` lines and any others from the last one's millisecond. Returns that time if the page is
+    /// full.
     pub fn make_page(lines: &mut Vec<Self>, limit: usize) -> Option<Millis> {
         lines.sort_by_key(|line| Reverse(line.at()));
         let last = lines.get(limit.saturating_sub(1)).map(Self::at);
@@ -40,13 +41,13 @@ impl Service {
         caller: &Caller,
         before: Option<Millis>,
         limit: usize,
-    ) -> Result<Vec<AuditLine>, ServiceError> {
+    ) -> Result<Vec<AuditLine>> {
         require(caller, Role::Admin)?;
         let runs =
             if caller.grant.scopes.is_none() { self.engine.audit(before, limit).await? } else { Vec::new() };
         let runs = runs.into_iter().map(AuditLine::Run);
-        let reached = |scope: &Scope| caller.grant.permits_scope(scope).is_ok();
-        let changes = self.memory.permanent.audit(reached, before, limit).await?;
+        let is_permitted = |scope: &Scope| caller.grant.permits_scope(scope).is_ok();
+        let changes = self.memory.permanent.audit(is_permitted, before, limit).await?;
         let mut lines = runs.chain(changes.into_iter().map(AuditLine::Memory)).collect();
         AuditLine::make_page(&mut lines, limit);
         Ok(lines)

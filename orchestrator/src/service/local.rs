@@ -1,4 +1,4 @@
-//! Where `orkas run` keeps its runs. Each has a journal of its own, so it needs no daemon and waits for none.
+//! The runs of `orkas run`. Each has its own folder and journal, so it neither needs a daemon nor waits for one.
 
 use std::fs;
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -8,7 +8,7 @@ use orkas_core::run::{Millis, RunId, RunView};
 use serde::{Deserialize, Serialize};
 
 use crate::access::LOCAL_CALLER;
-use crate::engine::journal::{CARD, CARD_DRAFT, Wanted, audit_in, erase_in};
+use crate::engine::journal::{EraseTarget, VIEW_FILE, VIEW_TEMP_FILE, audit_in, erase_in};
 use crate::engine::{AuditEntry, EngineError, RunSummary};
 use crate::erasure::ErasedCounts;
 use crate::error::{BoxError, FileError};
@@ -40,10 +40,10 @@ impl LocalRuns {
 
     pub fn save(&self, run: &RunView) -> io::Result<()> {
         let folder = self.folder(&run.id).ok_or(ErrorKind::InvalidFilename)?;
-        let mut file = BufWriter::new(fs::File::create(folder.join(CARD_DRAFT))?);
+        let mut file = BufWriter::new(fs::File::create(folder.join(VIEW_TEMP_FILE))?);
         serde_json::to_writer(&mut file, &ViewFile { version: VERSION, run })?;
         file.flush()?;
-        fs::rename(folder.join(CARD_DRAFT), folder.join(CARD))
+        fs::rename(folder.join(VIEW_TEMP_FILE), folder.join(VIEW_FILE))
     }
 
     pub fn read(&self, run: &RunId) -> Result<Option<RunView>, FileError> {
@@ -73,7 +73,7 @@ impl LocalRuns {
 
     pub async fn delete(&self, run: &RunId) -> Result<ErasedCounts, EngineError> {
         let Some(folder) = self.folder(run) else { return Ok(ErasedCounts::default()) };
-        erase_in(&folder, None, Wanted::Run(run), LOCAL_CALLER).await
+        erase_in(&folder, None, EraseTarget::Run(run), LOCAL_CALLER).await
     }
 
     fn folders(&self) -> impl Iterator<Item = PathBuf> {
@@ -83,7 +83,7 @@ impl LocalRuns {
 }
 
 fn read_view<T: for<'a> Deserialize<'a>>(folder: &Path) -> Result<Option<T>, FileError> {
-    let path = folder.join(CARD);
+    let path = folder.join(VIEW_FILE);
     let parse = |bytes: Vec<u8>| match serde_json::from_slice(&bytes)? {
         ViewFile { version: VERSION, run } => Ok::<_, BoxError>(Some(run)),
         _ => Err(NewerFormatError.into()),

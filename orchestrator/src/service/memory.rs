@@ -1,27 +1,27 @@
-//! The door to memory: a caller needs the role, and a grant that reaches the scope.
+//! Authorizes access to memory: a caller needs the role, and a grant that covers the scope.
 
 use orkas_core::run::Scope;
 
-use super::{Service, ServiceError, require};
+use super::{Result, Service, require, require_all_scopes, require_scope};
 use crate::access::{Caller, Role};
 use crate::memory::Memory;
 use crate::memory::permanent::Proposal;
 
 impl Service {
-    /// To be used on `scope` alone.
-    pub fn memory(&self, caller: &Caller, role: Role, scope: &Scope) -> Result<&Memory, ServiceError> {
+    /// The caller must use the result only on `scope`.
+    pub fn memory(&self, caller: &Caller, role: Role, scope: &Scope) -> Result<&Memory> {
         require(caller, role)?;
-        caller.grant.permits_scope(scope).map_err(ServiceError::Forbidden)?;
+        require_scope(&caller.grant, Some(scope))?;
         Ok(&self.memory)
     }
 
-    /// Those that wait in the scopes that the caller reaches, at or under `within`.
+    /// Lists the pending proposals in the scopes that the caller may access, at or under `within`.
     pub async fn proposals(
         &self,
         caller: &Caller,
         within: Option<&Scope>,
         limit: usize,
-    ) -> Result<Vec<Proposal>, ServiceError> {
+    ) -> Result<Vec<Proposal>> {
         require(caller, Role::Viewer)?;
         let wanted = |scope: &Scope| {
             caller.grant.permits_scope(scope).is_ok() && within.is_none_or(|it| it.covers(scope))
@@ -29,19 +29,9 @@ impl Service {
         Ok(self.memory.permanent.proposals(wanted, limit).await?)
     }
 
-    /// For what spans scopes, and so is not for a caller who is held to some.
-    pub fn memory_of_all_scopes(&self, caller: &Caller, role: Role) -> Result<&Memory, ServiceError> {
+    /// Authorizes an operation that spans all scopes, which a scoped caller may not perform.
+    pub fn memory_of_all_scopes(&self, caller: &Caller, role: Role) -> Result<&Memory> {
         require(caller, role)?;
-        require_every_scope(caller).map(|()| &*self.memory)
-    }
-}
-
-pub(super) fn require_every_scope(caller: &Caller) -> Result<(), ServiceError> {
-    match caller.grant.scopes {
-        Some(_) => Err(ServiceError::Forbidden(format!(
-            "this spans all scopes, and {:?} has only some",
-            caller.name
-        ))),
-        None => Ok(()),
+        require_all_scopes(caller).map(|()| &*self.memory)
     }
 }

@@ -1,11 +1,11 @@
-//! What every front can do. Each method takes the [`Caller`], and checks the role that it needs.
+//! The operations that the API and the command line offer. Each takes the [`Caller`], and checks its role.
 
 mod assemble;
 mod audit;
 mod backup;
 mod erasure;
+mod error;
 mod find;
-mod goal;
 mod local;
 mod memory;
 mod migrate;
@@ -17,16 +17,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use orkas_shared::config::ConfigError;
-use serde_json::{Value, json};
-
 pub use assemble::ServiceParts;
 pub use audit::AuditLine;
 pub use backup::back_up;
 pub use erasure::forget_scope_offline;
+pub use error::ServiceError;
+use error::{AccessError, ConflictError, InputError, Result};
 pub use local::LocalRuns;
 pub use migrate::Migration;
+use orkas_core::flow::Library;
+use orkas_core::run::{Entry, Grant, RunId, RunStatus, RunView, Scope, Signal, ToolInfo, Wait};
 pub use overview::{Inbox, require_unscoped_admin};
+use serde_json::{Value, json};
 pub use start::{RunRequest, find_flow};
 
 use crate::access::{Caller, Role};
@@ -34,100 +36,66 @@ use crate::config::{ActiveConfig, SharedConfig};
 use crate::engine::Engine;
 pub use crate::engine::snapshot::Snapshot;
 pub use crate::engine::{AuditEntry, EngineError, RunFilter, RunIndexKey, RunSummary, StateFilter};
-use orkas_core::flow::Library;
-use orkas_core::run::{Entry, Grant, RunId, RunStatus, RunView, Signal, ToolInfo, Wait};
-
-use crate::enum_name::enum_name;
-use crate::memory::{Memory, MemoryError};
+use crate::memory::Memory;
 use crate::report::Metrics;
 use crate::tool::Registry;
 
 /// Two counts fit in the 10 s that Prometheus gives a scrape.
-const TIME_TO_COUNT: Duration = Duration::from_secs(4);
+const COUNT_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub struct Service {
     engine: Arc<dyn Engine>,
     config: SharedConfig,
     memory: Arc<Memory>,
     metrics: Arc<Metrics>,
-    /// The data folder.
     data: PathBuf,
-    reporting: assemble::Reporting,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ServiceError {
-    #[error("{0}")]
-    Forbidden(String),
-    #[error("{}", .0.iter().map(ConfigError::to_string).collect::<Vec<_>>().join("\n"))]
-    InvalidFlow(Vec<ConfigError>),
-    #[error("{0}")]
-    Invalid(String),
-    #[error("this idempotency key was used with another request")]
-    KeyReused,
-    #[error(transparent)]
-    Engine(#[from] EngineError),
-    #[error(transparent)]
-    Memory(#[from] MemoryError),
+    background: assemble::BackgroundTasks,
 }
 
 impl Service {
-    pub async fn view(&self, caller: &Caller, run: &RunId) -> Result<RunView, ServiceError> {
+    pub async fn view(&self, caller: &Caller, run: &RunId) -> Result<RunView> {
         require(caller, Role::Viewer)?;
-        let run = &self.reach(caller, run).await?;
+        let run = &self.resolve_id(caller, run).await?;
         let entries = self.engine.entries(run, 0).await?;
         Ok(RunView::of(run, &entries).ok_or_else(|| EngineError::NoSuchRun(run.clone()))?)
     }
 
-    pub async fn entries(
-        &self,
-        caller: &Caller,
-        run: &RunId,
-        after: u64,
-    ) -> Result<Vec<Entry>, ServiceError> {
+    pub async fn entries(&self, caller: &Caller, run: &RunId, after: u64) -> Result<Vec<Entry>> {
         require(caller, Role::Viewer)?;
-        let run = &self.reach(caller, run).await?;
+        let run = &self.resolve_id(caller, run).await?;
         Ok(self.engine.entries(run, after).await?)
     }
 
-    pub async fn next_entries(
-        &self,
-        caller: &Caller,
-        run: &RunId,
-        after: u64,
-    ) -> Result<Vec<Entry>, ServiceError> {
+    pub async fn next_entries(&self, caller: &Caller, run: &RunId, after: u64) -> Result<Vec<Entry>> {
         require(caller, Role::Viewer)?;
-        let run = &self.reach(caller, run).await?;
+        let run = &self.resolve_id(caller, run).await?;
         Ok(self.engine.next_entries(run, after).await?)
     }
 
-    /// `signed` is given the caller's name.
+    /// `make_signal` is given the caller's name.
     pub async fn signal(
         &self,
         caller: &Caller,
         run: &RunId,
-        signed: impl FnOnce(String) -> Signal,
-    ) -> Result<(), ServiceError> {
-        let signal = signed(caller.name.clone());
+        make_signal: impl FnOnce(String) -> Signal,
+    ) -> Result<()> {
+        let signal = make_signal(caller.name.clone());
         let role = match signal {
             Signal::Approve { .. } | Signal::Reject { .. } | Signal::Resend { .. } => Role::Approver,
             Signal::Callback { .. } => Role::Callback,
             Signal::Cancel { .. } | Signal::Retry { .. } => Role::Runner,
-            _ => return Err(ServiceError::Forbidden("only runs send this signal".to_owned())),
+            _ => return Err(AccessError::InternalSignal.into()),
         };
         require(caller, role)?;
-        let run = &self.reach(caller, run).await?;
+        let run = &self.resolve_id(caller, run).await?;
         if let Signal::Retry { .. } = signal {
             let grant = &self.engine.spec(run).await?.grant;
             if grant.narrowed(&caller.grant) != *grant {
-                return Err(ServiceError::Forbidden(format!(
-                    "this run has a wider grant than {:?}",
-                    caller.name
-                )));
+                return Err(AccessError::WiderGrant(run.clone(), caller.name.clone()).into());
             }
         }
         if let (Signal::Callback { slot, .. }, false) = (&signal, caller.has_role(Role::Approver)) {
-            // A callback can also settle a doubtful write, which is a person's decision.
+            // A callback can also settle a write whose outcome is unknown, and only an approver may decide that.
             let view = RunView::of(run, &self.engine.entries(run, 0).await?);
             if let Some(Wait::Decision { .. }) = view.and_then(|view| view.node(slot)?.wait.clone()) {
                 require(caller, Role::Approver)?;
@@ -136,7 +104,6 @@ impl Service {
         Ok(self.engine.signal(run, signal).await?)
     }
 
-    /// The configuration that is in force.
     pub fn config(&self) -> Arc<ActiveConfig> {
         self.config.load_full()
     }
@@ -145,21 +112,21 @@ impl Service {
         self.config.store(Arc::new(config));
     }
 
-    pub fn tools(&self, caller: &Caller) -> Result<Arc<Registry>, ServiceError> {
+    pub fn tools(&self, caller: &Caller) -> Result<Arc<Registry>> {
         require(caller, Role::Viewer).map(|()| self.config.load().tools.clone())
     }
 
-    pub fn flows(&self, caller: &Caller) -> Result<Arc<Library>, ServiceError> {
+    pub fn flows(&self, caller: &Caller) -> Result<Arc<Library>> {
         require(caller, Role::Viewer).map(|()| self.config.load().flows.clone())
     }
 
-    pub async fn metrics(&self, caller: &Caller) -> Result<String, ServiceError> {
+    pub async fn metrics(&self, caller: &Caller) -> Result<String> {
         require(caller, Role::Viewer)?;
-        // They name and count every tenant's flows.
-        memory::require_every_scope(caller)?;
+        // Metrics name and count the flows of every tenant.
+        require_all_scopes(caller)?;
         for status in [RunStatus::Running, RunStatus::Waiting] {
             // The other metrics matter most while the store is down.
-            if let Ok(Ok(runs)) = tokio::time::timeout(TIME_TO_COUNT, self.engine.count(status)).await {
+            if let Ok(Ok(runs)) = tokio::time::timeout(COUNT_TIMEOUT, self.engine.count(status)).await {
                 self.metrics.set_open(status, runs);
             }
         }
@@ -169,16 +136,16 @@ impl Service {
         Ok(self.metrics.text())
     }
 
-    /// Whether the engine answers. Anyone may ask.
-    pub async fn probe(&self) -> Result<(), ServiceError> {
+    /// Checks that the engine responds. It needs no role.
+    pub async fn probe(&self) -> Result<()> {
         Ok(self.engine.probe().await?)
     }
 }
 
-/// The tools, and the health of the MCP servers.
+/// Lists the tools and the health of the MCP servers.
 ///
-/// A grant with some scopes is shown only the tools that it may call, and no server: what a server printed as it
-/// failed may be another tenant's.
+/// A scoped grant sees only the tools that it may call, and no servers, since a server's error output may contain
+/// another tenant's data.
 pub fn inventory(tools: &Registry, grant: &Grant) -> Value {
     let is_tenant = grant.scopes.is_some();
     let servers = tools.servers().filter(|_| !is_tenant).map(|(name, outage)| {
@@ -197,13 +164,16 @@ pub fn inventory(tools: &Registry, grant: &Grant) -> Value {
     json!({"tools": described.collect::<Vec<_>>(), "servers": servers.collect::<Vec<_>>()})
 }
 
-fn require(caller: &Caller, role: Role) -> Result<(), ServiceError> {
-    if caller.has_role(role) {
-        return Ok(());
-    }
-    Err(ServiceError::Forbidden(format!(
-        "this needs the {} role, which {:?} lacks",
-        enum_name(&role),
-        caller.name
-    )))
+fn require(caller: &Caller, role: Role) -> Result<()> {
+    let missing = || AccessError::MissingRole { role, caller: caller.name.clone() }.into();
+    if caller.has_role(role) { Ok(()) } else { Err(missing()) }
+}
+
+fn require_scope(grant: &Grant, scope: Option<&Scope>) -> Result<()> {
+    let permitted = scope.map_or(Ok(()), |scope| grant.permits_scope(scope));
+    Ok(permitted.map_err(|error| AccessError::Grant(error.into()))?)
+}
+
+fn require_all_scopes(caller: &Caller) -> Result<()> {
+    if caller.grant.scopes.is_none() { Ok(()) } else { Err(AccessError::Scoped(caller.name.clone()).into()) }
 }

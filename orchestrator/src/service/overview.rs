@@ -1,4 +1,4 @@
-//! What a person who watches over the daemon asks: what waits for me, and what was this run meant to do?
+//! The queries behind the console: the inbox of approvals, and a run's spec.
 
 use std::sync::Arc;
 
@@ -7,15 +7,13 @@ use orkas_core::run::{Action, Event, Json, Millis, RunId, RunSpec, Scope, Wait};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::memory::require_every_scope;
-use super::{Service, ServiceError, require};
+use super::{Result, Service, require, require_all_scopes};
 use crate::access::{Caller, Role};
 use crate::engine::{EngineError, PendingApproval, RunFilter, RunSummary, StateFilter};
 
-/// How many runs one page covers.
-const RUNS_READ: usize = 200;
-/// On Temporal each is a round trip to the store.
-const RUNS_AT_ONCE: usize = 8;
+const RUNS_PER_PAGE: usize = 200;
+/// On Temporal each run takes a round trip to the store.
+const MAX_CONCURRENT_RUNS: usize = 8;
 const MAX_QUESTION_BYTES: usize = 16 << 10;
 
 #[derive(Serialize, ToSchema)]
@@ -53,32 +51,32 @@ pub struct Inbox {
 }
 
 impl Service {
-    pub async fn spec(&self, caller: &Caller, run: &RunId) -> Result<Arc<RunSpec>, ServiceError> {
+    pub async fn spec(&self, caller: &Caller, run: &RunId) -> Result<Arc<RunSpec>> {
         require(caller, Role::Viewer)?;
-        let run = &self.reach(caller, run).await?;
+        let run = &self.resolve_id(caller, run).await?;
         Ok(self.engine.spec(run).await?)
     }
 
-    /// The nodes that wait for a person, in every open run.
-    pub async fn inbox(&self, caller: &Caller, after: Option<&str>) -> Result<Inbox, ServiceError> {
+    /// Lists the nodes of all open runs that wait for a person.
+    pub async fn inbox(&self, caller: &Caller, after: Option<&str>) -> Result<Inbox> {
         let after = after.map(|run| RunId(run.into()));
         let filter = RunFilter {
             state: StateFilter::AwaitsApproval,
             children: true,
             after,
-            limit: RUNS_READ,
+            limit: RUNS_PER_PAGE,
             ..Default::default()
         };
         let runs = self.list(caller, filter).await?;
-        let reads: Vec<_> = runs.iter().map(|run| self.asked_in(run)).collect();
-        let approvals = stream::iter(reads).buffered(RUNS_AT_ONCE).concat().await;
-        Ok(Inbox { approvals, next: runs.get(RUNS_READ - 1).map(|last| last.id.to_string()) })
+        let reads: Vec<_> = runs.iter().map(|run| self.inbox_items(run)).collect();
+        let approvals = stream::iter(reads).buffered(MAX_CONCURRENT_RUNS).concat().await;
+        Ok(Inbox { approvals, next: runs.get(RUNS_PER_PAGE - 1).map(|last| last.id.to_string()) })
     }
 
-    /// A run that cannot be read cannot be answered either, and must not hide the others.
-    async fn asked_in(&self, run: &RunSummary) -> Vec<InboxItem> {
-        match self.read_asks(run).await {
-            Ok(asks) => return asks,
+    /// Skips an unreadable run, which could not be answered anyway, so that it does not hide the others.
+    async fn inbox_items(&self, run: &RunSummary) -> Vec<InboxItem> {
+        match self.read_inbox_items(run).await {
+            Ok(approvals) => return approvals,
             Err(EngineError::NoSuchRun(_)) => {}
             Err(error) => {
                 tracing::error!(run = %run.id, %error, "the inbox leaves out a run that is unreadable")
@@ -88,18 +86,18 @@ impl Service {
     }
 
     /// Reads only the entries that the index points to.
-    async fn read_asks(&self, run: &RunSummary) -> Result<Vec<InboxItem>, EngineError> {
-        let mut asks = Vec::new();
-        // While a large question is in memory, the next item that has the same one does not read it again.
-        let mut _last_cut = None;
-        for PendingApproval { since, started, waiting } in self.engine.asks(&run.id).await? {
+    async fn read_inbox_items(&self, run: &RunSummary) -> Result<Vec<InboxItem>, EngineError> {
+        let mut approvals = Vec::new();
+        // Keeping the last large question in memory saves reading it again if the next node has the same one.
+        let mut _last_question = None;
+        for PendingApproval { since, started, waiting } in self.engine.approvals(&run.id).await? {
             let Event::Waiting { slot, mut wait } = self.engine.entry(&run.id, waiting).await?.event else {
                 continue;
             };
             if let Some(question) = wait.question_mut()
-                && let Some(start) = question.as_str().and_then(cut)
+                && let Some(start) = question.as_str().and_then(truncate)
             {
-                _last_cut = Some(std::mem::replace(question, start.into()));
+                _last_question = Some(std::mem::replace(question, start.into()));
             }
             let (mut action, mut input) = Default::default();
             if let Some(seq) = started
@@ -110,7 +108,7 @@ impl Service {
             }
             let RunSummary { id, name, caller, scope, parent, .. } = run.clone();
             let (node, started_at) = (slot.to_string(), Some(since));
-            asks.push(InboxItem {
+            approvals.push(InboxItem {
                 run: id,
                 name,
                 caller,
@@ -123,22 +121,22 @@ impl Service {
                 input,
             });
         }
-        Ok(asks)
+        Ok(approvals)
     }
 }
 
-/// The start of a question that is too long for a list.
-fn cut(question: &str) -> Option<String> {
+/// Truncates a question that is too long for a list, or returns `None` if it fits.
+fn truncate(question: &str) -> Option<String> {
     let (start, bytes) = (&question[..question.floor_char_boundary(MAX_QUESTION_BYTES)], question.len());
     (start.len() < bytes).then(|| {
         format!("{start}\n\n[orkas] This question has {bytes} bytes and is cut here. Open the run to read all of it.")
     })
 }
 
-/// The gateway reports on all its keys, also those that have nothing to do with this daemon.
-pub fn require_unscoped_admin(caller: &Caller) -> Result<(), ServiceError> {
+/// Guards the gateway's usage report, which also covers keys that have nothing to do with this daemon.
+pub fn require_unscoped_admin(caller: &Caller) -> Result<()> {
     require(caller, Role::Admin)?;
-    require_every_scope(caller)
+    require_all_scopes(caller)
 }
 
 #[cfg(test)]
@@ -147,8 +145,8 @@ mod tests {
 
     #[test]
     fn a_long_question_is_cut_between_characters_and_says_so() {
-        assert_eq!(cut(&"x".repeat(MAX_QUESTION_BYTES)), None);
-        let shown = cut(&"€".repeat(10_000)).unwrap();
+        assert_eq!(truncate(&"x".repeat(MAX_QUESTION_BYTES)), None);
+        let shown = truncate(&"€".repeat(10_000)).unwrap();
         let (start, note) = shown.split_once("\n\n").unwrap();
         assert_eq!(start, "€".repeat(MAX_QUESTION_BYTES / 3));
         assert!(note.contains("has 30000 bytes and is cut here"), "{note}");

@@ -1,55 +1,52 @@
-//! Moves a run to another daemon. The source stops before it is read, so the run goes on in one place.
+//! Exports and imports runs. A run is stopped before it is read, so it never runs on two daemons at once.
 
 use std::mem::discriminant;
 use std::sync::Arc;
 
 use orkas_core::flow::FrozenLibrary;
-use orkas_core::run::{Entry, Event, Grant, RunId, RunSpec, Signal, SignalError};
+use orkas_core::run::{Entry, Event, Grant, RunId, RunSpec, Signal};
 
-use super::{Service, ServiceError, require};
+use super::{AccessError, ConflictError, InputError, Result, Service, require};
 use crate::access::{Caller, Role};
 use crate::engine::snapshot::{self, Journal, Snapshot};
-use crate::engine::{EngineError, RunSummary};
+use crate::engine::{EngineError, RunSummary, blocking};
 
 impl Service {
-    /// Asking again gives the same snapshot.
-    pub async fn export(&self, caller: &Caller, run: &RunId) -> Result<Snapshot, ServiceError> {
+    /// Exporting a run again returns the same snapshot.
+    pub async fn export(&self, caller: &Caller, run: &RunId) -> Result<Snapshot> {
         let export = Signal::Export { by: caller.name.clone(), export: uuid::Uuid::now_v7().to_string() };
-        let run = &self.signal_outermost(caller, run, export).await?;
-        let journals = snapshot::gather(&*self.engine, run).await?;
-        let written = tokio::task::spawn_blocking(|| Snapshot::of(journals)).await;
-        let written = written.map_err(|error| EngineError::Storage(error.to_string()))?;
-        Ok(written.map_err(|error| EngineError::Storage(error.to_string()))?)
+        let run = &self.signal_root(caller, run, export).await?;
+        let journals = snapshot::collect(&*self.engine, run).await?;
+        Ok(blocking(|| Snapshot::of(journals)).await?.map_err(EngineError::from)?)
     }
 
-    /// Lets an exported run go on here after all.
-    pub async fn undo_export(&self, caller: &Caller, run: &RunId) -> Result<(), ServiceError> {
-        self.signal_outermost(caller, run, Signal::Continue { by: caller.name.clone() }).await.map(drop)
+    /// Resumes an exported run on this daemon.
+    pub async fn undo_export(&self, caller: &Caller, run: &RunId) -> Result<()> {
+        self.signal_root(caller, run, Signal::Continue { by: caller.name.clone() }).await.map(drop)
     }
 
-    /// The run, and whether this call let it go on or added to it. An import that broke off can be repeated.
+    /// Returns the run's id, and whether this call resumed or extended it. An interrupted import can be repeated.
     ///
-    /// It takes an admin, since a journal says who started and who approved what, and is believed.
-    pub async fn import(&self, caller: &Caller, snapshot: Snapshot) -> Result<(RunId, bool), ServiceError> {
+    /// It needs the admin role, since the journal's record of who started and approved what is trusted.
+    pub async fn import(&self, caller: &Caller, snapshot: Snapshot) -> Result<(RunId, bool)> {
         require(caller, Role::Admin)?;
-        let opened = tokio::task::spawn_blocking(|| {
-            snapshot.open().and_then(|journals| snapshot::check(&journals).map(|()| journals))
+        let journals = blocking(|| {
+            snapshot.into_journals().and_then(|journals| snapshot::check(&journals).map(|()| journals))
         });
-        let mut journals = (opened.await.map_err(|error| error.to_string()).flatten())
-            .map_err(|cause| ServiceError::Invalid(format!("this snapshot cannot be imported: {cause}")))?;
+        let mut journals = journals.await?.map_err(InputError::Snapshot)?;
         let root = &journals[0];
-        let (id, goes_on) = (root.id.clone(), root.export().is_some());
-        let held = self.entries_held(caller, root).await?;
-        if held > root.entries.len() || (held == root.entries.len() && !goes_on) {
+        let (id, resumes) = (root.id.clone(), root.export().is_some());
+        let length = self.local_length(caller, root).await?;
+        if length > root.entries.len() || (length == root.entries.len() && !resumes) {
             return Ok((id, false));
         }
-        if let Some(spec) = root.spec().filter(|_| goes_on) {
-            self.offers_tools_of(spec, caller)?;
+        if let Some(spec) = root.spec().filter(|_| resumes) {
+            self.check_tools(spec, caller)?;
         }
         for child in &journals[1..] {
-            self.entries_held(caller, child).await?;
+            self.local_length(caller, child).await?;
         }
-        // The outermost run comes last, so nothing can start it before its children are there.
+        // The root is imported last, so that nothing can resume it before its children exist.
         while let Some(Journal { id, mut entries }) = journals.pop() {
             narrow(&mut entries, &caller.grant);
             self.engine.import(&id, entries).await?;
@@ -58,42 +55,36 @@ impl Service {
         Ok((id, true))
     }
 
-    /// Gives the run's whole id.
-    async fn signal_outermost(
-        &self,
-        caller: &Caller,
-        run: &RunId,
-        signal: Signal,
-    ) -> Result<RunId, ServiceError> {
+    /// Returns the run's full id.
+    async fn signal_root(&self, caller: &Caller, run: &RunId, signal: Signal) -> Result<RunId> {
         require(caller, Role::Runner)?;
-        let run = &self.reach(caller, run).await?;
+        let run = &self.resolve_id(caller, run).await?;
         match &self.engine.spec(run).await?.parent {
-            Some(parent) => Err(conflict(format!("run {} started this one, and moves with it", parent.run))),
+            Some(parent) => Err(ConflictError::ExportChild(parent.run.clone()).into()),
             None => Ok(self.engine.signal(run, signal).await.map(|()| run.clone())?),
         }
     }
 
-    /// How long this daemon's own journal of the run is. It has one if the run was here before.
-    async fn entries_held(&self, caller: &Caller, theirs: &Journal) -> Result<usize, ServiceError> {
+    /// Returns the length of this daemon's journal of the run, which is 0 unless the run was here before.
+    async fn local_length(&self, caller: &Caller, theirs: &Journal) -> Result<usize> {
         let id = theirs.id.clone();
-        self.may_import(caller, theirs).await?;
+        self.check_scopes(caller, theirs).await?;
         let ours = match self.engine.entries(&id, 0).await {
             Err(EngineError::NoSuchRun(_)) => return Ok(0),
             entries => Journal { id, entries: entries? },
         };
-        let mark = |entry: &Entry| (entry.at, discriminant(&entry.event));
-        if ours.entries.iter().zip(&theirs.entries).any(|(ours, theirs)| mark(ours) != mark(theirs)) {
-            return Err(conflict(format!("run {} is here already, and has gone another way", ours.id)));
+        let key = |entry: &Entry| (entry.at, discriminant(&entry.event));
+        if ours.entries.iter().zip(&theirs.entries).any(|(ours, theirs)| key(ours) != key(theirs)) {
+            return Err(ConflictError::Diverged(ours.id).into());
         }
         if ours.spec().is_some_and(|spec| spec.grant.narrowed(&caller.grant) != spec.grant) {
-            let cause = format!("run {} is here with a wider grant than {:?}", ours.id, caller.name);
-            return Err(ServiceError::Forbidden(cause));
+            return Err(AccessError::WiderGrant(ours.id, caller.name.clone()).into());
         }
         Ok(ours.entries.len())
     }
 
-    /// A caller with some scopes neither adds to another tenant's runs, nor learns how far one has got.
-    async fn may_import(&self, caller: &Caller, theirs: &Journal) -> Result<(), ServiceError> {
+    /// A scoped caller may neither extend another tenant's run nor learn its progress.
+    async fn check_scopes(&self, caller: &Caller, theirs: &Journal) -> Result<()> {
         let Some(spec) = theirs.spec().filter(|_| caller.grant.scopes.is_some()) else { return Ok(()) };
         let narrowed = RunSpec { grant: spec.grant.narrowed(&caller.grant), ..spec.clone() };
         let ours = match self.engine.summary(&theirs.id).await {
@@ -104,20 +95,16 @@ impl Service {
         if imported.is_visible_to(caller) && ours.is_none_or(|ours| ours.is_visible_to(caller)) {
             return Ok(());
         }
-        Err(ServiceError::Forbidden(format!(
-            "run {} lies outside the scopes of {:?}",
-            theirs.id, caller.name
-        )))
+        Err(AccessError::OutsideScopes(theirs.id.clone(), caller.name.clone()).into())
     }
 
-    /// A run that would fail for want of a tool is better left where it can be taken back.
-    fn offers_tools_of(&self, spec: &RunSpec, caller: &Caller) -> Result<(), ServiceError> {
+    /// Refuses a run that needs a tool which this daemon lacks, while its export can still be undone.
+    fn check_tools(&self, spec: &RunSpec, caller: &Caller) -> Result<()> {
         let (tools, grant) = (self.config().tools.describe(), spec.grant.narrowed(&caller.grant));
         for name in FrozenLibrary(spec.work.library()).tools() {
-            let lacking =
-                || ServiceError::Invalid(format!("the run uses tool {name:?}, which this daemon lacks"));
-            let tool = tools.iter().find(|tool| tool.name == name).ok_or_else(lacking)?;
-            grant.permits(name, tool.domain).map_err(ServiceError::Forbidden)?;
+            let missing = || InputError::MissingTool(name.to_owned());
+            let tool = tools.iter().find(|tool| tool.name == name).ok_or_else(missing)?;
+            grant.permits(name, tool.domain).map_err(|error| AccessError::Grant(error.into()))?;
         }
         Ok(())
     }
@@ -127,8 +114,4 @@ fn narrow(entries: &mut [Entry], grant: &Grant) {
     if let Some(Entry { event: Event::RunStarted { spec }, .. }) = entries.first_mut() {
         Arc::make_mut(spec).grant = spec.grant.narrowed(grant);
     }
-}
-
-fn conflict(cause: String) -> ServiceError {
-    EngineError::Rejected(SignalError::Conflict(cause)).into()
 }

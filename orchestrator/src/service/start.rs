@@ -1,18 +1,18 @@
-//! From a request to a durable run: check the flow, freeze it, start it once.
+//! Turns a request into a durable run: checks the flow, freezes it, and starts it once.
 
 use std::sync::Arc;
 
-use orkas_core::flow::Planner;
-use orkas_core::flow::{self, CheckContext, CheckedWork, Library};
+use orkas_core::flow::{self, CheckContext, CheckedWork, Library, Planner};
 use orkas_core::run::{Grant, MemoryBinding, RunId, RunSpec, TraceContext, digest};
 use orkas_shared::config::{Source, did_you_mean};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::{Service, ServiceError, require};
+use super::{InputError, Result, Service, ServiceError, require, require_scope};
 use crate::access::{Caller, Role};
 use crate::engine::EngineError;
+use crate::error::BoxError;
 use crate::id::new_run_id;
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
@@ -48,18 +48,20 @@ pub struct RunRequest {
 }
 
 impl RunRequest {
-    fn check_fields(&self) -> Result<(), ServiceError> {
+    fn check_fields(&self) -> Result<()> {
         if self.file.is_some() && self.yaml.is_none() {
-            return Err(ServiceError::Invalid(
-                "`file` names the text in `yaml`, and goes only with it".into(),
-            ));
+            return Err(InputError::FileWithoutYaml.into());
         }
         let scope = self.memory.scope.as_ref().map(|scope| scope.as_str());
         for (key, text) in [("scope", scope), ("session", self.memory.session.as_deref())] {
             flow::refuse_tags(text.unwrap_or_default())
-                .map_err(|cause| ServiceError::Invalid(format!("memory.{key}: {cause}")))?;
+                .map_err(|error| InputError::Memory(key, error.into()))?;
         }
         Ok(())
+    }
+
+    fn take_grant(&mut self, caller: &Caller) -> Grant {
+        self.grant.take().map_or_else(|| caller.grant.clone(), |grant| grant.narrowed(&caller.grant))
     }
 
     /// The same text is the same request, whatever its file is called.
@@ -71,18 +73,18 @@ impl RunRequest {
 }
 
 impl Service {
-    /// The run, and whether this call started it.
+    /// Returns the run's id, and whether this call started it.
     pub async fn start(
         &self,
         caller: &Caller,
         request: RunRequest,
         key: Option<&str>,
         trace: Option<TraceContext>,
-    ) -> Result<(RunId, bool), ServiceError> {
+    ) -> Result<(RunId, bool)> {
         require(caller, Role::Runner)?;
         let id = key.map_or_else(new_run_id, |key| RunId::keyed(&caller.name, key));
         let digest = key.map(|_| request.digest());
-        // Asked first, since a flow that passed its check then may not pass it now.
+        // This comes first, since a flow that was valid at the first request may be invalid now.
         if key.is_some() && self.was_started(&id, &digest).await? {
             return Ok((id, false));
         }
@@ -95,51 +97,41 @@ impl Service {
         Ok((id, is_new))
     }
 
-    /// Checks a request, and starts nothing.
-    pub async fn build_spec(
-        &self,
-        caller: &Caller,
-        id: &RunId,
-        mut request: RunRequest,
-    ) -> Result<RunSpec, ServiceError> {
-        let memory = request.memory.clone();
+    /// Validates a request and builds its spec, without starting a run.
+    pub async fn build_spec(&self, caller: &Caller, id: &RunId, mut request: RunRequest) -> Result<RunSpec> {
+        let (memory, inputs) = (request.memory.clone(), request.inputs.take());
         request.check_fields()?;
         let spec = if request.goal.is_some() || request.planner.is_some() {
-            self.build_goal_spec(caller, id, request)?
+            require(caller, Role::Viewer)?;
+            let (config, grant) = (self.config(), request.take_grant(caller));
+            let RunRequest { goal: Some(goal), flow: Value::Null, yaml: None, agent: None, .. } = request
+            else {
+                return Err(InputError::MisplacedGoal.into());
+            };
+            let world = CheckContext { tools: &config.tools.describe(), flows: &config.flows, grant: &grant };
+            let planner = request.planner.unwrap_or_default().over(&config.planner);
+            flow::goal_spec(id, (goal, planner), inputs, &world, &caller.name).map_err(BoxError::from)
         } else {
-            let inputs = request.inputs.take();
             let (checked, grant) = self.check(caller, request).await?;
-            checked.spec(id, inputs, grant, &caller.name).map_err(ServiceError::Invalid)?
+            checked.spec(id, inputs, grant, &caller.name).map_err(BoxError::from)
         };
-        memory
-            .scope
-            .iter()
-            .try_for_each(|scope| spec.grant.permits_scope(scope))
-            .map_err(ServiceError::Forbidden)?;
+        let spec = spec.map_err(InputError::Spec)?;
+        require_scope(&spec.grant, memory.scope.as_ref())?;
         Ok(RunSpec { memory, ..spec })
     }
 
-    /// Starts what the caller has checked itself.
-    pub async fn launch(&self, caller: &Caller, id: &RunId, spec: RunSpec) -> Result<(), ServiceError> {
+    /// Starts a run from a spec that the caller has already validated.
+    pub async fn launch(&self, caller: &Caller, id: &RunId, spec: RunSpec) -> Result<()> {
         require(caller, Role::Admin)?;
         Ok(self.engine.start(id, Arc::new(spec)).await.map(drop)?)
     }
 
-    /// The flow, and the grant that its run would have.
-    pub async fn check(
-        &self,
-        caller: &Caller,
-        request: RunRequest,
-    ) -> Result<(CheckedWork, Grant), ServiceError> {
+    /// Returns the checked flow, and the grant that its run would have.
+    pub async fn check(&self, caller: &Caller, mut request: RunRequest) -> Result<(CheckedWork, Grant)> {
         require(caller, Role::Viewer)?;
         request.check_fields()?;
-        let grant = request.grant.map_or_else(|| caller.grant.clone(), |asked| asked.narrowed(&caller.grant));
-        request
-            .memory
-            .scope
-            .iter()
-            .try_for_each(|scope| grant.permits_scope(scope))
-            .map_err(ServiceError::Forbidden)?;
+        let grant = request.take_grant(caller);
+        require_scope(&grant, request.memory.scope.as_ref())?;
         let config = self.config();
         // A large flow takes long enough to hold up other requests.
         let checked = tokio::task::spawn_blocking(move || {
@@ -154,23 +146,17 @@ impl Service {
                         .map_err(|bad| vec![bad])
                         .and_then(|flow| flow::check(&flow, &world))
                 }
-                _ => {
-                    return Err(ServiceError::Invalid(
-                        "give one of `flow` (an object or a name), `yaml`, `agent` and `goal`".to_owned(),
-                    ));
-                }
+                _ => return Err(InputError::AmbiguousWork.into()),
             };
-            if let Err(mistakes) = &mut checked {
-                registry.explain(mistakes);
+            if let Err(errors) = &mut checked {
+                registry.explain(errors);
             }
             Ok((checked.map_err(ServiceError::InvalidFlow)?, grant))
         });
-        checked
-            .await
-            .map_err(|error| ServiceError::Invalid(format!("the flow could not be checked: {error}")))?
+        checked.await.map_err(InputError::CheckPanicked)?
     }
 
-    async fn was_started(&self, id: &RunId, digest: &Option<String>) -> Result<bool, ServiceError> {
+    async fn was_started(&self, id: &RunId, digest: &Option<String>) -> Result<bool> {
         match self.engine.spec(id).await {
             Ok(spec) if spec.request == *digest => Ok(true),
             Ok(_) => Err(ServiceError::KeyReused),
@@ -180,9 +166,11 @@ impl Service {
     }
 }
 
-pub fn find_flow<'a>(flows: &'a Library, name: &str) -> Result<&'a Source, ServiceError> {
-    let unknown = || format!("there is no flow {name:?}{}", did_you_mean(name, flows.names()));
-    flows.find(name).ok_or_else(|| ServiceError::Invalid(unknown()))
+pub fn find_flow<'a>(flows: &'a Library, name: &str) -> Result<&'a Source> {
+    let suggestion = || did_you_mean(name, flows.names());
+    Ok(flows
+        .find(name)
+        .ok_or_else(|| InputError::UnknownFlow { name: name.into(), suggestion: suggestion() })?)
 }
 
 #[cfg(test)]
@@ -197,10 +185,7 @@ mod tests {
             (json!({"scope": "{{ inputs.x }}"}), "memory.scope: "),
             (json!({"scope": "ann", "session": "s-{{id}}"}), "memory.session: "),
         ] {
-            assert!(
-                matches!(check(memory), Err(ServiceError::Invalid(cause)) if cause.starts_with(key)),
-                "{key}"
-            );
+            assert!(check(memory).unwrap_err().to_string().starts_with(key), "{key}");
         }
         assert!(check(json!({"scope": "ann", "session": "s"})).is_ok());
     }

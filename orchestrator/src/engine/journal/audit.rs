@@ -9,21 +9,23 @@ use rusqlite::Connection;
 
 use super::folder::{DATABASE, VALUES};
 use super::read::{Readers, rows};
-use super::storage;
 use super::write::{id_in, signed};
 use crate::engine::values::Values;
-use crate::engine::{AuditEntry, EngineError};
+use crate::engine::{AuditEntry, Result};
 
-type Page = Result<Vec<AuditEntry>, EngineError>;
-
-/// Takes no lock and resumes no run, so the folder may be in use, or of format 1.
-pub async fn audit_in(data: &Path, before: Option<Millis>, limit: usize) -> Page {
-    let values = LocalFileSystem::new_with_prefix(data.join(VALUES)).map_err(storage)?;
+/// Reads a folder without locking it or resuming its runs, so it may be in use, or still in format 1.
+pub async fn audit_in(data: &Path, before: Option<Millis>, limit: usize) -> Result<Vec<AuditEntry>> {
+    let values = LocalFileSystem::new_with_prefix(data.join(VALUES))?;
     page(&Readers::new(data.join(DATABASE)), &Values::new(Arc::new(values)), before, limit).await
 }
 
-/// The newest `limit` entries of the runs that exist, and as many of those that were erased.
-pub async fn page(readers: &Arc<Readers>, values: &Values, before: Option<Millis>, limit: usize) -> Page {
+/// Returns the newest `limit` entries of existing runs, and as many of erased runs.
+pub async fn page(
+    readers: &Arc<Readers>,
+    values: &Values,
+    before: Option<Millis>,
+    limit: usize,
+) -> Result<Vec<AuditEntry>> {
     let bounds = [before.map_or(i64::MAX, signed), signed(limit as u64)];
     let (existing, erased) = readers.read(move |database| read(database, bounds)).await?;
     let mut entries = Vec::new();
@@ -34,16 +36,16 @@ pub async fn page(readers: &Arc<Readers>, values: &Values, before: Option<Millis
         }
     }
     for body in erased {
-        entries.push(serde_json::from_str(&body).map_err(storage)?);
+        entries.push(serde_json::from_str(&body)?);
     }
     Ok(entries)
 }
 
 /// An entry's run, that run's caller, and the packed entry.
-type Row = (RunId, Option<String>, String);
+type AuditRow = (RunId, Option<String>, String);
 
-/// A page runs on to the end of its last millisecond, since the next one starts before that.
-fn read(database: &Connection, [before, limit]: [i64; 2]) -> rusqlite::Result<(Vec<Row>, Vec<String>)> {
+/// A page includes all of its last millisecond, since the next page starts before that time.
+fn read(database: &Connection, [before, limit]: [i64; 2]) -> rusqlite::Result<(Vec<AuditRow>, Vec<String>)> {
     let database = database.unchecked_transaction()?;
     let is_format_1 = orkas_shared::sqlite::format_version(&database)? == 1;
     let in_page = |table| {

@@ -1,4 +1,4 @@
-//! A run's calls in flight. Dropping this cancels them.
+//! A run's calls in flight, which are cancelled when they are dropped.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,36 +6,37 @@ use std::sync::Arc;
 use orkas_core::run::{EffectRequest, Input, RunId, RunSpec, Slot};
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 
-use super::Shared;
-use crate::engine::live::Stored;
+use super::EngineState;
+use crate::effect::EffectCall;
+use crate::engine::active::{ActiveRun, AfterCommit};
 use crate::in_flight::InFlight;
 
-/// A call that a stop dropped in flight has nothing to tell its run.
+/// The input is `None` if a shutdown cancelled the call after it was sent.
 type Finished = (Slot, Option<Input>, InFlight);
 
 #[derive(Default)]
-pub struct Calls {
+pub struct RunningCalls {
     tasks: JoinSet<Finished>,
     by_slot: HashMap<Slot, AbortHandle>,
-    /// The calls whose results the run has heard. They keep their room in memory until the next commit.
-    unstored: Vec<InFlight>,
+    /// Calls whose results are not yet committed. They keep their memory reservation until then.
+    uncommitted: Vec<InFlight>,
 }
 
-impl Calls {
-    pub(super) fn obey(&mut self, stored: Stored, shared: &Arc<Shared>, run: &RunId, spec: &Arc<RunSpec>) {
-        self.unstored.clear();
-        stored.abandoned.iter().filter_map(|slot| self.by_slot.remove(slot)).for_each(|call| call.abort());
-        for order in stored.orders {
-            let slot = order.slot.clone();
-            let call = self.tasks.spawn(perform(shared.clone(), run.clone(), spec.clone(), order));
-            self.by_slot.insert(slot, call);
+impl RunningCalls {
+    pub(super) fn dispatch(&mut self, committed: AfterCommit, engine: &Arc<EngineState>, run: &ActiveRun) {
+        self.uncommitted.clear();
+        committed.abandoned.iter().filter_map(|slot| self.by_slot.remove(slot)).for_each(|call| call.abort());
+        for request in committed.requests {
+            let slot = request.slot.clone();
+            let call = perform(engine.clone(), run.id().clone(), run.core().spec().clone(), request);
+            self.by_slot.insert(slot, self.tasks.spawn(call));
         }
     }
 
-    /// Returns once none of them can do anything more.
+    /// Returns once every call has stopped.
     pub async fn drop_all(&mut self) {
         self.by_slot.clear();
-        self.unstored.clear();
+        self.uncommitted.clear();
         self.tasks.shutdown().await;
     }
 
@@ -43,7 +44,7 @@ impl Calls {
         self.tasks.is_empty()
     }
 
-    /// Waits until a call is over, and for ever if there is none.
+    /// Waits for a call to finish. If there is none, it never returns.
     pub async fn next(&mut self) -> Option<Input> {
         match self.tasks.join_next_with_id().await {
             Some(joined) => self.input(joined),
@@ -62,7 +63,7 @@ impl Calls {
 
     fn input(&mut self, joined: Result<(Id, Finished), JoinError>) -> Option<Input> {
         let (task, (slot, input, in_flight)) = joined.ok()?;
-        self.unstored.push(in_flight);
+        self.uncommitted.push(in_flight);
         if self.by_slot.get(&slot).is_some_and(|call| call.id() == task) {
             self.by_slot.remove(&slot);
         }
@@ -70,20 +71,24 @@ impl Calls {
     }
 }
 
-/// A stop puts off a call that has not been sent, so that nobody has to wonder later whether it was.
-async fn perform(shared: Arc<Shared>, run: RunId, spec: Arc<RunSpec>, order: EffectRequest) -> Finished {
-    let (slot, attempt, in_flight) = (order.slot.clone(), order.attempt, InFlight::default());
+/// A shutdown postpones a call that has not been sent, so that its outcome is not left unknown.
+async fn perform(
+    engine: Arc<EngineState>,
+    run: RunId,
+    spec: Arc<RunSpec>,
+    request: EffectRequest,
+) -> Finished {
+    let (slot, attempt, in_flight) = (request.slot.clone(), request.attempt, InFlight::default());
+    let call = EffectCall { run: &run, spec: &spec, request: &request, in_flight: &in_flight };
     let stopped_unsent = async {
-        shared.stop.cancelled().await;
+        engine.stop.cancelled().await;
         in_flight.cleared().await;
     };
     let input = tokio::select! {
         biased;
         () = stopped_unsent => Some(Input::Postponed { slot, attempt }),
-        outcome = shared.effects.perform_or_fail(&run, &spec, &order, &in_flight) => {
-            Some(Input::Done { slot, attempt, outcome })
-        }
-        () = shared.drop_calls.cancelled() => None,
+        outcome = engine.effects.execute(call) => Some(Input::Done { slot, attempt, outcome }),
+        () = engine.drop_calls.cancelled() => None,
     };
-    (order.slot, input, in_flight)
+    (request.slot, input, in_flight)
 }

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use orkas_shared::sqlite::{self, SqliteOpenError};
 use rusqlite::Connection;
 
+use crate::error::{BoxError, FileError};
+
 /// Each takes the format from the version that is its index to the next.
 const MIGRATIONS: &[&str] = &[include_str!("schema.sql"), include_str!("index.sql")];
 
@@ -19,12 +21,12 @@ pub enum OpenError {
     InUse { folder: PathBuf, process: String },
     #[error(transparent)]
     Database(#[from] SqliteOpenError),
-    #[error("cannot open {}: {cause}", .path.display())]
-    Failed { path: PathBuf, cause: String },
+    #[error("cannot open {0}")]
+    Failed(#[source] FileError),
 }
 
 pub struct Folder {
-    /// The system lets go of it when the process ends, however it ends.
+    /// The operating system releases the lock when the process ends, even in a crash.
     pub lock: File,
     pub database: PathBuf,
     pub connection: Connection,
@@ -71,8 +73,8 @@ fn configure(connection: &Connection, file: &Path) -> rusqlite::Result<()> {
     Ok(())
 }
 
-fn failed<E: ToString>(path: &Path) -> impl FnOnce(E) -> OpenError {
-    move |error| OpenError::Failed { path: path.to_owned(), cause: error.to_string() }
+pub fn failed<E: Into<BoxError>>(path: &Path) -> impl FnOnce(E) -> OpenError {
+    move |error| OpenError::Failed(FileError::at(path)(error))
 }
 
 #[cfg(test)]

@@ -7,9 +7,9 @@ use rusqlite::types::Type;
 use rusqlite::{Connection, OptionalExtension, Result, Row, ToSql};
 use serde::de::DeserializeOwned;
 
-use super::read::standing;
-use super::write::{RunKey, Standing, id_in};
-use crate::engine::index::Label;
+use super::read::run_row;
+use super::write::{RunKey, RunRow, id_in};
+use crate::engine::index::IndexLabel;
 use crate::engine::{PendingApproval, RunFilter, RunIndexKey, RunSummary, StateFilter};
 use crate::enum_name::enum_name;
 
@@ -21,7 +21,7 @@ pub fn summary(database: &Connection, id: &RunId) -> Result<Option<RunSummary>> 
     find.query_row([&id.0], summary_of).optional()
 }
 
-pub fn asks(database: &Connection, id: &RunId) -> Result<Vec<PendingApproval>> {
+pub fn approvals(database: &Connection, id: &RunId) -> Result<Vec<PendingApproval>> {
     let mut find = database.prepare_cached("SELECT asks FROM runs WHERE id = ?")?;
     Ok(find.query_row([&id.0], |row| json(row, "asks")).optional()?.flatten().unwrap_or_default())
 }
@@ -49,7 +49,7 @@ pub fn list(database: &Connection, filter: &RunFilter) -> Result<Vec<RunSummary>
 fn read(
     database: &Connection,
     filter: &RunFilter,
-    label: Option<&Label>,
+    label: Option<&IndexLabel>,
     runs: &mut BTreeMap<RunKey, RunSummary>,
 ) -> Result<()> {
     let (source, order) = match (label, &filter.key, filter.state) {
@@ -96,7 +96,7 @@ fn read(
 }
 
 fn summary_of(row: &Row) -> Result<RunSummary> {
-    let Standing { status, ended_at, usage, .. } = standing(row)?;
+    let RunRow { status, ended_at, usage, .. } = run_row(row)?;
     Ok(RunSummary {
         id: id_in(row, "id")?,
         name: row.get("name")?,

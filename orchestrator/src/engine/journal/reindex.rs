@@ -1,29 +1,29 @@
-//! Indexes the runs of format 1, which takes one reading of each journal. It goes on where it broke off.
+//! Indexes the runs of format 1, by reading each journal once. If it is interrupted, it continues at the next start.
 
 use std::sync::Arc;
 
 use orkas_core::run::RunId;
 use rusqlite::Connection;
 
-use super::listing::{self, Listing};
+use super::index::{self, IndexUpdate};
+use super::read;
 use super::storage::Storage;
 use super::write::{RunKey, id_in};
-use super::{read, storage};
-use crate::engine::live::Live;
-use crate::engine::{EngineError, RunSummary};
+use crate::engine::active::ActiveRun;
+use crate::engine::{Result, RunSummary, blocking};
 
-const RUNS_A_COMMIT: usize = 256;
+const RUNS_PER_COMMIT: usize = 256;
 
-struct Indexed {
+struct IndexedRun {
     key: RunKey,
-    listing: Listing,
+    index: IndexUpdate,
     /// A damaged journal is read again at the next start.
-    is_whole: bool,
+    is_complete: bool,
 }
 
 impl Storage {
-    /// No run may go on meanwhile.
-    pub async fn reindex(self: &Arc<Self>) -> Result<(), EngineError> {
+    /// This must finish before any run resumes.
+    pub async fn reindex(self: &Arc<Self>) -> Result<()> {
         let mut after = 0;
         loop {
             let runs = self.readers.read(move |database| unindexed(database, after)).await?;
@@ -42,34 +42,36 @@ impl Storage {
         }
     }
 
-    async fn read_for_index(self: &Arc<Self>, id: RunId) -> Result<Option<Indexed>, EngineError> {
-        let wanted = id.clone();
-        let Some(stored) = self.readers.read(move |database| read::run(database, &wanted, 0)).await? else {
-            return Ok(None);
-        };
+    async fn read_for_index(self: &Arc<Self>, id: RunId) -> Result<Option<IndexedRun>> {
+        let Some(stored) = self.read_run(&id, 0).await? else { return Ok(None) };
         let values = self.values.needed_by(&stored.entries).await?;
-        let (folder, entries) = (self.clone(), stored.entries);
-        let restore = move || Live::restore_or_start(&folder.values, id, &Vec::from_iter(&entries));
-        let (live, is_whole) = tokio::task::spawn_blocking(restore).await.map_err(storage)?;
-        let status = stored.standing.status;
-        let listing = Listing {
-            state: live.as_ref().map(|live| (RunSummary { status, ..live.summary() }, live.asks())),
-            scopes: live.iter().flat_map(|live| live.core().scopes()).cloned().collect(),
+        let (storage, entries) = (self.clone(), stored.entries);
+        let restore = move || ActiveRun::restore_for_index(&storage.values, id, &entries);
+        let (active, is_complete) = blocking(restore).await?;
+        let status = stored.row.status;
+        let index = IndexUpdate {
+            state: active
+                .as_ref()
+                .map(|active| (RunSummary { status, ..active.summary() }, active.approvals())),
+            scopes: active.iter().flat_map(|active| active.core().scopes()).cloned().collect(),
             values,
         };
-        Ok(Some(Indexed { key: stored.key, listing, is_whole }))
+        Ok(Some(IndexedRun { key: stored.key, index, is_complete }))
     }
 }
 
 fn unindexed(database: &Connection, after: RunKey) -> rusqlite::Result<Vec<(RunKey, RunId)>> {
     let sql = "SELECT key, id FROM runs INDEXED BY unindexed_runs WHERE NOT indexed AND key > ? ORDER BY key LIMIT ?";
-    read::rows(database, sql, &[&after, &(RUNS_A_COMMIT as i64)], |row| Ok((row.get(0)?, id_in(row, 1)?)))
+    read::rows(database, sql, &[&after, &(RUNS_PER_COMMIT as i64)], |row| Ok((row.get(0)?, id_in(row, 1)?)))
 }
 
-fn save(database: &Connection, Indexed { key, listing, is_whole }: &Indexed) -> rusqlite::Result<()> {
-    if let Some((run, _)) = &listing.state {
-        listing::set_owner(database, *key, run)?;
+fn save(database: &Connection, IndexedRun { key, index, is_complete }: &IndexedRun) -> rusqlite::Result<()> {
+    if let Some((run, _)) = &index.state {
+        index::set_owner(database, *key, run)?;
     }
-    listing::apply(database, *key, listing)?;
-    database.prepare_cached("UPDATE runs SET indexed = ? WHERE key = ?")?.execute((is_whole, key)).map(drop)
+    index::apply(database, *key, index)?;
+    database
+        .prepare_cached("UPDATE runs SET indexed = ? WHERE key = ?")?
+        .execute((is_complete, key))
+        .map(drop)
 }

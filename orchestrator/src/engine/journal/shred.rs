@@ -21,12 +21,12 @@ const REACH_BYTES: usize = 3 * PAGE_BYTES;
 /// A row that may spill into overflow pages keeps at least this much in its own.
 const MIN_SPILLED_BYTES: usize = 480;
 
-/// The neighbours of the deleted rows are blank while SQLite moves them. An update to the same length is made
-/// in place, and so is an append, so no other write moves an entry.
-pub fn entries(database: &Connection, doomed: Vec<i64>) -> Result<()> {
-    let doomed = BTreeSet::from_iter(doomed);
+/// Deletes entries, and blanks their neighbours while SQLite may move them. No other write moves an entry, since an
+/// append and an update of the same length are both made in place.
+pub fn entries(database: &Connection, deleted: Vec<i64>) -> Result<()> {
+    let deleted = BTreeSet::from_iter(deleted);
     let mut neighbours = BTreeMap::new();
-    for row in &doomed {
+    for row in &deleted {
         for sql in [
             "SELECT rowid, body FROM entries WHERE rowid < ? ORDER BY rowid DESC",
             "SELECT rowid, body FROM entries WHERE rowid > ? ORDER BY rowid",
@@ -35,8 +35,8 @@ pub fn entries(database: &Connection, doomed: Vec<i64>) -> Result<()> {
             let (mut side, mut bytes) = (query.query([row])?, 0);
             while bytes < REACH_BYTES
                 && let Some(next) = side.next()?
-                // What lies beyond another doomed row is within that one's reach.
-                && !doomed.contains(&next.get(0)?)
+                // Rows beyond another deleted row are covered as that row's neighbours.
+                && !deleted.contains(&next.get(0)?)
             {
                 let body = next.get_ref(1)?.as_str()?;
                 bytes += if body.len() + 64 < PAGE_BYTES { body.len() } else { MIN_SPILLED_BYTES };
@@ -51,13 +51,13 @@ pub fn entries(database: &Connection, doomed: Vec<i64>) -> Result<()> {
     let blank = "UPDATE entries SET body = format('%*s', octet_length(body), '') WHERE rowid = ?";
     for sql in [blank, "DELETE FROM entries WHERE rowid = ?"] {
         let mut statement = database.prepare_cached(sql)?;
-        doomed.iter().try_for_each(|row| statement.execute([row]).map(drop))?;
+        deleted.iter().try_for_each(|row| statement.execute([row]).map(drop))?;
     }
     neighbours.iter().try_for_each(|(row, body)| overwrite.execute((body, row)).map(drop))
 }
 
-/// Deletes the letters from and to these runs. Few letters wait at a time, so the table is written anew.
-pub fn letters(database: &Connection, senders: &[RunKey], recipients: &[RunId]) -> Result<()> {
+/// Deletes the messages from and to these runs. The table is small, so it is rewritten whole.
+pub fn messages(database: &Connection, senders: &[RunKey], recipients: &[RunId]) -> Result<()> {
     let sql = "SELECT number, recipient, body, sender FROM letters
         WHERE coalesce(sender, 0) NOT IN (SELECT value FROM json_each(?))
             AND recipient NOT IN (SELECT value FROM json_each(?))";
@@ -66,7 +66,7 @@ pub fn letters(database: &Connection, senders: &[RunKey], recipients: &[RunId]) 
         rows(database, sql, &[&senders, &recipients], |row| (0..4).map(|column| row.get(column)).collect())?;
     database.execute("DELETE FROM letters", [])?;
     let mut insert = database.prepare_cached("INSERT INTO letters VALUES (?, ?, ?, ?)")?;
-    kept.into_iter().try_for_each(|letter| insert.execute(params_from_iter(letter)).map(drop))
+    kept.into_iter().try_for_each(|message| insert.execute(params_from_iter(message)).map(drop))
 }
 
 #[cfg(test)]

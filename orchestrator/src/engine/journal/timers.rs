@@ -1,52 +1,54 @@
-//! Wakes runs that are not in memory, from an index. One task serves them all.
+//! One task that wakes the runs which are not in memory when their timers are due.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use orkas_core::run::Millis;
+use tokio::time::Instant;
 
-use super::{Shared, read};
+use super::{EngineState, read};
 use crate::clock::now;
-use crate::engine::EngineError;
+use crate::engine::Result;
 
 /// The wall clock can jump, as when a laptop wakes, and a sleep would not notice.
-const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+const MAX_SLEEP: Duration = Duration::from_secs(30);
 
 pub fn until(time: Millis) -> Duration {
-    Duration::from_millis(time.saturating_sub(now())).min(LONGEST_SLEEP)
+    Duration::from_millis(time.saturating_sub(now())).min(MAX_SLEEP)
 }
 
-pub async fn keep(shared: Arc<Shared>) {
+pub async fn run(engine: Arc<EngineState>) {
     let mut last_retry = Instant::now();
     loop {
-        if last_retry.elapsed() >= LONGEST_SLEEP {
+        if last_retry.elapsed() >= MAX_SLEEP {
             last_retry = Instant::now();
-            let set_aside = std::mem::take(&mut *shared.set_aside.lock());
-            set_aside.iter().for_each(|run| shared.wake(run));
+            let unreadable = std::mem::take(&mut *engine.unreadable.lock());
+            unreadable.iter().for_each(|run| engine.wake(run));
         }
-        let next = wake_due(&shared).await.unwrap_or_else(|error| {
+        let next = wake_due(&engine).await.unwrap_or_else(|error| {
             tracing::error!(%error, "timers cannot be read");
             None
         });
         tokio::select! {
-            () = shared.stop.cancelled() => return,
-            () = shared.timers_changed.notified() => {}
-            () = tokio::time::sleep(next.map_or(LONGEST_SLEEP, until)) => {}
+            biased;
+            () = engine.stop.cancelled() => return,
+            () = engine.timers_changed.notified() => {}
+            () = tokio::time::sleep(next.map_or(MAX_SLEEP, until)) => {}
         }
     }
 }
 
-/// Goes a page at a time, so that a crowd of timers does not load all its runs at once. Gives the next time.
-async fn wake_due(shared: &Arc<Shared>) -> Result<Option<Millis>, EngineError> {
-    let (now, mut place) = (now(), (0, 0));
+/// Wakes due runs one page at a time, so that they are not all loaded at once. Returns the time of the next timer.
+async fn wake_due(engine: &Arc<EngineState>) -> Result<Option<Millis>> {
+    let (now, mut cursor) = (now(), (0, 0));
     loop {
-        let due = shared.storage.readers.read(move |database| read::due(database, place, now)).await?;
+        let due = engine.storage.readers.read(move |database| read::due(database, cursor, now)).await?;
         let Some((last, _)) = due.last() else {
-            return shared.storage.readers.read(move |database| read::next_timer(database, now)).await;
+            return engine.storage.readers.read(move |database| read::next_timer(database, now)).await;
         };
-        place = *last;
-        let runs = due.iter().map(|(_, run)| run).filter(|run| !shared.set_aside.lock().contains(*run));
-        join_all(runs.map(|run| shared.post(run, None))).await;
+        cursor = *last;
+        let runs = due.iter().map(|(_, run)| run).filter(|run| !engine.unreadable.lock().contains(*run));
+        join_all(runs.map(|run| engine.send(run, None))).await;
     }
 }

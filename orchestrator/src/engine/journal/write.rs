@@ -1,4 +1,4 @@
-//! The one writer. Whatever arrives during one sync shares the next.
+//! The only writer. It uses group commit: all changes that arrive during one sync share the next.
 
 use std::fs::File;
 use std::thread;
@@ -8,33 +8,33 @@ use rusqlite::types::FromSqlError;
 use rusqlite::{Connection, Row, RowIndex, params};
 use tokio::sync::{mpsc, oneshot};
 
-use super::listing::{self, Listing};
-use crate::engine::{EngineError, RunSummary};
+use super::index::{self, IndexUpdate};
+use crate::engine::{Result, RunSummary, StorageError};
 use crate::enum_name::enum_name;
 
-const MAX_GROUP: usize = 1024;
+const MAX_BATCH_JOBS: usize = 1024;
 
-/// A run's row in the database.
+/// The primary key of a run's row.
 pub type RunKey = i64;
-pub type LetterNumber = i64;
+pub type MessageKey = i64;
 
-/// All of it is stored, or none.
-pub struct Change {
+/// The changes of one run, which are stored atomically.
+pub struct RunChange {
     pub id: RunId,
-    pub run: Subject,
+    pub run: RowTarget,
     pub entries: Vec<PackedEntry>,
-    /// Absent if it is as it was.
-    pub standing: Option<Standing>,
-    pub listing: Listing,
+    /// This is `None` if the row has not changed.
+    pub row: Option<RunRow>,
+    pub index: IndexUpdate,
     pub sent: Vec<(RunId, String)>,
-    pub received: Vec<LetterNumber>,
+    pub received: Vec<MessageKey>,
 }
 
-pub enum Subject {
+pub enum RowTarget {
     New(RunSummary),
     Stored(RunKey),
-    /// Letters for a run that does not exist are only struck off.
-    Nobody,
+    /// The run does not exist, so its messages are only deleted.
+    Missing,
 }
 
 pub struct PackedEntry {
@@ -45,7 +45,7 @@ pub struct PackedEntry {
 
 /// What lists, timers and a restart need to know of a run without loading it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Standing {
+pub struct RunRow {
     pub status: RunStatus,
     pub ended_at: Option<Millis>,
     pub usage: Usage,
@@ -54,16 +54,16 @@ pub struct Standing {
     pub wake_at: Option<Millis>,
 }
 
-/// `None` if the run has been erased, and so nothing was stored.
+/// The key is `None` if the run has been erased, in which case nothing was stored.
 type Committed = rusqlite::Result<Option<RunKey>>;
 
-enum Job {
-    Commit(Box<Change>, oneshot::Sender<Committed>),
+pub enum Job {
+    Commit(Box<RunChange>, oneshot::Sender<Committed>),
     Run(Box<dyn FnOnce(&mut Connection) + Send>),
     Close(oneshot::Sender<()>),
 }
 
-pub struct Writer(mpsc::UnboundedSender<Job>);
+pub struct Writer(pub mpsc::UnboundedSender<Job>);
 
 impl Writer {
     /// The folder stays locked for as long as anything could be written.
@@ -72,21 +72,8 @@ impl Writer {
         let (jobs, mut queue) = mpsc::unbounded_channel();
         thread::Builder::new().name("journal".into()).spawn(move || {
             let (mut jobs, mut closed) = (Vec::new(), None);
-            while closed.is_none() && queue.blocking_recv_many(&mut jobs, MAX_GROUP) > 0 {
-                let (mut changes, mut waiting) = (Vec::new(), Vec::new());
-                for job in jobs.drain(..) {
-                    match job {
-                        Job::Commit(change, reply) => {
-                            changes.push(*change);
-                            waiting.push(reply);
-                        }
-                        Job::Run(work) => work(&mut connection),
-                        Job::Close(reply) => closed = Some(reply),
-                    }
-                }
-                for (reply, key) in waiting.into_iter().zip(commit_each(&mut connection, &changes)) {
-                    reply.send(key).ok();
-                }
+            while closed.is_none() && queue.blocking_recv_many(&mut jobs, MAX_BATCH_JOBS) > 0 {
+                closed = run_jobs(&mut connection, &mut jobs);
             }
             drop((connection, lock));
             closed.map(|reply| reply.send(()))
@@ -94,28 +81,28 @@ impl Writer {
         Ok(Self(jobs))
     }
 
-    /// `None` if the run has been erased.
-    pub async fn commit(&self, change: Change) -> Result<Option<RunKey>, EngineError> {
+    /// Returns `None` if the run has been erased.
+    pub async fn commit(&self, change: RunChange) -> Result<Option<RunKey>> {
         let (reply, key) = oneshot::channel();
         self.0.send(Job::Commit(Box::new(change), reply)).ok();
-        Ok(key.await.map_err(|_| super::stopping())??)
+        Ok(key.await.map_err(|_| StorageError::Stopping)??)
     }
 
-    /// Has the connection to itself, between two commits.
+    /// Gives `work` exclusive use of the connection, between two commits.
     pub async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T, EngineError> {
+    ) -> Result<T> {
         let (reply, outcome) = oneshot::channel();
         self.0.send(Job::Run(Box::new(|connection| drop(reply.send(work(connection)))))).ok();
-        Ok(outcome.await.map_err(|_| super::stopping())??)
+        Ok(outcome.await.map_err(|_| StorageError::Stopping)??)
     }
 
-    /// As `run`, in one transaction.
+    /// Like `run`, but in one transaction.
     pub async fn transact<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T, EngineError> {
+    ) -> Result<T> {
         self.run(|connection| {
             let transaction = connection.transaction()?;
             let outcome = work(&transaction)?;
@@ -131,8 +118,27 @@ impl Writer {
     }
 }
 
-/// One change that cannot be stored does not fail those that came with it.
-fn commit_each(connection: &mut Connection, changes: &[Change]) -> Vec<Committed> {
+/// Empties `jobs`, and commits their changes together. Returns the reply to a `Close`, if there was one.
+pub fn run_jobs(connection: &mut Connection, jobs: &mut Vec<Job>) -> Option<oneshot::Sender<()>> {
+    let (mut changes, mut replies, mut closed) = (Vec::new(), Vec::new(), None);
+    for job in jobs.drain(..) {
+        match job {
+            Job::Commit(change, reply) => {
+                changes.push(*change);
+                replies.push(reply);
+            }
+            Job::Run(work) => work(connection),
+            Job::Close(reply) => closed = Some(reply),
+        }
+    }
+    for (reply, key) in replies.into_iter().zip(commit_each(connection, &changes)) {
+        reply.send(key).ok();
+    }
+    closed
+}
+
+/// If the group fails, each change is tried alone, so that one bad change does not fail the others.
+fn commit_each(connection: &mut Connection, changes: &[RunChange]) -> Vec<Committed> {
     match commit_all(connection, changes) {
         Ok(keys) => keys.into_iter().map(Ok).collect(),
         Err(error) if changes.len() == 1 => vec![Err(error)],
@@ -140,41 +146,43 @@ fn commit_each(connection: &mut Connection, changes: &[Change]) -> Vec<Committed
     }
 }
 
-fn commit_all(connection: &mut Connection, changes: &[Change]) -> rusqlite::Result<Vec<Option<RunKey>>> {
+fn commit_all(connection: &mut Connection, changes: &[RunChange]) -> rusqlite::Result<Vec<Option<RunKey>>> {
     let transaction = connection.transaction()?;
     let keys = changes.iter().map(|change| apply(&transaction, change)).collect::<Result<_, _>>()?;
     transaction.commit()?;
     Ok(keys)
 }
 
-/// Erasure deletes a run's row, and the letter that was to start a child.
-fn was_erased(database: &Connection, change: &Change) -> rusqlite::Result<bool> {
+/// Erasure deletes a run's row and, for a child that has not started yet, the message that would start it.
+fn was_erased(database: &Connection, change: &RunChange) -> rusqlite::Result<bool> {
     let (sql, number) = match (&change.run, change.received.last()) {
-        (Subject::Stored(key), _) => ("SELECT 1 FROM runs WHERE key = ? AND id = ?", key),
-        (_, Some(letter)) => ("SELECT 1 FROM letters WHERE number = ? AND recipient = ?", letter),
+        (RowTarget::Stored(key), _) => ("SELECT 1 FROM runs WHERE key = ? AND id = ?", key),
+        (_, Some(message)) => ("SELECT 1 FROM letters WHERE number = ? AND recipient = ?", message),
         (_, None) => return Ok(false),
     };
     Ok(!database.prepare_cached(sql)?.exists(params![number, change.id.0])?)
 }
 
-fn apply(database: &Connection, change: &Change) -> Committed {
+fn apply(database: &Connection, change: &RunChange) -> Committed {
     if was_erased(database, change)? {
         return Ok(None);
     }
     let key = match &change.run {
-        Subject::Stored(key) => *key,
-        Subject::Nobody => 0,
-        Subject::New(run) => {
+        RowTarget::Stored(key) => *key,
+        RowTarget::Missing => 0,
+        RowTarget::New(run) => {
             let parent = run.parent.as_ref().map(|parent| &parent.0);
-            let key = database
-                .prepare_cached(
-                    "INSERT INTO runs (id, name, parent, started_at, indexed) VALUES (?, ?, ?, ?, 1)",
-                )?
-                .insert(params![run.id.0, run.name, parent, signed(run.started_at)])?;
-            listing::set_owner(database, key, run).map(|()| key)?
+            let sql = "INSERT INTO runs (id, name, parent, started_at, indexed) VALUES (?, ?, ?, ?, 1)";
+            let key = database.prepare_cached(sql)?.insert((
+                &run.id.0,
+                &run.name,
+                parent,
+                signed(run.started_at),
+            ))?;
+            index::set_owner(database, key, run).map(|()| key)?
         }
     };
-    listing::apply(database, key, &change.listing)?;
+    index::apply(database, key, &change.index)?;
     let mut append = database.prepare_cached("INSERT INTO entries VALUES (?, ?, ?)")?;
     for PackedEntry { seq, body, audited_at } in &change.entries {
         append.execute(params![key, signed(*seq), body])?;
@@ -183,22 +191,14 @@ fn apply(database: &Connection, change: &Change) -> Committed {
             audit.execute([signed(*at), key, signed(*seq)])?;
         }
     }
-    if let Some(Standing { status, ended_at, usage, busy, wake_at }) = change.standing {
+    if let Some(RunRow { status, ended_at, usage, busy, wake_at }) = change.row {
         let mut update = database.prepare_cached(
             "UPDATE runs SET (status, ended_at, input_tokens, output_tokens, nano_usd, busy, wake_at)
              = (?, ?, ?, ?, ?, ?, ?) WHERE key = ?",
         )?;
+        let (status, ended_at, wake_at) = (enum_name(&status), ended_at.map(signed), wake_at.map(signed));
         let [input, output, cost] = [usage.input_tokens, usage.output_tokens, usage.nano_usd].map(signed);
-        update.execute(params![
-            enum_name(&status),
-            ended_at.map(signed),
-            input,
-            output,
-            cost,
-            busy,
-            wake_at.map(signed),
-            key
-        ])?;
+        update.execute(params![status, ended_at, input, output, cost, busy, wake_at, key])?;
     }
     for number in &change.received {
         database.prepare_cached("DELETE FROM letters WHERE number = ?")?.execute([number])?;
@@ -230,11 +230,11 @@ mod tests {
     use super::super::folder::Folder;
     use super::*;
 
-    fn change(run: RunKey, bytes: usize) -> Change {
+    fn change(run: RunKey, bytes: usize) -> RunChange {
         let entries = vec![PackedEntry { seq: 1, body: "x".repeat(bytes), audited_at: None }];
-        let (id, run) = (RunId(run.to_string().into()), Subject::Stored(run));
-        let (listing, sent, received) = Default::default();
-        Change { id, run, entries, standing: None, listing, sent, received }
+        let (id, run) = (RunId(run.to_string().into()), RowTarget::Stored(run));
+        let (index, sent, received) = Default::default();
+        RunChange { id, run, entries, row: None, index, sent, received }
     }
 
     #[test]

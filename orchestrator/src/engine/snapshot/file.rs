@@ -2,23 +2,24 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use orkas_core::run::RunId;
+use orkas_core::run::{Entry, Hash, References, RunId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Journal;
-use crate::engine::entry::Outline;
+use super::{Journal, SnapshotError};
+use crate::engine::entry::SplitEntry;
 use crate::engine::values::{hash_of, parse};
+use crate::error::BoxError;
 
-const FORMAT: &str = "orkas.snapshot";
-const VERSION: u64 = 1;
+pub const FORMAT: &str = "orkas.snapshot";
+pub const VERSION: u64 = 1;
 
 /// The key under which an entry maps JSON pointers to the values that belong there.
 const REFERENCES: &str = "values";
 
-/// A small file can name a value many times, or values within values.
-const MOST_EXPANDED_BYTES: usize = 512 << 20;
-const DEEPEST_VALUE: usize = 200;
+/// These limit expansion, since a small file can refer to a value many times, or nest values.
+pub const MAX_EXPANDED_BYTES: usize = 512 << 20;
+pub const MAX_DEPTH: usize = 200;
 
 #[derive(Default, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
@@ -32,7 +33,7 @@ pub struct Snapshot {
     /// Large values by their SHA-256.
     #[schema(value_type = Object)]
     values: Value,
-    /// Refused, but only once the version is known to be this one.
+    /// Unknown fields are rejected, but only after the version has been checked.
     #[schema(ignore)]
     #[serde(flatten)]
     unknown: BTreeMap<String, Value>,
@@ -40,7 +41,7 @@ pub struct Snapshot {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Run {
+struct SnapshotRun {
     id: RunId,
     entries: Vec<Value>,
 }
@@ -50,7 +51,7 @@ impl Snapshot {
         let (mut runs, mut parts) = (Vec::new(), HashMap::new());
         for Journal { id, entries } in journals {
             let entries = entries.into_iter().map(|entry| {
-                let Outline { document: mut entry, references, parts: own } = Outline::of(&entry)?;
+                let SplitEntry { document: mut entry, references, parts: own } = SplitEntry::of(&entry)?;
                 parts.extend(own);
                 if !references.is_empty() {
                     entry[REFERENCES] = json!(references);
@@ -71,21 +72,22 @@ impl Snapshot {
         })
     }
 
-    pub fn open(self) -> Result<Vec<Journal>, String> {
+    pub fn into_journals(self) -> Result<Vec<Journal>, SnapshotError> {
         if self.format != FORMAT {
-            return Err(format!("its `format` is not {FORMAT:?}; `orkas export` writes one"));
+            return Err(SnapshotError::WrongFormat);
         }
         if self.version != VERSION {
-            return Err(format!("it has version {}, and this orkas reads version {VERSION}", self.version));
+            return Err(SnapshotError::WrongVersion(self.version));
         }
-        if let Some(name) = self.unknown.keys().next() {
-            return Err(format!("it has the unknown field `{name}`"));
+        if let Some(name) = self.unknown.into_keys().next() {
+            return Err(SnapshotError::UnknownField(name));
         }
-        let runs: Vec<Run> = serde_json::from_value(self.runs).map_err(|error| format!("runs: {error}"))?;
-        let mut values = Expansion { values: &self.values, bytes: 0 };
-        let journals = runs.into_iter().map(|Run { id, entries }| {
+        let runs: Vec<SnapshotRun> = serde_json::from_value(self.runs).map_err(SnapshotError::InvalidRuns)?;
+        let mut expander = Expander { values: &self.values, bytes: 0 };
+        let journals = runs.into_iter().map(|SnapshotRun { id, entries }| {
             let entries = entries.into_iter().zip(1..).map(|(entry, seq)| {
-                values.entry(entry).map_err(|cause| format!("entry {seq} of run {id}: {cause}"))
+                let invalid = |source| SnapshotError::InvalidEntry { run: id.clone(), seq, source };
+                expander.entry(entry).map_err(invalid)
             });
             Ok(Journal { entries: entries.collect::<Result<_, _>>()?, id })
         });
@@ -93,45 +95,41 @@ impl Snapshot {
     }
 }
 
-struct Expansion<'a> {
+/// Puts large values back into entries, and counts the bytes that this takes.
+struct Expander<'a> {
     values: &'a Value,
     bytes: usize,
 }
 
-impl Expansion<'_> {
-    fn entry(&mut self, mut entry: Value) -> Result<orkas_core::run::Entry, String> {
+impl Expander<'_> {
+    fn entry(&mut self, mut entry: Value) -> Result<Entry, BoxError> {
         if let Some(references) = entry.as_object_mut().and_then(|entry| entry.shift_remove(REFERENCES)) {
-            let references: BTreeMap<String, String> =
-                serde_json::from_value(references).map_err(|error| error.to_string())?;
-            self.fill(&mut entry, references, 0)?;
+            let references: References = serde_json::from_value(references)?;
+            self.fill(&mut entry, Vec::from_iter(references), 0)?;
         }
-        let mut entry: orkas_core::run::Entry =
-            orkas_core::number::from_value(entry).map_err(|error| error.to_string())?;
+        let mut entry: Entry = orkas_core::number::from_value(entry)?;
         entry.event.share_data();
         Ok(entry)
     }
 
     fn fill(
         &mut self,
-        document: &mut Value,
-        references: impl IntoIterator<Item = (String, String)>,
+        into: &mut Value,
+        references: Vec<(String, Hash)>,
         depth: usize,
-    ) -> Result<(), String> {
+    ) -> Result<(), SnapshotError> {
         for (pointer, hash) in references {
-            let damaged = || format!("the value {hash} is damaged");
-            let text = self.values[&hash].as_str().ok_or_else(|| format!("the value {hash} is missing"))?;
+            let damaged = || SnapshotError::DamagedValue(hash.clone());
+            let text = self.values[&hash].as_str().ok_or(SnapshotError::MissingValue(hash.clone()))?;
             let depth = depth + pointer.matches('/').count().max(1);
             self.bytes += text.len() + hash.len();
-            if self.bytes > MOST_EXPANDED_BYTES || depth > DEEPEST_VALUE {
-                let mebibytes = MOST_EXPANDED_BYTES >> 20;
-                return Err(format!(
-                    "written out, its values pass {mebibytes} MiB or {DEEPEST_VALUE} levels"
-                ));
+            if self.bytes > MAX_EXPANDED_BYTES || depth > MAX_DEPTH {
+                return Err(SnapshotError::TooLarge);
             }
             let (mut part, inner) =
                 parse(text, "").ok().filter(|_| hash_of(text) == hash).ok_or_else(damaged)?;
             self.fill(&mut part, inner, depth)?;
-            *document.pointer_mut(&pointer).ok_or_else(damaged)? = part;
+            *into.pointer_mut(&pointer).ok_or_else(damaged)? = part;
         }
         Ok(())
     }

@@ -7,14 +7,14 @@ use orkas_core::run::RunId;
 use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 
-use super::Shared;
-use super::wire::{Call, Decision, Posting, Turn, Way};
+use super::Replica;
+use super::wire::{CallRef, CallRoute, Decision, Outbox, StepRequest};
 use crate::engine::EngineError;
 
-/// The answer to a heartbeat is also how a call learns that it was dropped.
-pub const HEARTBEAT: Duration = Duration::from_secs(1);
+/// The response to a heartbeat is also how a call learns that it was cancelled.
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 
-pub struct Activities(pub Arc<Shared>);
+pub struct Activities(pub Arc<Replica>);
 
 #[activities]
 impl Activities {
@@ -22,31 +22,35 @@ impl Activities {
     pub async fn decide(
         self: Arc<Self>,
         _ctx: ActivityContext,
-        turn: Turn,
+        step: StepRequest,
     ) -> Result<Decision, ActivityError> {
-        self.0.decide(&turn).await.map_err(held_up(&turn.run))
+        self.0.decide(&step).await.map_err(log_and_hide(&step.run))
     }
 
     #[activity(name = "orkas.post")]
-    pub async fn post(self: Arc<Self>, _ctx: ActivityContext, posting: Posting) -> Result<(), ActivityError> {
-        self.0.post(&posting).await.map_err(held_up(&posting.run))
+    pub async fn send_signals(
+        self: Arc<Self>,
+        _ctx: ActivityContext,
+        outbox: Outbox,
+    ) -> Result<(), ActivityError> {
+        self.0.send_signals(&outbox).await.map_err(log_and_hide(&outbox.run))
     }
 
     #[activity(name = "orkas.perform")]
     pub async fn perform(
         self: Arc<Self>,
         ctx: ActivityContext,
-        call: Call,
-        way: Way,
+        call: CallRef,
+        route: CallRoute,
     ) -> Result<(), ActivityError> {
         let beat = async {
             loop {
-                tokio::time::sleep(HEARTBEAT).await;
+                tokio::time::sleep(HEARTBEAT_INTERVAL).await;
                 ctx.record_heartbeat(()).await.ok();
             }
         };
         tokio::select! {
-            made = self.0.make(&call, way, ctx.cancelled()) => match made.map_err(held_up(&call.run))? {
+            made = self.0.make_call(&call, route, ctx.cancelled()) => match made.map_err(log_and_hide(&call.run))? {
                 true => Ok(()),
                 false => Err(ActivityError::cancelled()),
             },
@@ -56,7 +60,7 @@ impl Activities {
 }
 
 /// The cause may quote a run's data, so it goes to the log and not to Temporal.
-fn held_up(run: &RunId) -> impl FnOnce(EngineError) -> ActivityError {
+fn log_and_hide(run: &RunId) -> impl FnOnce(EngineError) -> ActivityError {
     move |error| {
         tracing::error!(%run, %error, "a run is held up");
         std::io::Error::other("the run is held up; the log of orkas has the cause").into()

@@ -1,53 +1,51 @@
-//! The audit log: an empty mark for each entry, whose name sorts newest first and points into a journal.
+//! The audit log: an empty marker for each entry, whose name sorts newest first and points into a journal.
 //!
-//! When the run is erased, an object of the same name in another folder keeps the entry's facts.
+//! When the run is erased, the redacted entry is stored under the same name in another folder.
 
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use orkas_core::run::{Entry, Millis, RunId};
 
-use super::Shared;
-use super::index::{PAST, falling, place};
-use super::store::TRANSFERS_AT_ONCE;
-use crate::engine::{AuditEntry, EngineError, storage};
+use super::Replica;
+use super::index::{descending, older_than, sort_key};
+use super::store::MAX_TRANSFERS;
+use crate::engine::{AuditEntry, Result};
 
-const MARKS: &str = "audit";
-const FACTS: &str = "erased-audit";
-const DELETES_AT_ONCE: usize = 500;
+const MARKERS: &str = "audit";
+const REDACTED: &str = "erased-audit";
+const DELETE_BATCH_SIZE: usize = 500;
 
-type Result<T> = std::result::Result<T, EngineError>;
-
-pub fn audit_mark(run: &RunId, entry: &Entry) -> Path {
-    Path::from(MARKS).join(name(run, entry))
+pub fn audit_marker(run: &RunId, entry: &Entry) -> Path {
+    Path::from(MARKERS).join(name(run, entry))
 }
 
 fn name(run: &RunId, entry: &Entry) -> String {
-    format!("{}_{}", place(entry.at, run), falling(entry.seq))
+    format!("{}_{}", sort_key(entry.at, run), descending(entry.seq))
 }
 
-impl Shared {
-    /// A page runs on to the end of its last millisecond, since the next one starts before that.
+impl Replica {
+    /// A page includes all of its last millisecond, since the next page starts before that time.
     pub async fn audit(&self, before: Option<Millis>, limit: usize) -> Result<Vec<AuditEntry>> {
-        let after = before.map(|before| format!("{}{PAST}", falling(before))).unwrap_or_default();
-        let names = self.store.names(&MARKS.into(), &after).await?;
-        let mut marked = names.map_ok(|name| self.audited(name)).try_buffered(TRANSFERS_AT_ONCE);
+        let after = before.map(older_than).unwrap_or_default();
+        let names = self.store.names(&MARKERS.into(), &after).await?;
+        let mut entries = names.map_ok(|name| self.audit_entry(name)).try_buffered(MAX_TRANSFERS);
         let mut page: Vec<AuditEntry> = Vec::new();
-        while let Some(audited) = marked.try_next().await? {
-            let Some(audited) = audited else { continue };
-            if page.len() >= limit && page.last().is_none_or(|last| last.entry.at != audited.entry.at) {
+        while let Some(audit_entry) = entries.try_next().await? {
+            let Some(audit_entry) = audit_entry else { continue };
+            if page.len() >= limit && page.last().is_none_or(|last| last.entry.at != audit_entry.entry.at) {
                 break;
             }
-            page.push(audited);
+            page.push(audit_entry);
         }
         Ok(page)
     }
 
-    async fn audited(&self, mark: String) -> Result<Option<AuditEntry>> {
-        let [_, run, seq] = mark.split('_').collect::<Vec<_>>()[..] else { return Ok(None) };
+    async fn audit_entry(&self, marker: String) -> Result<Option<AuditEntry>> {
+        let [_, run, seq] = marker.split('_').collect::<Vec<_>>()[..] else { return Ok(None) };
         let (run, seq) = (RunId(run.into()), !u64::from_str_radix(seq, 16).unwrap_or_default());
         if let Some(body) = self.packed_entry(&run, seq).await? {
             match self.values.unpack_entry(&body).await {
-                Ok(entry) if name(&run, &entry) == mark => {
+                Ok(entry) if name(&run, &entry) == marker => {
                     let caller = self.spec(&run).await.ok().map(|spec| spec.caller.clone());
                     return Ok(Some(AuditEntry { run, caller, erased_by: None, entry }));
                 }
@@ -55,24 +53,23 @@ impl Shared {
                 Err(error) => tracing::error!(%run, %error, "an entry of the audit log is unreadable"),
             }
         }
-        let facts = self.store.get(&Path::from(FACTS).join(mark)).await?;
-        facts.map(|facts| serde_json::from_slice(&facts).map_err(storage)).transpose()
+        let redacted = self.store.get(&Path::from(REDACTED).join(marker)).await?;
+        Ok(redacted.map(|redacted| serde_json::from_slice(&redacted)).transpose()?)
     }
 
-    pub async fn keep_audit_facts(&self, facts: AuditEntry) -> Result<()> {
-        let path = Path::from(FACTS).join(name(&facts.run, &facts.entry));
-        self.store.create(&path, serde_json::to_string(&facts).map_err(storage)?).await.map(drop)
+    pub async fn store_redacted(&self, redacted: AuditEntry) -> Result<()> {
+        let path = Path::from(REDACTED).join(name(&redacted.run, &redacted.entry));
+        self.store.create(&path, serde_json::to_string(&redacted)?).await.map(drop)
     }
 
     pub async fn expire_audit(&self, before: Millis) -> Result<()> {
-        let names = self.store.names(&FACTS.into(), &format!("{}{PAST}", falling(before))).await?;
-        let mut batches = names.chunks(DELETES_AT_ONCE);
+        let names = self.store.names(&REDACTED.into(), &older_than(before)).await?;
+        let mut batches = names.chunks(DELETE_BATCH_SIZE);
         while let Some(names) = batches.next().await {
             let names: Vec<String> = names.into_iter().collect::<Result<_>>()?;
-            for folder in [MARKS, FACTS] {
-                self.store
-                    .delete(names.iter().map(|name| Path::from(folder).join(&**name)).collect())
-                    .await?;
+            for folder in [MARKERS, REDACTED] {
+                let paths = names.iter().map(|name| Path::from(folder).join(&**name));
+                self.store.delete(paths.collect()).await?;
             }
         }
         Ok(())

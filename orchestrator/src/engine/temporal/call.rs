@@ -4,113 +4,108 @@ use std::time::Duration;
 
 use orkas_core::run::{Effect, EffectRequest, Outcome, RunError, RunErrorKind, Usage};
 
-use super::Shared;
-use super::gate::MOST_WAITING;
+use super::Replica;
+use super::gate::MAX_QUEUED_CALLS;
 use super::pages::journal;
-use super::store::Parcel;
-use super::wire::{Call, Mail, Way};
-use crate::engine::{EngineError, stopping};
+use super::store::PayloadKind;
+use super::wire::{CallRef, CallRoute, Delivery};
+use crate::effect::EffectCall;
+use crate::engine::{EngineError, Result, StorageError};
 use crate::in_flight::InFlight;
 
-const STORE_AGAIN: Duration = Duration::from_secs(1);
+const STORE_RETRY_DELAY: Duration = Duration::from_secs(1);
 
-/// Ends the name of the object that a run's folder has during a call to memory. An erasure waits for it to go.
-pub const USING_MEMORY: &str = ".memory";
-pub const LONGEST_MEMORY_CALL: Duration = Duration::from_secs(35);
+/// The suffix of a marker in a run's folder that exists during a call to memory. An erasure waits until it is gone.
+pub const MEMORY_CALL_SUFFIX: &str = ".memory";
+pub const MAX_MEMORY_CALL_TIME: Duration = Duration::from_secs(35);
 
-impl Shared {
-    /// False if it was `dropped` first.
-    pub async fn make(&self, call: &Call, way: Way, dropped: impl Future) -> Result<bool, EngineError> {
-        // Temporal may have missed the end of an earlier try. The order is swept before the outcome,
-        // so a call that has neither is over.
-        if !self.store.has(&Parcel::Outcome.path(&call.id)).await? {
-            let Some(order) = self.store.open::<EffectRequest>(Parcel::Order, &call.id).await? else {
-                return self.tell_run(call, way).await;
+impl Replica {
+    /// Makes the call and stores its outcome. Returns false if `cancelled` resolved first.
+    pub async fn make_call(&self, call: &CallRef, route: CallRoute, cancelled: impl Future) -> Result<bool> {
+        // Temporal may have missed the end of an earlier attempt. The request is deleted before the outcome, so a call
+        // that has neither is finished.
+        if !self.store.has(&PayloadKind::Outcome.path(&call.id)).await? {
+            let Some(request) = self.store.open::<EffectRequest>(PayloadKind::Request, &call.id).await?
+            else {
+                return self.notify_run(call, route).await;
             };
-            let using_memory = matches!(order.effect, Effect::Memory(_))
-                .then(|| journal(&call.run).join(format!("{}{USING_MEMORY}", call.id)));
-            if let Some(mark) = &using_memory {
-                self.store.create(mark, String::new()).await?;
+            let using_memory = matches!(request.effect, Effect::Memory(_))
+                .then(|| journal(&call.run).join(format!("{}{MEMORY_CALL_SUFFIX}", call.id)));
+            if let Some(marker) = &using_memory {
+                self.store.create(marker, String::new()).await?;
             }
             let in_flight = InFlight::default();
             let outcome = tokio::select! {
                 biased;
-                outcome = self.outcome(call, way, order, &in_flight) => Some(outcome),
-                _ = dropped => None,
+                outcome = self.outcome(call, route, request, &in_flight) => Some(outcome),
+                _ = cancelled => None,
                 // Temporal passes a call that fails to another replica.
-                () = self.drop_calls.cancelled() => Some(Err(stopping())),
+                () = self.drop_calls.cancelled() => Some(Err(StorageError::Stopping.into())),
             };
-            self.store.sweep(Vec::from_iter(using_memory)).await;
+            self.store.delete_quietly(Vec::from_iter(using_memory)).await;
             let outcome = match outcome {
                 None => return Ok(false),
                 Some(Err(EngineError::NoSuchRun(_))) => return self.discard(call).await,
                 Some(outcome) => outcome?,
             };
-            // It exists nowhere else.
-            while let Err(error) = self.store.send(Parcel::Outcome, &call.id, &outcome).await {
+            // Keep trying, since the outcome exists nowhere else.
+            while let Err(error) = self.store.send(PayloadKind::Outcome, &call.id, &outcome).await {
                 tracing::error!(run = %call.run, %error, "a run is held up until it can be stored");
-                self.stop.run_until_cancelled(tokio::time::sleep(STORE_AGAIN)).await.ok_or(error)?;
+                self.stop.run_until_cancelled(tokio::time::sleep(STORE_RETRY_DELAY)).await.ok_or(error)?;
             }
         }
         if self.pages.generation(&call.run).await?.is_none() {
             return self.discard(call).await;
         }
-        self.tell_run(call, way).await
+        self.notify_run(call, route).await
     }
 
-    /// For a call whose run has been erased.
-    async fn discard(&self, call: &Call) -> Result<bool, EngineError> {
-        self.store.delete(Parcel::of_call(&call.id)).await.map(|()| true)
+    /// Deletes the payloads of a call whose run has been erased.
+    async fn discard(&self, call: &CallRef) -> Result<bool> {
+        self.store.delete(PayloadKind::of_call(&call.id)).await.map(|()| true)
     }
 
-    async fn tell_run(&self, call: &Call, way: Way) -> Result<bool, EngineError> {
-        if way != Way::Direct {
-            self.mail(&call.run, vec![Mail::Outcome(call.id.clone())]).await?;
+    async fn notify_run(&self, call: &CallRef, route: CallRoute) -> Result<bool> {
+        if route != CallRoute::Direct {
+            self.deliver(&call.run, vec![Delivery::Outcome(call.id.clone())]).await?;
         }
         Ok(true)
     }
 
     async fn outcome(
         &self,
-        call: &Call,
-        way: Way,
-        mut order: EffectRequest,
+        call: &CallRef,
+        route: CallRoute,
+        mut request: EffectRequest,
         in_flight: &InFlight,
-    ) -> Result<Outcome, EngineError> {
-        if way == Way::TurnedAway {
-            let cause = format!("{MOST_WAITING} calls wait for this tool already");
-            return Ok(Outcome {
-                result: Err(RunError::new(RunErrorKind::Unavailable, cause)),
-                usage: Usage::default(),
-            });
+    ) -> Result<Outcome> {
+        if route == CallRoute::Rejected {
+            let cause = format!("{MAX_QUEUED_CALLS} calls are already queued for this tool");
+            let error = RunError::new(RunErrorKind::Unavailable, cause);
+            return Ok(Outcome { result: Err(error), usage: Usage::default() });
         }
         let spec = self.spec(&call.run).await?;
-        // Temporal's count of tries includes those that never reached the tool, and only a mark is exact.
-        if self
-            .effects
-            .tool_of(&order)
-            .is_some_and(|(_, limits)| limits.is_none_or(|limits| !limits.repeatable))
-        {
-            order.again |= !self.store.send(Parcel::Begun, &call.id, &()).await?;
+        // Temporal's count of attempts includes those that never reached the tool, so only a marker is exact.
+        let tool = self.effects.tool_of(&request);
+        if tool.is_some_and(|(_, limits)| limits.is_none_or(|limits| !limits.repeatable)) {
+            request.again |= !self.store.send(PayloadKind::Started, &call.id, &()).await?;
         }
-        let performing = self.effects.perform_or_fail(&call.run, &spec, &order, in_flight);
-        Ok(if self.effects.is_local(&order) {
-            self.watched(call, performing).await
-        } else {
-            performing.await
-        })
+        let execution =
+            self.effects.execute(EffectCall { run: &call.run, spec: &spec, request: &request, in_flight });
+        let is_local = self.effects.is_local(&request);
+        Ok(if is_local { self.guarded(call, execution).await } else { execution.await })
     }
 
-    /// For a call that can take its replica down.
-    async fn watched(&self, call: &Call, performing: impl Future<Output = Outcome>) -> Outcome {
-        let mut watch = self.crashes.watch(&call.run, Some(&call.id)).await;
-        if watch.is_deadly() {
+    /// Makes a call that could crash its replica, under a crash guard.
+    async fn guarded(&self, call: &CallRef, execution: impl Future<Output = Outcome>) -> Outcome {
+        let mut guard = self.crashes.guard(&call.run, Some(&call.id)).await;
+        if guard.is_crash_loop() {
             return Outcome { result: Err(RunError::set_aside()), usage: Usage::default() };
         }
-        watch.begin_work().await;
+        guard.begin_work().await;
         tokio::select! {
-            outcome = performing => outcome,
-            never = watch.keep_time() => match never {},
+            outcome = execution => outcome,
+            never = guard.track_duration() => match never {},
         }
     }
 }

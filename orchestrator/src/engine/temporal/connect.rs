@@ -1,6 +1,5 @@
 //! The connection to Temporal.
 
-use std::error::Error;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,46 +9,46 @@ use temporalio_client::{
 };
 use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeNamespaceRequest;
 
-use crate::config::{TemporalConfig, Tls};
-use crate::engine::{EngineError, storage};
-use crate::error::root_cause;
+use super::error::TemporalError;
+use crate::config::{TemporalConfig, TlsConfig};
+use crate::engine::EngineError;
+use crate::error::{BoxError, FileError};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub async fn connect(config: &TemporalConfig) -> Result<Client, String> {
+pub async fn connect(config: &TemporalConfig) -> Result<Client, TemporalError> {
     let url = &config.url.0;
-    let tls = (url.scheme() == "https").then(|| tls(config.tls.as_ref().unwrap_or(&Tls::default())));
+    let tls = (url.scheme() == "https").then(|| tls(config.tls.as_ref().unwrap_or(&TlsConfig::default())));
     let api_key = config.api_key.as_deref().map(str::trim).filter(|key| !key.is_empty());
     let connection = ConnectionOptions::new(url.clone())
         .maybe_tls_options(tls.transpose()?)
         .maybe_api_key(api_key.map(str::to_owned))
-        .connect_timeout(PATIENCE);
+        .connect_timeout(CONNECT_TIMEOUT);
     let options = ClientOptions::new(config.namespace.as_deref().unwrap_or("default")).build();
-    let failed = |cause| format!("cannot use Temporal at {}: {cause}", url.origin().ascii_serialization());
-    let client =
-        Client::connect(connection.build(), options).await.map_err(|error| failed(root_cause(&error)))?;
-    probe(&client).await.map_err(failed)?;
+    let failed = |error| TemporalError::Connect(url.origin().ascii_serialization(), error);
+    let client = Client::connect(connection.build(), options).await.map_err(|error| failed(error.into()))?;
+    probe(&client).await.map_err(|error| failed(error.into()))?;
     Ok(client)
 }
 
-/// Whether Temporal answers, and has the namespace.
-pub async fn probe(client: &Client) -> Result<(), String> {
+/// Checks that Temporal responds, and has the namespace.
+pub async fn probe(client: &Client) -> Result<(), TemporalError> {
     let request = DescribeNamespaceRequest { namespace: client.namespace(), ..Default::default() };
     let mut service = client.connection().workflow_service();
-    let answer = tokio::time::timeout(PATIENCE, service.describe_namespace(request.into_request())).await;
-    answer.map_err(|_| "no answer in time")?.map(drop).map_err(|status| status.message().to_owned())
+    let answer =
+        tokio::time::timeout(CONNECT_TIMEOUT, service.describe_namespace(request.into_request())).await;
+    let answer = answer.map_err(|_| TemporalError::TimedOut)?;
+    answer.map(drop).map_err(|status| TemporalError::Status(status.into()))
 }
 
-pub fn unreachable(error: impl Error + 'static) -> EngineError {
-    storage(format!("Temporal: {}", root_cause(&error)))
+pub fn request_failed(error: impl Into<BoxError>) -> EngineError {
+    TemporalError::Request(error.into()).into()
 }
 
-fn tls(tls: &Tls) -> Result<TlsOptions, String> {
-    let read = |key: &str, path: &Option<PathBuf>| {
-        let Some(path) = path else { return Ok(None) };
-        std::fs::read(path)
-            .map(Some)
-            .map_err(|error| format!("runs.temporal.tls.{key}: {}: {error}", path.display()))
+fn tls(tls: &TlsConfig) -> Result<TlsOptions, TemporalError> {
+    let read = |key, path: &Option<PathBuf>| {
+        let content = path.as_deref().map(|path| std::fs::read(path).map_err(FileError::at(path)));
+        content.transpose().map_err(|error| TemporalError::TlsFile(key, error))
     };
     let identity = read("cert", &tls.cert)?.zip(read("key", &tls.key)?);
     let identity = identity

@@ -1,175 +1,166 @@
-//! A page that is not yet committed, with what must be stored before it and what can go after it.
+//! An uncommitted page, with the objects to write before it and those to delete after it.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use object_store::path::Path;
-use orkas_core::run::{Entry, RunSpec};
+use orkas_core::run::Entry;
 
-use super::Shared;
-use super::audit::audit_mark;
-use super::index::{lasting_marks, state_marks};
-use super::pages::{Added, Index, Page, Placed, RunMessage, path};
-use super::store::{Parcel, TRANSFERS_AT_ONCE, bundle, fresh_id};
-use super::turn::{Answer, Loaded};
-use super::wire::{Mail, Turn};
-use crate::engine::entry::Outline;
-use crate::engine::live::Message;
+use super::Replica;
+use super::audit::audit_marker;
+use super::index::{permanent_markers, state_markers};
+use super::pages::{AddResult, Page, PageIndex, ScheduledCall, SentMessage, path};
+use super::step::{CachedRun, HandleResult};
+use super::store::{MAX_TRANSFERS, PayloadKind, encode, new_payload_id};
+use super::wire::{Delivery, StepRequest};
+use crate::engine::active::RunInput;
+use crate::engine::entry::SplitEntry;
 use crate::engine::values::Hash;
-use crate::engine::{EngineError, storage};
+use crate::engine::{EngineError, Result};
 
-pub struct Draft {
+pub struct PageDraft {
     page: Page,
-    spec: Arc<RunSpec>,
-    /// For the observer.
-    news: Vec<Entry>,
-    /// Parcels, and marks in the indexes.
+    /// The entries to pass to the observer.
+    new_entries: Vec<Entry>,
+    /// The payloads and index markers to write before the page.
     before: Vec<(Path, String)>,
     /// Each group is deleted in order.
-    litter: Vec<Vec<Path>>,
-    /// The large values that the run came to own for this page.
+    garbage: Vec<Vec<Path>>,
+    /// The large values that the run claimed for this page.
     claimed: Vec<Hash>,
 }
 
-impl Draft {
-    /// Takes what the core has decided. `None` if there is no such run.
+impl PageDraft {
+    /// Takes the run's uncommitted changes. Returns `None` if the run does not exist.
     pub async fn of(
-        shared: &Shared,
-        run: &mut Loaded,
-        turn: &Turn,
-        heard: Vec<(Mail, Answer)>,
-    ) -> Result<Option<Self>, EngineError> {
+        replica: &Replica,
+        run: &mut CachedRun,
+        step: &StepRequest,
+        handled: Vec<(Delivery, HandleResult)>,
+    ) -> Result<Option<Self>> {
         let (number, last) = (run.next_page(), run.last.as_deref());
-        let Some(live) = &mut run.live else { return Ok(None) };
+        let Some(active) = &mut run.active else { return Ok(None) };
         let (mut before, mut entries, mut parts) = (Vec::new(), Vec::new(), HashMap::new());
-        for (entry, is_audited) in live.unstored() {
-            let (text, own) = Outline::split(entry).map_err(storage)?;
+        for (entry, is_audited) in active.uncommitted() {
+            let (text, own) = SplitEntry::split(entry)?;
             parts.extend(own.into_iter().filter(|(hash, _)| run.owned.insert(hash.clone())));
             entries.push(text);
-            before.extend(is_audited.then(|| (audit_mark(&turn.run, entry), String::new())));
+            before.extend(is_audited.then(|| (audit_marker(&step.run, entry), String::new())));
         }
         let claimed: Vec<Hash> = parts.keys().cloned().collect();
-        shared.claim(&turn.run, claimed.clone()).await?;
-        shared.values.store(parts).await?;
+        replica.claim(&step.run, claimed.clone()).await?;
+        replica.values.store(parts).await?;
         let last = last.filter(|last| last.index.is_some());
         let scopes = if last.is_some() {
-            live.unstored_scopes()
+            active.unindexed_scopes()
         } else {
-            Vec::from_iter(live.core().scopes().clone())
+            Vec::from_iter(active.core().scopes().clone())
         };
-        let index = Index { is_first: last.is_none(), asks: live.asks(), scopes };
-        let stored = live.take_stored();
+        let index = PageIndex { is_first: last.is_none(), approvals: active.approvals(), scopes };
+        let committed = active.take_committed();
 
-        let mut letters = Vec::new();
-        for (to, message) in stored.letters {
-            let letter = RunMessage { id: fresh_id(), to, starts: matches!(message, Message::Start(_)) };
-            before.push((Parcel::Message.path(&letter.id), bundle(&message)?));
-            letters.push(letter);
+        let mut messages = Vec::new();
+        for (to, input) in committed.messages {
+            let (id, starts) = (new_payload_id(), matches!(input, RunInput::Start(_)));
+            before.push((PayloadKind::Message.path(&id), encode(&input)?));
+            messages.push(SentMessage { id, to, starts });
         }
-        let ended = stored.abandoned.iter().chain(stored.orders.iter().map(|order| &order.slot));
+        let ended = committed.abandoned.iter().chain(committed.requests.iter().map(|request| &request.slot));
         let dropped: Vec<_> = ended.filter_map(|slot| run.calls.remove(slot)).collect();
         let mut calls = Vec::new();
-        for order in stored.orders {
-            let id = fresh_id();
-            before.push((Parcel::Order.path(&id), bundle(&order)?));
-            let gate = shared
-                .effects
-                .tool_of(&order)
-                .and_then(|(tool, limits)| Some((tool.to_owned(), limits?.max_concurrency?)));
-            calls.push(Placed { id, gate, slot: order.slot, attempt: order.attempt });
+        for request in committed.requests {
+            let id = new_payload_id();
+            before.push((PayloadKind::Request.path(&id), encode(&request)?));
+            let tool = replica.effects.tool_of(&request);
+            let gate = tool.and_then(|(tool, limits)| Some((tool.to_owned(), limits?.max_concurrency?)));
+            calls.push(ScheduledCall { id, gate, slot: request.slot, attempt: request.attempt });
         }
 
-        let (core, summary) = (live.core(), live.summary());
+        let (core, summary) = (active.core(), active.summary());
         let unchanged = last.filter(|last| {
-            last.summary.status == summary.status && last.asks().is_empty() == index.asks.is_empty()
+            last.summary.status == summary.status && last.approvals().is_empty() == index.approvals.is_empty()
         });
         let page = Page {
             number,
-            execution: turn.execution.clone(),
-            heard,
+            execution: step.execution.clone(),
+            handled,
             entries,
-            seq: live.length(),
+            seq: active.length(),
             calls,
             dropped,
-            letters,
+            messages,
             wake_at: core.wake_at(),
             is_over: core.is_at_rest() && core.wake_at().is_none(),
             summary,
             index: Some(index),
             status_since: unchanged.map_or(number, |last| last.status_since),
         };
-        let litter = spent_parcels(&page);
-        let mut draft = Self { page, spec: core.spec().clone(), news: stored.news, before, litter, claimed };
-        draft.relist(last);
+        let garbage = consumed_payloads(&page);
+        let mut draft = Self { page, new_entries: committed.new_entries, before, garbage, claimed };
+        draft.update_markers(last);
         Ok(Some(draft))
     }
 
-    fn relist(&mut self, last: Option<&Page>) {
-        let mut marks = lasting_marks(&self.page);
+    fn update_markers(&mut self, last: Option<&Page>) {
+        let mut markers = permanent_markers(&self.page);
         if self.page.status_since == self.page.number {
-            marks.extend(state_marks(&self.page));
-            self.litter.extend(last.into_iter().flat_map(state_marks).map(|mark| vec![mark]));
+            markers.extend(state_markers(&self.page));
+            self.garbage.extend(last.into_iter().flat_map(state_markers).map(|marker| vec![marker]));
         }
-        self.before.extend(marks.into_iter().map(|mark| (mark, String::new())));
+        self.before.extend(markers.into_iter().map(|marker| (marker, String::new())));
     }
 
-    /// `None` if another try at this turn came first. `NoSuchRun` if the run was erased meanwhile.
-    pub async fn commit(self, shared: &Shared) -> Result<Option<Arc<Page>>, EngineError> {
-        let store = shared.store.clone();
-        let write = |(path, content)| {
-            let store = &store;
-            async move { store.create(&path, content).await.map(drop) }
-        };
+    /// Returns `None` if another attempt at this step committed first, and `NoSuchRun` if the run was erased.
+    pub async fn commit(self, replica: &Replica) -> Result<Option<Arc<Page>>> {
+        let store = replica.store.clone();
         let mut written: Vec<Path> = self.before.iter().map(|(path, _)| path.clone()).collect();
-        stream::iter(self.before).map(Ok).try_for_each_concurrent(TRANSFERS_AT_ONCE, write).await?;
+        store.create_all(self.before).await?;
         let page = Arc::new(self.page);
         let run = &page.summary.id;
-        match shared.pages.add(&page).await? {
-            Added::New if !has_lost_its_parent(shared, &page).await? => {}
-            Added::Taken => {
-                // A write whose answer was lost meets its own page.
-                let used = sent_parcels(&*shared.pages.get(run, page.number).await?);
-                store
-                    .sweep(sent_parcels(&page).into_iter().filter(|own| !used.contains(own)).collect())
-                    .await;
+        match replica.pages.add(&page).await? {
+            AddResult::New if !is_orphaned(replica, &page).await? => {}
+            AddResult::Taken => {
+                // The existing page may be this one, if the response to an earlier write was lost.
+                let used = sent_payloads(&*replica.pages.get(run, page.number).await?);
+                store.delete_quietly(sent_payloads(&page).difference(&used).cloned().collect()).await;
                 return Ok(None);
             }
-            Added::New | Added::Erased => {
+            AddResult::New | AddResult::Erased => {
                 written.push(path(run, page.number));
                 store.delete(written).await?;
-                shared.release(run, self.claimed).await?;
+                replica.release(run, self.claimed).await?;
                 return Err(EngineError::NoSuchRun(run.clone()));
             }
         }
-        if !self.news.is_empty() {
-            (shared.observer)(&page.summary.id, &self.spec, &self.news);
+        if !self.new_entries.is_empty() {
+            (replica.observer)(&page.summary.id, &self.new_entries);
         }
-        shared.followers.tell(&page.summary.id);
-        shared.tasks.spawn(async move {
-            stream::iter(self.litter)
-                .for_each_concurrent(TRANSFERS_AT_ONCE, |paths| store.sweep(paths))
-                .await;
+        replica.watchers.notify(&page.summary.id);
+        replica.tasks.spawn(async move {
+            let delete = |paths| store.delete_quietly(paths);
+            stream::iter(self.garbage).for_each_concurrent(MAX_TRANSFERS, delete).await;
         });
         Ok(Some(page))
     }
 }
 
-/// Whether this page starts a child whose parent has been erased. An imported child comes before its parent.
-async fn has_lost_its_parent(shared: &Shared, page: &Page) -> Result<bool, EngineError> {
-    let is_started_by_letter = page.heard.iter().any(|heard| matches!(heard, (Mail::Letter(_), Ok(true))));
-    match page.summary.parent.as_ref().filter(|_| is_started_by_letter) {
-        Some(parent) => Ok(shared.pages.generation(parent).await?.is_none()),
+/// Returns whether this page starts a child of an erased parent. An imported child is exempt, since it comes first.
+async fn is_orphaned(replica: &Replica, page: &Page) -> Result<bool> {
+    let is_started_by_parent =
+        page.handled.iter().any(|handled| matches!(handled, (Delivery::Message(_), Ok(true))));
+    match page.summary.parent.as_ref().filter(|_| is_started_by_parent) {
+        Some(parent) => Ok(replica.pages.generation(parent).await?.is_none()),
         None => Ok(false),
     }
 }
 
-fn sent_parcels(page: &Page) -> BTreeSet<Path> {
-    let orders = page.calls.iter().map(|call| Parcel::Order.path(&call.id));
-    orders.chain(page.letters.iter().map(|letter| Parcel::Message.path(&letter.id))).collect()
+fn sent_payloads(page: &Page) -> BTreeSet<Path> {
+    let requests = page.calls.iter().map(|call| PayloadKind::Request.path(&call.id));
+    requests.chain(page.messages.iter().map(|message| PayloadKind::Message.path(&message.id))).collect()
 }
 
-fn spent_parcels(page: &Page) -> Vec<Vec<Path>> {
-    let heard = page.heard.iter().map(|(mail, _)| Parcel::of_mail(mail));
-    heard.chain(page.dropped.iter().map(|call| Parcel::of_call(&call.id))).collect()
+fn consumed_payloads(page: &Page) -> Vec<Vec<Path>> {
+    let handled = page.handled.iter().map(|(delivery, _)| PayloadKind::of_delivery(delivery));
+    handled.chain(page.dropped.iter().map(|call| PayloadKind::of_call(&call.id))).collect()
 }

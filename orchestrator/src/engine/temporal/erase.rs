@@ -1,7 +1,7 @@
 //! Erases runs from the store. A run exists for as long as its first page does, so deleting that is the commit.
 //!
-//! A tombstone keeps that page until the rest is gone, so any replica can finish the job. Whoever writes for a
-//! run looks for its first page afterwards, and takes back what it wrote if that is gone.
+//! A tombstone keeps a copy of that page until the rest is gone, so any replica can finish the erasure. Every writer
+//! checks for the first page after writing, and deletes what it wrote if the page is gone.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,44 +13,42 @@ use object_store::path::Path;
 use orkas_core::run::{Action, Event, Millis, RunId, RunStatus, SignalError};
 use serde::{Deserialize, Serialize};
 
-use super::Shared;
-use super::audit::audit_mark;
-use super::call::{LONGEST_MEMORY_CALL, USING_MEMORY};
-use super::index::{lasting_marks, state_marks};
-use super::owners::OWNED;
+use super::Replica;
+use super::audit::audit_marker;
+use super::call::{MAX_MEMORY_CALL_TIME, MEMORY_CALL_SUFFIX};
+use super::index::{permanent_markers, state_markers};
+use super::owners::OWNED_SUFFIX;
 use super::pages::{Page, journal, path};
-use super::store::{Parcel, TRANSFERS_AT_ONCE, fresh_id};
-use super::wire::Mail;
+use super::store::{MAX_TRANSFERS, PayloadKind, new_payload_id};
+use super::wire::Delivery;
 use crate::engine::audit::redact;
-use crate::engine::tally::Tally;
-use crate::engine::{AuditEntry, EngineError, ErasedCounts, Erasure, RunFilter, StateFilter, storage};
+use crate::engine::indexer::RunIndexer;
+use crate::engine::{AuditEntry, ErasedCounts, Erasure, Result, RunFilter, StateFilter};
 
 const TOMBSTONES: &str = "erasing";
-const RUNS_AT_ONCE: usize = 8;
+const MAX_ERASURES: usize = 8;
 
-/// An erasure this old has lost its replica.
-pub const STALE_TOMBSTONE: Duration = Duration::from_secs(60);
-
-type Result<T> = std::result::Result<T, EngineError>;
+/// An erasure this old was abandoned by a replica that died.
+pub const STALE_TOMBSTONE_AGE: Duration = Duration::from_secs(60);
 
 #[derive(Serialize, Deserialize)]
 struct Tombstone {
-    /// `None` if the audit log keeps nothing.
+    /// This is `None` if the audit log keeps nothing.
     by: Option<String>,
-    /// `None` if it is damaged.
+    /// This is `None` if the page is damaged.
     first: Option<Arc<Page>>,
 }
 
-impl Shared {
+impl Replica {
     pub async fn erase(&self, runs: &[RunId], erasure: &Erasure) -> Result<ErasedCounts> {
-        // A value must not go while a run that is not indexed yet needs it.
+        // A value must not be deleted while a run that is not yet indexed needs it.
         self.wait_until_indexed().await?;
         self.reindex().await?;
-        // An earlier try at this forgetting may have broken off, and its runs are on no list any more.
+        // An earlier attempt to forget the scope may have been interrupted, and its runs are no longer listed.
         if let Erasure::Forget { .. } = erasure {
-            self.finish_erasures(Duration::ZERO).await?;
+            self.finish_older_than(Duration::ZERO).await?;
         }
-        sum(stream::iter(runs.to_vec()).map(|run| self.erase_if_taken(run, erasure))).await
+        sum(stream::iter(runs.to_vec()).map(|run| self.erase_if_selected(run, erasure))).await
     }
 
     pub async fn expire(&self, before: Millis) -> Result<ErasedCounts> {
@@ -59,19 +57,18 @@ impl Shared {
         self.expire_audit(before).await?;
         let (mut erased, erasure) = (ErasedCounts::default(), &Erasure::Expire { before });
         for status in [RunStatus::Succeeded, RunStatus::Failed, RunStatus::Cancelled] {
-            let filter =
-                RunFilter { state: StateFilter::Status(status), limit: RUNS_AT_ONCE, ..RunFilter::default() };
-            let runs = self
-                .begun_before(before, &filter)
-                .await?
-                .try_filter(|run| ready(erasure.takes(run.ended_at)));
-            erased += sum(runs.map(|run| async move { self.erase_if_taken(run?.id, erasure).await })).await?;
+            let state = StateFilter::Status(status);
+            let filter = RunFilter { state, limit: MAX_ERASURES, ..RunFilter::default() };
+            let runs = self.started_before(before, &filter).await?;
+            let expired = runs.try_filter(|run| ready(erasure.selects(run.ended_at)));
+            erased +=
+                sum(expired.map(|run| async { self.erase_if_selected(run?.id, erasure).await })).await?;
         }
         Ok(erased)
     }
 
-    /// Finishes those that began at least this long ago.
-    pub async fn finish_erasures(&self, age: Duration) -> Result<()> {
+    /// Finishes the erasures that began at least this long ago.
+    pub async fn finish_older_than(&self, age: Duration) -> Result<()> {
         for path in self.store.paths(&TOMBSTONES.into()).await? {
             if self.store.age(&path).await?.is_some_and(|own| own >= age) {
                 self.finish(RunId(path.filename().unwrap_or_default().into())).await?;
@@ -88,11 +85,11 @@ impl Shared {
         Ok(())
     }
 
-    async fn erase_if_taken(&self, run: RunId, erasure: &Erasure) -> Result<ErasedCounts> {
-        // An open run goes in a forgetting whatever its last page says, and even if that is damaged.
-        let is_taken = erasure.takes(None)
-            || self.pages.last(&run).await?.is_some_and(|last| erasure.takes(last.summary.ended_at));
-        if is_taken {
+    async fn erase_if_selected(&self, run: RunId, erasure: &Erasure) -> Result<ErasedCounts> {
+        // Forgetting a scope erases a run whatever its last page says, even if that page is damaged.
+        let is_selected = erasure.selects(None)
+            || self.pages.last(&run).await?.is_some_and(|last| erasure.selects(last.summary.ended_at));
+        if is_selected {
             self.erase_run(run, erasure.by().map(str::to_owned)).await
         } else {
             Ok(ErasedCounts::default())
@@ -103,28 +100,26 @@ impl Shared {
         let erase = async move {
             if let Some(first) = self.store.get(&path(&run, 0)).await? {
                 let content = Tombstone { by, first: serde_json::from_slice(&first).ok() };
-                self.store
-                    .create(&tombstone(&run), serde_json::to_string(&content).map_err(storage)?)
-                    .await?;
+                self.store.create(&tombstone(&run), serde_json::to_string(&content)?).await?;
             }
             self.finish(run).await
         };
         erase.boxed()
     }
 
-    /// It can be repeated after any step.
+    /// This is safe to repeat after an interruption at any point.
     async fn finish(&self, run: RunId) -> Result<ErasedCounts> {
         let Some(text) = self.store.get(&tombstone(&run)).await? else { return Ok(ErasedCounts::default()) };
-        let Tombstone { by, first } = serde_json::from_slice(&text).map_err(storage)?;
+        let Tombstone { by, first } = serde_json::from_slice(&text)?;
         self.store.delete(vec![path(&run, 0)]).await?;
         self.pages.generation(&run).await?;
         self.specs.remove(&run);
         self.loaded.remove(&run);
-        self.followers.tell(&run);
+        self.watchers.notify(&run);
 
         let objects = self.store.paths(&journal(&run)).await?;
-        for call in objects.iter().filter(|path| path.as_ref().ends_with(USING_MEMORY)) {
-            self.store.wait_until_gone(call, LONGEST_MEMORY_CALL).await?;
+        for call in objects.iter().filter(|path| path.as_ref().ends_with(MEMORY_CALL_SUFFIX)) {
+            self.store.wait_until_gone(call, MAX_MEMORY_CALL_TIME).await?;
         }
         let mut pages = Vec::from_iter(first);
         pages.extend(self.pages.read_uncached(&objects).await?.into_iter().flatten());
@@ -132,56 +127,52 @@ impl Shared {
         let is_open = last.as_ref().is_some_and(|last| last.summary.ended_at.is_none());
         let mut erased = ErasedCounts { runs: 1, open_runs: is_open.into(), ..ErasedCounts::default() };
 
-        let (mut tally, mut children, mut facts) = (Tally::default(), BTreeSet::new(), Vec::new());
-        let mut litter: BTreeSet<Path> = pages.iter().flat_map(|page| belongings(page)).collect();
+        let (mut indexer, mut children, mut redacted) = (RunIndexer::default(), BTreeSet::new(), Vec::new());
+        let mut garbage: BTreeSet<Path> = pages.iter().flat_map(|page| objects_of(page)).collect();
         let caller = pages.iter().map(|page| page.summary.caller.clone()).find(|name| !name.is_empty());
         for entry in pages.iter().flat_map(|page| &page.entries).filter_map(|body| redact(body)) {
             if let Event::Started { action: Action::Child { run, .. }, .. } = &entry.event {
                 children.insert(run.clone());
             }
-            match (tally.note(&entry), &by) {
+            match (indexer.apply(&entry), &by) {
                 (false, _) => {}
-                (true, None) => drop(litter.insert(audit_mark(&run, &entry))),
+                (true, None) => drop(garbage.insert(audit_marker(&run, &entry))),
                 (true, by) => {
-                    facts.push(AuditEntry {
-                        run: run.clone(),
-                        caller: caller.clone(),
-                        erased_by: by.clone(),
-                        entry,
-                    });
+                    let (run, caller, erased_by) = (run.clone(), caller.clone(), by.clone());
+                    redacted.push(AuditEntry { run, caller, erased_by, entry });
                 }
             }
         }
-        erased.audit_entries = facts.len() as u64;
-        let keep = |facts| self.keep_audit_facts(facts);
-        stream::iter(facts).map(Ok).try_for_each_concurrent(TRANSFERS_AT_ONCE, keep).await?;
-        self.store.delete(litter.into_iter().collect()).await?;
+        erased.audit_entries = redacted.len() as u64;
+        let keep = |redacted| self.store_redacted(redacted);
+        stream::iter(redacted).map(Ok).try_for_each_concurrent(MAX_TRANSFERS, keep).await?;
+        self.store.delete(garbage.into_iter().collect()).await?;
         erased += sum(stream::iter(children).map(|child| self.erase_run(child, by.clone()))).await?;
 
-        let owned = objects.iter().filter_map(|path| path.filename()?.strip_suffix(OWNED));
+        let owned = objects.iter().filter_map(|path| path.filename()?.strip_suffix(OWNED_SUFFIX));
         erased.values += self.release(&run, owned.map(str::to_owned).collect()).await?;
-        // Its workflow finds no run, and ends.
+        // Wake the workflow, which finds no run and ends.
         if last.is_none_or(|last| !last.is_over) {
-            self.mail(&run, vec![Mail::Letter(fresh_id())]).await?;
+            self.deliver(&run, vec![Delivery::Message(new_payload_id())]).await?;
         }
         self.store.delete(objects).await?;
         self.store.delete(vec![tombstone(&run)]).await.map(|()| erased)
     }
 }
 
-/// The marks and parcels that a page may have left.
-fn belongings(page: &Page) -> Vec<Path> {
-    let calls = page.calls.iter().flat_map(|call| Parcel::of_call(&call.id));
-    let heard = page.heard.iter().flat_map(|(mail, _)| Parcel::of_mail(mail));
-    let letters = page.letters.iter().map(|letter| Parcel::Message.path(&letter.id));
-    calls.chain(heard).chain(letters).chain(lasting_marks(page)).chain(state_marks(page)).collect()
+/// Returns the markers and payloads that a page may have left.
+fn objects_of(page: &Page) -> Vec<Path> {
+    let calls = page.calls.iter().flat_map(|call| PayloadKind::of_call(&call.id));
+    let handled = page.handled.iter().flat_map(|(delivery, _)| PayloadKind::of_delivery(delivery));
+    let messages = page.messages.iter().map(|message| PayloadKind::Message.path(&message.id));
+    calls.chain(handled).chain(messages).chain(permanent_markers(page)).chain(state_markers(page)).collect()
 }
 
 async fn sum(
     erasures: impl futures_util::Stream<Item = impl Future<Output = Result<ErasedCounts>>>,
 ) -> Result<ErasedCounts> {
     // All are awaited, so that one failure leaves no other half done.
-    let outcomes: Vec<_> = erasures.buffer_unordered(RUNS_AT_ONCE).collect().await;
+    let outcomes: Vec<_> = erasures.buffer_unordered(MAX_ERASURES).collect().await;
     let mut total = ErasedCounts::default();
     for outcome in outcomes {
         total += outcome?;

@@ -1,6 +1,6 @@
-//! Holds a tool's `max_concurrency` across replicas: one workflow makes all its calls, so many at a time.
+//! Enforces a tool's `max_concurrency` across replicas, with one workflow that makes all of the tool's calls.
 //!
-//! The calls are its own activities, so there is no permit that a dead replica could keep. This is replayed.
+//! The calls are its own activities, so there is no permit that a dead replica could keep. This code is replayed.
 
 use std::collections::{HashSet, VecDeque};
 use std::future::poll_fn;
@@ -13,82 +13,83 @@ use temporalio_sdk::{
     SyncWorkflowContext, WaitConditionOptions, WorkflowCancellationToken, WorkflowContext, WorkflowResult,
 };
 
-use super::flight::{Flight, MOST_IN_FLIGHT};
-use super::wire::{Call, Errand, Way};
+use super::running::{MAX_ACTIVITIES, RunningActivities};
+use super::wire::{CallRef, CallRoute, GateCommand};
 
-/// They pass to the next execution in one payload, of at most 2 MB.
-pub const MOST_WAITING: usize = 5000;
+/// The queue passes to the next execution in one payload, which Temporal limits to 2 MB.
+pub const MAX_QUEUED_CALLS: usize = 5000;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Line {
-    waiting: VecDeque<Call>,
-    /// As the latest call had it, so a new setting takes effect with the replicas that have it.
-    most: usize,
+pub struct GateState {
+    waiting: VecDeque<CallRef>,
+    /// The limit of the latest call, so that a new setting takes effect as replicas are updated.
+    #[serde(rename = "most")]
+    limit: usize,
 }
 
 #[workflow]
 #[derive(Default)]
 pub struct GateWorkflow {
-    arrived: Vec<Errand>,
+    arrived: Vec<GateCommand>,
 }
 
 #[workflow_methods]
 impl GateWorkflow {
     #[run(name = "orkas.gate.v1")]
-    pub async fn run(ctx: &mut WorkflowContext<Self>, line: Line) -> WorkflowResult<()> {
-        keep(ctx, line).await
+    pub async fn run(ctx: &mut WorkflowContext<Self>, state: GateState) -> WorkflowResult<()> {
+        run_gate(ctx, state).await
     }
 
-    #[signal]
-    pub fn errands(&mut self, _ctx: &mut SyncWorkflowContext<Self>, errands: Vec<Errand>) {
-        self.arrived.extend(errands);
+    #[signal(name = "errands")]
+    pub fn commands(&mut self, _ctx: &mut SyncWorkflowContext<Self>, commands: Vec<GateCommand>) {
+        self.arrived.extend(commands);
     }
 }
 
-async fn keep(ctx: &WorkflowContext<GateWorkflow>, mut line: Line) -> WorkflowResult<()> {
-    let (mut admitted, mut turned_away) = (Flight::default(), Flight::default());
-    // An errand may come twice.
-    let mut wanted: HashSet<_> = line.waiting.iter().map(|call| call.id.clone()).collect();
+async fn run_gate(ctx: &WorkflowContext<GateWorkflow>, mut state: GateState) -> WorkflowResult<()> {
+    let (mut admitted, mut rejected) = (RunningActivities::default(), RunningActivities::default());
+    // Temporal can deliver a command twice, so duplicates are ignored.
+    let mut wanted: HashSet<_> = state.waiting.iter().map(|call| call.id.clone()).collect();
     loop {
-        for errand in ctx.state_mut(|gate| std::mem::take(&mut gate.arrived)) {
-            match errand {
-                Errand::Admit { call, most } => {
-                    line.most = MOST_IN_FLIGHT.min(most.get() as usize);
+        for command in ctx.state_mut(|gate| std::mem::take(&mut gate.arrived)) {
+            match command {
+                GateCommand::Admit { call, limit } => {
+                    state.limit = MAX_ACTIVITIES.min(limit.get() as usize);
                     if !admitted.has(&call.id) && wanted.insert(call.id.clone()) {
-                        line.waiting.push_back(call);
+                        state.waiting.push_back(call);
                     }
                 }
-                Errand::Drop(id) => {
+                GateCommand::Drop(id) => {
                     admitted.cancel(&id);
                     wanted.remove(&id);
                 }
             }
         }
-        line.waiting.retain(|call| wanted.contains(&call.id));
-        while line.waiting.len() > MOST_WAITING && turned_away.len() < MOST_IN_FLIGHT / 2 {
-            line.waiting
-                .pop_back()
-                .into_iter()
-                .for_each(|call| turned_away.launch(ctx, call, Way::TurnedAway));
+        state.waiting.retain(|call| wanted.contains(&call.id));
+        while state.waiting.len() > MAX_QUEUED_CALLS
+            && rejected.len() < MAX_ACTIVITIES / 2
+            && let Some(call) = state.waiting.pop_back()
+        {
+            rejected.launch(ctx, call, CallRoute::Rejected);
         }
         while !ctx.continue_as_new_suggested()
-            && admitted.len() < line.most
-            && let Some(call) = line.waiting.pop_front()
+            && admitted.len() < state.limit
+            && let Some(call) = state.waiting.pop_front()
         {
-            admitted.launch(ctx, call, Way::Admitted);
+            admitted.launch(ctx, call, CallRoute::Admitted);
         }
-        if admitted.is_empty() && turned_away.is_empty() {
-            if line.waiting.is_empty() {
+        if admitted.is_empty() && rejected.is_empty() {
+            if state.waiting.is_empty() {
                 return Ok(());
             }
-            match ctx.continue_as_new(line, Default::default())? {}
+            match ctx.continue_as_new(state, Default::default())? {}
         }
         // Runs wait for these calls, so a cancellation in Temporal does not end the gate.
         let options = WaitConditionOptions::builder().cancellation_token(WorkflowCancellationToken::new());
-        let mut errands =
+        let mut commands =
             pin!(ctx.wait_condition_with_options(|gate| !gate.arrived.is_empty(), options.build()));
-        poll_fn(|cx| match admitted.landed(cx).len() + turned_away.landed(cx).len() {
-            0 => errands.as_mut().poll(cx).map(drop),
+        poll_fn(|cx| match admitted.take_finished(cx).len() + rejected.take_finished(cx).len() {
+            0 => commands.as_mut().poll(cx).map(drop),
             _ => Poll::Ready(()),
         })
         .await;

@@ -1,25 +1,25 @@
-//! Remembers which runs `orkas migrate` has brought, so that doing it again brings back none that was erased.
+//! Records which runs `orkas migrate` has copied, so that repeating it does not restore a run that was erased since.
 
 use async_trait::async_trait;
 use object_store::path::Path;
 use orkas_core::run::RunId;
 
-use super::Shared;
-use crate::engine::EngineError;
+use super::Replica;
+use crate::engine::Result;
 use crate::engine::migrate::MigrationTarget;
 use crate::engine::values::Hash;
 
 #[async_trait]
-impl MigrationTarget for Shared {
-    async fn note_moved(&self, run: &RunId) -> Result<(), EngineError> {
-        self.store.create(&mark(run), String::new()).await.map(drop)
+impl MigrationTarget for Replica {
+    async fn record_migrated(&self, run: &RunId) -> Result<()> {
+        self.store.create(&marker(run), String::new()).await.map(drop)
     }
 
-    async fn has_erased(&self, run: &RunId) -> Result<bool, EngineError> {
-        Ok(self.store.has(&mark(run)).await? && self.pages.generation(run).await?.is_none())
+    async fn has_erased(&self, run: &RunId) -> Result<bool> {
+        Ok(self.store.has(&marker(run)).await? && self.pages.generation(run).await?.is_none())
     }
 
-    async fn delete_unowned(&self, values: &[Hash]) -> Result<(), EngineError> {
+    async fn delete_unowned(&self, values: &[Hash]) -> Result<()> {
         self.reindex().await?;
         for hash in values {
             self.delete_if_unowned(hash).await?;
@@ -28,6 +28,6 @@ impl MigrationTarget for Shared {
     }
 }
 
-fn mark(run: &RunId) -> Path {
+fn marker(run: &RunId) -> Path {
     Path::from_iter(["migrated", &run.0])
 }

@@ -1,7 +1,7 @@
-//! Which runs own which large values. A value is deleted with its last owner.
+//! Tracks which runs own which large values. A value is deleted with its last owner.
 //!
-//! A new owner writes its mark and then looks for a lock; a deleter takes the lock and then looks for marks.
-//! So one of them sees the other, and a value that was deleted under a new owner is written again.
+//! A new owner writes its marker and then looks for a lock, while a deleter takes the lock and then looks for markers.
+//! So one always sees the other, and a value that is deleted while it is being claimed is written again.
 
 use std::time::Duration;
 
@@ -9,46 +9,47 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use orkas_core::run::RunId;
 
-use super::Shared;
+use super::Replica;
 use super::pages::journal;
-use super::store::TRANSFERS_AT_ONCE;
-use crate::engine::EngineError;
+use super::store::MAX_TRANSFERS;
+use crate::engine::Result;
 use crate::engine::values::Hash;
 
 /// A lock this old was left by a replica that died. It is far longer than a request to the store may take.
-const STALE_LOCK: Duration = Duration::from_secs(300);
+const STALE_LOCK_AGE: Duration = Duration::from_secs(300);
 
-/// Ends the name of the object by which a run's folder lists a value that it owns.
-pub const OWNED: &str = ".value";
+/// The suffix of the marker in a run's folder for each value that it owns.
+pub const OWNED_SUFFIX: &str = ".value";
 
-type Result<T> = std::result::Result<T, EngineError>;
-
-impl Shared {
-    /// The values must be stored after this.
+impl Replica {
+    /// The caller must store the values afterwards.
     pub async fn claim(&self, run: &RunId, hashes: Vec<Hash>) -> Result<()> {
         let claim = |hash: Hash| async move {
-            self.store.create(&journal(run).join(format!("{hash}{OWNED}")), String::new()).await?;
+            self.store.create(&journal(run).join(format!("{hash}{OWNED_SUFFIX}")), String::new()).await?;
             self.store.create(&owners(&hash).join(&*run.0), String::new()).await?;
-            self.store.wait_until_gone(&lock(&hash), STALE_LOCK).await?;
+            self.store.wait_until_gone(&lock(&hash), STALE_LOCK_AGE).await?;
             self.values.forget(&hash);
             Ok(())
         };
-        stream::iter(hashes).map(Ok).try_for_each_concurrent(TRANSFERS_AT_ONCE, claim).await
+        stream::iter(hashes).map(Ok).try_for_each_concurrent(MAX_TRANSFERS, claim).await
     }
 
-    /// Gives the number of values that went, since the run was their last owner.
+    /// Returns the number of values that were deleted because the run was their last owner.
     pub async fn release(&self, run: &RunId, hashes: Vec<Hash>) -> Result<u64> {
         let released = stream::iter(hashes).map(|hash| self.release_one(run, hash));
         released
-            .buffer_unordered(TRANSFERS_AT_ONCE)
-            .try_fold(0, |sum, went| async move { Ok(sum + u64::from(went)) })
+            .buffer_unordered(MAX_TRANSFERS)
+            .try_fold(0, |sum, was_deleted| async move { Ok(sum + u64::from(was_deleted)) })
             .await
     }
 
     async fn release_one(&self, run: &RunId, hash: Hash) -> Result<bool> {
         self.store.delete(vec![owners(&hash).join(&*run.0)]).await?;
-        let went = self.delete_if_unowned(&hash).await?;
-        self.store.delete(vec![journal(run).join(format!("{hash}{OWNED}"))]).await.map(|()| went)
+        let was_deleted = self.delete_if_unowned(&hash).await?;
+        self.store
+            .delete(vec![journal(run).join(format!("{hash}{OWNED_SUFFIX}"))])
+            .await
+            .map(|()| was_deleted)
     }
 
     pub async fn delete_if_unowned(&self, hash: &Hash) -> Result<bool> {
@@ -56,7 +57,7 @@ impl Shared {
             return Ok(false);
         }
         while !self.store.create(&lock(hash), String::new()).await? {
-            self.store.wait_until_gone(&lock(hash), STALE_LOCK).await?;
+            self.store.wait_until_gone(&lock(hash), STALE_LOCK_AGE).await?;
         }
         let deleted = self.delete_under_lock(hash).await;
         self.store.delete(vec![lock(hash)]).await.and(deleted)

@@ -11,7 +11,7 @@ use temporalio_sdk::workflow_replayer::{WorkflowReplayer, WorkflowReplayerOption
 use super::gate::GateWorkflow;
 use super::workflow::RunWorkflow;
 
-/// That of the recordings. Children's ids hold it.
+/// The task queue of the recordings, which their child workflows' ids contain.
 const TASK_QUEUE: &str = "orkas-f39f93f412c1";
 
 const RUN: &[u8] = include_bytes!("histories/run.binpb");

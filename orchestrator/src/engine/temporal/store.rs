@@ -14,87 +14,91 @@ use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::wire::{Id, Mail};
+use super::error::TemporalError;
+use super::wire::{Delivery, PayloadId};
 use crate::clock::now;
+use crate::engine::Result;
+pub use crate::engine::values::MAX_TRANSFERS;
 use crate::engine::values::{ValueError, parse, split};
-use crate::engine::{EngineError, storage};
 use crate::location::{self, Location};
 
-/// Holds the format's version.
+/// The path includes the format's version.
 const ROOT: &str = "temporal/v1";
 pub const TASK_QUEUE: &str = "task-queue";
-pub const TRANSFERS_AT_ONCE: usize = 16;
-const LOOK_AGAIN: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-type Result<T> = std::result::Result<T, EngineError>;
-
-/// What Temporal carries by reference. It is deleted once a journal has what came of it.
+/// The kinds of object that Temporal refers to by id. Each is deleted once a journal has recorded its result.
 #[derive(Clone, Copy)]
-pub enum Parcel {
+pub enum PayloadKind {
     Message,
-    Order,
-    /// The call was about to be sent.
-    Begun,
+    Request,
+    /// Marks that a call was about to be sent.
+    Started,
     Outcome,
 }
 
-impl Parcel {
+impl PayloadKind {
     pub fn path(self, id: &str) -> Path {
         let kind = match self {
             Self::Message => "message",
-            Self::Order => "order",
-            Self::Begun => "begun",
+            Self::Request => "order",
+            Self::Started => "begun",
             Self::Outcome => "outcome",
         };
         Path::from_iter(["parcels", &format!("{id}.{kind}")])
     }
 
-    /// In the order in which they are deleted.
+    /// Returns a call's payloads, in the order in which they must be deleted.
     pub fn of_call(id: &str) -> Vec<Path> {
-        [Self::Order, Self::Outcome, Self::Begun].map(|kind| kind.path(id)).to_vec()
+        [Self::Request, Self::Outcome, Self::Started].map(|kind| kind.path(id)).to_vec()
     }
 
-    /// Those that are spent once the mail has been heard.
-    pub fn of_mail(mail: &Mail) -> Vec<Path> {
-        match mail {
-            Mail::Request(id) | Mail::Letter(id) => vec![Self::Message.path(id)],
-            Mail::Outcome(id) => Self::of_call(id),
-            Mail::Cancel(_) => Vec::new(),
+    /// Returns the payloads that are no longer needed once the delivery has been handled.
+    pub fn of_delivery(delivery: &Delivery) -> Vec<Path> {
+        match delivery {
+            Delivery::Request(id) | Delivery::Message(id) => vec![Self::Message.path(id)],
+            Delivery::Outcome(id) => Self::of_call(id),
+            Delivery::Cancel(_) => Vec::new(),
         }
     }
 }
 
-pub fn fresh_id() -> Id {
+pub fn new_payload_id() -> PayloadId {
     uuid::Uuid::now_v7().simple().to_string()
 }
 
 #[derive(Clone)]
-pub struct Store {
+pub struct ReplicaStore {
     objects: Arc<dyn ObjectStore>,
-    /// `None` for a bucket.
+    /// This is `None` for a bucket.
     folder: Option<PathBuf>,
 }
 
-impl Store {
-    pub fn new(objects: Arc<dyn ObjectStore>, place: &Location) -> Self {
-        let folder = if let Location::Folder(folder) = place { Some(folder.join(ROOT)) } else { None };
+impl ReplicaStore {
+    pub fn new(objects: Arc<dyn ObjectStore>, location: &Location) -> Self {
+        let folder = if let Location::Folder(folder) = location { Some(folder.join(ROOT)) } else { None };
         Self { objects: Arc::new(PrefixStore::new(objects, ROOT)), folder }
     }
 
-    /// The first replica names it. So only replicas that share a store share work, whatever they are told.
+    /// The first replica stores a random name, so only replicas that share a store share a task queue.
     pub async fn task_queue(&self) -> Result<String> {
         let (path, name) = (TASK_QUEUE.into(), format!("orkas-{:012x}", fastrand::u64(..1 << 48)));
         self.create(&path, name.clone()).await?;
         if self.create(&path, name).await? {
-            return Err(storage("the store overwrites objects; it must honour If-None-Match"));
+            return Err(TemporalError::StoreOverwrites.into());
         }
-        let name = self.get(&path).await?.ok_or_else(|| storage("the store lost an object"))?;
-        String::from_utf8(name.into()).map_err(storage)
+        let name = self.get(&path).await?.ok_or(TemporalError::StoreLost)?;
+        Ok(String::from_utf8_lossy(&name).into_owned())
     }
 
-    /// False if the path is taken.
+    /// Returns false if the object already exists.
     pub async fn create(&self, path: &Path, content: String) -> Result<bool> {
-        location::create(&self.objects, path, content.into()).await.map_err(storage)
+        Ok(location::create(&self.objects, path, content.into()).await?)
+    }
+
+    pub async fn create_all(&self, objects: Vec<(Path, String)>) -> Result<()> {
+        let create = |(path, content)| async move { self.create(&path, content).await.map(drop) };
+        stream::iter(objects).map(Ok).try_for_each_concurrent(MAX_TRANSFERS, create).await
     }
 
     pub async fn get(&self, path: &Path) -> Result<Option<Bytes>> {
@@ -115,13 +119,13 @@ impl Store {
         Ok(written.map(|at| Duration::from_millis(now().saturating_sub(at))))
     }
 
-    /// Deletes it once it is `stale`, since whoever wrote it has then died.
+    /// Waits until an object is gone. One that is older than `stale` is deleted, since its writer must have died.
     pub async fn wait_until_gone(&self, path: &Path, stale: Duration) -> Result<()> {
         while let Some(age) = self.age(path).await? {
             if age > stale {
                 return self.delete(vec![path.clone()]).await;
             }
-            tokio::time::sleep(LOOK_AGAIN).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
         Ok(())
     }
@@ -132,7 +136,7 @@ impl Store {
         let folders: BTreeSet<PathBuf> = nested
             .filter_map(|path| Some(self.folder.as_ref()?.join(path.as_ref()).parent()?.to_owned()))
             .collect();
-        location::delete(&*self.objects, paths).await.map_err(storage)?;
+        location::delete(&*self.objects, paths).await?;
         for folder in folders {
             tokio::fs::remove_dir(folder).await.ok();
         }
@@ -140,33 +144,32 @@ impl Store {
     }
 
     pub async fn is_empty(&self, folder: &Path) -> Result<bool> {
-        Ok(self.objects.list(Some(folder)).try_next().await.map_err(storage)?.is_none())
+        Ok(self.objects.list(Some(folder)).try_next().await?.is_none())
     }
 
-    /// All that lies under a folder, in order.
+    /// Lists everything under a folder, in order.
     pub async fn paths(&self, folder: &Path) -> Result<Vec<Path>> {
         let listing = self.objects.list(Some(folder)).map_ok(|object| object.location);
-        let mut paths: Vec<Path> = listing.try_collect().await.map_err(storage)?;
+        let mut paths: Vec<Path> = listing.try_collect().await?;
         paths.sort_unstable();
         Ok(paths)
     }
 
-    /// False if it has gone out already.
-    pub async fn send(&self, kind: Parcel, id: &str, content: &(impl Serialize + Sync)) -> Result<bool> {
-        self.create(&kind.path(id), bundle(content)?).await
+    /// Returns false if the payload already exists.
+    pub async fn send(&self, kind: PayloadKind, id: &str, content: &(impl Serialize + Sync)) -> Result<bool> {
+        self.create(&kind.path(id), encode(content)?).await
     }
 
-    pub async fn open<T: DeserializeOwned>(&self, kind: Parcel, id: &str) -> Result<Option<T>> {
+    pub async fn open<T: DeserializeOwned>(&self, kind: PayloadKind, id: &str) -> Result<Option<T>> {
         Self::parse(self.get(&kind.path(id)).await?)
     }
 
-    /// The content of a parcel that has been fetched.
-    pub fn parse<T: DeserializeOwned>(parcel: Option<Bytes>) -> Result<Option<T>> {
-        Ok(parcel.map(|bytes| unbundle(&bytes)).transpose()?)
+    pub fn parse<T: DeserializeOwned>(payload: Option<Bytes>) -> Result<Option<T>> {
+        Ok(payload.map(|bytes| decode(&bytes)).transpose()?)
     }
 
-    /// In order, and stops at a failure. What stays behind only takes up room.
-    pub async fn sweep(&self, paths: Vec<Path>) {
+    /// Deletes objects in order, and stops silently at the first error. What is left behind only wastes space.
+    pub async fn delete_quietly(&self, paths: Vec<Path>) {
         for path in paths {
             if found(self.objects.delete(&path).await).is_err() {
                 return;
@@ -174,7 +177,7 @@ impl Store {
         }
     }
 
-    /// The names in a folder that sort after `after`, in order.
+    /// Lists the names in a folder that sort after `after`, in order.
     pub async fn names(&self, folder: &Path, after: &str) -> Result<BoxStream<'static, Result<String>>> {
         let listing = match after {
             "" => self.objects.list(Some(folder)),
@@ -183,27 +186,26 @@ impl Store {
         let names = listing.map_ok(|object| object.location.filename().unwrap_or_default().to_owned());
         // A bucket lists in order.
         if self.folder.is_none() {
-            return Ok(names.map_err(storage).boxed());
+            return Ok(names.err_into().boxed());
         }
-        let mut names: Vec<_> = names.try_collect().await.map_err(storage)?;
+        let mut names: Vec<_> = names.try_collect().await?;
         names.sort_unstable();
         Ok(stream::iter(names).map(Ok).boxed())
     }
 }
 
-/// A parcel keeps its large parts with it, so that they go when it does.
-pub fn bundle(content: &impl Serialize) -> Result<String> {
-    split(content).and_then(|bundle| serde_json::to_string(&bundle)).map_err(storage)
+/// Encodes a payload together with its large parts, so that they are deleted with it.
+pub fn encode(content: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string(&split(content)?)?)
 }
 
-fn unbundle<T: DeserializeOwned>(bytes: &[u8]) -> std::result::Result<T, ValueError> {
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> std::result::Result<T, ValueError> {
     let (text, parts): (String, HashMap<String, String>) = serde_json::from_slice(bytes)?;
     let (mut content, mut missing) = parse(&text, "")?;
     while let Some((at, hash)) = missing.pop() {
-        let (place, part) =
-            content.pointer_mut(&at).zip(parts.get(&hash)).ok_or(ValueError::Damaged(hash))?;
+        let (slot, part) = content.pointer_mut(&at).zip(parts.get(&hash)).ok_or(ValueError::Damaged(hash))?;
         let (part, inner) = parse(part, &at)?;
-        *place = part;
+        *slot = part;
         missing.extend(inner);
     }
     Ok(orkas_core::number::from_value(content)?)
@@ -213,7 +215,7 @@ fn found<T>(answer: object_store::Result<T>) -> Result<Option<T>> {
     match answer {
         Ok(answer) => Ok(Some(answer)),
         Err(Error::NotFound { .. }) => Ok(None),
-        Err(error) => Err(storage(error)),
+        Err(error) => Err(error.into()),
     }
 }
 
@@ -226,6 +228,6 @@ mod tests {
     #[test]
     fn a_parcel_that_is_large_and_too_deep_for_the_parser_comes_back() {
         let content = (0..250).fold(json!("x".repeat(50_000)), |inner, _| json!({"a/b": inner}));
-        assert_eq!(unbundle::<Value>(bundle(&content).unwrap().as_bytes()).unwrap(), content);
+        assert_eq!(decode::<Value>(encode(&content).unwrap().as_bytes()).unwrap(), content);
     }
 }

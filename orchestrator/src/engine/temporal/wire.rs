@@ -1,96 +1,106 @@
-//! All that Temporal is told. It holds ids and names, and nothing that a user, tool or model wrote.
+//! The payloads that Temporal stores. They hold ids and names, and nothing that a user, tool or model wrote.
 //!
-//! Open histories are replayed by later versions, so a field is only ever added, with a default.
+//! Later versions replay open histories, so a field may only be added, and needs a default.
 
 use std::num::NonZeroU32;
 
 use orkas_core::run::{Millis, RunId};
 use serde::{Deserialize, Serialize};
 
-/// Of a request, a letter or a call, and of its parcels in the store.
-pub type Id = String;
+/// Identifies a request, a message or a call, and its payloads in the store.
+pub type PayloadId = String;
 
-/// Something for a run to hear.
+/// An input for a run. Its content is in the store.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Mail {
-    /// From a caller, who looks for the answer in the journal.
-    Request(Id),
-    /// From another run.
-    Letter(Id),
-    Outcome(Id),
+pub enum Delivery {
+    /// A caller's message. The caller reads the response from the journal.
+    Request(PayloadId),
+    /// A message from another run.
+    #[serde(rename = "letter")]
+    Message(PayloadId),
+    Outcome(PayloadId),
     /// An operator cancelled this execution in Temporal.
     Cancel(String),
 }
 
 /// Asks a run's core for its next page.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Turn {
+pub struct StepRequest {
     pub run: RunId,
-    /// The first of a line of executions that continue one another.
+    /// The id of the first execution in a chain that continues as new.
     pub execution: String,
-    /// The page to write. An execution that has written none does not know.
+    /// The page to write, or `None` if this execution has not written one yet.
     pub page: Option<u64>,
-    pub mail: Vec<Mail>,
-    /// A timer has shown that it is this late, whatever the replica's clock says.
-    pub at_least: Millis,
+    #[serde(rename = "mail")]
+    pub deliveries: Vec<Delivery>,
+    /// A timer has fired at this time, so the core's clock must not be earlier, whatever the replica's says.
+    #[serde(rename = "at_least")]
+    pub min_time: Millis,
 }
 
 /// What the workflow must do about a page.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Decision {
-    /// `None` if there is no such run.
+    /// This is `None` if the run does not exist.
     pub page: Option<u64>,
-    pub heard: Vec<Mail>,
-    pub calls: Vec<Call>,
-    pub dropped: Vec<Id>,
-    /// Each with the letter that starts it.
-    pub children: Vec<(RunId, Id)>,
-    /// The page has word for other workflows.
-    pub has_post: bool,
+    #[serde(rename = "heard")]
+    pub handled: Vec<Delivery>,
+    pub calls: Vec<CallRef>,
+    pub dropped: Vec<PayloadId>,
+    /// The children to start, each with the id of its start message.
+    pub children: Vec<(RunId, PayloadId)>,
+    /// The page has signals to send to other workflows.
+    #[serde(rename = "has_post")]
+    pub has_signals: bool,
     pub wake_at: Option<Millis>,
-    /// Only mail can make the run do more, and it expects none.
+    /// The run has nothing to do and waits for nothing, so the workflow can end.
     pub is_over: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Call {
+pub struct CallRef {
     pub run: RunId,
-    pub id: Id,
-    /// The node, for Temporal's own console.
+    pub id: PayloadId,
+    /// The node's name, which Temporal's web UI shows.
     pub label: String,
 }
 
-/// How a call came to be made.
+/// Which workflow started a call's activity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Way {
-    /// By its run's workflow, which sees it end.
+pub enum CallRoute {
+    /// The run's own workflow, which sees the activity end.
     Direct,
-    /// By its tool's gate, so its run must be told.
+    /// The tool's gate, so the run needs a signal when the call ends.
     Admitted,
-    /// As `Admitted`, but it fails untried, since the gate is full.
-    TurnedAway,
+    /// Like `Admitted`, but the call fails without being made, since the gate's queue is full.
+    #[serde(rename = "turned_away")]
+    Rejected,
 }
 
-/// Sends a page's word to other workflows.
+/// Refers to a page whose signals have yet to be sent to other workflows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Posting {
+pub struct Outbox {
     pub run: RunId,
     pub page: u64,
-    /// Letters that came with their child workflows.
-    pub delivered: Vec<Id>,
+    /// The messages that were already delivered as the input of child workflows.
+    pub delivered: Vec<PayloadId>,
 }
 
-/// Word for the gate of a tool that has a `max_concurrency`.
+/// A signal for the gate of a tool that has a `max_concurrency`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Errand {
-    Admit { call: Call, most: NonZeroU32 },
-    Drop(Id),
+pub enum GateCommand {
+    Admit {
+        call: CallRef,
+        #[serde(rename = "most")]
+        limit: NonZeroU32,
+    },
+    Drop(PayloadId),
 }
 
-/// Installations that share a namespace have task queues of their own, and so ids of their own.
+/// The id includes the task queue, so that installations which share a namespace do not collide.
 pub fn workflow_id(task_queue: &str, run: &RunId) -> String {
     format!("{task_queue}/{run}")
 }

@@ -10,28 +10,28 @@ use temporalio_sdk::runtime::RuntimeOptions;
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::{Runtime, Worker, WorkerOptions};
 
-use super::Shared;
-use super::activities::{Activities, HEARTBEAT};
+use super::Replica;
+use super::activities::{Activities, HEARTBEAT_INTERVAL};
 use super::gate::GateWorkflow;
 use super::workflow::RunWorkflow;
 
-pub const RUNS_IN_MEMORY: usize = 1000;
-const CALLS_AT_ONCE: usize = 1000;
-const TURNS_AT_ONCE: usize = 100;
+pub const MAX_CACHED_RUNS: usize = 1000;
+const ACTIVITY_SLOTS: usize = 1000;
+const STEP_SLOTS: usize = 100;
 
-/// How long a run's next turn waits for the replica that has it in memory, which may be dead.
-const WAIT_FOR_OWN_REPLICA: Duration = Duration::from_secs(2);
+/// How long a run's next step waits for the replica that has the run cached, which may be dead.
+const STICKY_TIMEOUT: Duration = Duration::from_secs(2);
 
-const START_AGAIN: Duration = Duration::from_secs(5);
+const RESTART_DELAY: Duration = Duration::from_secs(5);
 
-pub fn spawn(shared: Arc<Shared>) -> std::io::Result<()> {
-    let (runtime, working) = (tokio::runtime::Handle::current(), shared.tasks.token());
+pub fn spawn(replica: Arc<Replica>) -> std::io::Result<()> {
+    let (runtime, working) = (tokio::runtime::Handle::current(), replica.tasks.token());
     let thread = std::thread::Builder::new().name("temporal".into()).spawn(move || {
         let _working = working;
         runtime.block_on(async {
-            while let Err(error) = work(&shared).await {
-                tracing::error!(%error, "the Temporal worker failed, and starts again");
-                if shared.stop.run_until_cancelled(tokio::time::sleep(START_AGAIN)).await.is_none() {
+            while let Err(error) = work(&replica).await {
+                tracing::error!(%error, "the Temporal worker failed; restarting it");
+                if replica.stop.run_until_cancelled(tokio::time::sleep(RESTART_DELAY)).await.is_none() {
                     break;
                 }
             }
@@ -40,28 +40,28 @@ pub fn spawn(shared: Arc<Shared>) -> std::io::Result<()> {
     thread.map(drop)
 }
 
-async fn work(shared: &Arc<Shared>) -> Result<(), Box<dyn Error>> {
+async fn work(replica: &Arc<Replica>) -> Result<(), Box<dyn Error>> {
     let slots = TunerHolder::builder()
-        .workflow_task_slot_supplier(FixedSizeSlotSupplier::new(TURNS_AT_ONCE))
-        .local_activity_task_slot_supplier(FixedSizeSlotSupplier::new(TURNS_AT_ONCE))
-        .activity_task_slot_supplier(FixedSizeSlotSupplier::new(CALLS_AT_ONCE))
+        .workflow_task_slot_supplier(FixedSizeSlotSupplier::new(STEP_SLOTS))
+        .local_activity_task_slot_supplier(FixedSizeSlotSupplier::new(STEP_SLOTS))
+        .activity_task_slot_supplier(FixedSizeSlotSupplier::new(ACTIVITY_SLOTS))
         .nexus_task_slot_supplier(FixedSizeSlotSupplier::new(1));
-    let options = WorkerOptions::new(&shared.task_queue)
+    let options = WorkerOptions::new(&replica.task_queue)
         .deployment_options(WorkerDeploymentOptions::from_build_id(env!("CARGO_PKG_VERSION").to_owned()))
         .tuner(slots.build())
-        .max_cached_workflows(RUNS_IN_MEMORY)
-        .sticky_queue_schedule_to_start_timeout(WAIT_FOR_OWN_REPLICA)
-        .max_heartbeat_throttle_interval(HEARTBEAT)
-        .register_activities(Activities(shared.clone()))
+        .max_cached_workflows(MAX_CACHED_RUNS)
+        .sticky_queue_schedule_to_start_timeout(STICKY_TIMEOUT)
+        .max_heartbeat_throttle_interval(HEARTBEAT_INTERVAL)
+        .register_activities(Activities(replica.clone()))
         .register_workflow::<RunWorkflow>()?
         .register_workflow::<GateWorkflow>()?;
     let runtime = Runtime::from_current_tokio(RuntimeOptions::builder().heartbeat_interval(None).build()?)?;
-    let mut worker = Worker::new(&runtime, shared.client.clone(), options.build())?;
+    let mut worker = Worker::new(&runtime, replica.client.clone(), options.build())?;
     let shut_down = worker.shutdown_handle();
     let mut running = pin!(worker.run());
     tokio::select! {
         ended = &mut running => return Ok(ended?),
-        () = shared.stop.cancelled() => shut_down(),
+        () = replica.stop.cancelled() => shut_down(),
     }
     Ok(running.await?)
 }

@@ -1,9 +1,9 @@
-//! A run as a workflow: it brings mail to the core, and turns each decision into activities, child workflows
-//! and a timer.
+//! A run as a workflow. It delivers inputs to the core, and turns each decision into activities, child workflows and a
+//! timer.
 //!
-//! The core steps inside a local activity, since it needs values that only I/O can fetch. So a replay runs
-//! this file and [`super::flight`] alone, and no change to flows, agents or templates can break one. A change
-//! here that alters the order of commands needs `ctx.patched`.
+//! The core steps inside a local activity, since it needs values that only I/O can fetch. A replay therefore runs only
+//! this file and [`super::running`], and no change to flows, agents or templates can break it. A change here that
+//! alters the order of commands needs `ctx.patched`.
 
 use std::collections::{HashSet, VecDeque};
 use std::future::poll_fn;
@@ -22,140 +22,142 @@ use temporalio_sdk::{
 };
 
 use super::activities::Activities;
-use super::flight::{Flight, MOST_IN_FLIGHT, Pending};
-use super::wire::{Call, Decision, Id, Mail, Posting, Turn, Way, workflow_id};
+use super::running::{MAX_ACTIVITIES, Pending, RunningActivities};
+use super::wire::{CallRef, CallRoute, Decision, Delivery, Outbox, PayloadId, StepRequest, workflow_id};
 
-const MOST_MAIL_A_TURN: usize = 256;
+const MAX_STEP_DELIVERIES: usize = 256;
 
 /// Temporal allows an execution 2,000 open children.
-const MOST_CHILDREN: usize = 1000;
+const MAX_CHILDREN: usize = 1000;
 
-/// Temporal terminates an execution at 51,200.
-const MOST_EVENTS: u32 = 20_000;
+/// Temporal terminates an execution at 51,200 events.
+const MAX_HISTORY_EVENTS: u32 = 20_000;
 
 /// Temporal cuts short a timer of over a century.
-const LONGEST_TIMER: Millis = 365 * 24 * 3_600_000;
+const MAX_TIMER_MILLIS: Millis = 365 * 24 * 3_600_000;
 
-/// Long enough to load the longest journal.
-const LONGEST_TURN: Duration = Duration::from_secs(600);
-const SLOWEST_RETRY: Duration = Duration::from_secs(30);
+/// This is long enough to load the longest journal.
+const STEP_TIMEOUT: Duration = Duration::from_secs(600);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(30);
 
-/// All that one execution hands to the next.
+/// The state that one execution passes to the next when it continues as new.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Standing {
+pub struct WorkflowState {
     run: RunId,
     execution: Option<String>,
     next_page: Option<u64>,
-    inbox: Vec<Mail>,
-    unposted: Option<Posting>,
-    unlaunched: VecDeque<Call>,
+    inbox: Vec<Delivery>,
+    #[serde(rename = "unposted")]
+    outbox: Option<Outbox>,
+    unlaunched: VecDeque<CallRef>,
     wake_at: Option<Millis>,
     is_over: bool,
 }
 
-impl Standing {
-    /// The journal may exist: a run that has ended gets a new workflow when mail comes for it.
-    pub fn of(run: RunId, inbox: Vec<Mail>) -> Self {
-        let (execution, next_page, unposted, unlaunched, wake_at, is_over) = Default::default();
-        Self { run, execution, next_page, inbox, unposted, unlaunched, wake_at, is_over }
+impl WorkflowState {
+    /// The journal may already exist, since an ended run gets a new workflow when a message arrives for it.
+    pub fn of(run: RunId, inbox: Vec<Delivery>) -> Self {
+        let (execution, next_page, outbox, unlaunched, wake_at, is_over) = Default::default();
+        Self { run, execution, next_page, inbox, outbox, unlaunched, wake_at, is_over }
     }
 }
 
 #[workflow]
 #[derive(Default)]
 pub struct RunWorkflow {
-    arrived: Vec<Mail>,
+    arrived: Vec<Delivery>,
 }
 
 #[workflow_methods]
 impl RunWorkflow {
     #[run(name = "orkas.run.v1")]
-    pub async fn run(ctx: &mut WorkflowContext<Self>, standing: Standing) -> WorkflowResult<()> {
-        let (flight, timer, at_least, children, is_cancelled) = Default::default();
-        Execution { ctx, standing, flight, timer, at_least, children, is_cancelled }.go_on().await
+    pub async fn run(ctx: &mut WorkflowContext<Self>, state: WorkflowState) -> WorkflowResult<()> {
+        let (running, timer, min_time, children, is_cancelled) = Default::default();
+        Execution { ctx, state, running, timer, min_time, children, is_cancelled }.run().await
     }
 
-    #[signal]
-    pub fn mail(&mut self, _ctx: &mut SyncWorkflowContext<Self>, mail: Vec<Mail>) {
-        self.arrived.extend(mail);
+    #[signal(name = "mail")]
+    pub fn deliver(&mut self, _ctx: &mut SyncWorkflowContext<Self>, deliveries: Vec<Delivery>) {
+        self.arrived.extend(deliveries);
     }
 }
 
 struct Execution<'a> {
     ctx: &'a WorkflowContext<RunWorkflow>,
-    standing: Standing,
-    flight: Flight<'a>,
+    state: WorkflowState,
+    running: RunningActivities<'a>,
     timer: Option<(Millis, Pending<'a, TimerResult>)>,
-    /// When the last timer fired.
-    at_least: Millis,
+    /// The time at which the last timer fired.
+    min_time: Millis,
     children: usize,
     is_cancelled: bool,
 }
 
 impl Execution<'_> {
-    async fn go_on(mut self) -> WorkflowResult<()> {
-        let mut pause = Duration::ZERO;
+    async fn run(mut self) -> WorkflowResult<()> {
+        let mut delay = Duration::ZERO;
         loop {
             poll_fn(|cx| Poll::Ready(self.collect(cx))).await;
-            let is_due = self.standing.wake_at.is_some_and(|at| at <= self.at_least);
-            let has_news = is_due || !self.standing.inbox.is_empty();
-            if self.standing.is_over && self.standing.unposted.is_none() && !has_news {
+            let is_due = self.state.wake_at.is_some_and(|at| at <= self.min_time);
+            let has_input = is_due || !self.state.inbox.is_empty();
+            if self.state.is_over && self.state.outbox.is_none() && !has_input {
                 return Ok(());
             }
-            if self.is_long() && self.flight.is_empty() {
-                match self.ctx.continue_as_new(self.standing, Default::default())? {}
+            if self.is_long() && self.running.is_empty() {
+                match self.ctx.continue_as_new(self.state, Default::default())? {}
             }
             self.launch();
-            let has_worked = match self.standing.unposted.clone() {
-                Some(posting) => self.post(posting).await,
-                None if has_news && !self.is_full() => self.take_turn().await,
+            let succeeded = match self.state.outbox.clone() {
+                Some(outbox) => self.send_signals(outbox).await,
+                None if has_input && !self.is_full() => self.run_step().await,
                 None => {
                     self.wait().await;
                     true
                 }
             };
-            // Trying again here, and not in the activity, lets a history that fills up continue as new.
-            if has_worked {
-                pause = Duration::ZERO;
+            // Retrying here rather than in the activity lets a history that fills up continue as new.
+            if succeeded {
+                delay = Duration::ZERO;
             } else {
-                pause = (pause * 2).clamp(Duration::from_millis(250), SLOWEST_RETRY);
-                self.ctx.timer(timer_options(pause)).await;
+                delay = (delay * 2).clamp(Duration::from_millis(250), MAX_RETRY_DELAY);
+                self.ctx.timer(timer_options(delay)).await;
             }
         }
     }
 
-    /// Such a history starts no more calls, since an activity cannot pass to the next execution.
+    /// A long history starts no more calls, since an activity cannot be carried over to the next execution.
     fn is_long(&self) -> bool {
-        self.ctx.continue_as_new_suggested() || self.children >= MOST_CHILDREN
+        self.ctx.continue_as_new_suggested() || self.children >= MAX_CHILDREN
     }
 
-    /// Children and mail can fill a history while a slow call holds it open. The core then waits for that call.
+    /// Children and signals can fill a history while a slow call keeps it open. The core then waits for that call.
     fn is_full(&self) -> bool {
-        self.is_long() && self.ctx.history_length() > MOST_EVENTS
+        self.is_long() && self.ctx.history_length() > MAX_HISTORY_EVENTS
     }
 
-    /// Says whether anything has happened.
+    /// Moves finished calls, signals and a cancellation into the inbox. Returns true if there were any, or a timer
+    /// fired.
     fn collect(&mut self, cx: &mut Context) -> bool {
-        let inbox = &mut self.standing.inbox;
+        let inbox = &mut self.state.inbox;
         let before = inbox.len();
-        inbox.extend(self.flight.landed(cx).into_iter().map(Mail::Outcome));
+        inbox.extend(self.running.take_finished(cx).into_iter().map(Delivery::Outcome));
         if self.ctx.state(|run| !run.arrived.is_empty()) {
             self.ctx.state_mut(|run| inbox.append(&mut run.arrived));
         }
         if !self.is_cancelled && self.ctx.cancellation_token().is_cancelled() {
             self.is_cancelled = true;
-            inbox.push(Mail::Cancel(self.ctx.run_id().to_owned()));
+            inbox.push(Delivery::Cancel(self.ctx.run_id().to_owned()));
         }
         let fired = self.timer.take_if(|(_, timer)| timer.as_mut().poll(cx).is_ready());
-        fired.inspect(|(at, _)| self.at_least = *at).is_some() || inbox.len() > before
+        fired.inspect(|(at, _)| self.min_time = *at).is_some() || inbox.len() > before
     }
 
     fn launch(&mut self) {
         while !self.is_long()
-            && self.flight.len() < MOST_IN_FLIGHT
-            && let Some(call) = self.standing.unlaunched.pop_front()
+            && self.running.len() < MAX_ACTIVITIES
+            && let Some(call) = self.state.unlaunched.pop_front()
         {
-            self.flight.launch(self.ctx, call, Way::Direct);
+            self.running.launch(self.ctx, call, CallRoute::Direct);
         }
     }
 
@@ -164,87 +166,88 @@ impl Execution<'_> {
         let ctx = self.ctx;
         let ends_on = self.is_cancelled.then(WorkflowCancellationToken::new);
         let options = WaitConditionOptions::builder().maybe_cancellation_token(ends_on).build();
-        let mut mail = pin!(ctx.wait_condition_with_options(|run| !run.arrived.is_empty(), options));
-        poll_fn(|cx| if self.collect(cx) { Poll::Ready(()) } else { mail.as_mut().poll(cx).map(drop) }).await;
+        let mut signal = pin!(ctx.wait_condition_with_options(|run| !run.arrived.is_empty(), options));
+        poll_fn(|cx| if self.collect(cx) { Poll::Ready(()) } else { signal.as_mut().poll(cx).map(drop) })
+            .await;
     }
 
-    /// One that fires too soon is kept, since an agent moves its deadline at every step.
+    /// An earlier timer is kept, since an agent moves its deadline at every step and a spurious wake-up is harmless.
     fn set_timer(&mut self) {
-        let Some(wake_at) = self.standing.wake_at.filter(|at| *at > self.at_least) else { return };
+        let Some(wake_at) = self.state.wake_at.filter(|at| *at > self.min_time) else { return };
         if self.timer.as_ref().is_some_and(|(at, _)| *at <= wake_at) {
             return;
         }
         self.timer.take().inspect(|(_, late)| late.cancel());
         let now = self.ctx.workflow_time().and_then(|now| now.duration_since(SystemTime::UNIX_EPOCH).ok());
         let now = now.unwrap_or_default().as_millis() as Millis;
-        let wait = wake_at.saturating_sub(now).clamp(1, LONGEST_TIMER);
+        let wait = wake_at.saturating_sub(now).clamp(1, MAX_TIMER_MILLIS);
         self.timer = Some((now + wait, Box::pin(self.ctx.timer(timer_options(Duration::from_millis(wait))))));
     }
 
-    async fn take_turn(&mut self) -> bool {
-        let standing = &mut self.standing;
-        let turn = Turn {
-            run: standing.run.clone(),
-            execution: standing.execution.get_or_insert_with(|| self.ctx.run_id().to_owned()).clone(),
-            page: standing.next_page,
-            mail: standing.inbox.iter().take(MOST_MAIL_A_TURN).cloned().collect(),
-            at_least: self.at_least,
+    async fn run_step(&mut self) -> bool {
+        let state = &mut self.state;
+        let step = StepRequest {
+            run: state.run.clone(),
+            execution: state.execution.get_or_insert_with(|| self.ctx.run_id().to_owned()).clone(),
+            page: state.next_page,
+            deliveries: state.inbox.iter().take(MAX_STEP_DELIVERIES).cloned().collect(),
+            min_time: self.min_time,
         };
-        match self.ctx.execute_local_activity(Activities::decide, turn, once()).await {
-            Ok(decision) => self.obey(decision).await,
+        match self.ctx.execute_local_activity(Activities::decide, step, once()).await {
+            Ok(decision) => self.apply(decision).await,
             Err(_) => return false,
         }
         true
     }
 
-    async fn obey(&mut self, decision: Decision) {
-        let Decision { page, heard, calls, dropped, children, has_post, wake_at, is_over } = decision;
-        let (heard, standing) = (HashSet::<Mail>::from_iter(heard), &mut self.standing);
-        standing.inbox.retain(|mail| !heard.contains(mail));
-        standing.unlaunched.retain(|call| !dropped.contains(&call.id));
-        standing.unlaunched.extend(calls);
-        (standing.next_page, standing.wake_at, standing.is_over) =
-            (page.map(|page| page + 1), wake_at, is_over);
-        dropped.iter().for_each(|id| self.flight.forget(id));
+    async fn apply(&mut self, decision: Decision) {
+        let Decision { page, handled, calls, dropped, children, has_signals, wake_at, is_over } = decision;
+        let (handled, state) = (HashSet::<Delivery>::from_iter(handled), &mut self.state);
+        state.inbox.retain(|delivery| !handled.contains(delivery));
+        state.unlaunched.retain(|call| !dropped.contains(&call.id));
+        state.unlaunched.extend(calls);
+        (state.next_page, state.wake_at, state.is_over) = (page.map(|page| page + 1), wake_at, is_over);
+        dropped.iter().for_each(|id| self.running.forget(id));
         self.launch();
         let wanted = children.len();
         let delivered = self.start_children(children).await;
-        if let Some(page) = page.filter(|_| has_post || delivered.len() < wanted) {
-            self.standing.unposted = Some(Posting { run: self.standing.run.clone(), page, delivered });
+        if let Some(page) = page.filter(|_| has_signals || delivered.len() < wanted) {
+            self.state.outbox = Some(Outbox { run: self.state.run.clone(), page, delivered });
         }
     }
 
-    /// Gives the letters that arrived in this way. A child whose workflow is open already gets its own by post.
-    async fn start_children(&mut self, mut children: Vec<(RunId, Id)>) -> Vec<Id> {
-        children.truncate(MOST_CHILDREN.saturating_sub(self.children));
+    /// Returns the ids of the start messages that were delivered. One for a child whose workflow is already open is
+    /// left to be sent as a signal.
+    async fn start_children(&mut self, mut children: Vec<(RunId, PayloadId)>) -> Vec<PayloadId> {
+        children.truncate(MAX_CHILDREN.saturating_sub(self.children));
         self.children += children.len();
         let ctx = self.ctx;
-        let starts = children.into_iter().map(async |(run, letter)| {
-            // A child outlives this execution, and reports by mail.
+        let starts = children.into_iter().map(async |(run, message)| {
+            // A child outlives this execution, and reports its result with a signal.
             let options = ChildWorkflowOptions::builder()
                 .workflow_id(workflow_id(ctx.task_queue(), &run))
                 .parent_close_policy(ParentClosePolicy::Abandon)
                 .cancellation_token(WorkflowCancellationToken::new());
-            let standing = Standing::of(run, vec![Mail::Letter(letter.clone())]);
-            ctx.start_child_workflow(RunWorkflow::run, standing, options.build()).await.ok().map(|_| letter)
+            let state = WorkflowState::of(run, vec![Delivery::Message(message.clone())]);
+            ctx.start_child_workflow(RunWorkflow::run, state, options.build()).await.ok().map(|_| message)
         });
         join_all(starts).await.into_iter().flatten().collect()
     }
 
-    async fn post(&mut self, posting: Posting) -> bool {
-        let posted = self.ctx.execute_local_activity(Activities::post, posting, once()).await;
-        posted.map(|()| self.standing.unposted = None).is_ok()
+    async fn send_signals(&mut self, outbox: Outbox) -> bool {
+        let sent = self.ctx.execute_local_activity(Activities::send_signals, outbox, once()).await;
+        sent.map(|()| self.state.outbox = None).is_ok()
     }
 }
 
-/// A cancellation in Temporal is mail for the core, so it must not end anything by itself.
+/// A cancellation in Temporal is an input for the core, so it must not cancel the timer by itself.
 fn timer_options(wait: Duration) -> TimerOptions {
     TimerOptions::builder(wait).cancellation_token(WorkflowCancellationToken::new()).build()
 }
 
 fn once() -> LocalActivityOptions {
     LocalActivityOptions::builder()
-        .start_to_close_timeout(LONGEST_TURN)
+        .start_to_close_timeout(STEP_TIMEOUT)
         .retry_policy(RetryPolicy::builder().maximum_attempts(1).build())
         .cancellation_token(WorkflowCancellationToken::new())
         .build()

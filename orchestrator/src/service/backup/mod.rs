@@ -18,7 +18,7 @@ use crate::engine::journal::{DATABASE, VALUES};
 use crate::error::FileError;
 use crate::memory;
 
-/// The copy lies here, inside the target, until it is whole.
+/// The copy is written to this folder inside the target, and moved up once it is complete.
 const STAGE: &str = "incomplete";
 const PRIVATE_FOLDER: u32 = 0o700;
 const PRIVATE_FILE: u32 = 0o600;
@@ -47,11 +47,11 @@ pub enum BackupError {
 pub struct BackupReport {
     pub files: u64,
     pub bytes: u64,
-    /// Large values that runs name and the data folder has lost.
+    /// The number of large values that runs refer to but the data folder lacks.
     pub missing_values: usize,
 }
 
-/// `has_own_values` says that the daemon's journal, and nothing else, keeps its large values in `data`.
+/// `has_own_values` means that the daemon's large values are in `data`, and that only its journal refers to them.
 pub fn back_up(data: &Path, target: &Path, has_own_values: bool) -> Result<BackupReport> {
     let parts = [DATABASE, VALUES, memory::DATABASE, memory::permanent::FOLDER, memory::short::FOLDER];
     if !parts.iter().any(|part| data.join(part).exists()) {
@@ -61,7 +61,7 @@ pub fn back_up(data: &Path, target: &Path, has_own_values: bool) -> Result<Backu
     create_folder(target).map_err(FileError::at(target))?;
     let stage = target.join(STAGE);
     let outcome = check_target(data, target).and_then(|()| {
-        let copied = copy_through(data, &stage, target, has_own_values);
+        let copied = copy_via_stage(data, &stage, target, has_own_values);
         fs::remove_dir_all(&stage).ok();
         copied
     });
@@ -81,7 +81,7 @@ fn check_target(data: &Path, target: &Path) -> Result<()> {
     Ok(())
 }
 
-fn copy_through(data: &Path, stage: &Path, target: &Path, has_own_values: bool) -> Result<BackupReport> {
+fn copy_via_stage(data: &Path, stage: &Path, target: &Path, has_own_values: bool) -> Result<BackupReport> {
     let mut report = BackupReport::default();
     copy_folder(data, stage, has_own_values, &mut report)?;
     sync_folder(stage, &mut report).map_err(FileError::at(stage))?;
@@ -106,7 +106,7 @@ fn copy_folder(from: &Path, to: &Path, has_own_values: bool, report: &mut Backup
             continue;
         }
         if source.is_dir() {
-            // The journals in it are those of `orkas run`.
+            // Journals in subfolders belong to `orkas run`, and always have their own values.
             copy_folder(&source, &copy, true, report)?;
         } else if name.ends_with(".db") {
             copy_database(&source, &copy)?;
@@ -117,17 +117,17 @@ fn copy_folder(from: &Path, to: &Path, has_own_values: bool, report: &mut Backup
     Ok(())
 }
 
-/// Locks, SQLite's logs, files that are being written, the runs of `orkas eval` and the counts of crashes.
+/// Matches locks, SQLite's logs, partly written files, the runs of `orkas eval` and crash records.
 fn is_transient(name: &str) -> bool {
     [".lock", ".db-wal", ".db-shm", ".db-journal", ".tmp"].iter().any(|end| name.ends_with(end))
         || name.contains('#')
         || ["pending", "eval", "crashes", "lost+found"].contains(&name)
 }
 
-/// In order, which for permanent memory is its index, its log and then the texts that the log names.
+/// Lists a folder in sorted order, so permanent memory's index is copied first, then its log, then its texts.
 ///
-/// A listing may miss a new file and show a later one, which would leave a gap in that log. A second listing has
-/// every file that is older than the last of the first.
+/// A listing can miss a new file yet show a later one, which would leave a gap in that log. So the folder is listed
+/// twice, and the second listing is cut off at the last name of the first.
 fn names_in(folder: &Path) -> Result<BTreeSet<OsString>> {
     let list = || match fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(BTreeSet::new()),
@@ -139,7 +139,7 @@ fn names_in(folder: &Path) -> Result<BTreeSet<OsString>> {
     Ok(second)
 }
 
-/// From one snapshot, and without the file's free pages.
+/// Copies a consistent snapshot, without the file's free pages.
 fn copy_database(from: &Path, to: &Path) -> Result<()> {
     create_file(to).map_err(FileError::at(to))?;
     let name = to.to_str().ok_or(BackupError::TargetNotUtf8)?;
@@ -149,7 +149,7 @@ fn copy_database(from: &Path, to: &Path) -> Result<()> {
     Ok(database.execute("VACUUM INTO ?", [name]).map(drop).map_err(FileError::at(from))?)
 }
 
-/// False if the file is gone.
+/// Returns false if the source no longer exists.
 fn copy_file(from: &Path, to: &Path) -> Result<bool> {
     let mut source = match File::open(from) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),

@@ -7,26 +7,26 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 #[derive(Default)]
-pub struct Followers(Mutex<HashMap<RunId, watch::Sender<()>>>);
+pub struct CommitWatchers(Mutex<HashMap<RunId, watch::Sender<()>>>);
 
-pub struct Following<'a> {
-    followers: &'a Followers,
+pub struct CommitSubscription<'a> {
+    watchers: &'a CommitWatchers,
     run: &'a RunId,
     commits: Option<watch::Receiver<()>>,
 }
 
-impl Followers {
-    pub fn follow<'a>(&'a self, run: &'a RunId) -> Following<'a> {
+impl CommitWatchers {
+    pub fn subscribe<'a>(&'a self, run: &'a RunId) -> CommitSubscription<'a> {
         let commits = self.0.lock().entry(run.clone()).or_default().subscribe();
-        Following { followers: self, run, commits: Some(commits) }
+        CommitSubscription { watchers: self, run, commits: Some(commits) }
     }
 
-    pub fn tell(&self, run: &RunId) {
+    pub fn notify(&self, run: &RunId) {
         self.0.lock().get(run).inspect(|commits| commits.send_replace(()));
     }
 }
 
-impl Following<'_> {
+impl CommitSubscription<'_> {
     pub async fn next_commit(&mut self) {
         if let Some(commits) = &mut self.commits {
             commits.changed().await.ok();
@@ -34,12 +34,12 @@ impl Following<'_> {
     }
 }
 
-impl Drop for Following<'_> {
+impl Drop for CommitSubscription<'_> {
     fn drop(&mut self) {
-        let mut followed = self.followers.0.lock();
+        let mut watched = self.watchers.0.lock();
         self.commits = None;
-        if followed.get(self.run).is_some_and(watch::Sender::is_closed) {
-            followed.remove(self.run);
+        if watched.get(self.run).is_some_and(watch::Sender::is_closed) {
+            watched.remove(self.run);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What an engine's indexes need to know of a run, folded from its entries.
+//! Folds a run's entries into what the index and the audit log need to know.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -7,28 +7,28 @@ use orkas_core::run::{Action, Domain, Entry, Event, Millis, NodeStatus, RunStatu
 use super::PendingApproval;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct RunIndexer {
     pub seq: u64,
     pub at: Millis,
     pub started_at: Millis,
     pub usage: Usage,
-    pub asks: BTreeMap<Slot, PendingApproval>,
-    /// The `seq` of the last entry that changed `asks`.
-    pub asks_changed: u64,
-    /// For each slot that may yet ask: when it began, and the `seq` of its latest start.
+    pub approvals: BTreeMap<Slot, PendingApproval>,
+    /// The `seq` of the last entry that changed `approvals`.
+    pub approvals_changed: u64,
+    /// For each slot that may still ask a person: when it began, and the `seq` of its latest start.
     begun: HashMap<Slot, (Option<Millis>, Option<u64>)>,
-    /// Slots at which a writing tool was called and has not ended.
+    /// The slots with an unfinished call to a tool that writes.
     writing: HashSet<Slot>,
 }
 
-impl Tally {
-    /// Says whether the entry belongs in the audit log.
-    pub fn note(&mut self, entry: &Entry) -> bool {
+impl RunIndexer {
+    /// Applies an entry, and returns whether it belongs in the audit log.
+    pub fn apply(&mut self, entry: &Entry) -> bool {
         (self.seq, self.at) = (entry.seq, entry.at);
         if entry.seq == 1 {
             self.started_at = entry.at;
         }
-        self.note_asks(entry);
+        self.apply_to_approvals(entry);
         match &entry.event {
             Event::Started { slot, action: Action::Tool { domain, .. }, .. }
                 if *domain != Domain::ReadOnly =>
@@ -58,7 +58,7 @@ impl Tally {
         }
     }
 
-    fn note_asks(&mut self, entry: &Entry) {
+    fn apply_to_approvals(&mut self, entry: &Entry) {
         let (Event::Started { slot, .. }
         | Event::Waiting { slot, .. }
         | Event::Retrying { slot, .. }
@@ -67,19 +67,17 @@ impl Tally {
         else {
             return;
         };
-        if self.asks.remove(slot).is_some() {
-            self.asks_changed = entry.seq;
+        if self.approvals.remove(slot).is_some() {
+            self.approvals_changed = entry.seq;
         }
         let (since, started) = self.begun.entry(slot.clone()).or_default();
         let began = *since.get_or_insert(entry.at);
         match &entry.event {
             Event::Started { .. } => *started = Some(entry.seq),
             Event::Waiting { wait, .. } if wait.is_for_a_person() => {
-                self.asks.insert(
-                    slot.clone(),
-                    PendingApproval { since: began, started: *started, waiting: entry.seq },
-                );
-                self.asks_changed = entry.seq;
+                let approval = PendingApproval { since: began, started: *started, waiting: entry.seq };
+                self.approvals.insert(slot.clone(), approval);
+                self.approvals_changed = entry.seq;
             }
             Event::Ended { status: NodeStatus::Succeeded, .. } => drop(self.begun.remove(slot)),
             // A retry of the run may ask about the call that was made.
