@@ -1,6 +1,6 @@
 //! The orchestrator's decisions, with no I/O, clock or randomness. `clippy.toml` enforces that.
 
-pub mod agent;
+pub mod error;
 pub mod flow;
 pub mod number;
 pub mod run;

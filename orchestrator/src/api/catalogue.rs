@@ -3,8 +3,8 @@
 use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use orkas_core::agent::Agent;
 use orkas_core::flow::{self, Inputs};
+use orkas_core::run::Agent;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
@@ -51,10 +51,10 @@ async fn list_flows(
     Authenticated(caller): Authenticated,
 ) -> Result<Json<Value>, ApiError> {
     let library = api.service.flows(&caller)?;
-    let flows = library.sources().map(|source| {
-        let flow = source.tree();
+    let flows = library.flows().map(|named| {
+        let flow = &named.definition;
         json!({
-            "name": flow["name"], "version": flow["version"], "description": flow["description"],
+            "name": flow.name, "version": flow.version, "description": flow.description,
             "inputs": Inputs::of(flow).parameters(), "needs_scope": library.flow_needs_scope(flow),
         })
     });
@@ -98,7 +98,7 @@ async fn check_flow(
     let inputs = request.inputs.take();
     let (flow, _) = api.service.check(&caller, request).await?;
     if !inputs.is_null() {
-        flow.with_inputs(inputs).map_err(ApiError::invalid)?;
+        flow::accept_inputs(&flow.work, inputs).map_err(ApiError::invalid)?;
     }
     Ok(Json(json!({"name": flow.name, "nodes": flow.nodes})))
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use orkas_core::flow::{self, CheckContext, Library};
+use orkas_core::flow::{self, CheckContext, Library, NamedFlow};
 use orkas_core::run::{Grant, ToolInfo};
 use orkas_shared::config::ConfigError;
 use orkas_shared::terminal::print;
@@ -43,7 +43,7 @@ impl Check {
         let mut errors = named_flow_errors(&config.flows, &tools);
         let mut report = String::new();
         if let Some(file) = self.config_flags.file() {
-            let flows = config.flows.sources().count();
+            let flows = config.flows.flows().count();
             let agents = config.flows.agents.iter().count();
             report += &format!(
                 "{}: ok (tools: {}, flows: {flows}, agents: {agents})\n",
@@ -74,7 +74,7 @@ pub fn print_outages(tools: &Registry) {
 pub fn named_flow_errors(flows: &Library, tools: &[ToolInfo]) -> Vec<ConfigError> {
     let grant = Grant::everything();
     let mut errors = Vec::new();
-    for source in flows.sources() {
+    for NamedFlow { source, .. } in flows.flows() {
         add_new(
             &mut errors,
             flow::check(source, &CheckContext { tools, flows, grant: &grant }).err().unwrap_or_default(),

@@ -128,7 +128,7 @@ fn cells(run: &RunView, node: &NodeView) -> [String; 7] {
         Some(Action::Child { run, .. }) => format!("run {run}"),
         Some(Action::Message(message)) => {
             let [from, to] = [&message.from, &message.to].map(|name| name.as_ref().unwrap_or(&run.name));
-            format!("{} {from} -> {to}", enum_name(&message.form))
+            format!("{} {from} -> {to}", enum_name(&message.kind))
         }
         Some(Action::Map { items }) => format!("{items} items"),
         None => "-".to_owned(),

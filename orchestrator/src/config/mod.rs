@@ -15,9 +15,8 @@ use std::time::Duration;
 
 pub use active::{ActiveConfig, SharedConfig};
 pub use flows::read_flow;
-use orkas_core::agent::{Agent, AgentRegistry};
-use orkas_core::flow::{Library, Planner};
-use orkas_core::run::Grant;
+use orkas_core::flow::{AgentRegistry, Library, Planner};
+use orkas_core::run::{Agent, Grant};
 pub use orkas_shared::config::is_yaml_or_json as is_flow_file;
 use orkas_shared::config::{ConfigError, FileReader, Source};
 pub use runs::*;
@@ -107,7 +106,7 @@ impl Config {
         let file: ConfigDocument = source.deserialize()?;
         Registry::check(&file.tools, &file.mcp).map_err(|error| source.error_at(&error.key, error.cause))?;
         file.memory.check(&source)?;
-        file.planner.check().map_err(|(key, cause)| source.error_at(key, cause))?;
+        file.planner.check().map_err(|error| error.locate(&source))?;
         file.runs.check(&source)?;
         let grant = file.grant.over(&Grant::default());
         let folder = path.and_then(Path::parent).unwrap_or(Path::new(""));

@@ -26,17 +26,17 @@ pub struct MemoryEffect<'a> {
 
 impl MemoryEffect<'_> {
     pub async fn perform(&self, call: &MemoryCall) -> Result<Json, RunError> {
-        let refused = |cause| RunError::new(RunErrorKind::Refused, cause);
-        self.spec.grant.permits_scope(&call.scope).map_err(refused)?;
+        self.spec.grant.permits_scope(&call.scope).map_err(RunError::refused)?;
         if let MemoryOp::Tool(tool, args) = &call.op {
-            self.spec.grant.permits(tool.name(), tool.domain()).map_err(refused)?;
-            conforms(&tool.describe().1, args).map_err(|cause| refused(format!("bad arguments: {cause}")))?;
+            self.spec.grant.permits(tool.name(), tool.domain()).map_err(RunError::refused)?;
+            conforms(&tool.describe().1, args)
+                .map_err(|cause| RunError::refused(format!("bad arguments: {cause}")))?;
         }
         let timeout = self.request.timeout.unwrap_or(DEFAULT_TIMEOUT);
         match tokio::time::timeout(timeout, self.call_memory(call)).await {
             Ok(Ok(output)) => Ok(Json::new(output)),
             Ok(Err(error @ MemoryError::Storage(_))) => Err(RunError::new(RunErrorKind::Unavailable, error)),
-            Ok(Err(error)) => Err(refused(error.to_string())),
+            Ok(Err(error)) => Err(RunError::refused(error)),
             Err(_) => {
                 let timeout = humantime::format_duration(timeout);
                 Err(RunError::new(RunErrorKind::TimedOut, format!("memory did not answer within {timeout}")))

@@ -87,8 +87,7 @@ impl ActiveRun {
                 Some(active)
             }
             RunInput::Import(entries) => {
-                let core =
-                    Core::restore(id.clone(), entries.iter().cloned()).map_err(SignalError::Conflict)?;
+                let core = Core::restore(id.clone(), entries.iter().cloned())?;
                 let mut active = Self::new(id, core, RunIndexer::default());
                 active.append_imported(entries);
                 Some(active)
@@ -263,7 +262,7 @@ impl ActiveRun {
             return Err(SignalError::Conflict(format!("run {} is still running here", self.id)));
         }
         entries[0].event = Event::RunStarted { spec: self.core.spec().clone() };
-        self.core = Core::restore(self.id.clone(), entries.iter().cloned()).map_err(SignalError::Conflict)?;
+        self.core = Core::restore(self.id.clone(), entries.iter().cloned())?;
         self.append_imported(entries.split_off(self.length() as usize));
         Ok(())
     }

@@ -24,7 +24,13 @@ pub fn read_cases(path: &Path) -> Result<Vec<Case>, ConfigError> {
 /// A case without a name gets its number.
 pub(super) fn parse(file: &str, text: &str) -> Result<Vec<Case>, ConfigError> {
     let text = text.trim_start_matches('\u{feff}');
-    let error = |line, cause| ConfigError { file: file.to_owned(), line, key: String::new(), cause };
+    let error = |line, cause| ConfigError {
+        file: file.to_owned(),
+        line,
+        key: String::new(),
+        cause,
+        unknown_name: None,
+    };
     let extension = Path::new(file).extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let records = match extension.as_str() {
         "csv" | "tsv" => Some(sheet::records(text)),

@@ -1,13 +1,13 @@
 //! The errors of the service, grouped as the API reports them.
 
-use orkas_core::run::{RunId, Scope};
+use orkas_core::error::CheckError;
+use orkas_core::run::{GrantError, RunId, Scope};
 use orkas_shared::config::ConfigError;
 
 use crate::access::Role;
 use crate::engine::EngineError;
 use crate::engine::snapshot::SnapshotError;
 use crate::enum_name::enum_name;
-use crate::error::BoxError;
 use crate::memory::MemoryError;
 
 pub type Result<T, E = ServiceError> = std::result::Result<T, E>;
@@ -44,7 +44,7 @@ pub enum AccessError {
     #[error("only runs send this signal")]
     InternalSignal,
     #[error(transparent)]
-    Grant(BoxError),
+    Grant(GrantError),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -56,13 +56,13 @@ pub enum InputError {
     #[error("`file` names the text in `yaml`, and needs `yaml`")]
     FileWithoutYaml,
     #[error("memory.{0}: {1}")]
-    Memory(&'static str, #[source] BoxError),
+    Memory(&'static str, #[source] CheckError),
     #[error("there is no flow {name:?}{suggestion}")]
     UnknownFlow { name: String, suggestion: String },
     #[error("the flow could not be checked: {0}")]
     CheckPanicked(#[source] tokio::task::JoinError),
     #[error(transparent)]
-    Spec(BoxError),
+    Spec(CheckError),
     #[error("after must be a page's `next`, whose run still exists; list from the start")]
     StaleCursor,
     #[error("this snapshot cannot be imported: {0}")]

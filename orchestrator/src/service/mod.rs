@@ -171,7 +171,7 @@ fn require(caller: &Caller, role: Role) -> Result<()> {
 
 fn require_scope(grant: &Grant, scope: Option<&Scope>) -> Result<()> {
     let permitted = scope.map_or(Ok(()), |scope| grant.permits_scope(scope));
-    Ok(permitted.map_err(|error| AccessError::Grant(error.into()))?)
+    Ok(permitted.map_err(AccessError::Grant)?)
 }
 
 fn require_all_scopes(caller: &Caller) -> Result<()> {

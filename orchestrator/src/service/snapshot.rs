@@ -3,7 +3,6 @@
 use std::mem::discriminant;
 use std::sync::Arc;
 
-use orkas_core::flow::FrozenLibrary;
 use orkas_core::run::{Entry, Event, Grant, RunId, RunSpec, Signal};
 
 use super::{AccessError, ConflictError, InputError, Result, Service, require};
@@ -101,10 +100,10 @@ impl Service {
     /// Refuses a run that needs a tool which this daemon lacks, while its export can still be undone.
     fn check_tools(&self, spec: &RunSpec, caller: &Caller) -> Result<()> {
         let (tools, grant) = (self.config().tools.describe(), spec.grant.narrowed(&caller.grant));
-        for name in FrozenLibrary(spec.work.library()).tools() {
+        for name in spec.work.library().domains.keys() {
             let missing = || InputError::MissingTool(name.to_owned());
-            let tool = tools.iter().find(|tool| tool.name == name).ok_or_else(missing)?;
-            grant.permits(name, tool.domain).map_err(|error| AccessError::Grant(error.into()))?;
+            let tool = tools.iter().find(|tool| tool.name == *name).ok_or_else(missing)?;
+            grant.permits(name, tool.domain).map_err(AccessError::Grant)?;
         }
         Ok(())
     }

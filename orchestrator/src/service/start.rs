@@ -12,7 +12,6 @@ use utoipa::ToSchema;
 use super::{InputError, Result, Service, ServiceError, require, require_scope};
 use crate::access::{Caller, Role};
 use crate::engine::EngineError;
-use crate::error::BoxError;
 use crate::id::new_run_id;
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
@@ -54,8 +53,7 @@ impl RunRequest {
         }
         let scope = self.memory.scope.as_ref().map(|scope| scope.as_str());
         for (key, text) in [("scope", scope), ("session", self.memory.session.as_deref())] {
-            flow::refuse_tags(text.unwrap_or_default())
-                .map_err(|error| InputError::Memory(key, error.into()))?;
+            flow::refuse_tags(text.unwrap_or_default()).map_err(|error| InputError::Memory(key, error))?;
         }
         Ok(())
     }
@@ -110,10 +108,10 @@ impl Service {
             };
             let world = CheckContext { tools: &config.tools.describe(), flows: &config.flows, grant: &grant };
             let planner = request.planner.unwrap_or_default().over(&config.planner);
-            flow::goal_spec(id, (goal, planner), inputs, &world, &caller.name).map_err(BoxError::from)
+            flow::goal_spec(id, (goal, planner), inputs, &world, &caller.name)
         } else {
             let (checked, grant) = self.check(caller, request).await?;
-            checked.spec(id, inputs, grant, &caller.name).map_err(BoxError::from)
+            checked.spec(id, inputs, grant, &caller.name)
         };
         let spec = spec.map_err(InputError::Spec)?;
         require_scope(&spec.grant, memory.scope.as_ref())?;
@@ -167,10 +165,9 @@ impl Service {
 }
 
 pub fn find_flow<'a>(flows: &'a Library, name: &str) -> Result<&'a Source> {
-    let suggestion = || did_you_mean(name, flows.names());
-    Ok(flows
-        .find(name)
-        .ok_or_else(|| InputError::UnknownFlow { name: name.into(), suggestion: suggestion() })?)
+    let unknown =
+        || InputError::UnknownFlow { name: name.into(), suggestion: did_you_mean(name, flows.names()) };
+    Ok(&flows.find(name).ok_or_else(unknown)?.source)
 }
 
 #[cfg(test)]

@@ -176,8 +176,10 @@ impl Registry {
 
     /// The MCP server that is down and whose tool the mistake names, with the cause.
     pub fn outage_behind(&self, invalid: &ConfigError) -> Option<(&str, String)> {
-        let is_named = |server: &str| invalid.cause.contains(&format!("\"{server}{}", mcp::SEPARATOR));
-        self.outages().into_iter().find(|(server, _)| is_named(server))
+        let tool = invalid.unknown_name.as_ref()?;
+        self.outages()
+            .into_iter()
+            .find(|(server, _)| tool.starts_with(&format!("{server}{}", mcp::SEPARATOR)))
     }
 
     /// Applies the timeout itself, because only it knows whether a late call may have acted. Dropping the future

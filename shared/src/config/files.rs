@@ -40,6 +40,7 @@ impl FileReader {
     pub fn document(&mut self, path: &Path) -> Result<String, ConfigError> {
         let text = recorded(&mut self.read.documents, &mut self.settled.documents, path, read_file);
         text.map_err(|cause| ConfigError {
+            unknown_name: None,
             file: path.display().to_string(),
             line: None,
             key: String::new(),

@@ -23,6 +23,8 @@ pub struct ConfigError {
     /// Such as `routes[0].retry`; empty for the file as a whole.
     pub key: String,
     pub cause: String,
+    /// The name that was not found, where a caller may know why it is missing.
+    pub unknown_name: Option<String>,
 }
 
 impl fmt::Display for ConfigError {
@@ -60,6 +62,7 @@ impl Source {
             line: error.location().map(|location| location.line() as usize),
             key: String::new(),
             cause: error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+            unknown_name: None,
         })?;
         let places = Places::of(text);
         places.restore_digits(&mut tree, "");
@@ -120,7 +123,8 @@ impl Source {
     /// A mistake at `key`, such as `routes[0].targets[1]`.
     pub fn error_at(&self, key: &str, cause: impl fmt::Display) -> ConfigError {
         let cause = self.expansion.conceal(cause.to_string());
-        ConfigError { file: self.file.clone(), line: self.places.line(key), key: key.to_owned(), cause }
+        let (file, line) = (self.file.clone(), self.places.line(key));
+        ConfigError { file, line, key: key.to_owned(), cause, unknown_name: None }
     }
 }
 

@@ -1,21 +1,23 @@
 //! Refuses a bad flow before anything runs, and freezes a good one with all that it reaches.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use orkas_shared::config::{ConfigError, Source, did_you_mean};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::file::FlowFile;
-use super::plan::{MAX_FLAWS, find_node};
-use super::template::Mention;
-use super::{Flaw, Inputs, Kind, Library, MAX_DEPTH, ModelNode, Node, Plan, Template, graph};
-use crate::agent;
-use crate::run::{Domain, Grant, Json, RunId, RunSpec, ToolInfo, Work};
+use super::graph::{MAX_ERRORS, find_node};
+use super::library::freeze;
+use super::template::VariableUse;
+use super::{FlowGraph, Inputs, Library, MAX_DEPTH, NamedFlow, Node, NodeKind, Template};
+use super::{accept_inputs, misplaced, timer_due, topology, validator};
+use crate::error::{AtKey, CheckError, FieldError};
+use crate::run::{FlowDefinition, FrozenLibrary, Grant, RunId, RunSpec, ToolInfo, Work};
 
-/// Fields of a chat request that a model node or an agent sets itself.
-pub const OWN_SETTINGS: [&str; 8] =
+/// The fields of a chat request that a model node or an agent sets itself.
+pub const RESERVED_SETTINGS: [&str; 8] =
     ["model", "messages", "tools", "tool_choice", "stream", "n", "max_tokens", "max_completion_tokens"];
-const LONGEST_CYCLE_SHOWN: usize = 20;
+const MAX_CYCLE_NODES_SHOWN: usize = 20;
 
 /// What a flow may name.
 #[derive(Clone, Copy)]
@@ -28,166 +30,155 @@ pub struct CheckContext<'a> {
 #[derive(Debug)]
 pub struct CheckedWork {
     pub name: String,
-    /// The flow's own budget.
-    pub tokens: Option<u64>,
     pub nodes: usize,
     pub work: Work,
-    pub inputs: Inputs,
 }
 
 impl CheckedWork {
     /// Checks `inputs`, and returns the spec of a run that has no parent.
-    pub fn spec(&self, id: &RunId, inputs: Value, grant: Grant, caller: &str) -> Result<RunSpec, String> {
-        let (work, inputs) = self.with_inputs(inputs)?;
-        Ok(RunSpec::root(id, (self.name.clone(), work), inputs, self.tokens, grant, caller))
-    }
-
-    /// The work, and `inputs` (an object or null) checked and defaulted.
-    pub fn with_inputs(&self, inputs: Value) -> Result<(Work, Json), String> {
-        let is_agent = matches!(self.work, Work::Agent { .. });
-        let inputs = if is_agent { agent::accept(inputs) } else { self.inputs.accept(inputs) };
-        Ok((self.work.clone(), Json::new(inputs?)))
+    pub fn spec(&self, id: &RunId, inputs: Value, grant: Grant, caller: &str) -> Result<RunSpec, CheckError> {
+        let inputs = accept_inputs(&self.work, inputs)?;
+        Ok(RunSpec::root(id, &self.name, self.work.clone(), inputs, grant, caller))
     }
 }
 
-pub fn check(source: &Source, world: &CheckContext) -> Result<CheckedWork, Vec<ConfigError>> {
-    let mut checker = Checker::new(world);
-    let Some(plan) = checker.flow(source) else { return Err(checker.mistakes) };
-    let (flow, library) = (source.tree(), checker.freeze()?);
-    Ok(CheckedWork {
-        name: name_of(source).to_owned(),
-        tokens: flow["budget"]["tokens"].as_u64(),
-        nodes: plan.nodes.len(),
-        work: Work::Flow { flow: Json::new(flow.clone()), library: Json::new(library) },
-        inputs: plan.inputs,
-    })
+pub fn check(source: &Source, context: &CheckContext) -> Result<CheckedWork, Vec<ConfigError>> {
+    let (flow, mut checker) = (freeze(source).map_err(|error| vec![error])?, Checker::new(context));
+    checker.check_flow(source, &flow);
+    let (name, nodes, library) = (name_of(&flow).to_owned(), flow.nodes.len(), checker.finish()?);
+    Ok(CheckedWork { name, nodes, work: Work::Flow { flow, library } })
 }
 
-fn name_of(source: &Source) -> &str {
-    source.tree()["name"].as_str().unwrap_or("flow")
+fn name_of(flow: &FlowDefinition) -> &str {
+    flow.name.as_deref().unwrap_or("flow")
 }
 
 pub(super) struct Checker<'a> {
-    pub world: CheckContext<'a>,
+    pub context: CheckContext<'a>,
     pub tools: HashMap<&'a str, &'a ToolInfo>,
-    pub flows: BTreeMap<String, &'a Value>,
-    pub domains: BTreeMap<&'a str, Domain>,
-    pub agents: BTreeMap<String, Value>,
-    /// The tools that agents offer.
-    pub offers: BTreeMap<&'a str, &'a ToolInfo>,
+    /// Everything that the checked flows and agents have named so far.
+    pub frozen: FrozenLibrary,
+    /// For each agent that has been met, whether its check has finished.
+    pub agents: HashMap<String, bool>,
     /// How deep runs nest from each flow that has been checked, itself included.
     heights: HashMap<*const Source, usize>,
-    /// The flows being checked, outermost first.
-    path: Vec<&'a Source>,
-    pub mistakes: Vec<ConfigError>,
+    /// The flows being checked, outermost first, with their names.
+    path: Vec<(&'a Source, &'a str)>,
+    pub errors: Vec<ConfigError>,
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(world: &CheckContext<'a>) -> Self {
-        Self {
-            world: *world,
-            tools: world.tools.iter().map(|tool| (tool.name.as_str(), tool)).collect(),
-            flows: BTreeMap::new(),
-            domains: BTreeMap::new(),
-            agents: BTreeMap::new(),
-            offers: BTreeMap::new(),
-            heights: HashMap::new(),
-            path: Vec::new(),
-            mistakes: Vec::new(),
-        }
+    pub fn new(context: &CheckContext<'a>) -> Self {
+        let tools = context.tools.iter().map(|tool| (tool.name.as_str(), tool)).collect();
+        let frozen = FrozenLibrary { format: 1, ..FrozenLibrary::default() };
+        let (agents, heights, path, errors) = Default::default();
+        Self { context: *context, tools, frozen, agents, heights, path, errors }
     }
 
-    /// The library that a run takes along, which `Reached` reads.
-    pub fn freeze(self) -> Result<Value, Vec<ConfigError>> {
-        let Self { flows, domains, agents, offers, mut mistakes, .. } = self;
-        if !mistakes.is_empty() {
-            mistakes.truncate(MAX_FLAWS);
-            return Err(mistakes);
-        }
-        Ok(json!({"format": 1, "flows": flows, "domains": domains, "agents": agents, "tools": offers}))
+    pub fn finish(mut self) -> Result<Arc<FrozenLibrary>, Vec<ConfigError>> {
+        self.errors.truncate(MAX_ERRORS);
+        if self.errors.is_empty() { Ok(Arc::new(self.frozen)) } else { Err(self.errors) }
     }
 
-    fn flow(&mut self, source: &'a Source) -> Option<Plan> {
+    fn check_flow(&mut self, source: &'a Source, flow: &'a FlowDefinition) {
         self.heights.insert(source, 1);
-        let file: FlowFile = source.deserialize().map_err(|mistake| self.mistakes.push(mistake)).ok()?;
-        let plan = Plan::build(file, source.tree()).map_err(|flaws| self.note(source, flaws)).ok()?;
-        self.note(source, plan.inputs.flaws());
-        self.note(source, super::stray::in_flow(source.tree()));
-        self.note(source, references(&plan));
-        self.path.push(source);
-        for node in &plan.nodes {
-            if self.mistakes.len() >= MAX_FLAWS {
+        let graph = match FlowGraph::compile(flow) {
+            Ok(graph) => graph,
+            Err(errors) => return self.report(source, errors),
+        };
+        self.report(source, Inputs::of(flow).errors());
+        self.report(source, misplaced::in_flow(source.tree()));
+        self.report(source, check_references(&graph, flow));
+        self.path.push((source, name_of(flow)));
+        for node in &graph.nodes {
+            if self.errors.len() >= MAX_ERRORS {
                 break;
             }
-            if let Err((key, cause)) = self.node(source, node) {
-                self.mistakes.push(source.error_at(&format!("nodes.{}{key}", node.name), cause));
+            if let Err(error) = self.check_node(source, node) {
+                self.errors.push(error.under(&format!("nodes.{}", node.name)).locate(source));
             }
         }
         self.path.pop();
-        Some(plan)
     }
 
-    fn note(&mut self, source: &Source, flaws: impl IntoIterator<Item = Flaw>) {
-        self.mistakes
-            .extend(flaws.into_iter().take(MAX_FLAWS).map(|(key, cause)| source.error_at(&key, cause)));
+    fn report(&mut self, source: &Source, errors: impl IntoIterator<Item = FieldError>) {
+        self.errors.extend(errors.into_iter().take(MAX_ERRORS).map(|error| error.locate(source)));
     }
 
-    fn node(&mut self, source: &'a Source, node: &Node) -> Result<(), Flaw> {
-        let library = self.world.flows;
-        let (key, name, args, found) = match &node.kind {
-            Kind::Tool { name, args } => match self.tools.get(name.as_str()) {
-                Some(tool) => return self.tool(tool, args),
+    fn check_node(&mut self, source: &'a Source, node: &Node) -> Result<(), FieldError> {
+        let library = self.context.flows;
+        let (kind, name, args, found) = match &node.kind {
+            NodeKind::Tool { name, args } => match self.tools.get(name.as_str()) {
+                Some(tool) => return self.check_tool(tool, args),
                 None => ("tool", name, args, library.find_skill(name)),
             },
-            Kind::Flow { name, args, skill: true } => ("skill", name, args, library.find_skill(name)),
-            Kind::Flow { name, args, skill: false } => ("flow", name, args, library.find(name)),
-            Kind::Model(model) => return check_model(model),
-            Kind::Agent { name, .. } => {
-                return self.agent(name).map(drop).map_err(|cause| (".agent".into(), cause));
+            NodeKind::Flow { name, args, skill: true } => ("skill", name, args, library.find_skill(name)),
+            NodeKind::Flow { name, args, skill: false } => ("flow", name, args, library.find(name)),
+            NodeKind::Model(model) => {
+                if let Some(key) = RESERVED_SETTINGS.iter().find(|key| model.settings.contains_key(**key)) {
+                    let cause = format!("`{key}` follows from the node's own keys");
+                    return Err(FieldError::new(format!(".settings.{key}"), cause));
+                }
+                return model.schema.as_ref().map(validator).transpose().map(drop).at_key(".schema");
             }
-            Kind::Memory { tool, args } => {
+            NodeKind::Agent { name, .. } => return self.check_agent(name).map(drop).at_key(".agent"),
+            NodeKind::Memory { tool, args } => {
                 let key = format!(".{}", tool.name());
-                self.world.grant.permits(tool.name(), tool.domain()).map_err(|cause| (key.clone(), cause))?;
-                let checked = check_arguments(&format!("`{}`", tool.name()), "key", &tool.describe().1, args);
-                return checked.map_err(|(at, cause)| (at.replacen(".args", &key, 1), cause));
+                self.context.grant.permits(tool.name(), tool.domain()).at_key(&key)?;
+                return check_arguments(&format!("`{}`", tool.name()), "key", &tool.describe().1, args, &key);
             }
-            Kind::Timer(timer) => {
-                let due = timer.literal().and_then(Value::as_str).map(|text| Kind::timer_due(text, 0));
-                return due.transpose().map(drop).map_err(|cause| (".timer".into(), cause));
+            NodeKind::Timer(timer) => {
+                let due = timer.literal().and_then(Value::as_str).map(|text| timer_due(text, 0));
+                return due.transpose().map(drop).at_key(".timer");
             }
-            Kind::Approval(_) | Kind::Callback | Kind::Value(_) => return Ok(()),
+            NodeKind::Approval(_) | NodeKind::Callback | NodeKind::Value(_) => return Ok(()),
         };
-        let child = found.ok_or_else(|| (format!(".{key}"), self.unknown(key, name)))?;
-        self.child(source, child).map_err(|cause| (format!(".{key}"), cause))?;
-        self.flows.insert(name.clone(), child.tree());
-        check_arguments(&format!("{name:?}"), "input", &Inputs::of(child.tree()).parameters(), args)
+        let (key, unknown_tool) = (format!(".{kind}"), (kind == "tool").then(|| name.clone()));
+        let Some(child) = found else {
+            return Err(FieldError { key, cause: self.unknown(kind, name), unknown_tool });
+        };
+        self.check_child(source, name, child).at_key(key)?;
+        let parameters = Inputs::of(&child.definition).parameters();
+        check_arguments(&format!("{name:?}"), "input", &parameters, args, ".args")
     }
 
-    fn tool(&mut self, tool: &'a ToolInfo, args: &Template) -> Result<(), Flaw> {
-        self.world.grant.permits(&tool.name, tool.domain).map_err(|cause| (".tool".into(), cause))?;
-        self.domains.insert(&tool.name, tool.domain);
-        check_arguments(&format!("tool {:?}", tool.name), "argument", &tool.parameters, args)
+    fn check_tool(&mut self, tool: &'a ToolInfo, args: &Template) -> Result<(), FieldError> {
+        self.context.grant.permits(&tool.name, tool.domain).at_key(".tool")?;
+        self.frozen.domains.insert(tool.name.clone(), tool.domain);
+        check_arguments(&format!("tool {:?}", tool.name), "argument", &tool.parameters, args, ".args")
     }
 
-    pub fn child(&mut self, parent: &'a Source, child: &'a Source) -> Result<(), String> {
-        if let Some(first) = self.path.iter().position(|open| std::ptr::eq(*open, child)) {
-            let names: Vec<_> = self.path[first..].iter().chain([&child]).map(|flow| name_of(flow)).collect();
-            return Err(format!("a flow cannot run itself: {}", names.join(" -> ")));
+    /// Checks a flow that `parent` runs, and freezes it under `name`.
+    pub fn check_child(
+        &mut self,
+        parent: &Source,
+        name: &str,
+        child: &'a NamedFlow,
+    ) -> Result<(), CheckError> {
+        let (parent, key) = (std::ptr::from_ref(parent), std::ptr::from_ref(&child.source));
+        if let Some(first) = self.path.iter().position(|(open, _)| std::ptr::eq(*open, key)) {
+            let names: Vec<_> = self.path[first..].iter().map(|(_, name)| *name).collect();
+            return Err(CheckError(format!(
+                "a flow cannot run itself: {} -> {}",
+                names.join(" -> "),
+                names[0]
+            )));
         }
-        let (parent, key) = (std::ptr::from_ref(parent), std::ptr::from_ref(child));
         if !self.heights.contains_key(&key) && self.path.len() < MAX_DEPTH as usize {
-            self.flow(child);
+            self.check_flow(&child.source, &child.definition);
         }
         let height = self.heights.get(&key).copied().unwrap_or(1);
         if self.path.len() + height > MAX_DEPTH as usize {
-            return Err(format!("flows nest more than {MAX_DEPTH} deep here"));
+            return Err(CheckError(format!("flows nest more than {MAX_DEPTH} deep here")));
         }
         self.heights.entry(parent).and_modify(|own| *own = (height + 1).max(*own));
+        self.frozen.flows.insert(name.to_owned(), child.definition.clone());
         Ok(())
     }
 
+    /// Explains that no tool, skill or flow has this name.
     pub fn unknown(&self, kind: &str, reference: &str) -> String {
-        let library = self.world.flows;
+        let library = self.context.flows;
         let name = reference.split('@').next().unwrap_or_default();
         let versions = library.versions(name);
         if !versions.is_empty() {
@@ -204,14 +195,20 @@ impl<'a> Checker<'a> {
 }
 
 /// Only names can be checked this early. Values are checked at the call.
-fn check_arguments(callee: &str, noun: &str, parameters: &Value, args: &Template) -> Result<(), Flaw> {
+fn check_arguments(
+    callee: &str,
+    noun: &str,
+    parameters: &Value,
+    args: &Template,
+    key: &str,
+) -> Result<(), FieldError> {
     let Some(given) = args.keys() else { return Ok(()) };
     let known = &parameters["properties"];
     let closed = parameters["additionalProperties"] == false && parameters["patternProperties"].is_null();
     if let Some(name) = given.iter().find(|name| closed && known.get(name).is_none()) {
         let known = known.as_object().into_iter().flatten().map(|(name, _)| name.as_str());
         let cause = format!("{callee} has no {noun} {name:?}{}", did_you_mean(name, known));
-        return Err((format!(".args.{name}"), cause));
+        return Err(FieldError::new(format!("{key}.{name}"), cause));
     }
     let mut required = parameters["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
     match required.find(|name| !given.contains(name)) {
@@ -219,79 +216,70 @@ fn check_arguments(callee: &str, noun: &str, parameters: &Value, args: &Template
             let mut misspelt = given.iter().filter(|given| known.get(given).is_none());
             let misspelt = misspelt.find(|given| !did_you_mean(given, [name]).is_empty());
             let given = misspelt.map(|given| format!(", not {given:?}")).unwrap_or_default();
-            Err((".args".into(), format!("{callee} needs the {noun} {name:?}{given}")))
+            Err(FieldError::new(key, format!("{callee} needs the {noun} {name:?}{given}")))
         }
         None => Ok(()),
     }
 }
 
-fn check_model(model: &ModelNode) -> Result<(), Flaw> {
-    if let Some(key) = OWN_SETTINGS.iter().find(|key| model.settings.contains_key(**key)) {
-        return Err((format!(".settings.{key}"), format!("`{key}` follows from the node's own keys")));
-    }
-    match model.schema.as_ref().map(super::validator) {
-        Some(Err(cause)) => Err((".schema".into(), cause)),
-        _ => Ok(()),
-    }
-}
-
 /// Cycles, and whatever a template names but could not read.
-fn references(plan: &Plan) -> Vec<Flaw> {
-    let order = match graph::order(&plan.nodes) {
+fn check_references(graph: &FlowGraph, flow: &FlowDefinition) -> Vec<FieldError> {
+    let order = match topology::order(&graph.nodes) {
         Ok(order) => order,
-        Err(cycle) => return vec![describe_cycle(plan, &cycle)],
+        Err(cycle) => return vec![describe_cycle(graph, &cycle)],
     };
-    let of_nodes = plan.nodes.iter().enumerate().flat_map(|(at, node)| {
+    let of_nodes = graph.nodes.iter().enumerate().flat_map(|(at, node)| {
         let before_items = node.when.iter().chain(&node.map).map(move |template| (Some(at), template, false));
         let mapped = node.map.is_some();
         let work = node.kind.templates().into_iter().chain(node.memory.iter().flat_map(|it| it.templates()));
         before_items.chain(work.map(move |template| (Some(at), template, mapped)))
     });
-    let mentions = of_nodes.chain([(None, &plan.output, false)]).flat_map(|(reader, template, has_item)| {
-        template.mentions().iter().map(move |(key, mention)| (reader, key, mention, has_item))
+    let uses = of_nodes.chain([(None, &graph.output, false)]).flat_map(|(reader, template, has_item)| {
+        template.uses().iter().map(move |(key, used)| (reader, key, used, has_item))
     });
     let full_key = |reader: Option<usize>, key: &str| match reader {
-        Some(at) => format!("nodes.{}{key}", plan.nodes[at].name),
+        Some(at) => format!("nodes.{}{key}", graph.nodes[at].name),
         None => key.to_owned(),
     };
-    let (mut flaws, mut pairs, mut keys) = (Vec::new(), Vec::new(), Vec::new());
-    for (reader, key, mention, has_item) in mentions {
-        let cause = match mention {
-            Mention::Item if !has_item => {
+    let (mut errors, mut pairs, mut keys) = (Vec::new(), Vec::new(), Vec::new());
+    for (reader, key, used, has_item) in uses {
+        let cause = match used {
+            VariableUse::Item if !has_item => {
                 "`item` and `index` exist only in the work of a node with `map`".into()
             }
-            Mention::Input(name) if !plan.inputs.has(name) => {
-                format!("the flow has no input {name:?}{}", did_you_mean(name, plan.inputs.names()))
+            VariableUse::Input(name) if !flow.inputs.contains_key(name) => {
+                format!("the flow has no input {name:?}{}", did_you_mean(name, Inputs::of(flow).names()))
             }
-            Mention::Node(name) => match find_node(&plan.index, name) {
+            VariableUse::Node(name) => match find_node(&graph.index, name) {
                 Ok(read) => {
                     pairs.extend(reader.map(|reader| (reader, read)));
                     keys.extend(reader.map(|_| key));
                     continue;
                 }
-                Err(cause) => cause,
+                Err(error) => error.0,
             },
-            Mention::Item | Mention::Input(_) => continue,
+            VariableUse::Item | VariableUse::Input(_) => continue,
         };
-        flaws.push((full_key(reader, key), cause));
-        if flaws.len() == MAX_FLAWS {
-            return flaws;
+        errors.push(FieldError::new(full_key(reader, key), cause));
+        if errors.len() == MAX_ERRORS {
+            return errors;
         }
     }
-    let answers = graph::upstream(&plan.nodes, &order, &pairs);
-    let astray = pairs.iter().zip(keys).zip(answers).filter(|(_, upstream)| !upstream);
-    flaws.extend(astray.take(MAX_FLAWS).map(|((&(reader, read), key), _)| {
-        let (name, read) = (&plan.nodes[reader].name, &plan.nodes[read].name);
-        (full_key(Some(reader), key), format!("node {read:?} is not upstream of {name:?}; see its `needs`"))
+    let answers = topology::upstream(&graph.nodes, &order, &pairs);
+    let not_upstream = pairs.iter().zip(keys).zip(answers).filter(|(_, upstream)| !upstream);
+    errors.extend(not_upstream.take(MAX_ERRORS).map(|((&(reader, read), key), _)| {
+        let (name, read) = (&graph.nodes[reader].name, &graph.nodes[read].name);
+        let cause = format!("node {read:?} is not upstream of {name:?}; see its `needs`");
+        FieldError::new(full_key(Some(reader), key), cause)
     }));
-    flaws
+    errors
 }
 
-fn describe_cycle(plan: &Plan, cycle: &[usize]) -> Flaw {
-    let mut names: Vec<&str> = cycle.iter().map(|&at| &*plan.nodes[at].name).collect();
+fn describe_cycle(graph: &FlowGraph, cycle: &[usize]) -> FieldError {
+    let mut names: Vec<&str> = cycle.iter().map(|&at| &*graph.nodes[at].name).collect();
     let key = format!("nodes.{}.needs", names[0]);
-    if names.len() > LONGEST_CYCLE_SHOWN {
-        names.splice(LONGEST_CYCLE_SHOWN - 2..names.len() - 2, ["…"]);
+    if names.len() > MAX_CYCLE_NODES_SHOWN {
+        names.splice(MAX_CYCLE_NODES_SHOWN - 2..names.len() - 2, ["…"]);
     }
-    (key, format!("these nodes wait for each other in a cycle: {}", names.join(" -> ")))
+    FieldError::new(key, format!("these nodes wait for each other in a cycle: {}", names.join(" -> ")))
 }

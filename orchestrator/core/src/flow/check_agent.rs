@@ -6,135 +6,132 @@ use std::time::Duration;
 use orkas_shared::config::{ConfigError, Source, did_you_mean};
 use serde_json::{Value, json};
 
+use super::agents::{NAME_RULE, members_key};
 use super::check::Checker;
-use super::{CheckContext, CheckedWork, Flaw, Inputs};
-use crate::agent::{Agent, NAME_RULE, Seat, is_name};
-use crate::run::{Json, ToolInfo, Work};
-use crate::scheduler::builtin_names;
+use super::{CheckContext, CheckedWork};
+use crate::error::{AtKey, CheckError, FieldError};
+use crate::run::{Agent, BuiltinTool, Frozen, ToolInfo, Work, is_function_name};
 
-const SHORTEST_DEFAULT_WATCHDOG: Duration = Duration::from_secs(300);
+const MIN_DEFAULT_WATCHDOG: Duration = Duration::from_secs(300);
 
-/// For a run of the agent alone.
-pub fn check_agent(name: &str, world: &CheckContext) -> Result<CheckedWork, Vec<ConfigError>> {
-    let mut checker = Checker::new(world);
-    let agent = checker
-        .agent(name)
-        .map_err(|cause| vec![Source::of_tree("agent", Value::Null).error_at("", cause)])?;
-    Ok(CheckedWork {
-        name: name.to_owned(),
-        tokens: agent.tokens(),
-        nodes: 0,
-        work: Work::Agent { agent: name.to_owned(), library: Json::new(checker.freeze()?) },
-        inputs: Inputs::of(&Value::Null),
-    })
+/// Checks an agent that is to be a run's whole work.
+pub fn check_agent(name: &str, context: &CheckContext) -> Result<CheckedWork, Vec<ConfigError>> {
+    let mut checker = Checker::new(context);
+    checker
+        .check_agent(name)
+        .map_err(|error| vec![Source::of_tree("agent", Value::Null).error_at("", error)])?;
+    let work = Work::Agent { agent: name.to_owned(), library: checker.finish()? };
+    Ok(CheckedWork { name: name.to_owned(), nodes: 0, work })
 }
 
 impl<'a> Checker<'a> {
-    /// Fails if there is no such agent. Its own mistakes are noted where it stands.
-    pub(super) fn agent(&mut self, name: &str) -> Result<&'a Agent, String> {
-        let (agent, config) = self.world.flows.agents.find(name)?;
-        let is_within_itself = self.agents.get(name).is_some_and(Value::is_null);
-        // The limit on depth alone would leave room for billions of runs.
-        if is_within_itself && agent.budget.is_none() {
-            return Err(format!("this leads back to agent {name:?}, which needs a `budget` to bound that"));
+    /// Fails if the agent cannot be named here. Errors inside it are reported at its own definition.
+    pub(super) fn check_agent(&mut self, name: &str) -> Result<&'a Agent, CheckError> {
+        let (agent, config) = self.context.flows.agents.find(name)?;
+        // With only the limit on depth, an agent that starts itself could make billions of runs.
+        if self.agents.get(name) == Some(&false) && agent.budget.is_none() {
+            let cause = format!("this leads back to agent {name:?}, which needs a `budget` to bound that");
+            return Err(CheckError(cause));
         }
         if !self.agents.contains_key(name) {
-            self.agents.insert(name.to_owned(), Value::Null);
+            self.agents.insert(name.to_owned(), false);
             match self.resolve(agent, config) {
-                Ok(frozen) => drop(self.agents.insert(name.to_owned(), json!(frozen))),
-                Err((key, cause)) => {
-                    self.agents.insert(name.to_owned(), false.into());
-                    self.mistakes.push(config.error_at(&format!("agents.{name}{key}"), cause))
-                }
+                Ok(frozen) => _ = self.frozen.agents.insert(name.to_owned(), frozen),
+                Err(error) => self.errors.push(error.under(&format!("agents.{name}")).locate(config)),
             }
+            self.agents.insert(name.to_owned(), true);
         }
         Ok(agent)
     }
 
-    fn resolve(&mut self, agent: &Agent, config: &'a Source) -> Result<Agent, Flaw> {
-        let mut frozen = Agent { tools: Vec::new(), ..agent.clone() };
+    /// Returns the agent with its tool patterns expanded and its default watchdog filled in.
+    fn resolve(&mut self, agent: &Agent, config: &'a Source) -> Result<Frozen<Agent>, FieldError> {
+        let mut resolved = Agent { tools: Vec::new(), ..agent.clone() };
         let (mut offered, mut slowest) = (HashSet::new(), agent.model_timeout);
         for (at, pattern) in agent.tools.iter().enumerate() {
-            let tools = self.matching(pattern).map_err(|cause| (format!(".tools[{at}]"), cause))?;
+            let tools = self.matching(pattern, format!(".tools[{at}]"))?;
             for tool in tools.into_iter().filter(|tool| offered.insert(tool.name.as_str())) {
-                self.domains.insert(&tool.name, tool.domain);
-                self.offers.insert(&tool.name, tool);
-                frozen.tools.push(tool.name.clone());
+                self.frozen.domains.insert(tool.name.clone(), tool.domain);
+                self.frozen
+                    .tools
+                    .insert(tool.name.clone(), ToolInfo { timeout: Duration::ZERO, ..tool.clone() });
+                resolved.tools.push(tool.name.clone());
                 slowest = slowest.max(tool.timeout);
             }
         }
         for (at, (name, reference)) in agent.skills().enumerate() {
-            let flaw = |cause| (format!(".skills[{at}]"), cause);
-            let skill = self.world.flows.find_skill(reference);
-            let skill = skill.ok_or_else(|| flaw(self.unknown("skill", reference)))?;
-            if !is_name(name) {
-                return Err(flaw(NAME_RULE.to_owned()));
+            let error = |cause: String| FieldError::new(format!(".skills[{at}]"), cause);
+            let skill = self.context.flows.find_skill(reference);
+            let skill = skill.ok_or_else(|| error(self.unknown("skill", reference)))?;
+            if !is_function_name(name) {
+                return Err(error(NAME_RULE.to_owned()));
             }
             if !offered.insert(name) {
-                return Err(flaw(format!("the agent already has a tool or skill called {name:?}")));
+                return Err(error(format!("the agent already has a tool or skill called {name:?}")));
             }
-            self.child(config, skill).map_err(flaw)?;
-            self.flows.insert(reference.to_owned(), skill.tree());
+            self.check_child(config, reference, skill).at_key(format!(".skills[{at}]"))?;
         }
         for (at, worker) in agent.workers.iter().enumerate() {
-            self.agent(worker).map_err(|cause| (format!(".workers[{at}]"), cause))?;
+            self.check_agent(worker).at_key(format!(".workers[{at}]"))?;
         }
-        let (key, members) = agent.members();
-        for member in members {
-            self.member(member, agent.peers.is_some()).map_err(|cause| (key.into(), cause))?;
+        for name in agent.members() {
+            self.check_member(name, agent).at_key(members_key(agent))?;
         }
-        for (debate, speaker) in
-            agent.debate.iter().flat_map(|it| it.speakers.iter().map(move |one| (it, one)))
+        if let Some(name) = agent.builtin_tools(false).map(BuiltinTool::name).find(|it| offered.contains(it))
         {
-            let steps = self.world.flows.agents.find(speaker).map_or(debate.rounds, |(it, _)| it.max_steps);
-            if steps < debate.rounds {
-                let cause =
-                    format!("each round takes a step or more, and {speaker:?} has `max_steps: {steps}`");
-                return Err((".debate".into(), cause));
-            }
-        }
-        if let Some(name) = builtin_names(agent).find(|name| offered.contains(name)) {
-            return Err((".tools".into(), format!("{name:?} is also one of this agent's built-in tools")));
+            let cause = format!("{name:?} is also one of this agent's built-in tools");
+            return Err(FieldError::new(".tools", cause));
         }
         let is_known = |name: &str| {
             offered.contains(name) || agent.tools.iter().any(|pattern| self.may_match(pattern, name))
         };
         if let Some(name) = agent.approve.iter().find(|name| !is_known(name)) {
             let hint = did_you_mean(name, offered.iter().copied());
-            return Err((".approve".into(), format!("the agent has no tool or skill {name:?}{hint}")));
+            return Err(FieldError::new(
+                ".approve",
+                format!("the agent has no tool or skill {name:?}{hint}"),
+            ));
         }
-        frozen.watchdog.get_or_insert(slowest.saturating_mul(2).max(SHORTEST_DEFAULT_WATCHDOG));
-        Ok(frozen)
+        resolved.watchdog.get_or_insert(slowest.saturating_mul(2).max(MIN_DEFAULT_WATCHDOG));
+        let document = json!(resolved);
+        Ok(Frozen::new(resolved, document))
     }
 
-    fn member(&mut self, name: &str, has_peers: bool) -> Result<(), String> {
-        if self.world.flows.agents.find(name)?.0.is_team() {
-            return Err(format!("{name:?} is a team itself; make it a member's worker"));
+    fn check_member(&mut self, name: &String, team: &Agent) -> Result<(), CheckError> {
+        if self.context.flows.agents.find(name)?.0.is_team() {
+            return Err(CheckError(format!("{name:?} is a team itself; make it a member's worker")));
         }
-        let member = self.agent(name)?;
-        let seated = Agent { seat: has_peers.then(|| Seat { peers: vec![name.into()] }), ..Agent::default() };
-        let is_taken = |builtin: &&str| {
-            member.tools.iter().any(|pattern| self.may_match(pattern, builtin))
-                || member.skills().any(|(skill, _)| skill == *builtin)
+        let member = self.check_agent(name)?;
+        let has_tool = |tool: &&str| {
+            member.tools.iter().any(|pattern| self.may_match(pattern, tool))
+                || member.skills().any(|(skill, _)| skill == *tool)
         };
-        let taken = builtin_names(&seated).find(is_taken);
-        taken.map_or(Ok(()), |tool| Err(format!("{name:?} has a tool {tool:?}, and peers have one built in")))
+        let (steps, clash) =
+            (member.max_steps, BuiltinTool::FOR_PEERS.map(BuiltinTool::name).into_iter().find(has_tool));
+        Err(CheckError(match (&team.debate, clash) {
+            (None, Some(tool)) => format!("{name:?} has a tool {tool:?}, and peers have one built in"),
+            (Some(debate), _) if debate.speakers.contains(name) && steps < debate.rounds => {
+                format!("each round takes a step or more, and {name:?} has `max_steps: {steps}`")
+            }
+            _ => return Ok(()),
+        }))
     }
 
-    /// A tool that is named must be granted. A prefix takes those that are.
-    fn matching(&self, pattern: &str) -> Result<Vec<&'a ToolInfo>, String> {
-        let permits = |tool: &ToolInfo| self.world.grant.permits(&tool.name, tool.domain);
+    /// A tool that is named in full must be granted. A prefix matches only the tools that are.
+    fn matching(&self, pattern: &str, key: String) -> Result<Vec<&'a ToolInfo>, FieldError> {
+        let permits = |tool: &ToolInfo| self.context.grant.permits(&tool.name, tool.domain);
         let mut tools: Vec<_> =
-            self.world.tools.iter().filter(|tool| self.may_match(pattern, &tool.name)).collect();
+            self.context.tools.iter().filter(|tool| self.may_match(pattern, &tool.name)).collect();
         match tools[..] {
-            [] if self.world.flows.find_skill(pattern).is_some() => {
-                return Err(format!("{pattern:?} is a skill; list it under `skills`"));
+            [] if self.context.flows.find_skill(pattern).is_some() => {
+                return Err(FieldError::new(key, format!("{pattern:?} is a skill; list it under `skills`")));
             }
             [] => {
                 let hint = did_you_mean(pattern, self.tools.keys().copied());
-                return Err(format!("there is no tool {pattern:?}{hint}"));
+                let cause = format!("there is no tool {pattern:?}{hint}");
+                return Err(FieldError { key, cause, unknown_tool: Some(pattern.to_owned()) });
             }
-            [tool] if tool.name == pattern => permits(tool)?,
+            [tool] if tool.name == pattern => permits(tool).at_key(key)?,
             _ => tools.retain(|tool| permits(tool).is_ok()),
         }
         Ok(tools)

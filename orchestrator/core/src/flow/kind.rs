@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value};
 
-use super::file::NodeFile;
-use super::{Flaw, Template, memory};
-use crate::run::MemoryTool;
+use super::{Template, memory};
+use crate::error::{CheckError, FieldError};
+use crate::run::{MemoryTool, NodeDefinition};
 
 #[derive(Debug)]
-pub enum Kind {
+pub enum NodeKind {
     /// A tool or, failing that, a skill.
     Tool {
         name: String,
@@ -44,45 +44,42 @@ pub struct ModelNode {
     pub settings: Map<String, Value>,
 }
 
-impl Kind {
-    pub(super) fn build(node: NodeFile) -> Result<Self, Flaw> {
-        let kind = kind_of(&node)?;
-        if let Some(built) = memory::kind(&node) {
+impl NodeKind {
+    pub(super) fn build(node: &NodeDefinition) -> Result<Self, FieldError> {
+        let kind = kind_of(node)?;
+        if let Some(built) = memory::kind(node) {
             return built;
         }
         let args = || match &node.args {
             None => Template::value(&Map::new().into(), ".args"),
             Some(args) => match Template::value(args, ".args")? {
                 template if args.is_object() || template.is_one_expression() => Ok(template),
-                _ => Err((".args".into(), "expected an object, or one `{{ }}` that gives one".into())),
+                _ => Err(FieldError::new(".args", "expected an object, or one `{{ }}` that gives one")),
             },
         };
         let text = |text: &Option<String>, key| Template::text(text.as_deref().unwrap_or_default(), key);
         let name = |name: &Option<String>| name.clone().unwrap_or_default();
+        let needs_prompt = |key, kind| Err(FieldError::new(key, format!("{kind} node needs a `prompt`")));
         Ok(match kind {
             "tool" => Self::Tool { name: name(&node.tool), args: args()? },
             "flow" => Self::Flow { name: name(&node.flow), args: args()?, skill: false },
             "skill" => Self::Flow { name: name(&node.skill), args: args()?, skill: true },
-            "model" if node.prompt.is_none() => {
-                return Err((".model".into(), "a model node needs a `prompt`".into()));
-            }
+            "model" if node.prompt.is_none() => return needs_prompt(".model", "a model"),
             "model" => Self::Model(Box::new(ModelNode {
                 model: text(&node.model, ".model")?,
                 system: node.system.as_ref().map(|system| Template::text(system, ".system")).transpose()?,
                 prompt: text(&node.prompt, ".prompt")?,
-                schema: node.schema.map(Value::Object),
+                schema: node.schema.clone().map(Value::Object),
                 max_tokens: node.max_tokens.map(u64::from),
                 allow_truncated: node.allow_truncated.unwrap_or_default(),
-                settings: node.settings.unwrap_or_default(),
+                settings: node.settings.clone().unwrap_or_default(),
             })),
-            "agent" if node.prompt.is_none() => {
-                return Err((".agent".into(), "an agent node needs a `prompt`".into()));
-            }
+            "agent" if node.prompt.is_none() => return needs_prompt(".agent", "an agent"),
             "agent" => Self::Agent { name: name(&node.agent), prompt: text(&node.prompt, ".prompt")? },
             "approval" => Self::Approval(text(&node.approval, ".approval")?),
             "timer" => Self::Timer(text(&node.timer, ".timer")?),
             "callback" => Self::Callback,
-            _ => Self::Value(Template::value(&node.value.unwrap_or_default(), ".value")?),
+            _ => Self::Value(Template::value(node.value.as_ref().unwrap_or_default(), ".value")?),
         })
     }
 
@@ -95,21 +92,20 @@ impl Kind {
             Self::Callback => Vec::new(),
         }
     }
+}
 
-    /// When a timer that was set to `text` at `now` is due.
-    pub fn timer_due(text: &str, now: u64) -> Result<u64, String> {
-        let text = text.trim();
-        let after = humantime::parse_duration(text)
-            .map(|wait| now.saturating_add(wait.as_millis().min(u32::MAX as u128 * 1000) as u64));
-        let at = || text.parse::<jiff::Timestamp>().map(|at| at.as_millisecond().max(0) as u64);
-        after.or_else(|_| at()).map_err(|_| {
-            "a timer takes a duration such as `2h`, or a time such as `2030-01-31T09:00:00Z`".into()
-        })
+/// Returns when a timer that is set to `text` at `now` is due.
+pub fn timer_due(text: &str, now: u64) -> Result<u64, CheckError> {
+    if let Ok(wait) = humantime::parse_duration(text.trim()) {
+        return Ok(now.saturating_add(wait.as_millis().min(u32::MAX as u128 * 1000) as u64));
     }
+    let cause = "a timer takes a duration such as `2h`, or a time such as `2030-01-31T09:00:00Z`";
+    let at: jiff::Timestamp = text.trim().parse().map_err(|_| CheckError(cause.into()))?;
+    Ok(at.as_millisecond().max(0) as u64)
 }
 
 /// The node's one kind, if all its keys belong to it.
-fn kind_of(node: &NodeFile) -> Result<&'static str, Flaw> {
+fn kind_of(node: &NodeDefinition) -> Result<&'static str, FieldError> {
     let kinds = [
         ("tool", node.tool.is_some()),
         ("model", node.model.is_some()),
@@ -127,13 +123,12 @@ fn kind_of(node: &NodeFile) -> Result<&'static str, Flaw> {
     ];
     let mut given = kinds.iter().filter(|(_, given)| *given).map(|(kind, _)| *kind);
     let Some(kind) = given.next() else {
-        return Err((
-            String::new(),
-            format!("a node needs one of {}", kinds.map(|(kind, _)| kind).join(", ")),
-        ));
+        let kinds = kinds.map(|(kind, _)| kind).join(", ");
+        return Err(FieldError::new("", format!("a node needs one of {kinds}")));
     };
     if let Some(other) = given.next() {
-        return Err((format!(".{other}"), format!("a node does one thing, and this one has `{kind}` too")));
+        let cause = format!("a node does one thing, and this one has `{kind}` too");
+        return Err(FieldError::new(format!(".{other}"), cause));
     }
     let (model, can_fail) = (kind == "model", !matches!(kind, "timer" | "value"));
     let keys = [
@@ -149,7 +144,9 @@ fn kind_of(node: &NodeFile) -> Result<&'static str, Flaw> {
         ("retry", node.retry.is_some(), can_fail),
     ];
     match keys.iter().find(|(_, given, fits)| *given && !fits) {
-        Some((key, ..)) => Err((format!(".{key}"), format!("`{key}` does not go with `{kind}`"))),
+        Some((key, ..)) => {
+            Err(FieldError::new(format!(".{key}"), format!("`{key}` does not go with `{kind}`")))
+        }
         None => Ok(kind),
     }
 }

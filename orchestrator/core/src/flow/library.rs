@@ -1,55 +1,57 @@
-//! Named flows, skills and agents, and the part of them that a run takes along.
+//! The configuration's named flows, skills and agents.
 
 use std::collections::BTreeMap;
 
 use orkas_shared::config::{ConfigError, Source};
-use serde::Deserialize;
-use serde_json::Value;
 
-use super::file::FlowFile;
-use crate::agent::{Agent, AgentRegistry};
-use crate::run::{Domain, ToolInfo};
+use super::AgentRegistry;
+use crate::run::FrozenFlow;
 
 #[derive(Default)]
 pub struct Library {
-    /// By name and version. One that has a version is a skill.
-    flows: BTreeMap<String, BTreeMap<Option<u32>, Source>>,
+    /// The flows by name and version. A flow that has a version is a skill.
+    flows: BTreeMap<String, BTreeMap<Option<u32>, NamedFlow>>,
     pub agents: AgentRegistry,
+}
+
+pub struct NamedFlow {
+    pub source: Source,
+    pub definition: FrozenFlow,
 }
 
 impl Library {
     pub fn add(&mut self, source: Source) -> Result<(), ConfigError> {
-        let file: FlowFile = source.deserialize()?;
-        let Some(name) = file.name.filter(|name| !name.is_empty() && !name.contains('@')) else {
+        let definition = freeze(&source)?;
+        let Some(name) = definition.name.clone().filter(|name| !name.is_empty() && !name.contains('@'))
+        else {
             return Err(source.error_at("name", "a flow that others can run needs a name, without `@`"));
         };
-        let (versions, version) = (self.flows.entry(name.clone()).or_default(), file.version.map(u32::from));
+        let cause = format!("another flow has the name {name:?} and this version");
+        let (versions, version) = (self.flows.entry(name).or_default(), definition.version.map(u32::from));
         if versions.contains_key(&version) {
-            return Err(
-                source.error_at("name", format!("another flow has the name {name:?} and this version"))
-            );
+            return Err(source.error_at("name", cause));
         }
-        versions.insert(version, source);
+        versions.insert(version, NamedFlow { source, definition });
         Ok(())
     }
 
-    /// `NAME@VERSION`, or `NAME` for the highest version.
-    pub fn find(&self, reference: &str) -> Option<&Source> {
+    /// `reference` is `NAME@VERSION`, or `NAME` for the highest version.
+    pub fn find(&self, reference: &str) -> Option<&NamedFlow> {
         match reference.split_once('@') {
             Some((name, version)) => self.flows.get(name)?.get(&Some(version.parse().ok()?)),
             None => self.flows.get(reference)?.values().next_back(),
         }
     }
 
-    pub fn find_skill(&self, reference: &str) -> Option<&Source> {
-        self.find(reference).filter(|source| !source.tree()["version"].is_null())
+    pub fn find_skill(&self, reference: &str) -> Option<&NamedFlow> {
+        self.find(reference).filter(|flow| flow.definition.version.is_some())
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.flows.keys().map(String::as_str)
     }
 
-    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+    pub fn flows(&self) -> impl Iterator<Item = &NamedFlow> {
         self.flows.values().flat_map(BTreeMap::values)
     }
 
@@ -59,30 +61,6 @@ impl Library {
     }
 }
 
-/// Reads the `library` of a run's spec: every flow, agent and tool that the run can reach, by the name it uses.
-#[derive(Clone, Copy)]
-pub struct FrozenLibrary<'a>(pub &'a Value);
-
-impl<'a> FrozenLibrary<'a> {
-    pub fn agent(self, name: &str) -> Result<Agent, String> {
-        Agent::deserialize(&self.0["agents"][name])
-            .map_err(|error| format!("agent {name:?} cannot be read: {error}"))
-    }
-
-    /// One that an agent offers.
-    pub fn tool(self, name: &str) -> Option<ToolInfo> {
-        ToolInfo::deserialize(self.0["tools"].get(name)?).ok()
-    }
-
-    pub fn flow(self, reference: &str) -> Option<&'a Value> {
-        self.0["flows"].get(reference)
-    }
-
-    pub fn tools(self) -> impl Iterator<Item = &'a str> {
-        self.0["domains"].as_object().into_iter().flat_map(|tools| tools.keys().map(String::as_str))
-    }
-
-    pub fn domain(self, tool: &str) -> Option<Domain> {
-        Domain::deserialize(self.0["domains"].get(tool)?).ok()
-    }
+pub fn freeze(source: &Source) -> Result<FrozenFlow, ConfigError> {
+    Ok(FrozenFlow::new(source.deserialize()?, source.tree().clone()))
 }

@@ -1,26 +1,10 @@
 //! A node's `memory` key, and the kinds of node that call memory.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::file::NodeFile;
-use super::{Flaw, Kind, Template};
-use crate::run::MemoryTool;
-use crate::run::recall_limits;
-
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct MemoryFile {
-    /// A template. It lies under the run's scope, if that has one.
-    scope: Option<String>,
-    /// A template, in place of the run's session.
-    session: Option<String>,
-    /// The most items that a model node is given. The default is 8.
-    k: Option<usize>,
-    /// The most tokens that they may take. The default is 1500.
-    budget: Option<u64>,
-}
+use super::{NodeKind, Template};
+use crate::error::{AtKey, FieldError};
+use crate::run::{MemoryTool, NodeDefinition, recall_limits};
 
 #[derive(Debug)]
 pub struct NodeMemory {
@@ -31,16 +15,16 @@ pub struct NodeMemory {
 }
 
 impl NodeMemory {
-    pub(super) fn of(node: &NodeFile) -> Result<Option<Self>, Flaw> {
-        let Some(MemoryFile { scope, session, k, budget }) = &node.memory else { return Ok(None) };
+    pub(super) fn of(node: &NodeDefinition) -> Result<Option<Self>, FieldError> {
+        let Some(memory) = &node.memory else { return Ok(None) };
+        let (k, budget) = (memory.k, memory.budget);
         if node.model.is_none() && (k.is_some() || budget.is_some()) {
-            return Err((".memory".into(), "`k` and `budget` go only with `model`".into()));
+            return Err(FieldError::new(".memory", "`k` and `budget` go only with `model`"));
         }
-        recall_limits(*k, *budget).map_err(|cause| (".memory".to_owned(), cause))?;
-        let text =
-            |text: &Option<String>, key| text.as_ref().map(|text| Template::text(text, key)).transpose();
-        let (scope, session) = (text(scope, ".memory.scope")?, text(session, ".memory.session")?);
-        Ok(Some(Self { scope, session, k: *k, budget: *budget }))
+        recall_limits(k, budget).at_key(".memory")?;
+        let scope = node.scope().map(|it| Template::text(it, ".memory.scope")).transpose()?;
+        let session = memory.session.as_ref().map(|it| Template::text(it, ".memory.session")).transpose()?;
+        Ok(Some(Self { scope, session, k, budget }))
     }
 
     pub(super) fn templates(&self) -> impl Iterator<Item = &Template> {
@@ -49,7 +33,7 @@ impl NodeMemory {
 }
 
 /// `None` unless the node is one of memory's. Text alone stands for the one argument that is needed.
-pub(super) fn kind(node: &NodeFile) -> Option<Result<Kind, Flaw>> {
+pub(super) fn kind(node: &NodeDefinition) -> Option<Result<NodeKind, FieldError>> {
     let kinds = [
         (MemoryTool::Recall, &node.recall),
         (MemoryTool::Remember, &node.remember),
@@ -62,7 +46,7 @@ pub(super) fn kind(node: &NodeFile) -> Option<Result<Kind, Flaw>> {
         (MemoryTool::Recall, Value::String(query)) => json!({"query": query}),
         (MemoryTool::Remember, Value::String(text)) => json!({"text": text}),
         (_, Value::Object(_)) => args.clone(),
-        _ => return Some(Err((key, "expected an object".into()))),
+        _ => return Some(Err(FieldError::new(key, "expected an object"))),
     };
-    Some(Template::value(&args, &key).map(|args| Kind::Memory { tool, args }))
+    Some(Template::value(&args, &key).map(|args| NodeKind::Memory { tool, args }))
 }

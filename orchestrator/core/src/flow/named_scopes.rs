@@ -7,10 +7,11 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::template::{self, Mention};
-use super::{FrozenLibrary, MAX_DEPTH, Template};
-use crate::run::Scope;
-use crate::run::{Json, MemoryBinding, RunId, RunSpec, Work};
+use super::template::VariableUse;
+use super::{MAX_DEPTH, Template, TemplateError, TemplateScope};
+use crate::run::{
+    FlowDefinition, FrozenLibrary, Json, MemoryBinding, NodeDefinition, RunId, RunSpec, Scope, Work,
+};
 
 /// Each is written to the index before the run starts. The others are indexed when they are used.
 const MAX_SCOPES: usize = 1000;
@@ -19,34 +20,40 @@ const MAX_STEPS: usize = 50_000;
 
 /// Those within the run's grant, in its own flow or agent and in all that it reaches.
 pub fn named_scopes(run: &RunId, spec: &RunSpec, inputs: &Json) -> BTreeSet<Scope> {
-    let library = FrozenLibrary(spec.work.library());
-    let mut parts = members(&library.0["flows"]).flat_map(|flow| members(&flow["nodes"]));
-    let library_has_scopes = parts.any(has_scope) || members(&library.0["agents"]).any(has_scope);
+    let library = spec.work.library();
+    let mut nodes = library.flows.values().flat_map(|flow| flow.nodes.values());
+    let library_has_scopes = nodes.any(|node| node.scope().is_some())
+        || library.agents.values().flat_map(|agent| &agent.memory).any(|memory| memory.scope.is_some());
     let (found, agents) = Default::default();
-    let mut walk = Walk { run, spec, library, library_has_scopes, found, agents, steps: 0 };
+    let mut finder = ScopeFinder { run, spec, library, library_has_scopes, found, agents, steps: 0 };
     match &spec.work {
         Work::Flow { flow, .. } => {
-            walk.flow(flow, &Known { inputs: inputs.clone(), unknown: BTreeSet::new() }, &spec.memory, 0);
+            finder.flow(
+                flow,
+                &KnownInputs { inputs: inputs.clone(), unknown: BTreeSet::new() },
+                &spec.memory,
+                0,
+            );
         }
-        Work::Agent { agent, .. } if library_has_scopes => walk.agent(agent, &spec.memory, 0),
+        Work::Agent { agent, .. } if library_has_scopes => finder.agent(agent, &spec.memory, 0),
         Work::Agent { .. } | Work::Goal(_) => {}
     }
-    walk.found
+    finder.found
 }
 
 /// A flow's inputs, and the names of those that are not known yet.
-struct Known {
+struct KnownInputs {
     inputs: Json,
     unknown: BTreeSet<String>,
 }
 
 /// A map's list, and the place in it.
-type Item<'a> = Option<(&'a Json, usize)>;
+type MapItem<'a> = Option<(&'a Json, usize)>;
 
-struct Walk<'a> {
+struct ScopeFinder<'a> {
     run: &'a RunId,
     spec: &'a RunSpec,
-    library: FrozenLibrary<'a>,
+    library: &'a FrozenLibrary,
     /// Without any, no child needs a look.
     library_has_scopes: bool,
     found: BTreeSet<Scope>,
@@ -54,105 +61,112 @@ struct Walk<'a> {
     steps: usize,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> ScopeFinder<'a> {
     fn may_step(&mut self, depth: u32) -> bool {
         self.steps += 1;
         depth < MAX_DEPTH && self.steps <= MAX_STEPS && self.found.len() < MAX_SCOPES
     }
 
     /// Maps come last, so that a long one does not use up the limits before the other nodes.
-    fn flow(&mut self, flow: &Value, known: &Known, whose: &MemoryBinding, depth: u32) {
+    fn flow(&mut self, flow: &FlowDefinition, known: &KnownInputs, memory: &MemoryBinding, depth: u32) {
         for is_map in [false, true] {
-            for node in members(&flow["nodes"]).filter(|node| node["map"].is_null() != is_map) {
+            for node in flow.nodes.values().filter(|node| node.map.is_some() == is_map) {
                 if !self.may_step(depth) {
                     return;
                 }
-                let has_child = self.child_flow(node).is_some() || node["agent"].is_string();
-                if has_scope(node) || (has_child && self.library_has_scopes) {
-                    self.node(node, known, whose, depth);
+                let has_child = self.child_flow(node).is_some() || node.agent.is_some();
+                if node.scope().is_some() || (has_child && self.library_has_scopes) {
+                    self.node(node, known, memory, depth);
                 }
             }
         }
     }
 
-    fn node(&mut self, node: &Value, known: &Known, whose: &MemoryBinding, depth: u32) {
-        let expression =
-            |key: &str| Template::expression(node.get(key).filter(|it| !it.is_null())?, key).ok();
-        if expression("when").and_then(|when| self.read(&when, known, None, Template::holds)) == Some(false) {
+    fn node(&mut self, node: &NodeDefinition, known: &KnownInputs, memory: &MemoryBinding, depth: u32) {
+        let expression = |value: &Option<Value>| Template::expression(value.as_ref()?, "").ok();
+        if expression(&node.when).and_then(|it| self.read(&it, known, None, Template::is_true)) == Some(false)
+        {
             return;
         }
         let Some(list) =
-            expression("map").and_then(|map| self.read(&map, known, None, Template::render_shared))
+            expression(&node.map).and_then(|it| self.read(&it, known, None, Template::render_shared))
         else {
-            self.attempt(node, known, None, whose, depth);
+            self.attempt(node, known, None, memory, depth);
             return;
         };
         for at in 0..list.as_array().map_or(0, Vec::len) {
             if !self.may_step(depth) {
                 return;
             }
-            self.attempt(node, known, Some((&list, at)), whose, depth);
+            self.attempt(node, known, Some((&list, at)), memory, depth);
         }
     }
 
     /// `None` if the node's scope is not known, and so neither is any under it.
     fn attempt(
         &mut self,
-        node: &Value,
-        known: &Known,
-        item: Item,
-        whose: &MemoryBinding,
+        node: &NodeDefinition,
+        known: &KnownInputs,
+        item: MapItem,
+        memory: &MemoryBinding,
         depth: u32,
     ) -> Option<()> {
-        let own = match node["memory"]["scope"].as_str() {
-            Some(text) => {
-                Some(self.read(&Template::text(text, "").ok()?, known, item, Template::render_text)?)
-            }
-            None => None,
-        };
-        let whose = self.add(whose, own.as_deref())?;
+        let render = |text| self.read(&Template::text(text, "").ok()?, known, item, Template::render_text);
+        let own = node.scope().map_or(Some(None), |text| render(text).map(Some))?;
+        let memory = self.add(memory, own.as_deref())?;
         if self.library_has_scopes {
             if let Some(flow) = self.child_flow(node) {
-                self.flow(flow, &self.arguments(flow, &node["args"], known, item), &whose, depth + 1);
-            } else if let Some(agent) = node["agent"].as_str() {
-                self.agent(agent, &whose, depth + 1);
+                self.flow(
+                    flow,
+                    &self.arguments(flow, node.args.as_ref().unwrap_or_default(), known, item),
+                    &memory,
+                    depth + 1,
+                );
+            } else if let Some(agent) = &node.agent {
+                self.agent(agent, &memory, depth + 1);
             }
         }
         Some(())
     }
 
     /// An agent's own scope does not serve its workers, members or skills.
-    fn agent(&mut self, name: &str, whose: &MemoryBinding, depth: u32) {
-        if !self.may_step(depth) || !self.agents.insert((name.to_owned(), whose.scope.clone())) {
+    fn agent(&mut self, name: &str, memory: &MemoryBinding, depth: u32) {
+        if !self.may_step(depth) || !self.agents.insert((name.to_owned(), memory.scope.clone())) {
             return;
         }
         let library = self.library;
-        let Ok(agent) = library.agent(name) else { return };
-        self.add(whose, agent.memory.as_ref().and_then(|memory| memory.scope.as_ref()).map(Scope::as_str));
-        for other in agent.workers.iter().chain(agent.members().1) {
-            self.agent(other, whose, depth + 1);
+        let Some(agent) = library.agents.get(name) else { return };
+        self.add(memory, agent.memory.as_ref().and_then(|memory| memory.scope.as_ref()).map(Scope::as_str));
+        for other in agent.workers.iter().chain(agent.members()) {
+            self.agent(other, memory, depth + 1);
         }
-        for flow in agent.skills.iter().filter_map(|skill| library.flow(skill)) {
-            self.flow(flow, &Known::nothing_of(flow), whose, depth + 1);
+        for flow in agent.skills.iter().filter_map(|skill| library.flows.get(skill)) {
+            self.flow(flow, &KnownInputs::none_of(flow), memory, depth + 1);
         }
     }
 
     /// Gives the memory that a node or an agent with this scope of its own uses.
-    fn add(&mut self, whose: &MemoryBinding, own: Option<&str>) -> Option<MemoryBinding> {
-        let whose = whose.narrowed(own, None).ok()?;
-        self.found.extend(whose.scope.clone().filter(|scope| self.spec.grant.permits_scope(scope).is_ok()));
-        Some(whose)
+    fn add(&mut self, memory: &MemoryBinding, own: Option<&str>) -> Option<MemoryBinding> {
+        let memory = memory.narrowed(own, None).ok()?;
+        self.found.extend(memory.scope.clone().filter(|scope| self.spec.grant.permits_scope(scope).is_ok()));
+        Some(memory)
     }
 
-    fn arguments(&self, flow: &Value, args: &Value, known: &Known, item: Item) -> Known {
+    fn arguments(
+        &self,
+        flow: &FlowDefinition,
+        args: &Value,
+        known: &KnownInputs,
+        item: MapItem,
+    ) -> KnownInputs {
         let render =
             |value| self.read(&Template::value(value, "").ok()?, known, item, Template::render_shared);
         let whole = match args.is_string().then(|| render(args)) {
-            Some(None) => return Known::nothing_of(flow),
+            Some(None) => return KnownInputs::none_of(flow),
             whole => whole.flatten(),
         };
         let (mut inputs, mut unknown) = (IndexMap::new(), BTreeSet::new());
-        for (name, schema) in flow["inputs"].as_object().into_iter().flatten() {
+        for (name, schema) in &flow.inputs {
             let given = match &whole {
                 Some(whole) => whole.get(name).map(|value| Some(Json::new(value.clone()))),
                 None => args.get(name).map(render),
@@ -162,43 +176,34 @@ impl<'a> Walk<'a> {
                 None => _ = unknown.insert(name.clone()),
             }
         }
-        Known { inputs: Json::object(inputs), unknown }
+        KnownInputs { inputs: Json::object(inputs), unknown }
     }
 
     /// `None` if it reads what is not known yet, or fails.
     fn read<T>(
         &self,
         template: &Template,
-        known: &Known,
-        item: Item,
-        read: fn(&Template, &template::Scope) -> Result<T, String>,
+        known: &KnownInputs,
+        item: MapItem,
+        read: fn(&Template, &TemplateScope) -> Result<T, TemplateError>,
     ) -> Option<T> {
-        let is_known = template.mentions().iter().all(|(_, mention)| match mention {
-            Mention::Node(_) => false,
-            Mention::Input(name) => !known.unknown.contains(name),
-            Mention::Item => item.is_some(),
+        let is_known = template.uses().iter().all(|(_, used)| match used {
+            VariableUse::Node(_) => false,
+            VariableUse::Input(name) => !known.unknown.contains(name),
+            VariableUse::Item => item.is_some(),
         });
-        let scope = template::Scope { run: self.run, inputs: &known.inputs, nodes: &|_| None, item };
+        let scope = TemplateScope { run: self.run, inputs: &known.inputs, nodes: &|_| None, item };
         is_known.then(|| read(template, &scope).ok()).flatten()
     }
 
-    fn child_flow(&self, node: &Value) -> Option<&'a Value> {
-        let skill = node["tool"].as_str().filter(|name| self.library.domain(name).is_none());
-        self.library.flow(node["flow"].as_str().or(node["skill"].as_str()).or(skill)?)
+    fn child_flow(&self, node: &NodeDefinition) -> Option<&'a FlowDefinition> {
+        let skill = node.tool.as_ref().filter(|name| !self.library.domains.contains_key(*name));
+        Some(self.library.flows.get(node.flow.as_ref().or(node.skill.as_ref()).or(skill)?)?)
     }
 }
 
-impl Known {
-    fn nothing_of(flow: &Value) -> Self {
-        let names = flow["inputs"].as_object().into_iter().flatten().map(|(name, _)| name.clone());
-        Self { inputs: Json::object(IndexMap::new()), unknown: names.collect() }
+impl KnownInputs {
+    fn none_of(flow: &FlowDefinition) -> Self {
+        Self { inputs: Json::object(IndexMap::new()), unknown: flow.inputs.keys().cloned().collect() }
     }
-}
-
-fn members(object: &Value) -> impl Iterator<Item = &Value> {
-    object.as_object().into_iter().flat_map(|members| members.values())
-}
-
-fn has_scope(node_or_agent: &Value) -> bool {
-    node_or_agent["memory"]["scope"].is_string()
 }

@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::error::FieldError;
 use crate::run::GoalMode;
 
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -25,8 +26,9 @@ pub struct Planner {
 }
 
 impl Planner {
-    const MOST_TRIES: u32 = 10;
+    const MAX_TRIES: u32 = 10;
 
+    /// Fills each key that is not set from `defaults`.
     pub fn over(self, defaults: &Self) -> Self {
         let defaults = defaults.clone();
         Self {
@@ -39,11 +41,10 @@ impl Planner {
         }
     }
 
-    /// Fails with a key and a cause.
-    pub fn check(&self) -> Result<(), (&'static str, String)> {
+    pub fn check(&self) -> Result<(), FieldError> {
         let tries = [("planner.max_repairs", self.max_repairs), ("planner.max_replans", self.max_replans)];
-        match tries.iter().find(|(_, tries)| *tries > Some(Self::MOST_TRIES)) {
-            Some((key, _)) => Err((key, format!("this is at most {}", Self::MOST_TRIES))),
+        match tries.iter().find(|(_, tries)| *tries > Some(Self::MAX_TRIES)) {
+            Some((key, _)) => Err(FieldError::new(*key, format!("this is at most {}", Self::MAX_TRIES))),
             None => Ok(()),
         }
     }

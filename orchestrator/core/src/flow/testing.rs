@@ -3,18 +3,17 @@
 use orkas_shared::config::{ConfigError, Source};
 use serde_json::json;
 
-use super::{CheckContext, CheckedWork, Library, check};
-use crate::agent::AgentRegistry;
+use super::{AgentRegistry, CheckContext, CheckedWork, Library, check};
 use crate::run::{Domain, Grant, ToolInfo};
 
 /// Checks `flow` beside the named flows in `library`. The mistakes come one to a line.
 pub fn checked(flow: &str, library: &[&str]) -> Result<CheckedWork, String> {
-    let source = super::parse("f.yaml", flow).map_err(|mistake| mistake.to_string())?;
-    in_world(library, |world| check(&source, world))
+    let source = super::parse("f.yaml", flow).map_err(|error| error.to_string())?;
+    in_context(library, |context| check(&source, context))
 }
 
 /// `library` has named flows, and may have a configuration with `agents`.
-pub fn in_world<T>(
+pub fn in_context<T>(
     library: &[&str],
     check: impl FnOnce(&CheckContext) -> Result<T, Vec<ConfigError>>,
 ) -> Result<T, String> {
@@ -45,7 +44,7 @@ pub fn in_world<T>(
         }
     }
     check(&CheckContext { tools: &tools, flows: &flows, grant: &Grant::default() })
-        .map_err(|mistakes| mistakes.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
+        .map_err(|errors| errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
 }
 
 /// Each node needs the one before, and reads both that and the first.

@@ -2,9 +2,13 @@ use serde_json::{Value, json};
 
 use super::testing::{chain, checked};
 use super::*;
-use crate::run::{Json, RunId};
+use crate::run::{Json, RunId, Work};
 
 const GREET: &str = "{name: greet, version: 1, inputs: {who: {type: string}}, nodes: {a: {tool: echo}}}";
+
+fn compile(nodes: Value) -> Result<FlowGraph, Vec<crate::error::FieldError>> {
+    FlowGraph::compile(&serde_json::from_value(json!({"nodes": nodes})).unwrap())
+}
 
 #[track_caller]
 fn refused(flow: &str, library: &[&str], expected: &str) {
@@ -103,21 +107,21 @@ fn upstream_agrees_with_a_plain_search() {
         let needs = (0..at.min(2)).map(|_| format!("n{}", random.usize(at.saturating_sub(60)..at)));
         (format!("n{at}"), json!({"value": 1, "needs": needs.collect::<Vec<_>>()}))
     });
-    let plan = Plan::of(&json!({"nodes": nodes.collect::<serde_json::Map<_, _>>()})).unwrap();
+    let graph = compile(nodes.collect()).unwrap();
     let mut above = vec![std::collections::HashSet::new(); count];
-    for (at, node) in plan.nodes.iter().enumerate() {
+    for (at, node) in graph.nodes.iter().enumerate() {
         above[at] = node.needs.iter().flat_map(|&need| above[need].iter().copied().chain([need])).collect();
     }
     let pairs: Vec<_> = (0..5000).map(|_| (random.usize(..count), random.usize(..count))).collect();
     let expected: Vec<_> = pairs.iter().map(|(reader, read)| above[*reader].contains(read)).collect();
-    assert_eq!(graph::upstream(&plan.nodes, &graph::order(&plan.nodes).unwrap(), &pairs), expected);
+    assert_eq!(topology::upstream(&graph.nodes, &topology::order(&graph.nodes).unwrap(), &pairs), expected);
 }
 
 #[test]
 fn inputs_are_typed_and_defaulted() {
     let inputs = "{who: {type: string}, n: {type: integer, default: 3}, tags: {type: array, default: null}}";
     let flow = checked(&format!("inputs: {inputs}\nnodes: {{a: {{value: 1}}}}"), &[]).unwrap();
-    let accept = |given| flow.inputs.accept(given);
+    let accept = |given| accept_inputs(&flow.work, given).map(Json::into_value).map_err(|error| error.0);
     assert_eq!(accept(json!({"who": "7"})), Ok(json!({"n": 3, "tags": null, "who": "7"})));
     assert_eq!(
         accept(json!({"who": "", "n": "7", "tags": "[1]"})),
@@ -132,8 +136,9 @@ fn inputs_are_typed_and_defaulted() {
 fn render(template: &str) -> Result<Value, String> {
     let inputs = json!({"n": 2, "list": [1, {"a": true}], "text": "{{ 7 * 7 }} <b>", "none": null});
     let (run, inputs) = (RunId("r1".into()), Json::new(inputs));
-    let template = Template::value(&template.into(), "").map_err(|(_, cause)| cause)?;
-    template.render(&Scope { run: &run, inputs: &inputs, nodes: &|_| None, item: None })
+    let template = Template::value(&template.into(), "").map_err(|error| error.cause)?;
+    let scope = TemplateScope { run: &run, inputs: &inputs, nodes: &|_| None, item: None };
+    template.render(&scope).map_err(|error| error.to_string())
 }
 
 #[test]
@@ -209,8 +214,8 @@ fn a_template_past_a_limit_fails_with_the_cause() {
 #[test]
 fn too_many_nodes_are_refused() {
     let nodes = (0..=MAX_NODES).map(|at| (format!("n{at}"), json!({"value": 1})));
-    let cause = Plan::of(&json!({"nodes": nodes.collect::<serde_json::Map<_, _>>()})).unwrap_err();
-    assert_eq!(cause, "nodes: a flow has from 1 to 20000 nodes, and this one has 20001");
+    let cause = compile(nodes.collect()).unwrap_err();
+    assert_eq!(cause[0].to_string(), "nodes: a flow has from 1 to 20000 nodes, and this one has 20001");
 }
 
 #[test]
@@ -220,10 +225,8 @@ fn the_manuals_flows_pass_the_check_and_the_schema() {
     assert!(flows.len() > 3);
     let named: Vec<_> = flows.iter().copied().filter(|flow| flow.starts_with("name:")).collect();
     for flow in flows {
-        let crate::run::Work::Flow { flow: tree, .. } = checked(flow, &named).expect(flow).work else {
-            unreachable!()
-        };
-        assert_eq!(conforms(&schema(), &tree), Ok(()), "{flow}");
+        let Work::Flow { flow: tree, .. } = checked(flow, &named).expect(flow).work else { unreachable!() };
+        assert_eq!(conforms(&schema(), &json!(tree)), Ok(()), "{flow}");
     }
     assert!(conforms(&schema(), &json!({"nodes": {"a": {"tol": "echo"}}})).is_err());
 }

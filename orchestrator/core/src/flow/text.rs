@@ -8,12 +8,12 @@ use crate::number::exact_float;
 
 /// YAML takes a value that starts with `{{` for a map, and its own complaint does not say so.
 pub fn parse(file: &str, text: &str) -> Result<Source, ConfigError> {
-    Source::parse(file, text).map_err(|mut mistake| {
-        let line = mistake.line.and_then(|line| text.lines().nth(line.checked_sub(1)?)).unwrap_or_default();
+    Source::parse(file, text).map_err(|mut error| {
+        let line = error.line.and_then(|line| text.lines().nth(line.checked_sub(1)?)).unwrap_or_default();
         if line.match_indices("{{").any(|(at, _)| line[..at].trim_end().ends_with([':', '-', '[', ','])) {
-            mistake.cause += "; a template needs quotes around it, as in \"{{ inputs.name }}\"";
+            error.cause += "; a template needs quotes around it, as in \"{{ inputs.name }}\"";
         }
-        mistake
+        error
     })
 }
 

@@ -11,10 +11,9 @@ use utoipa::ToSchema;
 
 use super::reply::arguments_of;
 use super::{
-    DEFAULT_PAGE_BYTES, Event, Json, NOTE_SLOT, NodeStatus, READ_RESULT, ResultText, RunError, RunSpec,
-    RunStatus, Slot, Work, add_note,
+    Event, Json, NOTE_SLOT, NodeStatus, READ_RESULT, ResultText, RunError, RunSpec, RunStatus, Slot, Work,
+    add_note, is_function_name,
 };
-use crate::agent::is_name;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -45,7 +44,7 @@ pub struct Conversation {
     pub messages: Vec<Json>,
     /// Those of the last step.
     #[serde(skip)]
-    pub calls: Vec<Call>,
+    pub calls: Vec<AgentCall>,
     /// The results of which the messages hold only the first page.
     #[serde(skip)]
     pub large_results: Vec<(Slot, Json)>,
@@ -55,15 +54,15 @@ pub struct Conversation {
     unanswered: usize,
     /// Messages that came between calls and their results.
     #[serde(skip)]
-    held: Vec<Json>,
+    deferred: Vec<Json>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Call {
+pub struct AgentCall {
     pub id: String,
     pub tool: String,
     /// An object, or why it is not one.
-    pub args: Result<Json, String>,
+    pub args: Result<Json, RunError>,
     pub result: Option<Result<Json, RunError>>,
 }
 
@@ -81,19 +80,16 @@ impl Conversation {
     /// `None` unless the run is an agent's. A team has only its members' conversations.
     pub fn of(spec: &RunSpec) -> Option<Self> {
         let Work::Agent { agent, library } = &spec.work else { return None };
-        if ["peers", "debate"].iter().any(|team| library["agents"][agent][team].is_object()) {
-            return None;
-        }
-        let said = |role, text: &Value| {
-            text.as_str().filter(|text| !text.is_empty()).map(|text| json!({"role": role, "content": text}))
-        };
-        let messages = (said("system", &library["agents"][agent]["instructions"]).into_iter())
+        let agent = library.agents.get(agent).filter(|agent| !agent.is_team())?;
+        let message = |role, text: &str| (!text.is_empty()).then(|| json!({"role": role, "content": text}));
+        let messages = (message("system", &agent.instructions).into_iter())
             .chain(spec.inputs["messages"].as_array().into_iter().flatten().cloned())
-            .chain(said("user", &spec.inputs["prompt"]));
-        let page_bytes = library["agents"][agent]["page_bytes"]
-            .as_u64()
-            .map_or(DEFAULT_PAGE_BYTES, |bytes| bytes as usize);
-        Some(Self { messages: messages.map(Json::new).collect(), page_bytes, ..Self::default() })
+            .chain(message("user", spec.inputs["prompt"].as_str().unwrap_or_default()));
+        Some(Self {
+            messages: messages.map(Json::new).collect(),
+            page_bytes: agent.page_bytes,
+            ..Self::default()
+        })
     }
 
     pub fn apply(&mut self, event: &Event) {
@@ -106,16 +102,16 @@ impl Conversation {
                     call.args = Ok(args.clone());
                 }
             }
-            Event::MessageAdded { message } if self.unanswered > 0 => self.held.push(message.clone()),
-            Event::MessageAdded { message } => self.messages.push(message.clone()),
+            Event::MessageAdded { message, .. } if self.unanswered > 0 => self.deferred.push(message.clone()),
+            Event::MessageAdded { message, .. } => self.messages.push(message.clone()),
             Event::Ended { slot, status, output, error, .. } if *status != NodeStatus::Cancelled => {
                 match (slot.step_number(), slot.item, error) {
                     (None, None, None) if &*slot.node == NOTE_SLOT => {
                         add_note(&mut self.messages, output.as_str().unwrap_or_default());
                     }
-                    (Some(step), None, None) => self.take_reply(step, output),
+                    (Some(step), None, None) => self.on_reply(step, output),
                     (Some(_), Some(call), _) => {
-                        self.take_result(call, error.clone().map_or_else(|| Ok(output.clone()), Err));
+                        self.on_result(call, error.clone().map_or_else(|| Ok(output.clone()), Err));
                     }
                     _ => {}
                 }
@@ -131,11 +127,11 @@ impl Conversation {
     }
 
     /// The call of the last step that `slot` stands for.
-    pub fn call(&self, slot: &Slot) -> Option<&Call> {
+    pub fn call(&self, slot: &Slot) -> Option<&AgentCall> {
         self.calls.get(slot.item? as usize).filter(|_| slot.step_number() == Some(self.steps))
     }
 
-    fn take_reply(&mut self, step: u32, reply: &Value) {
+    fn on_reply(&mut self, step: u32, reply: &Value) {
         let mut message = reply.as_object().cloned().unwrap_or_default();
         message.insert("role".into(), "assistant".into());
         let mut asked = match message.shift_remove("tool_calls") {
@@ -143,7 +139,7 @@ impl Conversation {
             _ => Vec::new(),
         };
         let mut ids = HashSet::new();
-        let calls = asked.iter_mut().enumerate().map(|(at, call)| mend(call, (step, at), &mut ids));
+        let calls = asked.iter_mut().enumerate().map(|(at, call)| normalize_call(call, (step, at), &mut ids));
         self.calls = calls.collect();
         if !asked.is_empty() {
             message.insert("tool_calls".into(), asked.into());
@@ -152,7 +148,7 @@ impl Conversation {
         self.messages.push(Json::new(message.into()));
     }
 
-    fn take_result(&mut self, call: u32, result: Result<Json, RunError>) {
+    fn on_result(&mut self, call: u32, result: Result<Json, RunError>) {
         let Some(call) = self.calls.get_mut(call as usize).filter(|call| call.result.is_none()) else {
             return;
         };
@@ -160,7 +156,7 @@ impl Conversation {
         self.unanswered -= 1;
         if self.unanswered == 0 {
             self.add_results();
-            self.messages.append(&mut self.held);
+            self.messages.append(&mut self.deferred);
         }
     }
 
@@ -175,7 +171,7 @@ impl Conversation {
                     }
                     text => text.into_whole(),
                 },
-                Some(Err(failure)) => json!({"status": "error", "data": failure.cause}).to_string(),
+                Some(Err(error)) => json!({"status": "error", "data": error.cause}).to_string(),
                 None => continue,
             };
             self.messages
@@ -185,7 +181,7 @@ impl Conversation {
 }
 
 /// Reads a call, and leaves it in a shape that providers take back. Fields of their own, such as signatures, stay.
-fn mend(call: &mut Value, (step, at): (u32, usize), ids: &mut HashSet<String>) -> Call {
+fn normalize_call(call: &mut Value, (step, at): (u32, usize), ids: &mut HashSet<String>) -> AgentCall {
     let tool = call["function"]["name"].as_str().unwrap_or_default().to_owned();
     let (text, args) = arguments(call);
     let mut id = call["id"].as_str().unwrap_or_default().to_owned();
@@ -196,15 +192,18 @@ fn mend(call: &mut Value, (step, at): (u32, usize), ids: &mut HashSet<String>) -
         *call = json!({});
     }
     (call["id"], call["type"]) = (id.as_str().into(), "function".into());
-    call["function"] = json!({"name": if is_name(&tool) { &tool } else { "unknown" }, "arguments": text});
-    Call { id, tool, args, result: None }
+    call["function"] =
+        json!({"name": if is_function_name(&tool) { &tool } else { "unknown" }, "arguments": text});
+    AgentCall { id, tool, args, result: None }
 }
 
-fn arguments(call: &Value) -> (String, Result<Json, String>) {
+fn arguments(call: &Value) -> (String, Result<Json, RunError>) {
     let text = arguments_of(call);
+    let invalid =
+        |what: &str| ("{}".into(), Err(RunError::refused(format!("the arguments were not {what}"))));
     match serde_json::from_str(&text) {
         Ok(args @ Value::Object(_)) => (text, Ok(Json::new(args))),
-        Ok(_) => ("{}".into(), Err("the arguments were not a JSON object".into())),
-        Err(error) => ("{}".into(), Err(format!("the arguments were not valid JSON: {error}"))),
+        Ok(_) => invalid("a JSON object"),
+        Err(error) => invalid(&format!("valid JSON: {error}")),
     }
 }

@@ -89,6 +89,9 @@ pub enum Event {
     #[serde(rename = "told")]
     MessageAdded {
         message: Json,
+        /// It is the warning that the agent's steps, tokens or time are nearly spent.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_limit_warning: bool,
     },
     /// The message at `slot` left its mailbox, and its recipient is handling it.
     Delivered {

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use clap::ValueEnum;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::Json;
-use crate::run::Scope;
+use super::{Json, Scope};
 
 #[derive(
     Clone,
@@ -18,9 +20,9 @@ use crate::run::Scope;
     Ord,
     Serialize,
     Deserialize,
-    clap::ValueEnum,
-    schemars::JsonSchema,
-    utoipa::ToSchema,
+    ValueEnum,
+    JsonSchema,
+    ToSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[value(rename_all = "snake_case")]
@@ -65,6 +67,17 @@ pub struct Grant {
     pub scopes: Option<BTreeSet<Scope>>,
 }
 
+/// The caller or the run lacks the authority for what it asked.
+#[derive(Debug, thiserror::Error)]
+pub enum GrantError {
+    #[error("tool {0:?} is in the {1} domain, which this run was not granted")]
+    Domain(String, Domain),
+    #[error("tool {0:?} is not among this run's tools")]
+    Tool(String),
+    #[error("the memory scope {:?} is outside this grant's scopes", .0.as_str())]
+    Scope(Scope),
+}
+
 impl Default for Grant {
     fn default() -> Self {
         Self { domains: [Domain::ReadOnly, Domain::BusinessWrite].into(), tools: None, scopes: None }
@@ -73,24 +86,20 @@ impl Default for Grant {
 
 impl Grant {
     pub fn everything() -> Self {
-        Self {
-            domains: <Domain as clap::ValueEnum>::value_variants().iter().copied().collect(),
-            tools: None,
-            scopes: None,
-        }
+        Self { domains: Domain::value_variants().iter().copied().collect(), tools: None, scopes: None }
     }
 
     /// Reads a request's. A key left out narrows nothing, so a misspelt one is refused.
     pub fn narrowing<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Self>, D::Error> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields, expecting = "an object with any of `domains`, `tools` and `scopes`")]
-        struct Asked {
+        struct RequestedGrant {
             domains: Option<BTreeSet<Domain>>,
             tools: Option<BTreeSet<String>>,
             scopes: Option<BTreeSet<Scope>>,
         }
 
-        let grant = |Asked { domains, tools, scopes }| Self {
+        let grant = |RequestedGrant { domains, tools, scopes }| Self {
             domains: domains.unwrap_or(Self::everything().domains),
             tools,
             scopes,
@@ -99,22 +108,18 @@ impl Grant {
     }
 
     /// The one permission rule.
-    pub fn permits(&self, tool: &str, domain: Domain) -> Result<(), String> {
-        if !self.domains.contains(&domain) {
-            return Err(format!("tool {tool:?} is in the {domain} domain, which this run was not granted"));
-        }
+    pub fn permits(&self, tool: &str, domain: Domain) -> Result<(), GrantError> {
         match &self.tools {
-            Some(allowed) if !allowed.contains(tool) => {
-                Err(format!("tool {tool:?} is not among this run's tools"))
-            }
+            _ if !self.domains.contains(&domain) => Err(GrantError::Domain(tool.into(), domain)),
+            Some(allowed) if !allowed.contains(tool) => Err(GrantError::Tool(tool.into())),
             _ => Ok(()),
         }
     }
 
-    pub fn permits_scope(&self, scope: &Scope) -> Result<(), String> {
+    pub fn permits_scope(&self, scope: &Scope) -> Result<(), GrantError> {
         match &self.scopes {
-            Some(granted) if !granted.iter().any(|granted| granted.covers(scope)) => {
-                Err(format!("the memory scope {:?} is outside this grant's scopes", scope.as_str()))
+            Some(granted) if !granted.iter().any(|it| it.covers(scope)) => {
+                Err(GrantError::Scope(scope.clone()))
             }
             _ => Ok(()),
         }

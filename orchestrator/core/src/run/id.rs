@@ -54,13 +54,17 @@ pub struct Slot {
 }
 
 impl Slot {
+    pub fn node(name: impl Into<Arc<str>>) -> Self {
+        Self { node: name.into(), item: None }
+    }
+
     /// Reads `NAME` or `NAME[INDEX]`.
     pub fn named(text: &str) -> Self {
         let indexed = || {
             let (node, index) = text.strip_suffix(']')?.rsplit_once('[')?;
             Some(Self { node: node.into(), item: Some(index.parse().ok()?) })
         };
-        indexed().unwrap_or_else(|| Self { node: text.into(), item: None })
+        indexed().unwrap_or_else(|| Self::node(text))
     }
 }
 

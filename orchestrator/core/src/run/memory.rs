@@ -4,9 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::{Action, Domain, Json, RunError, RunErrorKind, RunId};
-use crate::run::RecallRequest;
-use crate::run::Scope;
+use super::{Action, Domain, Json, RecallRequest, RunError, RunId, Scope};
 
 /// Where an agent gets its note, before its first step.
 pub const NOTE_SLOT: &str = "recall";
@@ -34,18 +32,15 @@ impl MemoryBinding {
         let parts: Vec<_> = self.scope.iter().map(Scope::as_str).chain(scope).collect();
         let scope = (!parts.is_empty()).then(|| parts.join(":").parse()).transpose();
         Ok(Self {
-            scope: scope.map_err(|cause| RunError::new(RunErrorKind::Refused, format!("memory: {cause}")))?,
+            scope: scope.map_err(|cause| RunError::refused(format!("memory: {cause}")))?,
             session: session.map(str::to_owned).or_else(|| self.session.clone()),
         })
     }
 
     /// There is no default scope, since every user of a flow or an agent would share it.
     pub fn call(self, run: &RunId, op: MemoryOp) -> Result<MemoryCall, RunError> {
-        let scope = self.scope.ok_or_else(|| {
-            let cause =
-                "memory needs a scope; start the run with one (`--memory SCOPE`), or set `memory.scope`";
-            RunError::new(RunErrorKind::Refused, cause)
-        })?;
+        let cause = "memory needs a scope; start the run with one (`--memory SCOPE`), or set `memory.scope`";
+        let scope = self.scope.ok_or_else(|| RunError::refused(cause))?;
         Ok(MemoryCall { scope, session: self.session.unwrap_or_else(|| run.to_string()), op })
     }
 }

@@ -20,7 +20,7 @@ pub enum Post {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Form {
+pub enum MessageKind {
     Request,
     Reply,
     Notice,
@@ -30,7 +30,8 @@ pub enum Form {
 /// A message, but for its text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Envelope {
-    pub form: Form,
+    #[serde(rename = "form")]
+    pub kind: MessageKind,
     /// `None` stands for the team itself, here and in `to`.
     pub from: Option<String>,
     pub to: Option<String>,
@@ -46,7 +47,7 @@ pub struct Envelope {
 
 impl Slot {
     pub fn message(number: u32) -> Self {
-        Self { node: format!("message:{number}").into(), item: None }
+        Self::node(format!("message:{number}"))
     }
 
     pub fn message_number(&self) -> Option<u32> {

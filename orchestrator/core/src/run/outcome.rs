@@ -29,6 +29,18 @@ impl RunError {
         Self { kind, cause: cause.to_string(), may_have_written: false, broke_off: false }
     }
 
+    pub fn refused(cause: impl ToString) -> Self {
+        Self::new(RunErrorKind::Refused, cause)
+    }
+
+    pub fn failed(cause: impl ToString) -> Self {
+        Self::new(RunErrorKind::Failed, cause)
+    }
+
+    pub fn timed_out(cause: impl ToString) -> Self {
+        Self::new(RunErrorKind::TimedOut, cause)
+    }
+
     /// The same failure, as that of the node or the run that holds `place`.
     pub fn at(&self, place: impl std::fmt::Display) -> Self {
         Self { cause: format!("{place}: {self}"), ..*self }
@@ -36,7 +48,7 @@ impl RunError {
 
     pub fn set_aside() -> Self {
         let cause = "the run was set aside, because the daemon died three times in a row while it worked for it; \
-            retry it once the cause is mended, such as too little memory, or cancel it";
+            retry it once the cause is fixed, such as too little memory, or cancel it";
         Self::new(RunErrorKind::SetAside, cause)
     }
 }

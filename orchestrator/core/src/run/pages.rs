@@ -6,7 +6,7 @@ use std::fmt::Write;
 use regex::RegexBuilder;
 use serde_json::json;
 
-use super::{Json, Slot};
+use super::{Json, RunError, Slot};
 
 /// The built-in tool that reads the rest.
 pub const READ_RESULT: &str = "read_result";
@@ -36,7 +36,7 @@ impl<'a> ResultText<'a> {
         self.text.into_owned()
     }
 
-    pub fn page(&self, offset: usize) -> Result<String, String> {
+    pub fn page(&self, offset: usize) -> Result<String, RunError> {
         let (start, size) = (self.start_at(offset)?, self.text.len());
         let end = self.text.floor_char_boundary(start + self.page_bytes);
         let rest = if end < size {
@@ -54,12 +54,12 @@ impl<'a> ResultText<'a> {
 
     /// As many passages from `offset` on as fit on a page. Letter case is ignored, and a text is also found
     /// as JSON writes it within a string.
-    pub fn search(&self, wanted: &str, offset: usize) -> Result<String, String> {
+    pub fn search(&self, query: &str, offset: usize) -> Result<String, RunError> {
         let start = self.start_at(offset)?;
-        let quoted = json!(wanted).to_string();
-        let forms = [&quoted[1..quoted.len() - 1], wanted].map(regex::escape);
+        let quoted = json!(query).to_string();
+        let forms = [&quoted[1..quoted.len() - 1], query].map(regex::escape);
         let pattern = RegexBuilder::new(&forms.join("|")).case_insensitive(true).build();
-        let pattern = pattern.map_err(|_| "the search text is too long")?;
+        let pattern = pattern.map_err(|_| RunError::refused("the search text is too long"))?;
         let (mut passages, mut matches, mut shown_to, mut left_at) = (String::new(), 0, 0, None);
         for found in pattern.find_iter(&self.text[start..]) {
             matches += 1;
@@ -86,9 +86,10 @@ impl<'a> ResultText<'a> {
         ))
     }
 
-    fn start_at(&self, offset: usize) -> Result<usize, String> {
+    fn start_at(&self, offset: usize) -> Result<usize, RunError> {
         if offset >= self.text.len() {
-            return Err(format!("result {} has only {} bytes", self.slot, self.text.len()));
+            let cause = format!("result {} has only {} bytes", self.slot, self.text.len());
+            return Err(RunError::refused(cause));
         }
         Ok(self.text.floor_char_boundary(offset))
     }
@@ -115,7 +116,7 @@ mod tests {
             next = number_after(note, "\"offset\":");
         }
         assert_eq!(read, whole);
-        assert_eq!(text.page(10989), Err("result step1[0] has only 10989 bytes".into()));
+        assert_eq!(text.page(10989), Err(RunError::refused("result step1[0] has only 10989 bytes")));
     }
 
     #[test]
@@ -123,8 +124,8 @@ mod tests {
         let result = Json::new(json!({"text": "say \"Hi there\"\nÜber\tC:\\tmp"}));
         let slot = Slot::step(1, Some(0));
         let text = ResultText::new(&slot, &result, 1024);
-        for wanted in ["\"hi there\"", "\"\nüber\t", r"C:\tmp", r"C:\\tmp", r#""text":"say"#, "say"] {
-            assert_eq!(number_after(&text.search(wanted, 0).unwrap(), "on: "), Some(1), "{wanted}");
+        for query in ["\"hi there\"", "\"\nüber\t", r"C:\tmp", r"C:\\tmp", r#""text":"say"#, "say"] {
+            assert_eq!(number_after(&text.search(query, 0).unwrap(), "on: "), Some(1), "{query}");
         }
     }
 

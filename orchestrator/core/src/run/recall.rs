@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::error::CheckError;
+
 const DEFAULT_ITEMS: usize = 8;
 const DEFAULT_TOKENS: u64 = 1500;
 const MAX_ITEMS: usize = 100;
@@ -26,9 +28,11 @@ pub struct RecallRequest {
 }
 
 /// Checks `k` and `budget`, and fills in their defaults.
-pub fn recall_limits(k: Option<usize>, budget: Option<u64>) -> Result<(usize, u64), String> {
+pub fn recall_limits(k: Option<usize>, budget: Option<u64>) -> Result<(usize, u64), CheckError> {
     match (k.unwrap_or(DEFAULT_ITEMS), budget.unwrap_or(DEFAULT_TOKENS)) {
         limits @ (1..=MAX_ITEMS, 1..=MAX_TOKENS) => Ok(limits),
-        _ => Err(format!("`k` must be from 1 to {MAX_ITEMS}, and `budget` from 1 to {MAX_TOKENS}")),
+        _ => {
+            Err(CheckError(format!("`k` must be from 1 to {MAX_ITEMS}, and `budget` from 1 to {MAX_TOKENS}")))
+        }
     }
 }

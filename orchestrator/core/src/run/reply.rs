@@ -2,6 +2,11 @@
 
 use serde_json::Value;
 
+/// Returns whether chat completions accept `name` as the name of a function.
+pub fn is_function_name(name: &str) -> bool {
+    (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+}
+
 /// Content is text, or a list of parts.
 pub fn text_of(content: &Value) -> String {
     let parts = content.as_array().into_iter().flatten();

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::CheckError;
+
 const SEPARATOR: char = ':';
 const MAX_BYTES: usize = 512;
 
@@ -36,25 +38,27 @@ impl Scope {
 }
 
 impl FromStr for Scope {
-    type Err = String;
+    type Err = CheckError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, CheckError> {
         if text.len() > MAX_BYTES {
-            return Err(format!("a scope may have at most {MAX_BYTES} bytes"));
+            return Err(CheckError(format!("a scope may have at most {MAX_BYTES} bytes")));
         }
         // URLs resolve `.` and `..` away.
         let is_name = |part: &str| !matches!(part, "" | "." | "..") && part.trim() == part;
         if !text.split(SEPARATOR).all(is_name) || text.contains(char::is_control) {
-            return Err(format!("{text:?} is not a scope such as \"ann\" or \"acme:ann:reporter\""));
+            return Err(CheckError(format!(
+                r#"{text:?} is not a scope such as "ann" or "acme:ann:reporter""#
+            )));
         }
         Ok(Self(text.into()))
     }
 }
 
 impl TryFrom<String> for Scope {
-    type Error = String;
+    type Error = CheckError;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, CheckError> {
         text.parse()
     }
 }

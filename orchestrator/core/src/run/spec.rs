@@ -1,9 +1,10 @@
 //! Everything that a run needs, frozen at its start, so that later edits to files do not reach it.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Grant, Json, MemoryBinding, RunId, Slot, TraceContext};
-use crate::run::Scope;
+use super::{FrozenFlow, FrozenLibrary, Goal, Grant, Json, MemoryBinding, RunId, Scope, Slot, TraceContext};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunSpec {
@@ -27,26 +28,10 @@ pub struct RunSpec {
 
 impl RunSpec {
     /// Returns the spec of a run that has no parent.
-    pub fn root(
-        id: &RunId,
-        (name, work): (String, Work),
-        inputs: Json,
-        tokens: Option<u64>,
-        grant: Grant,
-        caller: &str,
-    ) -> Self {
-        Self {
-            name,
-            work,
-            inputs,
-            grant,
-            budget: RunBudget::new(id.clone(), tokens),
-            trace: TraceContext::rooted_at(id),
-            caller: caller.to_owned(),
-            memory: MemoryBinding::default(),
-            parent: None,
-            request: None,
-        }
+    pub fn root(id: &RunId, name: &str, work: Work, inputs: Json, grant: Grant, caller: &str) -> Self {
+        let (name, caller, memory) = (name.to_owned(), caller.to_owned(), MemoryBinding::default());
+        let (budget, trace) = (RunBudget::new(id.clone(), work.token_limit()), TraceContext::rooted_at(id));
+        Self { name, work, inputs, grant, budget, trace, caller, memory, parent: None, request: None }
     }
 
     /// Whom the run is for: its memory scope or, if it has none, its grant's only scope.
@@ -60,20 +45,29 @@ impl RunSpec {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Work {
     /// A model plans a flow, and the run follows it.
-    Goal(std::sync::Arc<super::Goal>),
+    Goal(Arc<Goal>),
     /// A checked flow as it was written, and the flows that it reaches, by name.
-    Flow { flow: Json, library: Json },
+    Flow { flow: FrozenFlow, library: Arc<FrozenLibrary> },
     /// One of the library's agents. The run's inputs are a `prompt` or chat `messages`.
-    Agent { agent: String, library: Json },
+    Agent { agent: String, library: Arc<FrozenLibrary> },
 }
 
 impl Work {
-    /// Everything that the run can reach, as [`crate::flow::FrozenLibrary`] reads it.
-    pub fn library(&self) -> &Json {
+    pub fn library(&self) -> &Arc<FrozenLibrary> {
         match self {
             Self::Flow { library, .. } | Self::Agent { library, .. } => library,
             Self::Goal(goal) => &goal.library,
         }
+    }
+
+    /// Returns the token budget that the flow or the agent sets for itself.
+    pub fn token_limit(&self) -> Option<u64> {
+        let budget = match self {
+            Self::Flow { flow, .. } => flow.budget,
+            Self::Agent { agent, library } => library.agents.get(agent)?.budget,
+            Self::Goal(_) => None,
+        };
+        budget.map(|budget| budget.tokens.get())
     }
 }
 

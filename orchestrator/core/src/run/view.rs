@@ -84,8 +84,8 @@ impl RunView {
     pub fn of(id: &RunId, entries: &[Entry]) -> Option<Self> {
         let (first, rest) = entries.split_first()?;
         let Event::RunStarted { spec } = &first.event else { return None };
-        let nodes = if let Work::Flow { flow, .. } = &spec.work { flow["nodes"].as_object() } else { None };
-        let names = nodes.into_iter().flat_map(|nodes| nodes.keys());
+        let flow = if let Work::Flow { flow, .. } = &spec.work { Some(flow) } else { None };
+        let names = flow.into_iter().flat_map(|flow| flow.nodes.keys());
         let mut view = Self {
             id: id.clone(),
             name: spec.name.clone(),
@@ -113,16 +113,12 @@ impl RunView {
         self.agent.iter_mut().for_each(|agent| agent.apply(&entry.event));
         (self.seq, self.exported_by) = (entry.seq, None);
         match &entry.event {
-            Event::RunStarted { .. } => {}
+            Event::RunStarted { .. } | Event::RunContinued { .. } | Event::Delivered { .. } => {}
             Event::AgentChanged { .. } | Event::MessageAdded { .. } | Event::Stalled { .. } => {}
-            Event::Postponed { .. } | Event::Corrected { .. } => {}
-            Event::Reserved { .. }
-            | Event::Unanswered { .. }
-            | Event::Unsettled { .. }
-            | Event::Wrote { .. } => {}
+            Event::Postponed { .. } | Event::Corrected { .. } | Event::Wrote { .. } => {}
+            Event::Reserved { .. } | Event::Unanswered { .. } | Event::Unsettled { .. } => {}
             Event::RunReopened { .. } => self.nodes.values_mut().for_each(NodeView::reopen),
             Event::RunExported { by, .. } => self.exported_by = Some(by.clone()),
-            Event::RunContinued { .. } | Event::Delivered { .. } => {}
             Event::RunChanged { status } => {
                 (self.status, self.ended_at, self.error) = (*status, None, None);
             }
@@ -131,35 +127,35 @@ impl RunView {
                 (self.output, self.error) = (output.clone(), error.clone());
             }
             Event::Started { slot, attempt, action, input } => {
-                let node = self.opened(slot, NodeStatus::Running, entry.at);
+                let node = self.open_node(slot, NodeStatus::Running, entry.at);
                 (node.attempts, node.action, node.input) = (*attempt, Some(action.clone()), input.clone());
             }
             Event::Waiting { slot, wait } => {
-                self.opened(slot, NodeStatus::Waiting, entry.at).wait = Some(wait.clone());
+                self.open_node(slot, NodeStatus::Waiting, entry.at).wait = Some(wait.clone());
             }
             Event::Retrying { slot, error, usage, .. } => {
-                self.opened(slot, NodeStatus::Running, entry.at).error = Some(error.clone());
-                self.spend(slot, *usage);
+                self.open_node(slot, NodeStatus::Running, entry.at).error = Some(error.clone());
+                self.add_usage(slot, *usage);
             }
-            Event::Spent { slot, usage } => self.spend(slot, *usage),
+            Event::Spent { slot, usage } => self.add_usage(slot, *usage),
             Event::Answered { slot, by } => {
-                self.opened(slot, NodeStatus::Running, entry.at).answered_by = Some(by.clone());
+                self.open_node(slot, NodeStatus::Running, entry.at).answered_by = Some(by.clone());
             }
             Event::Ended { slot, status, output, error, usage } => {
                 let node = self.node_mut(slot);
                 node.clear_result();
                 (node.status, node.wait, node.ended_at) = (*status, None, Some(entry.at));
                 (node.output, node.error) = (output.clone(), error.clone());
-                self.spend(slot, *usage);
+                self.add_usage(slot, *usage);
                 if slot.is_plan() && *status == NodeStatus::Succeeded {
-                    self.follow(output);
+                    self.adopt_plan(output);
                 }
             }
         }
     }
 
     /// What an earlier plan never started is dropped.
-    fn follow(&mut self, plan: &Json) {
+    fn adopt_plan(&mut self, plan: &Json) {
         self.nodes.retain(|_, node| node.status != NodeStatus::Pending || node.attempts > 0);
         for name in plan["nodes"].as_object().into_iter().flat_map(|nodes| nodes.keys()) {
             self.nodes.entry(name.clone()).or_default();
@@ -189,7 +185,7 @@ impl RunView {
         }
     }
 
-    fn opened(&mut self, slot: &Slot, status: NodeStatus, at: Millis) -> &mut NodeView {
+    fn open_node(&mut self, slot: &Slot, status: NodeStatus, at: Millis) -> &mut NodeView {
         let node = self.node_mut(slot);
         node.clear_result();
         (node.status, node.wait) = (status, None);
@@ -197,7 +193,7 @@ impl RunView {
         node
     }
 
-    fn spend(&mut self, slot: &Slot, usage: Usage) {
+    fn add_usage(&mut self, slot: &Slot, usage: Usage) {
         self.usage += usage;
         self.node_mut(slot).usage += usage;
         if slot.item.is_some() {

@@ -4,22 +4,22 @@
 use orkas_shared::tokens::Encoding;
 use serde_json::Value;
 
-use super::ledger::{Activity, Ledger};
+use super::state::RunState;
 use super::turn::Turn;
 use crate::run::{Event, ModelCall, RunBudget, RunError, RunErrorKind, Slot};
 
 /// No model writes more in one answer, and the gateway assumes as much of a model that it does not know.
-const MAX_OUTPUT: u64 = 128_000;
+const MAX_OUTPUT_TOKENS: u64 = 128_000;
 /// An answer shorter than this is not worth a call's input.
-const MIN_OUTPUT: u64 = 16;
+const MIN_OUTPUT_TOKENS: u64 = 16;
 /// A share that leaves less for the answer is too small for its call.
-const MIN_SHARED_OUTPUT: u64 = 64;
+const MIN_SHARED_OUTPUT_TOKENS: u64 = 64;
 /// What such a call is given, if there is room elsewhere.
-const OUTPUT_PAST_A_SHARE: u64 = 1024;
+const OVERDRAFT_OUTPUT_TOKENS: u64 = 1024;
 /// An answer is not cut below this for the sake of other calls or of a retry.
-const USUAL_OUTPUT: u64 = 4096;
+const TYPICAL_OUTPUT_TOKENS: u64 = 4096;
 /// A longer input may be compressed, so only the gateway can tell whether it fits.
-const LONG_INPUT: u64 = 4096;
+const LONG_INPUT_TOKENS: u64 = 4096;
 /// For an image, a sound or a file, whose bytes say nothing of its cost.
 const MEDIA_TOKENS: u64 = 2000;
 /// For the note that memory adds on the way to the model.
@@ -27,7 +27,7 @@ const NOTE_TOKENS: u64 = 1500;
 
 /// What a model call or a child asks of the budget.
 #[derive(Clone, Copy)]
-pub struct Claim {
+pub struct BudgetClaim {
     /// Its fair part of the run's tokens. `None` if the run has no budget.
     pub share: Option<u64>,
     /// It can start later, when others have given back what they did not use.
@@ -37,26 +37,26 @@ pub struct Claim {
 }
 
 /// Why a model call or a child did not start.
-pub enum NotStarted {
+pub enum StartError {
     /// Others hold the tokens that it needs.
-    Crowded,
+    TokensHeld,
     Failed(RunError),
 }
 
-impl From<RunError> for NotStarted {
-    fn from(failure: RunError) -> Self {
-        Self::Failed(failure)
+impl From<RunError> for StartError {
+    fn from(error: RunError) -> Self {
+        Self::Failed(error)
     }
 }
 
-impl NotStarted {
+impl StartError {
     /// For a claim that cannot wait.
-    pub fn into_failure(self) -> RunError {
+    pub fn into_error(self) -> RunError {
         match self {
-            Self::Crowded => {
+            Self::TokensHeld => {
                 RunError::new(RunErrorKind::BudgetSpent, "others hold the rest of the token budget")
             }
-            Self::Failed(failure) => failure,
+            Self::Failed(error) => error,
         }
     }
 }
@@ -67,27 +67,30 @@ impl Turn<'_> {
         &mut self,
         slot: &Slot,
         call: &mut ModelCall,
-        claim: Claim,
-    ) -> Result<(), NotStarted> {
-        let Some((left, share)) = self.ledger.tokens_left().zip(claim.share) else { return Ok(()) };
-        let left = left.saturating_sub(self.ledger.unsettled_tokens(None));
-        let input = input_tokens(call, &self.ledger.spec.budget);
-        let reserved = self.ledger.record(slot).reserved;
+        claim: BudgetClaim,
+    ) -> Result<(), StartError> {
+        let Some((left, share)) = self.state.tokens_left().zip(claim.share) else { return Ok(()) };
+        let left = left.saturating_sub(self.state.unsettled_tokens(None));
+        let input = input_tokens(call, &self.state.spec.budget);
+        let reserved = self.state.record(slot).reserved;
         // A call that a restart cut short has its reservation still.
-        if matches!(self.ledger.activity(slot), Some(Activity::Calling)) && reserved > input {
+        if self.state.slots.is_calling(slot) && reserved > input {
             call.max_output_tokens = Some(reserved - input);
             return Ok(());
         }
-        let wanted = Output::wanted(call.max_output_tokens, share, input, claim.will_retry);
-        let held = self.ledger.tokens_held_beside(slot);
+        let wanted = OutputRange::wanted(call.max_output_tokens, share, input, claim.will_retry);
+        let held = self.state.tokens_held_by_others(slot);
         let room = left.saturating_sub(held).saturating_sub(input);
         if room < wanted.least && held > 0 && claim.can_wait {
-            return Err(NotStarted::Crowded);
+            return Err(StartError::TokensHeld);
         }
-        let room =
-            if room < MIN_SHARED_OUTPUT { room.max(room_past_share(self.ledger, input)) } else { room };
-        if room < MIN_OUTPUT.min(wanted.most) {
-            return Err(spent(self.ledger, input).into());
+        let room = if room < MIN_SHARED_OUTPUT_TOKENS {
+            room.max(room_beyond_share(self.state, input))
+        } else {
+            room
+        };
+        if room < MIN_OUTPUT_TOKENS.min(wanted.most) {
+            return Err(spent(self.state, input).into());
         }
         let output = wanted.most.min(room);
         call.max_output_tokens = Some(output);
@@ -100,87 +103,89 @@ impl Turn<'_> {
         &mut self,
         slot: &Slot,
         own_limit: Option<u64>,
-        claim: Claim,
-    ) -> Result<RunBudget, NotStarted> {
-        let parent = self.ledger.spec.budget.clone();
+        claim: BudgetClaim,
+    ) -> Result<RunBudget, StartError> {
+        let parent = self.state.spec.budget.clone();
         let has_inner_limit = parent.has_inner_limit || own_limit.is_some();
-        let Some((left, share)) = self.ledger.tokens_left().zip(claim.share) else {
+        let Some((left, share)) = self.state.tokens_left().zip(claim.share) else {
             return Ok(RunBudget { tokens: own_limit, ceiling: None, has_inner_limit, ..parent });
         };
-        let left = left.saturating_sub(self.ledger.unsettled_tokens(Some(slot)));
-        let (record, held) = (self.ledger.record(slot), self.ledger.tokens_held_beside(slot));
+        let left = left.saturating_sub(self.state.unsettled_tokens(Some(slot)));
+        let (record, held) = (self.state.record(slot), self.state.tokens_held_by_others(slot));
         let (free, may_wait) = (left.saturating_sub(held), held > 0 && claim.can_wait);
         let tokens = if record.child.is_some() {
             // It exists already, and goes on with the budget that it was started with.
-            let is_short = self.ledger.activity(slot).is_none() && record.unused() > free;
+            let is_short = self.state.activity(slot).is_none() && record.unused() > free;
             match (is_short && parent.has_inner_limit, may_wait) {
-                (true, true) => return Err(NotStarted::Crowded),
-                (true, false) => return Err(spent(self.ledger, record.unused()).into()),
+                (true, true) => return Err(StartError::TokensHeld),
+                (true, false) => return Err(spent(self.state, record.unused()).into()),
                 (false, _) => record.reserved,
             }
         } else {
             let wanted = share.min(own_limit.unwrap_or(u64::MAX));
             if free < wanted.div_ceil(2) && may_wait {
-                return Err(NotStarted::Crowded);
+                return Err(StartError::TokensHeld);
             }
             self.emit(Event::Reserved { slot: slot.clone(), tokens: wanted.min(free) });
             wanted.min(free)
         };
         let reach = parent.ceiling.or(parent.tokens).filter(|_| !parent.has_inner_limit);
         let ceiling =
-            reach.map(|reach| reach.saturating_sub(self.ledger.charged()).min(own_limit.unwrap_or(u64::MAX)));
+            reach.map(|reach| reach.saturating_sub(self.state.charged()).min(own_limit.unwrap_or(u64::MAX)));
         Ok(RunBudget { tokens: Some(tokens), ceiling, has_inner_limit, ..parent })
     }
 
     /// Charges the model call in flight at `slot` all that it could have used, since the provider may bill that.
     pub fn charge_unanswered(&mut self, slot: &Slot) {
-        let tokens = self.ledger.record(slot).reserved;
-        if tokens > 0 && matches!(self.ledger.activity(slot), Some(Activity::Calling)) {
+        let tokens = self.state.record(slot).reserved;
+        if tokens > 0 && self.state.slots.is_calling(slot) {
             self.emit(Event::Unanswered { slot: slot.clone(), tokens });
         }
     }
 }
 
 /// The output limits between which a call is content.
-struct Output {
+struct OutputRange {
     least: u64,
     most: u64,
 }
 
-impl Output {
+impl OutputRange {
     fn wanted(max_tokens: Option<u64>, share: u64, input: u64, will_retry: bool) -> Self {
         if let Some(most) = max_tokens {
-            return Self { least: most.min(USUAL_OUTPUT), most };
+            return Self { least: most.min(TYPICAL_OUTPUT_TOKENS), most };
         }
         let most = match share.saturating_sub(input) {
-            room if room < MIN_SHARED_OUTPUT => OUTPUT_PAST_A_SHARE,
-            room if will_retry => (room / 2).max(room.min(USUAL_OUTPUT)),
+            room if room < MIN_SHARED_OUTPUT_TOKENS => OVERDRAFT_OUTPUT_TOKENS,
+            room if will_retry => (room / 2).max(room.min(TYPICAL_OUTPUT_TOKENS)),
             room => room,
         };
-        Self { least: (most / 2).min(USUAL_OUTPUT), most: most.min(MAX_OUTPUT) }
+        Self { least: (most / 2).min(TYPICAL_OUTPUT_TOKENS), most: most.min(MAX_OUTPUT_TOKENS) }
     }
 }
 
 /// The output for a call that the run's own tokens have no room for. It relies on the gateway to keep the
 /// task's limit, and the gateway charges a call that timed out only its input.
-fn room_past_share(ledger: &Ledger, input: u64) -> u64 {
-    let left = ledger.tokens_left().unwrap_or_default();
-    match ledger.spec.budget.ceiling {
-        _ if left == 0 || ledger.spending().1 > 0 => 0,
-        Some(ceiling) => ceiling.saturating_sub(ledger.charged()).saturating_sub(input).min(USUAL_OUTPUT),
-        None if ledger.spec.parent.is_some() => 0,
-        None if input > LONG_INPUT => OUTPUT_PAST_A_SHARE,
+fn room_beyond_share(state: &RunState, input: u64) -> u64 {
+    let left = state.tokens_left().unwrap_or_default();
+    match state.spec.budget.ceiling {
+        _ if left == 0 || state.spending().1 > 0 => 0,
+        Some(ceiling) => {
+            ceiling.saturating_sub(state.charged()).saturating_sub(input).min(TYPICAL_OUTPUT_TOKENS)
+        }
+        None if state.spec.parent.is_some() => 0,
+        None if input > LONG_INPUT_TOKENS => OVERDRAFT_OUTPUT_TOKENS,
         // The gateway's exact count may be as little as half of the estimate.
-        None => left.saturating_sub(input / 2).min(OUTPUT_PAST_A_SHARE),
+        None => left.saturating_sub(input / 2).min(OVERDRAFT_OUTPUT_TOKENS),
     }
 }
 
-fn spent(ledger: &Ledger, needed: u64) -> RunError {
+fn spent(state: &RunState, needed: u64) -> RunError {
     let mut cause = "the run's token budget is spent".to_owned();
-    if let Some(left @ 1..) = ledger.tokens_left() {
+    if let Some(left @ 1..) = state.tokens_left() {
         cause += &format!(": {left} tokens are left, and this needs more than {needed}");
     }
-    if let (_, unanswered @ 1..) = ledger.spending() {
+    if let (_, unanswered @ 1..) = state.spending() {
         cause += &format!("; calls that timed out or were cut short count as {unanswered} tokens");
     }
     RunError::new(RunErrorKind::BudgetSpent, cause)

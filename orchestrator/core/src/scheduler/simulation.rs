@@ -8,8 +8,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
-use super::ledger::Activity;
-use super::testing::{Bench, spec};
+use super::state::Activity;
+use super::testing::{FakeEngine, spec};
 use crate::run::{Input, Json, RunId, RunSpec, RunStatus, Signal, Wait};
 
 /// Without `ORKAS_SEEDS`, these few seeds are crashed after only so many of their commits.
@@ -55,11 +55,11 @@ fn random_flow(random: &mut Rng, name: &str, size: usize, child: Option<&str>) -
     json!({"name": name, "concurrency": CONCURRENCY, "nodes": nodes, "output": output}).to_string()
 }
 
-fn approvals(bench: &Bench) -> Vec<(RunId, Signal)> {
+fn approvals(bench: &FakeEngine) -> Vec<(RunId, Signal)> {
     let of_runs = bench.runs.iter().flat_map(|(run, (core, _))| {
-        let asked = core.ledger.open_slots().into_iter().filter(|slot| {
+        let asked = core.state.slots.all().into_iter().filter(|slot| {
             matches!(
-                core.ledger.activity(slot),
+                core.state.activity(slot),
                 Some(Activity::Waiting(Wait::Approval { .. } | Wait::Decision { .. }))
             )
         });
@@ -70,7 +70,7 @@ fn approvals(bench: &Bench) -> Vec<(RunId, Signal)> {
 
 /// A person approves everything, and retries the run until it succeeds.
 fn play(spec: &Arc<RunSpec>, seed: u64, crashes: Vec<usize>, mut moves_at: Option<usize>) -> (Value, usize) {
-    let (mut bench, mut random) = (Bench::crashing(spec.clone(), crashes), Rng::with_seed(seed));
+    let (mut bench, mut random) = (FakeEngine::crashing(spec.clone(), crashes), Rng::with_seed(seed));
     bench.keeps_mail = seed % 2 == 1;
     for _ in 0..100_000 {
         if moves_at.take_if(|commit| *commit <= bench.commits).is_some() {

@@ -9,7 +9,7 @@ use super::Core;
 use crate::flow::testing::checked;
 use crate::run::*;
 
-pub struct Bench {
+pub struct FakeEngine {
     pub root: RunId,
     pub now: Millis,
     pub runs: BTreeMap<RunId, (Core, Vec<Entry>)>,
@@ -36,7 +36,7 @@ pub fn slot(node: &str) -> Slot {
     Slot { node: node.into(), item: None }
 }
 
-impl Bench {
+impl FakeEngine {
     pub fn start(flow: &str, library: &[&str]) -> Self {
         Self::crashing(spec(flow, library), Vec::new())
     }
@@ -45,7 +45,7 @@ impl Bench {
         let root = spec.budget.task.clone();
         let (runs, calls, performed, succeeded, unanswered) = Default::default();
         let mail = [Command::Start { run: root.clone(), spec }].into();
-        let mut bench = Self {
+        let mut fake = Self {
             root,
             now: 0,
             runs,
@@ -58,8 +58,8 @@ impl Bench {
             succeeded,
             unanswered,
         };
-        bench.deliver();
-        bench
+        fake.deliver();
+        fake
     }
 
     pub fn step(&mut self, run: &RunId, input: Input) -> Result<(), SignalError> {
@@ -82,27 +82,31 @@ impl Bench {
         }
         self.commits += usize::from(!is_empty);
         if !is_empty && self.crashes.contains(&self.commits) {
-            let is_letter =
+            let is_message =
                 |command: &Command| matches!(command, Command::Start { .. } | Command::Send { .. });
-            self.mail.extend(step.commands.into_iter().filter(is_letter));
+            self.mail.extend(step.commands.into_iter().filter(is_message));
             self.crash();
             return false;
         }
-        step.commands.into_iter().for_each(|command| self.obey(run, command));
+        step.commands.into_iter().for_each(|command| self.execute(run, command));
         true
     }
 
-    fn obey(&mut self, run: &RunId, command: Command) {
+    fn execute(&mut self, run: &RunId, command: Command) {
         match command {
-            Command::Perform(order) => {
-                let place = (run.clone(), order.slot.clone());
-                assert!(!self.succeeded.contains(&place), "{} ran after it had finished", order.slot);
-                assert!(self.unanswered.insert(place) || order.again, "{} was repeated unmarked", order.slot);
-                self.calls.push((run.clone(), order.clone()));
-                self.performed.push((run.clone(), order));
+            Command::Perform(request) => {
+                let place = (run.clone(), request.slot.clone());
+                assert!(!self.succeeded.contains(&place), "{} ran after it had finished", request.slot);
+                assert!(
+                    self.unanswered.insert(place) || request.again,
+                    "{} was repeated unmarked",
+                    request.slot
+                );
+                self.calls.push((run.clone(), request.clone()));
+                self.performed.push((run.clone(), request));
             }
-            Command::Abandon(slot) => self.calls.retain(|(of, order)| (of, &order.slot) != (run, &slot)),
-            letter => self.mail.push_back(letter),
+            Command::Abandon(slot) => self.calls.retain(|(of, request)| (of, &request.slot) != (run, &slot)),
+            message => self.mail.push_back(message),
         }
     }
 
@@ -179,12 +183,12 @@ impl Bench {
 
     /// A tool gives back its arguments, but fails its first `fail` attempts. `send` is not idempotent.
     pub fn perform(&mut self, call: usize) {
-        let order = &self.calls[call].1;
-        let result = match &order.effect {
-            Effect::Tool { tool, .. } if tool == "send" && order.again => {
+        let request = &self.calls[call].1;
+        let result = match &request.effect {
+            Effect::Tool { tool, .. } if tool == "send" && request.again => {
                 Err(RunError::new(RunErrorKind::Uncertain, "it may have been sent"))
             }
-            Effect::Tool { args, .. } if args["fail"].as_u64() >= Some(order.attempt.into()) => {
+            Effect::Tool { args, .. } if args["fail"].as_u64() >= Some(request.attempt.into()) => {
                 Err(RunError::new(RunErrorKind::Unavailable, "it broke"))
             }
             Effect::Tool { args, .. } => Ok(Value::clone(args)),
@@ -220,7 +224,7 @@ impl Bench {
 
     /// The tokens that the call or child at `slot` may use.
     pub fn reserved(&self, run: &RunId, slot: &Slot) -> u64 {
-        self.runs[run].0.ledger.record(slot).reserved
+        self.runs[run].0.state.record(slot).reserved
     }
 
     pub fn status(&self) -> RunStatus {
@@ -250,6 +254,6 @@ impl Bench {
 
     /// The slots that were called, in order.
     pub fn called(&self) -> String {
-        self.performed.iter().map(|(_, order)| order.slot.to_string()).collect::<Vec<_>>().join(" ")
+        self.performed.iter().map(|(_, request)| request.slot.to_string()).collect::<Vec<_>>().join(" ")
     }
 }

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use orkas_core::flow::Library;
+use orkas_core::run::FlowDefinition;
 use orkas_shared::config::did_you_mean;
 use serde_json::{Value, json};
 
@@ -13,14 +14,14 @@ use crate::api::{ApiError, SharedApi};
 
 pub enum ChatModel<'a> {
     Agent(&'a str),
-    Flow(&'a str, &'a Value),
+    Flow(&'a str, &'a FlowDefinition),
 }
 
 impl<'a> ChatModel<'a> {
     pub fn find(flows: &'a Library, id: &'a str) -> Result<Self, ApiError> {
         let known = ids(flows);
         let found = match id.split_once('/') {
-            Some(("flow", name)) => flows.find(name).map(|flow| Self::Flow(name, flow.tree())),
+            Some(("flow", name)) => flows.find(name).map(|flow| Self::Flow(name, &flow.definition)),
             Some((_, name)) if known.iter().any(|known| known == id) => Some(Self::Agent(name)),
             _ => None,
         };

@@ -1,6 +1,7 @@
 //! Converts a chat request to a run request. Settings such as `temperature` are ignored, because the agent has its own.
 
 use orkas_core::flow::Inputs;
+use orkas_core::run::FlowDefinition;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
@@ -99,7 +100,7 @@ impl ChatRequest {
         causes.into_iter().find(|(applies, _)| *applies).map(|(_, cause)| cause)
     }
 
-    fn inputs_of(&self, flow: &Value) -> Result<Value, ApiError> {
+    fn inputs_of(&self, flow: &FlowDefinition) -> Result<Value, ApiError> {
         let typed = Inputs::of(flow);
         let (schema, declared) = (typed.parameters(), typed.names().collect::<Vec<_>>());
         let has = |name| declared.contains(&name);

@@ -55,7 +55,9 @@ impl EvalTarget<'_> {
             _ => json!({"flow": self.name}),
         };
         let (checked, _) = self.service.check(self.caller, RunRequest::deserialize(&named)?).await?;
-        let inputs = case.inputs(&checked.inputs.parameters()["properties"])?;
+        let declared =
+            if let Work::Flow { flow, .. } = &checked.work { json!(flow.inputs) } else { json!({}) };
+        let inputs = case.inputs(&declared)?;
         Ok(RunRequest { inputs, ..RunRequest::deserialize(named)? })
     }
 

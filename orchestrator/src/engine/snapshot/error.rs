@@ -36,7 +36,7 @@ pub enum SnapshotError {
     #[error("entry {seq} of run {run} has the wrong number of items")]
     WrongItemCount { run: RunId, seq: u64 },
     #[error(transparent)]
-    Replay(BoxError),
+    Replay(#[from] orkas_core::scheduler::RestoreError),
     #[error("run {0} names the wrong parent")]
     WrongParent(RunId),
     #[error("run {0} is missing")]

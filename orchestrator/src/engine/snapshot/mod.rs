@@ -67,8 +67,7 @@ pub fn check(journals: &[Journal]) -> Result<(), SnapshotError> {
         if let Some(entry) = entries.iter().find(|entry| miscounts_items(&entry.event)) {
             return Err(SnapshotError::WrongItemCount { run, seq: entry.seq });
         }
-        let core = Core::restore(id.clone(), entries.iter().cloned());
-        let core = core.map_err(|error| SnapshotError::Replay(error.into()))?;
+        let core = Core::restore(id.clone(), entries.iter().cloned())?;
         if core.spec().parent.as_ref().map(|parent| &parent.run) != parent {
             return Err(SnapshotError::WrongParent(run));
         }

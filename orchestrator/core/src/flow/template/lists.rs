@@ -1,7 +1,9 @@
 //! The filters that read a list. minijinja takes null for an empty one, so a failed node's output would sum to 0.
 
 use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
-use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
+use minijinja::{Environment, Error, State, Value, filters};
+
+use super::values::invalid;
 
 pub fn install(engine: &mut Environment) {
     for (name, filter) in [
@@ -32,7 +34,7 @@ pub fn refuse_null(list: &Value) -> Result<(), Error> {
     if list.is_none() {
         let cause = "null is not a list; a failed or skipped node gives null, so to take it as empty, \
                      write `or []`, as in `(nodes.a.output or []) | sum`";
-        return Err(Error::new(ErrorKind::InvalidOperation, cause));
+        return Err(invalid(cause));
     }
     Ok(())
 }
@@ -58,7 +60,7 @@ fn sum(
     if list.try_iter()?.any(|item| at_path(&item, &path).is_undefined()) {
         let cause =
             "an item lacks the field to sum; give a default, as in `map(attribute='a', default=0) | sum`";
-        return Err(Error::new(ErrorKind::InvalidOperation, cause));
+        return Err(invalid(cause));
     }
     Ok(total)
 }

@@ -17,11 +17,11 @@ use orkas_shared::config::did_you_mean;
 use serde_json::Value;
 
 use numbers::Fractions;
-pub use scan::{Mention, reads_a_variable, whole_expression};
-use values::{Allowance, Bounded};
-pub use values::{NodeFacts, Scope};
+pub use scan::{VariableUse, reads_a_variable, whole_expression};
+use values::{BoundedWriter, OutputSize};
+pub use values::{NodeResult, TemplateScope};
 
-use super::Flaw;
+use crate::error::{AtKey, FieldError};
 use crate::run::Json;
 
 /// What one template may spend: 1 for an instruction, and 1 for every 64 bytes that it builds or writes.
@@ -45,74 +45,81 @@ static ENGINE: LazyLock<Environment<'static>> = LazyLock::new(|| {
     engine
 });
 
+/// A template is not valid, or cannot be rendered with the values at hand.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct TemplateError(String);
+
 /// A value whose strings may hold `{{ }}`.
 #[derive(Debug)]
 pub struct Template {
-    root: Part,
+    root: TemplatePart,
     /// What it reads, with the key that reads it.
-    mentions: Vec<(String, Mention)>,
+    uses: Vec<(String, VariableUse)>,
 }
 
 #[derive(Debug)]
-enum Part {
+enum TemplatePart {
     Literal(Value),
     Text(String),
     /// Keeps the type of what it gives.
     Expression(String),
-    List(Vec<Part>),
-    Object(Vec<(String, Part)>),
+    List(Vec<TemplatePart>),
+    Object(Vec<(String, TemplatePart)>),
 }
 
-type Mentions = Vec<(String, Mention)>;
+type VariableUses = Vec<(String, VariableUse)>;
 
 impl Template {
     /// A string that is one whole `{{ }}` keeps the type of what it gives.
-    pub(super) fn value(value: &Value, key: &str) -> Result<Self, Flaw> {
-        Self::new(|mentions| Part::value(value, key, mentions))
+    pub(super) fn value(value: &Value, key: &str) -> Result<Self, FieldError> {
+        Self::new(|uses| TemplatePart::value(value, key, uses))
     }
 
-    pub(super) fn text(text: &str, key: &str) -> Result<Self, Flaw> {
-        Self::new(|mentions| Part::text(text, key, mentions))
+    pub(super) fn text(text: &str, key: &str) -> Result<Self, FieldError> {
+        Self::new(|uses| TemplatePart::text(text, key, uses))
     }
 
     /// As `value`, but a string is an expression even without braces.
-    pub(super) fn expression(value: &Value, key: &str) -> Result<Self, Flaw> {
+    pub(super) fn expression(value: &Value, key: &str) -> Result<Self, FieldError> {
         let Some(text) = value.as_str() else { return Self::value(value, key) };
-        Self::new(|mentions| Part::expression(scan::whole_expression(text).unwrap_or(text), key, mentions))
+        Self::new(|uses| TemplatePart::expression(scan::whole_expression(text).unwrap_or(text), key, uses))
     }
 
-    fn new(parse: impl FnOnce(&mut Mentions) -> Result<Part, Flaw>) -> Result<Self, Flaw> {
-        let mut mentions = Vec::new();
-        Ok(Self { root: parse(&mut mentions)?, mentions })
+    fn new(
+        parse: impl FnOnce(&mut VariableUses) -> Result<TemplatePart, FieldError>,
+    ) -> Result<Self, FieldError> {
+        let mut uses = Vec::new();
+        Ok(Self { root: parse(&mut uses)?, uses })
     }
 
-    pub(super) fn mentions(&self) -> &[(String, Mention)] {
-        &self.mentions
+    pub(super) fn uses(&self) -> &[(String, VariableUse)] {
+        &self.uses
     }
 
     pub(super) fn is_one_expression(&self) -> bool {
-        matches!(self.root, Part::Expression(_))
+        matches!(self.root, TemplatePart::Expression(_))
     }
 
     pub(super) fn literal(&self) -> Option<&Value> {
-        if let Part::Literal(value) = &self.root { Some(value) } else { None }
+        if let TemplatePart::Literal(value) = &self.root { Some(value) } else { None }
     }
 
     pub(super) fn keys(&self) -> Option<Vec<&str>> {
-        let Part::Object(fields) = &self.root else { return None };
+        let TemplatePart::Object(fields) = &self.root else { return None };
         Some(fields.iter().map(|(name, _)| name.as_str()).collect())
     }
 
-    pub fn render(&self, scope: &Scope) -> Result<Value, String> {
+    pub fn render(&self, scope: &TemplateScope) -> Result<Value, TemplateError> {
         self.render_shared(scope).map(Json::into_value)
     }
 
     /// A large list or object that it passes on whole is not copied.
-    pub fn render_shared(&self, scope: &Scope) -> Result<Json, String> {
-        self.root.render(&self.contexts(scope), &mut Allowance::default())
+    pub fn render_shared(&self, scope: &TemplateScope) -> Result<Json, TemplateError> {
+        self.root.render(&self.contexts(scope), &mut OutputSize::default())
     }
 
-    pub fn render_text(&self, scope: &Scope) -> Result<String, String> {
+    pub fn render_text(&self, scope: &TemplateScope) -> Result<String, TemplateError> {
         Ok(match self.render(scope)? {
             Value::String(text) => text,
             other => other.to_string(),
@@ -120,9 +127,9 @@ impl Template {
     }
 
     /// Whether it is true as `{% if %}` sees it.
-    pub fn holds(&self, scope: &Scope) -> Result<bool, String> {
+    pub fn is_true(&self, scope: &TemplateScope) -> Result<bool, TemplateError> {
         match &self.root {
-            Part::Expression(source) => {
+            TemplatePart::Expression(source) => {
                 self.contexts(scope).read(false, |context| Ok(evaluate(source, context)?.is_true()))
             }
             _ => Ok(self.render(scope)? == true),
@@ -130,104 +137,107 @@ impl Template {
     }
 
     /// They hold only the nodes that are named, so their cost does not grow with the flow.
-    fn contexts<'a>(&'a self, scope: &'a Scope) -> Contexts<impl Fn(Fractions) -> minijinja::Value + 'a> {
+    fn contexts<'a>(
+        &'a self,
+        scope: &'a TemplateScope,
+    ) -> LazyContexts<impl Fn(Fractions) -> minijinja::Value + 'a> {
         let build = |fractions| {
-            let names = self.mentions.iter().filter_map(|(_, mention)| match mention {
-                Mention::Node(name) => Some(name.as_str()),
+            let names = self.uses.iter().filter_map(|(_, used)| match used {
+                VariableUse::Node(name) => Some(name.as_str()),
                 _ => None,
             });
             scope.context(names, fractions)
         };
-        Contexts { build, built: Default::default() }
+        LazyContexts { build, built: Default::default() }
     }
 }
 
 /// A template's variables, built once for each kind of [`Fractions`] that is needed.
-struct Contexts<F> {
+struct LazyContexts<F> {
     build: F,
     built: [OnceCell<minijinja::Value>; 3],
 }
 
-impl<F: Fn(Fractions) -> minijinja::Value> Contexts<F> {
+impl<F: Fn(Fractions) -> minijinja::Value> LazyContexts<F> {
     /// Keeps every digit if it can. Arithmetic on a long fraction fails that way, and is then done with floats.
     fn read<T>(
         &self,
-        only_passes_on: bool,
-        mut read: impl FnMut(&minijinja::Value) -> Result<T, String>,
-    ) -> Result<T, String> {
+        is_passthrough: bool,
+        mut read: impl FnMut(&minijinja::Value) -> Result<T, TemplateError>,
+    ) -> Result<T, TemplateError> {
         let context = |fractions| self.built[fractions as usize].get_or_init(|| (self.build)(fractions));
-        if only_passes_on {
+        if is_passthrough {
             return read(context(Fractions::AsWritten));
         }
         read(context(Fractions::Exact)).or_else(|_| read(context(Fractions::Rounded)))
     }
 }
 
-impl Part {
-    fn value(value: &Value, key: &str, mentions: &mut Mentions) -> Result<Self, Flaw> {
+impl TemplatePart {
+    fn value(value: &Value, key: &str, uses: &mut VariableUses) -> Result<Self, FieldError> {
         match value {
             Value::String(text) => match scan::whole_expression(text) {
-                Some(source) => Self::expression(source, key, mentions),
-                None => Self::text(text, key, mentions),
+                Some(source) => Self::expression(source, key, uses),
+                None => Self::text(text, key, uses),
             },
             Value::Array(items) => (items.iter().enumerate())
-                .map(|(at, item)| Self::value(item, &format!("{key}[{at}]"), mentions))
+                .map(|(at, item)| Self::value(item, &format!("{key}[{at}]"), uses))
                 .collect::<Result<_, _>>()
                 .map(Self::List),
             Value::Object(fields) => (fields.iter())
-                .map(|(name, field)| {
-                    Ok((name.clone(), Self::value(field, &format!("{key}.{name}"), mentions)?))
-                })
+                .map(|(name, field)| Ok((name.clone(), Self::value(field, &format!("{key}.{name}"), uses)?)))
                 .collect::<Result<_, _>>()
                 .map(Self::Object),
             scalar => Ok(Self::Literal(scalar.clone())),
         }
     }
 
-    fn text(text: &str, key: &str, mentions: &mut Mentions) -> Result<Self, Flaw> {
+    fn text(text: &str, key: &str, uses: &mut VariableUses) -> Result<Self, FieldError> {
         if !["{{", "{%", "{#"].iter().any(|opening| text.contains(opening)) {
             return Ok(Self::Literal(text.into()));
         }
-        inspect(text, key, mentions).map(|()| Self::Text(text.to_owned()))
+        check_source(text, key, uses).map(|()| Self::Text(text.to_owned()))
     }
 
-    fn expression(source: &str, key: &str, mentions: &mut Mentions) -> Result<Self, Flaw> {
+    fn expression(source: &str, key: &str, uses: &mut VariableUses) -> Result<Self, FieldError> {
         let tag = format!("{{{{ {source} }}}}");
         if scan::whole_expression(&tag).is_none() || source.trim_start().starts_with("{{") {
-            return Err((key.to_owned(), "expected one expression, such as `inputs.count > 0`".into()));
+            return Err(FieldError::new(key, "expected one expression, such as `inputs.count > 0`"));
         }
-        inspect(&tag, key, mentions).map(|()| Self::Expression(source.to_owned()))
+        check_source(&tag, key, uses).map(|()| Self::Expression(source.to_owned()))
     }
 
     fn render(
         &self,
-        contexts: &Contexts<impl Fn(Fractions) -> minijinja::Value>,
-        allowance: &mut Allowance,
-    ) -> Result<Json, String> {
+        contexts: &LazyContexts<impl Fn(Fractions) -> minijinja::Value>,
+        total: &mut OutputSize,
+    ) -> Result<Json, TemplateError> {
         match self {
             Self::Literal(value) => Ok(value.clone().into()),
             Self::Expression(source) => {
                 match contexts.read(scan::is_path(source), |context| evaluate(source, context))? {
-                    value if value.is_undefined() => Err(format!("`{}` is undefined", source.trim())),
-                    value => values::to_shared(&value, allowance),
+                    value if value.is_undefined() => {
+                        Err(TemplateError(format!("`{}` is undefined", source.trim())))
+                    }
+                    value => values::to_shared(&value, total),
                 }
             }
             Self::Text(source) => {
-                let only_passes_on =
+                let is_passthrough =
                     scan::tags(source).all(|tag| !tag.is_statement && scan::is_path(&source[tag.code]));
-                let before = *allowance;
-                contexts.read(only_passes_on, |context| {
-                    *allowance = before;
-                    render_text(source, context, allowance).map(|text| Json::new(text.into()))
+                let before = *total;
+                contexts.read(is_passthrough, |context| {
+                    *total = before;
+                    render_text(source, context, total).map(|text| Json::new(text.into()))
                 })
             }
             Self::List(items) => items
                 .iter()
-                .map(|item| item.render(contexts, allowance))
+                .map(|item| item.render(contexts, total))
                 .collect::<Result<_, _>>()
                 .map(Json::list),
             Self::Object(fields) => (fields.iter())
-                .map(|(name, field)| Ok((name.clone(), field.render(contexts, allowance)?)))
+                .map(|(name, field)| Ok((name.clone(), field.render(contexts, total)?)))
                 .collect::<Result<_, _>>()
                 .map(Json::object),
         }
@@ -237,39 +247,38 @@ impl Part {
 fn render_text(
     source: &str,
     context: &minijinja::Value,
-    allowance: &mut Allowance,
-) -> Result<String, String> {
-    let (strict, mut out) = (comparisons::in_text(source), Bounded { bytes: Vec::new(), allowance });
+    total: &mut OutputSize,
+) -> Result<String, TemplateError> {
+    let (strict, mut out) = (comparisons::in_text(source), BoundedWriter { bytes: Vec::new(), total });
     let rendered = (ENGINE.template_from_str(&strict))
         .and_then(|template| template.render_captured_to(context.clone(), &mut out).map(drop));
-    out.allowance.spend(0)?;
+    out.total.add_bytes(0)?;
     rendered.map_err(|error| describe(&error, source))?;
-    String::from_utf8(out.bytes).map_err(|error| error.to_string())
+    String::from_utf8(out.bytes).map_err(|error| TemplateError(error.to_string()))
 }
 
-fn evaluate(source: &str, context: &minijinja::Value) -> Result<minijinja::Value, String> {
+fn evaluate(source: &str, context: &minijinja::Value) -> Result<minijinja::Value, TemplateError> {
     let strict = comparisons::in_expression(source);
     let value = ENGINE.compile_expression(&strict).and_then(|expression| expression.eval(context.clone()));
     value.map_err(|error| describe(&error, source))
 }
 
 /// Checks a template's syntax and variables, and notes what it reads.
-fn inspect(source: &str, key: &str, mentions: &mut Mentions) -> Result<(), Flaw> {
-    let flaw = |cause| (key.to_owned(), cause);
-    let mut found = scan::mentions(source).map_err(flaw)?;
-    let template = ENGINE.template_from_str(source).map_err(|error| flaw(describe(&error, source)))?;
+fn check_source(source: &str, key: &str, uses: &mut VariableUses) -> Result<(), FieldError> {
+    let mut found = scan::uses(source).at_key(key)?;
+    let template = ENGINE.template_from_str(source).map_err(|error| describe(&error, source)).at_key(key)?;
     let free = template.undeclared_variables(false);
     let known = |name: &str| VARIABLES.contains(&name) || ENGINE.globals().any(|(global, _)| global == name);
     if let Some(name) = free.iter().filter(|name| !known(name)).min() {
         let near = did_you_mean(name, VARIABLES);
         let hint =
             if near.is_empty() { "; a template reads `inputs.NAME` and `nodes.NAME.output`" } else { &near };
-        return Err(flaw(format!("there is no variable {name:?}{hint}")));
+        return Err(FieldError::new(key, format!("there is no variable {name:?}{hint}")));
     }
     if free.contains("item") || free.contains("index") {
-        found.insert(Mention::Item);
+        found.insert(VariableUse::Item);
     }
-    mentions.extend(found.into_iter().map(|mention| (key.to_owned(), mention)));
+    uses.extend(found.into_iter().map(|used| (key.to_owned(), used)));
     Ok(())
 }
 
@@ -281,14 +290,15 @@ fn is_test(name: &str) -> bool {
     !ENGINE.empty_state().perform_test(name, &[]).is_err_and(|error| error.kind() == ErrorKind::UnknownTest)
 }
 
-fn describe(error: &minijinja::Error, source: &str) -> String {
-    const LONGEST_QUOTE: usize = 120;
+fn describe(error: &minijinja::Error, source: &str) -> TemplateError {
+    const MAX_QUOTE_BYTES: usize = 120;
     if error.kind() == ErrorKind::OutOfFuel {
-        return format!("a template took more than {FUEL} steps");
+        return TemplateError(format!("a template took more than {FUEL} steps"));
     }
     let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
     let line = source.lines().nth(error.line().unwrap_or(1).saturating_sub(1)).unwrap_or_default().trim();
-    format!("{}{detail}, in `{}`", error.kind(), &line[..line.floor_char_boundary(LONGEST_QUOTE)])
+    let quote = &line[..line.floor_char_boundary(MAX_QUOTE_BYTES)];
+    TemplateError(format!("{}{detail}, in `{quote}`", error.kind()))
 }
 
 #[cfg(test)]

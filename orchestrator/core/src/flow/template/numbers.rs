@@ -5,12 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use minijinja::value::{DynObject, Kwargs, Object, ObjectRepr, ValueKind};
-use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
+use minijinja::{Environment, Error, State, Value, filters};
 use serde_json::Number;
 
-use super::values::{Allowance, size_if_read, to_shared};
+use super::values::{OutputSize, invalid, size_if_read, to_shared};
 use crate::number::{Decimal, exact_float, is_integer};
-use crate::run::Json;
 
 const MAX_INDENT: usize = 16;
 
@@ -27,15 +26,15 @@ pub enum Fractions {
 
 /// A number that can be passed on, printed and compared, but not calculated with.
 #[derive(Debug)]
-pub struct Digits(Number);
+pub struct ExactNumber(Number);
 
-impl Digits {
+impl ExactNumber {
     pub fn is(value: &Value) -> bool {
         value.downcast_object_ref::<Self>().is_some()
     }
 }
 
-impl Object for Digits {
+impl Object for ExactNumber {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         ObjectRepr::Plain
     }
@@ -53,7 +52,7 @@ pub fn install(engine: &mut Environment) {
     engine.add_filter("int", int);
     engine.add_filter("float", float);
     engine.add_filter("tojson", tojson);
-    engine.add_test("number", |value: &Value| value.is_number() || Digits::is(value));
+    engine.add_test("number", |value: &Value| value.is_number() || ExactNumber::is(value));
 }
 
 pub fn from_json(number: &Number, fractions: Fractions) -> Value {
@@ -66,12 +65,12 @@ pub fn from_json(number: &Number, fractions: Fractions) -> Value {
         Fractions::Exact => exact_float(number).map(Value::from),
         Fractions::Rounded => number.as_f64().map(Value::from),
     };
-    native.unwrap_or_else(|| Value::from_object(Digits(number.clone())))
+    native.unwrap_or_else(|| Value::from_object(ExactNumber(number.clone())))
 }
 
 /// `None` for anything but a finite number.
 pub fn to_number(value: &Value) -> Option<Number> {
-    match value.downcast_object_ref::<Digits>() {
+    match value.downcast_object_ref::<ExactNumber>() {
         Some(digits) => Some(digits.0.clone()),
         None if value.is_integer() => value.to_string().parse().ok(),
         None if value.is_number() => Number::from_f64(f64::try_from(value.clone()).ok()?),
@@ -87,7 +86,7 @@ pub fn decimal(value: &Value) -> Option<Decimal> {
 fn refuse_null(value: &Value, default: &Option<Value>, options: &Kwargs) -> Result<(), Error> {
     if value.is_none() && default.is_none() && !options.has("default") {
         let cause = "null is not a number; give a default, as in `| int(0)`";
-        return Err(Error::new(ErrorKind::InvalidOperation, cause));
+        return Err(invalid(cause));
     }
     Ok(())
 }
@@ -102,7 +101,7 @@ fn int(
     refuse_null(value, &default, &options)?;
     let is_decimal_text = value.as_str().is_some() && base.is_none() && !options.has("base");
     // The built-in filter would read it as a float, and round it.
-    if (is_decimal_text || Digits::is(value))
+    if (is_decimal_text || ExactNumber::is(value))
         && let Ok(number) = value.to_string().trim().parse::<Number>()
         && !number.as_str().contains(['e', 'E'])
         && let Some(Ok(whole)) = number.as_str().split('.').next().map(str::parse)
@@ -114,7 +113,7 @@ fn int(
 
 fn float(state: &State, value: &Value, default: Option<Value>, options: Kwargs) -> Result<Value, Error> {
     refuse_null(value, &default, &options)?;
-    match value.downcast_object_ref::<Digits>().and_then(|digits| digits.0.as_f64()) {
+    match value.downcast_object_ref::<ExactNumber>().and_then(|digits| digits.0.as_f64()) {
         Some(rounded) => Ok(rounded.into()),
         None => filters::float(state, value, default, options),
     }
@@ -124,11 +123,10 @@ fn float(state: &State, value: &Value, default: Option<Value>, options: Kwargs) 
 fn tojson(state: &State, value: &Value, indent: Option<Value>, options: Kwargs) -> Result<Value, Error> {
     let indent = indent.or(options.get("indent")?);
     if indent.as_ref().and_then(Value::as_usize) > Some(MAX_INDENT) {
-        return Err(Error::new(ErrorKind::InvalidOperation, format!("`indent` is at most {MAX_INDENT}")));
+        return Err(invalid(format!("`indent` is at most {MAX_INDENT}")));
     }
     if has_digits(Some(state), value, 0)? {
-        let json = to_shared(value, &mut Allowance::default()).map(Json::into_value);
-        let json = json.map_err(|cause| Error::new(ErrorKind::InvalidOperation, cause))?;
+        let json = to_shared(value, &mut OutputSize::default()).map_err(invalid)?.into_value();
         let is_indented = indent.is_some_and(|indent| indent.is_true());
         let text = if is_indented { format!("{json:#}") } else { json.to_string() };
         let escape = |text: String, sign: char| text.replace(sign, &format!("\\u{:04x}", u32::from(sign)));
@@ -150,9 +148,9 @@ fn has_digits(mut state: Option<&State>, value: &Value, depth: usize) -> Result<
         state = state.filter(|_| read.is_none());
     }
     if depth > MAX_DEPTH {
-        return Err(Error::new(ErrorKind::InvalidOperation, "the value nests too deep for `tojson`"));
+        return Err(invalid("the value nests too deep for `tojson`"));
     }
-    let mut found = Digits::is(value);
+    let mut found = ExactNumber::is(value);
     if matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::Map) {
         for member in value.try_iter()? {
             let member = if value.kind() == ValueKind::Map { value.get_item(&member)? } else { member };

@@ -6,7 +6,8 @@ use minijinja::value::{Kwargs, Rest, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
 
 use super::lists::{at_path, refuse_null};
-use super::numbers::{self, Digits};
+use super::numbers::{self, ExactNumber};
+use super::values::invalid;
 
 /// The name under which templates reach [`compare`].
 pub const FUNCTION: &str = "__compare";
@@ -22,10 +23,10 @@ const RELATIONS: [(&[&str], Relation); 4] = [
 
 pub fn install(engine: &mut Environment) {
     engine.add_function(FUNCTION, compare);
-    for (names, holds) in RELATIONS {
+    for (names, is_true) in RELATIONS {
         for name in names {
             engine.add_test(*name, move |state: &State, left: &Value, right: &Value| {
-                order(state, left, right).map(holds)
+                order(state, left, right).map(is_true)
             });
         }
     }
@@ -44,11 +45,11 @@ pub fn install(engine: &mut Environment) {
 pub fn compare(state: &mut State, chain: Rest<Value>) -> Result<bool, Error> {
     for link in chain.0.windows(3).step_by(2) {
         let (sign, operands) = (link[1].as_str().unwrap_or_default(), [link[0].clone(), link[2].clone()]);
-        let holds = match sign.strip_prefix("not") {
+        let is_true = match sign.strip_prefix("not") {
             Some(_) => !state.perform_test("in", &operands)?,
             None => state.perform_test(sign, &operands)?,
         };
-        if !holds {
+        if !is_true {
             return Ok(false);
         }
     }
@@ -93,7 +94,7 @@ fn unordered(left: &Value, right: &Value) -> Error {
     let is_right_at_fault = right.is_none() || (numbers::decimal(left).is_some() && !left.is_none());
     let (wrong, other) = if is_right_at_fault { (right, left) } else { (left, right) };
     let ((wrong, remedy), (other, _)) = (describe(wrong), describe(other));
-    Error::new(ErrorKind::InvalidOperation, format!("{wrong} is compared with {other}{remedy}"))
+    invalid(format!("{wrong} is compared with {other}{remedy}"))
 }
 
 fn sort(state: &State, list: Value, options: Kwargs) -> Result<Value, Error> {
@@ -123,8 +124,8 @@ fn dictsort(state: &State, object: &Value, options: Kwargs) -> Result<Value, Err
     let key = |name: Value| if is_by_value { object.get_item(&name) } else { Ok(name) };
     let keys = object.try_iter()?.map(key).collect::<Result<Vec<_>, _>>()?;
     keys.windows(2).try_for_each(|pair| order(state, &pair[0], &pair[1]).map(drop))?;
-    if keys.iter().any(Digits::is) {
-        return Err(Error::new(ErrorKind::InvalidOperation, "a number has too many digits for `dictsort`"));
+    if keys.iter().any(ExactNumber::is) {
+        return Err(invalid("a number has too many digits for `dictsort`"));
     }
     filters::dictsort(object, options)
 }
@@ -170,7 +171,7 @@ impl Keyed {
             }
             items.push((keys, item));
         }
-        Ok(Self { has_long_numbers: items.iter().flat_map(|(keys, _)| keys).any(Digits::is), items })
+        Ok(Self { has_long_numbers: items.iter().flat_map(|(keys, _)| keys).any(ExactNumber::is), items })
     }
 
     fn into_list(self) -> Value {

@@ -5,13 +5,15 @@ use std::ops::Range;
 
 use orkas_shared::config::did_you_mean;
 
+use super::TemplateError;
+
 /// minijinja recurses once for each operator in a row, and for each `elif`.
 const MAX_TOKENS_IN_TAG: usize = 300;
 const MAX_ELIFS: usize = 100;
 const NODE_FIELDS: [&str; 3] = ["output", "status", "error"];
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Mention {
+pub enum VariableUse {
     Node(String),
     Input(String),
     Item,
@@ -93,14 +95,14 @@ pub fn reads_a_variable(text: &str) -> bool {
     tags(text).any(|tag| tag.tokens.iter().any(is_variable))
 }
 
-pub fn mentions(source: &str) -> Result<BTreeSet<Mention>, String> {
+pub fn uses(source: &str) -> Result<BTreeSet<VariableUse>, TemplateError> {
     let (mut found, mut elifs) = (BTreeSet::new(), 0);
     for Tag { tokens, .. } in tags(source) {
         elifs += usize::from(keyword(&tokens) == Some("elif"));
         if tokens.len() > MAX_TOKENS_IN_TAG || elifs > MAX_ELIFS {
-            return Err(format!(
+            return Err(TemplateError(format!(
                 "a template has at most {MAX_TOKENS_IN_TAG} words and signs in one tag, and {MAX_ELIFS} `elif`s"
-            ));
+            )));
         }
         read(&tokens, &mut found)?;
     }
@@ -112,31 +114,35 @@ fn after_raw(text: &str) -> &str {
     text.match_indices("{%").map(|(at, _)| &text[at + 2..]).find(ends).unwrap_or_default()
 }
 
-fn read(tokens: &[Token], found: &mut BTreeSet<Mention>) -> Result<(), String> {
+fn read(tokens: &[Token], found: &mut BTreeSet<VariableUse>) -> Result<(), TemplateError> {
     for at in (0..tokens.len()).filter(|&at| at == 0 || tokens[at - 1] != Mark('.')) {
         match (tokens[at], member(&tokens[at + 1..])) {
-            (Word("inputs"), Some((name, _))) => drop(found.insert(Mention::Input(name.into()))),
+            (Word("inputs"), Some((name, _))) => drop(found.insert(VariableUse::Input(name.into()))),
             (Word("nodes"), Some((name, after))) => {
                 if let Some((field, _)) = member(after).filter(|(field, _)| !NODE_FIELDS.contains(field)) {
                     let near = did_you_mean(field, NODE_FIELDS);
-                    return Err(format!("a node has `output`, `status` and `error`, but no {field:?}{near}"));
+                    return Err(TemplateError(format!(
+                        "a node has `output`, `status` and `error`, but no {field:?}{near}"
+                    )));
                 }
                 if let [Mark('-'), Word(more), ..] = after {
-                    return Err(format!("a name with `-` goes in brackets, as in `nodes['{name}-{more}']`"));
+                    return Err(TemplateError(format!(
+                        "a name with `-` goes in brackets, as in `nodes['{name}-{more}']`"
+                    )));
                 }
-                found.insert(Mention::Node(name.into()));
+                found.insert(VariableUse::Node(name.into()));
             }
             (Word("nodes"), None) => {
-                return Err("name the node, as in `nodes.NAME` or `nodes['NAME']`".into());
+                return Err(TemplateError("name the node, as in `nodes.NAME` or `nodes['NAME']`".into()));
             }
             (Word(filter), _) if at > 0 && tokens[at - 1] == Mark('|') && !super::is_filter(filter) => {
-                return Err(format!("there is no filter {filter:?}"));
+                return Err(TemplateError(format!("there is no filter {filter:?}")));
             }
             (Word("is"), _) => {
                 if let [Word("not"), Word(test), ..] | [Word(test), ..] = &tokens[at + 1..]
                     && !super::is_test(test)
                 {
-                    return Err(format!("there is no test {test:?}"));
+                    return Err(TemplateError(format!("there is no test {test:?}")));
                 }
             }
             _ => {}

@@ -8,11 +8,10 @@ const INPUTS: &str = r#"{"none": null, "n": 5, "text": "5", "yes": true, "list":
 
 /// In `template`, `@` stands for `inputs.`. Gives the result as JSON.
 fn render(template: &str) -> Result<String, String> {
-    let template =
-        Template::value(&template.replace('@', "inputs.").into(), "").map_err(|(_, cause)| cause)?;
+    let template = Template::value(&template.replace('@', "inputs.").into(), "").map_err(|it| it.cause)?;
     let inputs = Json::new(INPUTS.parse().unwrap());
-    let scope = Scope { run: &RunId("r".into()), inputs: &inputs, nodes: &|_| None, item: None };
-    template.render(&scope).map(|value| value.to_string())
+    let scope = TemplateScope { run: &RunId("r".into()), inputs: &inputs, nodes: &|_| None, item: None };
+    template.render(&scope).map(|value| value.to_string()).map_err(|error| error.0)
 }
 
 #[test]
@@ -210,9 +209,9 @@ fn arithmetic_is_exact_on_integers_and_in_floats_on_fractions() {
     }
 }
 
-fn render_with(template: &str, inputs: &Json) -> Result<Json, String> {
-    let template = Template::value(&template.into(), "").map_err(|(_, cause)| cause)?;
-    template.render_shared(&Scope { run: &RunId("r".into()), inputs, nodes: &|_| None, item: None })
+fn render_with(template: &str, inputs: &Json) -> Result<Json, TemplateError> {
+    let template = Template::value(&template.into(), "").unwrap();
+    template.render_shared(&TemplateScope { run: &RunId("r".into()), inputs, nodes: &|_| None, item: None })
 }
 
 #[test]
@@ -240,7 +239,7 @@ fn collecting_a_shared_string_from_every_item_copies_it_once() {
     let document = Json::new("x".repeat(1 << 20).into()).shared();
     let item = |_| Json::object([("doc".to_owned(), document.clone())].into());
     let inputs = Json::list((0..100).map(item).collect()).shared();
-    let scope = Scope { run: &RunId("r".into()), inputs: &inputs, nodes: &|_| None, item: None };
+    let scope = TemplateScope { run: &RunId("r".into()), inputs: &inputs, nodes: &|_| None, item: None };
     let context = scope.context(std::iter::empty(), Fractions::Exact);
 
     let documents = evaluate("inputs | map(attribute='doc') | list", &context).unwrap();

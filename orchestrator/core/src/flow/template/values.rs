@@ -8,8 +8,8 @@ use minijinja::value::{Enumerator, Object, ObjectRepr, Serde, ValueKind};
 use minijinja::{Error, ErrorKind, Output, State, Value, filters};
 use parking_lot::Mutex;
 
-use super::literals;
 use super::numbers::{self, Fractions};
+use super::{TemplateError, literals};
 use crate::run::{Json, Members, NodeStatus, RunId, Size};
 
 const MAX_RENDERED_BYTES: usize = 16 << 20;
@@ -23,21 +23,21 @@ const LONG_STRING_BYTES: usize = 128;
 pub const AS_TEXT: &str = "__text";
 
 /// A node as templates see it: its status, its output and the cause of its failure.
-pub type NodeFacts<'a> = (NodeStatus, &'a Json, Option<&'a str>);
+pub type NodeResult<'a> = (NodeStatus, &'a Json, Option<&'a str>);
 
 /// What a template can read.
-pub struct Scope<'a> {
+pub struct TemplateScope<'a> {
     pub run: &'a RunId,
     pub inputs: &'a Json,
-    pub nodes: &'a dyn Fn(&str) -> Option<NodeFacts<'a>>,
+    pub nodes: &'a dyn Fn(&str) -> Option<NodeResult<'a>>,
     /// A list, and the place in it.
     pub item: Option<(&'a Json, usize)>,
 }
 
-impl Scope<'_> {
+impl TemplateScope<'_> {
     pub(super) fn context<'n>(&self, names: impl Iterator<Item = &'n str>, fractions: Fractions) -> Value {
-        let reading = Arc::new(Reading { fractions, strings: Mutex::default() });
-        let whole = |root| View::root(root, &reading).into_value().unwrap_or_default();
+        let render = Arc::new(RenderState { fractions, strings: Mutex::default() });
+        let whole = |root| JsonView::root(root, &render).into_value().unwrap_or_default();
         let nodes = names.filter_map(|name| {
             let (status, output, error) = (self.nodes)(name)?;
             let error = error.map_or(Value::from(()), Value::from);
@@ -53,7 +53,7 @@ impl Scope<'_> {
         ];
         let item = self.item.map(|(list, at)| {
             [
-                ("item", View::root(list, &reading).member(Key::Index(at)).unwrap_or_default()),
+                ("item", JsonView::root(list, &render).member(PathSegment::Index(at)).unwrap_or_default()),
                 ("index", Value::from(at)),
             ]
         });
@@ -63,16 +63,16 @@ impl Scope<'_> {
 
 /// A list or an object somewhere inside shared JSON.
 #[derive(Debug)]
-struct View {
+struct JsonView {
     /// The innermost shared value that holds it.
     root: Json,
-    path: Vec<Key>,
-    reading: Arc<Reading>,
+    path: Vec<PathSegment>,
+    render: Arc<RenderState>,
 }
 
 /// What the views of one rendering have in common.
 #[derive(Debug)]
-struct Reading {
+struct RenderState {
     fractions: Fractions,
     /// The copies of long strings, by the address of the original, which the context keeps alive. Without them, a
     /// template that collects one shared string from every item of a list would copy it each time.
@@ -80,23 +80,23 @@ struct Reading {
 }
 
 #[derive(Clone, Debug)]
-enum Key {
+enum PathSegment {
     Index(usize),
     Name(Arc<str>),
 }
 
-impl View {
-    fn root(root: &Json, reading: &Arc<Reading>) -> Self {
-        Self { root: root.clone(), path: Vec::new(), reading: reading.clone() }
+impl JsonView {
+    fn root(root: &Json, render: &Arc<RenderState>) -> Self {
+        Self { root: root.clone(), path: Vec::new(), render: render.clone() }
     }
 
     fn into_value(self) -> Option<Value> {
         Some(match self.members()? {
             Members::Whole(serde_json::Value::Number(number)) => {
-                numbers::from_json(number, self.reading.fractions)
+                numbers::from_json(number, self.render.fractions)
             }
             Members::Whole(serde_json::Value::String(text)) if text.len() >= LONG_STRING_BYTES => {
-                let mut copies = self.reading.strings.lock();
+                let mut copies = self.render.strings.lock();
                 copies.entry(text.as_ptr().addr()).or_insert_with(|| text.as_str().into()).clone()
             }
             Members::Whole(scalar) if !scalar.is_array() && !scalar.is_object() => Serde(scalar).into(),
@@ -107,19 +107,21 @@ impl View {
     fn members(&self) -> Option<Members<'_>> {
         let Members::Whole(root) = self.root.members() else { return Some(self.root.members()) };
         let found = self.path.iter().try_fold(root, |json, key| match key {
-            Key::Index(at) => json.get(at),
-            Key::Name(name) => json.get(&**name),
+            PathSegment::Index(at) => json.get(at),
+            PathSegment::Name(name) => json.get(&**name),
         });
         found.map(Members::Whole)
     }
 
-    fn member(&self, key: Key) -> Option<Value> {
+    fn member(&self, key: PathSegment) -> Option<Value> {
         let member = match (self.root.members(), key) {
-            (Members::List(items), Key::Index(at)) => Self::root(items.get(at)?, &self.reading),
-            (Members::Object(fields), Key::Name(name)) => Self::root(fields.get(&*name)?, &self.reading),
+            (Members::List(items), PathSegment::Index(at)) => Self::root(items.get(at)?, &self.render),
+            (Members::Object(fields), PathSegment::Name(name)) => {
+                Self::root(fields.get(&*name)?, &self.render)
+            }
             (Members::Whole(_), key) => {
                 let path = self.path.iter().cloned().chain([key]).collect();
-                Self { root: self.root.clone(), path, reading: self.reading.clone() }
+                Self { root: self.root.clone(), path, render: self.render.clone() }
             }
             _ => return None,
         };
@@ -127,17 +129,17 @@ impl View {
     }
 
     /// Its value, which is copied only if it is not a shared one.
-    fn take(&self, allowance: &mut Allowance, depth: usize) -> Result<Json, String> {
+    fn take(&self, total: &mut OutputSize, depth: usize) -> Result<Json, TemplateError> {
         match self.members() {
             Some(Members::Whole(inner)) if !self.path.is_empty() => {
-                allowance.spend_on(Size::of(inner), depth).map(|()| inner.clone().into())
+                total.add(Size::of(inner), depth).map(|()| inner.clone().into())
             }
-            _ => allowance.spend_on(self.root.size(), depth).map(|()| self.root.clone()),
+            _ => total.add(self.root.size(), depth).map(|()| self.root.clone()),
         }
     }
 }
 
-impl Object for View {
+impl Object for JsonView {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         match self.members() {
             Some(Members::List(_) | Members::Whole(serde_json::Value::Array(_))) => ObjectRepr::Seq,
@@ -147,7 +149,9 @@ impl Object for View {
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         self.member(
-            key.as_str().map(|name| Key::Name(name.into())).or_else(|| key.as_usize().map(Key::Index))?,
+            key.as_str()
+                .map(|name| PathSegment::Name(name.into()))
+                .or_else(|| key.as_usize().map(PathSegment::Index))?,
         )
     }
 
@@ -175,43 +179,45 @@ impl Object for View {
 
 /// What one rendering has produced, as JSON or text.
 #[derive(Clone, Copy, Default)]
-pub struct Allowance {
+pub struct OutputSize {
     bytes: usize,
     values: usize,
 }
 
-impl Allowance {
-    pub fn spend(&mut self, bytes: usize) -> Result<(), String> {
+impl OutputSize {
+    pub fn add_bytes(&mut self, bytes: usize) -> Result<(), TemplateError> {
         self.bytes = self.bytes.saturating_add(bytes);
         if self.bytes > MAX_RENDERED_BYTES {
-            return Err(format!("a template gave more than {} MiB", MAX_RENDERED_BYTES >> 20));
+            return Err(TemplateError(format!("a template gave more than {} MiB", MAX_RENDERED_BYTES >> 20)));
         }
         Ok(())
     }
 
-    fn spend_on(&mut self, size: Size, depth: usize) -> Result<(), String> {
-        self.spend(size.bytes)?;
+    fn add(&mut self, size: Size, depth: usize) -> Result<(), TemplateError> {
+        self.add_bytes(size.bytes)?;
         self.values += size.values;
         if self.values > MAX_RENDERED_VALUES {
-            return Err(format!(
+            return Err(TemplateError(format!(
                 "a template gave more than {MAX_RENDERED_VALUES} numbers, strings, lists and objects"
-            ));
+            )));
         }
         if depth + size.levels > MAX_NESTING {
-            return Err(format!("a template gave a value that nests more than {MAX_NESTING} deep"));
+            return Err(TemplateError(format!(
+                "a template gave a value that nests more than {MAX_NESTING} deep"
+            )));
         }
         Ok(())
     }
 }
 
-pub struct Bounded<'a> {
+pub struct BoundedWriter<'a> {
     pub bytes: Vec<u8>,
-    pub allowance: &'a mut Allowance,
+    pub total: &'a mut OutputSize,
 }
 
-impl io::Write for Bounded<'_> {
+impl io::Write for BoundedWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.allowance.spend(bytes.len()).map_err(io::Error::other)?;
+        self.total.add_bytes(bytes.len()).map_err(io::Error::other)?;
         self.bytes.write(bytes)
     }
 
@@ -220,46 +226,46 @@ impl io::Write for Bounded<'_> {
     }
 }
 
-pub fn to_shared(value: &Value, allowance: &mut Allowance) -> Result<Json, String> {
-    match value.downcast_object_ref::<View>() {
-        Some(view) => view.take(allowance, 0),
-        None => to_json(value, allowance, 0).map(Json::new),
+pub fn to_shared(value: &Value, total: &mut OutputSize) -> Result<Json, TemplateError> {
+    match value.downcast_object_ref::<JsonView>() {
+        Some(view) => view.take(total, 0),
+        None => to_json(value, total, 0).map(Json::new),
     }
 }
 
-fn to_json(value: &Value, allowance: &mut Allowance, depth: usize) -> Result<serde_json::Value, String> {
-    if let Some(view) = value.downcast_object_ref::<View>() {
-        return view.take(allowance, depth).map(Json::into_value);
+fn to_json(value: &Value, total: &mut OutputSize, depth: usize) -> Result<serde_json::Value, TemplateError> {
+    if let Some(view) = value.downcast_object_ref::<JsonView>() {
+        return view.take(total, depth).map(Json::into_value);
     }
     // The byte is the comma or the bracket that follows it.
-    allowance.spend_on(Size { bytes: 1, values: 1, ..Size::default() }, depth)?;
+    total.add(Size { bytes: 1, values: 1, ..Size::default() }, depth)?;
     if let Some(number) = numbers::to_number(value) {
-        return allowance.spend(number.as_str().len()).map(|()| number.into());
+        return total.add_bytes(number.as_str().len()).map(|()| number.into());
     }
-    let members = || value.try_iter().map_err(|error| error.to_string());
+    let members = || value.try_iter().map_err(|error| TemplateError(error.to_string()));
     match value.kind() {
-        ValueKind::Undefined => Err("a template gave an undefined value".into()),
-        ValueKind::Number => Err("a template gave a number that is not finite".into()),
+        ValueKind::Undefined => Err(TemplateError("a template gave an undefined value".into())),
+        ValueKind::Number => Err(TemplateError("a template gave a number that is not finite".into())),
         ValueKind::Seq | ValueKind::Iterable => {
-            members()?.map(|item| to_json(&item, allowance, depth + 1)).collect()
+            members()?.map(|item| to_json(&item, total, depth + 1)).collect()
         }
         ValueKind::Map => members()?
             .map(|key| {
                 let (name, field) = (key.to_string(), value.get_item(&key).unwrap_or_default());
-                allowance.spend(name.len() + r#""":"#.len())?;
-                Ok((name, to_json(&field, allowance, depth + 1)?))
+                total.add_bytes(name.len() + r#""":"#.len())?;
+                Ok((name, to_json(&field, total, depth + 1)?))
             })
             .collect(),
         _ => {
-            let scalar = serde_json::to_value(value).map_err(|error| error.to_string())?;
-            allowance.spend(Size::of(&scalar).bytes).map(|()| scalar)
+            let scalar = serde_json::to_value(value).map_err(|error| TemplateError(error.to_string()))?;
+            total.add_bytes(Size::of(&scalar).bytes).map(|()| scalar)
         }
     }
 }
 
 /// The size of a list or an object that a template has read, and not built.
 pub fn size_if_read(value: &Value) -> Option<Size> {
-    let view = value.downcast_object_ref::<View>()?;
+    let view = value.downcast_object_ref::<JsonView>()?;
     match view.members()? {
         Members::Whole(inner) if !view.path.is_empty() => Some(Size::of(inner)),
         _ => Some(view.root.size()),
@@ -279,7 +285,7 @@ pub fn as_text(value: &Value) -> Result<Value, Error> {
 pub fn string(state: &State, value: &Value) -> Result<Value, Error> {
     match size_if_read(value) {
         Some(size) => {
-            Allowance::default().spend_on(size, 0).map_err(invalid)?;
+            OutputSize::default().add(size, 0).map_err(invalid)?;
             Ok(value.to_string().into())
         }
         None => filters::string(state, value),
@@ -287,11 +293,11 @@ pub fn string(state: &State, value: &Value) -> Result<Value, Error> {
 }
 
 fn json_text(value: &Value) -> Result<String, Error> {
-    to_shared(value, &mut Allowance::default()).map(|json| json.to_string()).map_err(invalid)
+    to_shared(value, &mut OutputSize::default()).map(|json| json.to_string()).map_err(invalid)
 }
 
-fn invalid(cause: String) -> Error {
-    Error::new(ErrorKind::InvalidOperation, cause)
+pub fn invalid(cause: impl ToString) -> Error {
+    Error::new(ErrorKind::InvalidOperation, cause.to_string())
 }
 
 /// In text, a string is itself, null is nothing, and anything else is JSON.

@@ -22,18 +22,18 @@ pub use parts::{DEEP_LEVELS, Hash, LARGE_BYTES, References, hash_of, packed};
 pub use size::Size;
 
 #[derive(Clone, Default)]
-pub struct Json(Arc<Node>);
+pub struct Json(Arc<JsonInner>);
 
 #[derive(Default)]
-struct Node {
-    form: Form,
+struct JsonInner {
+    repr: Repr,
     /// Only a large part has one. It is the name under which the part is stored.
     hash: Option<Hash>,
     size: OnceLock<Size>,
-    written_out: OnceLock<Box<Value>>,
+    expanded: OnceLock<Box<Value>>,
 }
 
-enum Form {
+enum Repr {
     Plain(Value),
     /// A large list or object, which takes a tenth of the memory as long as nobody looks inside.
     Text(Box<RawValue>),
@@ -51,51 +51,51 @@ pub enum Members<'a> {
 
 impl Json {
     pub fn new(value: Value) -> Self {
-        Self::of(Form::Plain(value))
+        Self::of(Repr::Plain(value))
     }
 
     pub fn list(items: Vec<Self>) -> Self {
-        Self::of(Form::List(items))
+        Self::of(Repr::List(items))
     }
 
     pub fn object(fields: IndexMap<String, Self>) -> Self {
-        Self::of(Form::Object(fields))
+        Self::of(Repr::Object(fields))
     }
 
-    fn of(form: Form) -> Self {
-        Self(Arc::new(Node { form, ..Node::default() }))
+    fn of(repr: Repr) -> Self {
+        Self(Arc::new(JsonInner { repr, ..JsonInner::default() }))
     }
 
     pub fn members(&self) -> Members<'_> {
-        match &self.0.form {
-            Form::List(items) => Members::List(items),
-            Form::Object(fields) => Members::Object(fields),
-            Form::Plain(_) | Form::Text(_) => Members::Whole(self),
+        match &self.0.repr {
+            Repr::List(items) => Members::List(items),
+            Repr::Object(fields) => Members::Object(fields),
+            Repr::Plain(_) | Repr::Text(_) => Members::Whole(self),
         }
     }
 
     pub fn as_str(&self) -> Option<&str> {
-        if let Form::Plain(value) = &self.0.form { value.as_str() } else { None }
+        if let Repr::Plain(value) = &self.0.repr { value.as_str() } else { None }
     }
 
     /// A copy, which this value does not keep.
     pub fn to_value(&self) -> Value {
-        match &self.0.form {
-            Form::Plain(value) => value.clone(),
+        match &self.0.repr {
+            Repr::Plain(value) => value.clone(),
             // The text was written from a value that is less deep than the parser allows.
-            Form::Text(text) => serde_json::from_str(text.get()).unwrap_or_default(),
-            Form::List(items) => items.iter().map(Self::to_value).collect(),
-            Form::Object(fields) => {
+            Repr::Text(text) => serde_json::from_str(text.get()).unwrap_or_default(),
+            Repr::List(items) => items.iter().map(Self::to_value).collect(),
+            Repr::Object(fields) => {
                 fields.iter().map(|(name, field)| (name.clone(), field.to_value())).collect()
             }
         }
     }
 
     pub fn into_value(self) -> Value {
-        match self.into_form() {
-            Form::Plain(value) => value,
-            Form::List(items) => items.into_iter().map(Self::into_value).collect(),
-            Form::Object(fields) => {
+        match self.into_repr() {
+            Repr::Plain(value) => value,
+            Repr::List(items) => items.into_iter().map(Self::into_value).collect(),
+            Repr::Object(fields) => {
                 fields.into_iter().map(|(name, field)| (name, field.into_value())).collect()
             }
             text => Self::of(text).to_value(),
@@ -103,12 +103,12 @@ impl Json {
     }
 
     /// Copies only the top level, and only if others share it.
-    fn into_form(self) -> Form {
-        Arc::try_unwrap(self.0).map(|node| node.form).unwrap_or_else(|node| match &node.form {
-            Form::Plain(value) => Form::Plain(value.clone()),
-            Form::Text(text) => Form::Text(text.clone()),
-            Form::List(items) => Form::List(items.clone()),
-            Form::Object(fields) => Form::Object(fields.clone()),
+    fn into_repr(self) -> Repr {
+        Arc::try_unwrap(self.0).map(|node| node.repr).unwrap_or_else(|node| match &node.repr {
+            Repr::Plain(value) => Repr::Plain(value.clone()),
+            Repr::Text(text) => Repr::Text(text.clone()),
+            Repr::List(items) => Repr::List(items.clone()),
+            Repr::Object(fields) => Repr::Object(fields.clone()),
         })
     }
 
@@ -130,7 +130,7 @@ impl Json {
     }
 }
 
-impl Default for Form {
+impl Default for Repr {
     fn default() -> Self {
         Self::Plain(Value::Null)
     }
@@ -140,9 +140,9 @@ impl Deref for Json {
     type Target = Value;
 
     fn deref(&self) -> &Value {
-        match &self.0.form {
-            Form::Plain(value) => value,
-            _ => self.0.written_out.get_or_init(|| Box::new(self.to_value())),
+        match &self.0.repr {
+            Repr::Plain(value) => value,
+            _ => self.0.expanded.get_or_init(|| Box::new(self.to_value())),
         }
     }
 }
@@ -161,11 +161,11 @@ impl From<String> for Json {
 
 impl PartialEq for Json {
     fn eq(&self, other: &Self) -> bool {
-        match (&self.0.form, &other.0.form) {
+        match (&self.0.repr, &other.0.repr) {
             _ if Arc::ptr_eq(&self.0, &other.0) => true,
-            (Form::Plain(one), Form::Plain(other)) => one == other,
-            (Form::List(one), Form::List(other)) => one == other,
-            (Form::Object(one), Form::Object(other)) => one == other,
+            (Repr::Plain(one), Repr::Plain(other)) => one == other,
+            (Repr::List(one), Repr::List(other)) => one == other,
+            (Repr::Object(one), Repr::Object(other)) => one == other,
             _ => self.to_value() == other.to_value(),
         }
     }
@@ -175,11 +175,11 @@ impl Eq for Json {}
 
 impl Serialize for Json {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match &self.0.form {
-            Form::Plain(value) => value.serialize(serializer),
-            Form::Text(text) => text.serialize(serializer),
-            Form::List(items) => serializer.collect_seq(items),
-            Form::Object(fields) => serializer.collect_map(fields),
+        match &self.0.repr {
+            Repr::Plain(value) => value.serialize(serializer),
+            Repr::Text(text) => text.serialize(serializer),
+            Repr::List(items) => serializer.collect_seq(items),
+            Repr::Object(fields) => serializer.collect_map(fields),
         }
     }
 }
@@ -192,8 +192,8 @@ impl<'de> Deserialize<'de> for Json {
 
 impl fmt::Display for Json {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0.form {
-            Form::Plain(value) => value.fmt(f),
+        match &self.0.repr {
+            Repr::Plain(value) => value.fmt(f),
             _ if f.alternate() => self.to_value().fmt(f),
             _ => f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?),
         }

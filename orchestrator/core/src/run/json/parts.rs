@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{Form, Json, Node};
+use super::{Json, JsonInner, Repr};
 
 pub const LARGE_BYTES: usize = 16 * 1024;
 
@@ -25,14 +25,14 @@ pub type Hash = String;
 pub type References = BTreeMap<String, Hash>;
 
 /// It keeps no part alive, and changes only how much memory and time a value takes.
-static IN_MEMORY: LazyLock<Mutex<Parts>> = LazyLock::new(Mutex::default);
+static PART_CACHE: LazyLock<Mutex<PartCache>> = LazyLock::new(Mutex::default);
 
 #[derive(Default)]
-struct Parts {
-    by_hash: HashMap<Hash, Weak<Node>>,
+struct PartCache {
+    by_hash: HashMap<Hash, Weak<JsonInner>>,
     /// The latest string of each length. A template copies a string for each item of a list, and comparing is
     /// much quicker than hashing.
-    by_length: HashMap<usize, Weak<Node>>,
+    by_length: HashMap<usize, Weak<JsonInner>>,
 }
 
 /// What is left of a value once its large parts are out.
@@ -72,15 +72,15 @@ impl Json {
         if self.0.hash.is_some() {
             return self;
         }
-        if let Form::Plain(value) = &self.0.form
+        if let Repr::Plain(value) = &self.0.repr
             && !Remainder::of(value).is_large()
         {
             return self;
         }
-        match self.into_form() {
-            Form::Plain(mut value) => cut(&mut value).1.unwrap_or_else(|| Self::new(value)),
-            Form::List(items) => Self::list(items.into_iter().map(Self::shared).collect()).sealed(),
-            Form::Object(fields) => {
+        match self.into_repr() {
+            Repr::Plain(mut value) => cut(&mut value).1.unwrap_or_else(|| Self::new(value)),
+            Repr::List(items) => Self::list(items.into_iter().map(Self::shared).collect()).sealed(),
+            Repr::Object(fields) => {
                 Self::object(fields.into_iter().map(|(name, field)| (name, field.shared())).collect())
                     .sealed()
             }
@@ -90,7 +90,7 @@ impl Json {
 
     /// The part of this name, if any value in the process has it.
     pub fn part_in_memory(hash: &str) -> Option<Self> {
-        IN_MEMORY.lock().by_hash.get(hash)?.upgrade().map(Self)
+        PART_CACHE.lock().by_hash.get(hash)?.upgrade().map(Self)
     }
 
     /// Puts `part` at a JSON pointer. `None` if there is no such place.
@@ -98,17 +98,17 @@ impl Json {
         let mut place = self;
         for step in pointer.split('/').skip(1) {
             let node = Arc::get_mut(&mut place.0)?;
-            node.form = match std::mem::take(&mut node.form) {
-                Form::Plain(Value::Array(items)) => Form::List(items.into_iter().map(Self::new).collect()),
-                Form::Plain(Value::Object(fields)) => {
-                    Form::Object(fields.into_iter().map(|(name, field)| (name, Self::new(field))).collect())
+            node.repr = match std::mem::take(&mut node.repr) {
+                Repr::Plain(Value::Array(items)) => Repr::List(items.into_iter().map(Self::new).collect()),
+                Repr::Plain(Value::Object(fields)) => {
+                    Repr::Object(fields.into_iter().map(|(name, field)| (name, Self::new(field))).collect())
                 }
-                form => form,
+                repr => repr,
             };
-            place = match &mut node.form {
-                Form::List(items) => items.get_mut(step.parse::<usize>().ok()?)?,
-                Form::Object(fields) => fields.get_mut(&step.replace("~1", "/").replace("~0", "~"))?,
-                Form::Plain(_) | Form::Text(_) => return None,
+            place = match &mut node.repr {
+                Repr::List(items) => items.get_mut(step.parse::<usize>().ok()?)?,
+                Repr::Object(fields) => fields.get_mut(&step.replace("~1", "/").replace("~0", "~"))?,
+                Repr::Plain(_) | Repr::Text(_) => return None,
             };
         }
         *place = part;
@@ -130,12 +130,12 @@ impl Json {
         let mut member = |name: &str, json: &Self| {
             json.outline(&format!("{at}/{}", name.replace('~', "~0").replace('/', "~1")), references)
         };
-        match &self.0.form {
-            Form::Plain(_) | Form::Text(_) => self.to_value(),
-            Form::List(items) => {
+        match &self.0.repr {
+            Repr::Plain(_) | Repr::Text(_) => self.to_value(),
+            Repr::List(items) => {
                 items.iter().enumerate().map(|(index, item)| member(&index.to_string(), item)).collect()
             }
-            Form::Object(fields) => {
+            Repr::Object(fields) => {
                 fields.iter().map(|(name, field)| (name.clone(), member(name, field))).collect()
             }
         }
@@ -159,22 +159,22 @@ impl Json {
     }
 
     fn children(&self) -> Box<dyn Iterator<Item = (&str, &Self)> + '_> {
-        match &self.0.form {
-            Form::List(items) => Box::new(items.iter().map(|item| ("", item))),
-            Form::Object(fields) => Box::new(fields.iter().map(|(name, field)| (name.as_str(), field))),
-            Form::Plain(_) | Form::Text(_) => Box::new(std::iter::empty()),
+        match &self.0.repr {
+            Repr::List(items) => Box::new(items.iter().map(|item| ("", item))),
+            Repr::Object(fields) => Box::new(fields.iter().map(|(name, field)| (name.as_str(), field))),
+            Repr::Plain(_) | Repr::Text(_) => Box::new(std::iter::empty()),
         }
     }
 
     /// Of a value that is shared: it is no part, and has none inside.
     fn is_small(&self) -> bool {
-        self.0.hash.is_none() && matches!(self.0.form, Form::Plain(_))
+        self.0.hash.is_none() && matches!(self.0.repr, Repr::Plain(_))
     }
 
     fn remainder(&self) -> Remainder {
-        match &self.0.form {
+        match &self.0.repr {
             _ if self.0.hash.is_some() => Remainder { bytes: HASH_BYTES, levels: 0 },
-            Form::Plain(value) => Remainder::of(value),
+            Repr::Plain(value) => Remainder::of(value),
             _ => self
                 .children()
                 .fold(Remainder::CONTAINER, |all, (name, child)| all.with(name, child.remainder())),
@@ -194,7 +194,7 @@ impl Json {
 
     fn into_part(self) -> Self {
         let length = self.as_str().map(str::len);
-        let alike = length.and_then(|length| IN_MEMORY.lock().by_length.get(&length)?.upgrade()).map(Self);
+        let alike = length.and_then(|length| PART_CACHE.lock().by_length.get(&length)?.upgrade()).map(Self);
         if let Some(same) = alike.filter(|alike| *alike == self) {
             return same;
         }
@@ -202,15 +202,15 @@ impl Json {
         let hash = hash_of(&text);
         let is_text = length.is_none() && self.children().all(|(_, child)| child.is_small());
         let raw = if is_text { serde_json::value::RawValue::from_string(text).ok() } else { None };
-        let form = raw.map_or_else(|| self.into_form(), Form::Text);
-        let new = Arc::new(Node {
-            form,
+        let repr = raw.map_or_else(|| self.into_repr(), Repr::Text);
+        let new = Arc::new(JsonInner {
+            repr,
             hash: Some(hash.clone()),
             size: size.into(),
-            written_out: OnceLock::new(),
+            expanded: OnceLock::new(),
         });
 
-        let mut parts = IN_MEMORY.lock();
+        let mut parts = PART_CACHE.lock();
         let node = parts.by_hash.get(&hash).and_then(Weak::upgrade).unwrap_or_else(|| new.clone());
         remember(&mut parts.by_hash, hash, &node);
         if let Some(length) = length {
@@ -255,7 +255,7 @@ fn cut(value: &mut Value) -> (Remainder, Option<Json>) {
     (shared.remainder(), Some(shared))
 }
 
-fn remember<K: Eq + std::hash::Hash>(known: &mut HashMap<K, Weak<Node>>, key: K, node: &Arc<Node>) {
+fn remember<K: Eq + std::hash::Hash>(known: &mut HashMap<K, Weak<JsonInner>>, key: K, node: &Arc<JsonInner>) {
     if known.len() == known.capacity() {
         known.retain(|_, node| node.strong_count() > 0);
         known.reserve(known.len());

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Form, Hash, Json};
+use super::{Hash, Json, Repr};
 
 /// What a parsed value and an object's key take in memory besides their text.
 const BYTES_PER_VALUE: usize = 80;
@@ -54,11 +54,11 @@ impl Size {
 
 impl Json {
     pub fn size(&self) -> Size {
-        *self.0.size.get_or_init(|| match &self.0.form {
-            Form::Plain(value) => Size::of(value),
-            Form::Text(_) => Size::of(&self.to_value()),
-            Form::List(items) => Size::around(items.iter().map(|item| (None, item.size()))),
-            Form::Object(fields) => {
+        *self.0.size.get_or_init(|| match &self.0.repr {
+            Repr::Plain(value) => Size::of(value),
+            Repr::Text(_) => Size::of(&self.to_value()),
+            Repr::List(items) => Size::around(items.iter().map(|item| (None, item.size()))),
+            Repr::Object(fields) => {
                 Size::around(fields.iter().map(|(name, field)| (Some(name), field.size())))
             }
         })
@@ -71,11 +71,11 @@ impl Json {
             return 0;
         }
         let mut member = |json: &Self| BYTES_PER_VALUE + json.memory_beyond(counted, is_parsed);
-        match &self.0.form {
-            Form::Text(text) if !is_parsed => text.get().len(),
-            Form::Plain(_) | Form::Text(_) => self.size().parsed_bytes(),
-            Form::List(items) => items.iter().map(member).sum(),
-            Form::Object(fields) => {
+        match &self.0.repr {
+            Repr::Text(text) if !is_parsed => text.get().len(),
+            Repr::Plain(_) | Repr::Text(_) => self.size().parsed_bytes(),
+            Repr::List(items) => items.iter().map(member).sum(),
+            Repr::Object(fields) => {
                 fields.iter().map(|(name, field)| BYTES_PER_KEY + name.len() + member(field)).sum()
             }
         }

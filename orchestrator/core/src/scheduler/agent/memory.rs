@@ -1,17 +1,15 @@
 //! An agent's memory: one note before its first step, which every step then sends alike, and its answer recorded.
 
-use super::{AgentMachine, refused};
-use crate::run::RecallRequest;
-use crate::run::Scope;
+use super::AgentMachine;
 use crate::run::{
-    AgentState, Effect, Json, MemoryBinding, MemoryOp, NOTE_SLOT, NodeStatus, Outcome, RunError, Slot,
-    text_of,
+    AgentState, Effect, Json, MemoryBinding, MemoryOp, NOTE_SLOT, NodeStatus, Outcome, RecallRequest,
+    RunError, Scope, Slot, text_of,
 };
-use crate::scheduler::ledger::Ledger;
+use crate::scheduler::state::RunState;
 use crate::scheduler::turn::{Turn, free};
 
 const RECORD: &str = "record";
-const KNOWN_MESSAGES: usize = 40;
+const MAX_KNOWN_MESSAGES: usize = 40;
 
 pub fn is_slot(slot: &Slot) -> bool {
     &*slot.node == NOTE_SLOT || is_record(slot)
@@ -23,31 +21,31 @@ pub fn is_record(slot: &Slot) -> bool {
 
 impl AgentMachine {
     /// The call to memory that comes next, with the state that the agent is in during it.
-    pub(super) fn memory_due(&self, ledger: &Ledger) -> Option<(Slot, AgentState)> {
+    pub(super) fn memory_due(&self, run: &RunState) -> Option<(Slot, AgentState)> {
         self.agent.memory.as_ref()?;
-        let ended = |slot: &Slot| ledger.record(slot).ended;
+        let ended = |slot: &Slot| run.record(slot).ended;
         let (note, record) =
-            (Slot::named(NOTE_SLOT), Slot::named(&format!("{RECORD}{}", self.conversation.steps)));
+            (Slot::node(NOTE_SLOT), Slot::node(format!("{RECORD}{}", self.conversation.steps)));
         if self.conversation.steps == 0 && ended(&note) != Some(NodeStatus::Succeeded) {
             return Some((note, AgentState::Planning));
         }
-        let is_due = self.conversation.answer().is_some() && self.records(ledger) && ended(&record).is_none();
+        let is_due = self.conversation.answer().is_some() && self.records(run) && ended(&record).is_none();
         is_due.then_some((record, AgentState::Responding))
     }
 
     pub(super) fn start_memory(&self, turn: &mut Turn, slot: Slot) {
         let op = match self.conversation.answer().filter(|_| is_record(&slot)) {
             Some(answer) => MemoryOp::Record(text_of(answer)),
-            None => MemoryOp::Note { recall: self.recall(), records: self.records(turn.ledger) },
+            None => MemoryOp::Note { recall: self.recall(), records: self.records(turn.state) },
         };
-        if let Err(failure) = self.call_memory(turn, slot.clone(), op, Json::default()) {
-            self.memory_answered(turn, slot, free(Err(failure)));
+        if let Err(error) = self.call_memory(turn, slot.clone(), op, Json::default()) {
+            self.on_memory_ended(turn, slot, free(Err(error)));
         }
     }
 
-    pub fn whose(&self, ledger: &Ledger) -> Result<MemoryBinding, RunError> {
-        let own = self.agent.memory.as_ref().ok_or_else(|| refused("this agent has no memory"))?;
-        ledger.spec.memory.narrowed(own.scope.as_ref().map(Scope::as_str), None)
+    pub fn memory_binding(&self, run: &RunState) -> Result<MemoryBinding, RunError> {
+        let own = self.agent.memory.as_ref().ok_or_else(|| RunError::refused("this agent has no memory"))?;
+        run.spec.memory.narrowed(own.scope.as_ref().map(Scope::as_str), None)
     }
 
     pub(super) fn call_memory(
@@ -57,13 +55,13 @@ impl AgentMachine {
         op: MemoryOp,
         input: Json,
     ) -> Result<(), RunError> {
-        let call = self.whose(turn.ledger)?.call(&turn.ledger.id, op)?;
+        let call = self.memory_binding(turn.state)?.call(&turn.state.id, op)?;
         turn.call(slot, call.op.action(), input, Effect::Memory(call), None);
         Ok(())
     }
 
     /// An agent does not act without its rules. But an answer stands, even if it cannot be recorded.
-    pub(super) fn memory_answered(&self, turn: &mut Turn, slot: Slot, outcome: Outcome) {
+    pub(super) fn on_memory_ended(&self, turn: &mut Turn, slot: Slot, outcome: Outcome) {
         match outcome.result.clone() {
             Err(error) if self.may_retry(turn, &slot, &error) => {
                 turn.retry(slot, self.agent.retry, error, outcome.usage);
@@ -77,12 +75,10 @@ impl AgentMachine {
     }
 
     /// By default, not a task that another agent wrote: no user said that.
-    fn records(&self, ledger: &Ledger) -> bool {
-        let is_worker = ledger.spec.parent.as_ref().is_some_and(|parent| parent.slot.step_number().is_some());
-        self.agent
-            .memory
-            .as_ref()
-            .is_some_and(|memory| memory.record.unwrap_or(!is_worker && self.agent.seat.is_none()))
+    fn records(&self, run: &RunState) -> bool {
+        let is_worker = run.spec.parent.as_ref().is_some_and(|parent| parent.slot.step_number().is_some());
+        let by_default = !is_worker && self.membership.is_none();
+        self.agent.memory.as_ref().is_some_and(|memory| memory.record.unwrap_or(by_default))
     }
 
     fn recall(&self) -> RecallRequest {
@@ -91,7 +87,7 @@ impl AgentMachine {
         let spoken = messages.iter().rev().filter(|it| it["role"] == "user" || it["role"] == "assistant");
         RecallRequest {
             query: asked.map(|message| text_of(&message["content"])).unwrap_or_default(),
-            known: spoken.take(KNOWN_MESSAGES).map(|message| text_of(&message["content"])).collect(),
+            known: spoken.take(MAX_KNOWN_MESSAGES).map(|message| text_of(&message["content"])).collect(),
             k: self.agent.memory.as_ref().and_then(|memory| memory.k),
             budget: self.agent.memory.as_ref().and_then(|memory| memory.budget),
             session: None,

@@ -2,38 +2,39 @@
 
 mod builtin;
 mod calls;
+mod escalation;
 mod limits;
 mod memory;
-mod planning;
-mod trouble;
+mod model;
+mod repeats;
 mod watchdog;
-mod writes;
 
+use std::sync::Arc;
+
+use serde::Deserialize;
 use serde_json::json;
 
-pub use builtin::names as builtin_names;
-pub use calls::child_run;
-
-use super::ledger::{Activity, Ledger};
+use super::state::{Activity, RunState};
 use super::turn::Turn;
-use crate::agent::Agent;
-use crate::flow::FrozenLibrary;
 use crate::run::{
-    AgentState, Conversation, Event, Json, Outcome, RunError, RunErrorKind, RunId, RunSpec, Slot, Wait,
+    Agent, AgentState, Conversation, Event, Frozen, FrozenLibrary, Json, Membership, Outcome, RunError,
+    RunId, RunSpec, SignalError, Slot, Wait,
 };
 use calls::Toolbox;
-use limits::Allowance;
-use trouble::Trouble;
-use writes::Writes;
+use escalation::LoopDetector;
+use limits::LimitState;
+use repeats::RepeatGuard;
 
 pub struct AgentMachine {
-    agent: Agent,
-    library: Json,
+    agent: Frozen<Agent>,
+    library: Arc<FrozenLibrary>,
+    /// It is set only in the run of a team's member.
+    membership: Option<Membership>,
     toolbox: Toolbox,
     conversation: Conversation,
-    allowance: Allowance,
-    trouble: Trouble,
-    writes: Writes,
+    limits: LimitState,
+    loops: LoopDetector,
+    repeats: RepeatGuard,
     /// The last step whose results were taken in.
     observed: u32,
     /// The watchdog's restarts since anything last ended.
@@ -41,20 +42,21 @@ pub struct AgentMachine {
 }
 
 impl AgentMachine {
-    pub fn new(id: &RunId, spec: &RunSpec, name: &str, library: &Json) -> Result<Self, String> {
-        let mut agent = FrozenLibrary(library).agent(name)?;
-        agent.seat = serde_json::from_value(spec.inputs["seat"].clone()).ok();
-        Ok(Self {
-            toolbox: Toolbox::new(&builtin::Setting { id, agent: &agent, library }),
-            agent,
+    pub fn new(id: &RunId, spec: &RunSpec, agent: &Frozen<Agent>) -> Self {
+        let (library, membership) = (spec.work.library(), Membership::deserialize(&spec.inputs["seat"]).ok());
+        let peers = membership.as_ref().map_or(&[][..], |membership| &membership.peers);
+        Self {
+            toolbox: Toolbox::new(&builtin::BuiltinContext { id, agent, library, peers }),
+            agent: agent.clone(),
             library: library.clone(),
+            membership,
             conversation: Conversation::of(spec).unwrap_or_default(),
-            allowance: Allowance::default(),
-            trouble: Trouble::default(),
-            writes: Writes::default(),
+            limits: LimitState::default(),
+            loops: LoopDetector::default(),
+            repeats: RepeatGuard::default(),
             observed: 0,
             stalls: 0,
-        })
+        }
     }
 
     pub fn apply(&mut self, event: &Event) {
@@ -62,9 +64,9 @@ impl AgentMachine {
         if !self.conversation.large_results.is_empty() {
             self.toolbox.offer_read_result();
         }
-        self.allowance.apply(event, self.conversation.steps);
-        self.trouble.apply(event, &self.conversation.calls);
-        self.writes.apply(event, &self.conversation);
+        self.limits.apply(event, self.conversation.steps);
+        self.loops.apply(event, &self.conversation.calls);
+        self.repeats.apply(event, &self.conversation);
         match event {
             Event::AgentChanged { state: AgentState::Observing } => self.observed = self.conversation.steps,
             Event::Stalled { .. } => self.stalls += 1,
@@ -76,53 +78,53 @@ impl AgentMachine {
     /// Makes one decision at a time, each on the state that the last one left.
     pub fn advance(&mut self, turn: &mut Turn) {
         loop {
-            self.catch_up(turn);
-            if turn.ledger.status.has_ended() {
+            self.apply_new_events(turn);
+            if turn.state.status.has_ended() {
                 return;
             }
             match self.decide(turn) {
-                Ok(Next::Decide) => {}
-                Ok(Next::Rest) => return self.catch_up(turn),
-                Err(failure) => turn.end_run(Err(failure)),
+                Ok(AgentDecision::Acted) => {}
+                Ok(AgentDecision::Idle) => return self.apply_new_events(turn),
+                Err(error) => turn.end_run(Err(error)),
             }
         }
     }
 
-    fn catch_up(&mut self, turn: &mut Turn) {
-        for event in turn.news() {
+    fn apply_new_events(&mut self, turn: &mut Turn) {
+        for event in turn.take_new_events() {
             self.apply(event);
         }
     }
 
-    fn decide(&mut self, turn: &mut Turn) -> Result<Next, RunError> {
-        let unstarted = self.unstarted(turn.ledger);
-        if self.wake_at(turn.ledger).is_some_and(|at| at <= turn.now) {
-            self.rescue(turn)?;
-        } else if let Some(slot) = turn.ledger.next_due().cloned() {
+    fn decide(&mut self, turn: &mut Turn) -> Result<AgentDecision, RunError> {
+        let unstarted = self.unstarted(turn.state);
+        if self.wake_at(turn.state).is_some_and(|at| at <= turn.now) {
+            self.on_deadline(turn)?;
+        } else if let Some(slot) = turn.state.slots.next_due().cloned() {
             self.start(turn, &slot);
         } else if !unstarted.is_empty() {
             self.enter(turn, AgentState::ToolCalling);
             unstarted.iter().for_each(|slot| self.start(turn, slot));
-        } else if let Some(state) = occupation(turn.ledger) {
+        } else if let Some(state) = state_of_open_slots(turn.state) {
             self.enter(turn, state);
-            return Ok(Next::Rest);
+            return Ok(AgentDecision::Idle);
         } else if !self.conversation.calls.is_empty() && self.observed < self.conversation.steps {
             self.enter(turn, AgentState::Observing);
-            self.catch_up(turn);
-            self.review(turn)?;
-        } else if let Some((slot, state)) = self.memory_due(turn.ledger) {
+            self.apply_new_events(turn);
+            self.check_for_loops(turn)?;
+        } else if let Some((slot, state)) = self.memory_due(turn.state) {
             self.enter(turn, state);
             self.start_memory(turn, slot);
         } else if let Some(answer) = self.conversation.answer() {
             self.enter(turn, AgentState::Responding);
-            match self.agent.seat {
+            match self.membership {
                 Some(_) => self.reply_to_team(turn),
                 None => turn.end_run(Ok(Json::new(answer.clone()))),
             }
         } else {
-            self.plan(turn)?;
+            self.next_step(turn)?;
         }
-        Ok(Next::Decide)
+        Ok(AgentDecision::Acted)
     }
 
     fn enter(&self, turn: &mut Turn, state: AgentState) {
@@ -142,63 +144,61 @@ impl AgentMachine {
     }
 
     /// Ends the slot, or sets its next attempt.
-    pub fn attempt_ended(&self, turn: &mut Turn, slot: Slot, outcome: Outcome) {
+    pub fn on_attempt_ended(&self, turn: &mut Turn, slot: Slot, outcome: Outcome) {
         match self.conversation.call(&slot) {
-            Some(call) => self.call_ended(turn, slot, call, outcome),
-            None if slot.step_number().is_some() => self.model_answered(turn, slot, outcome),
-            None if memory::is_slot(&slot) => self.memory_answered(turn, slot, outcome),
-            None if builtin::is_inbox(&slot) => self.hear_from_team(turn, slot, outcome),
-            None if trouble::is_plea(&slot) => trouble::plea_ended(turn, slot, outcome),
+            Some(call) => self.on_call_ended(turn, slot, call, outcome),
+            None if slot.step_number().is_some() => self.on_model_ended(turn, slot, outcome),
+            None if memory::is_slot(&slot) => self.on_memory_ended(turn, slot, outcome),
+            None if builtin::is_inbox(&slot) => self.on_team_message(turn, slot, outcome),
+            None if escalation::is_slot(&slot) => escalation::on_ended(turn, slot, outcome),
             None => turn.end_slot(slot, outcome),
         }
     }
 
     /// A callback's sender cannot know the step, so the node `callback` stands for the first that awaits one.
-    pub fn find(ledger: &Ledger, slot: &mut Slot) -> Result<(), String> {
+    pub fn find(run: &RunState, slot: &mut Slot) -> Result<(), SignalError> {
         let awaits =
-            |open: &Slot| matches!(ledger.activity(open), Some(Activity::Waiting(Wait::Callback { .. })));
-        if builtin::is_callback_alias(slot) {
-            *slot = ledger.open_slots().into_iter().rfind(awaits).unwrap_or(slot.clone());
-        } else if ledger.activity(slot).is_none() && ledger.record(slot).ended.is_none() {
-            return Err(format!("the run has no node {:?}", slot.to_string()));
+            |open: &Slot| matches!(run.activity(open), Some(Activity::Waiting(Wait::Callback { .. })));
+        if &*slot.node == builtin::CALLBACK_ALIAS {
+            *slot = run.slots.all().into_iter().rfind(awaits).unwrap_or(slot.clone());
+        } else if run.activity(slot).is_none() && run.record(slot).ended.is_none() {
+            return Err(SignalError::Unknown(format!("the run has no node {:?}", slot.to_string())));
         }
         Ok(())
     }
 }
 
-enum Next {
-    Decide,
-    Rest,
+enum AgentDecision {
+    Acted,
+    Idle,
 }
 
 /// The state that the open slots amount to, if there are any.
-fn occupation(ledger: &Ledger) -> Option<AgentState> {
-    let open = ledger.open_slots();
-    if let Some(state) = builtin::state_of_member(ledger, &open) {
+fn state_of_open_slots(run: &RunState) -> Option<AgentState> {
+    let open = run.slots.all();
+    if let Some(state) = builtin::state_of_member(run, &open) {
         return Some(state);
     }
-    let is_held = |slot: &Slot| {
-        let asks = matches!(ledger.activity(slot), Some(Activity::Waiting(Wait::Approval { .. })));
-        asks || trouble::is_plea(slot)
+    let is_paused = |slot: &Slot| {
+        let asks = matches!(run.activity(slot), Some(Activity::Waiting(Wait::Approval { .. })));
+        asks || escalation::is_slot(slot)
     };
     Some(match open.first()? {
         slot if memory::is_record(slot) => AgentState::Responding,
-        slot if ledger.is_busy() && slot.item.is_none() => AgentState::Planning,
-        _ if ledger.is_busy() => AgentState::ToolCalling,
-        _ if open.iter().any(is_held) => AgentState::Paused,
+        slot if run.is_busy() && slot.item.is_none() => AgentState::Planning,
+        _ if run.is_busy() => AgentState::ToolCalling,
+        _ if open.iter().any(is_paused) => AgentState::Paused,
         _ => AgentState::Waiting,
     })
 }
 
 /// Not a system message: many models take one only at the start.
-fn tell(turn: &mut Turn, note: impl std::fmt::Display) {
-    turn.emit(Event::MessageAdded {
-        message: Json::new(json!({"role": "user", "content": format!("[orkas] {note}")})),
-    });
+fn add_notice(turn: &mut Turn, text: impl std::fmt::Display) {
+    turn.emit(Event::MessageAdded { message: notice(text), is_limit_warning: false });
 }
 
-fn refused(cause: impl ToString) -> RunError {
-    RunError::new(RunErrorKind::Refused, cause)
+fn notice(text: impl std::fmt::Display) -> Json {
+    Json::new(json!({"role": "user", "content": format!("[orkas] {text}")}))
 }
 
 #[cfg(test)]

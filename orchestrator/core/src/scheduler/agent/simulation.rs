@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::testing::{assert_paired, calling, saying, spec};
 use crate::run::*;
-use crate::scheduler::testing::Bench;
+use crate::scheduler::testing::FakeEngine;
 
 const SEEDS: u64 = 2;
 const TEAM: &str = "agents: {a: {model: m, tools: [echo, send], workers: [w], max_steps: 99, watchdog: 5s}, \
@@ -27,7 +27,7 @@ fn model(request: &ModelCall) -> Value {
     if calls.is_empty() { saying(&format!("Did {task}")) } else { calling(&calls) }
 }
 
-fn act(bench: &mut Bench, random: &mut Rng) {
+fn act(bench: &mut FakeEngine, random: &mut Rng) {
     let at = random.usize(..bench.calls.len());
     let broken = |kind| Err(RunError::new(kind, "it broke"));
     let result = match (&bench.calls[at].1.effect, random.u8(..20)) {
@@ -50,7 +50,7 @@ fn act(bench: &mut Bench, random: &mut Rng) {
 /// A person approves whatever is asked, and retries the run until it succeeds. Gives the number of commits.
 fn play(seed: u64, crashes: Vec<usize>) -> usize {
     let (mut bench, mut random) =
-        (Bench::crashing(spec(&[TEAM]).unwrap(), crashes.clone()), Rng::with_seed(seed));
+        (FakeEngine::crashing(spec(&[TEAM]).unwrap(), crashes.clone()), Rng::with_seed(seed));
     bench.keeps_mail = seed % 2 == 1;
     for _ in 0..100_000 {
         match (bench.status(), random.u8(..40)) {
@@ -70,7 +70,7 @@ fn play(seed: u64, crashes: Vec<usize>) -> usize {
     panic!("the run is stuck: seed {seed}, crashes {crashes:?}");
 }
 
-fn approve_one(bench: &mut Bench) {
+fn approve_one(bench: &mut FakeEngine) {
     let asking = bench.runs.iter().find_map(|(run, (_, journal))| {
         let view = RunView::of(run, journal)?;
         let asks = |node: &NodeView| matches!(node.wait, Some(Wait::Approval { .. } | Wait::Question { .. }));

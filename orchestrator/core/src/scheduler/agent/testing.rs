@@ -5,16 +5,16 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::flow::check_agent;
-use crate::flow::testing::in_world;
+use crate::flow::testing::in_context;
 use crate::run::*;
-use crate::scheduler::testing::Bench;
+use crate::scheduler::testing::FakeEngine;
 
 /// What each of the model's replies costs.
 pub const STEP_TOKENS: u64 = 100;
 
 /// A run of the agent `a`. `library` has named flows, and configurations that begin with `agents:`.
 pub fn spec(library: &[&str]) -> Result<Arc<RunSpec>, String> {
-    let agent = in_world(library, |world| check_agent("a", world))?;
+    let agent = in_context(library, |context| check_agent("a", context))?;
     let spec = agent.spec(&RunId("root".into()), json!({"prompt": "Go."}), Grant::default(), "ann");
     Ok(Arc::new(spec.unwrap()))
 }
@@ -42,7 +42,7 @@ pub fn assert_paired(messages: &[Json]) {
     assert!(owed.is_empty(), "{}", json!(messages));
 }
 
-impl Bench {
+impl FakeEngine {
     /// Starts the agent `a`, which has these keys besides its model.
     pub fn agent(keys: &str) -> Self {
         Self::agents(&[&format!("agents: {{a: {{model: m, {keys}}}}}")])
@@ -54,7 +54,7 @@ impl Bench {
 
     /// The oldest open call to a model, and its place.
     pub fn asked(&self) -> (usize, &ModelCall) {
-        let found = self.calls.iter().enumerate().find_map(|(at, (_, order))| match &order.effect {
+        let found = self.calls.iter().enumerate().find_map(|(at, (_, request))| match &request.effect {
             Effect::Model(call) => Some((at, call)),
             _ => None,
         });
@@ -63,8 +63,8 @@ impl Bench {
 
     /// The tokens that this call may use, with its input.
     pub fn share(&self) -> u64 {
-        let (run, order) = &self.calls[self.asked().0];
-        self.reserved(run, &order.slot)
+        let (run, request) = &self.calls[self.asked().0];
+        self.reserved(run, &request.slot)
     }
 
     /// The text of the last message that the model is being shown.
@@ -82,7 +82,7 @@ impl Bench {
     pub fn use_tools(&mut self) -> &mut Self {
         self.deliver();
         while let Some(at) =
-            self.calls.iter().position(|(_, order)| !matches!(order.effect, Effect::Model(_)))
+            self.calls.iter().position(|(_, request)| !matches!(request.effect, Effect::Model(_)))
         {
             self.perform(at);
             self.deliver();

@@ -1,43 +1,39 @@
 //! Whose memory a node uses, and its calls to it.
 
 use super::FlowMachine;
-use super::progress::{Key, key_of};
+use super::progress::{SlotKey, key_of};
 use crate::flow::Template;
-use crate::run::RecallRequest;
-use crate::run::Scope;
-use crate::run::{Effect, Json, MemoryBinding, MemoryCall, MemoryOp, MemoryTool, RunError, Slot};
+use crate::run::{
+    Effect, Json, MemoryBinding, MemoryCall, MemoryOp, MemoryTool, RecallRequest, RunError, Scope, Slot,
+};
 use crate::scheduler::turn::Turn;
 
 impl FlowMachine {
-    pub(super) fn whose(&self, turn: &Turn, key: Key) -> Result<MemoryBinding, RunError> {
-        let Some(own) = &self.plan.nodes[key.0].memory else { return Ok(turn.ledger.spec.memory.clone()) };
+    pub(super) fn memory_binding(&self, turn: &Turn, key: SlotKey) -> Result<MemoryBinding, RunError> {
+        let Some(own) = &self.graph.nodes[key.0].memory else { return Ok(turn.state.spec.memory.clone()) };
         let text = |template: &Option<Template>| {
             let render = |template| self.evaluate(turn, Some(key), "memory", template, Template::render_text);
             template.as_ref().map(render).transpose()
         };
-        turn.ledger.spec.memory.narrowed(text(&own.scope)?.as_deref(), text(&own.session)?.as_deref())
+        turn.state.spec.memory.narrowed(text(&own.scope)?.as_deref(), text(&own.session)?.as_deref())
     }
 
     pub fn scope_at(&self, turn: &Turn, slot: &Slot) -> Option<Scope> {
-        self.whose(turn, key_of(&self.plan, slot)?).ok()?.scope
+        self.memory_binding(turn, key_of(&self.graph, slot)?).ok()?.scope
     }
 
     pub(super) fn call_memory(
         &self,
         turn: &mut Turn,
-        key: Key,
+        key: SlotKey,
         tool: MemoryTool,
         args: &Template,
     ) -> Result<(), RunError> {
         let args = Json::new(self.evaluate(turn, Some(key), tool.name(), args, Template::render)?);
-        let call = self.whose(turn, key)?.call(&turn.ledger.id, MemoryOp::Tool(tool, args.clone()))?;
-        turn.call(
-            self.slot(key),
-            call.op.action(),
-            args,
-            Effect::Memory(call),
-            self.plan.nodes[key.0].timeout,
-        );
+        let call =
+            self.memory_binding(turn, key)?.call(&turn.state.id, MemoryOp::Tool(tool, args.clone()))?;
+        let timeout = self.graph.nodes[key.0].timeout;
+        turn.call(self.slot(key), call.op.action(), args, Effect::Memory(call), timeout);
         Ok(())
     }
 
@@ -45,17 +41,15 @@ impl FlowMachine {
     pub(super) fn note_for(
         &self,
         turn: &Turn,
-        key: Key,
+        key: SlotKey,
         prompt: &str,
     ) -> Result<Option<Box<MemoryCall>>, RunError> {
-        let Some(own) = &self.plan.nodes[key.0].memory else { return Ok(None) };
-        let recall = RecallRequest {
-            query: prompt.to_owned(),
-            k: own.k,
-            budget: own.budget,
-            ..RecallRequest::default()
-        };
-        let call = self.whose(turn, key)?.call(&turn.ledger.id, MemoryOp::Note { recall, records: false })?;
+        let Some(own) = &self.graph.nodes[key.0].memory else { return Ok(None) };
+        let recall =
+            RecallRequest { query: prompt.into(), k: own.k, budget: own.budget, ..Default::default() };
+        let call = self
+            .memory_binding(turn, key)?
+            .call(&turn.state.id, MemoryOp::Note { recall, records: false })?;
         Ok(Some(Box::new(call)))
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::flow::{ModelNode, conforms};
-use crate::run::{Json, ModelCall, RunError, RunErrorKind, forced_answer, text_of};
+use crate::run::{Json, ModelCall, RunError, forced_answer, text_of};
 
 const ANSWER_TOOL: &str = "answer";
 /// A tool's parameters must be an object, so any other answer goes under this key.
@@ -49,27 +49,28 @@ fn parameters(schema: &Value) -> Value {
 
 pub fn output(node: &ModelNode, message: &Value) -> Result<Json, RunError> {
     let text = text_of(&message["content"]);
-    let output = match (&node.schema, message["refusal"].as_str()) {
-        (_, Some(refusal)) if text.is_empty() => Err(format!("the model refused: {refusal}")),
+    match (&node.schema, message["refusal"].as_str()) {
+        (_, Some(refusal)) if text.is_empty() => {
+            Err(RunError::failed(format!("the model refused: {refusal}")))
+        }
         (None, _) if text.is_empty() && !message["content"].is_string() => {
-            Err("the model gave no text".into())
+            Err(RunError::failed("the model gave no text"))
         }
         (None, _) => Ok(text.into()),
-        (Some(schema), _) => structured(schema, &forced_answer(message)),
-    };
-    output.map(Json::new).map_err(|cause| RunError::new(RunErrorKind::Failed, cause))
+        (Some(schema), _) => parse_structured(schema, &forced_answer(message)),
+    }
 }
 
-fn structured(schema: &Value, written: &str) -> Result<Value, String> {
-    if written.is_empty() {
-        return Err("the model gave no answer".into());
+fn parse_structured(schema: &Value, text: &str) -> Result<Json, RunError> {
+    if text.is_empty() {
+        return Err(RunError::failed("the model gave no answer"));
     }
-    let mut answer: Value =
-        serde_json::from_str(written).map_err(|error| format!("the model's answer is not JSON: {error}"))?;
+    let parsed = serde_json::from_str::<Value>(text);
+    let mut answer = parsed.map_err(|error| RunError::failed(error).at("the model's answer is not JSON"))?;
     if let Some(inner) = answer.get_mut(WRAPPER_KEY).filter(|_| is_wrapped(schema)) {
         answer = inner.take();
     }
     conforms(schema, &answer)
-        .map_err(|cause| format!("the model's answer does not fit the schema: {cause}"))?;
-    Ok(answer)
+        .map_err(|error| RunError::failed(error).at("the model's answer does not fit the schema"))?;
+    Ok(answer.into())
 }

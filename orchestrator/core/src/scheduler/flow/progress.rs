@@ -2,23 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use crate::flow::{Kind, Node, NodeFacts, OnFailure, Plan};
+use crate::flow::{FlowGraph, Node, NodeKind, NodeResult, OnFailure};
 use crate::run::{Action, Event, Json, NodeStatus, RunError, Slot};
 
 /// A slot, with its node by index.
-pub type Key = (usize, Option<u32>);
+pub type SlotKey = (usize, Option<u32>);
 
-pub struct Progress {
+pub struct FlowProgress {
     pub nodes: Vec<NodeState>,
     /// To be decided at once.
-    pub ready: BTreeSet<Key>,
+    pub ready: BTreeSet<SlotKey>,
     /// To be started when `concurrency` has room.
-    pub queued: BTreeSet<Key>,
+    pub queued: BTreeSet<SlotKey>,
     /// Nodes whose failure fails the run.
     pub fatal: Vec<usize>,
     pub unsettled: usize,
     /// How many calls that spend tokens could still be in flight together.
-    pub spenders: usize,
+    pub max_spending_calls: usize,
 }
 
 pub struct NodeState {
@@ -27,86 +27,90 @@ pub struct NodeState {
     pub output: Json,
     pub error: Option<RunError>,
     /// It has a reason to run, and is otherwise skipped.
-    pub called_for: bool,
-    pub items: Option<Items>,
+    pub should_run: bool,
+    pub items: Option<MapState>,
     unmet: usize,
     /// Its dependents have been told, and it never runs again.
     settled: bool,
 }
 
-pub struct Items {
+pub struct MapState {
     pub list: Json,
     pub outputs: Vec<Option<Json>>,
     pub unfinished: usize,
     /// The first that failed.
-    pub failure: Option<(u32, RunError)>,
+    pub error: Option<(u32, RunError)>,
     /// The node has started and not ended.
     pub open: bool,
 }
 
-pub fn key_of(plan: &Plan, slot: &Slot) -> Option<Key> {
-    plan.index.get(&slot.node).map(|&at| (at, slot.item))
+pub fn key_of(graph: &FlowGraph, slot: &Slot) -> Option<SlotKey> {
+    graph.index.get(&slot.node).map(|&at| (at, slot.item))
 }
 
-pub fn takes_room(node: &Node) -> bool {
+pub fn counts_as_in_flight(node: &Node) -> bool {
     matches!(
         node.kind,
-        Kind::Tool { .. } | Kind::Memory { .. } | Kind::Model(_) | Kind::Flow { .. } | Kind::Agent { .. }
+        NodeKind::Tool { .. }
+            | NodeKind::Memory { .. }
+            | NodeKind::Model(_)
+            | NodeKind::Flow { .. }
+            | NodeKind::Agent { .. }
     )
 }
 
-impl Progress {
-    pub fn new(plan: &Plan, spenders: usize) -> Self {
-        let is_root = |node: &Node| node.needs.is_empty() && node.stands_in_for.is_none();
+impl FlowProgress {
+    pub fn new(graph: &FlowGraph, max_spending_calls: usize) -> Self {
+        let is_root = |node: &Node| node.needs.is_empty() && node.alternate_of.is_none();
         let nothing = Json::default();
-        let nodes = plan.nodes.iter().map(|node| NodeState {
+        let nodes = graph.nodes.iter().map(|node| NodeState {
             status: NodeStatus::Pending,
             output: nothing.clone(),
             error: None,
-            called_for: is_root(node),
+            should_run: is_root(node),
             items: None,
             unmet: node.needs.len(),
             settled: false,
         });
         Self {
             nodes: nodes.collect(),
-            ready: (0..plan.nodes.len())
-                .filter(|&at| is_root(&plan.nodes[at]))
+            ready: (0..graph.nodes.len())
+                .filter(|&at| is_root(&graph.nodes[at]))
                 .map(|at| (at, None))
                 .collect(),
             queued: BTreeSet::new(),
             fatal: Vec::new(),
-            unsettled: plan.nodes.len(),
-            spenders,
+            unsettled: graph.nodes.len(),
+            max_spending_calls,
         }
     }
 
-    pub fn facts(&self, at: usize) -> NodeFacts<'_> {
+    pub fn facts(&self, at: usize) -> NodeResult<'_> {
         let node = &self.nodes[at];
         (node.status, &node.output, node.error.as_ref().map(|error| error.cause.as_str()))
     }
 
-    /// `widths` is each node's part of `spenders`.
-    pub fn apply(&mut self, plan: &Plan, widths: &[usize], event: &Event) {
+    /// `widths` is each node's part of `max_spending_calls`.
+    pub fn apply(&mut self, graph: &FlowGraph, widths: &[usize], event: &Event) {
         let slot = match event {
             Event::Started { slot, .. } | Event::Waiting { slot, .. } | Event::Ended { slot, .. } => slot,
-            Event::RunReopened { .. } => return self.reopen(plan),
+            Event::RunReopened { .. } => return self.reopen(graph),
             _ => return,
         };
-        let Some(key @ (at, item)) = key_of(plan, slot) else { return };
+        let Some(key @ (at, item)) = key_of(graph, slot) else { return };
         self.ready.remove(&key);
         self.queued.remove(&key);
         match (event, item) {
             (Event::Started { action: Action::Map { items }, input, .. }, _) => {
-                self.open_items(&plan.nodes[at], at, input, *items);
+                self.open_items(&graph.nodes[at], at, input, *items);
             }
             (Event::Ended { status, output, error, .. }, Some(item)) => {
-                self.end_item(&plan.nodes[at], (at, item), *status, output, error.as_ref());
+                self.end_item(&graph.nodes[at], (at, item), *status, output, error.as_ref());
             }
             (Event::Ended { status, output, error, .. }, None) => {
                 let state = &mut self.nodes[at];
                 (state.status, state.output, state.error) = (*status, output.clone(), error.clone());
-                self.end_node(plan, widths, at);
+                self.end_node(graph, widths, at);
             }
             _ => {}
         }
@@ -116,14 +120,14 @@ impl Progress {
     fn open_items(&mut self, node: &Node, at: usize, list: &Json, count: u32) {
         let mut outputs = self.nodes[at].items.take().map(|items| items.outputs).unwrap_or_default();
         outputs.resize(count as usize, None);
-        let missing: Vec<Key> = (0..count)
+        let missing: Vec<SlotKey> = (0..count)
             .filter(|&item| outputs[item as usize].is_none())
             .map(|item| (at, Some(item)))
             .collect();
         let unfinished = missing.len();
-        if takes_room(node) { &mut self.queued } else { &mut self.ready }.extend(missing);
+        if counts_as_in_flight(node) { &mut self.queued } else { &mut self.ready }.extend(missing);
         self.nodes[at].items =
-            Some(Items { list: list.clone(), outputs, unfinished, failure: None, open: true });
+            Some(MapState { list: list.clone(), outputs, unfinished, error: None, open: true });
         if unfinished == 0 {
             self.ready.insert((at, None));
         }
@@ -142,45 +146,45 @@ impl Progress {
         if let (NodeStatus::Succeeded, Some(kept)) = (status, items.outputs.get_mut(item as usize)) {
             *kept = Some(output.clone());
         }
-        if let (Some(error), None) = (error, &items.failure) {
-            items.failure = Some((item, error.clone()));
+        if let (Some(error), None) = (error, &items.error) {
+            items.error = Some((item, error.clone()));
         }
         if items.unfinished == 0 || (error.is_some() && node.on_failure != OnFailure::Continue) {
             self.ready.insert((at, None));
         }
     }
 
-    fn end_node(&mut self, plan: &Plan, widths: &[usize], at: usize) {
+    fn end_node(&mut self, graph: &FlowGraph, widths: &[usize], at: usize) {
         if let Some(items) = &mut self.nodes[at].items {
             items.open = false;
             for waiting in [&mut self.ready, &mut self.queued] {
                 waiting.extract_if((at, Some(0))..=(at, Some(u32::MAX)), |_| true).for_each(drop);
             }
         }
-        match (self.nodes[at].status, plan.nodes[at].on_failure) {
+        match (self.nodes[at].status, graph.nodes[at].on_failure) {
             (NodeStatus::Cancelled, _) => {}
-            (NodeStatus::Skipped, _) => self.settle(plan, widths, at, false),
-            (NodeStatus::Succeeded, _) | (_, OnFailure::Continue) => self.settle(plan, widths, at, true),
+            (NodeStatus::Skipped, _) => self.settle(graph, widths, at, false),
+            (NodeStatus::Succeeded, _) | (_, OnFailure::Continue) => self.settle(graph, widths, at, true),
             (_, OnFailure::Abort) => self.fatal.push(at),
             (_, OnFailure::Run(alternate)) => {
-                self.nodes[alternate].called_for = true;
+                self.nodes[alternate].should_run = true;
                 self.ready.insert((alternate, None));
             }
         }
     }
 
     /// An alternate also settles the node that it stands in for.
-    fn settle(&mut self, plan: &Plan, widths: &[usize], mut at: usize, ran: bool) {
+    fn settle(&mut self, graph: &FlowGraph, widths: &[usize], mut at: usize, ran: bool) {
         let output = self.nodes[at].output.clone();
         while !self.nodes[at].settled {
-            let (node, state) = (&plan.nodes[at], &mut self.nodes[at]);
+            let (node, state) = (&graph.nodes[at], &mut self.nodes[at]);
             (state.settled, state.items, state.output) = (true, None, output.clone());
             self.unsettled -= 1;
-            self.spenders -= widths[at];
+            self.max_spending_calls -= widths[at];
             for &next in &node.dependents {
                 let dependent = &mut self.nodes[next];
                 dependent.unmet -= 1;
-                dependent.called_for |= ran;
+                dependent.should_run |= ran;
                 if dependent.unmet == 0 {
                     self.ready.insert((next, None));
                 }
@@ -188,15 +192,15 @@ impl Progress {
             if let OnFailure::Run(alternate) = node.on_failure
                 && !self.nodes[alternate].settled
             {
-                self.nodes[alternate].called_for = false;
+                self.nodes[alternate].should_run = false;
                 self.ready.insert((alternate, None));
             }
-            at = node.stands_in_for.unwrap_or(at);
+            at = node.alternate_of.unwrap_or(at);
         }
     }
 
     /// What was cancelled goes on. A failed alternate goes back to the node that it stood in for.
-    fn reopen(&mut self, plan: &Plan) {
+    fn reopen(&mut self, graph: &FlowGraph) {
         for (at, state) in self.nodes.iter_mut().enumerate() {
             if state.status == NodeStatus::Cancelled {
                 state.status = NodeStatus::Pending;
@@ -204,7 +208,7 @@ impl Progress {
             }
         }
         for mut at in std::mem::take(&mut self.fatal) {
-            while let Some(first_choice) = plan.nodes[at].stands_in_for {
+            while let Some(first_choice) = graph.nodes[at].alternate_of {
                 at = first_choice;
             }
             self.ready.insert((at, None));

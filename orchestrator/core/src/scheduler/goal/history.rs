@@ -5,24 +5,24 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use crate::flow::FrozenLibrary;
 use crate::run::{
     Action, Digest, Domain, Event, Goal, Json, NodeStatus, RunError, RunErrorKind, Slot, Usage, Wait, digest,
 };
 use crate::scheduler::flow::FlowMachine;
 
-const REMEMBERED_FAILURES: usize = 10;
+const MAX_FAILURES_KEPT: usize = 10;
 
-pub struct History {
+#[derive(Default)]
+pub struct PlanHistory {
     goal: Arc<Goal>,
     /// In the order in which they ended, so each follows all that it needs.
-    pub finished: Vec<Finished>,
+    pub finished: Vec<FinishedNode>,
     /// Nodes that have started a write or a skill. An idempotency key or a child run hangs on each name.
     pub committed: BTreeMap<Arc<str>, Value>,
     /// The latest, over all plans, so that the planner does not go in circles.
     pub failures: VecDeque<String>,
     /// The first under the current plan.
-    pub failure: Option<RunError>,
+    pub error: Option<RunError>,
     /// A new plan would get round a person's refusal or the budget, or might repeat a write.
     pub forbids_replanning: bool,
     asking: HashSet<Slot>,
@@ -30,32 +30,21 @@ pub struct History {
     written: HashMap<Digest, Json>,
 }
 
-pub struct Finished {
+pub struct FinishedNode {
     pub name: Arc<str>,
     pub node: Value,
     pub status: NodeStatus,
     pub output: Json,
 }
 
-impl History {
+impl PlanHistory {
     pub fn new(goal: Arc<Goal>) -> Self {
-        let (finished, committed, failures, asking, writing, written) = Default::default();
-        Self {
-            goal,
-            finished,
-            committed,
-            failures,
-            failure: None,
-            forbids_replanning: false,
-            asking,
-            writing,
-            written,
-        }
+        Self { goal, ..Self::default() }
     }
 
     pub fn apply(&mut self, plan: &Value, event: &Event) {
         match event {
-            Event::RunReopened { .. } => (self.failure, self.forbids_replanning) = (None, false),
+            Event::RunReopened { .. } => (self.error, self.forbids_replanning) = (None, false),
             Event::Waiting { slot, wait: Wait::Approval { .. } | Wait::Decision { .. } } => {
                 self.asking.insert(slot.clone());
             }
@@ -82,7 +71,7 @@ impl History {
                     self.written.extend(write.map(|write| (write, output.clone())));
                     if slot.item.is_none() {
                         let (name, node, output) = (slot.node.clone(), node.clone(), output.clone());
-                        self.finished.push(Finished { name, node, status: *status, output });
+                        self.finished.push(FinishedNode { name, node, status: *status, output });
                     }
                 }
             }
@@ -92,24 +81,24 @@ impl History {
 
     fn fail(&mut self, slot: &Slot, error: &RunError) {
         let cause = format!("node {:?}: {error}", slot.to_string());
-        self.failure.get_or_insert_with(|| RunError::new(error.kind, &cause));
-        if self.failures.len() == REMEMBERED_FAILURES {
+        self.error.get_or_insert_with(|| RunError::new(error.kind, &cause));
+        if self.failures.len() == MAX_FAILURES_KEPT {
             self.failures.pop_front();
         }
         self.failures.push_back(cause);
     }
 
     /// Tells a new plan's machine what is done.
-    pub fn hand_over(&mut self, flow: &mut FlowMachine) {
-        self.failure = None;
+    pub fn carry_over(&mut self, flow: &mut FlowMachine) {
+        self.error = None;
         flow.never_repeat(self.written.clone());
-        for Finished { name, status, output, .. } in &self.finished {
-            let (slot, output) = (Slot { node: name.clone(), item: None }, output.clone());
+        for FinishedNode { name, status, output, .. } in &self.finished {
+            let (slot, output) = (Slot::node(name.clone()), output.clone());
             flow.apply(&Event::Ended { slot, status: *status, output, error: None, usage: Usage::default() });
         }
     }
 
-    pub fn finished(&self, name: &str) -> Option<&Finished> {
+    pub fn finished(&self, name: &str) -> Option<&FinishedNode> {
         self.finished.iter().find(|finished| *finished.name == *name)
     }
 
@@ -124,7 +113,7 @@ impl History {
     }
 
     fn is_skill(&self, node: &Value) -> bool {
-        FrozenLibrary(&self.goal.library).domain(callee(node)).is_none()
+        !self.goal.library.domains.contains_key(callee(node))
     }
 }
 

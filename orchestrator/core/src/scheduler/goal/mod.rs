@@ -9,17 +9,20 @@ mod prompt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Deserialize;
 use serde_json::json;
 
-use super::budget::Claim;
-use super::flow::{FlowMachine, Next};
-use super::ledger::Activity;
+use super::budget::BudgetClaim;
+use super::flow::{FlowDecision, FlowMachine};
+use super::state::Activity;
 use super::turn::{Turn, free};
 use crate::flow::to_yaml;
 use crate::run::{
-    Action, Effect, Event, Goal, GoalMode, Json, NodeStatus, Outcome, RunError, RunErrorKind, Slot, Wait,
+    Action, Effect, Event, FlowDefinition, Goal, GoalMode, Json, NodeStatus, Outcome, RunError, RunErrorKind,
+    SignalError, Slot, Wait,
 };
-use history::History;
+use draft::{PlanContext, RejectedDraft};
+use history::PlanHistory;
 
 /// A model that reasons takes longer over a plan than over most answers.
 const PLANNING_TIMEOUT: Duration = Duration::from_secs(300);
@@ -30,16 +33,16 @@ pub struct GoalMachine {
     /// The number of the planner's latest call.
     call: u32,
     /// Its calls that have failed in a row.
-    misses: u32,
+    failed_calls: u32,
     replans: u32,
     /// The failure that a new plan is to get round.
-    setback: Option<String>,
+    replan_cause: Option<String>,
     /// The last draft that failed the check, and why.
-    rejected: Option<(Json, String)>,
+    rejected: Option<RejectedDraft>,
     /// The last plan that passed it. Null before the first.
     plan: Json,
     flow: Option<FlowMachine>,
-    history: History,
+    history: PlanHistory,
 }
 
 enum Phase {
@@ -49,22 +52,22 @@ enum Phase {
     Reviewing,
     Running,
     /// The run must end, and a retry takes up `then`.
-    Stuck {
-        failure: RunError,
-        then: Box<Phase>,
+    Failed {
+        error: RunError,
+        on_retry: Box<Phase>,
     },
 }
 
 impl GoalMachine {
     pub fn new(goal: Arc<Goal>) -> Self {
         Self {
-            history: History::new(goal.clone()),
+            history: PlanHistory::new(goal.clone()),
             goal,
             phase: Phase::ToPlan,
             call: 0,
-            misses: 0,
+            failed_calls: 0,
             replans: 0,
-            setback: None,
+            replan_cause: None,
             rejected: None,
             plan: Json::default(),
             flow: None,
@@ -75,21 +78,21 @@ impl GoalMachine {
         match event {
             Event::Started { slot, input, .. } if slot.is_plan() => {
                 self.call += u32::from(*slot != Slot::plan(self.call));
-                if let Some(setback) = input["after"].as_str() {
-                    self.replans += u32::from(self.setback.replace(setback.to_owned()).is_none());
+                if let Some(replan_cause) = input["after"].as_str() {
+                    self.replans += u32::from(self.replan_cause.replace(replan_cause.to_owned()).is_none());
                 }
                 self.phase = Phase::Planning;
             }
             Event::Waiting { slot, .. } if slot.is_review() => self.phase = Phase::Reviewing,
             Event::Ended { slot, status, output, error, .. } if slot.is_plan() => match (status, error) {
                 (NodeStatus::Succeeded, _) => self.adopt(output),
-                (_, Some(error)) => self.miss(output, error),
+                (_, Some(error)) => self.on_planning_failed(output, error),
                 (_, None) => self.phase = Phase::ToPlan,
             },
             Event::Ended { slot, status, error, .. } if slot.is_review() => {
                 self.phase = match (status, error) {
                     (NodeStatus::Succeeded, _) => Phase::Running,
-                    (_, Some(error)) => stuck(error.kind, format!("the plan was {error}"), Phase::ToReview),
+                    (_, Some(error)) => failed(error.kind, format!("the plan was {error}"), Phase::ToReview),
                     (_, None) => Phase::ToReview,
                 };
             }
@@ -104,46 +107,57 @@ impl GoalMachine {
     }
 
     fn adopt(&mut self, plan: &Json) {
-        (self.misses, self.setback, self.rejected, self.plan) = (0, None, None, plan.clone());
+        (self.failed_calls, self.replan_cause, self.rejected, self.plan) = (0, None, None, plan.clone());
         self.phase = if self.goal.mode == GoalMode::Review { Phase::ToReview } else { Phase::Running };
-        match FlowMachine::new(plan, &self.goal.library) {
+        let flow = FlowDefinition::deserialize(&**plan).map_err(RunError::refused);
+        match flow.and_then(|flow| FlowMachine::new(&flow, &self.goal.library)) {
             Ok(mut flow) => {
-                self.history.hand_over(&mut flow);
+                self.history.carry_over(&mut flow);
                 self.flow = Some(flow);
             }
-            Err(cause) => self.phase = stuck(RunErrorKind::Refused, cause, Phase::ToPlan),
+            Err(error) => self.phase = failed(error.kind, error.cause, Phase::ToPlan),
         }
     }
 
-    fn miss(&mut self, draft: &Json, error: &RunError) {
-        self.misses += 1;
+    fn on_planning_failed(&mut self, draft: &Json, error: &RunError) {
+        self.failed_calls += 1;
         if !draft.is_null() {
-            self.rejected = Some((draft.clone(), error.cause.clone()));
+            self.rejected = Some(RejectedDraft { draft: draft.clone(), error: error.clone() });
         }
         let is_final = matches!(error.kind, RunErrorKind::Refused | RunErrorKind::BudgetSpent);
         self.phase = Phase::ToPlan;
-        if is_final || self.misses > self.goal.max_repairs {
-            let setback =
-                self.setback.as_ref().map(|setback| format!("{setback}; then ")).unwrap_or_default();
-            let tries = if self.misses > 1 { format!(" in {} tries", self.misses) } else { String::new() };
-            let cause = format!("{setback}model {:?} gave no usable plan{tries}: {error}", self.goal.model);
-            self.phase = stuck(error.kind, cause, Phase::ToPlan);
+        if is_final || self.failed_calls > self.goal.max_repairs {
+            let replan_cause = self
+                .replan_cause
+                .as_ref()
+                .map(|replan_cause| format!("{replan_cause}; then "))
+                .unwrap_or_default();
+            let tries = if self.failed_calls > 1 {
+                format!(" in {} tries", self.failed_calls)
+            } else {
+                String::new()
+            };
+            let cause =
+                format!("{replan_cause}model {:?} gave no usable plan{tries}: {error}", self.goal.model);
+            self.phase = failed(error.kind, cause, Phase::ToPlan);
         }
     }
 
     /// A retry has every repair and replan again.
     fn reopen(&mut self) {
-        (self.misses, self.replans) = (0, 0);
-        if let Phase::Stuck { then, .. } = &mut self.phase {
-            self.phase = std::mem::replace(then, Phase::ToPlan);
+        (self.failed_calls, self.replans) = (0, 0);
+        if let Phase::Failed { on_retry, .. } = &mut self.phase {
+            self.phase = std::mem::replace(on_retry, Phase::ToPlan);
         }
     }
 
-    pub fn find(&self, slot: &Slot) -> Result<(), String> {
+    pub fn find(&self, slot: &Slot) -> Result<(), SignalError> {
         match &self.flow {
             _ if (1..=self.call).any(|call| *slot == Slot::review(call)) => Ok(()),
             Some(flow) => flow.find(slot),
-            None => Err(format!("the run has no plan yet, and so no node {:?}", slot.node)),
+            None => {
+                Err(SignalError::Unknown(format!("the run has no plan yet, and so no node {:?}", slot.node)))
+            }
         }
     }
 
@@ -153,27 +167,25 @@ impl GoalMachine {
 
     pub fn restart(&self, turn: &mut Turn, slot: &Slot) {
         if slot.is_plan() {
-            self.ask(turn, slot.clone(), self.setback.as_deref());
+            self.ask_planner(turn, slot.clone(), self.replan_cause.as_deref());
         } else if let Some(flow) = &self.flow {
             flow.restart(turn, slot);
         }
     }
 
-    pub fn attempt_ended(&self, turn: &mut Turn, slot: Slot, outcome: Outcome) {
+    pub fn on_attempt_ended(&self, turn: &mut Turn, slot: Slot, outcome: Outcome) {
         match (&outcome.result, &self.flow) {
             (Ok(message), _) if slot.is_plan() => {
-                let (inputs, usage) = (&turn.ledger.spec.inputs, outcome.usage);
-                let planning = draft::Planning { goal: &self.goal, inputs, history: &self.history };
-                let (status, output, error) = match planning.check(message) {
-                    Ok(plan) => (NodeStatus::Succeeded, plan, None),
-                    Err((draft, cause)) => {
-                        (NodeStatus::Failed, draft, Some(RunError::new(RunErrorKind::Failed, cause)))
-                    }
+                let (inputs, usage) = (&turn.state.spec.inputs, outcome.usage);
+                let planner = PlanContext { goal: &self.goal, inputs, history: &self.history };
+                let (status, output, error) = match planner.check(message) {
+                    Ok(plan) => (NodeStatus::Succeeded, Json::new(plan), None),
+                    Err(RejectedDraft { draft, error }) => (NodeStatus::Failed, draft, Some(error)),
                 };
-                turn.emit(Event::Ended { slot, status, output: Json::new(output), error, usage });
+                turn.emit(Event::Ended { slot, status, output, error, usage });
             }
             (_, Some(flow)) if !slot.is_plan() && !slot.is_review() => {
-                flow.attempt_ended(turn, slot, outcome)
+                flow.on_attempt_ended(turn, slot, outcome)
             }
             _ => turn.end_slot(slot, outcome),
         }
@@ -183,23 +195,25 @@ impl GoalMachine {
     pub fn advance(&mut self, turn: &mut Turn) {
         loop {
             turn.end_if_too_large();
-            for event in turn.news() {
+            for event in turn.take_new_events() {
                 self.apply(event);
             }
             match &self.phase {
-                _ if turn.ledger.status.has_ended() => return,
+                _ if turn.state.status.has_ended() => return,
                 Phase::Planning | Phase::Reviewing => return,
-                Phase::Stuck { failure, .. } => turn.end_run(Err(failure.clone())),
-                Phase::ToPlan => self.ask(turn, Slot::plan(self.call + 1), self.setback.as_deref()),
-                Phase::ToReview => self.hold(turn),
+                Phase::Failed { error, .. } => turn.end_run(Err(error.clone())),
+                Phase::ToPlan => {
+                    self.ask_planner(turn, Slot::plan(self.call + 1), self.replan_cause.as_deref())
+                }
+                Phase::ToReview => self.request_review(turn),
                 Phase::Running if self.goal.mode == GoalMode::PlanOnly => turn.end_run(Ok(self.plan.clone())),
                 Phase::Running => match self.run(turn) {
-                    Next::Acted => {}
-                    Next::Idle => return,
-                    Next::Ended(Err(failure)) if self.may_replan() => {
-                        self.ask(turn, Slot::plan(self.call + 1), Some(&failure.cause));
+                    FlowDecision::Acted => {}
+                    FlowDecision::Idle => return,
+                    FlowDecision::Ended(Err(error)) if self.may_replan() => {
+                        self.ask_planner(turn, Slot::plan(self.call + 1), Some(&error.cause));
                     }
-                    Next::Ended(result) => turn.end_run(result),
+                    FlowDecision::Ended(result) => turn.end_run(result),
                 },
             }
         }
@@ -209,33 +223,33 @@ impl GoalMachine {
         self.replans < self.goal.max_replans && !self.history.forbids_replanning
     }
 
-    fn run(&mut self, turn: &mut Turn) -> Next {
-        let failure = self.history.failure.clone().filter(|_| self.may_replan());
-        match (&mut self.flow, failure) {
+    fn run(&mut self, turn: &mut Turn) -> FlowDecision {
+        let error = self.history.error.clone().filter(|_| self.may_replan());
+        match (&mut self.flow, error) {
             (Some(flow), None) => flow.next(turn),
-            (Some(flow), Some(failure)) => wind_down(flow, turn, failure),
-            (None, _) => Next::Idle,
+            (Some(flow), Some(error)) => wind_down(flow, turn, error),
+            (None, _) => FlowDecision::Idle,
         }
     }
 
-    fn ask(&self, turn: &mut Turn, slot: Slot, setback: Option<&str>) {
-        let inputs = turn.ledger.spec.inputs.clone();
-        let planning = draft::Planning { goal: &self.goal, inputs: &inputs, history: &self.history };
-        let replan = setback.map(|setback| (&*self.plan, setback));
-        let mut call = planning.call(replan, self.rejected.as_ref());
+    fn ask_planner(&self, turn: &mut Turn, slot: Slot, replan_cause: Option<&str>) {
+        let inputs = turn.state.spec.inputs.clone();
+        let planner = PlanContext { goal: &self.goal, inputs: &inputs, history: &self.history };
+        let replan = replan_cause.map(|replan_cause| (&*self.plan, replan_cause));
+        let mut call = planner.call(replan, self.rejected.as_ref());
         // The rest of the prompt is in the journal already.
-        let input = Json::new(json!({"after": setback, "repairs": self.rejected.is_some()}));
+        let input = Json::new(json!({"after": replan_cause, "repairs": self.rejected.is_some()}));
         let action = Action::Model { model: call.model.clone() };
-        let claim = Claim { share: turn.ledger.tokens_left(), can_wait: false, will_retry: true };
+        let claim = BudgetClaim { share: turn.state.tokens_left(), can_wait: false, will_retry: true };
         if let Err(spent) = turn.reserve_for_call(&slot, &mut call, claim) {
             turn.emit(Event::Started { slot: slot.clone(), attempt: 1, action, input });
-            return turn.end_slot(slot, free(Err(spent.into_failure())));
+            return turn.end_slot(slot, free(Err(spent.into_error())));
         }
         turn.call(slot, action, input, Effect::Model(call), Some(PLANNING_TIMEOUT));
     }
 
     /// The question shows what is still to be done.
-    fn hold(&self, turn: &mut Turn) {
+    fn request_review(&self, turn: &mut Turn) {
         let rest = json!({"nodes": self.history.unfinished(&self.plan), "output": self.plan["output"]});
         let question = format!("Run this plan?\n{}", to_yaml(&rest)).into();
         turn.emit(Event::Waiting {
@@ -245,34 +259,34 @@ impl GoalMachine {
     }
 }
 
-fn stuck(kind: RunErrorKind, cause: String, then: Phase) -> Phase {
-    Phase::Stuck { failure: RunError::new(kind, cause), then: Box::new(then) }
+fn failed(kind: RunErrorKind, cause: String, on_retry: Phase) -> Phase {
+    Phase::Failed { error: RunError::new(kind, cause), on_retry: Box::new(on_retry) }
 }
 
 /// Starts no new node, and lets every call end: the planner must know whether each write happened.
-fn wind_down(flow: &FlowMachine, turn: &mut Turn, failure: RunError) -> Next {
-    if let Some(slot) = turn.ledger.next_due().filter(|_| flow.has_room(turn)).cloned()
+fn wind_down(flow: &FlowMachine, turn: &mut Turn, error: RunError) -> FlowDecision {
+    if let Some(slot) = turn.state.slots.next_due().filter(|_| flow.has_room(turn)).cloned()
         && flow.restart(turn, &slot)
     {
-        return Next::Acted;
+        return FlowDecision::Acted;
     }
-    if turn.ledger.is_busy() {
-        return Next::Idle;
+    if turn.state.is_busy() {
+        return FlowDecision::Idle;
     }
-    let can_stop = |slot: &Slot| match turn.ledger.activity(slot) {
+    let can_stop = |slot: &Slot| match turn.state.activity(slot) {
         Some(Activity::Waiting(Wait::Decision { .. })) => false,
         Some(Activity::Waiting(_) | Activity::Group) => true,
         _ => false,
     };
-    let open = turn.ledger.open_slots();
+    let open = turn.state.slots.all();
     if open.is_empty() {
-        return Next::Ended(Err(failure));
+        return FlowDecision::Ended(Err(error));
     }
     if !open.iter().all(can_stop) {
-        return Next::Idle;
+        return FlowDecision::Idle;
     }
     open.into_iter().for_each(|slot| flow.stop(turn, slot));
-    Next::Acted
+    FlowDecision::Acted
 }
 
 #[cfg(test)]

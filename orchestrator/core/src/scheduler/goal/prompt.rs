@@ -2,17 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::draft::{MAX_RETRIES, Planning};
+use super::draft::{MAX_RETRIES, PlanContext, RejectedDraft};
 use crate::run::{Json, ModelCall};
 
 const INSTRUCTIONS: &str = include_str!("instructions.md");
 const PLAN_TOOL: &str = "submit_plan";
 /// Enough to show a value's shape. A plan reads the whole of it through a template.
-const LONGEST_VALUE: usize = 2000;
+const MAX_EXCERPT_BYTES: usize = 2000;
 
-impl Planning<'_> {
+impl PlanContext<'_> {
     /// `replan` is the plan that failed and the cause; `rejected` is a draft and its mistakes.
-    pub fn call(&self, replan: Option<(&Value, &str)>, rejected: Option<&(Json, String)>) -> ModelCall {
+    pub fn call(&self, replan: Option<(&Value, &str)>, rejected: Option<&RejectedDraft>) -> ModelCall {
         let tools = lines(self.goal.tools.iter().map(|tool| json!(tool).to_string()));
         let mut parts = vec![format!("The goal:\n{}", self.goal.text)];
         if let Some(inputs) = self.inputs.as_object().filter(|inputs| !inputs.is_empty()) {
@@ -20,9 +20,11 @@ impl Planning<'_> {
                 inputs.iter().map(|(name, value)| format!("{name}: {}", excerpt(&value.to_string())));
             parts.push(format!("The inputs:\n{}", lines(inputs)));
         }
-        parts.extend(replan.map(|(plan, setback)| self.progress(plan, setback)));
-        parts.extend(rejected.map(|(draft, mistakes)| {
-            format!("You submitted:\n{draft}\n\nIt was refused. Mend this, and submit all of it again:\n{mistakes}")
+        parts.extend(replan.map(|(plan, replan_cause)| self.progress(plan, replan_cause)));
+        parts.extend(rejected.map(|RejectedDraft { draft, error }| {
+            format!(
+                "You submitted:\n{draft}\n\nIt was refused. Mend this, and submit all of it again:\n{error}"
+            )
         }));
         let messages = [("system", format!("{INSTRUCTIONS}{tools}")), ("user", parts.join("\n\n"))];
         ModelCall {
@@ -34,13 +36,13 @@ impl Planning<'_> {
         }
     }
 
-    fn progress(&self, plan: &Value, setback: &str) -> String {
+    fn progress(&self, plan: &Value, replan_cause: &str) -> String {
         let finished = self.history.finished.iter().map(|done| {
             let (work, output) = (excerpt(&done.node.to_string()), excerpt_of_output(&done.output));
             format!("{}: {work} {}, output: {output}", done.name, json!(done.status))
         });
-        let others = self.history.failures.iter().filter(|cause| *cause != setback);
-        let failures = others.map(String::as_str).chain([setback]).map(excerpt);
+        let others = self.history.failures.iter().filter(|cause| *cause != replan_cause);
+        let failures = others.map(String::as_str).chain([replan_cause]).map(excerpt);
         let unfinished = json!({"nodes": self.history.unfinished(plan), "output": plan["output"]});
         format!(
             "Your plan failed:\n{}\n\n\
@@ -61,15 +63,15 @@ fn lines(lines: impl Iterator<Item = String>) -> String {
 /// An output can be far too large to write out.
 fn excerpt_of_output(output: &Json) -> String {
     match output.size().bytes {
-        bytes if bytes > LONGEST_VALUE => {
-            format!("{}… ({bytes} bytes in all)", output.text_up_to(LONGEST_VALUE))
+        bytes if bytes > MAX_EXCERPT_BYTES => {
+            format!("{}… ({bytes} bytes in all)", output.text_up_to(MAX_EXCERPT_BYTES))
         }
         _ => excerpt(&output.to_string()),
     }
 }
 
 fn excerpt(text: &str) -> String {
-    match text.floor_char_boundary(LONGEST_VALUE) {
+    match text.floor_char_boundary(MAX_EXCERPT_BYTES) {
         end if end < text.len() => format!("{}… ({} bytes in all)", &text[..end], text.len()),
         _ => text.to_owned(),
     }

@@ -2,10 +2,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::flow::testing::in_world;
+use crate::flow::testing::in_context;
 use crate::flow::{Planner, goal_spec};
 use crate::run::*;
-use crate::scheduler::testing::{Bench, slot};
+use crate::scheduler::testing::{FakeEngine, slot};
 
 const SKILLS: [&str; 3] = [
     "{name: look, version: 1, nodes: {a: {tool: echo, args: {fail: 9}}}}",
@@ -16,11 +16,11 @@ const SKILLS: [&str; 3] = [
 fn spec(planner: Value) -> Result<RunSpec, String> {
     let planner: Planner = serde_json::from_value(planner).unwrap();
     let (id, inputs) = (RunId("root".into()), json!({"who": "ann"}));
-    in_world(&SKILLS, |world| Ok(goal_spec(&id, ("Do it".into(), planner), inputs, world, "ann")))?
+    in_context(&SKILLS, |context| Ok(goal_spec(&id, ("Do it".into(), planner), inputs, context, "ann")))?
 }
 
-fn begin(planner: Value) -> Bench {
-    Bench::crashing(spec(planner).unwrap().into(), Vec::new())
+fn begin(planner: Value) -> FakeEngine {
+    FakeEngine::crashing(spec(planner).unwrap().into(), Vec::new())
 }
 
 fn plan(nodes: Value) -> Value {
@@ -35,7 +35,7 @@ fn submission(draft: &Value) -> Value {
     json!({"tool_calls": [{"function": {"name": "submit_plan", "arguments": draft.to_string()}}]})
 }
 
-impl Bench {
+impl FakeEngine {
     fn planner_call(&self) -> &ModelCall {
         match self.calls.as_slice() {
             [(_, EffectRequest { slot, effect: Effect::Model(call), .. })] if slot.is_plan() => call,
@@ -56,7 +56,7 @@ impl Bench {
     /// Goes on until the planner is asked, or nothing is left to do.
     fn work(&mut self) -> &mut Self {
         self.deliver();
-        while self.calls.first().is_some_and(|(_, order)| !order.slot.is_plan()) {
+        while self.calls.first().is_some_and(|(_, request)| !request.slot.is_plan()) {
             self.perform(0);
             self.deliver();
         }
@@ -64,8 +64,8 @@ impl Bench {
     }
 
     fn sent(&self) -> Vec<Value> {
-        let sent = self.performed.iter().filter_map(|(_, order)| match &order.effect {
-            Effect::Tool { tool, args, .. } if tool == "send" && !order.again => Some(Value::clone(args)),
+        let sent = self.performed.iter().filter_map(|(_, request)| match &request.effect {
+            Effect::Tool { tool, args, .. } if tool == "send" && !request.again => Some(Value::clone(args)),
             _ => None,
         });
         sent.collect()
@@ -82,12 +82,12 @@ fn reject(node: &str) -> Signal {
 
 #[test]
 fn a_plan_is_forced_and_may_use_inputs_and_only_the_goals_model() {
-    let mut bench = begin(json!({"model": "small"}));
-    assert_eq!(bench.planner_call().force.as_deref(), Some("submit_plan"));
+    let mut fake = begin(json!({"model": "small"}));
+    assert_eq!(fake.planner_call().force.as_deref(), Some("submit_plan"));
     let nodes = json!({"a": {"prompt": "Hi {{ inputs.who }}", "model": "dear", "needs": null}});
-    bench.submit(json!({"nodes": nodes, "output": "{{ nodes.a.output }}"}));
-    assert!(matches!(&bench.calls[0].1.effect, Effect::Model(call) if call.model == "small"));
-    assert_eq!(bench.work().result(), Ok(json!("Hi ann")));
+    fake.submit(json!({"nodes": nodes, "output": "{{ nodes.a.output }}"}));
+    assert!(matches!(&fake.calls[0].1.effect, Effect::Model(call) if call.model == "small"));
+    assert_eq!(fake.work().result(), Ok(json!("Hi ann")));
 }
 
 #[test]
@@ -107,23 +107,23 @@ fn each_kind_of_bad_plan_goes_back_with_its_cause_and_runs_nothing() {
         (plan(json!({"a": {"tool": "purge"}})), "there is no tool \"purge\""),
         (plan(json!({"a": {"flow": "purge"}})), "has no key \"flow\""),
     ] {
-        let mut bench = begin(json!({}));
-        let asked = bench.submit(draft.clone()).planner_prompt();
+        let mut fake = begin(json!({}));
+        let asked = fake.submit(draft.clone()).planner_prompt();
         assert!(asked.contains(cause) && asked.contains(&draft.to_string()), "{asked}");
-        assert_eq!(bench.submit(plan(json!({"a": {"value": 1}}))).result(), Ok(json!("done")));
+        assert_eq!(fake.submit(plan(json!({"a": {"value": 1}}))).result(), Ok(json!("done")));
     }
 }
 
 #[test]
 fn repairs_are_bounded_and_a_retry_has_them_again() {
-    let mut bench = begin(json!({"max_repairs": 1}));
-    bench.answer(0, Ok(json!({"content": "Sure!"})), 1);
-    assert!(bench.planner_prompt().contains("the plan is not JSON"));
-    let cause = bench.submit(json!({})).result().unwrap_err();
+    let mut fake = begin(json!({"max_repairs": 1}));
+    fake.answer(0, Ok(json!({"content": "Sure!"})), 1);
+    assert!(fake.planner_prompt().contains("the plan is not JSON"));
+    let cause = fake.submit(json!({})).result().unwrap_err();
     assert!(cause.starts_with("model \"planner\" gave no usable plan in 2 tries: a plan has"), "{cause}");
 
-    bench.signal(Signal::Retry { by: "ann".into() }).unwrap();
-    assert_eq!(bench.submit(json!({})).submit(plan(json!({"a": {"value": 1}}))).result(), Ok(json!("done")));
+    fake.signal(Signal::Retry { by: "ann".into() }).unwrap();
+    assert_eq!(fake.submit(json!({})).submit(plan(json!({"a": {"value": 1}}))).result(), Ok(json!("done")));
 }
 
 #[test]
@@ -144,89 +144,85 @@ fn only_what_was_granted_is_offered_and_the_runs_grant_is_no_wider() {
 
 #[test]
 fn a_replan_keeps_finished_work_and_can_read_it() {
-    let mut bench = begin(json!({}));
+    let mut fake = begin(json!({}));
     let first = json!({"tool": "send", "args": {"n": 41}});
-    bench.submit(plan(json!({"a": first, "b": {"needs": ["a"], "tool": "echo", "args": {"fail": 9}}})));
-    let asked = bench.work().planner_prompt();
+    fake.submit(plan(json!({"a": first, "b": {"needs": ["a"], "tool": "echo", "args": {"fail": 9}}})));
+    let asked = fake.work().planner_prompt();
     assert!(asked.contains("node \"b\": it broke") && asked.contains("output: {\"n\":41}"), "{asked}");
 
     let mended = json!({"needs": ["a"], "tool": "echo", "args": {"n": "{{ nodes.a.output.n + 1 }}"}});
-    bench.submit(json!({"nodes": {"a": first, "b": mended}, "output": "{{ nodes.b.output.n }}"}));
+    fake.submit(json!({"nodes": {"a": first, "b": mended}, "output": "{{ nodes.b.output.n }}"}));
 
-    assert_eq!((bench.work().result(), bench.called().as_str()), (Ok(json!(42)), "plan.1 a b plan.2 b"));
+    assert_eq!((fake.work().result(), fake.called().as_str()), (Ok(json!(42)), "plan.1 a b plan.2 b"));
 }
 
 #[test]
 fn no_spelling_of_a_finished_write_repeats_it() {
-    let mut bench = begin(json!({"max_repairs": 5}));
+    let mut fake = begin(json!({"max_repairs": 5}));
     let write = json!({"tool": "send", "args": {"to": "ann", "n": 1}});
-    bench.submit(plan(json!({"a": write, "b": broken()}))).work();
+    fake.submit(plan(json!({"a": write, "b": broken()}))).work();
 
     assert!(
-        bench.submit(plan(json!({"again": write}))).planner_prompt().contains("has made this write already")
+        fake.submit(plan(json!({"again": write}))).planner_prompt().contains("has made this write already")
     );
-    assert!(
-        bench.submit(plan(json!({"a": {"tool": "send"}}))).planner_prompt().contains("this has finished")
-    );
+    assert!(fake.submit(plan(json!({"a": {"tool": "send"}}))).planner_prompt().contains("this has finished"));
     let disguised = json!({"tool": "send", "args": {"n": "{{ 0 + 1 }}", "to": "{{ inputs.who }}"}});
-    bench.submit(json!({"nodes": {"c": disguised}, "output": "{{ nodes.c.output.to }}"}));
+    fake.submit(json!({"nodes": {"c": disguised}, "output": "{{ nodes.c.output.to }}"}));
 
-    assert_eq!((bench.work().result(), bench.sent().len()), (Ok(json!("ann")), 1));
+    assert_eq!((fake.work().result(), fake.sent().len()), (Ok(json!("ann")), 1));
 }
 
 #[test]
 fn items_in_flight_end_before_a_replan_and_those_that_wrote_are_not_repeated() {
-    let mut bench = begin(json!({}));
+    let mut fake = begin(json!({}));
     let each = |list| json!({"tool": "send", "map": list, "args": "{{ item }}"});
-    bench.submit(plan(json!({"a": each(json!([{"fail": 9}, {"n": 1}])), "wait": {"timer": "1h"}})));
-    bench.perform(0);
-    assert_eq!(bench.calls[0].1.slot.to_string(), "a[1]");
-    assert_eq!(bench.work().ended("wait"), Some(NodeStatus::Cancelled));
+    fake.submit(plan(json!({"a": each(json!([{"fail": 9}, {"n": 1}])), "wait": {"timer": "1h"}})));
+    fake.perform(0);
+    assert_eq!(fake.calls[0].1.slot.to_string(), "a[1]");
+    assert_eq!(fake.work().ended("wait"), Some(NodeStatus::Cancelled));
 
     assert!(
-        bench
-            .submit(plan(json!({"a": each(json!([]))})))
+        fake.submit(plan(json!({"a": each(json!([]))})))
             .planner_prompt()
             .contains("made another call before")
     );
-    bench.submit(plan(json!({"b": each(json!([{"n": 1}, {"n": 2}]))}))).work();
+    fake.submit(plan(json!({"b": each(json!([{"n": 1}, {"n": 2}]))}))).work();
 
-    assert_eq!(bench.sent(), [json!({"fail": 9}), json!({"n": 1}), json!({"n": 2})]);
+    assert_eq!(fake.sent(), [json!({"fail": 9}), json!({"n": 1}), json!({"n": 2})]);
 }
 
 #[test]
 fn a_write_that_is_tried_again_keeps_its_name_and_so_its_idempotency_key() {
-    let mut bench = begin(json!({}));
+    let mut fake = begin(json!({}));
     let write = json!({"tool": "send", "args": {"fail": 1}});
-    bench.submit(plan(json!({"a": write}))).work();
-    assert!(bench.submit(plan(json!({"b": write}))).planner_prompt().contains("keep that name"));
-    assert_eq!(bench.submit(plan(json!({"a": write}))).work().result(), Ok(json!("done")));
+    fake.submit(plan(json!({"a": write}))).work();
+    assert!(fake.submit(plan(json!({"b": write}))).planner_prompt().contains("keep that name"));
+    assert_eq!(fake.submit(plan(json!({"a": write}))).work().result(), Ok(json!("done")));
 }
 
 #[test]
 fn a_doubtful_write_is_settled_by_a_person_before_a_replan() {
-    let mut bench = begin(json!({}));
-    bench.submit(plan(json!({"a": {"tool": "send"}, "b": broken()}))).crash();
-    assert_eq!(bench.work().status(), RunStatus::Waiting);
-    bench.signal(approve("a")).unwrap();
-    assert!(bench.work().planner_prompt().contains("a: {\"tool\":\"send\"} \"succeeded\""));
+    let mut fake = begin(json!({}));
+    fake.submit(plan(json!({"a": {"tool": "send"}, "b": broken()}))).crash();
+    assert_eq!(fake.work().status(), RunStatus::Waiting);
+    fake.signal(approve("a")).unwrap();
+    assert!(fake.work().planner_prompt().contains("a: {\"tool\":\"send\"} \"succeeded\""));
 }
 
 #[test]
 fn nothing_is_planned_around_a_refusal_or_a_skill_that_has_half_written() {
-    let mut bench = begin(json!({}));
-    bench.submit(plan(json!({"a": {"approval": "Sure?"}}))).signal(reject("a")).unwrap();
-    assert_eq!(bench.result(), Err("node \"a\": rejected by ann: no".into()));
+    let mut fake = begin(json!({}));
+    fake.submit(plan(json!({"a": {"approval": "Sure?"}}))).signal(reject("a")).unwrap();
+    assert_eq!(fake.result(), Err("node \"a\": rejected by ann: no".into()));
 
-    let mut bench = begin(json!({}));
-    assert_eq!(bench.submit(plan(json!({"a": {"tool": "post"}}))).work().status(), RunStatus::Failed);
-    bench.signal(Signal::Retry { by: "ann".into() }).unwrap();
-    assert_eq!((bench.work().result(), bench.sent().len()), (Ok(json!("done")), 1));
+    let mut fake = begin(json!({}));
+    assert_eq!(fake.submit(plan(json!({"a": {"tool": "post"}}))).work().status(), RunStatus::Failed);
+    fake.signal(Signal::Retry { by: "ann".into() }).unwrap();
+    assert_eq!((fake.work().result(), fake.sent().len()), (Ok(json!("done")), 1));
 
-    let mut bench = begin(json!({}));
+    let mut fake = begin(json!({}));
     assert!(
-        bench
-            .submit(plan(json!({"a": {"tool": "look"}})))
+        fake.submit(plan(json!({"a": {"tool": "look"}})))
             .work()
             .planner_prompt()
             .contains("Your plan failed")
@@ -235,35 +231,35 @@ fn nothing_is_planned_around_a_refusal_or_a_skill_that_has_half_written() {
 
 #[test]
 fn replans_are_bounded_and_mend_an_output_too() {
-    let mut bench = begin(json!({"max_replans": 1}));
-    bench.submit(plan(json!({"a": broken()}))).work().submit(plan(json!({"b": broken()})));
-    assert_eq!(bench.work().result(), Err("node \"b\": it broke".into()));
+    let mut fake = begin(json!({"max_replans": 1}));
+    fake.submit(plan(json!({"a": broken()}))).work().submit(plan(json!({"b": broken()})));
+    assert_eq!(fake.work().result(), Err("node \"b\": it broke".into()));
 
-    let mut bench = begin(json!({}));
-    bench.submit(json!({"nodes": {"a": {"tool": "echo"}}, "output": "{{ nodes.a.output.x }}"})).work();
-    assert_eq!(bench.submit(plan(json!({}))).result(), Ok(json!("done")));
+    let mut fake = begin(json!({}));
+    fake.submit(json!({"nodes": {"a": {"tool": "echo"}}, "output": "{{ nodes.a.output.x }}"})).work();
+    assert_eq!(fake.submit(plan(json!({}))).result(), Ok(json!("done")));
 }
 
 #[test]
 fn under_review_every_plan_waits_for_its_own_approval() {
-    let mut bench = begin(json!({"mode": "review"}));
-    assert_eq!(bench.submit(plan(json!({"a": broken()}))).status(), RunStatus::Waiting);
-    bench.signal(approve("review.1")).unwrap();
-    bench.work().submit(plan(json!({"b": {"tool": "send"}})));
-    bench.signal(approve("review.1")).unwrap();
-    bench.signal(reject("review.2")).unwrap();
-    assert_eq!((bench.result(), bench.sent().len()), (Err("the plan was rejected by ann: no".into()), 0));
+    let mut fake = begin(json!({"mode": "review"}));
+    assert_eq!(fake.submit(plan(json!({"a": broken()}))).status(), RunStatus::Waiting);
+    fake.signal(approve("review.1")).unwrap();
+    fake.work().submit(plan(json!({"b": {"tool": "send"}})));
+    fake.signal(approve("review.1")).unwrap();
+    fake.signal(reject("review.2")).unwrap();
+    assert_eq!((fake.result(), fake.sent().len()), (Err("the plan was rejected by ann: no".into()), 0));
 }
 
 #[test]
 fn planning_and_work_spend_one_budget() {
-    let mut bench = begin(json!({"tokens": 3000}));
-    assert_eq!(bench.share(), 3000);
-    assert_eq!(bench.submit(json!({})).share(), 2900);
+    let mut fake = begin(json!({"tokens": 3000}));
+    assert_eq!(fake.share(), 3000);
+    assert_eq!(fake.submit(json!({})).share(), 2900);
     let nodes = json!({"a": {"prompt": "Hi"}, "b": {"needs": ["a"], "prompt": "Hi"}});
-    assert_eq!(bench.submit(plan(nodes)).share(), 2800 / 2);
-    bench.answer(0, Ok(json!({"content": "Hello"})), 2800);
-    assert_eq!(bench.result(), Err("node \"b\": the run's token budget is spent".into()));
+    assert_eq!(fake.submit(plan(nodes)).share(), 2800 / 2);
+    fake.answer(0, Ok(json!({"content": "Hello"})), 2800);
+    assert_eq!(fake.result(), Err("node \"b\": the run's token budget is spent".into()));
 }
 
 #[test]
@@ -274,25 +270,24 @@ fn a_crash_after_any_commit_changes_neither_the_result_nor_the_writes() {
     let drafts = [json!({}), plan(json!({"a": write(1, &[]), "b": broken(), "c": write(2, &["b"])})), last];
     let spec = Arc::new(spec(json!({})).unwrap());
     for crashes in (1..12).flat_map(|first| [vec![first], vec![first, first + 1]]) {
-        let mut bench = Bench::crashing(spec.clone(), crashes.clone());
-        while !bench.work().status().has_ended() {
-            let view = RunView::of(&bench.root, &bench.runs[&bench.root].1).unwrap();
+        let mut fake = FakeEngine::crashing(spec.clone(), crashes.clone());
+        while !fake.work().status().has_ended() {
+            let view = RunView::of(&fake.root, &fake.runs[&fake.root].1).unwrap();
             match view.slots().find(|(_, node)| node.wait.is_some()) {
                 // The person looks, and finds that the write has happened.
                 Some((slot, node)) => {
-                    bench
-                        .signal(Signal::Callback { slot, by: "ann".into(), data: node.input.clone() })
+                    fake.signal(Signal::Callback { slot, by: "ann".into(), data: node.input.clone() })
                         .unwrap();
                 }
                 None => {
-                    let call = (1..).find(|&call| bench.calls[0].1.slot == Slot::plan(call)).unwrap();
-                    bench.submit(drafts[call as usize - 1].clone());
+                    let call = (1..).find(|&call| fake.calls[0].1.slot == Slot::plan(call)).unwrap();
+                    fake.submit(drafts[call as usize - 1].clone());
                 }
             }
         }
-        let mut sent = bench.sent();
+        let mut sent = fake.sent();
         let all = sent.len();
         sent.dedup();
-        assert_eq!((bench.result(), sent.len()), (Ok(json!(3)), all), "{crashes:?}");
+        assert_eq!((fake.result(), sent.len()), (Ok(json!(3)), all), "{crashes:?}");
     }
 }

@@ -3,24 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ops::Range;
 
-use crate::run::{Action, Envelope, Event, Form, Json, Millis, NodeStatus, RunError, Slot, Wait};
+use crate::run::{Action, Envelope, Event, Json, MessageKind, Millis, NodeStatus, RunError, Slot, Wait};
 
-pub type Number = u32;
+pub type MessageNumber = u32;
 
 /// A member's name, and the slot of its run that posted.
-pub type Call = (String, Slot);
+pub type PostId = (String, Slot);
 
 #[derive(Default)]
 pub struct Bus {
-    pub messages: BTreeMap<Number, Message>,
-    pub members: BTreeMap<String, Member>,
+    pub messages: BTreeMap<MessageNumber, TeamMessage>,
+    pub members: BTreeMap<String, MemberState>,
     /// The messages that each post made.
-    pub calls: HashMap<Call, Range<Number>>,
+    pub calls: HashMap<PostId, Range<MessageNumber>>,
     /// The requests that the team itself has sent.
-    pub turns: Vec<Number>,
+    pub turns: Vec<MessageNumber>,
 }
 
-pub struct Message {
+pub struct TeamMessage {
     pub envelope: Envelope,
     pub text: Json,
     /// When a wake rings, or a request runs out of time.
@@ -28,40 +28,40 @@ pub struct Message {
     pub is_delivered: bool,
     pub end: Option<Result<(), RunError>>,
     /// A request's reply; or, for a reply, the message that its sender was given next.
-    pub sequel: Option<Number>,
+    pub follow_up: Option<MessageNumber>,
 }
 
 #[derive(Default)]
-pub struct Member {
-    pub mailbox: VecDeque<Number>,
+pub struct MemberState {
+    pub mailbox: VecDeque<MessageNumber>,
     /// Its wakes that have not rung.
-    pub wakes: BTreeSet<Number>,
-    pub handling: Option<Number>,
+    pub wakes: BTreeSet<MessageNumber>,
+    pub handling: Option<MessageNumber>,
     /// Its last reply, while it waits for a message.
-    pub resting: Option<Number>,
+    pub idle_since: Option<MessageNumber>,
     /// Its requests that have no reply yet.
-    pub asking: BTreeSet<Number>,
+    pub asking: BTreeSet<MessageNumber>,
     /// The last of its replies that went to no peer.
-    pub last_word: Json,
-    pub failure: Option<RunError>,
+    pub last_answer: Json,
+    pub error: Option<RunError>,
 }
 
-impl Member {
+impl MemberState {
     /// All that is addressed to it and not done with.
-    pub fn backlog(&self) -> impl Iterator<Item = Number> {
+    pub fn backlog(&self) -> impl Iterator<Item = MessageNumber> {
         self.handling.iter().chain(&self.mailbox).chain(&self.wakes).copied()
     }
 }
 
-impl Message {
-    pub fn call(&self) -> Option<Call> {
+impl TeamMessage {
+    pub fn call(&self) -> Option<PostId> {
         self.envelope.from.clone().zip(self.envelope.call.clone())
     }
 }
 
 impl Bus {
     /// Gives the message whose post may now have its answer.
-    pub fn apply(&mut self, event: &Event) -> Option<Number> {
+    pub fn apply(&mut self, event: &Event) -> Option<MessageNumber> {
         match event {
             Event::Started { slot, action: Action::Message(envelope), input, .. } => {
                 self.take(slot.message_number()?, envelope, input);
@@ -77,7 +77,7 @@ impl Bus {
             Event::Ended { slot, error, .. } => match slot.message_number() {
                 Some(number) => self.end(number, error.clone().map_or(Ok(()), Err)),
                 None => {
-                    self.members.get_mut(&*slot.node)?.failure = error.clone();
+                    self.members.get_mut(&*slot.node)?.error = error.clone();
                     None
                 }
             },
@@ -85,53 +85,54 @@ impl Bus {
         }
     }
 
-    fn member(&mut self, name: &Option<String>) -> Option<&mut Member> {
+    fn member(&mut self, name: &Option<String>) -> Option<&mut MemberState> {
         self.members.get_mut(name.as_ref()?)
     }
 
-    fn take(&mut self, number: Number, envelope: &Envelope, text: &Json) {
-        let Envelope { form, from, to, cause, .. } = envelope;
+    fn take(&mut self, number: MessageNumber, envelope: &Envelope, text: &Json) {
+        let Envelope { kind, from, to, cause, .. } = envelope;
         let (envelope, text) = (envelope.clone(), text.clone());
-        match (form, self.member(from)) {
-            (Form::Request, Some(sender)) => _ = sender.asking.insert(number),
-            (Form::Request, None) => self.turns.push(number),
-            (Form::Wake, Some(sender)) => _ = sender.wakes.insert(number),
-            (Form::Reply, Some(sender)) => {
-                (sender.handling, sender.resting) = (None, Some(number));
+        match (kind, self.member(from)) {
+            (MessageKind::Request, Some(sender)) => _ = sender.asking.insert(number),
+            (MessageKind::Request, None) => self.turns.push(number),
+            (MessageKind::Wake, Some(sender)) => _ = sender.wakes.insert(number),
+            (MessageKind::Reply, Some(sender)) => {
+                (sender.handling, sender.idle_since) = (None, Some(number));
                 if to.is_none() {
-                    sender.last_word = text.clone();
+                    sender.last_answer = text.clone();
                 }
                 let handled = cause.and_then(|cause| self.messages.get_mut(&cause));
                 if let Some(handled) = handled.filter(|handled| handled.end.is_none()) {
-                    handled.sequel = Some(number);
+                    handled.follow_up = Some(number);
                 }
             }
             _ => {}
         }
-        if let (Form::Request | Form::Notice, Some(recipient)) = (form, self.member(to)) {
+        if let (MessageKind::Request | MessageKind::Notice, Some(recipient)) = (kind, self.member(to)) {
             recipient.mailbox.push_back(number);
         }
-        let message = Message { envelope, text, due: None, is_delivered: false, end: None, sequel: None };
+        let message =
+            TeamMessage { envelope, text, due: None, is_delivered: false, end: None, follow_up: None };
         if let Some(call) = message.call() {
             self.calls.entry(call).or_insert(number..number).end = number.saturating_add(1);
         }
         self.messages.insert(number, message);
     }
 
-    fn deliver(&mut self, number: Number) -> Option<Number> {
+    fn deliver(&mut self, number: MessageNumber) -> Option<MessageNumber> {
         let message = self.messages.get_mut(&number)?;
         message.is_delivered = true;
         let recipient = self.members.get_mut(message.envelope.to.as_ref()?)?;
         recipient.mailbox.pop_front();
         recipient.handling = Some(number);
-        let rest = recipient.resting.take()?;
-        self.messages.get_mut(&rest)?.sequel = Some(number);
+        let rest = recipient.idle_since.take()?;
+        self.messages.get_mut(&rest)?.follow_up = Some(number);
         Some(rest)
     }
 
-    fn end(&mut self, number: Number, end: Result<(), RunError>) -> Option<Number> {
+    fn end(&mut self, number: MessageNumber, end: Result<(), RunError>) -> Option<MessageNumber> {
         let message = self.messages.get_mut(&number)?;
-        let (Envelope { form, from, to, .. }, has_failed) = (message.envelope.clone(), end.is_err());
+        let (Envelope { kind, from, to, .. }, has_failed) = (message.envelope.clone(), end.is_err());
         message.end = Some(end);
         if let Some(sender) = self.member(&from) {
             sender.asking.remove(&number);
@@ -143,7 +144,7 @@ impl Bus {
         } else if was_set {
             recipient.mailbox.push_back(number);
         }
-        (form == Form::Request).then_some(number)
+        (kind == MessageKind::Request).then_some(number)
     }
 
     /// A chain of open requests that leads from one member to another, with both of them in it.

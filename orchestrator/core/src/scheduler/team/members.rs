@@ -5,49 +5,42 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::TeamMachine;
-use super::bus::Number;
-use crate::agent::Seat;
-use crate::run::{Action, Event, Json, NodeStatus, Signal, Slot, Wait};
-use crate::scheduler::agent::child_run;
-use crate::scheduler::budget::Claim;
-use crate::scheduler::ledger::Activity;
-use crate::scheduler::turn::{Child, Turn, free};
-
-pub fn slot_of(member: &str) -> Slot {
-    Slot { node: member.into(), item: None }
-}
+use super::bus::MessageNumber;
+use crate::run::{Action, Event, Json, Membership, NodeStatus, Signal, Slot, Wait};
+use crate::scheduler::budget::BudgetClaim;
+use crate::scheduler::child::ChildRun;
+use crate::scheduler::state::Activity;
+use crate::scheduler::turn::{Turn, free};
 
 impl TeamMachine {
-    pub(super) fn deliver(&self, turn: &mut Turn, member: &str, number: Number) {
+    pub(super) fn deliver(&self, turn: &mut Turn, member: &str, number: MessageNumber) {
         turn.emit(Event::Delivered { slot: Slot::message(number) });
-        let slot = slot_of(member);
-        if let (None, Some(message)) = (turn.ledger.record(&slot).child, self.bus.messages.get(&number)) {
-            let prompt = format!("{}\n\n{}", self.briefing(member), message.worded(number));
-            let messages = self.pattern.relies_on(member).then(|| &turn.ledger.spec.inputs["messages"]);
-            let seat = Seat { peers: self.peers_of(member) };
-            let inputs = json!({"prompt": prompt, "messages": messages, "seat": seat});
+        let slot = Slot::node(member);
+        if let (None, Some(message)) = (turn.state.record(&slot).child, self.bus.messages.get(&number)) {
+            let prompt = format!("{}\n\n{}", self.briefing(member), message.prompt_text(number));
+            let messages = self.kind.relies_on(member).then(|| &turn.state.spec.inputs["messages"]);
+            let membership = Membership { peers: self.peers_of(member) };
+            let inputs = json!({"prompt": prompt, "messages": messages, "seat": membership});
             self.start_member(turn, &slot, Json::new(inputs));
         }
     }
 
     /// After a crash or a retry.
     pub fn restart(&self, turn: &mut Turn, slot: &Slot) {
-        if let Some((_, inputs)) = turn.ledger.record(slot).child {
+        if let Some((_, inputs)) = turn.state.record(slot).child {
             self.start_member(turn, slot, inputs);
         }
     }
 
     fn start_member(&self, turn: &mut Turn, slot: &Slot, inputs: Json) {
-        let share =
-            turn.ledger.spec.budget.tokens.map(|tokens| tokens / self.bus.members.len().max(1) as u64);
-        let claim = Claim { share, can_wait: false, will_retry: false };
-        // No caller can give a seat, so it is added past the check of inputs. The team keeps the time.
-        let started =
-            child_run(&self.library, &slot.node, json!({"prompt": "seat"}), claim).and_then(|child| {
-                turn.start_child(slot.clone(), Child { inputs, timeout: Duration::MAX, ..child })
-            });
-        if let Err(failure) = started {
-            turn.end_slot(slot.clone(), free(Err(failure)));
+        let share = turn.state.spec.budget.tokens.map(|tokens| tokens / self.bus.members.len().max(1) as u64);
+        let claim = BudgetClaim { share, can_wait: false, will_retry: false };
+        // The team enforces the timeout.
+        let started = ChildRun::of_agent(&self.library, &slot.node, inputs).and_then(|child| {
+            turn.start_child(slot.clone(), ChildRun { timeout: Duration::MAX, ..child }, claim)
+        });
+        if let Err(error) = started {
+            turn.end_slot(slot.clone(), free(Err(error)));
         }
     }
 
@@ -59,27 +52,29 @@ impl TeamMachine {
         let is_over = self.is_over();
         let mut calls = std::mem::take(&mut self.unanswered);
         for (name, member) in self.bus.members.iter().filter(|_| is_over) {
-            match (turn.ledger.activity(&slot_of(name)), member.resting) {
+            match (turn.state.activity(&Slot::node(name.as_str())), member.idle_since) {
                 (Some(Activity::ChildWaiting { .. }), Some(rest)) => {
                     calls.extend(self.bus.messages[&rest].call())
                 }
-                (Some(_), None) => turn.pass_over(slot_of(name), NodeStatus::Cancelled),
+                (Some(_), None) => turn.close_slot(Slot::node(name.as_str()), NodeStatus::Cancelled),
                 _ => {}
             }
         }
         let mut answered = Vec::new();
         for call in calls {
-            if let Some(result) = self.answer(&call) {
-                let run = turn.ledger.id.child(&slot_of(&call.0), 1);
-                turn.tell(run, Signal::PostResult { call: call.1, result });
+            if let Some(result) = self.post_result(&call) {
+                let run = turn.state.id.child(&Slot::node(&*call.0), 1);
+                turn.send_signal(run, Signal::PostResult { call: call.1, result });
                 answered.push(call.0);
             }
         }
         for (name, member) in &self.bus.members {
-            let (slot, is_held) =
-                (slot_of(name), !is_over && (member.resting.is_some() || !member.asking.is_empty()));
-            let (run, attempt) = (turn.ledger.id.child(&slot, 1), turn.ledger.record(&slot).attempt);
-            match turn.ledger.activity(&slot) {
+            let (slot, is_held) = (
+                Slot::node(name.as_str()),
+                !is_over && (member.idle_since.is_some() || !member.asking.is_empty()),
+            );
+            let (run, attempt) = (turn.state.id.child(&slot, 1), turn.state.record(&slot).attempt);
+            match turn.state.activity(&slot) {
                 Some(Activity::Supervising { .. }) if is_held => {
                     turn.emit(Event::Waiting { slot, wait: Wait::Child { run } });
                 }

@@ -2,19 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Builtin, Request};
-use crate::run::{Json, READ_RESULT, ResultText, RunError};
-use crate::scheduler::agent::refused;
+use crate::run::{Conversation, ResultText, RunError, Slot};
 use crate::scheduler::turn::{Turn, free};
-
-/// It joins an agent's tools with the first large result, so other agents pay no tokens for it.
-pub const READ: Builtin = Builtin {
-    name: READ_RESULT,
-    is_offered: |_| false,
-    describe: |_| describe(),
-    start,
-    spends_tokens: false,
-};
 
 pub fn describe() -> (String, Value) {
     let properties = json!({
@@ -27,21 +16,20 @@ pub fn describe() -> (String, Value) {
     (description.into(), json!({"type": "object", "properties": properties, "additionalProperties": false}))
 }
 
-fn start(turn: &mut Turn, Request { machine, slot, args }: Request) -> Result<(), RunError> {
-    let conversation = &machine.conversation;
+pub fn read(turn: &mut Turn, slot: Slot, conversation: &Conversation, args: &Value) -> Result<(), RunError> {
     let given = |key: &str| args[key].as_str().filter(|text| !text.is_empty());
     let results = &conversation.large_results;
     let found = results.iter().rfind(|(slot, _)| given("result").is_none_or(|name| name == slot.to_string()));
     let (source, result) = found.ok_or_else(|| {
         let names: Vec<_> = results.iter().map(|(slot, _)| slot.to_string()).collect();
-        refused(format!("there is no such result; the large ones are {}", names.join(", ")))
+        RunError::refused(format!("there is no such result; the large ones are {}", names.join(", ")))
     })?;
     let text = ResultText::new(source, result, conversation.page_bytes);
     let offset = args["offset"].as_f64().unwrap_or_default() as usize;
     let page = match given("search") {
-        Some(wanted) => text.search(wanted, offset),
+        Some(query) => text.search(query, offset),
         None => text.page(offset),
     };
-    turn.end_slot(slot, free(Ok(Json::new(page.map_err(refused)?.into()))));
+    turn.end_slot(slot, free(Ok(page?.into())));
     Ok(())
 }

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use crate::agent::accept;
 use crate::scheduler::agent::testing::spec;
-use crate::scheduler::testing::Bench;
+use crate::scheduler::testing::FakeEngine;
 
 #[test]
 fn a_mistake_in_an_agent_is_named_with_its_place() {
@@ -37,8 +37,8 @@ fn a_mistake_in_an_agent_is_named_with_its_place() {
 
 #[test]
 fn a_prefix_offers_only_the_tools_that_are_granted() {
-    let bench = Bench::agent("tools: ['*', echo]");
-    let offered: Vec<_> = bench.asked().1.tools.iter().map(|tool| &tool["function"]["name"]).collect();
+    let fake = FakeEngine::agent("tools: ['*', echo]");
+    let offered: Vec<_> = fake.asked().1.tools.iter().map(|tool| &tool["function"]["name"]).collect();
     assert_eq!(offered, ["echo", "search", "loose", "send"]);
 }
 

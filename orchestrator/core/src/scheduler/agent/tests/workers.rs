@@ -9,16 +9,16 @@ fn delegate(task: &str) -> (&'static str, Value) {
 
 #[test]
 fn workers_run_at_once_each_with_its_own_context_and_a_share_of_the_budget() {
-    let mut bench = Bench::agents(&[TEAM]);
-    bench.reply(calling(&[delegate("One."), delegate("Two.")]));
-    assert_eq!((bench.calls.len(), bench.share()), (2, 300));
+    let mut fake = FakeEngine::agents(&[TEAM]);
+    fake.reply(calling(&[delegate("One."), delegate("Two.")]));
+    assert_eq!((fake.calls.len(), fake.share()), (2, 300));
     assert_eq!(
-        json!(bench.asked().1.messages),
+        json!(fake.asked().1.messages),
         json!([{"role": "system", "content": "Work."}, {"role": "user", "content": "One."}])
     );
-    assert!(bench.runs.values().all(|(core, _)| core.spec().grant == Grant::default()));
-    bench.reply(saying("1")).reply(saying("2"));
-    assert_eq!((bench.last_shown(), bench.share()), ("2", 700));
+    assert!(fake.runs.values().all(|(core, _)| core.spec().grant == Grant::default()));
+    fake.reply(saying("1")).reply(saying("2"));
+    assert_eq!((fake.last_shown(), fake.share()), ("2", 700));
 }
 
 #[test]
@@ -30,39 +30,39 @@ fn a_worker_that_needs_more_than_the_run_was_granted_stops_the_start() {
 
 #[test]
 fn a_failed_or_unknown_worker_is_an_error_for_the_lead() {
-    let mut bench = Bench::agents(&[TEAM]);
-    bench.reply(calling(&[("delegate", json!({"worker": "a", "task": "x"}))]));
-    assert!(bench.last_shown().contains("bad arguments"));
-    bench.reply(calling(&[delegate("One.")]));
+    let mut fake = FakeEngine::agents(&[TEAM]);
+    fake.reply(calling(&[("delegate", json!({"worker": "a", "task": "x"}))]));
+    assert!(fake.last_shown().contains("bad arguments"));
+    fake.reply(calling(&[delegate("One.")]));
     for n in 0..2 {
-        bench.reply(calling(&[("echo", json!({"n": n}))])).use_tools();
+        fake.reply(calling(&[("echo", json!({"n": n}))])).use_tools();
     }
-    assert!(json!(bench.asked().1.messages).to_string().contains("used all its 2 steps"));
+    assert!(json!(fake.asked().1.messages).to_string().contains("used all its 2 steps"));
 }
 
 #[test]
 fn a_lead_waits_while_its_worker_does_and_cancelling_it_cancels_both() {
-    let mut bench = Bench::agents(&[TEAM]);
-    bench.reply(calling(&[delegate("One.")])).reply(calling(&[("ask_person", json!({"question": "?"}))]));
+    let mut fake = FakeEngine::agents(&[TEAM]);
+    fake.reply(calling(&[delegate("One.")])).reply(calling(&[("ask_person", json!({"question": "?"}))]));
     assert_eq!(
-        (bench.pass(86_400_000).status(), bench.conversation().state),
+        (fake.pass(86_400_000).status(), fake.conversation().state),
         (RunStatus::Waiting, AgentState::Waiting)
     );
-    bench.signal(Signal::Cancel { by: "ann".into() }).unwrap();
-    assert!(bench.settle().runs.values().all(|(core, _)| core.status() == RunStatus::Cancelled));
+    fake.signal(Signal::Cancel { by: "ann".into() }).unwrap();
+    assert!(fake.settle().runs.values().all(|(core, _)| core.status() == RunStatus::Cancelled));
 }
 
 #[test]
 fn an_agent_that_keeps_delegating_to_itself_meets_the_limit_on_depth() {
-    let mut bench = Bench::agent("workers: [a], budget: {tokens: 100000}");
+    let mut fake = FakeEngine::agent("workers: [a], budget: {tokens: 100000}");
     for _ in 0..crate::flow::MAX_DEPTH {
-        bench.reply(calling(&[("delegate", json!({"worker": "a", "task": "Again."}))]));
+        fake.reply(calling(&[("delegate", json!({"worker": "a", "task": "Again."}))]));
     }
-    assert!(bench.last_shown().contains("nest more than"));
+    assert!(fake.last_shown().contains("nest more than"));
 }
 
-fn asks_a_person(bench: &Bench, node: &str) -> bool {
-    let view = RunView::of(&bench.root, &bench.runs[&bench.root].1).unwrap();
+fn asks_a_person(fake: &FakeEngine, node: &str) -> bool {
+    let view = RunView::of(&fake.root, &fake.runs[&fake.root].1).unwrap();
     matches!(view.node(&Slot::named(node)).unwrap().wait, Some(Wait::Approval { .. }))
 }
 
@@ -73,18 +73,18 @@ fn a_task_whose_write_is_in_doubt_is_delegated_again_only_with_approval() {
         (failure(RunErrorKind::Failed), false),
         (Ok(json!("sent")), false),
     ] {
-        let mut bench =
-            Bench::agents(&["agents: {a: {model: m, workers: [w]}, w: {model: m, tools: [send]}}"]);
-        bench.reply(calling(&[delegate("Pay.")])).reply(calling(&[("send", json!({}))])).answer(0, result, 0);
-        bench.reply(saying("I tried."));
-        assert_eq!(bench.last_shown().contains("may or may not have happened"), is_in_doubt);
-        bench.crash();
-        bench.reply(calling(&[delegate("Pay.")]));
-        assert_eq!((asks_a_person(&bench, "step2[0]"), bench.calls.is_empty()), (is_in_doubt, is_in_doubt));
+        let mut fake =
+            FakeEngine::agents(&["agents: {a: {model: m, workers: [w]}, w: {model: m, tools: [send]}}"]);
+        fake.reply(calling(&[delegate("Pay.")])).reply(calling(&[("send", json!({}))])).answer(0, result, 0);
+        fake.reply(saying("I tried."));
+        assert_eq!(fake.last_shown().contains("may or may not have happened"), is_in_doubt);
+        fake.crash();
+        fake.reply(calling(&[delegate("Pay.")]));
+        assert_eq!((asks_a_person(&fake, "step2[0]"), fake.calls.is_empty()), (is_in_doubt, is_in_doubt));
         if is_in_doubt {
-            approve(&mut bench, "step2[0]", Value::Null);
-            bench.deliver();
-            assert_eq!(bench.last_shown(), "Pay.");
+            approve(&mut fake, "step2[0]", Value::Null);
+            fake.deliver();
+            assert_eq!(fake.last_shown(), "Pay.");
         }
     }
 }
@@ -96,10 +96,10 @@ fn a_skill_that_wrote_before_it_failed_is_called_again_only_with_approval() {
             "{{name: pay, version: 1, nodes: {{p: {{{first}}}, x: {{needs: [p], tool: echo, args: {{fail: 9}}}}}}}}"
         );
         let inner = "{name: inner, nodes: {p: {tool: send}}}";
-        let mut bench = Bench::agents(&[&skill, inner, "agents: {a: {model: m, skills: [pay@1]}}"]);
-        bench.reply(calling(&[("pay", json!({}))])).use_tools();
-        assert_eq!(bench.last_shown().contains("before it failed"), has_written, "{first}");
-        bench.reply(calling(&[("pay", json!({}))]));
-        assert_eq!(asks_a_person(&bench, "step2[0]"), has_written, "{first}");
+        let mut fake = FakeEngine::agents(&[&skill, inner, "agents: {a: {model: m, skills: [pay@1]}}"]);
+        fake.reply(calling(&[("pay", json!({}))])).use_tools();
+        assert_eq!(fake.last_shown().contains("before it failed"), has_written, "{first}");
+        fake.reply(calling(&[("pay", json!({}))]));
+        assert_eq!(asks_a_person(&fake, "step2[0]"), has_written, "{first}");
     }
 }

@@ -5,24 +5,23 @@ use std::time::Duration;
 
 use super::TeamMachine;
 use super::bus::Bus;
-use crate::agent::{Debate, Peers};
-use crate::flow::FrozenLibrary;
+use crate::run::{Debate, Peers};
 
-pub enum Pattern {
+pub enum TeamKind {
     Peers(Peers),
     Debate(Debate),
 }
 
 /// A request from the team to a member.
-pub struct Cue {
+pub struct TeamRequest {
     pub to: String,
     pub text: String,
     pub slice: Option<Duration>,
 }
 
-impl Pattern {
+impl TeamKind {
     /// The member whose last word is the team's output.
-    pub fn voice(&self) -> &str {
+    pub fn leader(&self) -> &str {
         match self {
             Self::Peers(peers) => peers.members.first().map_or("", String::as_str),
             Self::Debate(debate) => &debate.judge,
@@ -31,55 +30,52 @@ impl Pattern {
 
     /// Whether the member gets the task from the team, which then fails without it.
     pub fn relies_on(&self, member: &str) -> bool {
-        matches!(self, Self::Debate(_)) || member == self.voice()
+        matches!(self, Self::Debate(_)) || member == self.leader()
     }
 }
 
 impl TeamMachine {
-    pub(super) fn next_cue(&self, task: &str) -> Option<Cue> {
+    pub(super) fn next_request(&self, task: &str) -> Option<TeamRequest> {
         if self.bus.turns.last().is_some_and(|last| self.is_open(*last)) {
             return None;
         }
-        match &self.pattern {
-            Pattern::Peers(_) => {
-                let cue = || Cue { to: self.pattern.voice().to_owned(), text: task.to_owned(), slice: None };
-                self.bus.turns.is_empty().then(cue)
+        match &self.kind {
+            TeamKind::Peers(_) => {
+                let request =
+                    || TeamRequest { to: self.kind.leader().to_owned(), text: task.to_owned(), slice: None };
+                self.bus.turns.is_empty().then(request)
             }
-            Pattern::Debate(debate) => next_in_debate(debate, &self.bus, task),
+            TeamKind::Debate(debate) => next_in_debate(debate, &self.bus, task),
         }
     }
 
     /// Peers are done when no message is left, and a debate when the judge has spoken.
     pub(super) fn is_over(&self) -> bool {
         let mut members = self.bus.members.values();
-        match &self.pattern {
-            Pattern::Peers(_) => {
-                members.all(|member| member.failure.is_some() || member.backlog().next().is_none())
+        match &self.kind {
+            TeamKind::Peers(_) => {
+                members.all(|member| member.error.is_some() || member.backlog().next().is_none())
             }
-            Pattern::Debate(debate) => {
+            TeamKind::Debate(debate) => {
                 self.bus.turns.get(speeches(debate)).is_some_and(|turn| !self.is_open(*turn))
             }
         }
     }
 
     pub(super) fn peers_of(&self, member: &str) -> Vec<String> {
-        let Pattern::Peers(peers) = &self.pattern else { return Vec::new() };
+        let TeamKind::Peers(peers) = &self.kind else { return Vec::new() };
         peers.members.iter().filter(|peer| *peer != member).cloned().collect()
     }
 
     /// What a member reads before its first message.
     pub(super) fn briefing(&self, member: &str) -> String {
         let mut text = format!("You are {member}, ");
-        if let Pattern::Debate(Debate { speakers, judge, .. }) = &self.pattern {
+        if let TeamKind::Debate(Debate { speakers, judge, .. }) = &self.kind {
             return text + &format!("in a debate between {}, which {judge} decides.", speakers.join(", "));
         }
         text += "in a team with these peers:";
-        for peer in self.peers_of(member) {
-            let about =
-                FrozenLibrary(&self.library).agent(&peer).map(|peer| peer.description).unwrap_or_default();
-            let _ = write!(text, "\n- {peer}{}{about}", if about.is_empty() { "" } else { ": " });
-        }
-        if member == self.pattern.voice() {
+        text.extend(self.peers_of(member).iter().map(|peer| self.library.list_item(peer)));
+        if member == self.kind.leader() {
             text += "\nYou speak for the team. Once no message is left, the last answer that you gave, other \
                 than to a peer's question, is the team's result. So make each such answer complete.";
         }
@@ -92,7 +88,7 @@ fn speeches(debate: &Debate) -> usize {
 }
 
 /// Each member is told what was said since it last had the floor.
-fn next_in_debate(debate: &Debate, bus: &Bus, question: &str) -> Option<Cue> {
+fn next_in_debate(debate: &Debate, bus: &Bus, question: &str) -> Option<TeamRequest> {
     let (at, rounds) = (bus.turns.len(), debate.rounds);
     let (to, slice, call) = if at < speeches(debate) {
         let (round, time) = (at / debate.speakers.len() + 1, humantime::format_duration(debate.slice));
@@ -108,11 +104,11 @@ fn next_in_debate(debate: &Debate, bus: &Bus, question: &str) -> Option<Cue> {
     let mut text = if heard.is_none() { format!("The question: {question}\n\n") } else { String::new() };
     for turn in &turns[heard.unwrap_or(0)..] {
         let speaker = turn.envelope.to.as_ref()?;
-        let _ = match turn.sequel.and_then(|reply| bus.messages.get(&reply)?.text.as_str()) {
+        let _ = match turn.follow_up.and_then(|reply| bus.messages.get(&reply)?.text.as_str()) {
             Some(_) if speaker == to => Ok(()),
             Some(speech) => write!(text, "[{speaker} said]\n{speech}\n\n"),
             None => write!(text, "[{speaker} ran out of time, and was not heard]\n\n"),
         };
     }
-    Some(Cue { to: to.clone(), text: text + &call, slice })
+    Some(TeamRequest { to: to.clone(), text: text + &call, slice })
 }

@@ -7,12 +7,12 @@ use crate::run::{Command, Event, Input, Millis, RunStatus, Signal, SignalError, 
 
 impl Core {
     /// `None` for an input that the run should hear as usual.
-    pub(super) fn hand_over(&mut self, input: &Input, now: Millis) -> Option<Result<Step, SignalError>> {
-        let step = match (input, self.ledger.is_exported) {
+    pub(super) fn handle_export(&mut self, input: &Input, now: Millis) -> Option<Result<Step, SignalError>> {
+        let step = match (input, self.state.is_exported) {
             (Input::Signal(Signal::Export { by, export }), false) if !self.status().has_ended() => {
-                self.hold(by, export, now)
+                self.pause(by, export, now)
             }
-            (Input::Signal(Signal::Continue { by }), true) => self.release(by, now),
+            (Input::Signal(Signal::Continue { by }), true) => self.unpause(by, now),
             (Input::Signal(Signal::Export { .. } | Signal::Continue { .. }), _) => Step::default(),
             (Input::Signal(Signal::Cancel { .. } | Signal::Expire { .. }), _) | (_, false) => return None,
             (Input::Signal(_), true) => {
@@ -26,32 +26,33 @@ impl Core {
 
     /// It has ended or was exported, so its journal is all there is of it.
     pub fn is_at_rest(&self) -> bool {
-        self.ledger.is_exported || self.status().has_ended()
+        self.state.is_exported || self.status().has_ended()
     }
 
-    fn hold(&mut self, by: &str, export: &str, now: Millis) -> Step {
+    fn pause(&mut self, by: &str, export: &str, now: Millis) -> Step {
         let mut events = Vec::new();
         if self.status() == RunStatus::Running {
             events.push(Event::RunChanged { status: RunStatus::Waiting });
         }
         events.push(Event::RunExported { by: by.into(), export: export.into() });
-        events.iter().for_each(|event| self.ledger.apply(event, now));
-        let mut commands = self.tell_children(&Signal::Export { by: by.into(), export: export.into() });
-        commands.extend(self.ledger.calls().into_iter().map(Command::Abandon));
+        events.iter().for_each(|event| self.state.apply(event, now));
+        let mut commands = self.signal_children(&Signal::Export { by: by.into(), export: export.into() });
+        commands.extend(self.state.slots.calls().into_iter().map(Command::Abandon));
         Step { events, commands }
     }
 
-    fn release(&mut self, by: &str, now: Millis) -> Step {
+    fn unpause(&mut self, by: &str, now: Millis) -> Step {
         let event = Event::RunContinued { by: by.into() };
-        self.ledger.apply(&event, now);
-        let mut commands = self.tell_children(&Signal::Continue { by: by.into() });
+        self.state.apply(&event, now);
+        let mut commands = self.signal_children(&Signal::Continue { by: by.into() });
         let resumed = self.resume(now);
         commands.extend(resumed.commands);
         Step { events: [event].into_iter().chain(resumed.events).collect(), commands }
     }
 
-    fn tell_children(&self, signal: &Signal) -> Vec<Command> {
-        let children = self.ledger.children().into_iter().filter_map(|slot| self.ledger.record(&slot).child);
+    fn signal_children(&self, signal: &Signal) -> Vec<Command> {
+        let children =
+            self.state.slots.children().into_iter().filter_map(|slot| self.state.record(&slot).child);
         children.map(|(run, _)| Command::Send { run, signal: signal.clone() }).collect()
     }
 }

@@ -5,13 +5,15 @@ use std::collections::{HashMap, HashSet};
 use serde_json::json;
 
 use crate::number::normalized;
-use crate::run::{AgentState, Call, Conversation, Digest, Event, RunErrorKind, Slot, WriteState, digest};
+use crate::run::{
+    AgentCall, AgentState, Conversation, Digest, Event, RunErrorKind, Slot, WriteState, digest,
+};
 
 /// It changes only between steps, so a call's key is the same at each of its attempts.
 #[derive(Default)]
-pub struct Writes {
+pub struct RepeatGuard {
     /// Those that are not idempotent, and skills and workers that would write again. Only a person lets one be made again.
-    doubtful: HashSet<Digest>,
+    in_doubt: HashSet<Digest>,
     /// Those that are, with the slot whose idempotency key they went under.
     unsettled: HashMap<Digest, Slot>,
     /// This step's calls that have had an attempt with no answer.
@@ -20,7 +22,7 @@ pub struct Writes {
     children: HashMap<Slot, WriteState>,
 }
 
-impl Writes {
+impl RepeatGuard {
     pub fn apply(&mut self, event: &Event, conversation: &Conversation) {
         match event {
             Event::Retrying { slot, .. } => _ = self.retried.insert(slot.clone()),
@@ -36,15 +38,15 @@ impl Writes {
             let slot = Slot::step(conversation.steps, Some(at));
             let written = self.children.get(&slot).copied().unwrap_or_default();
             if warning(written, matches!(call.result, Some(Err(_)))).is_some() {
-                self.doubtful.insert(identity(call));
+                self.in_doubt.insert(identity(call));
             }
-            let Some(Err(failure)) = &call.result else {
+            let Some(Err(error)) = &call.result else {
                 settled.push(identity(call));
                 continue;
             };
-            let is_unanswered = matches!(failure.kind, RunErrorKind::Unavailable | RunErrorKind::TimedOut);
-            if failure.kind == RunErrorKind::Uncertain {
-                self.doubtful.insert(identity(call));
+            let is_unanswered = matches!(error.kind, RunErrorKind::Unavailable | RunErrorKind::TimedOut);
+            if error.kind == RunErrorKind::Uncertain {
+                self.in_doubt.insert(identity(call));
             } else if is_unanswered || self.retried.contains(&slot) {
                 unsettled.push((identity(call), self.repeated_by(&slot, conversation).unwrap_or(slot)));
             }
@@ -55,8 +57,8 @@ impl Writes {
         self.children.clear();
     }
 
-    pub fn is_doubtful(&self, call: &Call) -> bool {
-        !self.doubtful.is_empty() && self.doubtful.contains(&identity(call))
+    pub fn is_in_doubt(&self, call: &AgentCall) -> bool {
+        !self.in_doubt.is_empty() && self.in_doubt.contains(&identity(call))
     }
 
     /// The earlier call that the one at `slot` tries again. Of twins in one step, only the first does.
@@ -77,6 +79,6 @@ pub fn warning(written: WriteState, has_failed: bool) -> Option<&'static str> {
     }
 }
 
-fn identity(call: &Call) -> Digest {
+fn identity(call: &AgentCall) -> Digest {
     digest(normalized(json!([call.tool, call.args])))
 }

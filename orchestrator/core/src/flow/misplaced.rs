@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::Flaw;
 use super::template::{reads_a_variable, whole_expression};
+use crate::error::{CheckError, FieldError};
 
 const CAUSE: &str = "this takes no template, so the `{{ }}` would be used as it is written";
 
@@ -36,49 +36,49 @@ static RAW: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?s)\{%\s*raw\s*%\}(.*?)\{%\s*endraw\s*%\}").unwrap());
 
 /// The first in a flow. A default or a schema may well hold braces, so only a flow's own variables give one away.
-pub(super) fn in_flow(flow: &Value) -> Option<Flaw> {
+pub(super) fn in_flow(flow: &Value) -> Option<FieldError> {
     flow.as_object()?.iter().find_map(|(key, value)| match key.as_str() {
-        "output" => find(value, key, Strings::Templates),
+        "output" => find(value, key, StringKind::Templates),
         "nodes" => value.as_object()?.iter().find_map(|(name, node)| {
             node.as_object()?.iter().find_map(|(key, value)| {
                 let strings = match key.as_str() {
-                    "settings" => Strings::Settings,
-                    key if TEMPLATED.contains(&key) => Strings::Templates,
-                    _ => Strings::Plain,
+                    "settings" => StringKind::Settings,
+                    key if TEMPLATED.contains(&key) => StringKind::Templates,
+                    _ => StringKind::Plain,
                 };
-                find(value, key, strings).map(|(key, cause)| (format!("nodes.{name}.{key}"), cause))
+                find(value, key, strings).map(|error| error.under(&format!("nodes.{name}.")))
             })
         }),
-        _ => find(value, key, Strings::Plain),
+        _ => find(value, key, StringKind::Plain),
     })
 }
 
 /// For an agent's `settings`.
-pub fn refuse_templates(value: &Value) -> Result<(), String> {
-    find(value, "", Strings::Settings).map_or(Ok(()), |(_, cause)| Err(cause))
+pub fn refuse_templates(value: &Value) -> Result<(), CheckError> {
+    find(value, "", StringKind::Settings).map_or(Ok(()), |error| Err(CheckError(error.cause)))
 }
 
 /// For a text in the configuration, such as a header.
-pub fn refuse_tags(text: &str) -> Result<(), String> {
-    if TAG.is_match(text) { Err(CAUSE.into()) } else { Ok(()) }
+pub fn refuse_tags(text: &str) -> Result<(), CheckError> {
+    if TAG.is_match(text) { Err(CheckError(CAUSE.into())) } else { Ok(()) }
 }
 
 /// For prose, which may speak of templates inside `{% raw %}`. Gives it without those marks.
-pub fn plain_prose(text: &str) -> Result<String, String> {
-    let advice = |cause| format!("{cause}; to keep braces, put them between {{% raw %}} and {{% endraw %}}");
-    refuse_tags(&RAW.replace_all(text, "")).map_err(advice)?;
+pub fn plain_prose(text: &str) -> Result<String, CheckError> {
+    let advice = "to keep braces, put them between {% raw %} and {% endraw %}";
+    refuse_tags(&RAW.replace_all(text, "")).map_err(|error| CheckError(format!("{error}; {advice}")))?;
     Ok(RAW.replace_all(text, "$1").into_owned())
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Strings {
+enum StringKind {
     Templates,
     Plain,
     /// What a model's provider is sent, where any tag is a mistake.
     Settings,
 }
 
-impl Strings {
+impl StringKind {
     fn refuses(self, text: &str) -> bool {
         match self {
             Self::Templates => false,
@@ -89,9 +89,9 @@ impl Strings {
 }
 
 /// An object's keys are never templates.
-fn find(value: &Value, key: &str, strings: Strings) -> Option<Flaw> {
+fn find(value: &Value, key: &str, strings: StringKind) -> Option<FieldError> {
     match value {
-        Value::String(text) if strings.refuses(text) => Some((key.into(), CAUSE.into())),
+        Value::String(text) if strings.refuses(text) => Some(FieldError::new(key, CAUSE)),
         Value::Array(items) => {
             items.iter().enumerate().find_map(|(at, item)| find(item, &format!("{key}[{at}]"), strings))
         }
@@ -99,7 +99,7 @@ fn find(value: &Value, key: &str, strings: Strings) -> Option<Flaw> {
             if is_template(name) {
                 let cause =
                     "a key takes no template; build the object in one, as in \"{{ {inputs.name: 1} }}\"";
-                return Some((key.into(), cause.into()));
+                return Some(FieldError::new(key, cause));
             }
             find(field, &format!("{key}.{name}"), strings)
         }),
@@ -144,7 +144,7 @@ mod tests {
 
     #[test]
     fn prose_keeps_braces_that_are_raw_or_no_tag() {
-        assert!(plain_prose("You help {{ customer }}.").unwrap_err().contains("{% raw %}"));
+        assert!(plain_prose("You help {{ customer }}.").unwrap_err().0.contains("{% raw %}"));
         assert_eq!(plain_prose("Write {% raw %}{{ name }}{% endraw %}.").unwrap(), "Write {{ name }}.");
         assert_eq!(
             plain_prose(r#"Say {"a": {"b": 1}} or {{.ID}}"#).unwrap(),

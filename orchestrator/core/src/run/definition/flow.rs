@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -12,8 +13,7 @@ use serde_json::{Map, Value};
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a flow, which has `nodes`")]
 #[schemars(title = "Orkas flow")]
-#[expect(dead_code, reason = "some keys are only checked here, and read from the file's tree")]
-pub struct FlowFile {
+pub struct FlowDefinition {
     /// Where an editor finds this schema.
     #[serde(rename = "$schema")]
     pub schema: Option<String>,
@@ -25,19 +25,20 @@ pub struct FlowFile {
     /// A JSON Schema for each input. One without a `default` is required.
     #[serde(default)]
     pub inputs: BTreeMap<String, Map<String, Value>>,
-    pub budget: Option<Budget>,
+    pub budget: Option<TokenBudget>,
     /// How many calls and child runs go at once. The default is 8.
     pub concurrency: Option<NonZeroU32>,
-    pub nodes: BTreeMap<String, NodeFile>,
+    #[schemars(with = "BTreeMap<String, NodeDefinition>")]
+    pub nodes: IndexMap<String, NodeDefinition>,
     /// The run's result. Strings in it are templates.
     #[serde(default)]
     pub output: Value,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a budget such as `{ tokens: 50000 }`")]
-#[expect(dead_code, reason = "read from the file's tree")]
-pub struct Budget {
+#[schemars(rename = "Budget")]
+pub struct TokenBudget {
     /// Input and output tokens, over every node and child.
     pub tokens: NonZeroU64,
 }
@@ -46,8 +47,8 @@ pub struct Budget {
 /// `recall`, `remember`, `propose` and `scratchpad`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a node such as `{ tool: NAME }`")]
-pub struct NodeFile {
-    #[expect(dead_code, reason = "for people")]
+#[schemars(rename = "NodeFile")]
+pub struct NodeDefinition {
     pub description: Option<String>,
     /// The nodes that must end first.
     #[serde(default)]
@@ -64,7 +65,7 @@ pub struct NodeFile {
     pub timeout: Option<Duration>,
     pub retry: Option<Retry>,
     #[serde(default)]
-    pub on_failure: OnFailure,
+    pub on_failure: FailurePolicy,
 
     /// Calls this tool or skill with `args`.
     pub tool: Option<String>,
@@ -103,7 +104,7 @@ pub struct NodeFile {
     #[schemars(extend("type" = "object"))]
     pub scratchpad: Option<Value>,
     /// Whose memory the node or its child uses. With it, a model is given what that recalls.
-    pub memory: Option<super::memory::MemoryFile>,
+    pub memory: Option<MemoryDefinition>,
 
     /// Asks a person this question.
     pub approval: Option<String>,
@@ -113,6 +114,27 @@ pub struct NodeFile {
     pub callback: Option<bool>,
     /// Gives this value. Strings in it are templates.
     pub value: Option<Value>,
+}
+
+impl NodeDefinition {
+    /// Returns the template of the node's own memory scope.
+    pub fn scope(&self) -> Option<&str> {
+        self.memory.as_ref()?.scope.as_deref()
+    }
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "MemoryFile")]
+pub struct MemoryDefinition {
+    /// A template. It lies under the run's scope, if that has one.
+    pub scope: Option<String>,
+    /// A template, in place of the run's session.
+    pub session: Option<String>,
+    /// The most items that a model node is given. The default is 8.
+    pub k: Option<usize>,
+    /// The most tokens that they may take. The default is 1500.
+    pub budget: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
@@ -133,7 +155,8 @@ fn first_backoff() -> Duration {
 /// What happens when the last attempt has failed.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum OnFailure {
+#[schemars(rename = "OnFailure")]
+pub enum FailurePolicy {
     /// Fails the run.
     #[default]
     Abort,

@@ -6,14 +6,14 @@ use super::AgentMachine;
 use crate::run::{
     Action, AgentState, Effect, Json, ModelCall, Outcome, RunError, RunErrorKind, Slot, text_of,
 };
-use crate::scheduler::budget::Claim;
+use crate::scheduler::budget::BudgetClaim;
 use crate::scheduler::turn::{Turn, free};
 
 impl AgentMachine {
-    pub(super) fn plan(&mut self, turn: &mut Turn) -> Result<(), RunError> {
-        self.keep_within_limits(turn)?;
+    pub(super) fn next_step(&mut self, turn: &mut Turn) -> Result<(), RunError> {
+        self.check_limits(turn)?;
         self.enter(turn, AgentState::Planning);
-        self.catch_up(turn);
+        self.apply_new_events(turn);
         self.ask_model(turn, Slot::step(self.conversation.steps + 1, None));
         Ok(())
     }
@@ -32,26 +32,26 @@ impl AgentMachine {
         if self.steps_left() == 1 && !call.tools.is_empty() {
             call.settings.insert("tool_choice".into(), "none".into());
         }
-        let will_retry = turn.ledger.record(&slot).retries < self.agent.retry.max;
-        let claim = Claim { share: turn.ledger.tokens_left(), can_wait: false, will_retry };
+        let will_retry = turn.state.record(&slot).retries < self.agent.retry.max;
+        let claim = BudgetClaim { share: turn.state.tokens_left(), can_wait: false, will_retry };
         if let Err(spent) = turn.reserve_for_call(&slot, &mut call, claim) {
-            let failure = spent.into_failure();
-            turn.end_slot(slot, free(Err(failure.clone())));
-            return turn.end_run(Err(failure));
+            let error = spent.into_error();
+            turn.end_slot(slot, free(Err(error.clone())));
+            return turn.end_run(Err(error));
         }
         let action = Action::Model { model: call.model.clone() };
         turn.call(slot, action, Json::default(), Effect::Model(call), Some(self.agent.model_timeout));
     }
 
-    pub(super) fn model_answered(&self, turn: &mut Turn, slot: Slot, Outcome { result, usage }: Outcome) {
+    pub(super) fn on_model_ended(&self, turn: &mut Turn, slot: Slot, Outcome { result, usage }: Outcome) {
         match result.and_then(usable) {
             Err(error) if self.may_retry(turn, &slot, &error) || self.may_ask_again(turn, &slot, &error) => {
                 turn.retry(slot, self.agent.retry, error, usage);
             }
             Err(error) => {
-                let failure = RunError::new(error.kind, format!("{slot}: {error}"));
+                let run_error = RunError::new(error.kind, format!("{slot}: {error}"));
                 turn.end_slot(slot, Outcome { result: Err(error), usage });
-                turn.end_run(Err(failure));
+                turn.end_run(Err(run_error));
             }
             reply => turn.end_slot(slot, Outcome { result: reply, usage }),
         }
@@ -59,7 +59,7 @@ impl AgentMachine {
 
     /// Asking a model has no effect, so even a useless reply is worth another try.
     fn may_ask_again(&self, turn: &Turn, slot: &Slot, error: &RunError) -> bool {
-        error.kind == RunErrorKind::Failed && turn.ledger.record(slot).retries < self.agent.retry.max
+        error.kind == RunErrorKind::Failed && turn.state.record(slot).retries < self.agent.retry.max
     }
 }
 
@@ -73,7 +73,7 @@ fn usable(mut reply: Json) -> Result<Json, RunError> {
     let has_text = reply["content"].as_str().is_some_and(|text| !text.trim().is_empty());
     match reply["refusal"].as_str() {
         _ if has_calls || has_text => Ok(reply),
-        Some(refusal) => Err(super::refused(format!("the model refused: {refusal}"))),
-        None => Err(RunError::new(RunErrorKind::Failed, "the model gave neither text nor a tool call")),
+        Some(refusal) => Err(RunError::refused(format!("the model refused: {refusal}"))),
+        None => Err(RunError::failed("the model gave neither text nor a tool call")),
     }
 }

@@ -4,19 +4,21 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::{AgentMachine, tell};
-use crate::agent::Audience;
-use crate::run::{AgentState, Call, Digest, Event, Outcome, RunError, RunErrorKind, Slot, Wait, digest};
+use super::{AgentMachine, add_notice};
+use crate::run::{
+    AgentCall, AgentState, Digest, EscalationTarget, Event, Outcome, RunError, RunErrorKind, Slot, Wait,
+    digest,
+};
 use crate::scheduler::turn::Turn;
 
 /// In how many steps one call may give one result before the model is told, and before it is escalated.
-const REPEATS_NOTICED: u32 = 3;
-const REPEATS_ESCALATED: u32 = 5;
+const REPEATS_BEFORE_NOTICE: u32 = 3;
+const REPEATS_BEFORE_ESCALATION: u32 = 5;
 
-const PLEA: &str = "help";
+const SLOT_PREFIX: &str = "help";
 
 #[derive(Default)]
-pub struct Trouble {
+pub struct LoopDetector {
     /// By tool: in how many steps it has failed since it last succeeded, and how.
     failing: BTreeMap<String, (u32, RunError)>,
     /// By a digest of tool, arguments and result.
@@ -25,24 +27,20 @@ pub struct Trouble {
     most_repeated: Option<(u32, String)>,
 }
 
-impl Trouble {
-    pub fn apply(&mut self, event: &Event, calls: &[Call]) {
+impl LoopDetector {
+    pub fn apply(&mut self, event: &Event, calls: &[AgentCall]) {
         match event {
             Event::AgentChanged { state: AgentState::Observing } => self.observe(calls),
             Event::RunReopened { .. } => *self = Self::default(),
-            Event::Ended { slot, .. } if is_plea(slot) => *self = Self::default(),
+            Event::Ended { slot, .. } if is_slot(slot) => *self = Self::default(),
             // Looking again after a wait is polling, not a loop.
-            Event::Waiting {
-                wait: Wait::Timer { .. } | Wait::Callback { .. } | Wait::Question { .. },
-                ..
-            } => {
-                self.repeats.clear();
-            }
+            Event::Waiting { wait: Wait::Timer { .. } | Wait::Callback { .. }, .. }
+            | Event::Waiting { wait: Wait::Question { .. }, .. } => self.repeats.clear(),
             _ => {}
         }
     }
 
-    fn observe(&mut self, calls: &[Call]) {
+    fn observe(&mut self, calls: &[AgentCall]) {
         let (mut seen, mut failed) = (HashSet::new(), BTreeMap::new());
         self.most_repeated = None;
         for call in calls {
@@ -53,15 +51,15 @@ impl Trouble {
                 self.most_repeated = self.most_repeated.take().max(Some((*count, call.tool.clone())));
             }
             // A refusal is the model's own mistake, or a person's word.
-            if let Some(Err(failure)) = &call.result
-                && failure.kind != RunErrorKind::Refused
+            if let Some(Err(error)) = &call.result
+                && error.kind != RunErrorKind::Refused
             {
-                failed.insert(&call.tool, failure);
+                failed.insert(&call.tool, error);
             }
         }
-        for (tool, failure) in failed {
+        for (tool, error) in failed {
             let steps = self.failing.get(tool).map_or(0, |(steps, _)| *steps);
-            self.failing.insert(tool.clone(), (steps + 1, failure.clone()));
+            self.failing.insert(tool.clone(), (steps + 1, error.clone()));
         }
         for call in calls.iter().filter(|call| matches!(call.result, Some(Ok(_)))) {
             self.failing.remove(&call.tool);
@@ -71,21 +69,21 @@ impl Trouble {
 
 impl AgentMachine {
     /// After each step's results.
-    pub(super) fn review(&self, turn: &mut Turn) -> Result<(), RunError> {
-        let Trouble { failing, most_repeated, .. } = &self.trouble;
+    pub(super) fn check_for_loops(&self, turn: &mut Turn) -> Result<(), RunError> {
+        let LoopDetector { failing, most_repeated, .. } = &self.loops;
         if self.steps_left() == 0 {
             return Ok(());
         }
         let mut failing = failing.iter().filter(|(_, (steps, _))| *steps >= self.agent.escalate.after.get());
-        if let Some((tool, (steps, failure))) = failing.next() {
-            return self.escalate(turn, format!("{tool:?} has failed in {steps} steps in a row: {failure}"));
+        if let Some((tool, (steps, error))) = failing.next() {
+            return self.escalate(turn, format!("{tool:?} has failed in {steps} steps in a row: {error}"));
         }
         match most_repeated {
-            Some((times @ REPEATS_ESCALATED.., tool)) => {
-                return self
-                    .escalate(turn, format!("the agent has made the same call to {tool:?} {times} times"));
+            Some((times @ REPEATS_BEFORE_ESCALATION.., tool)) => {
+                let cause = format!("the agent has made the same call to {tool:?} {times} times");
+                return self.escalate(turn, cause);
             }
-            Some((times @ REPEATS_NOTICED, tool)) => tell(
+            Some((times @ REPEATS_BEFORE_NOTICE, tool)) => add_notice(
                 turn,
                 format!(
                     "You have called {tool:?} {times} times with the same arguments and the same result. \
@@ -98,10 +96,10 @@ impl AgentMachine {
     }
 
     fn escalate(&self, turn: &mut Turn, cause: String) -> Result<(), RunError> {
-        if self.agent.escalate.to == Audience::Caller {
-            return Err(RunError::new(RunErrorKind::Failed, cause));
+        if self.agent.escalate.to == EscalationTarget::Caller {
+            return Err(RunError::failed(cause));
         }
-        let slot = Slot { node: format!("{PLEA}{}", self.conversation.steps).into(), item: None };
+        let slot = Slot::node(format!("{SLOT_PREFIX}{}", self.conversation.steps));
         let until = self.agent.escalate.timeout.map(|timeout| turn.after(timeout));
         let question = format!("{cause}. How should it go on?").into();
         turn.emit(Event::Waiting { slot, wait: Wait::Question { question, until } });
@@ -109,21 +107,19 @@ impl AgentMachine {
     }
 }
 
-pub fn is_plea(slot: &Slot) -> bool {
-    slot.node.starts_with(PLEA)
+pub fn is_slot(slot: &Slot) -> bool {
+    slot.node.starts_with(SLOT_PREFIX)
 }
 
-pub fn plea_ended(turn: &mut Turn, slot: Slot, outcome: Outcome) {
+pub fn on_ended(turn: &mut Turn, slot: Slot, outcome: Outcome) {
     let result = outcome.result.clone();
     turn.end_slot(slot, outcome);
     match result.as_ref().map(|answer| &answer["data"]) {
-        Ok(Value::Null) => tell(turn, "A person has looked into the trouble, and says to go on."),
+        Ok(Value::Null) => add_notice(turn, "A person has looked into the trouble, and says to go on."),
         Ok(Value::String(advice)) => {
-            tell(turn, format!("A person has looked into the trouble, and says: {advice}"))
+            add_notice(turn, format!("A person has looked into the trouble, and says: {advice}"))
         }
-        Ok(advice) => tell(turn, format!("A person has looked into the trouble, and says: {advice}")),
-        Err(error) => {
-            turn.end_run(Err(RunError::new(error.kind, format!("the agent asked for help: {error}"))))
-        }
+        Ok(advice) => add_notice(turn, format!("A person has looked into the trouble, and says: {advice}")),
+        Err(error) => turn.end_run(Err(error.at("the agent asked for help"))),
     }
 }

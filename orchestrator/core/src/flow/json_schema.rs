@@ -4,29 +4,39 @@ use jsonschema::Validator;
 use serde_json::Value;
 
 /// The library follows references by recursion, so a long chain of them would overflow the stack.
-const MOST_REFERRING_PARTS: usize = 256;
+const MAX_REFERRING_PARTS: usize = 256;
 /// A schema that refers to itself is followed anew at each level of a value.
-const MOST_PARTS_TIMES_LEVELS: usize = 2048;
+const MAX_PARTS_TIMES_LEVELS: usize = 2048;
 
-pub fn validator(schema: &Value) -> Result<Validator, String> {
-    if referring_parts(schema) > MOST_REFERRING_PARTS {
-        return Err(format!(
-            "at most {MOST_REFERRING_PARTS} of a schema's objects and lists may hold a `$ref`"
-        ));
-    }
-    jsonschema::validator_for(schema).map_err(|error| format!("this is not a JSON Schema: {error}"))
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SchemaError {
+    #[error("at most {MAX_REFERRING_PARTS} of a schema's objects and lists may hold a `$ref`")]
+    TooManyReferences,
+    #[error("this is not a JSON Schema: {0}")]
+    InvalidSchema(String),
+    #[error("it nests over {0} levels deep, too many for a schema with so many `$ref`s")]
+    ValueTooDeep(usize),
+    /// Says where the value breaks the schema, without quoting the value.
+    #[error("{0}")]
+    InvalidValue(String),
 }
 
-/// Says where `value` breaks `schema`, without quoting it.
-pub fn conforms(schema: &Value, value: &Value) -> Result<(), String> {
+pub fn validator(schema: &Value) -> Result<Validator, SchemaError> {
+    if referring_parts(schema) > MAX_REFERRING_PARTS {
+        return Err(SchemaError::TooManyReferences);
+    }
+    jsonschema::validator_for(schema).map_err(|error| SchemaError::InvalidSchema(error.to_string()))
+}
+
+pub fn conforms(schema: &Value, value: &Value) -> Result<(), SchemaError> {
     let validator = validator(schema)?;
-    let most_levels = MOST_PARTS_TIMES_LEVELS.checked_div(referring_parts(schema));
-    if let Some(most) = most_levels.filter(|most| levels(value) > *most) {
-        return Err(format!("it nests over {most} levels deep, too many for a schema with so many `$ref`s"));
+    let max_levels = MAX_PARTS_TIMES_LEVELS.checked_div(referring_parts(schema));
+    if let Some(max) = max_levels.filter(|max| levels(value) > *max) {
+        return Err(SchemaError::ValueTooDeep(max));
     }
     validator.validate(value).map_err(|error| match error.instance_path().as_str() {
-        "" => error.masked().to_string(),
-        path => format!("at {path}, {}", error.masked()),
+        "" => SchemaError::InvalidValue(error.masked().to_string()),
+        path => SchemaError::InvalidValue(format!("at {path}, {}", error.masked())),
     })
 }
 
@@ -60,8 +70,8 @@ mod tests {
 
     #[test]
     fn a_chain_of_references_is_followed_or_refused_and_never_overflows_the_stack() {
-        assert_eq!(conforms(&chain(MOST_REFERRING_PARTS - 2), &json!(1)), Ok(()));
-        assert!(conforms(&chain(20_000), &json!(1)).unwrap_err().contains("may hold a `$ref`"));
+        assert_eq!(conforms(&chain(MAX_REFERRING_PARTS - 2), &json!(1)), Ok(()));
+        assert_eq!(conforms(&chain(20_000), &json!(1)), Err(SchemaError::TooManyReferences));
     }
 
     #[test]
@@ -70,6 +80,6 @@ mod tests {
         schema["$defs"]["d200"] = json!({"items": {"$ref": "#/$defs/d0"}});
         let nested = |levels| (0..levels).fold(json!(1), |inner, _| json!([inner]));
         assert_eq!(conforms(&schema, &nested(10)), Ok(()));
-        assert!(conforms(&schema, &nested(120)).unwrap_err().contains("nests over 10 levels"));
+        assert_eq!(conforms(&schema, &nested(120)), Err(SchemaError::ValueTooDeep(10)));
     }
 }

@@ -11,14 +11,16 @@ use crate::scheduler::turn::{Turn, free};
 
 impl FlowMachine {
     /// A node that would make one of these calls, each a digest of `[callee, args]`, gets its output instead.
-    pub fn never_repeat(&mut self, made: HashMap<Digest, Json>) {
-        self.made = made;
+    pub fn never_repeat(&mut self, done_writes: HashMap<Digest, Json>) {
+        self.done_writes = done_writes;
     }
 
     /// True if the call has been made, and `slot` has now ended with its output.
     pub(super) fn reuse(&self, turn: &mut Turn, slot: &Slot, callee: &str, args: &Value) -> bool {
-        let made = Some(&self.made).filter(|made| !made.is_empty());
-        let Some(output) = made.and_then(|made| made.get(&digest(json!([callee, args])))) else {
+        let done_writes = Some(&self.done_writes).filter(|done_writes| !done_writes.is_empty());
+        let Some(output) =
+            done_writes.and_then(|done_writes| done_writes.get(&digest(json!([callee, args]))))
+        else {
             return false;
         };
         turn.end_slot(slot.clone(), free(Ok(output.clone())));
@@ -27,10 +29,10 @@ impl FlowMachine {
 
     /// Cancels an open slot, unless it is a map whose result is known.
     pub fn stop(&self, turn: &mut Turn, slot: Slot) {
-        let node = key_of(&self.plan, &slot).filter(|_| slot.item.is_none());
+        let node = key_of(&self.graph, &slot).filter(|_| slot.item.is_none());
         match node.and_then(|(at, _)| self.progress.nodes[at].items.as_ref()) {
-            Some(items) if items.unfinished == 0 || items.failure.is_some() => close_map(turn, slot, items),
-            _ => turn.pass_over(slot, NodeStatus::Cancelled),
+            Some(items) if items.unfinished == 0 || items.error.is_some() => close_map(turn, slot, items),
+            _ => turn.close_slot(slot, NodeStatus::Cancelled),
         }
     }
 }

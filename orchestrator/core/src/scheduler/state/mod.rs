@@ -1,18 +1,25 @@
 //! What any run knows from its events: its status and spending, and what each open slot is doing.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+mod footprint;
+mod slots;
+mod stopwatch;
+mod writes;
+
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::footprint::Footprint;
-use super::stopwatch::Stopwatch;
-use super::written::WriteLog;
-use crate::run::Scope;
 use crate::run::{
     Action, Command, Event, Json, Millis, NodeStatus, Outcome, RunError, RunErrorKind, RunId, RunSpec,
-    RunStatus, Signal, Slot, Usage, Wait,
+    RunStatus, Scope, Signal, Slot, Usage, Wait,
 };
+pub use footprint::DEFAULT_MAX_BYTES;
+use footprint::Footprint;
+pub use slots::Activity;
+use slots::OpenSlots;
+use stopwatch::Stopwatch;
+use writes::WriteLog;
 
-pub struct Ledger {
+pub struct RunState {
     pub id: RunId,
     pub spec: Arc<RunSpec>,
     /// The spec's, with their large parts shared.
@@ -34,40 +41,14 @@ pub struct Ledger {
     pub stopwatch: Stopwatch,
     /// The scope that the run is for, and those whose memory it has used or is known to name.
     pub scopes: BTreeSet<Scope>,
+    pub slots: OpenSlots,
     result: Option<Result<Json, RunError>>,
-    open: BTreeMap<Slot, Activity>,
-    records: HashMap<Slot, Record>,
-    timers: BTreeSet<(Millis, Slot)>,
-    due: BTreeSet<Slot>,
-    calls: usize,
-    running_children: usize,
-    /// Backoffs and waits for the team, which hold no call and yet count as running.
-    pauses: usize,
-}
-
-#[derive(Clone, Debug)]
-pub enum Activity {
-    Calling,
-    Supervising {
-        until: Millis,
-    },
-    /// The child waits, and so does its time limit.
-    ChildWaiting {
-        left: Millis,
-    },
-    Waiting(Wait),
-    Backoff {
-        until: Millis,
-    },
-    /// Its next attempt starts once there is room.
-    Due,
-    /// Its items do the work, or a message's recipient does.
-    Group,
+    records: HashMap<Slot, SlotRecord>,
 }
 
 /// What outlives an attempt.
 #[derive(Clone, Debug, Default)]
-pub struct Record {
+pub struct SlotRecord {
     pub attempt: u32,
     /// Failed attempts since the slot last ended.
     pub retries: u32,
@@ -89,14 +70,14 @@ pub struct Record {
     pub ended: Option<NodeStatus>,
 }
 
-impl Record {
+impl SlotRecord {
     /// What its child has not used of its tokens.
     pub fn unused(&self) -> u64 {
         self.reserved.saturating_sub(self.usage.tokens()).saturating_sub(self.unanswered_tokens)
     }
 }
 
-impl Ledger {
+impl RunState {
     pub fn new(id: RunId, spec: Arc<RunSpec>, max_bytes: usize) -> Self {
         let inputs = spec.inputs.clone().shared();
         Self {
@@ -115,20 +96,15 @@ impl Ledger {
             writes: WriteLog::default(),
             stopwatch: Stopwatch::default(),
             result: None,
-            open: BTreeMap::new(),
+            slots: OpenSlots::default(),
             records: HashMap::new(),
-            timers: BTreeSet::new(),
-            due: BTreeSet::new(),
-            calls: 0,
-            running_children: 0,
-            pauses: 0,
         }
     }
 
     pub fn apply(&mut self, event: &Event, at: Millis) {
         let follows_a_crash = matches!(event, Event::Started { slot, .. }
-            if matches!(self.open.get(slot), Some(Activity::Calling | Activity::Supervising { .. })));
-        self.stopwatch.apply(event, at, self.in_flight() > 0 && !follows_a_crash);
+            if self.activity(slot).is_some_and(Activity::is_in_flight));
+        self.stopwatch.apply(event, at, self.slots.in_flight() > 0 && !follows_a_crash);
         self.footprint.apply(event);
         self.writes.apply(event);
         self.is_exported = matches!(event, Event::RunExported { .. });
@@ -138,14 +114,12 @@ impl Ledger {
             Event::Delivered { .. } | Event::Corrected { .. } | Event::Wrote { .. } => {}
             Event::Unsettled { slot } => _ = self.unsettled.insert(slot.clone()),
             Event::Postponed { slot } => {
-                let record = self.records.entry(slot.clone()).or_default();
+                let record = self.record_mut(slot);
                 record.unanswered = record.was_unanswered;
             }
-            Event::Reserved { slot, tokens } => {
-                self.records.entry(slot.clone()).or_default().reserved = *tokens
-            }
+            Event::Reserved { slot, tokens } => self.record_mut(slot).reserved = *tokens,
             Event::Unanswered { slot, tokens } => {
-                let record = self.records.entry(slot.clone()).or_default();
+                let record = self.record_mut(slot);
                 record.unanswered_tokens = record.unanswered_tokens.saturating_add(*tokens);
                 if record.child.is_none() {
                     record.reserved = 0;
@@ -173,161 +147,87 @@ impl Ledger {
                     }
                     Action::Map { .. } | Action::Message(_) => Activity::Group,
                 };
-                self.set(slot, Some(activity));
+                self.slots.set(slot, Some(activity));
             }
             Event::Waiting { slot, wait } => {
-                let activity = match (wait, self.open.get(slot)) {
+                let activity = match (wait, self.activity(slot)) {
                     (Wait::Child { .. }, Some(Activity::Supervising { until })) => {
                         Activity::ChildWaiting { left: until.saturating_sub(at) }
                     }
                     _ => Activity::Waiting(wait.clone()),
                 };
-                self.set(slot, Some(activity));
+                self.slots.set(slot, Some(activity));
             }
             Event::Retrying { slot, usage, until, error } => {
-                let record = self.bill(slot, *usage);
+                let record = self.add_usage(slot, *usage);
                 record.round +=
                     u32::from(!matches!(error.kind, RunErrorKind::TimedOut | RunErrorKind::Unavailable));
                 (record.retries, record.unanswered) = (record.retries + 1, false);
-                self.set(slot, Some(Activity::Backoff { until: *until }));
+                self.slots.set(slot, Some(Activity::Backoff { until: *until }));
             }
-            Event::Spent { slot, usage } => _ = self.bill(slot, *usage),
+            Event::Spent { slot, usage } => _ = self.add_usage(slot, *usage),
             Event::Answered { slot, .. } => {
-                let record = self.records.entry(slot.clone()).or_default();
+                let record = self.record_mut(slot);
                 (record.unanswered, record.was_answered) = (false, true);
-                self.make_due(slot);
+                self.slots.set(slot, Some(Activity::Due));
             }
             Event::Ended { slot, status, usage, output, .. } => {
-                let record = self.bill(slot, *usage);
+                let record = self.add_usage(slot, *usage);
                 record.round += 1;
                 record.answer =
                     (record.was_answered && *status == NodeStatus::Succeeded).then(|| output.clone());
                 (record.retries, record.ended) = (0, Some(*status));
                 record.unanswered &= *status == NodeStatus::Cancelled;
-                self.set(slot, None);
+                self.slots.set(slot, None);
             }
         }
     }
 
-    /// The end of a backoff needs no event: a restored core reads it off the clock again.
-    pub fn make_due(&mut self, slot: &Slot) {
-        self.set(slot, Some(Activity::Due));
+    fn record_mut(&mut self, slot: &Slot) -> &mut SlotRecord {
+        self.records.entry(slot.clone()).or_default()
     }
 
-    fn bill(&mut self, slot: &Slot, usage: Usage) -> &mut Record {
+    fn add_usage(&mut self, slot: &Slot, usage: Usage) -> &mut SlotRecord {
         self.usage += usage;
-        let record = self.records.entry(slot.clone()).or_default();
+        let record = self.record_mut(slot);
         record.usage += usage;
         record
     }
 
-    fn set(&mut self, slot: &Slot, activity: Option<Activity>) {
-        if let Some(old) = self.open.remove(slot) {
-            if let Some(at) = old.timer() {
-                self.timers.remove(&(at, slot.clone()));
-            }
-            if let Some(count) = self.count_of(&old) {
-                *count -= 1;
-            }
-            self.due.remove(slot);
-        }
-        let Some(new) = activity else { return };
-        self.timers.extend(new.timer().map(|at| (at, slot.clone())));
-        if let Some(count) = self.count_of(&new) {
-            *count += 1;
-        }
-        if matches!(new, Activity::Due) {
-            self.due.insert(slot.clone());
-        }
-        self.open.insert(slot.clone(), new);
-    }
-
-    fn count_of(&mut self, activity: &Activity) -> Option<&mut usize> {
-        match activity {
-            Activity::Calling => Some(&mut self.calls),
-            Activity::Supervising { .. } => Some(&mut self.running_children),
-            Activity::Backoff { .. } | Activity::Waiting(Wait::Team) => Some(&mut self.pauses),
-            _ => None,
-        }
-    }
-
     pub fn activity(&self, slot: &Slot) -> Option<&Activity> {
-        self.open.get(slot)
+        self.slots.open.get(slot)
     }
 
-    pub fn record(&self, slot: &Slot) -> Record {
+    pub fn record(&self, slot: &Slot) -> SlotRecord {
         self.records.get(slot).cloned().unwrap_or_default()
     }
 
-    /// Items come before their node, so that a node ends last.
-    pub fn open_slots(&self) -> Vec<Slot> {
-        self.open.keys().rev().cloned().collect()
-    }
-
-    pub fn open_items(&self, node: &Arc<str>) -> Vec<Slot> {
-        let item = |item| Slot { node: node.clone(), item: Some(item) };
-        self.open.range(item(0)..=item(u32::MAX)).map(|(slot, _)| slot.clone()).collect()
-    }
-
-    pub fn calls(&self) -> Vec<Slot> {
-        self.slots(|activity| matches!(activity, Activity::Calling))
-    }
-
-    pub fn awaits_team(&self, slot: &Slot) -> bool {
-        matches!(self.activity(slot), Some(Activity::Waiting(Wait::Team)))
-    }
-
-    pub fn posts(&self) -> Vec<Slot> {
-        self.slots(|activity| matches!(activity, Activity::Waiting(Wait::Team)))
-    }
-
-    pub fn children(&self) -> Vec<Slot> {
-        self.slots(Activity::has_child)
-    }
-
-    fn slots(&self, wanted: impl Fn(&Activity) -> bool) -> Vec<Slot> {
-        self.open.iter().filter(|(_, activity)| wanted(activity)).map(|(slot, _)| slot.clone()).collect()
-    }
-
     /// Children that this run has stopped caring about without seeing them succeed.
-    pub fn dismissed_children(&self) -> BTreeSet<RunId> {
+    pub fn abandoned_children(&self) -> BTreeSet<RunId> {
         let dismissed = self.records.iter().filter(|(slot, record)| {
             record.ended != Some(NodeStatus::Succeeded)
-                && !self.open.get(slot).is_some_and(Activity::has_child)
+                && !self.activity(slot).is_some_and(Activity::has_child)
         });
         dismissed.filter_map(|(_, record)| Some(record.child.as_ref()?.0.clone())).collect()
     }
 
-    pub fn failure(&self) -> Option<&RunError> {
+    pub fn error(&self) -> Option<&RunError> {
         self.result.as_ref()?.as_ref().err()
-    }
-
-    pub fn next_timer(&self) -> Option<&(Millis, Slot)> {
-        self.timers.first()
-    }
-
-    pub fn next_due(&self) -> Option<&Slot> {
-        self.due.first()
-    }
-
-    /// What counts against `concurrency`.
-    pub fn in_flight(&self) -> usize {
-        self.calls + self.running_children
     }
 
     /// Whether the run goes on without word from outside or a timer node.
     pub fn is_busy(&self) -> bool {
-        self.in_flight() + self.pauses + self.expiring.len() > 0
+        self.slots.in_flight() + self.slots.pauses + self.expiring.len() > 0
     }
 
     pub fn worked(&self, now: Millis) -> Millis {
-        self.stopwatch.read(now, self.in_flight() > 0)
+        self.stopwatch.read(now, self.slots.in_flight() > 0)
     }
 
     /// When the work in flight, if there is any, will have taken `limit` in all.
     pub fn deadline(&self, limit: Millis) -> Option<Millis> {
         let moved_at = self.stopwatch.moved_at;
-        (self.in_flight() > 0).then(|| moved_at + limit.saturating_sub(self.worked(moved_at)))
+        (self.slots.in_flight() > 0).then(|| moved_at + limit.saturating_sub(self.worked(moved_at)))
     }
 
     /// What is left of this run's part of the budget.
@@ -339,9 +239,9 @@ impl Ledger {
         self.usage.tokens().saturating_add(self.unanswered_tokens)
     }
 
-    /// What unsettled children may have used, apart from the one at `beside`.
-    pub fn unsettled_tokens(&self, beside: Option<&Slot>) -> u64 {
-        let others = self.unsettled.iter().filter(|slot| Some(*slot) != beside);
+    /// What unsettled children may have used, apart from the one at `except`.
+    pub fn unsettled_tokens(&self, except: Option<&Slot>) -> u64 {
+        let others = self.unsettled.iter().filter(|slot| Some(*slot) != except);
         others.map(|slot| self.record(slot).unused()).fold(0, u64::saturating_add)
     }
 
@@ -351,7 +251,7 @@ impl Ledger {
     }
 
     /// What the model calls and children at other slots may still use.
-    pub fn tokens_held_beside(&self, slot: &Slot) -> u64 {
+    pub fn tokens_held_by_others(&self, slot: &Slot) -> u64 {
         let held = |(other, activity): (&Slot, &Activity)| {
             let record =
                 self.records.get(other).filter(|_| other != slot && !self.expiring.contains(other))?;
@@ -367,7 +267,7 @@ impl Ledger {
         };
         let expiring =
             self.expiring.iter().filter(|other| *other != slot).map(|other| self.record(other).unused());
-        self.open.iter().filter_map(held).chain(expiring).fold(0, u64::saturating_add)
+        self.slots.open.iter().filter_map(held).chain(expiring).fold(0, u64::saturating_add)
     }
 
     /// This run's status, addressed to its parent.
@@ -382,23 +282,5 @@ impl Ledger {
             written: self.writes.in_all(),
         };
         Some(Command::Send { run: parent.run.clone(), signal })
-    }
-}
-
-impl Activity {
-    pub fn has_child(&self) -> bool {
-        matches!(self, Self::Supervising { .. } | Self::ChildWaiting { .. })
-    }
-
-    fn timer(&self) -> Option<Millis> {
-        match self {
-            Self::Supervising { until } | Self::Backoff { until } | Self::Waiting(Wait::Timer { until }) => {
-                Some(*until)
-            }
-            Self::Waiting(
-                Wait::Approval { until, .. } | Wait::Question { until, .. } | Wait::Callback { until },
-            ) => *until,
-            _ => None,
-        }
     }
 }

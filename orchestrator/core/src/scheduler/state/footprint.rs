@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::run::{Action, Event, Hash, Json, RunError, RunErrorKind, RunSpec, Slot, Wait, Work};
+use crate::run::{Action, Event, Hash, Json, RunError, RunSpec, Slot, Wait, Work};
 
 pub const DEFAULT_MAX_BYTES: usize = 256 << 20;
 
@@ -34,7 +34,7 @@ impl Footprint {
         match event {
             Event::Started { slot, action, input, .. } => {
                 self.add(input);
-                self.land(slot);
+                self.end_flight(slot);
                 if matches!(action, Action::Tool { .. } | Action::Model { .. } | Action::Child { .. }) {
                     self.in_flight.insert(slot.clone(), input.size().bytes);
                     self.bytes_in_flight += input.size().bytes;
@@ -44,18 +44,18 @@ impl Footprint {
                 if let Wait::Approval { question, .. } | Wait::Question { question, .. } = wait {
                     self.add(question);
                 }
-                self.land(slot);
+                self.end_flight(slot);
             }
             Event::Retrying { slot, error, .. } => {
                 self.bytes += error.cause.len();
-                self.land(slot);
+                self.end_flight(slot);
             }
             Event::Ended { slot, output, error, .. } => {
                 self.bytes += error.as_ref().map_or(0, |error| error.cause.len());
                 self.add(output);
-                self.land(slot);
+                self.end_flight(slot);
             }
-            Event::MessageAdded { message } => self.add(message),
+            Event::MessageAdded { message, .. } => self.add(message),
             _ => {}
         }
     }
@@ -73,14 +73,14 @@ impl Footprint {
              its nodes, or raise the limit and retry the run",
             self.max_bytes
         );
-        Err(RunError::new(RunErrorKind::Refused, cause))
+        Err(RunError::refused(cause))
     }
 
     fn add(&mut self, value: &Json) {
         self.bytes += value.memory_beyond(&mut self.counted, self.is_parsed);
     }
 
-    fn land(&mut self, slot: &Slot) {
+    fn end_flight(&mut self, slot: &Slot) {
         self.bytes_in_flight -= self.in_flight.remove(slot).unwrap_or(0);
     }
 }

@@ -2,20 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::num::{NonZeroU32, NonZeroU64};
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::memory::AgentMemory;
-use super::{Debate, Peers, Seat};
-use crate::flow::{OWN_SETTINGS, Retry, plain_prose, refuse_tags, refuse_templates};
-use crate::run::DEFAULT_PAGE_BYTES;
-use crate::run::recall_limits;
-
-const MOST_STEPS: u32 = 10_000;
-const PAGE_BYTES: RangeInclusive<usize> = 1024..=16 << 20;
+use super::flow::TokenBudget;
+use super::{Debate, Peers, Retry};
+use crate::run::{DEFAULT_PAGE_BYTES, MemoryTool, READ_RESULT, Scope};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -30,12 +24,12 @@ pub struct Agent {
     pub skills: Vec<String>,
     /// Agents that this one may hand tasks to.
     pub workers: Vec<String>,
-    pub waits: BTreeSet<Awaited>,
+    pub waits: BTreeSet<WaitKind>,
     /// Tools and skills that a person approves at each call.
     pub approve: BTreeSet<String>,
     pub memory: Option<AgentMemory>,
     pub max_steps: NonZeroU32,
-    pub budget: Option<Budget>,
+    pub budget: Option<TokenBudget>,
     /// The limit on the time during which a call or a child is at work.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
@@ -57,20 +51,30 @@ pub struct Agent {
     /// With one of these two, it is a team, and has no model of its own.
     pub peers: Option<Peers>,
     pub debate: Option<Debate>,
-    /// Only in the run of a team's member.
-    #[serde(skip)]
-    pub seat: Option<Seat>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Budget {
-    pub tokens: NonZeroU64,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentMemory {
+    /// It is nested under the run's scope, if the run has one.
+    pub scope: Option<Scope>,
+    pub tools: BTreeSet<MemoryTool>,
+    /// Whether the user's message and the answer are recorded as turns.
+    pub record: Option<bool>,
+    pub k: Option<usize>,
+    pub budget: Option<u64>,
+}
+
+impl Default for AgentMemory {
+    fn default() -> Self {
+        let tools = [MemoryTool::Recall, MemoryTool::Remember].into();
+        Self { scope: None, tools, record: None, k: None, budget: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Awaited {
+pub enum WaitKind {
     Person,
     Timer,
     Callback,
@@ -81,7 +85,7 @@ pub enum Awaited {
 pub struct Escalation {
     /// How many steps in a row one tool may fail in.
     pub after: NonZeroU32,
-    pub to: Audience,
+    pub to: EscalationTarget,
     /// How long a person has to answer, here and in `approve`.
     #[serde(with = "humantime_serde")]
     pub timeout: Option<Duration>,
@@ -89,7 +93,7 @@ pub struct Escalation {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Audience {
+pub enum EscalationTarget {
     /// The run pauses.
     Person,
     /// The run fails.
@@ -121,70 +125,62 @@ impl Default for Agent {
             settings: Map::new(),
             peers: None,
             debate: None,
-            seat: None,
         }
     }
 }
 
 impl Default for Escalation {
     fn default() -> Self {
-        Self { after: const { NonZeroU32::new(3).unwrap() }, to: Audience::Person, timeout: None }
+        Self { after: const { NonZeroU32::new(3).unwrap() }, to: EscalationTarget::Person, timeout: None }
     }
 }
 
 impl Agent {
-    pub fn tokens(&self) -> Option<u64> {
-        self.budget.map(|budget| budget.tokens.get())
-    }
-
     /// Each skill's name as a tool, and its reference.
     pub fn skills(&self) -> impl Iterator<Item = (&str, &str)> {
         self.skills.iter().map(|skill| (skill.split('@').next().unwrap_or_default(), skill.as_str()))
     }
 
-    /// Nothing in an agent is a template. This also takes the `{% raw %}` marks out of its prose.
-    pub(super) fn refuse_templates(&mut self) -> Result<(), (&'static str, String)> {
-        let at = |key| move |cause| (key, cause);
-        self.instructions = plain_prose(&self.instructions).map_err(at(".instructions"))?;
-        self.description = plain_prose(&self.description).map_err(at(".description"))?;
-        refuse_tags(&self.model).map_err(at(".model"))?;
-        let scope = self.memory.as_ref().and_then(|memory| memory.scope.as_ref());
-        refuse_tags(scope.map_or("", |scope| scope.as_str())).map_err(at(".memory.scope"))?;
-        refuse_templates(&self.settings.clone().into()).map_err(at(".settings"))
+    /// Returns the built-in tools that the agent starts with, in the order in which its model sees them.
+    pub fn builtin_tools(&self, has_peers: bool) -> impl Iterator<Item = BuiltinTool> {
+        let wait = |kind, tool| self.waits.contains(&kind).then_some(tool);
+        let memory = self.memory.iter().flat_map(|memory| &memory.tools).copied().map(BuiltinTool::Memory);
+        (wait(WaitKind::Person, BuiltinTool::AskPerson).into_iter().chain(memory))
+            .chain(wait(WaitKind::Timer, BuiltinTool::Sleep))
+            .chain(wait(WaitKind::Callback, BuiltinTool::AwaitCallback))
+            .chain((!self.workers.is_empty()).then_some(BuiltinTool::Delegate))
+            .chain(BuiltinTool::FOR_PEERS.into_iter().filter(move |_| has_peers))
     }
+}
 
-    /// What is wrong whatever tools there are, with its key.
-    pub(super) fn flaw(&self) -> Option<(&'static str, String)> {
-        if self.is_team() {
-            return self.team_flaw();
+/// A tool that the scheduler carries out itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BuiltinTool {
+    AskPerson,
+    Memory(MemoryTool),
+    Sleep,
+    AwaitCallback,
+    Delegate,
+    AskPeer,
+    TellPeer,
+    WakeMe,
+    ReadResult,
+}
+
+impl BuiltinTool {
+    pub const FOR_PEERS: [Self; 3] = [Self::AskPeer, Self::TellPeer, Self::WakeMe];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::AskPerson => "ask_person",
+            Self::Memory(tool) => tool.name(),
+            Self::Sleep => "sleep",
+            Self::AwaitCallback => "await_callback",
+            Self::Delegate => "delegate",
+            Self::AskPeer => "ask_peer",
+            Self::TellPeer => "tell_peer",
+            Self::WakeMe => "wake_me",
+            Self::ReadResult => READ_RESULT,
         }
-        if self.model.trim().is_empty() {
-            return Some(("", "an agent needs a `model`".into()));
-        }
-        if self.max_steps.get() > MOST_STEPS {
-            return Some((".max_steps", format!("the most is {MOST_STEPS}")));
-        }
-        if !PAGE_BYTES.contains(&self.page_bytes) {
-            return Some((
-                ".page_bytes",
-                format!("must be from {} to {}", PAGE_BYTES.start(), PAGE_BYTES.end()),
-            ));
-        }
-        if let Some(key) = OWN_SETTINGS.iter().find(|key| self.settings.contains_key(**key)) {
-            return Some((".settings", format!("`{key}` follows from the agent's own keys")));
-        }
-        if let Some(cause) =
-            self.memory.as_ref().and_then(|memory| recall_limits(memory.k, memory.budget).err())
-        {
-            return Some((".memory", cause));
-        }
-        let times = [
-            (".timeout", Some(self.timeout)),
-            (".model_timeout", Some(self.model_timeout)),
-            (".watchdog", self.watchdog),
-            (".escalate.timeout", self.escalate.timeout),
-        ];
-        let (key, _) = times.into_iter().find(|(_, time)| *time == Some(Duration::ZERO))?;
-        Some((key, "must be longer than zero".into()))
     }
 }
