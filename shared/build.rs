@@ -31,7 +31,7 @@ fn write_vocabulary(reference: &CoreBPE, path: &Path) -> io::Result<()> {
         }
         let slot = Slot(tag << Slot::TAG_SHIFT | (rank as u64) << Slot::RANK_SHIFT | offset as u64);
         assert_eq!((slot.tag(), slot.rank() as usize, slot.offset()), (tag, rank, offset));
-        assert!(token.len() <= layout::LONGEST_TOKEN);
+        assert!(token.len() <= layout::MAX_TOKEN_BYTES);
         slots[index] = slot;
         offset += token.len();
     }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::client::Client;
-use crate::peer::Site;
+use crate::peer::PeerEnv;
 use crate::process::Process;
 
 pub struct Daemon {
@@ -23,12 +23,12 @@ pub struct Daemon {
 impl Daemon {
     pub async fn start(binary: &Path, folder: &TempDir, tool: SocketAddr) -> Result<Self> {
         let tools = json!({"step": {"http": {"url": format!("http://{tool}/tool")}, "domain": "read_only"}});
-        Self::configured(binary, Site::new(folder.path(), tool)?, &json!({"tools": tools})).await
+        Self::configured(binary, PeerEnv::new(folder.path(), tool)?, &json!({"tools": tools})).await
     }
 
     pub async fn configured(
         binary: &Path,
-        Site { folder, listen, .. }: Site<'_>,
+        PeerEnv { folder, listen, .. }: PeerEnv<'_>,
         config: &Value,
     ) -> Result<Self> {
         std::fs::write(folder.join("orkas.yaml"), config.to_string())?;
@@ -39,7 +39,7 @@ impl Daemon {
         Ok(Self { process, listen, client: Client::connect(listen).await? })
     }
 
-    /// From sending the flow until its end is on disk.
+    /// Measures the time from sending the flow until its end is on disk.
     pub async fn time(&mut self, flow: &Value) -> Result<Duration> {
         let (request, started) = (json!({"flow": flow}).to_string(), Instant::now());
         self.begin(request.into()).await?;

@@ -1,4 +1,4 @@
-//! Sends sessions over kept-alive connections. Any answer but a whole 200 fails the run.
+//! Sends sessions over kept-alive connections. Any reply other than a complete 200 fails the run.
 
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use crate::workload::{Body, Session};
 use crate::{peer, provider};
 
-/// Enough that a paced request seldom finds its connection busy.
+/// With this many, a paced request seldom finds its connection busy.
 const PACED_CONNECTIONS: usize = 16;
 
 /// Where chat calls go, and the model that they name.
@@ -39,8 +39,8 @@ struct Pace {
 }
 
 impl Pace {
-    /// Waits for the next turn, and says when its clock starts. A late request has been waiting since it
-    /// was due, or a stall would hide the very requests that it delays.
+    /// Waits until the next request is due, and returns the time from which it is measured. A late request is measured
+    /// from when it was due, which avoids coordinated omission.
     async fn turn(&mut self) -> Instant {
         let due = self.due;
         self.due += self.interval;
@@ -53,7 +53,7 @@ impl Pace {
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct LoadStats {
     /// For each request, the time until the first byte of its answer's body.
     pub waits: Vec<Duration>,
     pub request_bytes: usize,
@@ -62,44 +62,44 @@ pub struct Tally {
     pub tokens_sent: u64,
 }
 
-impl Tally {
+impl LoadStats {
     pub fn percentile(&self, percent: usize) -> Duration {
         self.waits[self.waits.len() * percent / 100]
     }
 }
 
 /// Each connection sends its next request as soon as it has its last answer.
-pub async fn send(endpoint: Endpoint, sessions: &[Session], connections: usize) -> Result<Tally> {
-    share_out(endpoint, sessions, connections, |_| None).await
+pub async fn send(endpoint: Endpoint, sessions: &[Session], connections: usize) -> Result<LoadStats> {
+    distribute(endpoint, sessions, connections, |_| None).await
 }
 
 /// Requests leave at even intervals, however long their answers take.
-pub async fn send_at_rate(endpoint: Endpoint, sessions: &[Session], per_second: u32) -> Result<Tally> {
+pub async fn send_at_rate(endpoint: Endpoint, sessions: &[Session], per_second: u32) -> Result<LoadStats> {
     let gap = Duration::from_secs(1) / per_second;
     let (start, interval) = (Instant::now(), gap * PACED_CONNECTIONS as u32);
     // The first interval is left for connecting.
     let pace = |number: usize| Some(Pace { due: start + interval + gap * number as u32, interval });
-    share_out(endpoint, sessions, PACED_CONNECTIONS, pace).await
+    distribute(endpoint, sessions, PACED_CONNECTIONS, pace).await
 }
 
-async fn share_out(
+async fn distribute(
     endpoint: Endpoint,
     sessions: &[Session],
     connections: usize,
     pace: impl Fn(usize) -> Option<Pace>,
-) -> Result<Tally> {
+) -> Result<LoadStats> {
     let mut clients = JoinSet::new();
     for first in 0..connections.min(sessions.len()) {
         let own = sessions.iter().skip(first).step_by(connections).cloned().collect();
         clients.spawn(client(endpoint, own, pace(first)));
     }
-    let mut total = Tally::default();
-    while let Some(tally) = clients.join_next().await {
-        let tally = tally??;
-        total.waits.extend(tally.waits);
-        total.request_bytes += tally.request_bytes;
-        total.tokens_in += tally.tokens_in;
-        total.tokens_sent += tally.tokens_sent;
+    let mut total = LoadStats::default();
+    while let Some(stats) = clients.join_next().await {
+        let stats = stats??;
+        total.waits.extend(stats.waits);
+        total.request_bytes += stats.request_bytes;
+        total.tokens_in += stats.tokens_in;
+        total.tokens_sent += stats.tokens_sent;
     }
     total.waits.sort();
     Ok(total)
@@ -130,11 +130,11 @@ fn chat<B: Buf>(endpoint: Endpoint, body: B) -> http::Result<http::Request<Full<
         .body(Full::new(body))
 }
 
-async fn client(endpoint: Endpoint, sessions: Vec<Session>, mut pace: Option<Pace>) -> Result<Tally> {
+async fn client(endpoint: Endpoint, sessions: Vec<Session>, mut pace: Option<Pace>) -> Result<LoadStats> {
     let mut sender = connect::<Body>(endpoint.address).await?;
-    let mut tally = Tally::default();
+    let mut stats = LoadStats::default();
     for body in sessions.iter().flat_map(|session| session.requests(endpoint.model)) {
-        tally.request_bytes += body.remaining();
+        stats.request_bytes += body.remaining();
         let request = chat(endpoint, body)?;
         sender.ready().await?;
 
@@ -144,14 +144,14 @@ async fn client(endpoint: Endpoint, sessions: Vec<Session>, mut pace: Option<Pac
         };
         let (head, mut rest) = sender.send_request(request).await?.into_parts();
         let first = rest.frame().await.transpose()?.and_then(|frame| frame.into_data().ok());
-        tally.waits.push(started.elapsed());
+        stats.waits.push(started.elapsed());
 
         let answer = [first.unwrap_or_default(), rest.collect().await?.to_bytes()].concat();
         let whole = head.status.is_success() && provider::is_whole(&answer);
         ensure!(whole, "answered {}: {}", head.status, String::from_utf8_lossy(&answer));
         let number = |name| head.headers.get(name).and_then(|value| value.to_str().ok()?.parse().ok());
-        tally.tokens_in += number("x-orkas-tokens-in").unwrap_or(0);
-        tally.tokens_sent += number("x-orkas-tokens-sent").unwrap_or(0);
+        stats.tokens_in += number("x-orkas-tokens-in").unwrap_or(0);
+        stats.tokens_sent += number("x-orkas-tokens-sent").unwrap_or(0);
     }
-    Ok(tally)
+    Ok(stats)
 }

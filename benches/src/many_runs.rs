@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::client::Client;
 use crate::daemon::Daemon;
-use crate::peer::Site;
+use crate::peer::PeerEnv;
 use crate::report::line;
 
 const LISTED_RUNS: f64 = 50_000.0;
@@ -25,7 +25,7 @@ const RUNS_A_SECOND: u32 = 40;
 pub async fn lists(orkas: &Path, tool: SocketAddr, scale: f64) -> Result<()> {
     let (folder, each) = (TempDir::new()?, (LISTED_RUNS * scale) as usize / CLIENTS);
     let serve = async |scope: &str| {
-        Daemon::configured(orkas, Site::new(folder.path(), tool)?, &json!({"grant": {"scopes": [scope]}}))
+        Daemon::configured(orkas, PeerEnv::new(folder.path(), tool)?, &json!({"grant": {"scopes": [scope]}}))
             .await
     };
     let daemon = serve("acme").await?;
@@ -66,7 +66,7 @@ pub async fn disk_use(orkas: &Path, tool: SocketAddr) -> Result<()> {
     let folder = TempDir::new()?;
     let tools = json!({"step": {"http": {"url": format!("http://{tool}/tool")}}});
     let config = json!({"tools": tools, "runs": {"keep": format!("{KEEP_SECONDS}s")}});
-    let mut daemon = Daemon::configured(orkas, Site::new(folder.path(), tool)?, &config).await?;
+    let mut daemon = Daemon::configured(orkas, PeerEnv::new(folder.path(), tool)?, &config).await?;
     println!("\nretention: {RUNS_A_SECOND} runs a second, kept for {KEEP_SECONDS} s\n");
     line(["After", "Runs", "Data folder"]);
     line(["---"; 3]);
@@ -85,7 +85,7 @@ pub async fn disk_use(orkas: &Path, tool: SocketAddr) -> Result<()> {
     Ok(())
 }
 
-/// Files come and go meanwhile.
+/// Files that are created or deleted meanwhile are tolerated.
 fn bytes_in(folder: &Path) -> u64 {
     let size = |entry: std::fs::DirEntry| match entry.metadata() {
         Ok(metadata) if metadata.is_dir() => bytes_in(&entry.path()),

@@ -1,4 +1,4 @@
-//! What each peer holds: with thousands of streams open, and over a long run.
+//! Measures each peer's memory with thousands of streams open, and over a long run.
 
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -10,15 +10,15 @@ use hyper::body::Incoming;
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use crate::peer::{Peer, Site};
+use crate::peer::{Peer, PeerEnv};
 use crate::process::Process;
 use crate::report::line;
 use crate::workload::Workload;
 use crate::{load, provider, trial};
 
 const OPEN_STREAMS: f64 = 5000.0;
-/// Fewer than a listener's backlog.
-const OPENED_AT_ONCE: usize = 50;
+/// This is less than a listener's backlog.
+const OPEN_BATCH_SIZE: usize = 50;
 const SOAK_SAMPLES: usize = 10;
 /// How much of each workload one lap of the soak sends.
 const LAP_SCALE: f64 = 0.02;
@@ -31,11 +31,11 @@ pub async fn open_streams(peers: &[Box<dyn Peer>], provider: SocketAddr, scale: 
     for peer in peers {
         for kilobytes in [1, 100] {
             let folder = tempfile::tempdir()?;
-            let site = Site { connections: 2 * count + 1024, ..Site::new(folder.path(), provider)? };
-            let Some((mut process, _redis)) = trial::start(peer.as_ref(), &site).await? else { continue };
-            drop(open(site.listen, 1, kilobytes).await?);
+            let env = PeerEnv { connections: 2 * count + 1024, ..PeerEnv::new(folder.path(), provider)? };
+            let Some((mut process, _redis)) = trial::start(peer.as_ref(), &env).await? else { continue };
+            drop(open(env.listen, 1, kilobytes).await?);
             let before = megabytes(&mut process);
-            let mut streams = open(site.listen, count, kilobytes).await.with_context(|| peer.name())?;
+            let mut streams = open(env.listen, count, kilobytes).await.with_context(|| peer.name())?;
             for stream in &mut streams {
                 ensure!(matches!(stream.frame().await, Some(Ok(_))), "{} dropped a stream", peer.name());
             }
@@ -59,12 +59,12 @@ pub async fn soak(peers: &[Box<dyn Peer>], provider: SocketAddr, length: Duratio
     let workloads = [Workload::small(), Workload::conversations(), Workload::streams()];
     for peer in peers {
         let folder = tempfile::tempdir()?;
-        let site = Site::new(folder.path(), provider)?;
-        let Some((mut process, _redis)) = trial::start(peer.as_ref(), &site).await? else { continue };
+        let env = PeerEnv::new(folder.path(), provider)?;
+        let Some((mut process, _redis)) = trial::start(peer.as_ref(), &env).await? else { continue };
         let (started, mut laps, mut requests, mut samples) = (Instant::now(), 0, 0, Vec::new());
         while samples.len() < SOAK_SAMPLES {
             laps += 1;
-            requests += lap(site.listen, &workloads, laps).await.with_context(|| process.last_words())?;
+            requests += lap(env.listen, &workloads, laps).await.with_context(|| process.last_log_line())?;
             if started.elapsed() >= length.mul_f64((samples.len() + 1) as f64 / SOAK_SAMPLES as f64) {
                 samples.push(format!("{:.0}", megabytes(&mut process)));
             }
@@ -74,9 +74,9 @@ pub async fn soak(peers: &[Box<dyn Peer>], provider: SocketAddr, length: Duratio
     Ok(())
 }
 
-/// New text on new connections, and some streams that their clients abandon. Returns the requests sent.
+/// Sends new text on new connections, and abandons some streams. Returns the number of requests sent.
 async fn lap(address: SocketAddr, workloads: &[Workload], seed: u64) -> Result<usize> {
-    let mut requests = open(address, OPENED_AT_ONCE, 1).await?.len();
+    let mut requests = open(address, OPEN_BATCH_SIZE, 1).await?.len();
     for workload in workloads {
         let traffic = workload.traffic(seed, LAP_SCALE);
         requests += load::send(address.into(), &traffic.loaded, traffic.connections).await?.waits.len();
@@ -95,7 +95,7 @@ async fn open(address: SocketAddr, count: usize, kilobytes: usize) -> Result<Vec
     });
     let (body, mut streams) = (Bytes::from(request.to_string()), Vec::new());
     while streams.len() < count {
-        let batch = 0..OPENED_AT_ONCE.min(count - streams.len());
+        let batch = 0..OPEN_BATCH_SIZE.min(count - streams.len());
         let opening: JoinSet<_> = batch.map(|_| load::open_stream(address, body.clone())).collect();
         streams.extend(opening.join_all().await.into_iter().collect::<Result<Vec<_>>>()?);
     }

@@ -15,8 +15,8 @@ const ROW: f64 = 18.0;
 
 pub fn cpu(results: &[Results]) -> Result<String> {
     let figures = || results.iter().flat_map(|results| &results.rows).filter_map(figure);
-    let least = figures().reduce(f64::min).context("--plot needs a workload that measures CPU")?;
-    let (first, last) = (least.log10().floor(), figures().fold(least, f64::max).log10().floor() + 1.0);
+    let min = figures().reduce(f64::min).context("--plot needs a workload that measures CPU")?;
+    let (first, last) = (min.log10().floor(), figures().fold(min, f64::max).log10().floor() + 1.0);
     let x = |micros: f64| (LEFT + (RIGHT - LEFT) * (micros.log10() - first) / (last - first)).round();
 
     let (mut marks, mut y) = (String::new(), TOP);

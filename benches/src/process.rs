@@ -44,7 +44,7 @@ impl Process {
         let started = Instant::now();
         while TcpStream::connect(listen().as_slice()).await.is_err() {
             let starting = process.child.try_wait()?.is_none() && started.elapsed() < START_TIMEOUT;
-            ensure!(starting, "it did not start; {}", process.last_words());
+            ensure!(starting, "it did not start; {}", process.last_log_line());
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         Ok(process)
@@ -63,7 +63,7 @@ impl Process {
         usage
     }
 
-    pub fn last_words(&self) -> String {
+    pub fn last_log_line(&self) -> String {
         let log = fs::read_to_string(&self.log).unwrap_or_default();
         format!("its last line was: {}", log.lines().last().unwrap_or_default())
     }

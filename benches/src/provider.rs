@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 pub const STREAM_WORDS: usize = 50;
-/// As MiniLM has.
+/// This is the size of MiniLM's vectors.
 const DIMENSIONS: usize = 384;
 
 /// Keeps chunks apart, as a model does. Sent at once, they would reach a proxy in one read.

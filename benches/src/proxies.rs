@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::load::Tally;
+use crate::load::LoadStats;
 use crate::peer::{self, Peer};
 use crate::report::{self, Row, cell, line, median, micros, ratio};
 use crate::trial;
@@ -43,22 +43,23 @@ impl Proxies {
 
     /// What each peer adds is measured from the first, which is no proxy at all.
     pub async fn latency(&self, peers: &[&dyn Peer], rate: u32) -> Result<()> {
-        let mut tallies: Vec<Vec<Tally>> = peers.iter().map(|_| Vec::new()).collect();
+        let mut all_stats: Vec<Vec<LoadStats>> = peers.iter().map(|_| Vec::new()).collect();
         for round in 0..self.rounds {
             let sessions = Workload::small().sessions(round as u64, (PACED_REQUESTS * self.scale) as usize);
-            for (peer, tallies) in zip(peers, &mut tallies) {
-                tallies.push(trial::at_rate(*peer, self.provider, &sessions, rate).await.context("latency")?);
+            for (peer, all_stats) in zip(peers, &mut all_stats) {
+                all_stats
+                    .push(trial::at_rate(*peer, self.provider, &sessions, rate).await.context("latency")?);
             }
         }
-        println!("\nlatency: {} small requests, at {rate} a second\n", tallies[0][0].waits.len());
+        println!("\nlatency: {} small requests, at {rate} a second\n", all_stats[0][0].waits.len());
         line(["Peer", "p50", "p99", "Added p50", "Added p99"]);
         line(["---"; 5]);
-        let percentiles = |tallies: &[Tally]| {
-            [50, 99].map(|percent| median(tallies.iter().map(|tally| micros(tally.percentile(percent)))))
+        let percentiles = |all_stats: &[LoadStats]| {
+            [50, 99].map(|percent| median(all_stats.iter().map(|stats| micros(stats.percentile(percent)))))
         };
-        let direct = percentiles(&tallies[0]);
-        for (peer, tallies) in zip(peers, &tallies) {
-            let own = percentiles(tallies);
+        let direct = percentiles(&all_stats[0]);
+        for (peer, all_stats) in zip(peers, &all_stats) {
+            let own = percentiles(all_stats);
             let added = [0, 1].map(|at| own[at].zip(direct[at]).map(|(own, direct)| own - direct));
             let [[p50, p99], [added_p50, added_p99]] = [own, added].map(|it| it.map(|it| cell(it, 0, " µs")));
             line([peer.name(), &p50, &p99, &added_p50, &added_p99]);

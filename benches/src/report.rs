@@ -31,7 +31,7 @@ impl Row {
         })
     }
 
-    /// Microseconds a request.
+    /// Returns the CPU time in microseconds per request.
     pub fn cpu(&self) -> Option<f64> {
         self.median(|trial| Some(micros(trial.cost.as_ref()?.cpu_per_request)))
     }

@@ -5,18 +5,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use crate::load::{self, Endpoint, Tally};
-use crate::peer::{Peer, Site};
+use crate::load::{self, Endpoint, LoadStats};
+use crate::peer::{Peer, PeerEnv};
 use crate::process::Process;
 use crate::workload::{Session, Traffic};
 
-const MEMORY_SAMPLE_EVERY: Duration = Duration::from_millis(500);
+const MEMORY_SAMPLE_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Trial {
     /// With one call at a time.
-    pub alone: Tally,
+    pub alone: LoadStats,
     /// With many calls at once.
-    pub loaded: Tally,
+    pub loaded: LoadStats,
     /// Absent for a peer that has no process.
     pub cost: Option<Cost>,
 }
@@ -40,7 +40,7 @@ pub async fn at_rate(
     provider: SocketAddr,
     sessions: &[Session],
     rate: u32,
-) -> Result<Tally> {
+) -> Result<LoadStats> {
     let (warm_up, timed) = sessions.split_at(sessions.len() / 10);
     against(peer, provider, async |endpoint, _, _| {
         load::send(endpoint, warm_up, 16).await?;
@@ -49,30 +49,30 @@ pub async fn at_rate(
     .await
 }
 
-/// Starts the peer, and hands `work` its process and its Redis, where it has them.
+/// Starts the peer, and passes `work` its process and its Redis, if it has them.
 async fn against<T>(
     peer: &dyn Peer,
     provider: SocketAddr,
     work: impl AsyncFnOnce(Endpoint, Option<&mut Process>, Option<&mut Process>) -> Result<T>,
 ) -> Result<T> {
     let folder = tempfile::tempdir()?;
-    let site = Site::new(folder.path(), provider)?;
-    let started = start(peer, &site).await.context(peer.name())?;
-    let endpoint = peer.endpoint(&site).context("the peer has no address")?;
+    let env = PeerEnv::new(folder.path(), provider)?;
+    let started = start(peer, &env).await.context(peer.name())?;
+    let endpoint = peer.endpoint(&env).context("the peer has no address")?;
     let Some((mut process, mut redis)) = started else { return work(endpoint, None, None).await };
     let outcome = work(endpoint, Some(&mut process), redis.as_mut()).await;
-    outcome.with_context(|| format!("{} failed, and {}", peer.name(), process.last_words()))
+    outcome.with_context(|| format!("{} failed, and {}", peer.name(), process.last_log_line()))
 }
 
 /// The peer's process, if it has one, and its Redis.
-pub async fn start(peer: &dyn Peer, site: &Site<'_>) -> Result<Option<(Process, Option<Process>)>> {
-    let Some(command) = peer.command(site)? else { return Ok(None) };
+pub async fn start(peer: &dyn Peer, env: &PeerEnv<'_>) -> Result<Option<(Process, Option<Process>)>> {
+    let Some(command) = peer.command(env)? else { return Ok(None) };
     let mut redis = None;
     if peer.needs_redis() {
-        redis = Some(Process::start(site.redis_server(), site.redis, site.folder.join("redis.log")).await?);
+        redis = Some(Process::start(env.redis_server(), env.redis, env.folder.join("redis.log")).await?);
     }
-    let listen = || Some(peer.endpoint(site)?.address);
-    Ok(Some((Process::start_anywhere(command, listen, site.folder.join("output")).await?, redis)))
+    let listen = || Some(peer.endpoint(env)?.address);
+    Ok(Some((Process::start_anywhere(command, listen, env.folder.join("output")).await?, redis)))
 }
 
 async fn measure(
@@ -90,8 +90,8 @@ async fn measure(
     let (before, redis_before) = (process.usage(), redis_cpu());
     let (started, mut peak) = (Instant::now(), before.resident_bytes);
     let loaded = loop {
-        match tokio::time::timeout(MEMORY_SAMPLE_EVERY, &mut load).await {
-            Ok(tally) => break tally?,
+        match tokio::time::timeout(MEMORY_SAMPLE_INTERVAL, &mut load).await {
+            Ok(stats) => break stats?,
             Err(_) => peak = peak.max(process.usage().resident_bytes),
         }
     };

@@ -8,7 +8,7 @@ pub const TASK_BUDGET: &str = "x-orkas-task-budget";
 pub const TASK_BUDGET_USD: &str = "x-orkas-task-budget-usd";
 pub const CONTEXT_BUDGET: &str = "x-orkas-context-budget";
 pub const OUTPUT_BUDGET: &str = "x-orkas-output-budget";
-/// A scope in a request; in its reply, what came of the recall.
+/// In a request, this names a memory scope. In the reply, it gives the outcome of the recall.
 pub const MEMORY: &str = "x-orkas-memory";
 
 pub const REQUEST_ID: &str = "x-orkas-request-id";
@@ -24,9 +24,9 @@ pub const OMITTED: &str = "x-orkas-omitted";
 pub const COMPRESSION: &str = "x-orkas-compression";
 pub const INTERRUPTED: &str = "x-orkas-interrupted";
 
-/// The orchestrator's: the run that answers a chat completion.
+/// The orchestrator sets this to the id of the run that answers a chat completion.
 pub const RUN: &str = "x-orkas-run";
 
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
-/// Starts an idempotency key that Orkas made for its own retries. Its sender comes back within seconds, or never.
+/// The prefix of an idempotency key that Orkas made for its own retries, which come within seconds or not at all.
 pub const RETRY_KEY_PREFIX: &str = "orkas-retry-";

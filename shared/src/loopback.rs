@@ -1,4 +1,4 @@
-//! Tells the programs on this machine from the web pages that its browser has open.
+//! Distinguishes requests of local programs from those of web pages in a local browser.
 
 use std::net::IpAddr;
 

@@ -1,4 +1,4 @@
-//! Prints text that others wrote. It must stay text, and never become a terminal's command.
+//! Prints untrusted text so that a terminal cannot interpret it as a control sequence.
 
 use std::fmt::Write as _;
 use std::io::{ErrorKind, Write};
@@ -6,7 +6,7 @@ use std::io::{ErrorKind, Write};
 use unicode_width::UnicodeWidthStr;
 
 /// A longer cell sticks out of its column, and does not widen every row.
-const WIDEST_COLUMN: usize = 64;
+const MAX_COLUMN_WIDTH: usize = 64;
 
 /// Columns from `first_number` on are aligned to the right.
 pub fn table(mut rows: Vec<Vec<String>>, first_number: usize) -> String {
@@ -14,7 +14,7 @@ pub fn table(mut rows: Vec<Vec<String>>, first_number: usize) -> String {
     for row in &mut rows {
         for (cell, width) in row.iter_mut().zip(&mut widths) {
             *cell = visible(cell);
-            *width = cell.width().min(WIDEST_COLUMN).max(*width);
+            *width = cell.width().min(MAX_COLUMN_WIDTH).max(*width);
         }
     }
     let padded = |(at, cell): (usize, &String)| {
@@ -38,7 +38,7 @@ pub fn visible(text: &str) -> String {
     shown
 }
 
-/// A reader that has had enough, such as `head`, is no failure.
+/// A closed pipe, as when the reader is `head`, is not an error.
 pub fn print(text: &str) -> std::io::Result<()> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),

@@ -1,6 +1,6 @@
 //! Agents and their bus, through a real gateway.
 
-use super::{called, tell};
+use super::{called, post_action};
 use crate::harness::backends::Backends;
 use crate::harness::chat::{calling, saying};
 use crate::harness::orchestrator::Project;
@@ -30,11 +30,11 @@ async fn peers_consult_each_other_a_tool_and_a_person_across_the_loss_of_a_repli
     let writer = super::reading::listed(&orkas, "children=true&name=writer").await.remove(0);
     orkas.reaches(&writer, "waiting").await;
 
-    orkas.lose_a_replica().await;
+    orkas.kill_a_replica().await;
     orkas.project.orkas(&format!("answer {writer} Short")).await.printed();
 
     assert_eq!(orkas.reaches(&run, "succeeded").await["output"], "The article.");
     assert!(model.last_call().json()["messages"].to_string().contains("A draft."));
     assert_eq!((model.calls().len(), called(&tool).len()), (5, 1));
-    tell(&orkas, &run, "retry").await.refused(409, "conflict");
+    post_action(&orkas, &run, "retry").await.refused(409, "conflict");
 }

@@ -71,7 +71,7 @@ output: '{{{{ [nodes.a.output.given, nodes.a.output.written | list] }}}}'",
     let request = json!({"yaml": yaml, "inputs": {"n": NUMBERS.parse::<Value>().unwrap()}});
     let run = orkas.post("/v1/runs", request).await.json()["id"].as_str().unwrap().to_owned();
     orkas.reaches(&run, "waiting").await;
-    orkas.lose_a_replica().await;
+    orkas.kill_a_replica().await;
     let snapshot = orkas.post(&format!("/v1/runs/{run}/export"), "").await.ok().text();
     let other = Project::with_tools(&tool, "").serve().await;
 

@@ -3,8 +3,8 @@
 use std::fs;
 
 use super::erasure::{delete, fill_several_pages};
-use super::tell;
-use crate::harness::backends::{Backends, holds};
+use super::post_action;
+use crate::harness::backends::{Backends, contains_text};
 use crate::harness::orchestrator::{Daemon, Project};
 use crate::harness::*;
 
@@ -67,7 +67,7 @@ async fn a_backup_under_load_has_whole_runs_memory_and_rules() {
     restore(&mut orkas).await;
     let note = orkas.post("/v1/memory/ann/recall", json!({"query": "Where do I live?"})).await.ok().text();
     assert!(note.contains("Berlin") && note.contains("Never refund"), "{note}");
-    tell(&orkas, &waiting, "nodes/go/approve").await.ok();
+    post_action(&orkas, &waiting, "nodes/go/approve").await.ok();
     for run in orkas.get("/v1/runs?limit=1000").await.ok().json()["runs"].as_array().unwrap() {
         let run = orkas.reaches(run["id"].as_str().unwrap(), "succeeded").await;
         assert!(run["nodes"]["a"]["output"]["pages"][0].as_str().unwrap().len() >= 27_000);
@@ -101,5 +101,5 @@ async fn the_oldest_run_of_a_restored_backup_leaves_no_text() {
 
     delete(&daemon, &format!("runs/{oldest}")).await.ok();
 
-    assert!(!holds(&data, "zqheron") && holds(&data, "zqegret"));
+    assert!(!contains_text(&data, "zqheron") && contains_text(&data, "zqegret"));
 }

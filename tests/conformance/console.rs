@@ -16,7 +16,7 @@ async fn runs_are_followed_answered_retried_and_cancelled_by_keyboard(backends: 
     let (model, tool) = (Provider::start().await, Provider::echo().await);
     let gateway = Setup::to(&[&model]).start().await;
     let mut orkas = backends.serve(|| Project::with_tools(&tool, "").gateway(&gateway)).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
     browse(&orkas, "runs.mjs").await;
 }
 
@@ -37,7 +37,7 @@ async fn a_goals_plans_are_approved_and_its_uncertain_write_is_settled(backends:
         json!({"pay": {"http": http, "idempotent": false}, "look": {"http": http, "domain": "read_only"}});
     let config = format!("planner: {{model: gpt-4o}}\ntools: {tools}");
     let mut orkas = backends.serve(|| Project::new(&config).gateway(&gateway)).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
 
     browse(&orkas, "goal.mjs").await;
 

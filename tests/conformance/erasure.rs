@@ -2,7 +2,7 @@
 
 use super::flows::{child_of, parent, with_child};
 use super::reading::listed;
-use super::{call, tell};
+use super::{call, post_action};
 use crate::harness::backends::{Backends, Installation};
 use crate::harness::chat::saying;
 use crate::harness::orchestrator::{Daemon, Project};
@@ -60,23 +60,23 @@ async fn is_gone(orkas: &Installation<'_>, run: &str) {
 async fn a_deleted_run_goes_with_its_children_and_leaves_the_facts_in_the_audit_log(backends: Backends) {
     let tool = Provider::echo().await;
     let mut orkas = backends.serve(|| with_child(&tool)).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
     let other = finished(&orkas, holding("zqegret")).await;
     let run = orkas.begin_flow(parent(), json!({"text": "zqheron"})).await;
     let child = child_of(&orkas.reaches(&run, "waiting").await);
     assert!(
         delete(&orkas, &format!("runs/{run}")).await.refused(409, "conflict").text().contains("cancel it")
     );
-    tell(&orkas, &child, "nodes/sign/approve").await.ok();
+    post_action(&orkas, &child, "nodes/sign/approve").await.ok();
     orkas.newest().reaches(&run, "succeeded").await;
     assert!(delete(&orkas, &format!("runs/{child}")).await.refused(409, "conflict").text().contains(&run));
     let before = audit(&orkas).await;
-    assert!(orkas.holds("zqheron"));
+    assert!(orkas.contains_text("zqheron"));
 
     let printed = orkas.project.orkas(&format!("delete {}", &run[28..])).await.printed();
 
     assert_eq!(printed, "erased 2 runs, 3 audit texts");
-    assert!(!orkas.holds("zqheron") && orkas.holds("zqegret"));
+    assert!(!orkas.contains_text("zqheron") && orkas.contains_text("zqegret"));
     is_gone(&orkas, &run).await;
     is_gone(&orkas, &child).await;
     delete(&orkas, &format!("runs/{run}")).await.refused(404, "not_found");
@@ -92,7 +92,7 @@ async fn a_deleted_run_goes_with_its_children_and_leaves_the_facts_in_the_audit_
 
 async fn a_large_value_goes_with_its_last_owner_and_is_stored_again(backends: Backends) {
     let mut orkas = backends.serve(|| Project::new("")).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
     let text = large("zqheron");
     let (first, second) =
         (finished(&orkas, holding(&text)).await, finished(orkas.newest(), holding(&text)).await);
@@ -100,35 +100,35 @@ async fn a_large_value_goes_with_its_last_owner_and_is_stored_again(backends: Ba
     assert_eq!(delete(&orkas, &format!("runs/{first}")).await.ok().json()["erased"]["values"], 0);
     assert_eq!(orkas.run(&second).await["output"], text);
     assert_eq!(delete(&orkas, &format!("runs/{second}")).await.ok().json()["erased"]["values"], 1);
-    assert!(!orkas.holds("zqheron"));
+    assert!(!orkas.contains_text("zqheron"));
 
     let third = finished(orkas.newest(), holding(&text)).await;
-    orkas.lose_a_replica().await;
-    assert!(orkas.holds("zqheron"));
+    orkas.kill_a_replica().await;
+    assert!(orkas.contains_text("zqheron"));
     assert_eq!(orkas.run(&third).await["output"], text);
 }
 
 async fn runs_that_share_a_value_are_started_and_deleted_at_once(backends: Backends) {
     let mut orkas = backends.serve(|| Project::new("")).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
     let text = large("zqheron");
     let client = async |daemon: &Daemon| {
         for _ in 0..8 {
             let run = start(daemon, holding(&text)).await;
             assert_eq!(daemon.reaches(&run, "succeeded").await["output"], text);
-            assert!(orkas.holds("zqheron"));
+            assert!(orkas.contains_text("zqheron"));
             delete(daemon, &format!("runs/{run}")).await.ok();
         }
     };
 
     tokio::join!(client(&orkas), client(orkas.newest()));
 
-    assert!(!orkas.holds("zqheron"));
+    assert!(!orkas.contains_text("zqheron"));
 }
 
 async fn an_idempotency_key_starts_a_new_run_once_its_run_is_deleted(backends: Backends) {
     let mut orkas = backends.serve(|| Project::new("")).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
     for text in ["first", "second"] {
         let answer = orkas.post("/v1/runs", holding(text)).header("idempotency-key", "7").await;
         assert_eq!(answer.status, 201, "{}", answer.text());
@@ -160,7 +160,7 @@ async fn forgetting_a_scope_erases_every_run_that_used_it_and_no_other(backends:
     let (config, _redis) = with_helper(&backends);
     let config = format!("{config}\ntools: {}", json!({"send": {"http": {"url": tool.url}}}));
     let mut orkas = backends.serve(|| Project::new(&config).gateway(&gateway)).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
     let said = json!({"role": "user", "content": "My passport number is zqheron."});
     orkas.post("/v1/memory/ann/turns", json!({"session": "s", "messages": [said]})).await.ok();
     let proposal = json!({"name": "p", "kind": "rule", "text": "zqheron"});
@@ -192,7 +192,7 @@ async fn forgetting_a_scope_erases_every_run_that_used_it_and_no_other(backends:
 
     let gone = delete(&orkas, "memory/ann").await.ok().json();
 
-    assert!(!orkas.holds("zqheron"));
+    assert!(!orkas.contains_text("zqheron"));
     assert_eq!((&gone["erased"]["runs"], &gone["erased"]["values"]), (&json!(5), &json!(1)), "{gone}");
     assert_eq!((&gone["documents"], &gone["scopes_kept"]), (&json!(1), &json!(["ann:reporter"])), "{gone}");
     for run in &erased {
@@ -212,7 +212,7 @@ async fn forgetting_a_scope_stops_its_open_runs(backends: Backends) {
     let gateway = Setup::to(&[&model]).start().await;
     let (config, _redis) = with_helper(&backends);
     let mut orkas = backends.serve(|| Project::new(&config).gateway(&gateway)).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
     model.always(saying("It is zqheron.").after(&gate));
     let supervising = json!({"ask": {"agent": "helper", "prompt": "Is it zqheron?"}});
     let calling = start(&orkas, json!({"flow": {"nodes": supervising}, "memory": {"scope": "ann"}})).await;
@@ -229,9 +229,9 @@ async fn forgetting_a_scope_stops_its_open_runs(backends: Backends) {
     following.finish().await;
     model.has_seen_hang_ups(1).await;
     gate.open();
-    tell(&orkas, &waiting, "nodes/ask/approve").await.refused(404, "not_found");
-    assert!(!orkas.holds("zqheron"));
-    orkas.lose_a_replica().await;
+    post_action(&orkas, &waiting, "nodes/ask/approve").await.refused(404, "not_found");
+    assert!(!orkas.contains_text("zqheron"));
+    orkas.kill_a_replica().await;
     is_gone(&orkas, &calling).await;
     assert_eq!(orkas.get("/v1/approvals").await.ok().json()["approvals"], json!([]));
     assert_eq!(orkas.get("/v1/memory").await.ok().json()["scopes"], json!([]));
@@ -301,7 +301,7 @@ async fn forgetting_names_the_scopes_under_it_that_have_only_documents_or_sessio
     assert_eq!(gone["scopes_kept"], json!(["ann:*", "ann:kid", "ann:pad:deep"]));
 }
 
-/// Enough runs to split the root pages of the tables, in which the first rows were written. Gives the oldest.
+/// Adds enough runs to split the tables' root pages, which held the first rows. Returns the oldest run.
 pub async fn fill_several_pages(daemon: &Daemon) -> String {
     let oldest = finished(daemon, holding("zqheron")).await;
     for _ in 0..15 {
@@ -313,7 +313,7 @@ pub async fn fill_several_pages(daemon: &Daemon) -> String {
 async fn retention_erases_ended_runs_whole_and_keeps_open_ones(backends: Backends) {
     let tool = Provider::echo().await;
     let mut orkas = backends.serve(|| Project::with_tools(&tool, "runs: {keep: 1s}")).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
     let waiting = orkas.begin(json!({"ask": {"approval": large("zqegret")}})).await;
     orkas.reaches(&waiting, "waiting").await;
     let objects = orkas.objects();
@@ -325,7 +325,7 @@ async fn retention_erases_ended_runs_whole_and_keeps_open_ones(backends: Backend
 
     eventually("only the open run is listed", async || listed(&orkas, "").await == [&*waiting]).await;
     eventually("nothing of the others is stored", async || {
-        orkas.objects().is_subset(&objects) && !orkas.holds("zqheron")
+        orkas.objects().is_subset(&objects) && !orkas.contains_text("zqheron")
     })
     .await;
 
@@ -347,7 +347,7 @@ async fn forgetting_reaches_the_runs_of_orkas_run_and_of_a_stopped_daemon() {
         let printed = orkas.project.orkas("memory forget ann --all").await.printed();
 
         assert!(printed.contains("erased 2 runs, 4 audit texts"), "{printed}");
-        assert!(!orkas.holds("zqheron"));
+        assert!(!orkas.contains_text("zqheron"));
     }
     let run = orkas.project.orkas("run keep.json --memory bob --json").await.printed();
     let run = serde_json::from_str::<Value>(&run).unwrap()["id"].take();

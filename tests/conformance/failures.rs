@@ -1,6 +1,6 @@
 //! Losing a replica in mid-run loses nothing, and repeats no finished node.
 
-use super::{call, called, has_had_calls_one_by_one, keys, tell};
+use super::{call, called, has_had_calls_one_by_one, keys, post_action};
 use crate::harness::backends::Backends;
 use crate::harness::orchestrator::Project;
 use crate::harness::*;
@@ -22,7 +22,7 @@ async fn only_the_interrupted_call_is_made_again_and_under_its_key(backends: Bac
     let run = orkas.begin(chain()).await;
     tool.has_had_calls(2).await;
 
-    orkas.lose_a_replica().await;
+    orkas.kill_a_replica().await;
 
     assert_eq!(orkas.reaches(&run, "succeeded").await["nodes"]["b"]["attempts"], 1);
     assert_eq!(called(&tool), ["a", "b", "b", "c"]);
@@ -38,11 +38,11 @@ async fn an_interrupted_write_that_is_not_idempotent_waits_for_a_person(backends
     let run = orkas.begin(chain()).await;
     tool.has_had_calls(2).await;
 
-    orkas.lose_a_replica().await;
+    orkas.kill_a_replica().await;
 
     assert_eq!(orkas.reaches(&run, "waiting").await["nodes"]["b"]["wait"]["for"], "decision");
     assert_eq!(called(&tool), ["a", "b"]);
-    tell(&orkas, &run, "nodes/b/approve").await.ok();
+    post_action(&orkas, &run, "nodes/b/approve").await.ok();
     orkas.reaches(&run, "succeeded").await;
     assert_eq!(called(&tool), ["a", "b", "b", "c"]);
 }
@@ -59,14 +59,14 @@ async fn a_long_run_of_child_runs_outlives_a_replica(backends: Backends) {
     });
     let project = || Project::with_tools(&tool, "flows: [child.yaml]").file("child.yaml", &child);
     let mut orkas = backends.serve(project).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
     let items = json!((0..ITEMS).collect::<Vec<_>>());
     let each = json!({"map": items, "flow": "child", "args": {"n": "{{ item }}"}});
     let flow = json!({"concurrency": AT_ONCE, "nodes": {"each": each}, "output": "{{ nodes.each.output }}"});
     let run = orkas.begin_flow(flow, json!({})).await;
     has_had_calls_one_by_one(&tool, ITEMS / 3).await;
 
-    orkas.lose_a_replica().await;
+    orkas.kill_a_replica().await;
 
     has_had_calls_one_by_one(&tool, ITEMS).await;
     assert_eq!(orkas.reaches(&run, "succeeded").await["output"], items);

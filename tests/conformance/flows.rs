@@ -1,6 +1,6 @@
 //! Every kind of node, started on one replica and answered on another.
 
-use super::{call, called, keys, tell};
+use super::{call, called, keys, post_action};
 use crate::harness::backends::Backends;
 use crate::harness::orchestrator::Project;
 use crate::harness::*;
@@ -39,7 +39,7 @@ pub fn child_of(run: &Value) -> String {
 async fn a_flow_goes_through_calls_an_approval_a_callback_and_a_timer(backends: Backends) {
     let tool = Provider::echo().await;
     let mut orkas = backends.serve(|| Project::with_tools(&tool, "")).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
     tool.script([Reply::error(503, "busy")]);
     let nodes = json!({
         "a": {"tool": "echo", "args": {"name": "a"}, "retry": {"max": 1, "backoff": "10ms"}},
@@ -52,16 +52,16 @@ async fn a_flow_goes_through_calls_an_approval_a_callback_and_a_timer(backends: 
     let run = orkas.begin(nodes).await;
     orkas.newest().reaches(&run, "waiting").await;
 
-    tell(orkas.newest(), &run, "nodes/hook/callback").await.refused(409, "conflict");
-    tell(orkas.newest(), &run, "nodes/ghost/approve").await.refused(404, "not_found");
-    tell(orkas.newest(), &run, "nodes/ask/approve").await.ok();
+    post_action(orkas.newest(), &run, "nodes/hook/callback").await.refused(409, "conflict");
+    post_action(orkas.newest(), &run, "nodes/ghost/approve").await.refused(404, "not_found");
+    post_action(orkas.newest(), &run, "nodes/ask/approve").await.ok();
     orkas.post(&format!("/v1/runs/{run}/nodes/hook/callback"), json!("paid")).await.ok();
 
     let nodes = orkas.reaches(&run, "succeeded").await["nodes"].take();
     assert_eq!(called(&tool), ["a", "a", "paid"]);
     assert_eq!(nodes["unanswered"]["status"], "timed_out");
     assert!(nodes["nap"]["ended_at"].as_u64().unwrap() >= nodes["nap"]["started_at"].as_u64().unwrap() + 300);
-    tell(&orkas, &run, "cancel").await.refused(409, "conflict");
+    post_action(&orkas, &run, "cancel").await.refused(409, "conflict");
 }
 
 async fn cancelling_a_run_hangs_up_on_its_childs_call(backends: Backends) {
@@ -70,9 +70,9 @@ async fn cancelling_a_run_hangs_up_on_its_childs_call(backends: Backends) {
     tool.script([Reply::silence()]);
     let run = orkas.begin_flow(parent(), json!({})).await;
     tool.has_had_calls(1).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
 
-    tell(orkas.newest(), &run, "cancel").await.ok();
+    post_action(orkas.newest(), &run, "cancel").await.ok();
 
     let cancelled = orkas.run(&run).await;
     assert_eq!(cancelled["status"], "cancelled");
@@ -85,13 +85,13 @@ async fn a_retry_reopens_a_child_and_repeats_no_finished_node(backends: Backends
     let mut orkas = backends.serve(|| with_child(&tool)).await;
     let run = orkas.begin_flow(parent(), json!({})).await;
     let child = child_of(&orkas.reaches(&run, "waiting").await);
-    tell(&orkas, &child, "nodes/sign/reject").await.ok();
+    post_action(&orkas, &child, "nodes/sign/reject").await.ok();
     orkas.reaches(&run, "failed").await;
-    orkas.lose_a_replica().await;
+    orkas.kill_a_replica().await;
 
-    tell(&orkas, &run, "retry").await.ok();
+    post_action(&orkas, &run, "retry").await.ok();
     orkas.reaches(&run, "waiting").await;
-    tell(&orkas, &child, "nodes/sign/approve").await.ok();
+    post_action(&orkas, &child, "nodes/sign/approve").await.ok();
 
     assert_eq!(orkas.reaches(&run, "succeeded").await["output"], "hello");
     assert_eq!(called(&tool), ["first"]);
@@ -105,17 +105,17 @@ async fn values_over_two_megabytes_pass_through_inputs_calls_children_and_callba
     flow["output"] = json!(["{{ nodes.inner.output }}", "{{ nodes.hook.output }}"]);
     let run = orkas.begin_flow(flow, json!({"text": text})).await;
     let child = child_of(&orkas.reaches(&run, "waiting").await);
-    orkas.lose_a_replica().await;
+    orkas.kill_a_replica().await;
 
     orkas.post(&format!("/v1/runs/{run}/nodes/hook/callback"), json!(text)).await.ok();
-    tell(&orkas, &child, "nodes/sign/approve").await.ok();
+    post_action(&orkas, &child, "nodes/sign/approve").await.ok();
 
     assert!(orkas.reaches(&run, "succeeded").await["output"] == json!([text, text]));
 }
 
-pub fn with_limit(tool: &Provider, most: usize) -> Project {
+pub fn with_limit(tool: &Provider, limit: usize) -> Project {
     Project::new(format!(
-        "tools: {{scarce: {{http: {{url: '{}'}}, timeout: 5m, max_concurrency: {most}}}}}",
+        "tools: {{scarce: {{http: {{url: '{}'}}, timeout: 5m, max_concurrency: {limit}}}}}",
         tool.url
     ))
 }
@@ -124,7 +124,7 @@ async fn max_concurrency_holds_across_runs_and_replicas(backends: Backends) {
     const CALLS: usize = 40;
     let tool = Provider::echo().await;
     let mut orkas = backends.serve(|| with_limit(&tool, 2)).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
     let gates = [(); CALLS].map(|()| Gate::default());
     tool.script(gates.iter().map(|gate| Reply::json(200, 1).after(gate)));
     let each = json!({"each": {"map": (0..CALLS / 4).collect::<Vec<_>>(), "tool": "scarce"}});
@@ -155,8 +155,8 @@ async fn a_cancelled_run_gives_up_its_turn_at_a_limited_tool(backends: Backends)
     tool.has_had_calls(1).await;
     let (queued, last) = (begin("queued").await, begin("last").await);
 
-    tell(&orkas, &queued, "cancel").await.ok();
-    tell(&orkas, &holder, "cancel").await.ok();
+    post_action(&orkas, &queued, "cancel").await.ok();
+    post_action(&orkas, &holder, "cancel").await.ok();
 
     orkas.reaches(&last, "succeeded").await;
     assert_eq!(called(&tool), ["holder", "last"]);
@@ -174,7 +174,7 @@ async fn a_run_moves_in_and_out_as_a_snapshot(backends: Backends) {
         eventually("the child goes on", async || to.run(&child).await["exported_by"].is_null()).await;
     }
 
-    tell(&orkas, &child, "nodes/sign/approve").await.ok();
+    post_action(&orkas, &child, "nodes/sign/approve").await.ok();
     assert_eq!(orkas.reaches(&run, "succeeded").await["output"], "hello");
     assert_eq!(called(&tool), ["first"]);
 }

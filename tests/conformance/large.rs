@@ -1,6 +1,6 @@
-//! No run harms the daemon: large values are shared, bounded and paged, and a deadly run is set aside.
+//! Large values are shared, bounded and paged, and a run that crashes the daemon is set aside.
 
-use super::{call, tell};
+use super::{call, post_action};
 use crate::harness::backends::Backends;
 use crate::harness::chat::{calling, saying};
 use crate::harness::orchestrator::{Daemon, Project};
@@ -48,8 +48,8 @@ async fn a_document_in_every_item_counts_once_and_outlives_a_replica(backends: B
     let run = orkas.begin(pairs("{{ nodes.doc.output.text }}")).await;
     orkas.reaches(&run, "waiting").await;
 
-    orkas.lose_a_replica().await;
-    tell(&orkas, &run, "nodes/go/approve").await.ok();
+    orkas.kill_a_replica().await;
+    post_action(&orkas, &run, "nodes/go/approve").await.ok();
 
     let nodes = orkas.reaches(&run, "succeeded").await["nodes"].take();
     assert_eq!(nodes["last"]["output"], "29: 100000");
@@ -71,9 +71,9 @@ async fn a_run_past_its_memory_limit_fails_and_goes_on_under_a_higher_one(backen
     assert_eq!(failed["nodes"]["pairs"]["items"].as_object().unwrap().len(), 9);
 
     limit(&orkas, 40 * DOCUMENT_BYTES).await;
-    tell(&orkas, &run, "retry").await.ok();
+    post_action(&orkas, &run, "retry").await.ok();
     orkas.reaches(&run, "waiting").await;
-    tell(&orkas, &run, "nodes/go/approve").await.ok();
+    post_action(&orkas, &run, "nodes/go/approve").await.ok();
     assert_eq!(orkas.reaches(&run, "succeeded").await["nodes"]["last"]["output"], "29: 100003");
     assert_eq!(tool.calls().len(), 1);
 }
@@ -99,7 +99,7 @@ async fn an_agent_gets_a_first_page_and_searches_the_rest_after_the_loss_of_a_re
     let run = started.json()["id"].as_str().unwrap().to_owned();
     orkas.reaches(&run, "waiting").await;
 
-    orkas.lose_a_replica().await;
+    orkas.kill_a_replica().await;
     orkas.project.orkas(&format!("answer {run} X8765")).await.printed();
 
     assert!(orkas.reaches(&run, "succeeded").await["nodes"]["step1"]["items"]["0"]["output"] == rows);
@@ -123,15 +123,15 @@ async fn an_agent_gets_a_first_page_and_searches_the_rest_after_the_loss_of_a_re
 async fn a_run_that_keeps_killing_the_daemon_is_set_aside_and_others_are_not(backends: Backends) {
     let (tool, answer) = (Provider::start().await, Gate::default());
     tool.always(Reply::json(200, 1).after(&answer));
-    // As the system does to a daemon whose command has used up their memory.
+    // The tool kills the daemon, as the system does when a command uses up the memory.
     let hog = "hog: {command: {run: [/bin/sh, -c, 'test -e mended || kill -9 $PPID']}, domain: read_only}";
     let config = format!("tools: {{{hog}, echo: {{http: {{url: '{}'}}, domain: read_only}}}}", tool.url);
     let mut orkas = backends.serve(|| Project::new(&config)).await;
-    let innocent = orkas.begin(json!({"a": call("echo", "a", &[])})).await;
-    let deadly =
+    let healthy = orkas.begin(json!({"a": call("echo", "a", &[])})).await;
+    let crashing =
         orkas.begin(json!({"go": {"approval": "Go?"}, "hog": {"needs": ["go"], "tool": "hog"}})).await;
     tool.has_had_calls(1).await;
-    tell(&orkas, &deadly, "nodes/go/approve").succeeds().await;
+    post_action(&orkas, &crashing, "nodes/go/approve").succeeds().await;
 
     let mut deaths = 0;
     while orkas.replicas[0].dies_before_logging("a run keeps killing the daemon").await {
@@ -141,12 +141,12 @@ async fn a_run_that_keeps_killing_the_daemon_is_set_aside_and_others_are_not(bac
     }
 
     assert!(deaths >= 3);
-    assert_eq!(orkas.reaches(&deadly, "failed").await["error"]["kind"], "set_aside");
+    assert_eq!(orkas.reaches(&crashing, "failed").await["error"]["kind"], "set_aside");
     answer.open();
-    orkas.reaches(&innocent, "succeeded").await;
+    orkas.reaches(&healthy, "succeeded").await;
     orkas.project.write("mended", "");
-    tell(&orkas, &deadly, "retry").await.ok();
-    assert_eq!(orkas.reaches(&deadly, "succeeded").await["nodes"]["go"]["answered_by"], "local");
+    post_action(&orkas, &crashing, "retry").await.ok();
+    assert_eq!(orkas.reaches(&crashing, "succeeded").await["nodes"]["go"]["answered_by"], "local");
 }
 
 async fn a_call_that_is_open_through_many_kills_is_not_blamed(backends: Backends) {
@@ -158,7 +158,7 @@ async fn a_call_that_is_open_through_many_kills_is_not_blamed(backends: Backends
 
     for calls in 1..=KILLS {
         tool.has_had_calls(calls).await;
-        orkas.lose_a_replica().await;
+        orkas.kill_a_replica().await;
     }
 
     orkas.reaches(&run, "succeeded").await;

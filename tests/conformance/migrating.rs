@@ -1,11 +1,11 @@
 //! `orkas migrate`, from an embedded installation to the other back ends.
 
-use super::{call, called, tell};
-use crate::harness::backends::{Backends, holds};
+use super::{call, called, post_action};
+use crate::harness::backends::{Backends, contains_text};
 use crate::harness::orchestrator::{Daemon, Project};
 use crate::harness::*;
 
-on_scaled!(all_that_was_shown_is_shown_alike_after_a_move_and_after_another);
+on_scaled!(the_api_shows_the_same_data_after_each_migration);
 
 const EMBEDDER: &str = "memory: { embedder: { model: small, timeout: 1m } }";
 
@@ -19,7 +19,7 @@ fn rule(daemon: &Daemon, text: &str) -> Request {
     daemon.get("/v1/memory/ann/documents/tone").sending("PUT", json!({"kind": "rule", "text": text}))
 }
 
-async fn settles(daemon: &Daemon) {
+async fn wait_for_indexing(daemon: &Daemon) {
     eventually("memory is consolidated and embedded", async || {
         daemon.get("/v1/memory/ann/items").await.ok().json()["unconsolidated"] == 0
             && daemon.get("/v1/memory-index").await.ok().json()["pending"] == 0
@@ -37,7 +37,7 @@ async fn shown(daemon: &Daemon, runs: &[String]) -> Vec<String> {
     texts
 }
 
-async fn all_that_was_shown_is_shown_alike_after_a_move_and_after_another(backends: Backends) {
+async fn the_api_shows_the_same_data_after_each_migration(backends: Backends) {
     let (tool, model) = (Provider::echo().await, Provider::start().await);
     model.answer_with(|call| {
         let vectors = (0..call.json()["input"].as_array().unwrap().len())
@@ -52,7 +52,7 @@ async fn all_that_was_shown_is_shown_alike_after_a_move_and_after_another(backen
     let mut old = project().serve().await;
     for (id, text) in [("m1", "I live in Paris."), ("m2", "My PIN is 4417."), ("m3", "I moved to Berlin.")] {
         say(&old, id, text).await.ok();
-        settles(&old).await;
+        wait_for_indexing(&old).await;
     }
     old.project.orkas("memory forget ann m2").await.printed();
     rule(&old, "Be brief.").await.ok();
@@ -60,7 +60,7 @@ async fn all_that_was_shown_is_shown_alike_after_a_move_and_after_another(backen
     let done = old.begin(json!({"big": {"value": "bulk ".repeat(10_000)}, "child": {"flow": "inner"}})).await;
     let waiting = old.begin(json!({"ask": {"approval": "Go on?"}})).await;
     old.reaches(&done, "succeeded").await;
-    settles(&old).await;
+    wait_for_indexing(&old).await;
     let mut runs = vec![done];
     let before = shown(&old, &runs).await;
 
@@ -77,19 +77,19 @@ async fn all_that_was_shown_is_shown_alike_after_a_move_and_after_another(backen
         "{report}"
     );
     let mut new = new.serve().await;
-    settles(&new).await;
+    wait_for_indexing(&new).await;
     assert_eq!(shown(&new, &runs).await, before);
     assert!(model.calls()[asked..].iter().all(|call| !call.json().to_string().contains("Berlin")));
     assert_eq!(say(&new, "m2", "My PIN is 4417.").await.ok().json()["added"], 0);
     new.stop().await;
 
     old.start_again().await;
-    tell(&old, &waiting, "nodes/ask/approve").await.ok();
+    post_action(&old, &waiting, "nodes/ask/approve").await.ok();
     old.reaches(&waiting, "succeeded").await;
     runs.push(waiting);
     say(&old, "m4", "I moved to Oslo.").await.ok();
     rule(&old, "Be fair.").await.ok();
-    settles(&old).await;
+    wait_for_indexing(&old).await;
     let before = shown(&old, &runs).await;
     old.stop().await;
     assert!(new.project.orkas(&words).await.printed().contains("runs: 2 verified"));
@@ -109,7 +109,7 @@ async fn all_that_was_shown_is_shown_alike_after_a_move_and_after_another(backen
     );
     new.get(&format!("/v1/runs/{}", runs[0])).await.refused(404, "not_found");
     let Backends::Scaled { s3, .. } = &backends else { unreachable!() };
-    assert!(!holds(&s3.bucket(), "bulk bulk"));
+    assert!(!contains_text(&s3.bucket(), "bulk bulk"));
     assert_eq!(new.get("/v1/memory").await.ok().json()["scopes"], json!([]));
     assert_eq!(called(&tool), ["child"]);
 }
@@ -132,7 +132,7 @@ async fn another_history_of_permanent_memory_is_refused_and_left_as_it_is() {
 }
 
 #[tokio::test]
-async fn a_reader_that_has_had_enough_does_not_cut_a_move_short() {
+async fn a_closed_stdout_does_not_stop_a_migration() {
     let mut old = Project::new("").serve().await;
     rule(&old, "Be brief.").await.ok();
     old.stop().await;

@@ -56,7 +56,7 @@ fn called(tool: &Provider) -> Vec<String> {
     tool.calls().iter().map(|call| call.json()["name"].as_str().unwrap_or_default().to_owned()).collect()
 }
 
-/// So that the harness's patience is for each call, and a slow machine does not use it up.
+/// Waits for each call separately, so that a slow machine does not use up the harness's timeout.
 async fn has_had_calls_one_by_one(tool: &Provider, count: usize) {
     for calls in 1..=count {
         tool.has_had_calls(calls).await;
@@ -67,7 +67,7 @@ fn keys(tool: &Provider) -> std::collections::BTreeSet<String> {
     tool.calls().iter().map(|call| call.header("idempotency-key").unwrap().to_owned()).collect()
 }
 
-/// `what` is the rest of the path.
-fn tell(daemon: &Daemon, run: &str, what: &str) -> Request {
-    daemon.post(&format!("/v1/runs/{run}/{what}"), "{}")
+/// `action` is the rest of the path.
+fn post_action(daemon: &Daemon, run: &str, action: &str) -> Request {
+    daemon.post(&format!("/v1/runs/{run}/{action}"), "{}")
 }

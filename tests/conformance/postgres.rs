@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 
-use super::{call, called, tell};
+use super::{call, called, post_action};
 use crate::harness::backends::Backends;
 use crate::harness::orchestrator::{Daemon, Project};
 use crate::harness::postgres::{PASSWORD, Postgres};
@@ -18,7 +18,7 @@ fn say(daemon: &Daemon, number: usize) -> Request {
 async fn a_restart_under_two_replicas_loses_nothing_and_repeats_no_node(backends: Backends) {
     let tool = Provider::echo().await;
     let mut orkas = backends.serve(|| Project::with_tools(&tool, "")).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
     let say_all = async |numbers: std::ops::Range<usize>| {
         let answers = join_all(numbers.map(|number| say(&orkas.replicas[number % 2], number).into_future()));
         answers.await.into_iter().for_each(|answer| drop(answer.ok()));
@@ -34,7 +34,7 @@ async fn a_restart_under_two_replicas_loses_nothing_and_repeats_no_node(backends
     say_all(0..10).await;
 
     orkas.postgres().kill();
-    tell(orkas.newest(), &run, "nodes/ask/approve").await.ok();
+    post_action(orkas.newest(), &run, "nodes/ask/approve").await.ok();
     let restart = async {
         eventually("the node has begun", async || {
             orkas.run(&run).await["nodes"]["keep"]["status"] == "running"
@@ -69,8 +69,8 @@ async fn scaled_memory_speaks_tls_only_to_a_server_that_it_trusts() {
 
     for (query, cause) in [(&*trusting(&other), "invalid peer certificate"), ("", "no encryption")] {
         let listen = Port::reserve();
-        let complaint = project(query).orkas(&format!("serve --listen {listen}")).await.complaint();
-        assert!(complaint.contains(cause) && !complaint.contains(PASSWORD), "{complaint}");
+        let stderr = project(query).orkas(&format!("serve --listen {listen}")).await.complaint();
+        assert!(stderr.contains(cause) && !stderr.contains(PASSWORD), "{stderr}");
     }
 }
 
@@ -81,10 +81,9 @@ async fn a_bad_url_is_named_without_its_password() {
         ("postgres://u:secret@/db?nonsense=1", "nonsense"),
         ("postgres://u:secret@127.0.0.1/db?sslmode=prefer", "sslmode must be"),
     ] {
-        let complaint =
-            Project::new(format!("memory: {{postgres: '{url}'}}")).orkas("check").await.complaint();
-        assert!(complaint.contains("memory.postgres") && complaint.contains(cause), "{complaint}");
-        assert!(!complaint.contains("secret"), "{complaint}");
+        let stderr = Project::new(format!("memory: {{postgres: '{url}'}}")).orkas("check").await.complaint();
+        assert!(stderr.contains("memory.postgres") && stderr.contains(cause), "{stderr}");
+        assert!(!stderr.contains("secret"), "{stderr}");
     }
 }
 

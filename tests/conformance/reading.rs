@@ -1,7 +1,7 @@
 //! Any replica shows any run.
 
 use super::flows::{child_of, parent, with_child};
-use super::{call, called, tell};
+use super::{call, called, post_action};
 use crate::harness::backends::Backends;
 use crate::harness::orchestrator::{Daemon, Project};
 use crate::harness::*;
@@ -17,11 +17,11 @@ async fn events_stream_live_and_resume_with_no_gap(backends: Backends) {
     let run =
         orkas.begin(json!({"hook": {"callback": true}, "nap": {"needs": ["hook"], "timer": "10ms"}})).await;
     let seen = orkas.reaches(&run, "waiting").await["seq"].as_u64().unwrap() - 1;
-    orkas.grow().await;
+    orkas.add_replica().await;
     let path = format!("/v1/runs/{run}/events");
 
     let resumed = orkas.newest().get(&path).header("last-event-id", seen).open().await;
-    tell(&orkas, &run, "nodes/hook/callback").await.ok();
+    post_action(&orkas, &run, "nodes/hook/callback").await.ok();
 
     let (resumed, all) = (resumed.finish().await.events(), orkas.get(&path).await.events());
     assert_eq!(resumed, all[seen as usize..]);
@@ -29,7 +29,7 @@ async fn events_stream_live_and_resume_with_no_gap(backends: Backends) {
     assert_eq!(all.last().unwrap()["type"], "run_ended");
     for id in ["nope", "..", &"x".repeat(300), "01890000-0000-7000-8000-000000000000"] {
         orkas.get(&format!("/v1/runs/{id}")).await.refused(404, "not_found");
-        tell(&orkas, id, "cancel").await.refused(404, "not_found");
+        post_action(&orkas, id, "cancel").await.refused(404, "not_found");
     }
 }
 
@@ -41,13 +41,13 @@ pub async fn listed(daemon: &Daemon, query: &str) -> Vec<String> {
 async fn lists_counts_and_the_audit_log_cover_every_run(backends: Backends) {
     let tool = Provider::echo().await;
     let mut orkas = backends.serve(|| with_child(&tool)).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
     let ended = orkas.begin(json!({"a": call("send", "a", &[])})).await;
     orkas.reaches(&ended, "succeeded").await;
     let waiting = orkas.begin_flow(parent(), json!({})).await;
     let child = child_of(&orkas.reaches(&waiting, "waiting").await);
     let cancelled = orkas.begin(json!({"nap": {"timer": "1000years"}})).await;
-    tell(&orkas, &cancelled, "cancel").await.ok();
+    post_action(&orkas, &cancelled, "cancel").await.ok();
 
     let reader = orkas.newest();
     for (query, expected) in [
@@ -79,7 +79,7 @@ async fn lists_counts_and_the_audit_log_cover_every_run(backends: Backends) {
 async fn starts_with_one_key_make_one_run(backends: Backends) {
     let tool = Provider::echo().await;
     let mut orkas = backends.serve(|| Project::with_tools(&tool, "")).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
     let flow = json!({"nodes": {"a": call("send", "a", &[])}});
     let start =
         |daemon: &Daemon| daemon.submit(flow.clone(), json!({})).header("idempotency-key", "7").spawn();

@@ -1,6 +1,6 @@
 //! The settings that choose back ends.
 
-use super::tell;
+use super::post_action;
 use crate::harness::minio::Minio;
 use crate::harness::orchestrator::Project;
 use crate::harness::*;
@@ -12,7 +12,7 @@ async fn the_embedded_engine_keeps_large_values_on_s3() {
     let run = daemon.begin(json!({"big": {"value": text}, "ask": {"approval": "Go on?"}})).await;
 
     daemon.crash().await;
-    tell(&daemon, &run, "nodes/ask/approve").await.ok();
+    post_action(&daemon, &run, "nodes/ask/approve").await.ok();
 
     assert_eq!(daemon.reaches(&run, "succeeded").await["nodes"]["big"]["output"], text);
     assert!(!daemon.project.path("orkas-state/values").exists());
@@ -23,12 +23,9 @@ async fn a_daemon_whose_bucket_is_missing_says_so() {
     let (s3, listen) = (Minio::start().await, Port::reserve());
     let project = s3.serving(Project::new("runs: {store: 's3://missing/runs'}"));
 
-    let complaint = project.orkas(&format!("serve --listen {listen}")).await.complaint();
+    let stderr = project.orkas(&format!("serve --listen {listen}")).await.complaint();
 
-    assert!(
-        complaint.contains("cannot use s3://missing/runs") && complaint.contains("NoSuchBucket"),
-        "{complaint}"
-    );
+    assert!(stderr.contains("cannot use s3://missing/runs") && stderr.contains("NoSuchBucket"), "{stderr}");
 }
 
 #[tokio::test]
@@ -43,8 +40,8 @@ async fn a_bad_setting_is_named() {
             "runs.temporal.api_key: has a character",
         ),
     ] {
-        let complaint = Project::new(format!("runs: {runs}")).orkas("check").await.complaint();
-        assert!(complaint.contains(expected), "{complaint}");
+        let stderr = Project::new(format!("runs: {runs}")).orkas("check").await.complaint();
+        assert!(stderr.contains(expected), "{stderr}");
     }
 }
 
@@ -53,9 +50,9 @@ async fn a_daemon_that_cannot_reach_temporal_says_so() {
     let (nobody, listen) = (Port::reserve(), Port::reserve());
     let project = Project::new(format!("runs: {{temporal: {{url: 'http://{nobody}'}}}}"));
 
-    let complaint = project.orkas(&format!("serve --listen {listen}")).await.complaint();
+    let stderr = project.orkas(&format!("serve --listen {listen}")).await.complaint();
 
-    assert!(complaint.contains(&format!("cannot use Temporal at http://{nobody}")), "{complaint}");
+    assert!(stderr.contains(&format!("cannot use Temporal at http://{nobody}")), "{stderr}");
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use tokio::net::{TcpListener, TcpStream};
 use super::failures::chain;
 use super::flows::{CHILD, child_of, parent, with_child, with_limit};
 use super::reading::listed;
-use super::{call, called, has_had_calls_one_by_one, keys, tell};
+use super::{call, called, has_had_calls_one_by_one, keys, post_action};
 use crate::harness::backends::Backends;
 use crate::harness::orchestrator::Project;
 use crate::harness::temporal::NAMESPACE;
@@ -27,14 +27,15 @@ on_scaled!(
 async fn a_restart_of_temporal_loses_nothing_and_repeats_no_call_that_ended_meanwhile(backends: Backends) {
     let (tool, gate) = (Provider::echo().await, Gate::default());
     let mut orkas = backends.serve(|| Project::with_tools(&tool, "")).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
     tool.script([Reply::json(200, 1), Reply::json(200, 2).after(&gate)]);
     let (run, waiting) = (orkas.begin(chain()).await, orkas.begin(json!({"ask": {"approval": "Go?"}})).await);
     tool.has_had_calls(2).await;
 
     orkas.temporal().kill().await;
     gate.open();
-    let (ready, refused) = tokio::join!(orkas.get("/readyz").spawn(), tell(&orkas, &run, "retry").spawn());
+    let (ready, refused) =
+        tokio::join!(orkas.get("/readyz").spawn(), post_action(&orkas, &run, "retry").spawn());
     assert_eq!(ready.unwrap().status, 503);
     assert!(refused.unwrap().refused(503, "storage_unavailable").text().contains("Temporal"));
     assert_eq!(orkas.newest().run(&waiting).await["status"], "waiting");
@@ -42,7 +43,7 @@ async fn a_restart_of_temporal_loses_nothing_and_repeats_no_call_that_ended_mean
 
     orkas.reaches(&run, "succeeded").await;
     assert_eq!(called(&tool), ["a", "b", "c"]);
-    tell(&orkas, &waiting, "nodes/ask/approve").await.ok();
+    post_action(&orkas, &waiting, "nodes/ask/approve").await.ok();
     orkas.reaches(&waiting, "succeeded").await;
 }
 
@@ -56,7 +57,7 @@ async fn a_long_run_continues_as_new_with_its_timer_and_its_question(backends: B
     let run = orkas.begin(nodes).await;
     has_had_calls_one_by_one(&tool, ITEMS).await;
 
-    tell(&orkas, &run, "nodes/ask/approve").await.ok();
+    post_action(&orkas, &run, "nodes/ask/approve").await.ok();
 
     orkas.reaches(&run, "succeeded").await;
     assert_eq!((tool.calls().len(), keys(&tool).len()), (ITEMS, ITEMS));
@@ -91,10 +92,10 @@ async fn a_run_outlives_its_history(backends: Backends) {
     temporal.ask(&format!("workflow result -w {workflow}")).await;
     temporal.ask(&format!("workflow delete -w {workflow}")).await;
     eventually("the history is gone", async || temporal.executions(&run).await.is_empty()).await;
-    orkas.lose_a_replica().await;
+    orkas.kill_a_replica().await;
 
     assert_eq!(listed(&orkas, "status=failed").await, [&*run]);
-    tell(&orkas, &run, "retry").await.ok();
+    post_action(&orkas, &run, "retry").await.ok();
 
     orkas.reaches(&run, "succeeded").await;
     assert_eq!(called(&tool), ["a", "b", "b", "c"]);
@@ -115,7 +116,7 @@ async fn an_operator_can_cancel_a_workflow_and_revive_one_that_was_terminated(ba
 
     assert_eq!(orkas.reaches(&cancelled, "cancelled").await["error"]["cause"], "cancelled by Temporal");
     tool.has_seen_hang_ups(2).await;
-    tell(&orkas, &terminated, "nodes/ask/approve").await.ok();
+    post_action(&orkas, &terminated, "nodes/ask/approve").await.ok();
     orkas.reaches(&terminated, "succeeded").await;
     assert_eq!((tool.calls().len(), keys(&tool).len()), (3, 2));
 }
@@ -147,13 +148,13 @@ async fn a_revived_run_asks_its_children_for_what_it_missed(backends: Backends) 
     let damaged =
         (0..100).map(|page| journal.join(format!("{page:010}.json"))).find(|page| !page.exists()).unwrap();
     std::fs::write(&damaged, "damaged").unwrap();
-    tell(&daemon, &child, "nodes/sign/approve").await.ok();
+    post_action(&daemon, &child, "nodes/sign/approve").await.ok();
     daemon.logs("a run is held up").await;
     let workflow = temporal.workflow_of(&run).await;
     temporal.ask(&format!("workflow terminate -w {workflow}")).await;
     std::fs::remove_file(&damaged).unwrap();
 
-    tell(&daemon, &run, "retry").await.refused(409, "conflict");
+    post_action(&daemon, &run, "retry").await.refused(409, "conflict");
 
     assert_eq!(daemon.reaches(&run, "succeeded").await["output"], "hello");
 }
@@ -182,7 +183,7 @@ async fn a_replica_that_stops_finishes_its_call(backends: Backends) {
     tool.script([Reply::json(200, 1).after(&gate)]);
     let run = orkas.begin(chain()).await;
     tool.has_had_calls(1).await;
-    orkas.grow().await;
+    orkas.add_replica().await;
     let mut leaving = orkas.replicas.remove(0);
 
     leaving.terminate().await;
@@ -215,8 +216,8 @@ async fn tls_and_a_folder_work_and_a_wrong_namespace_is_named(backends: Backends
     for (project, cause) in
         [(project("other", trusting.clone()), "other"), (project(NAMESPACE, json!({})), "certificate")]
     {
-        let complaint = project.orkas(&format!("serve --listen {}", Port::reserve())).await.complaint();
-        assert!(complaint.contains("cannot use Temporal") && complaint.contains(cause), "{complaint}");
+        let stderr = project.orkas(&format!("serve --listen {}", Port::reserve())).await.complaint();
+        assert!(stderr.contains("cannot use Temporal") && stderr.contains(cause), "{stderr}");
     }
     let daemon = project(NAMESPACE, trusting).serve().await;
     let mut runs = Vec::new();

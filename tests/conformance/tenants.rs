@@ -9,7 +9,7 @@ use crate::harness::*;
 
 on_both!(
     each_token_lists_its_own_runs_by_status_scope_and_short_id,
-    another_tenants_run_is_like_none_on_every_route
+    another_tenants_run_looks_missing_on_every_route
 );
 
 const ROOT: &str = "token-of-the-operator";
@@ -73,8 +73,8 @@ async fn each_token_lists_its_own_runs_by_status_scope_and_short_id(backends: Ba
     daemon.token = Some(ACME);
     let inbox = daemon.get("/v1/approvals").await.ok().json()["approvals"].take();
     let [ask] = &inbox.as_array().unwrap()[..] else { panic!("{inbox}") };
-    let whose = ["run", "name", "caller", "scope", "node"].map(|field| ask[field].as_str().unwrap());
-    assert_eq!(whose, [&acmes, "refund", "acme", "acme:bob", "ask"]);
+    let fields = ["run", "name", "caller", "scope", "node"].map(|field| ask[field].as_str().unwrap());
+    assert_eq!(fields, [&acmes, "refund", "acme", "acme:bob", "ask"]);
     let short = acmes[28..].to_uppercase();
     daemon.post(&format!("/v1/runs/{short}/nodes/ask/approve"), "{}").await.ok();
     assert_eq!(daemon.reaches(&short, "succeeded").await["id"], acmes);
@@ -82,7 +82,7 @@ async fn each_token_lists_its_own_runs_by_status_scope_and_short_id(backends: Ba
     assert_eq!(listed(daemon, "status=succeeded").await, [anns, acmes]);
 }
 
-async fn another_tenants_run_is_like_none_on_every_route(backends: Backends) {
+async fn another_tenants_run_looks_missing_on_every_route(backends: Backends) {
     let tool = Provider::echo().await;
     let mut orkas = backends.serve(|| project(&tool)).await;
     let daemon = &mut orkas.replicas[0];

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::call;
 use super::erasure::{delete, fill_several_pages, large, start};
 use super::reading::listed;
-use crate::harness::backends::{Backends, files_in, holds};
+use crate::harness::backends::{Backends, contains_text, files_in};
 use crate::harness::orchestrator::Project;
 use crate::harness::temporal::NAMESPACE;
 use crate::harness::*;
@@ -88,7 +88,7 @@ async fn runs_of_the_first_format_are_indexed_and_own_their_values(backends: Bac
     assert_eq!(daemon.get("/v1/runs").await.ok().json(), lists);
     assert_eq!(listed(&daemon, "scope=ann").await, [ended]);
     assert_eq!(delete(&daemon, "memory/ann").await.ok().json()["erased"]["values"], 1);
-    assert!(!holds(&data, "zqheron") && holds(&data, "zqegret"));
+    assert!(!contains_text(&data, "zqheron") && contains_text(&data, "zqegret"));
     assert_eq!(daemon.get("/v1/audit").await.ok().json()["entries"][1]["action"]["tool"], "send");
     daemon.token = Some("token-of-acme-0123456789");
     assert_eq!(daemon.get("/v1/approvals").await.ok().json(), inbox);
@@ -97,7 +97,7 @@ async fn runs_of_the_first_format_are_indexed_and_own_their_values(backends: Bac
     assert_eq!(listed(&daemon, "status=waiting").await, [] as [&str; 0]);
     assert_eq!(listed(&daemon, "status=succeeded").await, [&*waiting]);
     delete(&daemon, &format!("runs/{waiting}")).await.ok();
-    assert!(!holds(&data, "zqegret"));
+    assert!(!contains_text(&data, "zqegret"));
     for folder in ["journals", "labels", "owners", "lists/all/any"] {
         let left = fs::read_dir(data.join("values/temporal/v1").join(folder)).into_iter().flatten();
         assert_eq!(left.count(), 0, "{folder}");
@@ -115,5 +115,5 @@ async fn the_oldest_run_of_the_first_format_leaves_no_text() {
 
     delete(&daemon, &format!("runs/{oldest}")).await.ok();
 
-    assert!(!holds(&data, "zqheron") && holds(&data, "zqegret"));
+    assert!(!contains_text(&data, "zqheron") && contains_text(&data, "zqegret"));
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{call, called, keys, tell};
+use super::{call, called, keys, post_action};
 use crate::harness::backends::Backends;
 use crate::harness::orchestrator::Project;
 use crate::harness::*;
@@ -40,7 +40,7 @@ async fn no_payment_is_made_twice_through_kills(backends: Backends) {
 
     for calls in KILLED_AT {
         bank.has_had_calls(calls).await;
-        orkas.lose_a_replica().await;
+        orkas.kill_a_replica().await;
     }
 
     bank.has_had_calls(PAYMENTS).await;
@@ -117,7 +117,7 @@ async fn a_stop_drops_a_call_at_its_limit(backends: Backends) {
     orkas.replicas[0].start_again().await;
 
     assert_eq!(orkas.reaches(&run, "waiting").await["nodes"]["a"]["wait"]["for"], "decision");
-    tell(&orkas, &run, "nodes/a/approve").await.ok();
+    post_action(&orkas, &run, "nodes/a/approve").await.ok();
     orkas.reaches(&run, "succeeded").await;
     assert_eq!((called(&bank), keys(&bank).len()), (["a", "a", "b"].map(String::from).into(), 2));
 }

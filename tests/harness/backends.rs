@@ -46,7 +46,7 @@ impl Backends {
     }
 }
 
-/// It stands for its oldest replica.
+/// A set of replicas, which derefs to the oldest one.
 pub struct Installation<'a> {
     pub replicas: Vec<Daemon>,
     backends: Backends,
@@ -55,7 +55,7 @@ pub struct Installation<'a> {
 
 impl Installation<'_> {
     /// Adds a replica, where the back ends allow more than one.
-    pub async fn grow(&mut self) {
+    pub async fn add_replica(&mut self) {
         if let Backends::Scaled { .. } = self.backends {
             self.replicas.push(self.backends.configure((self.make_project)()).serve().await);
         }
@@ -65,24 +65,24 @@ impl Installation<'_> {
         self.replicas.last().unwrap()
     }
 
-    /// Kills the oldest replica for good, with its folder, beside another. A lone daemon restarts instead.
-    pub async fn lose_a_replica(&mut self) {
+    /// Kills the oldest replica and deletes its folder, leaving another running. An embedded daemon restarts instead.
+    pub async fn kill_a_replica(&mut self) {
         if let Backends::Embedded = self.backends {
             return self.replicas[0].crash().await;
         }
         if self.replicas.len() == 1 {
-            self.grow().await;
+            self.add_replica().await;
         }
         self.replicas.remove(0);
     }
 
-    /// Whether the bytes of any data folder or of the bucket have this text.
-    pub fn holds(&self, text: &str) -> bool {
+    /// Whether any file in the data folders or the bucket contains this text.
+    pub fn contains_text(&self, text: &str) -> bool {
         let folders = self.replicas.iter().map(|replica| replica.project.path("orkas-state"));
-        folders.chain([self.store()]).any(|folder| holds(&folder, text))
+        folders.chain([self.store()]).any(|folder| contains_text(&folder, text))
     }
 
-    /// The files of the store of runs. With the embedded engine, those are the large values.
+    /// Lists the files of the run store. With the embedded engine, those are the large values.
     pub fn objects(&self) -> BTreeSet<PathBuf> {
         files_in(&self.store()).into_iter().collect()
     }
@@ -118,13 +118,13 @@ impl Deref for Installation<'_> {
     }
 }
 
-/// Files may come and go meanwhile.
+/// Files that are created or deleted meanwhile are tolerated.
 pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
 }
 
-pub fn holds(folder: &Path, text: &str) -> bool {
+pub fn contains_text(folder: &Path, text: &str) -> bool {
     files_in(folder)
         .iter()
         .any(|file| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).contains(text))

@@ -50,7 +50,7 @@ impl Minio {
         self.process = Some(process);
     }
 
-    /// Gives a project the variables that lead it here.
+    /// Sets the variables that point a project at this server.
     pub fn serving(&self, project: Project) -> Project {
         project
             .env("AWS_ENDPOINT", format!("http://{}", self.port))

@@ -25,7 +25,7 @@ pub struct Project {
     variables: Vec<(String, OsString)>,
     /// The daemon's, whether or not one runs.
     listen: Port,
-    /// Where the gateway is said to be unless a test has one.
+    /// A reserved port with no listener, which is the gateway's address unless a test starts one.
     _no_gateway: Port,
 }
 
@@ -39,8 +39,7 @@ impl Project {
             .env("ORKAS_GATEWAY", gateway)
     }
 
-    /// With `tool` as the tools `echo` (read_only), `send` (business_write) and `wipe` (dangerous). All are
-    /// idempotent.
+    /// Configures `tool` as the idempotent tools `echo` (read_only), `send` (business_write) and `wipe` (dangerous).
     pub fn with_tools(tool: &Provider, more_config: &str) -> Self {
         let line = |(name, domain)| {
             format!("  {name}: {{ http: {{ url: '{}' }}, domain: {domain}, idempotent: true }}\n", tool.url)
@@ -72,7 +71,7 @@ impl Project {
         fs::write(self.path(name), text.to_string()).unwrap();
     }
 
-    /// `orkas` with these words, which are split at spaces.
+    /// Builds an `orkas` command with these arguments, which are split at spaces.
     pub fn command(&self, words: &str) -> Command {
         let mut command = binary::command("orkas");
         command.args(words.split(' ')).envs(self.variables.iter().cloned()).current_dir(&self.folder);
@@ -122,7 +121,7 @@ impl Daemon {
         self.post("/v1/runs", json!({"flow": flow, "inputs": inputs}))
     }
 
-    /// Starts a flow with these nodes, and gives the run's id.
+    /// Starts a flow with these nodes, and returns the run's id.
     pub async fn begin(&self, nodes: Value) -> String {
         self.begin_flow(json!({"name": "test", "nodes": nodes}), json!({})).await
     }
@@ -137,7 +136,7 @@ impl Daemon {
         self.get(&format!("/v1/runs/{id}")).await.ok().json()
     }
 
-    /// The run, once it has this status. Ending with another fails the test.
+    /// Waits until the run has this status, and returns it. If it ends with another, the test fails.
     pub async fn reaches(&self, id: &str, status: &str) -> Value {
         let mut run = Value::Null;
         eventually(&format!("the run is {status}"), async || {
@@ -155,7 +154,7 @@ impl Daemon {
         self.start_again().await;
     }
 
-    /// Sends SIGTERM, waits for a clean exit, and gives the whole log.
+    /// Sends SIGTERM, waits for a clean exit, and returns the whole log.
     pub async fn stop(&mut self) -> String {
         self.terminate().await;
         self.exits().await;
@@ -175,7 +174,7 @@ impl Daemon {
         self.become_ready().await;
     }
 
-    /// For a daemon that may not live to be ready.
+    /// Starts the daemon without waiting, for one that may die before it is ready.
     pub fn spawn_again(&mut self) {
         self.process = self.project.spawn_daemon();
     }
@@ -208,7 +207,7 @@ impl Daemon {
         eventually(&format!("{text:?} is logged"), async || self.log().contains(text)).await;
     }
 
-    /// Private, since lines are written in batches: a test that read it would race them.
+    /// This is private, because lines are written in batches and a test that read the log would race them.
     fn log(&self) -> String {
         fs::read_to_string(self.project.path("log")).unwrap()
     }

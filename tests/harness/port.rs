@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use tokio::net::TcpSocket;
 
-/// Below the range from which the system picks, so no outgoing connection can take one.
+/// These are below the ephemeral range, so no outgoing connection can take one.
 const CANDIDATES: Range<u16> = 21_000..25_000;
 
 /// A loopback address on which nothing listens. A file lock keeps every other test off it, in any process.

@@ -38,7 +38,7 @@ impl Postgres {
         format!("postgres://postgres:{PASSWORD}@{}/postgres", self.port)
     }
 
-    /// As a crash would.
+    /// Stops the server as a crash would.
     pub fn kill(&self) {
         self.run("pg_ctl -D data -m immediate stop", &[]);
     }

@@ -146,25 +146,25 @@ async fn answer(
         state.calls.push(call);
         reply
     };
-    let mut playing = Playing { steps: reply.steps.into(), state };
+    let mut pending = PendingReply { steps: reply.steps.into(), state };
     if let Some(gate) = reply.held_by {
-        playing.steps.push_front(Step::Wait(gate.clone()));
+        pending.steps.push_front(Step::Wait(gate.clone()));
         gate.opened().await;
     }
-    let frames = stream::unfold(playing, |mut playing| async { Some((playing.next().await?, playing)) });
+    let frames = stream::unfold(pending, |mut pending| async { Some((pending.next().await?, pending)) });
     let mut response = http::Response::new(StreamBody::new(frames));
     *response.status_mut() = reply.status;
     *response.headers_mut() = reply.headers;
     Ok(response)
 }
 
-/// The rest of a reply. To be dropped with steps left is to be hung up on.
-struct Playing {
+/// The rest of a reply. If it is dropped with steps left, the client hung up.
+struct PendingReply {
     steps: VecDeque<Step>,
     state: Shared,
 }
 
-impl Playing {
+impl PendingReply {
     async fn next(&mut self) -> Option<io::Result<Frame<Bytes>>> {
         // Yielding makes the server flush, so each step is a write of its own.
         tokio::task::yield_now().await;
@@ -179,7 +179,7 @@ impl Playing {
     }
 }
 
-impl Drop for Playing {
+impl Drop for PendingReply {
     fn drop(&mut self) {
         self.state.lock().hang_ups += usize::from(!self.steps.is_empty());
     }

@@ -26,7 +26,7 @@ impl Temporal {
         server
     }
 
-    /// As a power cut would.
+    /// Kills the server as a power cut would.
     pub async fn kill(&mut self) {
         self.process.take().unwrap().kill().await.unwrap();
     }
@@ -49,12 +49,12 @@ impl Temporal {
         .await;
     }
 
-    /// What the `temporal` command prints for these words.
+    /// Runs the `temporal` command with these arguments, and returns its output.
     pub async fn ask(&self, words: &str) -> String {
         binary::finish(&mut self.client(words)).await.printed()
     }
 
-    /// Every execution of workflows whose ids end in this, newest first. It lags a little.
+    /// Lists the executions of the workflows whose ids have this suffix, newest first. The list may lag a little.
     pub async fn executions(&self, end: &str) -> Vec<Value> {
         let mut all: Vec<Value> = serde_json::from_str(&self.ask("workflow list -o json").await).unwrap();
         all.retain(|one| one["execution"]["workflowId"].as_str().unwrap().ends_with(end));

@@ -9,13 +9,13 @@ use crate::harness::chat::{self, calling, saying};
 use crate::harness::orchestrator::{Daemon, Project};
 use crate::harness::*;
 
-struct World {
+struct Fixture {
     model: Provider,
     tool: Provider,
     gateway: Gateway,
 }
 
-impl World {
+impl Fixture {
     async fn new() -> Self {
         let (model, tool) = (Provider::start().await, Provider::echo().await);
         let setup = Setup::to(&[&model]).route("retry: {max: 0}").route("breaker: {failures: 1000}");
@@ -42,9 +42,9 @@ async fn begin(daemon: &Daemon, prompt: &str) -> String {
 
 #[tokio::test]
 async fn an_agent_waits_through_a_crash_and_its_state_and_conversation_are_shown() {
-    let world = World::new().await;
-    let mut daemon = world.project("tools: [echo], waits: [person, callback]").serve().await;
-    world.model.script([
+    let fixture = Fixture::new().await;
+    let mut daemon = fixture.project("tools: [echo], waits: [person, callback]").serve().await;
+    fixture.model.script([
         calling(&[("echo", json!({"n": 1}))]),
         calling(&[("ask_person", json!({"question": "Which colour?"})), ("await_callback", json!({}))]),
         saying("Red it is."),
@@ -63,26 +63,26 @@ async fn an_agent_waits_through_a_crash_and_its_state_and_conversation_are_shown
     let ended = daemon.reaches(&run, "succeeded").await;
     assert_eq!((&ended["output"], &ended["agent"]["steps"]), (&json!("Red it is."), &json!(3)));
     assert_eq!(ended["agent"]["messages"][4]["content"], r#"{"by":"local","data":"Red"}"#);
-    assert_eq!(world.last_shown(), "dry");
+    assert_eq!(fixture.last_shown(), "dry");
 }
 
 #[tokio::test]
 async fn orkas_run_leaves_a_question_open_and_resumes_with_its_answer() {
-    let world = World::new().await;
-    let project = world.project("waits: [person]");
-    world.model.script([calling(&[("ask_person", json!({"question": "Which colour?"}))]), saying("Done.")]);
+    let fixture = Fixture::new().await;
+    let project = fixture.project("waits: [person]");
+    fixture.model.script([calling(&[("ask_person", json!({"question": "Which colour?"}))]), saying("Done.")]);
 
     let asked = project.orkas("run --agent helper --prompt Paint").await.complaint();
     let hint = asked.lines().last().unwrap().trim().strip_prefix("orkas ").unwrap();
     let resume = hint.replace('\'', "").replace("TEXT", "Red");
 
     assert_eq!(project.orkas(&resume).await.printed(), "Done.");
-    assert!(world.last_shown().contains("Red"));
+    assert!(fixture.last_shown().contains("Red"));
 }
 
 #[tokio::test]
 async fn a_bad_request_for_an_agent_is_refused_with_its_cause() {
-    let daemon = World::new().await.project("tools: [wipe]").serve().await;
+    let daemon = Fixture::new().await.project("tools: [wipe]").serve().await;
     for (agent, expected) in [("helpr", "did you mean"), ("helper", "not granted")] {
         let answer = daemon.post("/v1/runs", json!({"agent": agent, "inputs": {"prompt": "Go"}})).await;
         assert!(answer.status == 400 && answer.text().contains(expected), "{}", answer.text());
@@ -94,39 +94,39 @@ async fn a_bad_request_for_an_agent_is_refused_with_its_cause() {
 
 #[tokio::test]
 async fn a_write_that_is_not_idempotent_is_not_retried_and_its_error_goes_to_the_model() {
-    let world = World::new().await;
-    let tools = json!({"send": {"http": {"url": world.tool.url}, "idempotent": false}});
+    let fixture = Fixture::new().await;
+    let tools = json!({"send": {"http": {"url": fixture.tool.url}, "idempotent": false}});
     let config = json!({"tools": tools, "agents": {"helper": {"model": "gpt-4o", "tools": ["send"]}}});
-    let daemon = Project::new(config).gateway(&world.gateway).serve().await;
-    world.model.script([calling(&[("send", json!({}))]), saying("It failed.")]);
-    world.tool.always(Reply::error(500, "full"));
+    let daemon = Project::new(config).gateway(&fixture.gateway).serve().await;
+    fixture.model.script([calling(&[("send", json!({}))]), saying("It failed.")]);
+    fixture.tool.always(Reply::error(500, "full"));
 
     daemon.reaches(&begin(&daemon, "Go").await, "succeeded").await;
 
-    assert!(world.last_shown().starts_with(r#"{"status":"error""#));
-    assert_eq!(world.tool.calls().len(), 1);
+    assert!(fixture.last_shown().starts_with(r#"{"status":"error""#));
+    assert_eq!(fixture.tool.calls().len(), 1);
 }
 
 #[tokio::test]
 async fn the_watchdog_hangs_up_on_a_stuck_call_and_makes_it_again_under_its_key() {
-    let world = World::new().await;
-    let daemon = world.project("tools: [echo], watchdog: 2s").serve().await;
-    world.model.answer_with(|call| match call.json()["messages"][1].is_null() {
+    let fixture = Fixture::new().await;
+    let daemon = fixture.project("tools: [echo], watchdog: 2s").serve().await;
+    fixture.model.answer_with(|call| match call.json()["messages"][1].is_null() {
         true => calling(&[("echo", json!({}))]),
         false => saying("Done."),
     });
-    world.tool.script([Reply::silence()]);
+    fixture.tool.script([Reply::silence()]);
 
     daemon.reaches(&begin(&daemon, "Go").await, "succeeded").await;
 
-    world.tool.has_seen_hang_ups(1).await;
-    let calls = world.tool.calls();
+    fixture.tool.has_seen_hang_ups(1).await;
+    let calls = fixture.tool.calls();
     assert_eq!(calls[0].header("idempotency-key"), calls[1].header("idempotency-key"));
     daemon.logs("the watchdog restarts a stuck step").await;
 }
 
-/// Looks up three pieces of its task, again if need be, and then names the task.
-fn diligent(request: &Value) -> Reply {
+/// A scripted model that looks up three pieces of its task, retrying as needed, and then replies with the task.
+fn look_up_task(request: &Value) -> Reply {
     let messages = request["messages"].as_array().unwrap();
     let count = |of: fn(&Value) -> usize| messages.iter().map(of).sum::<usize>();
     let asked = count(|message| message["tool_calls"].as_array().map_or(0, Vec::len));
@@ -145,34 +145,34 @@ fn diligent(request: &Value) -> Reply {
 async fn agents_finish_through_timeouts_429s_malformed_output_and_kills() {
     for seed in 0..std::env::var("ORKAS_SEEDS").map_or(1, |seeds| seeds.parse().unwrap()) {
         println!("seed {seed}");
-        let world = World::new().await;
-        let dice = |stream: u64| Mutex::new(fastrand::Rng::with_seed(seed * 3 + stream));
-        let (for_model, for_tool, for_kills) = (dice(0), dice(1), dice(2));
+        let fixture = Fixture::new().await;
+        let seeded_rng = |stream: u64| Mutex::new(fastrand::Rng::with_seed(seed * 3 + stream));
+        let (for_model, for_tool, for_kills) = (seeded_rng(0), seeded_rng(1), seeded_rng(2));
         let busy = || Reply::error(429, "rate_limit_exceeded").header("retry-after", 0);
-        world.model.answer_with(move |call| match for_model.lock().u8(..12) {
+        fixture.model.answer_with(move |call| match for_model.lock().u8(..12) {
             0 => busy(),
             1 => Reply::json(200, chat::completion("", chat::usage(1, 1))),
             2 => calling(&[("lookup", json!("{cut sho")), ("ghost", json!({}))]),
-            _ => diligent(&call.json()),
+            _ => look_up_task(&call.json()),
         });
-        world.tool.answer_with(move |call| match for_tool.lock().u8(..16) {
+        fixture.tool.answer_with(move |call| match for_tool.lock().u8(..16) {
             0 => Reply::silence(),
             1 => busy(),
             2 => Reply::json(200, "{\"cut"),
             3 => Reply::error(503, "down"),
             _ => Reply::json(200, call.json()),
         });
-        let lookup = json!({"http": {"url": world.tool.url}, "domain": "read_only", "timeout": "1s"});
+        let lookup = json!({"http": {"url": fixture.tool.url}, "domain": "read_only", "timeout": "1s"});
         let helper = json!({"model": "gpt-4o", "tools": ["lookup"], "retry": {"max": 6, "backoff": "10ms"}, "escalate": {"after": 20}});
         let config = json!({"tools": {"lookup": lookup}, "agents": {"helper": helper}});
-        let mut daemon = Project::new(config).gateway(&world.gateway).serve().await;
+        let mut daemon = Project::new(config).gateway(&fixture.gateway).serve().await;
 
         let mut runs = Vec::new();
         for task in 0..9 {
             runs.push(begin(&daemon, &format!("task {task}")).await);
             if task % 3 == 2 {
                 let calls = task * 3 - for_kills.lock().usize(..4);
-                world.tool.has_had_calls(calls).await;
+                fixture.tool.has_had_calls(calls).await;
                 daemon.crash().await;
             }
         }
@@ -180,7 +180,7 @@ async fn agents_finish_through_timeouts_429s_malformed_output_and_kills() {
             assert_eq!(daemon.reaches(run, "succeeded").await["output"], format!("task {task}"));
         }
         let mut bodies_by_key = HashMap::<_, HashSet<_>>::new();
-        for call in world.tool.calls().into_iter().filter(|call| !call.body.is_empty()) {
+        for call in fixture.tool.calls().into_iter().filter(|call| !call.body.is_empty()) {
             let key = call.header("idempotency-key").unwrap().to_owned();
             bodies_by_key.entry(key).or_default().insert(call.body);
         }
@@ -190,10 +190,10 @@ async fn agents_finish_through_timeouts_429s_malformed_output_and_kills() {
 
 #[tokio::test]
 async fn the_example_lead_hands_out_work_and_its_scribe_writes_only_once_approved() {
-    let world = World::new().await;
-    let daemon = example("agents").gateway(&world.gateway).serve().await;
+    let fixture = Fixture::new().await;
+    let daemon = example("agents").gateway(&fixture.gateway).serve().await;
     let delegate = |worker, task| calling(&[("delegate", json!({"worker": worker, "task": task}))]);
-    world.model.script([
+    fixture.model.script([
         delegate("researcher", "Who may write?"),
         calling(&[("find_lines", json!({"text": "tools: [add_note]"}))]),
         saying("The scribe."),
@@ -206,7 +206,7 @@ async fn the_example_lead_hands_out_work_and_its_scribe_writes_only_once_approve
 
     daemon.reaches(&run, "waiting").await;
     assert!(
-        world.model.calls()[2].json()["messages"][3]["content"]
+        fixture.model.calls()[2].json()["messages"][3]["content"]
             .as_str()
             .unwrap()
             .contains(":    tools: [add_note]")
@@ -219,19 +219,24 @@ async fn the_example_lead_hands_out_work_and_its_scribe_writes_only_once_approve
 
     assert_eq!(daemon.reaches(&run, "succeeded").await["output"], "The scribe; it is noted.");
     assert_eq!(std::fs::read_to_string(daemon.project.path("notes.txt")).unwrap(), "The scribe may write.\n");
-    world.gateway.usage(&format!("?task={run}"), 7).await;
+    fixture.gateway.usage(&format!("?task={run}"), 7).await;
 }
 
 #[tokio::test]
 async fn a_write_that_got_no_answer_keeps_its_key_when_the_model_asks_for_it_again() {
-    let world = World::new().await;
+    let fixture = Fixture::new().await;
     let send = || ("send", json!({"to": "ann"}));
-    world.model.script([calling(&[send()]), calling(&[send(), send()]), calling(&[send()]), saying("Sent.")]);
-    world.tool.script([504, 504, 409].map(|status| Reply::error(status, "it may have gone out")));
+    fixture.model.script([
+        calling(&[send()]),
+        calling(&[send(), send()]),
+        calling(&[send()]),
+        saying("Sent."),
+    ]);
+    fixture.tool.script([504, 504, 409].map(|status| Reply::error(status, "it may have gone out")));
 
-    world.project("tools: [send]").orkas("run --agent helper --prompt Go").await.printed();
+    fixture.project("tools: [send]").orkas("run --agent helper --prompt Go").await.printed();
 
-    let calls = world.tool.calls();
+    let calls = fixture.tool.calls();
     let keys: Vec<_> = calls.iter().map(|call| call.header("idempotency-key").unwrap()).collect();
     let under_the_first = keys.iter().filter(|key| **key == keys[0]).count();
     assert_eq!((keys.len(), under_the_first, HashSet::<_>::from_iter(&keys).len()), (6, 4, 3), "{keys:?}");

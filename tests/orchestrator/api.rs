@@ -86,17 +86,17 @@ async fn a_rejected_run_is_retried_without_repeating_its_write_and_all_is_audite
         "ask": {"needs": ["pay"], "approval": "Close it?"},
     });
     let id = daemon.begin(nodes).await;
-    let tell = |what: &str, body: Value| daemon.post(&format!("/v1/runs/{id}/{what}"), body);
+    let post_action = |what: &str, body: Value| daemon.post(&format!("/v1/runs/{id}/{what}"), body);
     daemon.reaches(&id, "waiting").await;
 
-    tell("retry", json!({})).await.refused(409, "conflict");
-    tell("nodes/aks/reject", json!({})).await.refused(404, "not_found");
-    tell("nodes/ask/reject", json!({"reason": "too soon"})).await.ok();
+    post_action("retry", json!({})).await.refused(409, "conflict");
+    post_action("nodes/aks/reject", json!({})).await.refused(404, "not_found");
+    post_action("nodes/ask/reject", json!({"reason": "too soon"})).await.ok();
     let failed = daemon.reaches(&id, "failed").await;
     assert_eq!(failed["nodes"]["ask"]["error"]["cause"], "rejected by local: too soon");
-    tell("retry", json!({})).await.ok();
+    post_action("retry", json!({})).await.ok();
     daemon.reaches(&id, "waiting").await;
-    tell("nodes/ask/approve", json!({})).await.ok();
+    post_action("nodes/ask/approve", json!({})).await.ok();
 
     assert_eq!(daemon.reaches(&id, "succeeded").await["error"], Value::Null);
     assert_eq!(tool.calls().len(), 2);
@@ -226,7 +226,7 @@ async fn a_template_in_the_configuration_is_refused_where_none_is_read() {
         ("agents: {a: {model: m, instructions: 'Help {{ inputs.name }}'}}", "agents.a.instructions"),
         ("agents: {a: {model: m, settings: {user: '{{ run.id }}'}}}", "agents.a.settings"),
     ] {
-        let complaint = Project::new(config).orkas("check").await.complaint();
-        assert!(complaint.contains(key) && complaint.contains("template"), "{complaint}");
+        let stderr = Project::new(config).orkas("check").await.complaint();
+        assert!(stderr.contains(key) && stderr.contains("template"), "{stderr}");
     }
 }

@@ -125,11 +125,8 @@ async fn check_names_the_line_and_a_grant_takes_a_flag() {
     let project = Project::with_tools(&tool, "").file("wipe.yaml", "nodes:\n  a: { tool: wipe }\n");
 
     for command in ["check", "run"] {
-        let complaint = project.orkas(&format!("{command} wipe.yaml")).await.complaint();
-        assert!(
-            complaint.contains("wipe.yaml:2: nodes.a.tool") && complaint.contains("dangerous"),
-            "{complaint}"
-        );
+        let stderr = project.orkas(&format!("{command} wipe.yaml")).await.complaint();
+        assert!(stderr.contains("wipe.yaml:2: nodes.a.tool") && stderr.contains("dangerous"), "{stderr}");
         project.orkas(&format!("{command} wipe.yaml --grant dangerous --tool echo")).await.complaint();
         assert!(tool.calls().is_empty());
         project.orkas(&format!("{command} wipe.yaml --grant dangerous")).await.printed();
@@ -231,8 +228,8 @@ async fn the_gateways_variables_are_left_to_the_gateway() {
 }
 
 #[tokio::test]
-async fn start_names_the_file_and_the_line_of_a_mistake() {
+async fn start_names_the_file_and_the_line_of_an_error() {
     let daemon = Project::new("").file("bad.yaml", "nodes:\n  a: { tool: nope }").serve().await;
-    let complaint = daemon.project.orkas("start bad.yaml").await.complaint();
-    assert!(complaint.contains("bad.yaml:2: nodes.a.tool"), "{complaint}");
+    let stderr = daemon.project.orkas("start bad.yaml").await.complaint();
+    assert!(stderr.contains("bad.yaml:2: nodes.a.tool"), "{stderr}");
 }

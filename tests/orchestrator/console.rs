@@ -9,7 +9,7 @@ use crate::harness::orchestrator::{Daemon, Project};
 use crate::harness::*;
 
 /// For all of a script's steps, each of which has its own limit.
-const SCRIPT_PATIENCE: Duration = Duration::from_secs(300);
+const SCRIPT_TIMEOUT: Duration = Duration::from_secs(300);
 const LONG_ID: u64 = 12_345_678_901_234_567_891;
 const ADMIN: &str = "admin-0123456789abcdef";
 const VIEWER: &str = "viewer-0123456789abcdef";
@@ -21,7 +21,7 @@ pub async fn browse(daemon: &Daemon, script: &str) {
     let mut node = Command::new("node");
     node.arg(binary::workspace().join("tests/console").join(script)).kill_on_drop(true);
     node.env("ORKAS_URL", daemon.url()).env("ORKAS_TOKEN", ADMIN);
-    let output = tokio::time::timeout(SCRIPT_PATIENCE, node.output()).await.unwrap().unwrap();
+    let output = tokio::time::timeout(SCRIPT_TIMEOUT, node.output()).await.unwrap().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
@@ -148,8 +148,9 @@ agents:
         .await;
     for (kind, expected) in [("agents", vec!["bare", "lead"]), ("flows", vec!["asks", "keeps", "nests"])] {
         let listed = daemon.get(&format!("/v1/{kind}")).await.ok().json();
-        let needy = listed[kind].as_array().unwrap().iter().filter(|each| each["needs_scope"] == true);
-        assert_eq!(needy.map(|each| each["name"].as_str().unwrap()).collect::<Vec<_>>(), expected);
+        let needing_scope =
+            listed[kind].as_array().unwrap().iter().filter(|each| each["needs_scope"] == true);
+        assert_eq!(needing_scope.map(|each| each["name"].as_str().unwrap()).collect::<Vec<_>>(), expected);
     }
 }
 
@@ -197,8 +198,8 @@ async fn a_gateway_that_cannot_be_read_is_explained() {
         assert!(answer.status == 502 && answer.text().contains(cause), "{}", answer.text());
         assert_eq!(daemon.get("/v1/gateway?days=0").await.status, 400);
     }
-    let complaint = Project::new("gateway: {admin_url: 'localhost:6741'}").orkas("check").await.complaint();
-    assert!(complaint.contains("gateway.admin_url is not a URL"), "{complaint}");
+    let stderr = Project::new("gateway: {admin_url: 'localhost:6741'}").orkas("check").await.complaint();
+    assert!(stderr.contains("gateway.admin_url is not a URL"), "{stderr}");
 }
 
 #[tokio::test]

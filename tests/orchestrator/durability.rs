@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
 
+use crate::harness::backends::files_in;
 use crate::harness::orchestrator::{Daemon, Project};
 use crate::harness::*;
 
@@ -28,11 +28,6 @@ async fn serve(tool: &Provider) -> Daemon {
 
 async fn approve(daemon: &Daemon, run: &str, node: &str) -> Answer {
     daemon.post(&format!("/v1/runs/{run}/nodes/{node}/approve"), "{}").await
-}
-
-fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
 #[tokio::test]
@@ -122,8 +117,8 @@ async fn starts_with_one_key_make_one_run_also_across_a_crash() {
 async fn a_second_process_is_refused_the_folder() {
     let daemon = serve(&Provider::echo().await).await;
     let port = Port::reserve();
-    let complaint = daemon.project.orkas(&format!("serve --listen {port}")).await.complaint();
-    assert!(complaint.contains("is in use by another orkas"), "{complaint}");
+    let stderr = daemon.project.orkas(&format!("serve --listen {port}")).await.complaint();
+    assert!(stderr.contains("is in use by another orkas"), "{stderr}");
 }
 
 /// A large output goes through two calls, with an approval between them.
@@ -149,7 +144,7 @@ async fn a_large_output_is_stored_once() {
 
     assert_eq!(daemon.reaches(&run, "succeeded").await["nodes"]["pass_on"]["output"], bulk());
     daemon.stop().await;
-    let values = files_under(&daemon.project.path("data/values"));
+    let values = files_in(&daemon.project.path("data/values"));
     assert!(
         (200_000..250_000).contains(&values.iter().map(|file| file.metadata().unwrap().len()).sum::<u64>())
     );
@@ -183,13 +178,13 @@ async fn an_unreadable_run_is_named_and_goes_on_once_it_is_repaired() {
     let sound = daemon.begin(json!({"ask": {"approval": "Go on?"}})).await;
     daemon.reaches(&damaged, "waiting").await;
     daemon.stop().await;
-    let file = files_under(&daemon.project.path("data/values")).remove(0);
+    let file = files_in(&daemon.project.path("data/values")).remove(0);
     let backup = fs::read(&file).unwrap();
     fs::write(&file, &backup[..1000]).unwrap();
     daemon.start_again().await;
 
-    let refusal = approve(&daemon, &damaged, "ask").await.text();
-    assert!(refusal.contains(&damaged) && refusal.contains("is damaged"), "{refusal}");
+    let error = approve(&daemon, &damaged, "ask").await.text();
+    assert!(error.contains(&damaged) && error.contains("is damaged"), "{error}");
     assert_eq!(daemon.get("/v1/approvals").await.ok().json()["approvals"][0]["run"], sound);
     approve(&daemon, &sound, "ask").await;
     daemon.reaches(&sound, "succeeded").await;

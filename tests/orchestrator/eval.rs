@@ -78,14 +78,14 @@ async fn a_run_that_waits_or_hangs_fails_its_case_and_a_childs_calls_count() {
 }
 
 #[tokio::test]
-async fn a_mistake_in_the_last_case_is_found_before_the_first_runs() {
+async fn an_error_in_the_last_case_is_found_before_the_first_runs() {
     let tool = Provider::echo().await;
     let project = Project::with_tools(&tool, "").file("f.yaml", "nodes: {a: {tool: send}}");
     for (last, cause) in [("inputs: {x: 1}", "has no input \"x\""), ("avoids: sned", "did you mean \"send\"")]
     {
         project.write("c.yaml", format!("[{{}}, {{{last}}}]"));
-        let complaint = project.orkas("eval c.yaml f.yaml").await.complaint();
-        assert!(complaint.contains("case \"#2\"") && complaint.contains(cause), "{complaint}");
+        let stderr = project.orkas("eval c.yaml f.yaml").await.complaint();
+        assert!(stderr.contains("case \"#2\"") && stderr.contains(cause), "{stderr}");
     }
     assert!(tool.calls().is_empty());
 }

@@ -1,6 +1,6 @@
 //! Nothing crosses between scopes, and a scope that is forgotten is gone from every tier.
 
-use crate::harness::backends::holds;
+use crate::harness::backends::contains_text;
 use crate::harness::orchestrator::{Daemon, Project};
 use crate::harness::*;
 
@@ -78,7 +78,7 @@ async fn every_route_refuses_a_token_of_another_scope_and_every_change_a_viewer(
 }
 
 #[tokio::test]
-async fn a_run_that_is_held_to_no_scope_is_not_every_tenants() {
+async fn a_run_with_no_scope_is_hidden_from_other_tenants() {
     let daemon = start().await;
     let grant = json!({"domains": ["read_only"], "scopes": []});
     let run = json!({"flow": {"nodes": {"ask": {"approval": "Go?"}}}, "grant": grant});
@@ -106,7 +106,7 @@ async fn forgetting_reaches_every_tier_of_its_scope_and_no_other() {
 
     daemon.post("/v1/memory/ann/forget", json!({"ids": ["m"]})).await.ok();
     assert_eq!(daemon.get("/v1/memory/ann/sessions/s").await.ok().json()["turns"], json!([]));
-    assert!(holds(&files, "zqheron"));
+    assert!(contains_text(&files, "zqheron"));
 
     let gone = daemon.get("/v1/memory/ann").sending("DELETE", "").await.ok().json();
 
@@ -115,6 +115,6 @@ async fn forgetting_reaches_every_tier_of_its_scope_and_no_other() {
     for path in ["/v1/memory/ann/documents/d", "/v1/memory-proposals"] {
         assert!(!daemon.get(path).await.ok().text().contains("zqheron"), "{path}");
     }
-    assert!(!holds(&files, "zqheron"));
+    assert!(!contains_text(&files, "zqheron"));
     assert_eq!(note(&daemon, "ann:reporter").await.matches("zqegret").count(), 3);
 }

@@ -36,7 +36,7 @@ async fn a_turn_is_found_by_its_stems_its_speaker_its_date_and_the_question_befo
     talk(&daemon, "u", "c", "2025-09-10T10:00:00Z", &["We baked scones."]).await;
     talk(&daemon, "u", "d", MARCH, &["Which instrument do you play?", "The cello, badly."]).await;
     talk(&daemon, "u", "e", MARCH, &["今天的天气真不错", "周五开产品评审会议", "下个月去上海出差"]).await;
-    daemon.lose_a_replica().await;
+    daemon.kill_a_replica().await;
     for (query, id) in [
         ("What did Ann buy?", "a0"),
         ("Bob's kayaks", "a1"),
@@ -160,7 +160,7 @@ async fn vectors_catch_up_after_an_outage_and_after_a_change_of_model(backends: 
     assert!(turns(&daemon, "u", "dog").await.iter().all(|turn| turn["id"] != "theirs0"));
     assert_eq!(best(&daemon, "taboo").await, "odd0");
 
-    // Under the same name. Against the old vectors, a dog would now be nearest to taxes.
+    // The model changes under the same name. Against the old vectors, a dog would now be nearest to taxes.
     embed_as(&provider, [0.0, 1.0], [1.0, 0.0]);
     // This search wakes the indexer, which may finish first.
     let found = best(&daemon, "dog").await;

@@ -78,14 +78,14 @@ async fn a_person_sees_corrects_moves_and_forgets_memories(project: &Project) {
     }
 
     project.write("bad.jsonl", format!("{LOG}{{\"role\": "));
-    let complaint = project.orkas("memory import bob log.jsonl bad.jsonl").await.complaint();
-    assert!(complaint.contains("bad.jsonl: line 4: this is not JSON"), "{complaint}");
+    let stderr = project.orkas("memory import bob log.jsonl bad.jsonl").await.complaint();
+    assert!(stderr.contains("bad.jsonl: line 4: this is not JSON"), "{stderr}");
     assert_eq!(memory(project, "list bob").await["items"], json!([]));
 
     project
         .write("other.jsonl", json!({"id": "m1", "role": "user", "content": "Another first."}).to_string());
-    let complaint = project.orkas("memory import bob log.jsonl other.jsonl").await.complaint();
-    assert!(complaint.contains("with another text: [\"m1\"]"), "{complaint}");
+    let stderr = project.orkas("memory import bob log.jsonl other.jsonl").await.complaint();
+    assert!(stderr.contains("with another text: [\"m1\"]"), "{stderr}");
 }
 
 #[tokio::test]
@@ -141,7 +141,7 @@ async fn a_model_consolidates_across_a_restart_and_rules_stand_in_when_it_fails(
     let events = daemon.get("/v1/memory/ann/events?kind=move").await.ok().json();
     assert_eq!(texts(&events["items"]), ["2026-02-01: Left for Oslo"]);
     let counts = ["consolidations_total{outcome=\"model\"} 2\n", "unconsolidated_sessions 0\n"];
-    eventually("both stretches since the restart are counted", async || {
+    eventually("both chunks since the restart are counted", async || {
         let metrics = daemon.get("/metrics").await.ok().text();
         counts.iter().all(|count| metrics.contains(&format!("orkas_memory_{count}")))
     })

@@ -92,8 +92,8 @@ async fn a_silent_redis_gets_its_whole_timeout() {
 
         // The first has a connection, and the second must make one.
         for _ in 0..2 {
-            let refusal = edit(&daemon, json!({"push": "pack"})).await.refused(503, "storage_unavailable");
-            assert!(refusal.text().contains(&format!("no answer within {timeout}")), "{}", refusal.text());
+            let error = edit(&daemon, json!({"push": "pack"})).await.refused(503, "storage_unavailable");
+            assert!(error.text().contains(&format!("no answer within {timeout}")), "{}", error.text());
         }
     }
 }

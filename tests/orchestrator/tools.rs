@@ -1,4 +1,4 @@
-//! What only a whole process can show of tools. `orchestrator/src/tool/tests` has the rest.
+//! Tests of tools that need a whole process. `orchestrator/src/tool/tests` has the rest.
 
 use std::fs;
 
@@ -53,11 +53,11 @@ async fn a_server_that_is_down_stops_neither_the_daemon_nor_other_tools() {
     let id = daemon.begin(json!({"a": {"tool": "hello"}})).await;
 
     assert_eq!(daemon.reaches(&id, "succeeded").await["nodes"]["a"]["output"], "hello");
-    let refusal = daemon.submit(json!("find"), json!({})).await.text().to_owned();
-    assert!(refusal.contains("far__find") && refusal.contains("cannot connect"), "{refusal}");
+    let error = daemon.submit(json!("find"), json!({})).await.text().to_owned();
+    assert!(error.contains("far__find") && error.contains("cannot connect"), "{error}");
     for command in ["run find.yaml", "check"] {
-        let complaint = daemon.project.orkas(command).await.complaint();
-        assert!(complaint.contains("MCP server far is down: cannot connect"), "{complaint}");
+        let stderr = daemon.project.orkas(command).await.complaint();
+        assert!(stderr.contains("MCP server far is down: cannot connect"), "{stderr}");
     }
     let log = daemon.stop().await;
     assert!(log.contains("cannot connect") && !log.contains("s3cret"), "{log}");

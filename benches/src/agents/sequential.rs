@@ -9,7 +9,7 @@ use super::task::TOOLS;
 use super::{INSTRUCTIONS, MAX_STEPS, MODEL, parameters};
 use crate::client::Client;
 
-/// The answer, unless the steps run out. An error that outlasts `retries` goes to the model.
+/// Returns the answer, unless the steps run out. An error that outlasts `retries` is shown to the model.
 pub async fn run(
     gateway: SocketAddr,
     tools: SocketAddr,

@@ -36,7 +36,7 @@ pub fn value_of(key: u64) -> u64 {
     Rng::with_seed(key).u64(..1000)
 }
 
-/// Asks for all that the first unfinished stage lacks, also after an error, and at last adds up what it was shown.
+/// Calls the tools that the first unfinished stage still needs, also after an error, and finally adds up the results.
 pub fn reply(messages: &[Value]) -> Value {
     let said_by = |role| {
         messages.iter().filter(move |one| one["role"] == role).filter_map(|one| one["content"].as_str())

@@ -108,7 +108,7 @@ impl Flows<'_> {
     }
 }
 
-/// No chain can take its steps faster than this.
+/// Measures one disk sync, which is the shortest time that a durable step can take.
 fn sync_time() -> Result<Duration> {
     let folder = TempDir::new()?;
     let file = File::create(folder.path().join("log"))?;

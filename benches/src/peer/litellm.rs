@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{KEY, Peer, Site};
+use super::{KEY, Peer, PeerEnv};
 
 pub struct LiteLlm {
     /// Its Python environment.
@@ -17,8 +17,8 @@ impl Peer for LiteLlm {
         "LiteLLM"
     }
 
-    fn command(&self, site: &Site) -> io::Result<Option<Command>> {
-        let provider = site.provider;
+    fn command(&self, env: &PeerEnv) -> io::Result<Option<Command>> {
+        let provider = env.provider;
         let config = format!(
             r#"model_list:
   - model_name: gpt-4o
@@ -28,10 +28,10 @@ impl Peer for LiteLlm {
         let mut command = Command::new(self.home.join("bin/litellm"));
         // Without the local map, it fetches prices from the internet.
         command.env_clear().env("LITELLM_LOCAL_MODEL_COST_MAP", "True").env("LITELLM_MASTER_KEY", KEY);
-        // In its other mode, it takes in any `.env` file that it finds.
+        // In its other mode, it loads any `.env` file that it finds.
         command.env("LITELLM_MODE", "PRODUCTION");
-        command.arg("--config").arg(site.write("litellm.yaml", &config)?);
-        command.args(["--host", "127.0.0.1", "--port", &site.listen.port().to_string()]);
+        command.arg("--config").arg(env.write("litellm.yaml", &config)?);
+        command.args(["--host", "127.0.0.1", "--port", &env.listen.port().to_string()]);
         command.args(["--num_workers", &self.workers.to_string(), "--telemetry", "False"]);
         Ok(Some(command))
     }

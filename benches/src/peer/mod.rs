@@ -18,17 +18,17 @@ pub const KEY: &str = "sk-bench";
 pub trait Peer {
     fn name(&self) -> &'static str;
 
-    /// Writes any files that it needs, and says how it is started, if it is.
-    fn command(&self, site: &Site) -> io::Result<Option<Command>>;
+    /// Writes the peer's files, and returns the command that starts it, if it has a process.
+    fn command(&self, env: &PeerEnv) -> io::Result<Option<Command>>;
 
-    /// Whether it needs a Redis at [`Site::redis`].
+    /// Whether it needs a Redis at [`PeerEnv::redis`].
     fn needs_redis(&self) -> bool {
         false
     }
 
-    /// Where it takes chat calls, once that is known.
-    fn endpoint(&self, site: &Site) -> Option<Endpoint> {
-        Some(site.listen.into())
+    /// Returns the address for chat calls, once that is known.
+    fn endpoint(&self, env: &PeerEnv) -> Option<Endpoint> {
+        Some(env.listen.into())
     }
 
     /// The share of the traffic that it gets, so that a slow peer takes seconds too.
@@ -56,24 +56,24 @@ pub fn fast(gateway: &Path, threads: usize) -> Vec<Box<dyn Peer>> {
 }
 
 /// Where a peer runs.
-pub struct Site<'a> {
+pub struct PeerEnv<'a> {
     pub folder: &'a Path,
     pub listen: SocketAddr,
     pub admin: SocketAddr,
     pub redis: SocketAddr,
     pub provider: SocketAddr,
-    /// The most that a peer needs room for, to clients and the provider together.
+    /// The peak number of connections, to clients and the provider together.
     pub connections: usize,
 }
 
-impl<'a> Site<'a> {
+impl<'a> PeerEnv<'a> {
     pub fn new(folder: &'a Path, provider: SocketAddr) -> io::Result<Self> {
         let bind = || TcpListener::bind("127.0.0.1:0");
         let [listen, admin, redis] = [bind()?, bind()?, bind()?].each_ref().map(TcpListener::local_addr);
         Ok(Self { folder, listen: listen?, admin: admin?, redis: redis?, provider, connections: 1024 })
     }
 
-    /// With the append-only file that budgets need to survive its restart.
+    /// Redis runs with the append-only file, which budgets need to survive its restart.
     pub fn redis_server(&self) -> Command {
         let mut command = Command::new("redis-server");
         command.args(["--bind", "127.0.0.1", "--port", &self.redis.port().to_string()]);
@@ -96,11 +96,11 @@ impl Peer for Direct {
         "no proxy"
     }
 
-    fn command(&self, _: &Site) -> io::Result<Option<Command>> {
+    fn command(&self, _: &PeerEnv) -> io::Result<Option<Command>> {
         Ok(None)
     }
 
-    fn endpoint(&self, site: &Site) -> Option<Endpoint> {
-        Some(site.provider.into())
+    fn endpoint(&self, env: &PeerEnv) -> Option<Endpoint> {
+        Some(env.provider.into())
     }
 }

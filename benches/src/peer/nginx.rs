@@ -3,7 +3,7 @@
 use std::io;
 use std::process::Command;
 
-use super::{Peer, Site};
+use super::{Peer, PeerEnv};
 
 pub struct Nginx {
     pub workers: usize,
@@ -14,8 +14,8 @@ impl Peer for Nginx {
         "nginx"
     }
 
-    fn command(&self, site: &Site) -> io::Result<Option<Command>> {
-        let (Self { workers }, Site { listen, provider, connections, .. }) = (self, site);
+    fn command(&self, env: &PeerEnv) -> io::Result<Option<Command>> {
+        let (Self { workers }, PeerEnv { listen, provider, connections, .. }) = (self, env);
         // The built-in temporary paths need root.
         let config = format!(
             r#"daemon off; pid nginx.pid; worker_processes {workers};
@@ -34,11 +34,7 @@ http {{
 }}"#
         );
         let mut command = Command::new("nginx");
-        command
-            .args(["-e", "stderr", "-p"])
-            .arg(site.folder)
-            .arg("-c")
-            .arg(site.write("nginx.conf", &config)?);
+        command.args(["-e", "stderr", "-p"]).arg(env.folder).arg("-c").arg(env.write("nginx.conf", &config)?);
         Ok(Some(command))
     }
 }

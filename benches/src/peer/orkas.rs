@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{KEY, Peer, Site};
+use super::{KEY, Peer, PeerEnv};
 
 pub struct Orkas {
     pub binary: PathBuf,
@@ -21,8 +21,8 @@ impl Peer for Orkas {
         self.with_redis
     }
 
-    fn command(&self, site: &Site) -> io::Result<Option<Command>> {
-        let provider = site.provider;
+    fn command(&self, env: &PeerEnv) -> io::Result<Option<Command>> {
+        let provider = env.provider;
         let mut config = format!(
             r#"providers:
   mock: {{ base_url: "http://{provider}/v1", api_key: sk-provider }}
@@ -38,12 +38,12 @@ keys:
 "#
         );
         if self.with_redis {
-            config += &format!("state: {{ redis: 'redis://{}' }}\n", site.redis);
+            config += &format!("state: {{ redis: 'redis://{}' }}\n", env.redis);
         }
         let mut command = Command::new(&self.binary);
-        command.arg("serve").arg("--config").arg(site.write("gateway.yaml", &config)?);
-        command.arg("--data").arg(site.folder).args(["--threads", &self.threads.to_string()]);
-        command.args(["--listen", &site.listen.to_string(), "--admin", &site.admin.to_string()]);
+        command.arg("serve").arg("--config").arg(env.write("gateway.yaml", &config)?);
+        command.arg("--data").arg(env.folder).args(["--threads", &self.threads.to_string()]);
+        command.args(["--listen", &env.listen.to_string(), "--admin", &env.admin.to_string()]);
         // Streams that the benchmark has left open would hold up the exit.
         command.args(["--shutdown-timeout", "0s"]);
         Ok(Some(command))

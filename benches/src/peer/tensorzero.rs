@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{Peer, Site};
+use super::{Peer, PeerEnv};
 use crate::load::Endpoint;
 
 /// The gateway chooses its own port. This entry point is private, which is why the version is pinned.
@@ -26,8 +26,8 @@ impl Peer for TensorZero {
         "TensorZero"
     }
 
-    fn command(&self, site: &Site) -> io::Result<Option<Command>> {
-        let provider = site.provider;
+    fn command(&self, env: &PeerEnv) -> io::Result<Option<Command>> {
+        let provider = env.provider;
         let config = format!(
             r#"gateway = {{ disable_pseudonymous_usage_analytics = true, observability.enabled = false }}
 [models.bench]
@@ -41,12 +41,12 @@ api_key_location = "none"
         );
         let mut command = Command::new(self.home.join("bin/python"));
         command.env_clear().env("TOKIO_WORKER_THREADS", self.threads.to_string());
-        command.args(["-c", START]).arg(site.write("tensorzero.toml", &config)?).arg(site.folder.join("url"));
+        command.args(["-c", START]).arg(env.write("tensorzero.toml", &config)?).arg(env.folder.join("url"));
         Ok(Some(command))
     }
 
-    fn endpoint(&self, site: &Site) -> Option<Endpoint> {
-        let url: http::Uri = std::fs::read_to_string(site.folder.join("url")).ok()?.parse().ok()?;
+    fn endpoint(&self, env: &PeerEnv) -> Option<Endpoint> {
+        let url: http::Uri = std::fs::read_to_string(env.folder.join("url")).ok()?.parse().ok()?;
         let address = ([127, 0, 0, 1], url.port_u16()?).into();
         Some(Endpoint {
             address,

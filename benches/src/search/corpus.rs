@@ -1,22 +1,22 @@
-//! Seeded talk whose words are as unevenly common as real ones: the nth is 1/n as frequent as the first.
+//! Seeded text whose word frequencies follow Zipf's law: the nth word is 1/n as frequent as the first.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 const VOCABULARY: f64 = 50_000.0;
-const COMMONEST: &str = "the i and to a you it that of is my in for so we with have this was on";
+const COMMON_WORDS: &str = "the i and to a you it that of is my in for so we with have this was on";
 const SPEAKERS: [&str; 2] = ["Ann", "Bob"];
 
 pub struct Corpus {
-    commonest: Vec<&'static str>,
+    common_words: Vec<&'static str>,
 }
 
 impl Corpus {
     pub fn new() -> Self {
-        Self { commonest: COMMONEST.split(' ').collect() }
+        Self { common_words: COMMON_WORDS.split(' ').collect() }
     }
 
-    /// A thousand a day.
+    /// Messages are dated a thousand to a day.
     pub fn message(&self, number: usize) -> Value {
         let day = number / 1000;
         let at = format!("{}-{:02}-{:02}T12:00:00Z", 2020 + day / 336, day / 28 % 12 + 1, day % 28 + 1);
@@ -24,9 +24,9 @@ impl Corpus {
         json!({"id": number.to_string(), "role": "user", "name": SPEAKERS[number % 2], "content": content, "at": at})
     }
 
-    /// About that message: its speaker, and four of its words.
+    /// Builds a question from a message's speaker and four of its words.
     pub fn question(&self, number: usize) -> String {
-        let words = self.words(number).into_iter().filter(|word| !self.commonest.contains(&word.as_str()));
+        let words = self.words(number).into_iter().filter(|word| !self.common_words.contains(&word.as_str()));
         format!(
             "What did {} say about {}?",
             SPEAKERS[number % 2],
@@ -40,7 +40,7 @@ impl Corpus {
     }
 
     fn word(&self, rank: usize) -> String {
-        if let Some(word) = self.commonest.get(rank) {
+        if let Some(word) = self.common_words.get(rank) {
             return (*word).to_owned();
         }
         let mut random = Rng::with_seed(rank as u64);

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::daemon::Daemon;
-use crate::peer::Site;
+use crate::peer::PeerEnv;
 use crate::process::Process;
 
 const K: usize = 10;
@@ -34,23 +34,23 @@ struct Memory {
 
 impl Search<'_> {
     async fn with_words(&self, folder: &TempDir) -> Result<Memory> {
-        let site = Site::new(folder.path(), self.provider)?;
-        Ok(Memory { daemon: Daemon::configured(self.orkas, site, &json!({})).await?, gateway: None })
+        let env = PeerEnv::new(folder.path(), self.provider)?;
+        Ok(Memory { daemon: Daemon::configured(self.orkas, env, &json!({})).await?, gateway: None })
     }
 
-    /// Returns once all that the folder holds has its vector.
+    /// Returns once every item in the folder has its vector.
     async fn with_vectors(&self, folder: &TempDir, upstream: &str, model: &str) -> Result<Memory> {
-        let site = Site::new(folder.path(), self.provider)?;
+        let env = PeerEnv::new(folder.path(), self.provider)?;
         let mut command = Command::new(self.gateway);
-        command.args(["serve", "--upstream", upstream, "--listen", &site.listen.to_string()]);
-        command.args(["--admin", &site.admin.to_string(), "--data"]).arg(folder.path().join("gateway"));
-        let gateway = Process::start(command, site.listen, folder.path().join("gateway.log")).await?;
+        command.args(["serve", "--upstream", upstream, "--listen", &env.listen.to_string()]);
+        command.args(["--admin", &env.admin.to_string(), "--data"]).arg(folder.path().join("gateway"));
+        let gateway = Process::start(command, env.listen, folder.path().join("gateway.log")).await?;
         let config = json!({
-            "gateway": {"url": format!("http://{}/v1", site.listen), "key": std::env::var("EMBEDDER_KEY").ok()},
+            "gateway": {"url": format!("http://{}/v1", env.listen), "key": std::env::var("EMBEDDER_KEY").ok()},
             "memory": {"embedder": {"model": model, "timeout": "1m"}},
         });
         let daemon =
-            Daemon::configured(self.orkas, Site::new(folder.path(), self.provider)?, &config).await?;
+            Daemon::configured(self.orkas, PeerEnv::new(folder.path(), self.provider)?, &config).await?;
         let mut memory = Memory { daemon, gateway: Some(gateway) };
         memory.wait_for_none("/v1/memory-index", "pending").await?;
         Ok(memory)
@@ -67,7 +67,7 @@ impl Memory {
         self.daemon.client.post(&format!("/v1/memory/{scope}/import"), &body).await.map(drop)
     }
 
-    /// Facts and summaries compete with turns for a place, so they must be there.
+    /// Waits for consolidation, because facts and summaries compete with turns in the results.
     async fn consolidated(&mut self, scope: &str) -> Result<()> {
         self.wait_for_none(&format!("/v1/memory/{scope}/items?limit=1"), "unconsolidated").await
     }
@@ -83,7 +83,7 @@ impl Memory {
         }
     }
 
-    /// The first messages that the results rest on.
+    /// Returns the first source messages of the results.
     async fn find(&mut self, scope: &str, query: &str) -> Result<Vec<String>> {
         let body = json!({"query": query, "k": K});
         let found = self.daemon.client.post(&format!("/v1/memory/{scope}/search"), &body).await?;

@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::{K, text};
 
-pub struct Plain(Connection);
+pub struct PlainFts(Connection);
 
-impl Plain {
-    /// In a temporary file.
+impl PlainFts {
+    /// The database is a temporary file.
     pub fn new() -> Result<Self> {
         let db = Connection::open("")?;
         db.execute_batch(

@@ -6,61 +6,62 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::plain::Plain;
+use super::plain::PlainFts;
 use super::{K, Memory, Search, list, text};
 use crate::report::line;
 
 impl Search<'_> {
     /// `embedder` is a provider's URL and a model.
     pub async fn recall(&self, file: &Path, embedder: Option<(&str, &str)>) -> Result<()> {
-        let talks = read(file).with_context(|| file.display().to_string())?;
+        let conversations = read(file).with_context(|| file.display().to_string())?;
         let folder = TempDir::new()?;
         let (mut memory, mut plain_shares) = (self.with_words(&folder).await?, Vec::new());
-        for (scope, talk) in &talks {
-            let mut plain = Plain::new()?;
-            for session in list(&talk["sessions"]) {
+        for (scope, conversation) in &conversations {
+            let mut plain = PlainFts::new()?;
+            for session in list(&conversation["sessions"]) {
                 plain.import(list(session))?;
                 memory.import(scope, list(session)).await?;
             }
             memory.consolidated(scope).await?;
             let ask = |question: &Value| Ok(share(question, &plain.find(text(&question["query"]))?));
-            plain_shares.push(list(&talk["questions"]).iter().map(ask).collect::<Result<Vec<f64>>>()?);
+            plain_shares
+                .push(list(&conversation["questions"]).iter().map(ask).collect::<Result<Vec<f64>>>()?);
         }
         println!(
             "\nrecall at {K}: {} questions on {} conversations\n",
             plain_shares.concat().len(),
-            talks.len()
+            conversations.len()
         );
         line(["Peer", "Recall", "Worst talk", "Best talk"]);
         line(["---"; 4]);
         show("plain FTS5", &plain_shares);
-        ask_all(memory, &talks).await?;
+        ask_all(memory, &conversations).await?;
         if let Some((upstream, model)) = embedder {
-            ask_all(self.with_vectors(&folder, upstream, model).await?, &talks).await?;
+            ask_all(self.with_vectors(&folder, upstream, model).await?, &conversations).await?;
         }
         Ok(())
     }
 }
 
-/// Each conversation, with a scope for it.
+/// Returns each conversation with a scope for it.
 fn read(file: &Path) -> Result<Vec<(String, Value)>> {
     let lines = std::fs::read_to_string(file)?;
-    let talks = serde_json::Deserializer::from_str(lines.trim_start_matches('\u{feff}')).into_iter();
-    let named = talks.zip(1..).map(|(talk, number)| {
-        let talk: Value = talk?;
-        let questions = list(&talk["questions"]);
+    let conversations = serde_json::Deserializer::from_str(lines.trim_start_matches('\u{feff}')).into_iter();
+    let named = conversations.zip(1..).map(|(conversation, number)| {
+        let conversation: Value = conversation?;
+        let questions = list(&conversation["questions"]);
         let is_whole =
             !questions.is_empty() && questions.iter().all(|asked| !list(&asked["evidence"]).is_empty());
         ensure!(is_whole, "conversation {number} needs `questions`, each with its `evidence`");
-        Ok((format!("talk-{number}"), talk))
+        Ok((format!("talk-{number}"), conversation))
     });
     named.collect()
 }
 
-async fn ask_all(mut memory: Memory, talks: &[(String, Value)]) -> Result<()> {
-    let mut shares = vec![Vec::new(); talks.len()];
-    for ((scope, talk), shares) in talks.iter().zip(&mut shares) {
-        for question in list(&talk["questions"]) {
+async fn ask_all(mut memory: Memory, conversations: &[(String, Value)]) -> Result<()> {
+    let mut shares = vec![Vec::new(); conversations.len()];
+    for ((scope, conversation), shares) in conversations.iter().zip(&mut shares) {
+        for question in list(&conversation["questions"]) {
             shares.push(share(question, &memory.find(scope, text(&question["query"])).await?));
         }
     }
@@ -74,10 +75,10 @@ fn share(question: &Value, found: &[String]) -> f64 {
         / evidence.len() as f64
 }
 
-fn show(peer: &str, by_talk: &[Vec<f64>]) {
+fn show(peer: &str, by_conversation: &[Vec<f64>]) {
     let mean = |shares: &Vec<f64>| shares.iter().sum::<f64>() / shares.len() as f64;
-    let means = || by_talk.iter().map(mean);
-    let figures = [mean(&by_talk.concat()), means().fold(1.0, f64::min), means().fold(0.0, f64::max)];
+    let means = || by_conversation.iter().map(mean);
+    let figures = [mean(&by_conversation.concat()), means().fold(1.0, f64::min), means().fold(0.0, f64::max)];
     let [all, worst, best] = figures.map(|share| format!("{:.1}%", share * 100.0));
     line([peer, &all, &worst, &best]);
 }

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use super::Search;
 use super::corpus::Corpus;
-use super::plain::Plain;
+use super::plain::PlainFts;
 use crate::report::line;
 
 const TURNS: f64 = 100_000.0;
@@ -34,7 +34,7 @@ impl Search<'_> {
             (0..turns).step_by(TURNS_PER_IMPORT).map::<Vec<Value>, _>(import)
         };
 
-        let (started, mut plain) = (Instant::now(), Plain::new()?);
+        let (started, mut plain) = (Instant::now(), PlainFts::new()?);
         imports().try_for_each(|messages| plain.import(&messages))?;
         time("plain FTS5", turns, started.elapsed(), async |query| plain.find(query)).await?;
 

@@ -35,7 +35,7 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    /// The first sessions of each kind.
+    /// Keeps this share of the sessions of each kind.
     pub fn share(&self, share: f64) -> Self {
         let first = |all: &[Session]| all[..(all.len() as f64 * share).ceil() as usize].to_vec();
         Self {
@@ -73,7 +73,7 @@ impl Workload {
         let recorded = transcripts::read(file)?;
         let loaded = 400usize.next_multiple_of(recorded.len());
         let make = Box::new(move |writer: &mut Writer, number: usize| {
-            transcripts::freshen(&recorded[number % recorded.len()], &writer.id())
+            transcripts::with_unique_text(&recorded[number % recorded.len()], &writer.id())
         });
         Ok(Self { name: "transcripts", connections: 16, loaded, alone: 40, make })
     }

@@ -83,8 +83,8 @@ impl Writer {
     }
 
     /// Most results are short and a few are up to 16 times as long.
-    fn size(&mut self, least: usize) -> usize {
-        (least as f64 * 16f64.powf(self.0.f64().powi(2))) as usize
+    fn size(&mut self, min: usize) -> usize {
+        (min as f64 * 16f64.powf(self.0.f64().powi(2))) as usize
     }
 
     fn name(&mut self) -> String {

@@ -28,8 +28,8 @@ fn parse(text: &str) -> Result<Vec<Conversation>> {
     Ok(conversations)
 }
 
-/// Marks every text, so that a cache cannot know a message from an earlier pass over the file.
-pub fn freshen(recorded: &Conversation, mark: &str) -> Conversation {
+/// Marks every text, so that no cache recognizes a message from an earlier pass over the file.
+pub fn with_unique_text(recorded: &Conversation, mark: &str) -> Conversation {
     let mut fresh = recorded.clone();
     for content in fresh.messages.iter_mut().filter_map(|message| message.get_mut("content")) {
         let texts = match content {

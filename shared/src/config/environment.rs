@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::places::{self, Places};
+use super::locations::{self, KeyLocations};
 
 pub const FILE_PREFIX: &str = "file:";
 
-/// Shorter values are no secrets, and hiding them would garble the message.
-const SHORTEST_CONCEALED: usize = 6;
+/// Shorter values are unlikely to be secrets, and hiding them would garble the message.
+const MIN_SECRET_BYTES: usize = 6;
 
 /// The variables that were read, by name and value.
 #[derive(Default)]
@@ -19,17 +19,19 @@ impl Expansion {
         &mut self,
         value: &mut Value,
         key: &str,
-        places: &Places,
+        locations: &KeyLocations,
         variable: &mut impl FnMut(&str) -> Result<String, String>,
     ) -> Result<(), (String, String)> {
         match value {
-            Value::Array(items) => (items.iter_mut().enumerate())
-                .try_for_each(|(index, item)| self.apply(item, &places::item(key, index), places, variable)),
-            Value::Object(fields) => (fields.iter_mut())
-                .try_for_each(|(name, field)| self.apply(field, &places::field(key, name), places, variable)),
+            Value::Array(items) => (items.iter_mut().enumerate()).try_for_each(|(index, item)| {
+                self.apply(item, &locations::item(key, index), locations, variable)
+            }),
+            Value::Object(fields) => (fields.iter_mut()).try_for_each(|(name, field)| {
+                self.apply(field, &locations::field(key, name), locations, variable)
+            }),
             Value::String(text) if text.contains("${") => {
                 // A file holds a secret, which is text even if it is all digits.
-                let may_be_typed = places.is_unquoted_variable(key) && !text.contains(FILE_PREFIX);
+                let may_be_typed = locations.is_unquoted_variable(key) && !text.contains(FILE_PREFIX);
                 let text = self.expanded(text, variable).map_err(|cause| (key.to_owned(), cause))?;
                 *value = match serde_json::from_str(&text) {
                     Ok(typed @ (Value::Number(_) | Value::Bool(_))) if may_be_typed => typed,
@@ -71,11 +73,11 @@ impl Expansion {
         Ok(text + rest)
     }
 
-    /// `message` with each variable's name in place of its value.
-    pub fn conceal(&self, message: String) -> String {
+    /// Replaces each variable's value in `message` with its name.
+    pub fn redact(&self, message: String) -> String {
         let values = self.0.iter().map(|(name, value)| (name, value.trim()));
         values
-            .filter(|(_, value)| value.len() >= SHORTEST_CONCEALED)
+            .filter(|(_, value)| value.len() >= MIN_SECRET_BYTES)
             .fold(message, |message, (name, value)| message.replace(value, &format!("${{{name}}}")))
     }
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::ConfigError;
 
-/// A failure is kept too, so that a missing file is noticed when it appears.
+/// An error is recorded too, so that a missing file is noticed when it appears.
 type Text = Result<String, String>;
 type Listing = Result<Vec<PathBuf>, String>;
 
@@ -23,7 +23,7 @@ pub struct FileSet {
 /// Reads files for one load of a configuration, and records them.
 #[derive(Default)]
 pub struct FileReader {
-    /// Is read in place of the disk, where a writer may have begun again.
+    /// These are used instead of the disk, where a writer may have started on the next change.
     settled: FileSet,
     read: FileSet,
 }
@@ -48,20 +48,20 @@ impl FileReader {
         })
     }
 
-    /// Without a byte order mark or the white space around it.
+    /// Reads a secret, without a byte order mark or surrounding white space.
     pub(super) fn secret(&mut self, path: &Path) -> Result<String, String> {
         let text = recorded(&mut self.read.secrets, &mut self.settled.secrets, path, read_file)?;
         Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
     }
 
-    /// The YAML and JSON files of a folder in order, or `place` itself if it is no folder.
+    /// Lists the YAML and JSON files of a folder in order, or `place` itself if it is not a folder.
     pub fn documents_at(&mut self, place: &Path) -> Result<Vec<PathBuf>, String> {
         recorded(&mut self.read.listings, &mut self.settled.listings, place, list)
     }
 }
 
 impl FileSet {
-    /// The same files as they are now, with any that are new in their folders.
+    /// Reads the same files again, and any that are new in their folders.
     pub(crate) fn read_again(&self) -> Self {
         let again = |(path, old): (&PathBuf, &Text)| {
             // A pipe can be read only once.

@@ -1,8 +1,8 @@
-//! Reads a YAML file into a type, with mistakes that name the file, the line and the key.
+//! Reads a YAML file into a type, with errors that name the file, the line and the key.
 
 mod environment;
 mod files;
-mod places;
+mod locations;
 
 use std::fmt;
 use std::path::Path;
@@ -13,14 +13,14 @@ use serde_path_to_error::Segment;
 
 use environment::{Expansion, FILE_PREFIX};
 pub use files::{FileReader, FileSet, is_yaml_or_json};
-use places::Places;
+use locations::KeyLocations;
 
 /// Something wrong in a file that a person wrote. It never quotes a value from the environment or a secret's file.
 #[derive(Debug, PartialEq, Eq)]
 pub struct ConfigError {
     pub file: String,
     pub line: Option<usize>,
-    /// Such as `routes[0].retry`; empty for the file as a whole.
+    /// A path such as `routes[0].retry`, or empty for the file as a whole.
     pub key: String,
     pub cause: String,
     /// The name that was not found, where a caller may know why it is missing.
@@ -41,7 +41,7 @@ impl std::error::Error for ConfigError {}
 pub struct Source {
     file: String,
     tree: Value,
-    places: Places,
+    locations: KeyLocations,
     expansion: Expansion,
 }
 
@@ -64,14 +64,14 @@ impl Source {
             cause: error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
             unknown_name: None,
         })?;
-        let places = Places::of(text);
-        places.restore_digits(&mut tree, "");
-        Ok(Self { file: file.to_owned(), tree, places, expansion: Expansion::default() })
+        let locations = KeyLocations::of(text);
+        locations.restore_digits(&mut tree, "");
+        Ok(Self { file: file.to_owned(), tree, locations, expansion: Expansion::default() })
     }
 
-    /// For what did not come as text, and so has no lines.
+    /// Wraps a value that did not come from text, and so has no line numbers.
     pub fn of_tree(file: &str, tree: Value) -> Self {
-        Self { file: file.to_owned(), tree, places: Places::of(""), expansion: Expansion::default() }
+        Self { file: file.to_owned(), tree, locations: KeyLocations::of(""), expansion: Expansion::default() }
     }
 
     pub fn file(&self) -> &str {
@@ -95,13 +95,13 @@ impl Source {
             };
             value.filter(|value| !value.is_empty()).ok_or(missing)
         };
-        match self.expansion.apply(&mut self.tree, "", &self.places, &mut look_up) {
+        match self.expansion.apply(&mut self.tree, "", &self.locations, &mut look_up) {
             Ok(()) => Ok(self),
             Err((key, cause)) => Err(self.error_at(&key, cause)),
         }
     }
 
-    /// The whole file, untyped.
+    /// Returns the whole file, untyped.
     pub fn tree(&self) -> &Value {
         &self.tree
     }
@@ -111,8 +111,8 @@ impl Source {
         serde_path_to_error::deserialize(if self.tree.is_null() { &empty } else { &self.tree }).map_err(
             |error| {
                 let key = error.path().iter().fold(String::new(), |path, segment| match segment {
-                    Segment::Seq { index } => places::item(&path, *index),
-                    Segment::Map { key } | Segment::Enum { variant: key } => places::field(&path, key),
+                    Segment::Seq { index } => locations::item(&path, *index),
+                    Segment::Map { key } | Segment::Enum { variant: key } => locations::field(&path, key),
                     Segment::Unknown => path,
                 });
                 self.error_at(&key, in_plain_words(without_misplaced_value(error.inner().to_string())))
@@ -120,10 +120,10 @@ impl Source {
         )
     }
 
-    /// A mistake at `key`, such as `routes[0].targets[1]`.
+    /// Builds an error at `key`, such as `routes[0].targets[1]`.
     pub fn error_at(&self, key: &str, cause: impl fmt::Display) -> ConfigError {
-        let cause = self.expansion.conceal(cause.to_string());
-        let (file, line) = (self.file.clone(), self.places.line(key));
+        let cause = self.expansion.redact(cause.to_string());
+        let (file, line) = (self.file.clone(), self.locations.line(key));
         ConfigError { file, line, key: key.to_owned(), cause, unknown_name: None }
     }
 }
@@ -162,7 +162,7 @@ fn in_plain_words(cause: String) -> String {
     )
 }
 
-/// `; did you mean "…"?` with the name nearest to `wrong`, or nothing if none is near.
+/// Returns `; did you mean "…"?` with the name nearest to `wrong`, or an empty string if none is near.
 pub fn did_you_mean<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     let distance = |name: &str| strsim::damerau_levenshtein(&wrong.to_lowercase(), &name.to_lowercase());
     let near = names.into_iter().filter(|name| name.len().abs_diff(wrong.len()) <= 8);

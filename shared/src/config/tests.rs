@@ -18,7 +18,7 @@ fn load(text: &str) -> Result<Sample, String> {
     };
     let source =
         Source::parse("f.yaml", text).and_then(|source| source.expand(variable, &mut FileReader::default()));
-    source.and_then(|source| source.deserialize()).map_err(|mistake| mistake.to_string())
+    source.and_then(|source| source.deserialize()).map_err(|error| error.to_string())
 }
 
 #[test]
@@ -31,16 +31,15 @@ fn a_file_saved_on_windows_reads_like_a_clean_one() {
 fn digits_with_a_leading_zero_stay_text() {
     let source = Source::parse("f.yaml", "[02134, 0089, -007, 00, 0, 0.5, 2134]").unwrap();
     assert_eq!(*source.tree(), serde_json::json!(["02134", "0089", "-007", "00", 0, 0.5, 2134]));
-    let refusal = load("size: 010").unwrap_err();
+    let error = load("size: 010").unwrap_err();
     assert!(
-        refusal
-            .ends_with("expected a whole number from 0, with no unit (quotes or a leading zero make text)"),
-        "{refusal}"
+        error.ends_with("expected a whole number from 0, with no unit (quotes or a leading zero make text)"),
+        "{error}"
     );
 }
 
 #[test]
-fn a_mistake_names_its_file_line_and_key() {
+fn an_error_names_its_file_line_and_key() {
     for (text, start) in [
         (
             "name: a\nparts:\n  - size: 1\n  - name: b\n    sise: 2\n",
@@ -64,14 +63,14 @@ fn a_variable_stays_text_unless_it_stands_unquoted_for_a_number() {
 }
 
 #[test]
-fn a_mistake_never_quotes_the_environment() {
+fn an_error_never_quotes_the_environment() {
     let source = Source::parse("f.yaml", "name: ${SECRET}").unwrap();
     let source = source.expand(|_| Some("sk-hidden".to_owned()), &mut FileReader::default()).unwrap();
     assert_eq!(source.error_at("name", "sk-hidden is taken").cause, "${SECRET} is taken");
 }
 
 #[test]
-fn a_mistake_never_quotes_a_misplaced_value() {
+fn an_error_never_quotes_a_misplaced_value() {
     for (text, message) in [
         ("parts: ['sk-a, expected b']", "f.yaml:1: parts[0]: invalid type: string, expected struct Sample"),
         ("name: 123456789", "f.yaml:1: name: invalid type: number, expected a string"),

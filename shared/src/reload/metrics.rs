@@ -1,4 +1,4 @@
-//! How reloads went.
+//! Metrics and log lines for reloads.
 
 use prometheus::core::Collector;
 use prometheus::{IntCounterVec, IntGauge, IntGaugeVec, Opts};

@@ -1,4 +1,4 @@
-//! What both programs need to reload their configuration: when to load it again, and how that went.
+//! Decides when to reload a configuration, and reports the outcome.
 
 mod metrics;
 mod settle;
@@ -21,7 +21,7 @@ impl Watcher {
         Self(Settling::new(read))
     }
 
-    /// Calls `load` if a file has changed and has since stayed the same, or if `at_once`. It blocks.
+    /// Calls `load` if a file has changed and has since stayed the same, or if `at_once` is set. It blocks.
     pub fn load_if_changed<T>(
         &mut self,
         at_once: bool,

@@ -1,12 +1,12 @@
-//! Decides when a file that is looked at again and again has changed, and has been written to its end.
+//! Debounces a polled file, so that a change is acted on only once it has been written completely.
 
 use std::time::{Duration, Instant};
 
 pub const QUIET: Duration = Duration::from_secs(1);
-const QUIET_IF_CUT_SHORT: Duration = Duration::from_secs(10);
+const QUIET_IF_TRUNCATED: Duration = Duration::from_secs(10);
 
 pub struct Settling<T> {
-    /// What was last acted on, whether or not it was valid.
+    /// The content that was last acted on, whether or not it was valid.
     taken: T,
     pending: Option<(T, Instant)>,
 }
@@ -20,7 +20,7 @@ impl<T: Clone + PartialEq> Settling<T> {
         &self.taken
     }
 
-    /// Whether to act on `seen`: it is new, and has been the same for `quiet`.
+    /// Returns whether to act on `seen`, which is when it is new and has been the same for `quiet`.
     pub fn offer(&mut self, seen: &T, quiet: Duration, now: Instant) -> bool {
         if *seen == self.taken {
             self.pending = None;
@@ -42,16 +42,16 @@ impl<T: Clone + PartialEq> Settling<T> {
     }
 }
 
-/// The start of a YAML file is often valid too, with a budget's last digits or a whole section missing.
+/// A file that looks truncated must stay unchanged for longer, because the start of a YAML file is often valid too.
 pub fn quiet_for(old: &str, new: &str) -> Duration {
-    if old.starts_with(new) || !new.ends_with(['\n', '}']) { QUIET_IF_CUT_SHORT } else { QUIET }
+    if old.starts_with(new) || !new.ends_with(['\n', '}']) { QUIET_IF_TRUNCATED } else { QUIET }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// The seconds at which something is taken, if one text is seen each second.
+    /// Returns the seconds at which a change is accepted, if one text is seen each second.
     fn taken_at(old: &'static str, looks: &[&'static str]) -> Vec<u64> {
         let (mut settling, start) = (Settling::new(old), Instant::now());
         let mut is_taken = |(second, seen): &(u64, &&'static str)| {

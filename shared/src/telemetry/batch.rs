@@ -17,7 +17,7 @@ struct Backlog {
 #[derive(Default)]
 pub struct BatchedStderr {
     backlog: Mutex<Backlog>,
-    /// Held while writing, which keeps batches in order.
+    /// This is locked while writing, which keeps batches in order.
     writing: Mutex<Vec<u8>>,
 }
 
@@ -40,7 +40,7 @@ impl BatchedStderr {
             std::mem::swap(&mut backlog.lines, &mut batch);
             std::mem::take(&mut backlog.dropped)
         };
-        // With standard error closed there is nowhere left to complain.
+        // If standard error is closed, there is nowhere to report that.
         let _ = io::stderr().write_all(&batch);
         batch.clear();
         if dropped > 0 {

@@ -15,7 +15,7 @@ use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, SpanData, SpanExpor
 use super::identity::ChosenOrRandom;
 
 /// How long an exit waits for the collector to take the last spans.
-const LAST_PATIENCE: Duration = Duration::from_secs(3);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) static TRACER: OnceLock<SdkTracer> = OnceLock::new();
 static CAPTURES_CONTENT: AtomicBool = AtomicBool::new(false);
@@ -33,13 +33,13 @@ pub fn captures_content() -> bool {
 pub struct Tracing(Option<SdkTracerProvider>);
 
 impl Tracing {
-    /// Unless an endpoint is set, every [`super::Span`] stays empty.
+    /// Unless an endpoint is set, tracing stays off and every [`super::Span`] does nothing.
     pub fn start(service: &'static str) -> Result<Self, String> {
         let Some(exporter) = exporter()? else { return Ok(Self(None)) };
         let provider = SdkTracerProvider::builder()
             .with_id_generator(ChosenOrRandom)
             .with_resource(resource(service))
-            .with_batch_exporter(Complaining { exporter, is_failing: AtomicBool::new(false) })
+            .with_batch_exporter(LoggingExporter { exporter, is_failing: AtomicBool::new(false) })
             .build();
         TRACER.get_or_init(|| provider.tracer("orkas"));
         let capture = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT";
@@ -51,14 +51,15 @@ impl Tracing {
 
 impl Drop for Tracing {
     fn drop(&mut self) {
-        if let Some(Err(error)) = self.0.take().map(|provider| provider.shutdown_with_timeout(LAST_PATIENCE))
+        if let Some(Err(error)) =
+            self.0.take().map(|provider| provider.shutdown_with_timeout(SHUTDOWN_TIMEOUT))
         {
             tracing::warn!(cause = %error, "the collector did not take the last spans");
         }
     }
 }
 
-/// `None` if traces are off.
+/// Returns `None` if traces are off.
 pub(super) fn exporter() -> Result<Option<opentelemetry_otlp::SpanExporter>, String> {
     let is_off = is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none");
     let Some((name, endpoint)) = exporter_setting("ENDPOINT").filter(|_| !is_off) else {
@@ -83,7 +84,7 @@ fn is(name: &str, word: &str) -> bool {
     variable(name).is_some_and(|value| value.eq_ignore_ascii_case(word))
 }
 
-/// The variable that decides, and its value.
+/// Returns the name and value of the variable that takes precedence.
 fn exporter_setting(what: &str) -> Option<(String, String)> {
     [format!("OTEL_EXPORTER_OTLP_TRACES_{what}"), format!("OTEL_EXPORTER_OTLP_{what}")]
         .into_iter()
@@ -100,12 +101,12 @@ fn resource(service: &'static str) -> Resource {
 
 /// Logs the first failure of each outage.
 #[derive(Debug)]
-struct Complaining {
+struct LoggingExporter {
     exporter: opentelemetry_otlp::SpanExporter,
     is_failing: AtomicBool,
 }
 
-impl SpanExporter for Complaining {
+impl SpanExporter for LoggingExporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let outcome = self.exporter.export(batch).await;
         if let (false, Err(error)) = (self.is_failing.swap(outcome.is_err(), Ordering::Relaxed), &outcome) {

@@ -14,7 +14,7 @@ use opentelemetry_sdk::trace::{Config, IdGenerator, RandomIdGenerator, SamplingD
 
 use super::TRACEPARENT;
 
-/// Which span of which trace. To store one, keep its [`Self::traceparent`].
+/// A span's trace id and span id. To store one, keep its [`Self::traceparent`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SpanIdentity {
     trace: TraceId,
@@ -32,7 +32,7 @@ impl SpanIdentity {
         Self { trace, span: span.get().into(), is_sampled: decision == SamplingDecision::RecordAndSample }
     }
 
-    /// Another span of the same trace.
+    /// Returns another span of the same trace.
     #[must_use]
     pub fn child(self, span: NonZeroU64) -> Self {
         Self { span: span.get().into(), ..self }
@@ -48,12 +48,11 @@ impl SpanIdentity {
         )
     }
 
-    /// The header's value that makes a callee's spans children of this one.
+    /// Returns the header value that makes a callee's spans children of this one.
     pub fn traceparent(self) -> String {
         format!("00-{}-{}-{:02x}", self.trace, self.span, u8::from(self.is_sampled))
     }
 
-    /// For log lines.
     pub fn trace_id(self) -> String {
         self.trace.to_string()
     }
@@ -69,8 +68,8 @@ impl SpanIdentity {
         Context::new().with_remote_span_context(context)
     }
 
-    /// A span that `start` starts gets these ids.
-    pub(super) fn imposed_on<T>(self, start: impl FnOnce() -> T) -> T {
+    /// Runs `start`, and gives these ids to the span that it starts.
+    pub(super) fn assign_to<T>(self, start: impl FnOnce() -> T) -> T {
         CHOSEN.set(Some(self));
         let started = start();
         CHOSEN.set(None);

@@ -11,7 +11,7 @@ const OVERFLOW: &str = "other";
 pub struct BoundedLabel(RwLock<HashSet<String, foldhash::fast::RandomState>>);
 
 impl BoundedLabel {
-    /// `value` if it is among the first that were seen, and "other" after those.
+    /// Returns `value` if it is among the first values seen, and "other" otherwise.
     pub fn admit<'a>(&self, value: &'a str) -> &'a str {
         if self.0.read().contains(value) {
             return value;

@@ -9,14 +9,14 @@ use tracing::field::{Field, Visit};
 use tracing::{Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
-const USUAL_BYTES: usize = 512;
+const LINE_CAPACITY_BYTES: usize = 512;
 
 /// Hands each line, with its line break, to the function that it holds.
 pub struct JsonLines<F>(pub F);
 
 impl<S: Subscriber, F: Fn(&[u8]) + 'static> Layer<S> for JsonLines<F> {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut line = Line(Vec::with_capacity(USUAL_BYTES));
+        let mut line = Line(Vec::with_capacity(LINE_CAPACITY_BYTES));
         line.field("timestamp", format_args!("{}", humantime::format_rfc3339_micros(SystemTime::now())));
         line.field("level", event.metadata().level().as_str());
         event.record(&mut line);

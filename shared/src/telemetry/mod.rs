@@ -17,7 +17,7 @@ pub use label::BoundedLabel;
 use line::JsonLines;
 pub use span::{Span, SpanKind, TRACEPARENT, TRACESTATE};
 
-/// Finds a mistake in the variables that [`Logging`] and [`Tracing`] read, and starts neither.
+/// Validates the variables that [`Logging`] and [`Tracing`] read, and starts neither.
 pub fn check_variables() -> Result<(), String> {
     filter::from_environment()?;
     export::exporter().map(drop)

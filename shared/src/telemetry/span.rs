@@ -29,7 +29,7 @@ impl Span {
         })
     }
 
-    /// A span whose ids and start are the caller's to give. `parent`, if any, is of the same trace.
+    /// Starts a span with the caller's ids and start time. `parent` must belong to the same trace.
     pub fn chosen(
         name: impl Display,
         kind: SpanKind,
@@ -40,7 +40,7 @@ impl Span {
         Self(TRACER.get().filter(|_| identity.is_sampled).map(|tracer| {
             let span = SpanBuilder::from_name(name.to_string()).with_kind(kind).with_start_time(began);
             let parent = parent.map_or_else(Context::new, SpanIdentity::as_parent);
-            Box::new(identity.imposed_on(|| span.start_with_context(tracer, &parent)))
+            Box::new(identity.assign_to(|| span.start_with_context(tracer, &parent)))
         }))
     }
 
@@ -57,7 +57,7 @@ impl Span {
         }))
     }
 
-    /// False while tracing is off and for a trace that is not sampled, so attributes need not be made.
+    /// Returns false if tracing is off or the trace is not sampled, so that callers can skip building attributes.
     pub fn is_recording(&self) -> bool {
         self.0.as_ref().is_some_and(|span| span.is_recording())
     }
@@ -83,7 +83,7 @@ impl Span {
         }
     }
 
-    /// `None` while tracing is off.
+    /// Returns `None` while tracing is off.
     pub fn identity(&self) -> Option<SpanIdentity> {
         SpanIdentity::of(self.0.as_ref()?.span_context())
     }
@@ -109,9 +109,9 @@ mod tests {
     use crate::telemetry::identity::ChosenOrRandom;
 
     #[derive(Debug)]
-    struct Keeper(mpsc::Sender<Vec<SpanData>>);
+    struct RecordingExporter(mpsc::Sender<Vec<SpanData>>);
 
-    impl SpanExporter for Keeper {
+    impl SpanExporter for RecordingExporter {
         async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
             self.0.send(batch).unwrap();
             Ok(())
@@ -120,9 +120,9 @@ mod tests {
 
     #[test]
     fn a_span_keeps_the_ids_and_times_chosen_for_it_and_imposes_them_on_no_other() {
-        let (keeper, kept) = mpsc::channel();
+        let (sender, kept) = mpsc::channel();
         let provider = SdkTracerProvider::builder().with_id_generator(ChosenOrRandom);
-        TRACER.set(provider.with_simple_exporter(Keeper(keeper)).build().tracer("test")).unwrap();
+        TRACER.set(provider.with_simple_exporter(RecordingExporter(sender)).build().tracer("test")).unwrap();
         let [began, ended] = [1, 9].map(|seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds));
         let run = SpanIdentity::root(7.try_into().unwrap(), 1.try_into().unwrap());
         let stored = SpanIdentity::from_traceparent(&run.traceparent()).unwrap();

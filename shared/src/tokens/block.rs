@@ -1,12 +1,12 @@
-//! Splits 64 bytes of ASCII at once, with one bit a byte in place of a branch a byte. It finds the
-//! same pieces as `pieces`, and leaves to it whatever it cannot be sure of.
+//! Splits 64 bytes of ASCII at once, using bit masks instead of a branch for each byte. It finds the same pieces as
+//! `pieces`, which handles whatever this module cannot decide.
 
 use wide::i8x16;
 
 use super::Encoding;
 
-/// Bit `n` is set if a piece ends `n` bytes into `text`, which starts at a piece. The ends are the
-/// first ones, with none missed; there may be none.
+/// Returns a mask in which bit `n` is set if a piece ends `n` bytes into `text`, which must start at a piece. The mask
+/// may stop early or be empty, but it skips no end.
 #[inline(always)]
 pub fn piece_ends(text: &[u8], encoding: Encoding) -> u64 {
     let Some(block) = text.first_chunk().filter(|block| block[..4].is_ascii()).map(Block::new) else {
@@ -18,7 +18,7 @@ pub fn piece_ends(text: &[u8], encoding: Encoding) -> u64 {
     let (letter, white) = (upper | lower, space | block.within(b'\t', b'\r'));
     let symbol = !(letter | digit | white);
     let before_letter = block.equal(b'\'') & letter >> 1;
-    let (humps, may_trail, contractions) = match encoding {
+    let (case_changes, may_trail, contractions) = match encoding {
         Encoding::O200k => (upper & lower << 1, newline | block.equal(b'/'), before_letter & letter << 1),
         Encoding::Cl100k => (0, newline, before_letter),
     };
@@ -26,20 +26,20 @@ pub fn piece_ends(text: &[u8], encoding: Encoding) -> u64 {
     let trailers = spread(newline & symbol << 1, may_trail);
     let symbols = firsts(symbol & !trailers) & !(space << 1);
     let blank = white & !newline;
-    let words = firsts(letter) & !((blank | symbols) << 1) | humps;
+    let words = firsts(letter) & !((blank | symbols) << 1) | case_changes;
     let last_blanks = blank & !(white >> 1);
     let indents = spread(last_blanks.reverse_bits(), blank.reverse_bits()).reverse_bits();
     let gaps = firsts(white & !trailers) | firsts(indents) | last_blanks;
     let starts = symbols | words | gaps | threes(digit);
 
-    // An apostrophe needs the byte after it to be known, and white space all of its run.
+    // An apostrophe cannot be decided without the next byte, nor white space without its whole run.
     let unknown = block.not_ascii() | 1 << 63;
-    let doubts = unknown | unknown >> 1 | contractions;
-    let settled = !white & ((1 << doubts.trailing_zeros()) - 1);
+    let undecided = unknown | unknown >> 1 | contractions;
+    let settled = !white & ((1 << undecided.trailing_zeros()) - 1);
     starts & !1 & u64::MAX.unbounded_shr(settled.leading_zeros())
 }
 
-/// The first bit of each run.
+/// Keeps the first bit of each run.
 fn firsts(bits: u64) -> u64 {
     bits & !(bits << 1)
 }
@@ -49,7 +49,7 @@ fn spread(seeds: u64, runs: u64) -> u64 {
     (runs.wrapping_add(seeds) ^ runs | seeds) & runs
 }
 
-/// Every third bit of each run, from its first.
+/// Keeps every third bit of each run, starting with its first.
 fn threes(bits: u64) -> u64 {
     let fourth_or_later = bits & bits << 1 & bits << 2 & bits << 3;
     let (mut found, mut next) = (0, firsts(bits));

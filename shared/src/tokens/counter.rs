@@ -7,17 +7,17 @@ use super::vocabulary::Vocabulary;
 
 const SHORT_ENTRIES: usize = 1 << 15;
 const LONG_ENTRIES: usize = 1 << 10;
-const LONGEST_SHORT: usize = 15;
-const LONGEST_LONG: usize = 94;
+const MAX_SHORT_PIECE_BYTES: usize = 15;
+const MAX_LONG_PIECE_BYTES: usize = 94;
 
 /// A short entry is the piece's bytes, then four bits for its length and four for its count.
 const LENGTH_SHIFT: u32 = 120;
 const COUNT_SHIFT: u32 = 124;
 
 /// For each length, the bits of a short entry that hold the piece.
-const PIECE_BITS: [u128; LONGEST_SHORT + 1] = {
-    let (mut masks, mut length) = ([0; LONGEST_SHORT + 1], 0);
-    while length <= LONGEST_SHORT {
+const PIECE_BITS: [u128; MAX_SHORT_PIECE_BYTES + 1] = {
+    let (mut masks, mut length) = ([0; MAX_SHORT_PIECE_BYTES + 1], 0);
+    while length <= MAX_SHORT_PIECE_BYTES {
         masks[length] = (1 << (8 * length)) - 1;
         length += 1;
     }
@@ -26,16 +26,16 @@ const PIECE_BITS: [u128; LONGEST_SHORT + 1] = {
 
 #[derive(Clone, Copy)]
 struct LongEntry {
-    bytes: [u8; LONGEST_LONG],
+    bytes: [u8; MAX_LONG_PIECE_BYTES],
     length: u8,
     count: u8,
 }
 
-/// About 600 KB, for one encoding on one thread.
+/// A counter takes about 600 KB, and serves one encoding on one thread.
 pub struct Counter {
     vocabulary: &'static Vocabulary,
     merger: Merger,
-    /// Sets of two, the newer first.
+    /// A two-way set-associative cache, with the newer entry first.
     short: Box<[[u128; 2]; SHORT_ENTRIES / 2]>,
     long: Vec<LongEntry>,
 }
@@ -46,21 +46,22 @@ impl Counter {
             vocabulary,
             merger: Merger::default(),
             short: vec![[0; 2]; SHORT_ENTRIES / 2].try_into().expect("the lengths agree"),
-            long: vec![LongEntry { bytes: [0; LONGEST_LONG], length: 0, count: 0 }; LONG_ENTRIES],
+            long: vec![LongEntry { bytes: [0; MAX_LONG_PIECE_BYTES], length: 0, count: 0 }; LONG_ENTRIES],
         }
     }
 
-    /// The tokens in the first `length` bytes of `text`. The rest lets a short piece be read in one load.
+    /// Counts the tokens in the first `length` bytes of `text`. The bytes after them let a short piece be read in one
+    /// load.
     #[inline(always)]
     pub fn piece(&mut self, text: &[u8], length: usize) -> usize {
-        if length > LONGEST_SHORT {
+        if length > MAX_SHORT_PIECE_BYTES {
             return self.long_piece(&text[..length]);
         }
         let bytes = text.first_chunk().copied().unwrap_or_else(|| padded(text));
         let key = u128::from_le_bytes(bytes) & PIECE_BITS[length] | (length as u128) << LENGTH_SHIFT;
         let set = mix(key as u64 ^ ((key >> 64) as u64).rotate_left(5)) as usize % (SHORT_ENTRIES / 2);
         let holds_key = |entry: u128| entry & ((1 << COUNT_SHIFT) - 1) == key;
-        // Chosen by index, since a branch here is often mispredicted.
+        // The entry is chosen by index, because a branch here is often mispredicted.
         let entry = self.short[set][usize::from(holds_key(self.short[set][1]))];
         if holds_key(entry) {
             (entry >> COUNT_SHIFT) as usize
@@ -78,7 +79,7 @@ impl Counter {
 
     #[inline(never)]
     fn long_piece(&mut self, piece: &[u8]) -> usize {
-        if piece.len() > LONGEST_LONG {
+        if piece.len() > MAX_LONG_PIECE_BYTES {
             return self.merger.count(self.vocabulary, piece);
         }
         let entry = &mut self.long[locate(piece, LONG_ENTRIES).0];

@@ -1,6 +1,6 @@
 //! The form of the compiled-in tables. The build script, which writes them, includes this file too.
 
-pub const LONGEST_TOKEN: usize = 128;
+pub const MAX_TOKEN_BYTES: usize = 128;
 
 /// The kinds of character that the encodings' patterns tell apart.
 pub mod class {
@@ -37,7 +37,7 @@ impl Slot {
     }
 }
 
-/// Where among `slots` the search for `token` starts, and its tag: 16 bits of hash and its length.
+/// Returns the slot at which the search for `token` starts, and its tag, which is 16 bits of hash and its length.
 #[inline]
 pub fn locate(token: &[u8], slots: usize) -> (usize, u64) {
     let length = token.len() as u64;

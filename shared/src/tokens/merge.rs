@@ -13,7 +13,7 @@ pub struct Merger {
     lengths: Vec<u8>,
     /// The length of the token that ends before each byte.
     lengths_before: Vec<u8>,
-    /// A tournament of pairs, each its rank and then its start, with the next to merge at index 1.
+    /// A tournament tree of pairs, each packed as its rank and then its start. Index 1 holds the next pair to merge.
     pairs: Vec<u64>,
 }
 
@@ -29,9 +29,9 @@ impl Merger {
         }
     }
 
-    /// A list of tokens is the encoding of its text exactly when each two neighbours are the encoding
-    /// of theirs. So a window that starts on an earlier token, and gives that token again, joins on
-    /// exactly. One that does not is tried again from further back.
+    /// Merges a long piece in overlapping windows. A list of tokens encodes its text exactly when each two neighbours
+    /// encode theirs, so a window is correct if it starts on an earlier token and yields that token again. Otherwise it
+    /// is retried from further back.
     pub fn count_in_windows(&mut self, vocabulary: &Vocabulary, piece: &[u8], stride: usize) -> usize {
         let mut starts = Positions::new(piece.len());
         let mut merged: &[u8] = &[];
@@ -105,7 +105,7 @@ impl Merger {
         start + usize::from(self.lengths[start])
     }
 
-    /// Where the tokens of the last merge start.
+    /// Returns the offsets at which the tokens of the last merge start.
     fn starts(&self) -> impl Iterator<Item = usize> {
         let next = |&start: &usize| Some(self.end_of(start)).filter(|&end| end < self.lengths.len());
         std::iter::successors(Some(0), next)

@@ -38,7 +38,7 @@ impl Encoding {
         }
     }
 
-    /// Inlined, so that each encoding gets a loop of its own.
+    /// This is inlined, so that each encoding gets its own loop.
     #[inline(always)]
     fn total(self, text: &str, counter: &mut Counter) -> Tokens {
         let bytes = text.as_bytes();

@@ -4,7 +4,7 @@ use super::layout::class::{LETTER, LOWER, NEWLINE, NUMBER, SPACE, SYMBOL, UPPER}
 
 static CLASSES: &[u8; char::MAX as usize + 1] = include_bytes!(concat!(env!("OUT_DIR"), "/classes"));
 
-/// Where the `o200k_base` piece that starts at `start` ends.
+/// Returns the end of the `o200k_base` piece that starts at `start`.
 #[inline(always)]
 pub fn o200k_end(text: &str, start: usize) -> usize {
     let (first, second) = class_at(text, start);
@@ -24,7 +24,7 @@ pub fn o200k_end(text: &str, start: usize) -> usize {
     space_piece_end(text, start, run_end(text, second, SPACE))
 }
 
-/// Where the `cl100k_base` piece that starts at `start` ends.
+/// Returns the end of the `cl100k_base` piece that starts at `start`.
 #[inline(always)]
 pub fn cl100k_end(text: &str, start: usize) -> usize {
     if let Some(end) = contraction_end(text, start) {
@@ -45,7 +45,7 @@ pub fn cl100k_end(text: &str, start: usize) -> usize {
     if end == text.len() { end } else { space_piece_end(text, start, end) }
 }
 
-/// Capitals, then small letters, then a contraction.
+/// A word is upper-case letters, then lower-case letters, then a contraction.
 #[inline(always)]
 fn cased_word_end(text: &str, start: usize) -> usize {
     let (mut at, mut last_caseless) = (start, None);
@@ -74,7 +74,7 @@ fn contraction_end(text: &str, start: usize) -> Option<usize> {
     }
 }
 
-/// Digits go in threes; `second` follows the first.
+/// Digits are grouped in threes. `second` is the offset after the first digit.
 #[inline(always)]
 fn number_end(text: &str, second: usize) -> usize {
     let digit = |at| Some(class_at(text, at)).filter(|(class, _)| class & NUMBER != 0).map(|(_, next)| next);
@@ -108,7 +108,7 @@ fn run_end(text: &str, mut at: usize, wanted: u8) -> usize {
     }
 }
 
-/// The class of the character at `at`, and where the next one starts. The end has no class.
+/// Returns the class of the character at `at`, and the next one's offset. The end of the text has no class.
 #[inline(always)]
 fn class_at(text: &str, at: usize) -> (u8, usize) {
     match text.as_bytes().get(at) {

@@ -14,15 +14,15 @@ fn check(text: &str) {
     }
 }
 
-/// Up to `most` of the `|`-separated `fragments`.
-fn mixture(rng: &mut Rng, fragments: &str, most: usize) -> String {
+/// Joins up to `max_count` of the `|`-separated `fragments` at random.
+fn mixture(rng: &mut Rng, fragments: &str, max_count: usize) -> String {
     let fragments: Vec<_> = fragments.split('|').collect();
-    (0..rng.usize(1..=most)).map(|_| fragments[rng.usize(..fragments.len())]).collect()
+    (0..rng.usize(1..=max_count)).map(|_| fragments[rng.usize(..fragments.len())]).collect()
 }
 
-fn check_mixtures(fragments: &str, most: usize, cases: usize) {
+fn check_mixtures(fragments: &str, max_count: usize, cases: usize) {
     let mut rng = Rng::with_seed(1);
-    (0..cases).for_each(|_| check(&mixture(&mut rng, fragments, most)));
+    (0..cases).for_each(|_| check(&mixture(&mut rng, fragments, max_count)));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! An encoding's tokens, read in place from the binary: only the pages in use become resident.
 
-use super::layout::{self, LONGEST_TOKEN, Slot};
+use super::layout::{self, MAX_TOKEN_BYTES, Slot};
 
 pub struct Vocabulary {
     slots: &'static [[u8; 8]],
@@ -22,7 +22,7 @@ pub static CL100K: Vocabulary = compiled!("cl100k");
 impl Vocabulary {
     #[inline]
     pub fn rank(&self, token: &[u8]) -> Option<u32> {
-        if token.len() > LONGEST_TOKEN {
+        if token.len() > MAX_TOKEN_BYTES {
             return None;
         }
         let (mut index, tag) = layout::locate(token, self.slots.len());

@@ -23,7 +23,7 @@ const TOOL_MILLIS: std::ops::RangeInclusive<u64> = 100..=500;
 const BYTES_PER_TOKEN: usize = 4;
 
 #[derive(Default)]
-pub struct Seen {
+pub struct CallCounts {
     pub tokens: usize,
     pub model_calls: usize,
     pub tool_calls: usize,
@@ -31,31 +31,32 @@ pub struct Seen {
     tries: HashMap<u64, u64>,
 }
 
-pub struct Stage {
+pub struct MockServices {
     pub address: SocketAddr,
-    thinking: Duration,
-    seen: Mutex<Seen>,
+    model_latency: Duration,
+    counts: Mutex<CallCounts>,
 }
 
-impl Stage {
+impl MockServices {
     /// `thinking` is how long the model takes over a reply.
-    pub async fn start(thinking: Duration) -> Result<Arc<Self>> {
+    pub async fn start(model_latency: Duration) -> Result<Arc<Self>> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let stage = Arc::new(Self { address: listener.local_addr()?, thinking, seen: Mutex::default() });
-        let served = stage.clone();
+        let mocks =
+            Arc::new(Self { address: listener.local_addr()?, model_latency, counts: Mutex::default() });
+        let served = mocks.clone();
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
                 socket.set_nodelay(true).ok();
-                let stage = served.clone();
-                let service = service_fn(move |request| stage.clone().answer(request));
+                let mocks = served.clone();
+                let service = service_fn(move |request| mocks.clone().answer(request));
                 tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
             }
         });
-        Ok(stage)
+        Ok(mocks)
     }
 
-    pub fn seen(&self) -> MutexGuard<'_, Seen> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn counts(&self) -> MutexGuard<'_, CallCounts> {
+        self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn answer(
@@ -70,15 +71,15 @@ impl Stage {
         Ok(response.body(body.to_string().into())?)
     }
 
-    /// The Nth try at a key takes as long, and ends alike, whoever makes it.
+    /// The Nth attempt at a key has the same delay and outcome for every peer.
     fn look_up(&self, args: &Value) -> (Duration, u16, Value) {
-        let (key, mut seen) = (args["key"].as_u64().unwrap_or_default(), self.seen());
-        let tries = *seen.tries.entry(key).and_modify(|tries| *tries += 1).or_insert(1);
+        let (key, mut counts) = (args["key"].as_u64().unwrap_or_default(), self.counts());
+        let tries = *counts.tries.entry(key).and_modify(|tries| *tries += 1).or_insert(1);
         let mut random = Rng::with_seed(key | tries << 48);
         let (delay, fails) =
             (Duration::from_millis(random.u64(TOOL_MILLIS)), random.u8(..100) < FAILING_PERCENT);
-        seen.tool_calls += 1;
-        seen.tool_failures += usize::from(fails);
+        counts.tool_calls += 1;
+        counts.tool_failures += usize::from(fails);
         if fails {
             return (delay, 503, json!({"error": "try again"}));
         }
@@ -89,12 +90,12 @@ impl Stage {
         let message = task::reply(request["messages"].as_array().map_or(&[], Vec::as_slice));
         let tokens = |part: &Value| part.to_string().len() / BYTES_PER_TOKEN;
         let (input, output) = (tokens(&request["messages"]) + tokens(&request["tools"]), tokens(&message));
-        let mut seen = self.seen();
-        seen.tokens += input + output;
-        seen.model_calls += 1;
+        let mut counts = self.counts();
+        counts.tokens += input + output;
+        counts.model_calls += 1;
         let reason = if message["tool_calls"].is_null() { "stop" } else { "tool_calls" };
         let choices = [json!({"index": 0, "message": message, "finish_reason": reason})];
         let usage = json!({"prompt_tokens": input, "completion_tokens": output});
-        (self.thinking, 200, json!({"object": "chat.completion", "choices": choices, "usage": usage}))
+        (self.model_latency, 200, json!({"object": "chat.completion", "choices": choices, "usage": usage}))
     }
 }

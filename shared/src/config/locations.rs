@@ -1,4 +1,4 @@
-//! Where each key of a YAML text stands.
+//! Maps each key of a YAML text to its line.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,28 +14,28 @@ pub fn item(path: &str, index: usize) -> String {
 }
 
 #[derive(Default)]
-pub struct Places {
+pub struct KeyLocations {
     lines: HashMap<String, usize>,
     unquoted: HashSet<String>,
     /// Numbers with more digits than a float holds.
     long_numbers: HashMap<String, Number>,
 }
 
-enum Awaited {
+enum Expected {
     Name,
     ValueOf(String),
     Item(usize),
 }
 
-impl Places {
+impl KeyLocations {
     pub fn of(text: &str) -> Self {
-        let mut places = Self::default();
-        let mut open: Vec<(String, Awaited)> = Vec::new();
+        let mut locations = Self::default();
+        let mut open: Vec<(String, Expected)> = Vec::new();
         for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
             let (scalar, opens) = match &event {
                 Event::Scalar { value, style, .. } => (Some((value, *style)), None),
-                Event::MappingStart { .. } => (None, Some(Awaited::Name)),
-                Event::SequenceStart { .. } => (None, Some(Awaited::Item(0))),
+                Event::MappingStart { .. } => (None, Some(Expected::Name)),
+                Event::SequenceStart { .. } => (None, Some(Expected::Item(0))),
                 Event::Alias { .. } => (None, None),
                 Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
                     open.pop();
@@ -43,36 +43,36 @@ impl Places {
                 }
                 _ => continue,
             };
-            let key = open.last_mut().map_or_else(String::new, |(path, awaited)| {
-                let (key, next) = match std::mem::replace(awaited, Awaited::Name) {
-                    Awaited::Name => {
+            let key = open.last_mut().map_or_else(String::new, |(path, expected)| {
+                let (key, next) = match std::mem::replace(expected, Expected::Name) {
+                    Expected::Name => {
                         let key = field(path, scalar.map_or("", |(name, _)| name));
-                        (key.clone(), Awaited::ValueOf(key))
+                        (key.clone(), Expected::ValueOf(key))
                     }
-                    Awaited::ValueOf(key) => (key, Awaited::Name),
-                    Awaited::Item(index) => (item(path, index), Awaited::Item(index + 1)),
+                    Expected::ValueOf(key) => (key, Expected::Name),
+                    Expected::Item(index) => (item(path, index), Expected::Item(index + 1)),
                 };
-                *awaited = next;
+                *expected = next;
                 key
             });
             if scalar.is_some_and(|(text, style)| {
                 matches!(style, ScalarStyle::Plain { .. }) && text.starts_with("${")
             }) {
-                places.unquoted.insert(key.clone());
+                locations.unquoted.insert(key.clone());
             }
             if let Some((text, ScalarStyle::Plain { .. })) = scalar
                 && text.bytes().filter(u8::is_ascii_digit).count() > f64::DIGITS as usize
                 && let Ok(number) = text.parse()
             {
-                places.long_numbers.insert(key.clone(), number);
+                locations.long_numbers.insert(key.clone(), number);
             }
-            places.lines.entry(key.clone()).or_insert(span.start.line());
-            open.extend(opens.map(|awaited| (key, awaited)));
+            locations.lines.entry(key.clone()).or_insert(span.start.line());
+            open.extend(opens.map(|expected| (key, expected)));
         }
-        places
+        locations
     }
 
-    /// The line of `key` or, where an alias hides it, of the nearest key around it.
+    /// Returns the line of `key` or, if an alias hides it, that of its nearest parent.
     pub fn line(&self, mut key: &str) -> Option<usize> {
         loop {
             if let Some(line) = self.lines.get(key) {
@@ -82,7 +82,7 @@ impl Places {
         }
     }
 
-    /// Gives back the digits that the YAML parser dropped when it read a number at `key`, or below it, as a float.
+    /// Restores the digits that the YAML parser dropped when it read a number at or below `key` as a float.
     pub fn restore_digits(&self, value: &mut Value, key: &str) {
         match value {
             _ if self.long_numbers.is_empty() => {}
