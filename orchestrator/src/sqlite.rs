@@ -10,8 +10,8 @@ pub fn overwrite_deleted(connection: &Connection) -> rusqlite::Result<()> {
     connection.pragma_update(None, "secure_delete", true)
 }
 
-/// Rebuilds the database from its rows. Only this removes the old copies that SQLite leaves in its pages when it moves
-/// rows. The temporary copy goes beside the file, because a container may have no other space.
+/// Rebuilds the database from its rows, which removes any text that was left in the unused parts of its pages.
+/// The temporary copy goes beside the file, because a container may have no other space.
 pub fn rewrite(connection: &Connection, file: &Path) -> rusqlite::Result<()> {
     let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     overwrite_deleted(connection)?;

@@ -48,11 +48,11 @@ mod writes;
 use crate::harness::orchestrator::Daemon;
 use crate::harness::*;
 
-fn call(tool: &str, name: &str, needs: &[&str]) -> Value {
+pub fn call(tool: &str, name: &str, needs: &[&str]) -> Value {
     json!({"tool": tool, "args": {"name": name}, "needs": needs})
 }
 
-fn called(tool: &Provider) -> Vec<String> {
+pub fn called(tool: &Provider) -> Vec<String> {
     tool.calls().iter().map(|call| call.json()["name"].as_str().unwrap_or_default().to_owned()).collect()
 }
 
@@ -63,7 +63,7 @@ async fn has_had_calls_one_by_one(tool: &Provider, count: usize) {
     }
 }
 
-fn keys(tool: &Provider) -> std::collections::BTreeSet<String> {
+pub fn keys(tool: &Provider) -> std::collections::BTreeSet<String> {
     tool.calls().iter().map(|call| call.header("idempotency-key").unwrap().to_owned()).collect()
 }
 

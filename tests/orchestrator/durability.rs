@@ -3,17 +3,10 @@
 use std::collections::BTreeSet;
 use std::fs;
 
+use crate::conformance::{call, called, keys};
 use crate::harness::backends::files_in;
 use crate::harness::orchestrator::{Daemon, Project};
 use crate::harness::*;
-
-fn call(tool: &str, name: &str, needs: &[&str]) -> Value {
-    json!({"tool": tool, "args": {"name": name}, "needs": needs})
-}
-
-fn called(tool: &Provider) -> Vec<String> {
-    tool.calls().iter().map(|call| call.json()["name"].as_str().unwrap_or_default().to_owned()).collect()
-}
 
 fn done() -> Reply {
     Reply::json(200, json!({"done": true}))
@@ -47,9 +40,8 @@ async fn only_the_interrupted_call_is_made_again_and_under_its_key() {
 
     daemon.reaches(&run, "succeeded").await;
     assert_eq!(called(&tool), ["a", "b", "b", "b", "c"]);
-    let keys: BTreeSet<_> =
-        tool.calls().iter().map(|call| call.header("idempotency-key").unwrap().to_owned()).collect();
-    assert_eq!(keys.len(), 3);
+
+    assert_eq!(keys(&tool).len(), 3);
 }
 
 #[tokio::test]
@@ -75,9 +67,8 @@ async fn crashes_among_child_runs_lose_no_start_and_no_result() {
     }
 
     assert_eq!(daemon.reaches(&run, "succeeded").await["output"], items);
-    let keys: BTreeSet<_> =
-        tool.calls().iter().map(|call| call.header("idempotency-key").unwrap().to_owned()).collect();
-    assert_eq!(keys.len(), ITEMS);
+
+    assert_eq!(keys(&tool).len(), ITEMS);
 }
 
 #[tokio::test]

@@ -12,12 +12,6 @@ async fn start() -> (Daemon, Provider) {
     (Project::new(AGENTS).env("ORKAS_GATEWAY", &model.url).serve().await, model)
 }
 
-fn calls(calls: &[(&str, Value)]) -> Reply {
-    let call = |(name, args): &(&str, Value)| json!({"id": name, "type": "function", "function": {"name": name, "arguments": args.to_string()}});
-    let message = json!({"role": "assistant", "tool_calls": calls.iter().map(call).collect::<Vec<_>>()});
-    Reply::json(200, json!({"choices": [{"message": message, "finish_reason": "tool_calls"}]}))
-}
-
 async fn ask(daemon: &Daemon, prompt: &str, memory: Value, ending: &str) -> Value {
     let started =
         daemon.post("/v1/runs", json!({"agent": "helper", "inputs": {"prompt": prompt}, "memory": memory}));
@@ -32,7 +26,7 @@ fn last_prompt(model: &Provider) -> String {
 async fn an_agent_remembers_across_runs_for_one_scope_alone() {
     let (daemon, model) = start().await;
     for city in ["Paris", "Berlin"] {
-        model.script([calls(&[(
+        model.script([chat::calling(&[(
             "remember",
             json!({"text": format!("Ann's home is {city}."), "topic": "Home"}),
         )])]);
@@ -44,7 +38,7 @@ async fn an_agent_remembers_across_runs_for_one_scope_alone() {
     assert!(prompt.contains("home is Berlin") && !prompt.contains("home is Paris"), "{prompt}");
     assert_eq!(model.last_call().json()["messages"][0], json!({"role": "system", "content": "Help."}));
 
-    model.script([calls(&[
+    model.script([chat::calling(&[
         ("recall", json!({"query": "home"})),
         ("remember", json!({"text": "x", "scope": "ann"})),
     ])]);
@@ -60,10 +54,10 @@ async fn an_agent_remembers_across_runs_for_one_scope_alone() {
 async fn a_session_carries_turns_and_the_scratchpad_and_a_crash_changes_no_prefix() {
     let (mut daemon, model) = start().await;
     let session = json!({"scope": "ann", "session": "trip"});
-    model.script([calls(&[("scratchpad", json!({"push": "book a hotel", "set": {"nights": 3}}))])]);
+    model.script([chat::calling(&[("scratchpad", json!({"push": "book a hotel", "set": {"nights": 3}}))])]);
     ask(&daemon, "Plan Rome.", session.clone(), "succeeded").await;
 
-    model.script([calls(&[("remember", json!({"text": "Ann wants to go on."}))]), Reply::silence()]);
+    model.script([chat::calling(&[("remember", json!({"text": "Ann wants to go on."}))]), Reply::silence()]);
     let run = json!({"agent": "helper", "inputs": {"prompt": "Go on."}, "memory": session});
     let id = daemon.post("/v1/runs", run).await.json()["id"].take();
     model.has_had_calls(4).await;
@@ -93,7 +87,10 @@ async fn a_chat_client_names_its_scope_in_a_header() {
 #[tokio::test]
 async fn what_an_agent_proposes_counts_only_once_it_is_approved() {
     let (daemon, model) = start().await;
-    model.script([calls(&[("propose", json!({"name": "units", "kind": "rule", "text": "Use metres."}))])]);
+    model.script([chat::calling(&[(
+        "propose",
+        json!({"name": "units", "kind": "rule", "text": "Use metres."}),
+    )])]);
     let run = ask(&daemon, "Hello", json!({"scope": "ann"}), "succeeded").await;
     ask(&daemon, "How far?", json!({"scope": "ann"}), "succeeded").await;
     assert!(!last_prompt(&model).contains("Use metres."));

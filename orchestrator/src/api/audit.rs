@@ -1,14 +1,13 @@
 //! The audit log: calls of writing tools, how they ended, people's decisions, and changes to permanent memory.
 
-use axum::extract::State;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
-use super::auth::Authenticated;
-use super::read::{Query, page_size};
-use super::{ApiError, RouteGroup, SharedApi};
+use super::auth::Authed;
+use super::read::{QueryParams, page_size};
+use super::{ApiError, RouteGroup};
 use crate::service::AuditLine;
 
 pub fn group() -> RouteGroup {
@@ -40,12 +39,11 @@ struct AuditPage {
 /// Read the audit log, newest first
 #[utoipa::path(
     get, path = "/v1/audit", params(AuditParams),
-    responses((status = 200, description = "A page", body = AuditPage), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "A page", body = AuditPage))
 )]
 async fn read_audit_log(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-    Query(paging): Query<AuditParams>,
+    Authed(api, caller): Authed,
+    QueryParams(paging): QueryParams<AuditParams>,
 ) -> Result<Json<AuditPage>, ApiError> {
     let limit = page_size(paging.limit)?;
     let entries = api.service.audit(&caller, paging.before, limit).await?;

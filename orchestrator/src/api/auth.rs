@@ -10,27 +10,27 @@ use orkas_shared::loopback::is_from_local_program;
 use super::{ApiError, SharedApi};
 use crate::access::Caller;
 
-pub struct Authenticated(pub Arc<Caller>);
+/// Gives a handler the API's state and the request's authenticated caller.
+pub struct Authed(pub SharedApi, pub Arc<Caller>);
 
-impl FromRequestParts<SharedApi> for Authenticated {
+impl FromRequestParts<SharedApi> for Authed {
     type Rejection = ApiError;
 
     async fn from_request_parts(head: &mut Parts, api: &SharedApi) -> Result<Self, ApiError> {
         let config = api.service.config();
         if !config.tokens.is_empty() {
             // A browser never sends a token by itself, so another site's page has none.
-            return bearer(head).and_then(|token| config.tokens.authenticate(token)).map(Self).ok_or_else(
-                || {
-                    let cause = "send a known token as `authorization: Bearer TOKEN`";
-                    ApiError::new(StatusCode::UNAUTHORIZED, "invalid_token", cause)
-                },
-            );
+            let Some(caller) = bearer(head).and_then(|token| config.tokens.authenticate(token)) else {
+                let cause = "send a known token as `authorization: Bearer TOKEN`";
+                return Err(ApiError::new(StatusCode::UNAUTHORIZED, "invalid_token", cause));
+            };
+            return Ok(Self(api.clone(), caller));
         }
         if !is_from_local_program(head) {
             let cause = "with no tokens, this is served only as localhost, and not to other sites' pages";
             return Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden", cause));
         }
-        Ok(Self(Arc::new(Caller::local(config.grant.clone()))))
+        Ok(Self(api.clone(), Arc::new(Caller::local(config.grant.clone()))))
     }
 }
 

@@ -1,6 +1,5 @@
 //! What the daemon offers: its tools, its flows and agents, the check, and the schemas.
 
-use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use orkas_core::flow::{self, Inputs};
@@ -8,9 +7,9 @@ use orkas_core::run::Agent;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
-use super::auth::Authenticated;
+use super::auth::Authed;
 use super::read::Body;
-use super::{ApiError, RouteGroup, SharedApi};
+use super::{ApiError, RouteGroup};
 use crate::id::new_run_id;
 use crate::service::{RunRequest, inventory};
 
@@ -32,24 +31,15 @@ pub fn group() -> RouteGroup {
 /// List the tools and MCP servers, with their health
 #[utoipa::path(
     get, path = "/v1/tools",
-    responses((status = 200, description = "`tools` and `servers`", body = Object), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "`tools` and `servers`", body = Object))
 )]
-async fn list_tools(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-) -> Result<Json<Value>, ApiError> {
+async fn list_tools(Authed(api, caller): Authed) -> Result<Json<Value>, ApiError> {
     Ok(Json(inventory(&*api.service.tools(&caller)?, &caller.grant)))
 }
 
 /// List the named flows and skills
-#[utoipa::path(
-    get, path = "/v1/flows",
-    responses((status = 200, description = "`flows`", body = Object), (status = "default", description = "Refused", body = ApiError))
-)]
-async fn list_flows(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-) -> Result<Json<Value>, ApiError> {
+#[utoipa::path(get, path = "/v1/flows", responses((status = 200, description = "`flows`", body = Object)))]
+async fn list_flows(Authed(api, caller): Authed) -> Result<Json<Value>, ApiError> {
     let library = api.service.flows(&caller)?;
     let flows = library.flows().map(|named| {
         let flow = &named.definition;
@@ -62,14 +52,8 @@ async fn list_flows(
 }
 
 /// List the agents
-#[utoipa::path(
-    get, path = "/v1/agents",
-    responses((status = 200, description = "`agents`", body = Object), (status = "default", description = "Refused", body = ApiError))
-)]
-async fn list_agents(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-) -> Result<Json<Value>, ApiError> {
+#[utoipa::path(get, path = "/v1/agents", responses((status = 200, description = "`agents`", body = Object)))]
+async fn list_agents(Authed(api, caller): Authed) -> Result<Json<Value>, ApiError> {
     let library = api.service.flows(&caller)?;
     let agents = library.agents.iter().map(|(name, agent)| {
         let Agent { description, model, tools, skills, workers, .. } = agent;
@@ -84,11 +68,10 @@ async fn list_agents(
 /// Check a flow, and its inputs if any are given, without running it
 #[utoipa::path(
     post, path = "/v1/check", request_body = RunRequest,
-    responses((status = 200, description = "Its `name` and number of `nodes`", body = Object), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Its `name` and number of `nodes`", body = Object))
 )]
 async fn check_flow(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Body(mut request): Body<RunRequest>,
 ) -> Result<Json<Value>, ApiError> {
     if request.goal.is_some() || request.planner.is_some() {

@@ -1,15 +1,14 @@
 //! Permanent memory's documents. Only an admin changes them here.
 
-use axum::extract::State;
 use axum::routing::get;
 use axum::{Json, Router};
 use orkas_core::run::Scope;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
-use super::auth::Authenticated;
-use super::read::{Body, Path, Query, page_size};
-use super::{ApiError, RouteGroup, SharedApi};
+use super::auth::Authed;
+use super::read::{Body, Path, QueryParams, page_size};
+use super::{ApiError, RouteGroup};
 use crate::access::Role;
 use crate::memory::permanent::{Author, Content, DocumentVersion};
 
@@ -33,11 +32,10 @@ struct DocumentVersions {
 /// List the rules, profiles and knowledge that are in force
 #[utoipa::path(
     get, path = "/v1/memory/{scope}/documents", params(("scope" = String, Path)),
-    responses((status = 200, description = "In order of name", body = DocumentVersions), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "In order of name", body = DocumentVersions))
 )]
 async fn list_documents(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(scope): Path<Scope>,
 ) -> Result<Json<DocumentVersions>, ApiError> {
     let versions = api.service.memory(&caller, Role::Viewer, &scope)?.permanent.in_force(&scope).await?;
@@ -56,13 +54,12 @@ struct VersionParams {
 /// List a document's versions
 #[utoipa::path(
     get, path = "/v1/memory/{scope}/documents/{name}", params(("scope" = String, Path), ("name" = String, Path), VersionParams),
-    responses((status = 200, description = "Newest first", body = DocumentVersions), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Newest first", body = DocumentVersions))
 )]
 async fn list_versions(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path((scope, name)): Path<(Scope, String)>,
-    Query(VersionParams { before, limit }): Query<VersionParams>,
+    QueryParams(VersionParams { before, limit }): QueryParams<VersionParams>,
 ) -> Result<Json<DocumentVersions>, ApiError> {
     let permanent = &api.service.memory(&caller, Role::Viewer, &scope)?.permanent;
     let versions = permanent.versions(&scope, &name, before.unwrap_or(u32::MAX), page_size(limit)?).await?;
@@ -73,11 +70,10 @@ async fn list_versions(
 #[utoipa::path(
     put, path = "/v1/memory/{scope}/documents/{name}", request_body = Content,
     params(("scope" = String, Path), ("name" = String, Path)),
-    responses((status = 200, description = "The version now in force", body = DocumentVersion), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "The version now in force", body = DocumentVersion))
 )]
 async fn write_document(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path((scope, name)): Path<(Scope, String)>,
     Body(content): Body<Content>,
 ) -> Result<Json<DocumentVersion>, ApiError> {
@@ -102,13 +98,12 @@ struct DocumentRetired {
 /// Take a document out of force
 #[utoipa::path(
     delete, path = "/v1/memory/{scope}/documents/{name}", params(("scope" = String, Path), ("name" = String, Path), RetireParams),
-    responses((status = 200, description = "Done", body = DocumentRetired), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Done", body = DocumentRetired))
 )]
 async fn retire_document(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path((scope, name)): Path<(Scope, String)>,
-    Query(RetireParams { erase }): Query<RetireParams>,
+    QueryParams(RetireParams { erase }): QueryParams<RetireParams>,
 ) -> Result<Json<DocumentRetired>, ApiError> {
     let (permanent, author) =
         (&api.service.memory(&caller, Role::Admin, &scope)?.permanent, Author::person(&caller));

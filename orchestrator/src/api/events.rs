@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -14,10 +13,10 @@ use orkas_core::run::{Entry, Event, RunId};
 use serde::Deserialize;
 use utoipa::{IntoParams, OpenApi};
 
-use super::auth::Authenticated;
+use super::auth::Authed;
 use super::large::{self, Chunks};
-use super::read::{Path, Query};
-use super::{ApiError, RouteGroup, SharedApi};
+use super::read::{Path, QueryParams};
+use super::{ApiError, RouteGroup};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
@@ -44,14 +43,12 @@ struct EventParams {
     responses(
         (status = 200, description = "The events", body = String, content_type = "text/event-stream"),
         (status = 204, description = "The run has ended, and the client has every event"),
-        (status = "default", description = "Refused", body = ApiError),
     )
 )]
 async fn stream_events(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(id): Path<RunId>,
-    Query(params): Query<EventParams>,
+    QueryParams(params): QueryParams<EventParams>,
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
     let after = match headers.get("last-event-id") {
@@ -69,8 +66,8 @@ async fn stream_events(
     }
     let stopping = api.stopping.clone().cancelled_owned();
     let live = stream::unfold((api, caller, id, next), async |(api, caller, id, after)| {
-        let next = tokio::time::timeout(KEEP_ALIVE, api.service.next_entries(&caller, &id, after?)).await;
-        let Ok(entries) = next else { return Some((text(":\n\n"), (api, caller, id, after))) };
+        let polled = tokio::time::timeout(KEEP_ALIVE, api.service.next_entries(&caller, &id, after?)).await;
+        let Ok(entries) = polled else { return Some((text(":\n\n"), (api, caller, id, after))) };
         let entries = entries.ok()?;
         let next = next_cursor(entries.last()?);
         Some((as_events(entries), (api, caller, id, next)))

@@ -7,7 +7,7 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use utoipa::OpenApi;
 
-use super::auth::Authenticated;
+use super::auth::Authed;
 use super::{ApiError, RouteGroup, SharedApi};
 
 pub fn group() -> RouteGroup {
@@ -36,13 +36,7 @@ async fn readyz(State(api): State<SharedApi>) -> Result<&'static str, ApiError> 
 }
 
 /// Prometheus metrics
-#[utoipa::path(
-    get, path = "/metrics",
-    responses((status = 200, description = "The metrics", body = String), (status = "default", description = "Refused", body = ApiError))
-)]
-async fn metrics(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-) -> Result<impl IntoResponse, ApiError> {
+#[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The metrics", body = String)))]
+async fn metrics(Authed(api, caller): Authed) -> Result<impl IntoResponse, ApiError> {
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], api.service.metrics(&caller).await?))
 }

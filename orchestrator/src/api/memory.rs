@@ -1,15 +1,14 @@
 //! Puts sessions into memory, and searches it.
 
-use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use orkas_core::run::Scope;
 use serde::{Deserialize, Serialize};
 use utoipa::{OpenApi, ToSchema};
 
-use super::auth::Authenticated;
+use super::auth::Authed;
 use super::read::{Body, Path};
-use super::{ApiError, RouteGroup, SharedApi};
+use super::{ApiError, RouteGroup};
 use crate::access::Role;
 use crate::memory::{Hit, IndexStatus, Message, Query};
 
@@ -44,11 +43,10 @@ struct SessionImported {
 /// Take in one past session. It can be searched on return
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/import", params(("scope" = String, Path)), request_body = PastSession,
-    responses((status = 200, description = "Stored", body = SessionImported), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Stored", body = SessionImported))
 )]
 async fn import_session(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(scope): Path<Scope>,
     Body(past): Body<PastSession>,
 ) -> Result<Json<SessionImported>, ApiError> {
@@ -67,11 +65,10 @@ struct SearchResults {
 /// Search one scope
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/search", params(("scope" = String, Path)), request_body = Query,
-    responses((status = 200, description = "What was found", body = SearchResults), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "What was found", body = SearchResults))
 )]
 async fn search_memory(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(scope): Path<Scope>,
     Body(query): Body<Query>,
 ) -> Result<Json<SearchResults>, ApiError> {
@@ -82,11 +79,8 @@ async fn search_memory(
 /// See how far embedding has got, over all scopes
 #[utoipa::path(
     get, path = "/v1/memory-index",
-    responses((status = 200, description = "Null with no embedder", body = Option<IndexStatus>), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Null with no embedder", body = Option<IndexStatus>))
 )]
-async fn read_index_status(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-) -> Result<Json<Option<IndexStatus>>, ApiError> {
+async fn read_index_status(Authed(api, caller): Authed) -> Result<Json<Option<IndexStatus>>, ApiError> {
     Ok(Json(api.service.memory_of_all_scopes(&caller, Role::Viewer)?.index_status().await?))
 }

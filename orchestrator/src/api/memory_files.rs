@@ -1,6 +1,6 @@
 //! Exports memory as a file, and imports it as a file or in batches.
 
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
@@ -9,9 +9,9 @@ use futures_util::{StreamExt, future, stream};
 use orkas_core::run::Scope;
 use utoipa::OpenApi;
 
-use super::auth::Authenticated;
+use super::auth::Authed;
 use super::read::{Body, Path, read_body};
-use super::{ApiError, RouteGroup, SharedApi};
+use super::{ApiError, RouteGroup};
 use crate::access::Role;
 use crate::memory::browse::ItemQuery;
 use crate::memory::transfer::{Batch, ImportCounts, export_header, export_lines};
@@ -31,11 +31,10 @@ pub fn group() -> RouteGroup {
 /// Export a scope with its history
 #[utoipa::path(
     get, path = "/v1/memory/{scope}/export", params(("scope" = String, Path)),
-    responses((status = 200, description = "A head line, then an item on each", body = String, content_type = "application/jsonl"), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "A head line, then an item on each", body = String, content_type = "application/jsonl"))
 )]
 async fn export_scope(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(scope): Path<Scope>,
 ) -> Result<impl IntoResponse, ApiError> {
     let waiting = api.service.memory(&caller, Role::Viewer, &scope)?.backlog(Some(&scope)).await?;
@@ -58,8 +57,7 @@ async fn export_scope(
     responses((status = 200, description = "Stored", body = ImportCounts), (status = "default", description = "Refused. A bad line is named, and nothing is stored", body = ApiError))
 )]
 async fn upload_file(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(scope): Path<Scope>,
     request: Request,
 ) -> Result<Json<ImportCounts>, ApiError> {
@@ -70,11 +68,10 @@ async fn upload_file(
 /// Add items as they are, such as part of an export
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/items", params(("scope" = String, Path)), request_body = Batch,
-    responses((status = 200, description = "Stored", body = ImportCounts), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Stored", body = ImportCounts))
 )]
 async fn add_items(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(scope): Path<Scope>,
     Body(batch): Body<Batch>,
 ) -> Result<Json<ImportCounts>, ApiError> {

@@ -1,15 +1,14 @@
 //! Lists, shows, corrects and forgets what is remembered.
 
-use axum::extract::State;
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use orkas_core::run::Scope;
 use serde::Deserialize;
 use utoipa::{IntoParams, OpenApi};
 
-use super::auth::Authenticated;
-use super::read::{Body, Path, Query, page_size};
-use super::{ApiError, RouteGroup, SharedApi};
+use super::auth::Authed;
+use super::read::{Body, Path, QueryParams, page_size};
+use super::{ApiError, RouteGroup};
 use crate::access::Role;
 use crate::memory::Item;
 use crate::memory::amend::{Correction, ForgetPreview, ForgetRequest, Forgotten};
@@ -54,12 +53,11 @@ struct ScopeParams {
 /// List the scopes, by name
 #[utoipa::path(
     get, path = "/v1/memory", params(ScopeParams),
-    responses((status = 200, description = "A page", body = ScopePage), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "A page", body = ScopePage))
 )]
 async fn list_scopes(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-    Query(paging): Query<ScopeParams>,
+    Authed(api, caller): Authed,
+    QueryParams(paging): QueryParams<ScopeParams>,
 ) -> Result<Json<ScopePage>, ApiError> {
     let memory = api.service.memory_of_all_scopes(&caller, Role::Viewer)?;
     Ok(Json(memory.scopes(paging.after.as_ref(), page_size(paging.limit)?).await?))
@@ -68,13 +66,12 @@ async fn list_scopes(
 /// List a scope's facts, events, summaries and turns
 #[utoipa::path(
     get, path = "/v1/memory/{scope}/items", params(("scope" = String, Path), ItemQuery),
-    responses((status = 200, description = "A page", body = ItemPage), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "A page", body = ItemPage))
 )]
 async fn list_items(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(scope): Path<Scope>,
-    Query(listing): Query<ItemQuery>,
+    QueryParams(listing): QueryParams<ItemQuery>,
 ) -> Result<Json<ItemPage>, ApiError> {
     Ok(Json(api.service.memory(&caller, Role::Viewer, &scope)?.list(&scope, listing).await?))
 }
@@ -82,13 +79,12 @@ async fn list_items(
 /// List a scope's events by time and kind, newest first
 #[utoipa::path(
     get, path = "/v1/memory/{scope}/events", params(("scope" = String, Path), EventQuery),
-    responses((status = 200, description = "A page. An event's kind is its `topic`", body = ItemPage), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "A page. An event's kind is its `topic`", body = ItemPage))
 )]
 async fn list_events(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(scope): Path<Scope>,
-    Query(listing): Query<EventQuery>,
+    QueryParams(listing): QueryParams<EventQuery>,
 ) -> Result<Json<ItemPage>, ApiError> {
     Ok(Json(api.service.memory(&caller, Role::Viewer, &scope)?.list(&scope, listing.into()).await?))
 }
@@ -96,11 +92,10 @@ async fn list_events(
 /// Show an item with its source messages and its history
 #[utoipa::path(
     get, path = "/v1/memory/{scope}/items/{id}", params(("scope" = String, Path), ("id" = String, Path)),
-    responses((status = 200, description = "The item", body = ItemDetail), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "The item", body = ItemDetail))
 )]
 async fn show_item(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path((scope, id)): Path<(Scope, String)>,
 ) -> Result<Json<ItemDetail>, ApiError> {
     Ok(Json(api.service.memory(&caller, Role::Viewer, &scope)?.detail(&scope, &id).await?))
@@ -109,11 +104,10 @@ async fn show_item(
 /// Supersede a fact, an event or a summary
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/items/{id}/correct", params(("scope" = String, Path), ("id" = String, Path)), request_body = Correction,
-    responses((status = 200, description = "The new item", body = Item), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "The new item", body = Item))
 )]
 async fn correct_item(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path((scope, id)): Path<(Scope, String)>,
     Body(correction): Body<Correction>,
 ) -> Result<Json<Item>, ApiError> {
@@ -125,11 +119,10 @@ async fn correct_item(
 /// List what forgetting these items would erase and what would stay, and change nothing
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/forget/preview", params(("scope" = String, Path)), request_body = ForgetRequest,
-    responses((status = 200, description = "Both lists", body = ForgetPreview), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Both lists", body = ForgetPreview))
 )]
 async fn preview_forget(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(scope): Path<Scope>,
     Body(forgetting): Body<ForgetRequest>,
 ) -> Result<Json<ForgetPreview>, ApiError> {
@@ -139,11 +132,10 @@ async fn preview_forget(
 /// Erase items for good, with all that was derived from them
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/forget", params(("scope" = String, Path)), request_body = ForgetRequest,
-    responses((status = 200, description = "Erased", body = Forgotten), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Erased", body = Forgotten))
 )]
 async fn forget_items(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(scope): Path<Scope>,
     Body(forgetting): Body<ForgetRequest>,
 ) -> Result<Json<Forgotten>, ApiError> {
@@ -155,11 +147,10 @@ async fn forget_items(
 /// Erase a whole scope for good, in all three tiers and with its runs. Scopes under it stay
 #[utoipa::path(
     delete, path = "/v1/memory/{scope}", params(("scope" = String, Path)),
-    responses((status = 200, description = "Erased", body = Forgotten), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Erased", body = Forgotten))
 )]
 async fn forget_scope(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(scope): Path<Scope>,
 ) -> Result<Json<Forgotten>, ApiError> {
     Ok(Json(api.service.forget_scope(&caller, &scope).await?))

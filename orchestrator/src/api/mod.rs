@@ -29,8 +29,9 @@ use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::http::{Method, StatusCode, Uri};
 use tokio_util::sync::CancellationToken;
-use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa::{OpenApi, ToSchema};
 
 pub use chat::Chats;
 pub use listen::listen;
@@ -76,10 +77,7 @@ pub fn router(api: Api) -> Router {
     let routes = groups().into_iter().fold(Router::new(), |all, (routes, _)| all.merge(routes));
     let api = Arc::new(api);
     routes
-        .route_layer(axum::middleware::from_fn_with_state(
-            api.clone(),
-            unexpected_input::refuse_unexpected_input,
-        ))
+        .route_layer(axum::middleware::from_fn_with_state(api.clone(), unexpected_input::refuse))
         .fallback(async |uri: Uri| {
             let cause = format!("there is no route {}; /openapi.json lists them", uri.path());
             ApiError::new(StatusCode::NOT_FOUND, "not_found", cause)
@@ -101,6 +99,19 @@ pub fn openapi() -> utoipa::openapi::OpenApi {
     struct Head;
 
     let mut document = groups().into_iter().fold(Head::openapi(), |all, (_, part)| all.merge_from(part));
+    // Every route that needs a token can be refused.
+    let json = Content::new(Some(Ref::from_schema_name(ApiError::name())));
+    let refused = ResponseBuilder::new().description("Refused").content("application/json", json).build();
+    for path in document.paths.paths.values_mut() {
+        let operations = [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete];
+        for operation in operations.into_iter().flatten().filter(|operation| operation.security.is_none()) {
+            operation
+                .responses
+                .responses
+                .entry("default".to_owned())
+                .or_insert_with(|| refused.clone().into());
+        }
+    }
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
     document

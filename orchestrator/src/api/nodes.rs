@@ -1,6 +1,5 @@
 //! Answers a node that waits. `{node}` is its name, or `NAME[INDEX]` for one item of a list.
 
-use axum::extract::State;
 use axum::routing::post;
 use axum::{Json, Router};
 use orkas_core::run::{RunId, Signal, Slot};
@@ -8,10 +7,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use utoipa::{OpenApi, ToSchema};
 
-use super::auth::Authenticated;
+use super::auth::Authed;
 use super::read::{Body, Path};
 use super::runs::Accepted;
-use super::{ApiError, RouteGroup, SharedApi};
+use super::{ApiError, RouteGroup};
 
 pub fn group() -> RouteGroup {
     #[derive(OpenApi)]
@@ -38,11 +37,10 @@ struct Approval {
 #[utoipa::path(
     post, path = "/v1/runs/{id}/nodes/{node}/approve", request_body = Approval,
     params(("id" = String, Path), ("node" = String, Path)),
-    responses((status = 200, description = "Recorded", body = Accepted), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Recorded", body = Accepted))
 )]
 async fn approve_node(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path((id, node)): Path<(RunId, String)>,
     Body(Approval { data }): Body<Approval>,
 ) -> Result<Json<Accepted>, ApiError> {
@@ -63,11 +61,10 @@ struct RejectNodeRequest {
 #[utoipa::path(
     post, path = "/v1/runs/{id}/nodes/{node}/reject", request_body = RejectNodeRequest,
     params(("id" = String, Path), ("node" = String, Path)),
-    responses((status = 200, description = "Recorded", body = Accepted), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Recorded", body = Accepted))
 )]
 async fn reject_node(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path((id, node)): Path<(RunId, String)>,
     Body(RejectNodeRequest { reason }): Body<RejectNodeRequest>,
 ) -> Result<Json<Accepted>, ApiError> {
@@ -87,11 +84,10 @@ struct Resend {
 #[utoipa::path(
     post, path = "/v1/runs/{id}/nodes/{node}/resend", request_body = Resend,
     params(("id" = String, Path), ("node" = String, Path)),
-    responses((status = 200, description = "Recorded", body = Accepted), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Recorded", body = Accepted))
 )]
 async fn resend_write(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path((id, node)): Path<(RunId, String)>,
     Body(Resend { attempt }): Body<Resend>,
 ) -> Result<Json<Accepted>, ApiError> {
@@ -104,11 +100,10 @@ async fn resend_write(
 #[utoipa::path(
     post, path = "/v1/runs/{id}/nodes/{node}/callback", request_body = Value,
     params(("id" = String, Path), ("node" = String, Path)),
-    responses((status = 200, description = "Recorded", body = Accepted), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Recorded", body = Accepted))
 )]
 async fn call_back(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path((id, node)): Path<(RunId, String)>,
     Body(data): Body<Value>,
 ) -> Result<Json<Accepted>, ApiError> {

@@ -1,6 +1,5 @@
 //! The routes behind the console's pages that belong to no other group.
 
-use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
@@ -11,10 +10,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use utoipa::{IntoParams, OpenApi};
 
-use super::auth::Authenticated;
+use super::auth::Authed;
 use super::large::LargeJson;
-use super::read::{Path, Query};
-use super::{ApiError, RouteGroup, SharedApi};
+use super::read::{Path, QueryParams};
+use super::{ApiError, RouteGroup};
 use crate::access::Role;
 use crate::console::GatewayReport;
 use crate::service::{Inbox, require_unscoped_admin};
@@ -37,12 +36,9 @@ pub fn group() -> RouteGroup {
 /// See whose token this is
 #[utoipa::path(
     get, path = "/v1/caller",
-    responses(
-        (status = 200, description = "`name`, `roles` with those that they include, and `scopes` if it has only some", body = Object),
-        (status = "default", description = "Refused", body = ApiError),
-    )
+    responses((status = 200, description = "`name`, `roles` with those that they include, and `scopes` if it has only some", body = Object))
 )]
-async fn show_caller(Authenticated(caller): Authenticated) -> Json<Value> {
+async fn show_caller(Authed(_, caller): Authed) -> Json<Value> {
     let all = [Role::Viewer, Role::Runner, Role::Approver, Role::Callback, Role::Admin];
     let roles: Vec<_> = all.into_iter().filter(|role| caller.has_role(*role)).collect();
     Json(json!({"name": caller.name, "roles": roles, "scopes": caller.grant.scopes}))
@@ -59,12 +55,11 @@ struct InboxParams {
 /// List the nodes that wait for a person
 #[utoipa::path(
     get, path = "/v1/approvals", params(InboxParams),
-    responses((status = 200, description = "A page", body = Inbox), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "A page", body = Inbox))
 )]
 async fn list_approvals(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-    Query(InboxParams { after }): Query<InboxParams>,
+    Authed(api, caller): Authed,
+    QueryParams(InboxParams { after }): QueryParams<InboxParams>,
 ) -> Result<LargeJson<Inbox>, ApiError> {
     Ok(LargeJson(api.service.inbox(&caller, after.as_deref()).await?))
 }
@@ -72,13 +67,9 @@ async fn list_approvals(
 /// Show what a run was started with: its own copy of the flow, its grant and its budget
 #[utoipa::path(
     get, path = "/v1/runs/{id}/spec", params(("id" = String, Path)),
-    responses((status = 200, description = "As in the run's first event", body = Object), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "As in the run's first event", body = Object))
 )]
-async fn show_spec(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-    Path(id): Path<RunId>,
-) -> Result<Json<Value>, ApiError> {
+async fn show_spec(Authed(api, caller): Authed, Path(id): Path<RunId>) -> Result<Json<Value>, ApiError> {
     Ok(Json(json!(api.service.spec(&caller, &id).await?)))
 }
 
@@ -93,12 +84,11 @@ struct ReportParams {
 /// Report the gateway's spend, savings, budgets and breakers
 #[utoipa::path(
     get, path = "/v1/gateway", params(ReportParams),
-    responses((status = 200, description = "The report", body = GatewayReport), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "The report", body = GatewayReport))
 )]
 async fn report_gateway(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-    Query(ReportParams { days }): Query<ReportParams>,
+    Authed(api, caller): Authed,
+    QueryParams(ReportParams { days }): QueryParams<ReportParams>,
 ) -> Result<Json<GatewayReport>, ApiError> {
     require_unscoped_admin(&caller)?;
     let admin = api.gateway.as_ref().ok_or_else(|| {

@@ -1,15 +1,14 @@
 //! Proposals for permanent memory, and people's decisions on them.
 
-use axum::extract::State;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use orkas_core::run::Scope;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
-use super::auth::Authenticated;
-use super::read::{Body, Path, Query, page_size};
-use super::{ApiError, RouteGroup, SharedApi};
+use super::auth::Authed;
+use super::read::{Body, Path, QueryParams, page_size};
+use super::{ApiError, RouteGroup};
 use crate::access::Role;
 use crate::memory::permanent::{Author, DocumentVersion, Proposal, ProposalRequest};
 
@@ -44,12 +43,11 @@ struct Proposals {
 /// List the proposals that wait, in the scopes that the caller reaches
 #[utoipa::path(
     get, path = "/v1/memory-proposals", params(ProposalParams),
-    responses((status = 200, description = "Oldest first", body = Proposals), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Oldest first", body = Proposals))
 )]
 async fn list_proposals(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-    Query(ProposalParams { scope, limit }): Query<ProposalParams>,
+    Authed(api, caller): Authed,
+    QueryParams(ProposalParams { scope, limit }): QueryParams<ProposalParams>,
 ) -> Result<Json<Proposals>, ApiError> {
     Ok(Json(Proposals {
         proposals: api.service.proposals(&caller, scope.as_ref(), page_size(limit)?).await?,
@@ -64,11 +62,10 @@ struct ProposalNamed {
 /// Propose a document. It changes nothing until it is approved
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/proposals", params(("scope" = String, Path)), request_body = ProposalRequest,
-    responses((status = 200, description = "Recorded", body = ProposalNamed), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Recorded", body = ProposalNamed))
 )]
 async fn propose_document(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(scope): Path<Scope>,
     Body(suggestion): Body<ProposalRequest>,
 ) -> Result<Json<ProposalNamed>, ApiError> {
@@ -81,11 +78,10 @@ async fn propose_document(
 /// Approve a proposal, which makes it its document's next version
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/proposals/{id}/approve", params(("scope" = String, Path), ("id" = String, Path)),
-    responses((status = 200, description = "The new version", body = DocumentVersion), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "The new version", body = DocumentVersion))
 )]
 async fn approve_proposal(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path((scope, id)): Path<(Scope, String)>,
 ) -> Result<Json<DocumentVersion>, ApiError> {
     let permanent = &api.service.memory(&caller, Role::Approver, &scope)?.permanent;
@@ -104,11 +100,10 @@ struct RejectProposalRequest {
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/proposals/{id}/reject", request_body = RejectProposalRequest,
     params(("scope" = String, Path), ("id" = String, Path)),
-    responses((status = 200, description = "Recorded", body = ProposalNamed), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Recorded", body = ProposalNamed))
 )]
 async fn reject_proposal(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path((scope, id)): Path<(Scope, String)>,
     Body(RejectProposalRequest { reason }): Body<RejectProposalRequest>,
 ) -> Result<Json<ProposalNamed>, ApiError> {

@@ -17,7 +17,7 @@ const BODY_READ_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_PAGE_SIZE: usize = 1000;
 
 pub struct Path<T>(pub T);
-pub struct Query<T>(pub T);
+pub struct QueryParams<T>(pub T);
 
 /// A JSON body, whatever the content type says. An empty body is read as `{}`.
 pub struct Body<T>(pub T);
@@ -30,7 +30,7 @@ impl<T: DeserializeOwned + Send> FromRequestParts<SharedApi> for Path<T> {
     }
 }
 
-impl<T: DeserializeOwned> FromRequestParts<SharedApi> for Query<T> {
+impl<T: DeserializeOwned> FromRequestParts<SharedApi> for QueryParams<T> {
     type Rejection = ApiError;
 
     async fn from_request_parts(head: &mut Parts, _: &SharedApi) -> Result<Self, ApiError> {

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use orkas_core::run::SignalError;
+use orkas_shared::config::ConfigError;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -82,13 +83,10 @@ impl From<ServiceError> for ApiError {
             }
         };
         let mut response = Self::new(status, code, &error);
-        if let ServiceError::InvalidFlow(mistakes) = error {
-            let listed = mistakes.into_iter().map(|m| FlowErrorDetail {
-                file: m.file,
-                line: m.line,
-                key: m.key,
-                cause: m.cause,
-            });
+        if let ServiceError::InvalidFlow(errors) = error {
+            let listed = errors
+                .into_iter()
+                .map(|ConfigError { file, line, key, cause, .. }| FlowErrorDetail { file, line, key, cause });
             response.error.mistakes = listed.collect();
         }
         response

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
@@ -12,10 +11,10 @@ use orkas_shared::telemetry::TRACEPARENT;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 
-use super::auth::Authenticated;
+use super::auth::Authed;
 use super::large::LargeJson;
-use super::read::{Body, Path, Query, page_size};
-use super::{ApiError, RouteGroup, SharedApi};
+use super::read::{Body, Path, QueryParams, page_size};
+use super::{ApiError, RouteGroup};
 use crate::erasure::ErasedCounts;
 use crate::service::RunRequest;
 use crate::service::{RunFilter, RunIndexKey, RunSummary, StateFilter};
@@ -49,12 +48,10 @@ pub struct Accepted {
     responses(
         (status = 201, description = "The run is durable", body = Accepted),
         (status = 200, description = "This key started it before", body = Accepted),
-        (status = "default", description = "Refused", body = ApiError),
     )
 )]
 async fn start_run(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     headers: HeaderMap,
     Body(request): Body<RunRequest>,
 ) -> Result<impl IntoResponse, ApiError> {
@@ -104,12 +101,11 @@ struct RunPage {
 /// List runs, newest first
 #[utoipa::path(
     get, path = "/v1/runs", params(ListRunsParams),
-    responses((status = 200, description = "A page", body = RunPage), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "A page", body = RunPage))
 )]
 async fn list_runs(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-    Query(listing): Query<ListRunsParams>,
+    Authed(api, caller): Authed,
+    QueryParams(listing): QueryParams<ListRunsParams>,
 ) -> Result<Json<RunPage>, ApiError> {
     let limit = page_size(listing.limit)?;
     let filter = RunFilter {
@@ -138,13 +134,12 @@ struct ShowRunParams {
 /// Show a run and its nodes
 #[utoipa::path(
     get, path = "/v1/runs/{id}", params(("id" = String, Path), ShowRunParams),
-    responses((status = 200, description = "The run", body = RunView), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "The run", body = RunView))
 )]
 async fn show_run(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(id): Path<RunId>,
-    Query(ShowRunParams { wait }): Query<ShowRunParams>,
+    QueryParams(ShowRunParams { wait }): QueryParams<ShowRunParams>,
 ) -> Result<LargeJson<RunView>, ApiError> {
     if wait > Some(MAX_WAIT) {
         return Err(ApiError::invalid("wait may be 5m at most"));
@@ -169,13 +164,9 @@ async fn show_run(
 /// Cancel a run, its children and its calls in flight
 #[utoipa::path(
     post, path = "/v1/runs/{id}/cancel", params(("id" = String, Path)),
-    responses((status = 200, description = "Cancelled", body = Accepted), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Cancelled", body = Accepted))
 )]
-async fn cancel_run(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-    Path(id): Path<RunId>,
-) -> Result<Json<Accepted>, ApiError> {
+async fn cancel_run(Authed(api, caller): Authed, Path(id): Path<RunId>) -> Result<Json<Accepted>, ApiError> {
     api.service.signal(&caller, &id, |by| Signal::Cancel { by }).await?;
     Ok(Json(Accepted { id }))
 }
@@ -183,13 +174,9 @@ async fn cancel_run(
 /// Run a failed run's failed nodes again, and keep its finished ones
 #[utoipa::path(
     post, path = "/v1/runs/{id}/retry", params(("id" = String, Path)),
-    responses((status = 200, description = "Running again", body = Accepted), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Running again", body = Accepted))
 )]
-async fn retry_run(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-    Path(id): Path<RunId>,
-) -> Result<Json<Accepted>, ApiError> {
+async fn retry_run(Authed(api, caller): Authed, Path(id): Path<RunId>) -> Result<Json<Accepted>, ApiError> {
     api.service.signal(&caller, &id, |by| Signal::Retry { by }).await?;
     Ok(Json(Accepted { id }))
 }
@@ -204,11 +191,10 @@ struct RunDeleted {
 /// Erase a run that has ended, with its children. The audit log keeps its calls, without their text
 #[utoipa::path(
     delete, path = "/v1/runs/{id}", params(("id" = String, Path)),
-    responses((status = 200, description = "Erased", body = RunDeleted), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Erased", body = RunDeleted))
 )]
 async fn delete_run(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(id): Path<RunId>,
 ) -> Result<Json<RunDeleted>, ApiError> {
     let (id, erased) = api.service.delete(&caller, &id).await?;

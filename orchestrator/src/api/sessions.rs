@@ -1,6 +1,5 @@
 //! The routes for an open conversation: the note for a model call, its turns, and its session.
 
-use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -9,9 +8,9 @@ use orkas_shared::headers::{MEMORY, TASK};
 use serde::{Deserialize, Serialize};
 use utoipa::{OpenApi, ToSchema};
 
-use super::auth::Authenticated;
+use super::auth::Authed;
 use super::read::{Body, Path};
-use super::{ApiError, RouteGroup, SharedApi};
+use super::{ApiError, RouteGroup};
 use crate::access::Role;
 use crate::memory::inject::Note;
 use crate::memory::short::{Edit, Session};
@@ -46,11 +45,10 @@ pub fn memory_binding(headers: &HeaderMap) -> Result<MemoryBinding, ApiError> {
 /// Get the note that a model call should have, from all three tiers
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/recall", params(("scope" = String, Path)), request_body = RecallRequest,
-    responses((status = 200, description = "The note", body = Note), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "The note", body = Note))
 )]
 async fn recall_for_call(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(scope): Path<Scope>,
     Body(recall): Body<RecallRequest>,
 ) -> Result<Json<Note>, ApiError> {
@@ -74,11 +72,10 @@ struct TurnsRecorded {
 /// Add turns to a session that goes on
 #[utoipa::path(
     post, path = "/v1/memory/{scope}/turns", params(("scope" = String, Path)), request_body = NewTurns,
-    responses((status = 200, description = "Stored", body = TurnsRecorded), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Stored", body = TurnsRecorded))
 )]
 async fn record_turns(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(scope): Path<Scope>,
     Body(NewTurns { session, mut messages }): Body<NewTurns>,
 ) -> Result<Json<TurnsRecorded>, ApiError> {
@@ -92,11 +89,10 @@ async fn record_turns(
 /// Read a session's last turns, task stack and variables
 #[utoipa::path(
     get, path = "/v1/memory/{scope}/sessions/{session}", params(("scope" = String, Path), ("session" = String, Path)),
-    responses((status = 200, description = "Empty once it has expired", body = Session), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "Empty once it has expired", body = Session))
 )]
 async fn read_session(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path((scope, session)): Path<(Scope, String)>,
 ) -> Result<Json<Session>, ApiError> {
     Ok(Json(api.service.memory(&caller, Role::Viewer, &scope)?.short.session(&scope, &session).await?))
@@ -106,11 +102,10 @@ async fn read_session(
 #[utoipa::path(
     patch, path = "/v1/memory/{scope}/sessions/{session}", request_body = Edit,
     params(("scope" = String, Path), ("session" = String, Path)),
-    responses((status = 200, description = "The session", body = Session), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "The session", body = Session))
 )]
 async fn edit_session(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path((scope, session)): Path<(Scope, String)>,
     headers: HeaderMap,
     Body(edit): Body<Edit>,
@@ -126,11 +121,10 @@ async fn edit_session(
 /// End a session, which has it consolidated now
 #[utoipa::path(
     delete, path = "/v1/memory/{scope}/sessions/{session}", params(("scope" = String, Path), ("session" = String, Path)),
-    responses((status = 200, description = "The session, now empty", body = Session), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "The session, now empty", body = Session))
 )]
 async fn end_session(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path((scope, session)): Path<(Scope, String)>,
 ) -> Result<Json<Session>, ApiError> {
     api.service.memory(&caller, Role::Runner, &scope)?.end_session(&scope, &session).await?;

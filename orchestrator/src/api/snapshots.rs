@@ -1,16 +1,15 @@
 //! Exports and imports runs.
 
-use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::post;
 use axum::{Json, Router};
 use orkas_core::run::RunId;
 use utoipa::OpenApi;
 
-use super::auth::Authenticated;
+use super::auth::Authed;
 use super::read::{Body, Path};
 use super::runs::Accepted;
-use super::{ApiError, RouteGroup, SharedApi};
+use super::{ApiError, RouteGroup};
 use crate::service::Snapshot;
 
 pub fn group() -> RouteGroup {
@@ -27,26 +26,18 @@ pub fn group() -> RouteGroup {
 /// Stop a run and its children here, and give their snapshot
 #[utoipa::path(
     post, path = "/v1/runs/{id}/export", params(("id" = String, Path)),
-    responses((status = 200, description = "The snapshot", body = Snapshot), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "The snapshot", body = Snapshot))
 )]
-async fn export_run(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-    Path(id): Path<RunId>,
-) -> Result<Json<Snapshot>, ApiError> {
+async fn export_run(Authed(api, caller): Authed, Path(id): Path<RunId>) -> Result<Json<Snapshot>, ApiError> {
     Ok(Json(api.service.export(&caller, &id).await?))
 }
 
 /// Let an exported run go on here after all
 #[utoipa::path(
     delete, path = "/v1/runs/{id}/export", params(("id" = String, Path)),
-    responses((status = 200, description = "It goes on", body = Accepted), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "It goes on", body = Accepted))
 )]
-async fn undo_export(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-    Path(id): Path<RunId>,
-) -> Result<Json<Accepted>, ApiError> {
+async fn undo_export(Authed(api, caller): Authed, Path(id): Path<RunId>) -> Result<Json<Accepted>, ApiError> {
     api.service.undo_export(&caller, &id).await?;
     Ok(Json(Accepted { id }))
 }
@@ -57,12 +48,10 @@ async fn undo_export(
     responses(
         (status = 201, description = "The run is durable here", body = Accepted),
         (status = 200, description = "It was imported before", body = Accepted),
-        (status = "default", description = "Refused", body = ApiError),
     )
 )]
 async fn import_run(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Body(snapshot): Body<Snapshot>,
 ) -> Result<(StatusCode, Json<Accepted>), ApiError> {
     let (id, is_new) = api.service.import(&caller, snapshot).await?;

@@ -9,7 +9,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use serde_json::{Value, json};
 
-use super::auth::Authenticated;
+use super::auth::Authed;
 use super::read::read_body;
 use super::{ApiError, SharedApi};
 
@@ -41,7 +41,7 @@ static ROUTES: LazyLock<HashMap<(String, String), AcceptedInputs>> = LazyLock::n
     routes
 });
 
-pub async fn refuse_unexpected_input(
+pub async fn refuse(
     State(api): State<SharedApi>,
     path: MatchedPath,
     mut request: Request,
@@ -49,20 +49,23 @@ pub async fn refuse_unexpected_input(
 ) -> Result<Response, ApiError> {
     let route = (request.method().to_string(), path.as_str().to_owned());
     let Some(reads) = ROUTES.get(&route) else { return Ok(next.run(request).await) };
-    let refuse = |what: String| ApiError::invalid(format!("{} {} takes no {what}", route.0, route.1));
+    let takes_no = |what: String| ApiError::invalid(format!("{} {} takes no {what}", route.0, route.1));
     let mut parameters = request.uri().query().unwrap_or_default().split('&');
     if let Some(parameter) = parameters.find(|parameter| !reads.query && !parameter.is_empty()) {
-        return Err(refuse(format!("query parameter {:?}", parameter.split('=').next().unwrap_or_default())));
+        return Err(takes_no(format!(
+            "query parameter {:?}",
+            parameter.split('=').next().unwrap_or_default()
+        )));
     }
     if !reads.body {
         // The token is checked first, so that an unauthenticated body is never buffered.
         let (mut head, body) = request.into_parts();
         if !body.is_end_stream() {
-            Authenticated::from_request_parts(&mut head, &api).await?;
+            Authed::from_request_parts(&mut head, &api).await?;
             if let Some(content) =
                 content_of(&read_body(Request::from_parts(head.clone(), body), &api).await?)
             {
-                return Err(refuse(content));
+                return Err(takes_no(content));
             }
         }
         request = Request::from_parts(head, Body::empty());

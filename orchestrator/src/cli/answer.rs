@@ -9,13 +9,12 @@ use serde_json::{Value, json};
 use super::config_flags::ConfigFlags;
 use super::daemon::DaemonClient;
 use super::{CliResult, text};
-use crate::service::LocalRuns;
 
 /// The delay between polls of a resent write doubles until it reaches this, and then polling stops.
 const MAX_POLL_DELAY: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
-pub struct Target {
+pub struct RunTarget {
     /// The run's id
     run: String,
     #[command(flatten)]
@@ -27,7 +26,7 @@ pub struct Target {
 #[derive(clap::Args)]
 pub struct Approve {
     #[command(flatten)]
-    target: Target,
+    target: RunTarget,
     /// The node, unless only one asks
     node: Option<String>,
     /// For an agent's call, the arguments to make it with instead; otherwise passed on in the node's output
@@ -38,7 +37,7 @@ pub struct Approve {
 #[derive(clap::Args)]
 pub struct Reject {
     #[command(flatten)]
-    target: Target,
+    target: RunTarget,
     /// The node, unless only one asks
     node: Option<String>,
     /// Kept as the node's error
@@ -47,9 +46,9 @@ pub struct Reject {
 }
 
 #[derive(clap::Args)]
-pub struct Answer {
+pub struct AnswerArgs {
     #[command(flatten)]
-    target: Target,
+    target: RunTarget,
     /// What the agent is told
     text: String,
     /// The node, unless only one asks
@@ -57,7 +56,7 @@ pub struct Answer {
     node: Option<String>,
 }
 
-impl Answer {
+impl AnswerArgs {
     pub async fn run(self) -> CliResult {
         if self.text.trim().is_empty() {
             return Err("the answer is empty".into());
@@ -98,7 +97,7 @@ impl Reject {
     }
 }
 
-impl Target {
+impl RunTarget {
     pub async fn post_action(self, verb: &str) -> CliResult {
         self.require_daemon_run()?;
         self.daemon.post(&["runs", &self.run, verb], &json!({})).await.map(drop)
@@ -173,7 +172,7 @@ impl Target {
     }
 
     fn require_daemon_run(&self) -> CliResult {
-        match LocalRuns::under(&self.config_flags.data()?).read(&RunId(self.run.as_str().into()))? {
+        match self.config_flags.local_runs()?.read(&RunId(self.run.as_str().into()))? {
             Some(run) => {
                 let resume = format!("orkas run --resume {}{}", run.id, self.config_flags.flags());
                 Err(format!("no daemon has this run; go on with `{resume}`").into())

@@ -30,11 +30,11 @@ pub struct Backup {
 impl Backup {
     pub fn run(self) -> CliResult {
         let (data, file) = (self.config_flags.data()?, Config::as_written(self.config_flags.file())?);
-        let config_flags = |key: &str| key.split('.').fold(file.tree(), |tree, step| &tree[step]);
-        for (key, what) in EXTERNAL_STORES.iter().filter(|(key, _)| is_outside(config_flags(key), &data)) {
+        let setting = |key: &str| key.split('.').fold(file.tree(), |tree, step| &tree[step]);
+        for (key, what) in EXTERNAL_STORES.iter().filter(|(key, _)| is_outside(setting(key), &data)) {
             eprintln!("note: not in this backup, since {key} is set: {what}. Back that up where it is kept");
         }
-        let has_own_values = config_flags("runs.store").is_null() && config_flags("runs.temporal").is_null();
+        let has_own_values = setting("runs.store").is_null() && setting("runs.temporal").is_null();
         let report = back_up(&data, &self.folder, has_own_values)?;
         if report.missing_values > 0 {
             eprintln!(
@@ -48,9 +48,9 @@ impl Backup {
     }
 }
 
-fn is_outside(config_flags: &Value, data: &Path) -> bool {
-    let folder = config_flags.as_str().and_then(|place| Path::new(place).canonicalize().ok());
+fn is_outside(setting: &Value, data: &Path) -> bool {
+    let folder = setting.as_str().and_then(|path| Path::new(path).canonicalize().ok());
     let is_inside =
         folder.zip(data.canonicalize().ok()).is_some_and(|(folder, data)| folder.starts_with(data));
-    !config_flags.is_null() && !is_inside
+    !setting.is_null() && !is_inside
 }

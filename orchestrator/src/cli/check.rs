@@ -51,10 +51,10 @@ impl Check {
                 tools.len()
             );
         }
-        let world =
+        let context =
             CheckContext { tools: &tools, flows: &config.flows, grant: &self.grant.over(config.grant) };
         for file in &self.files {
-            match read_flow(file).map_err(|bad| vec![bad]).and_then(|source| flow::check(&source, &world)) {
+            match read_flow(file).map_err(|bad| vec![bad]).and_then(|source| flow::check(&source, &context)) {
                 Ok(flow) => report += &format!("{}: ok (nodes: {})\n", file.display(), flow.nodes),
                 Err(found) => add_new(&mut errors, found),
             }
@@ -96,11 +96,11 @@ fn add_new(known: &mut Vec<ConfigError>, mut found: Vec<ConfigError>) {
 #[derive(clap::Args)]
 pub struct Schema {
     #[arg(default_value = "flow")]
-    of: Subject,
+    of: SchemaKind,
 }
 
 #[derive(Clone, ValueEnum)]
-enum Subject {
+enum SchemaKind {
     Flow,
     Openapi,
 }
@@ -108,8 +108,8 @@ enum Subject {
 impl Schema {
     pub fn run(self) -> CliResult {
         match self.of {
-            Subject::Flow => text::print_json(&flow::schema()),
-            Subject::Openapi => text::print_json(&crate::api::openapi()),
+            SchemaKind::Flow => text::print_json(&flow::schema()),
+            SchemaKind::Openapi => text::print_json(&crate::api::openapi()),
         }
     }
 }

@@ -11,6 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{CliResult, text};
 use crate::config::{self, Config};
 use crate::gateway::GatewayClient;
+use crate::service::LocalRuns;
 use crate::tool::{McpConfig, Registry, ToolsConfig};
 
 #[derive(clap::Args)]
@@ -36,6 +37,10 @@ impl ConfigFlags {
 
     pub fn data(&self) -> CliResult<PathBuf> {
         Ok(self.data.clone().map_or_else(|| Config::data_folder(self.file()), Ok)?)
+    }
+
+    pub fn local_runs(&self) -> CliResult<LocalRuns> {
+        Ok(LocalRuns::under(&self.data()?))
     }
 
     /// Returns the flags that another command needs to find the same runs and tools.

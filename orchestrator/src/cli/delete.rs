@@ -9,7 +9,6 @@ use super::config_flags::ConfigFlags;
 use super::daemon::DaemonClient;
 use super::{CliResult, text};
 use crate::erasure::ErasedCounts;
-use crate::service::LocalRuns;
 
 #[derive(clap::Args)]
 pub struct Delete {
@@ -32,7 +31,7 @@ struct Deleted {
 impl Delete {
     pub async fn run(self) -> CliResult {
         let id = RunId(self.run.as_str().into());
-        let erased = LocalRuns::under(&self.config_flags.data()?).delete(&id).await?;
+        let erased = self.config_flags.local_runs()?.delete(&id).await?;
         let deleted = match erased.runs {
             0 => self.daemon.send(self.daemon.request(Method::DELETE, &["runs", &self.run])?).await?,
             _ => Deleted { id, erased },

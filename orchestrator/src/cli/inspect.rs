@@ -13,7 +13,6 @@ use super::transcript::transcript;
 use super::{CliResult, text};
 use crate::enum_name::enum_name;
 use crate::service::AuditLine;
-use crate::service::LocalRuns;
 use crate::service::{AuditEntry, RunSummary};
 
 #[derive(clap::Args)]
@@ -42,15 +41,12 @@ pub struct Runs {
 impl Runs {
     pub async fn run(self) -> CliResult {
         #[derive(Deserialize)]
-        struct Page {
+        struct RunsReply {
             runs: Vec<RunSummary>,
         }
 
-        let mut runs = if self.scope.is_none() {
-            LocalRuns::under(&self.config_flags.data()?).list(note)
-        } else {
-            Vec::new()
-        };
+        let mut runs =
+            if self.scope.is_none() { self.config_flags.local_runs()?.list(print_note) } else { Vec::new() };
         let query = [
             ("status", self.status.as_ref().map(enum_name)),
             ("name", self.name.clone()),
@@ -58,7 +54,7 @@ impl Runs {
             ("children", Some(self.children.to_string())),
             ("limit", Some(self.limit.to_string())),
         ];
-        match self.daemon.get::<Page>(&["runs"], &query).await {
+        match self.daemon.get::<RunsReply>(&["runs"], &query).await {
             Ok(page) => runs.extend(page.runs),
             Err(error) if error.is::<UnreachableError>() && !runs.is_empty() => eprintln!("note: {error}"),
             Err(error) => return Err(error),
@@ -95,7 +91,7 @@ pub struct Show {
 
 impl Show {
     pub async fn run(self) -> CliResult {
-        let run = match LocalRuns::under(&self.config_flags.data()?).read(&RunId(self.run.as_str().into()))? {
+        let run = match self.config_flags.local_runs()?.read(&RunId(self.run.as_str().into()))? {
             Some(run) => run,
             None => self.daemon.get(&["runs", &self.run], &()).await?,
         };
@@ -177,14 +173,14 @@ pub struct Audit {
 impl Audit {
     pub async fn run(self) -> CliResult {
         #[derive(Deserialize)]
-        struct Page {
+        struct AuditReply {
             entries: Vec<AuditLine>,
         }
 
-        let local = LocalRuns::under(&self.config_flags.data()?).audit(self.before, self.limit, note).await;
+        let local = self.config_flags.local_runs()?.audit(self.before, self.limit, print_note).await;
         let mut entries: Vec<_> = local.into_iter().map(AuditLine::Run).collect();
         let query = [("limit", Some(self.limit as u64)), ("before", self.before)];
-        match self.daemon.get::<Page>(&["audit"], &query).await {
+        match self.daemon.get::<AuditReply>(&["audit"], &query).await {
             Ok(page) => entries.extend(page.entries),
             Err(error) if error.is::<UnreachableError>() && !entries.is_empty() => eprintln!("note: {error}"),
             Err(error) => return Err(error),
@@ -233,6 +229,6 @@ impl Audit {
     }
 }
 
-fn note(error: crate::error::FileError) {
+fn print_note(error: crate::error::FileError) {
     eprintln!("note: {error}");
 }

@@ -8,6 +8,7 @@ use orkas_shared::terminal::print;
 use super::CliResult;
 use super::config_flags::{ConfigFlags, GatewayFlag, with_tools};
 use crate::config::Config;
+use crate::memory::migrate::MigrationReport;
 use crate::memory::{self, MemoryConfig};
 use crate::service::{Migration, Service, ServiceParts};
 
@@ -42,13 +43,15 @@ impl Migrate {
         let mut migration = Migration::open(runs, data)?;
         move_memory(memory, data).await?;
         match &runs.store {
-            Some(to) => say(format!("large values: {} verified in {to}", migration.copy_values().await?))?,
-            None => stays("large values", "runs.store")?,
+            Some(to) => {
+                print_line(format!("large values: {} verified in {to}", migration.copy_values().await?))?
+            }
+            None => print_not_moved("large values", "runs.store")?,
         }
         if runs.temporal.is_some() {
             return self.move_runs(config, &migration).await;
         }
-        stays("runs", "runs.temporal")
+        print_not_moved("runs", "runs.temporal")
     }
 
     /// Only a replica can import a run, so this process acts as one, with all its tools.
@@ -69,12 +72,14 @@ impl Migrate {
             Ok(moved?)
         })
         .await?;
-        say(format!("runs: {} verified on Temporal, with their children", moved.runs))?;
+        print_line(format!("runs: {} verified on Temporal, with their children", moved.runs))?;
         if moved.erased > 0 {
-            say(format!("{} more were erased there, and stay so", moved.erased))?;
+            print_line(format!("{} more were erased there, and stay so", moved.erased))?;
         }
         for run in &moved.unfinished {
-            say(format!("run {run} has not ended, and stays; let it end and migrate again, or export it"))?;
+            print_line(format!(
+                "run {run} has not ended, and stays; let it end and migrate again, or export it"
+            ))?;
         }
         let failures: Vec<String> =
             moved.failed.iter().map(|(run, cause)| format!("run {run}: {cause}")).collect();
@@ -87,36 +92,34 @@ async fn move_memory(config: &MemoryConfig, data: &Path) -> CliResult {
         let progress = ProgressBar::new_spinner();
         let moved =
             memory::migrate::long_term(data, to, |it| progress.set_message(format!("{} items", it.items)));
-        let memory::migrate::MigrationReport { scopes, items, forgotten, forgotten_scopes } = moved.await?;
+        let MigrationReport { scopes, items, forgotten, forgotten_scopes } = moved.await?;
         progress.finish_and_clear();
-        say(format!("long-term memory: {items} items in {scopes} scopes verified in PostgreSQL"))?;
+        print_line(format!("long-term memory: {items} items in {scopes} scopes verified in PostgreSQL"))?;
         if forgotten > 0 {
-            say(format!("{forgotten} more were forgotten there, and stay so"))?;
+            print_line(format!("{forgotten} more were forgotten there, and stay so"))?;
         }
         for scope in forgotten_scopes {
-            say(format!(
+            print_line(format!(
                 "scope {scope} was forgotten there, and is left out; to have it back, export and import it"
             ))?;
         }
     } else {
-        stays("long-term memory", "memory.postgres")?;
+        print_not_moved("long-term memory", "memory.postgres")?;
     }
     match &config.permanent {
         Some(to) => {
-            say(format!(
-                "permanent memory: {} changes verified in {to}",
-                memory::permanent::migrate(data, to).await?
-            ))?;
+            let changes = memory::permanent::migrate(data, to).await?;
+            print_line(format!("permanent memory: {changes} changes verified in {to}"))?;
         }
-        None => stays("permanent memory", "memory.permanent")?,
+        None => print_not_moved("permanent memory", "memory.permanent")?,
     }
     Ok(())
 }
 
-fn stays(part: &str, config_flags: &str) -> CliResult {
-    say(format!("{part}: not moved, since {config_flags} is not set"))
+fn print_not_moved(part: &str, key: &str) -> CliResult {
+    print_line(format!("{part}: not moved, since {key} is not set"))
 }
 
-fn say(line: String) -> CliResult {
+fn print_line(line: String) -> CliResult {
     Ok(print(&(line + "\n"))?)
 }

@@ -35,15 +35,15 @@ type CliResult<T = ()> = Result<T, Box<dyn Error>>;
 #[command(name = "orkas", version)]
 pub struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Run the daemon
     Serve(serve::Serve),
     /// Run a flow or an agent here, with no daemon
-    Run(local::Run),
+    Run(local::RunArgs),
     /// Run cases against one or two versions of an agent or a flow, and compare them
     Eval(eval::Eval),
     /// Check the configuration and flows without running them
@@ -59,11 +59,11 @@ enum Command {
     /// Reject what a node asks
     Reject(answer::Reject),
     /// Answer an agent's question
-    Answer(answer::Answer),
+    Answer(answer::AnswerArgs),
     /// Cancel a run, its children and its calls in flight
-    Cancel(answer::Target),
+    Cancel(answer::RunTarget),
     /// Run a failed run's failed nodes again
-    Retry(answer::Target),
+    Retry(answer::RunTarget),
     /// Erase a run that has ended, with its children
     Delete(delete::Delete),
     /// Stop a run here, and print its snapshot
@@ -77,9 +77,9 @@ enum Command {
     /// List the calls of writing tools, and people's decisions
     Audit(inspect::Audit),
     /// Search, list, correct, forget, export and import memories
-    Memory(memory::Memory),
+    Memory(memory::MemoryArgs),
     /// Keep rules, profiles and approved knowledge, and settle proposals
-    Permanent(permanent::Permanent),
+    Permanent(permanent::PermanentArgs),
     /// List the tools and their health
     Tools(tools::Tools),
     /// Print the JSON Schema of flows, or the API's OpenAPI document
@@ -89,28 +89,28 @@ enum Command {
 impl Cli {
     pub async fn run(self) -> CliResult<ExitCode> {
         match self.command {
-            Command::Run(run) => return run.run().await,
-            Command::Eval(eval) => return eval.run().await,
-            Command::Serve(serve) => serve.run().await,
-            Command::Check(check) => check.run().await,
-            Command::Start(start) => start.run().await,
-            Command::Runs(runs) => runs.run().await,
-            Command::Show(show) => show.run().await,
-            Command::Approve(approve) => approve.run().await,
-            Command::Reject(reject) => reject.run().await,
-            Command::Answer(answer) => answer.run().await,
-            Command::Cancel(run) => run.post_action("cancel").await,
-            Command::Retry(run) => run.post_action("retry").await,
-            Command::Delete(delete) => delete.run().await,
-            Command::Export(export) => export.run().await,
-            Command::Import(import) => import.run().await,
-            Command::Backup(backup) => backup.run(),
-            Command::Migrate(migrate) => migrate.run().await,
-            Command::Audit(audit) => audit.run().await,
-            Command::Memory(memory) => memory.run().await,
-            Command::Permanent(permanent) => permanent.run().await,
-            Command::Tools(tools) => tools.run().await,
-            Command::Schema(schema) => schema.run(),
+            CliCommand::Run(run) => return run.run().await,
+            CliCommand::Eval(eval) => return eval.run().await,
+            CliCommand::Serve(serve) => serve.run().await,
+            CliCommand::Check(check) => check.run().await,
+            CliCommand::Start(start) => start.run().await,
+            CliCommand::Runs(runs) => runs.run().await,
+            CliCommand::Show(show) => show.run().await,
+            CliCommand::Approve(approve) => approve.run().await,
+            CliCommand::Reject(reject) => reject.run().await,
+            CliCommand::Answer(answer) => answer.run().await,
+            CliCommand::Cancel(run) => run.post_action("cancel").await,
+            CliCommand::Retry(run) => run.post_action("retry").await,
+            CliCommand::Delete(delete) => delete.run().await,
+            CliCommand::Export(export) => export.run().await,
+            CliCommand::Import(import) => import.run().await,
+            CliCommand::Backup(backup) => backup.run(),
+            CliCommand::Migrate(migrate) => migrate.run().await,
+            CliCommand::Audit(audit) => audit.run().await,
+            CliCommand::Memory(memory) => memory.run().await,
+            CliCommand::Permanent(permanent) => permanent.run().await,
+            CliCommand::Tools(tools) => tools.run().await,
+            CliCommand::Schema(schema) => schema.run(),
         }
         .map(|()| ExitCode::SUCCESS)
     }

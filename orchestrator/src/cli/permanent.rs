@@ -17,9 +17,9 @@ use crate::memory::permanent::{DocumentKind, DocumentVersion, Proposal};
 
 #[derive(Args)]
 #[command(mut_args(|flag| flag.global(true)))]
-pub struct Permanent {
+pub struct PermanentArgs {
     #[command(subcommand)]
-    action: Action,
+    action: PermanentCommand,
     /// Print the daemon's answer as JSON
     #[arg(long)]
     json: bool,
@@ -28,7 +28,7 @@ pub struct Permanent {
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum PermanentCommand {
     /// Show the documents that are in force
     List { scope: Scope },
     /// Show a document's versions, newest first
@@ -67,30 +67,32 @@ enum Action {
     },
 }
 
-impl Permanent {
+impl PermanentArgs {
     pub async fn run(self) -> CliResult {
         let (daemon, everything) = (&self.daemon, [("limit", "1000")]);
         let at = |method, scope: &Scope, rest: &[&str]| {
             daemon.request(method, &[&["memory", scope.as_str()], rest].concat())
         };
         let request = match &self.action {
-            Action::List { scope } => at(Method::GET, scope, &["documents"])?,
-            Action::History { scope, name } => {
+            PermanentCommand::List { scope } => at(Method::GET, scope, &["documents"])?,
+            PermanentCommand::History { scope, name } => {
                 at(Method::GET, scope, &["documents", name])?.query(&everything)
             }
-            Action::Write { scope, name, text, file, kind } => {
+            PermanentCommand::Write { scope, name, text, file, kind } => {
                 let text = file.as_deref().map(read_text).transpose()?.or_else(|| text.clone());
                 at(Method::PUT, scope, &["documents", name])?.json(&json!({"kind": kind, "text": text}))
             }
-            Action::Retire { scope, name, erase } => {
+            PermanentCommand::Retire { scope, name, erase } => {
                 at(Method::DELETE, scope, &["documents", name])?.query(&[("erase", erase)])
             }
-            Action::Proposals { scope } => daemon
+            PermanentCommand::Proposals { scope } => daemon
                 .request(Method::GET, &["memory-proposals"])?
                 .query(&everything)
                 .query(&[("scope", scope)]),
-            Action::Approve { scope, id } => at(Method::POST, scope, &["proposals", id, "approve"])?,
-            Action::Reject { scope, id, reason } => {
+            PermanentCommand::Approve { scope, id } => {
+                at(Method::POST, scope, &["proposals", id, "approve"])?
+            }
+            PermanentCommand::Reject { scope, id, reason } => {
                 at(Method::POST, scope, &["proposals", id, "reject"])?.json(&json!({"reason": reason}))
             }
         };
@@ -99,21 +101,23 @@ impl Permanent {
             return text::print_json(&answer);
         }
         Ok(print(&match self.action {
-            Action::List { .. } | Action::History { .. } => {
+            PermanentCommand::List { .. } | PermanentCommand::History { .. } => {
                 Vec::deserialize(&answer["versions"])?.iter().map(version).collect()
             }
-            Action::Proposals { .. } => {
+            PermanentCommand::Proposals { .. } => {
                 Vec::deserialize(&answer["proposals"])?.iter().map(proposal).collect()
             }
-            Action::Write { .. } | Action::Approve { .. } => version(&DocumentVersion::deserialize(answer)?),
-            Action::Retire { .. } | Action::Reject { .. } => String::new(),
+            PermanentCommand::Write { .. } | PermanentCommand::Approve { .. } => {
+                version(&DocumentVersion::deserialize(answer)?)
+            }
+            PermanentCommand::Retire { .. } | PermanentCommand::Reject { .. } => String::new(),
         })?)
     }
 }
 
 fn version(DocumentVersion { name, version, kind, at, by, in_force, text, .. }: &DocumentVersion) -> String {
     let standing = if *in_force { "" } else { ", not in force" };
-    sheet(
+    format_document(
         &format!("{name} ({}, version {version}{standing}) by {by}, {}", enum_name(kind), text::time(*at)),
         text,
     )
@@ -123,11 +127,11 @@ fn proposal(Proposal { id, scope, name, kind, at, author, replaces, text }: &Pro
     let effect = replaces.map_or("new".to_owned(), |version| format!("replaces version {version}"));
     let run = author.run.as_ref().map(|run| format!(" in run {run}")).unwrap_or_default();
     let (kind, by, at) = (enum_name(kind), &author.caller, text::time(*at));
-    sheet(&format!("{scope} {id}: {name} ({kind}, {effect}) by {by}{run}, {at}"), text)
+    format_document(&format!("{scope} {id}: {name} ({kind}, {effect}) by {by}{run}, {at}"), text)
 }
 
 /// Indents the text, so that no line of it can be mistaken for a heading.
-fn sheet(heading: &str, text: &Option<String>) -> String {
+fn format_document(heading: &str, text: &Option<String>) -> String {
     let text = text::lines(text.as_deref().unwrap_or("(erased)"));
     format!("{}\n    {}\n", visible(heading), text.replace('\n', "\n    "))
 }

@@ -19,7 +19,7 @@ pub struct Start {
     #[command(flatten)]
     agent: AgentFlags,
     #[command(flatten)]
-    inputs: Inputs,
+    inputs: InputFlags,
     #[command(flatten)]
     memory: MemoryBinding,
     /// Starting again with the same key gives the same run
@@ -77,13 +77,13 @@ impl AgentFlags {
 }
 
 #[derive(clap::Args)]
-pub struct Inputs {
+pub struct InputFlags {
     /// An input. One that is not a string is written as JSON; if it has no type, as NAME:=JSON
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     input: Vec<(String, String)>,
 }
 
-impl Inputs {
+impl InputFlags {
     pub fn object(&self) -> CliResult<Value> {
         let mut inputs = Map::new();
         for (name, text) in &self.input {

@@ -36,16 +36,19 @@ impl Tools {
         if self.json {
             return text::print_json(&found);
         }
-        let sheet = |list: &str, heading: &str, fields: [&str; 3]| {
+        let titled_table = |list: &str, heading: &str, fields: [&str; 3]| {
             let cells = |item: &Value| {
                 fields.map(|field| text::brief(item[field].as_str().unwrap_or_default())).into()
             };
             let rows = found[list].as_array().into_iter().flatten().map(cells);
             table([text::heading(heading)].into_iter().chain(rows).collect(), usize::MAX)
         };
-        print(&sheet("tools", "TOOL DOMAIN DESCRIPTION", ["name", "domain", "description"]))?;
+        print(&titled_table("tools", "TOOL DOMAIN DESCRIPTION", ["name", "domain", "description"]))?;
         if !found["servers"][0].is_null() {
-            print(&format!("\n{}", sheet("servers", "SERVER STATUS CAUSE", ["name", "status", "cause"])))?;
+            print(&format!(
+                "\n{}",
+                titled_table("servers", "SERVER STATUS CAUSE", ["name", "status", "cause"])
+            ))?;
         }
         Ok(())
     }

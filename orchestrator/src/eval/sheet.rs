@@ -18,13 +18,13 @@ const DOCUMENTS: [&str; 5] = ["schema", "messages", "answers", "callbacks", "inp
 /// A sentinel row added to the end. If it is not parsed as its own row, a quote was left open.
 const END: &str = "\0";
 
-type Row = (usize, StringRecord);
+type SheetRow = (usize, StringRecord);
 
 /// Returns each case with its line, and the decimal mark that the cells use.
 pub fn records(text: &str) -> Result<(Records, DecimalMark), LineError> {
     let text = format!("{}\n{END}", text.replace("\r\n", "\n"));
     let readings = [b'\t', b';', b','].map(|delimiter| rows(&text, delimiter));
-    let fit = |rows: &Vec<Row>| {
+    let fit = |rows: &Vec<SheetRow>| {
         let at = header(rows);
         (at.is_some(), rows.get(at.unwrap_or(0)).map(|(_, row)| row.len()))
     };
@@ -46,7 +46,7 @@ pub fn records(text: &str) -> Result<(Records, DecimalMark), LineError> {
     Ok((cases, mark))
 }
 
-fn rows(text: &str, delimiter: u8) -> Vec<Row> {
+fn rows(text: &str, delimiter: u8) -> Vec<SheetRow> {
     let mut reader = ReaderBuilder::new();
     reader.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
     let rows = reader.from_reader(text.as_bytes()).into_records().flatten();
@@ -55,7 +55,7 @@ fn rows(text: &str, delimiter: u8) -> Vec<Row> {
 }
 
 /// Finds the first row that names a key. A title may stand above it.
-fn header(rows: &[Row]) -> Option<usize> {
+fn header(rows: &[SheetRow]) -> Option<usize> {
     let keys = [&TEXTS[..], &PHRASES, &NAMES, &DOCUMENTS].concat();
     let is_key = |cell: &str| keys.iter().any(|key| cell.eq_ignore_ascii_case(key));
     rows.iter().position(|(_, row)| row.iter().any(is_key))

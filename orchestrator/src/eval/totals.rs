@@ -45,7 +45,7 @@ const ROUNDED: f64 = 0.1;
 
 /// How much a cell that has a word of [`LABELS`] looks like a total's label.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Label {
+enum TotalLabel {
     /// As in `total price is right`.
     Sentence,
     /// As in `Total Q1`.
@@ -54,7 +54,7 @@ enum Label {
     Bare,
 }
 
-impl Label {
+impl TotalLabel {
     fn of(cell: &str) -> Option<Self> {
         let cell = cell.to_lowercase();
         let words: Vec<_> =
@@ -134,24 +134,25 @@ impl Totals {
         if is_last && has_gap && self.cases > 1 && adds_up && texts.len() <= 1 {
             return Ok(true);
         }
-        let Some((label, text)) = texts.iter().filter_map(|text| Some((Label::of(text)?, text))).max() else {
+        let Some((label, text)) = texts.iter().filter_map(|text| Some((TotalLabel::of(text)?, text))).max()
+        else {
             return Ok(false);
         };
         // One number may equal its column's sum by chance, and so may a copy of the only case.
         let is_total = match label {
-            Label::Bare if is_only_text => adds_up || amounts.is_empty(),
-            Label::Bare | Label::Short => adds_up && self.cases > 1 && (is_only_text || has_gap),
-            Label::Sentence => adds_up && self.cases > 1 && is_only_text && amounts.len() > 1,
+            TotalLabel::Bare if is_only_text => adds_up || amounts.is_empty(),
+            TotalLabel::Bare | TotalLabel::Short => adds_up && self.cases > 1 && (is_only_text || has_gap),
+            TotalLabel::Sentence => adds_up && self.cases > 1 && is_only_text && amounts.len() > 1,
         };
         // A case may have such a name, but it would hardly be near the sums or lack a cell that all others have.
         let lacks_cells = has_gap && *text == texts[0];
         let is_unclear = match label {
-            Label::Bare => is_only_text || lacks_cells || all_near_sums(ROUNDED),
-            Label::Short if is_only_text => {
+            TotalLabel::Bare => is_only_text || lacks_cells || all_near_sums(ROUNDED),
+            TotalLabel::Short if is_only_text => {
                 has_gap || near_sums(ROUNDED) > 0 || (is_last && !amounts.is_empty())
             }
-            Label::Short => (lacks_cells && near_sums(ROUNDED) > 0) || (self.cases > 1 && adds_up),
-            Label::Sentence => {
+            TotalLabel::Short => (lacks_cells && near_sums(ROUNDED) > 0) || (self.cases > 1 && adds_up),
+            TotalLabel::Sentence => {
                 self.cases > 1 && is_only_text && (all_near_sums(ROUNDED) || (has_gap && amounts.is_empty()))
             }
         };

@@ -9,7 +9,7 @@ use serde::Deserialize;
 #[serde(default, deny_unknown_fields)]
 pub struct MemoryConfig {
     /// Keeps long-term memory in PostgreSQL instead of SQLite.
-    pub postgres: Option<super::store::postgres::Address>,
+    pub postgres: Option<super::store::postgres::PostgresAddress>,
     pub embedder: Option<EmbedderConfig>,
     pub consolidation: super::consolidate::ConsolidationConfig,
     pub short_term: super::short::ShortTermConfig,

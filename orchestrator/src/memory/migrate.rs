@@ -5,7 +5,7 @@ use std::path::Path;
 
 use orkas_core::run::Scope;
 
-use super::store::postgres::{Address, Postgres};
+use super::store::postgres::{Postgres, PostgresAddress};
 use super::store::sqlite::Sqlite;
 use super::store::{Items, Vectors};
 use super::{ConflictError, DATABASE, Item, Result};
@@ -24,7 +24,7 @@ pub struct MigrationReport {
 
 pub async fn long_term(
     data: &Path,
-    to: &Address,
+    to: &PostgresAddress,
     on_progress: impl Fn(&MigrationReport),
 ) -> Result<MigrationReport> {
     let (source, target) = (Sqlite::open(&data.join(DATABASE))?, Postgres::open(to)?);

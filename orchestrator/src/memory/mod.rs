@@ -32,7 +32,7 @@ pub use error::{InputError, MemoryError, Result};
 pub use item::{Item, Kind};
 pub use message::Message;
 pub use search::{Hit, IndexStatus, Query};
-use store::{Change, Due, Indexed, Store};
+use store::{Due, IndexedItem, ItemChange, ItemStore};
 
 use crate::gateway::GatewayClient;
 
@@ -43,7 +43,7 @@ pub struct Memory {
     pub permanent: Arc<permanent::Permanent>,
     /// Limits how many updates of use counts may wait to be written.
     pending_use_counts: Arc<Semaphore>,
-    store: Arc<dyn Store>,
+    store: Arc<dyn ItemStore>,
     embedder: Option<Arc<search::Embedder>>,
     consolidator: consolidate::Consolidator,
     /// Background work runs in `tasks`, and ends when `stopping` is cancelled.
@@ -54,7 +54,7 @@ pub struct Memory {
 impl Memory {
     /// Embedding starts at once, and consolidation with [`Self::start_consolidating`].
     pub fn open(config: &MemoryConfig, data: &Path, gateway: &GatewayClient) -> Result<Arc<Self>> {
-        let store: Arc<dyn Store> = match &config.postgres {
+        let store: Arc<dyn ItemStore> = match &config.postgres {
             Some(address) => Arc::new(store::postgres::Postgres::open(address)?),
             None => Arc::new(store::sqlite::Sqlite::open(&data.join(DATABASE))?),
         };
@@ -113,21 +113,21 @@ impl Memory {
         let add = message::turns(session, messages, now)?;
         self.apply(
             scope,
-            Change { add, due: Some(Due { at: now, max_waiting_turns: 0 }), ..Change::default() },
+            ItemChange { add, due: Some(Due { at: now, max_waiting_turns: 0 }), ..ItemChange::default() },
         )
         .await
     }
 
     /// Validates items, indexes their words and wakes the embedder. Every item is added through this.
-    pub async fn apply(&self, scope: &Scope, change: Change) -> Result<usize> {
-        let Change { add, merge, supersede, due, finish } = change;
+    pub async fn apply(&self, scope: &Scope, change: ItemChange) -> Result<usize> {
+        let ItemChange { add, merge, supersede, due, finish } = change;
         add.iter().try_for_each(Item::check)?;
         let index = |mut item: Item| {
             item.text = storable(&item.text);
-            Indexed { terms: search::terms_of(&item), item }
+            IndexedItem { terms: search::terms_of(&item), item }
         };
         let add = blocking(move || Ok(add.into_iter().map(index).collect())).await?;
-        let added = self.store.apply(scope, Change { add, merge, supersede, due, finish }).await?;
+        let added = self.store.apply(scope, ItemChange { add, merge, supersede, due, finish }).await?;
         if let Some(embedder) = &self.embedder {
             embedder.wake();
         }

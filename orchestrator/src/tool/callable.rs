@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use super::ToolCall;
-use super::command::Command;
+use super::command::CommandTool;
 use super::config::{Format, SetupError, ToolConfig, ToolSettings};
 use super::error::ToolError;
 use super::http::Endpoint;
 use super::mcp::McpTool;
 use super::output::{OutputParser, RawOutput};
-use super::pattern::Pattern;
+use super::pattern::ArgPattern;
 use super::schema::JsonValidator;
 use super::secret::Secrets;
 
@@ -43,7 +43,7 @@ pub struct Tool {
 
 pub enum Transport {
     Http(Endpoint),
-    Command(Command),
+    Command(CommandTool),
     Mcp(McpTool),
 }
 
@@ -56,7 +56,7 @@ impl Tool {
                 Endpoint::new(http).map(Transport::Http).map_err(|error| error.under("http"))?
             }
             (None, Some(command)) => {
-                Command::new(command).map(Transport::Command).map_err(|error| error.under("command"))?
+                CommandTool::new(command).map(Transport::Command).map_err(|error| error.under("command"))?
             }
             _ => return Err(SetupError::at("", "a tool has either `http` or `command`")),
         };
@@ -151,7 +151,7 @@ impl Transport {
     fn placeholders(&self) -> Box<dyn Iterator<Item = &str> + '_> {
         match self {
             Self::Http(endpoint) => Box::new(endpoint.url.names()),
-            Self::Command(command) => Box::new(command.patterns().flat_map(Pattern::names)),
+            Self::Command(command) => Box::new(command.patterns().flat_map(ArgPattern::names)),
             Self::Mcp(_) => Box::new(std::iter::empty()),
         }
     }

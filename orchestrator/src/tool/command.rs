@@ -12,24 +12,24 @@ use super::ToolCall;
 use super::config::{CommandConfig, SetupError};
 use super::error::ToolError;
 use super::output::{OutputParser, RawOutput};
-use super::pattern::Pattern;
+use super::pattern::ArgPattern;
 use super::process::{Pipes, Program, last_lines};
 use super::secret::Secrets;
 use super::spool::Spool;
 
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "ash", "ksh", "zsh", "fish"];
 
-pub struct Command {
+pub struct CommandTool {
     pub secrets: Secrets,
     program: Program,
-    args: Vec<Pattern>,
-    stdin: Option<Pattern>,
+    args: Vec<ArgPattern>,
+    stdin: Option<ArgPattern>,
 }
 
-impl Command {
+impl CommandTool {
     pub fn new(config: &CommandConfig) -> Result<Self, SetupError> {
         let program = Program::new("run", &config.run, &config.env, config.cwd.as_ref())?;
-        let mut line: Vec<_> = config.run.iter().map(|arg| Pattern::parse(arg)).collect();
+        let mut line: Vec<_> = config.run.iter().map(|arg| ArgPattern::parse(arg)).collect();
         for (index, arg) in line.iter().enumerate().filter(|(_, arg)| !arg.is_literal()) {
             if let Some(cause) = injection_risk(&config.run[..index], arg) {
                 return Err(SetupError::at(&format!("run[{index}]"), cause));
@@ -39,11 +39,11 @@ impl Command {
             secrets: Secrets::of(config.env.values(), None),
             program,
             args: line.split_off(1),
-            stdin: config.stdin.as_deref().map(Pattern::parse),
+            stdin: config.stdin.as_deref().map(ArgPattern::parse),
         })
     }
 
-    pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
+    pub fn patterns(&self) -> impl Iterator<Item = &ArgPattern> {
         self.args.iter().chain(&self.stdin)
     }
 
@@ -103,7 +103,7 @@ impl Command {
 }
 
 /// Returns why a placeholder is unsafe in `arg`, given the arguments `before` it.
-fn injection_risk(before: &[String], arg: &Pattern) -> Option<&'static str> {
+fn injection_risk(before: &[String], arg: &ArgPattern) -> Option<&'static str> {
     let is_shell = |arg: &String| SHELLS.iter().any(|shell| Path::new(arg).ends_with(shell));
     let takes_script = |arg: &String| arg.starts_with('-') && !arg.starts_with("--") && arg.contains('c');
     let options = || before.iter().rev().take_while(|arg| arg.starts_with('-'));

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::secret::Secret;
 
 pub type ToolsConfig = BTreeMap<String, ToolConfig>;
-pub type McpConfig = BTreeMap<String, ServerConfig>;
+pub type McpConfig = BTreeMap<String, McpServerConfig>;
 
 /// An error in the configuration at `key`, such as `tools.send.http.url`.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -116,7 +116,8 @@ pub enum Format {
 /// An MCP server has either `command` or `url`.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ServerConfig {
+#[schemars(rename = "ServerConfig")]
+pub struct McpServerConfig {
     /// The program and arguments of a server that speaks over stdio.
     pub command: Option<Vec<String>>,
     #[serde(default)]

@@ -15,7 +15,7 @@ use super::ToolCall;
 use super::config::{HttpConfig, Method, SetupError};
 use super::error::ToolError;
 use super::output::{OutputParser, RawOutput};
-use super::pattern::{Pattern, as_text};
+use super::pattern::{ArgPattern, as_text};
 use super::secret::{Secret, Secrets};
 use super::spool::Spool;
 
@@ -24,7 +24,7 @@ const MIN_RETRY_DELAY: Duration = Duration::from_millis(100);
 const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
 
 pub struct Endpoint {
-    pub url: Pattern,
+    pub url: ArgPattern,
     pub secrets: Secrets,
     method: reqwest::Method,
     headers: HeaderMap,
@@ -32,7 +32,7 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(config: &HttpConfig) -> Result<Self, SetupError> {
-        let url = Pattern::parse(config.url.expose());
+        let url = ArgPattern::parse(config.url.expose());
         let past_host = url.head.split_once("://").is_some_and(|(_, rest)| rest.contains(['/', '?']));
         if !url.is_literal() && !past_host {
             return Err(SetupError::at("url", "an argument may stand only in the path or the query"));

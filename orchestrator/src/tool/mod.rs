@@ -165,21 +165,19 @@ impl Registry {
         }
     }
 
-    /// Says why, wherever a flow's check missed a tool of a server that is down.
-    pub fn explain(&self, mistakes: &mut [ConfigError]) {
-        for invalid in mistakes {
-            if let Some((server, outage)) = self.outage_behind(invalid) {
-                invalid.cause += &format!("; MCP server {server:?} is down: {outage}");
+    /// Adds the outage to each check error that is about a tool of an MCP server which is down.
+    pub fn explain(&self, errors: &mut [ConfigError]) {
+        for error in errors {
+            if let Some((server, outage)) = self.outage_behind(error) {
+                error.cause += &format!("; MCP server {server:?} is down: {outage}");
             }
         }
     }
 
-    /// The MCP server that is down and whose tool the mistake names, with the cause.
-    pub fn outage_behind(&self, invalid: &ConfigError) -> Option<(&str, String)> {
-        let tool = invalid.unknown_name.as_ref()?;
-        self.outages()
-            .into_iter()
-            .find(|(server, _)| tool.starts_with(&format!("{server}{}", mcp::SEPARATOR)))
+    /// Returns the MCP server, and its outage, if the error is about a tool of one that is down.
+    pub fn outage_behind(&self, error: &ConfigError) -> Option<(&str, String)> {
+        let server = self.server_of(error.unknown_name.as_ref()?)?;
+        Some((&server.name, server.outage()?))
     }
 
     /// Applies the timeout itself, because only it knows whether a late call may have acted. Dropping the future

@@ -4,14 +4,14 @@ use serde_json::Value;
 
 use super::error::ToolError;
 
-pub struct Pattern {
+pub struct ArgPattern {
     /// The text before the first name.
     pub head: String,
     /// Each name, and the text after it.
     rest: Vec<(String, String)>,
 }
 
-impl Pattern {
+impl ArgPattern {
     /// Braces around anything but a name are text, as in `docker ps --format '{{.ID}}'`.
     pub fn parse(text: &str) -> Self {
         let mut parts = text.split("{{");

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use orkas_core::flow::refuse_tags;
 use regex::Regex;
 
-use super::config::{ServerConfig, SetupError, ToolConfig};
+use super::config::{McpServerConfig, SetupError, ToolConfig};
 use super::secret::Secret;
 
 /// Matches a statement, or a name with a field, an index, a filter or an operator. Go's `{{json .Config}}` does not
@@ -34,7 +34,7 @@ pub fn check_tool(tool: &ToolConfig) -> Result<(), SetupError> {
     Ok(())
 }
 
-pub fn check_server(server: &ServerConfig) -> Result<(), SetupError> {
+pub fn check_server(server: &McpServerConfig) -> Result<(), SetupError> {
     forbid_templates("url", server.url.as_ref().map_or("", Secret::expose))?;
     server.command.iter().flatten().try_for_each(|arg| forbid_templates("command", arg))?;
     forbid_templates_in_map("headers", &server.headers)?;

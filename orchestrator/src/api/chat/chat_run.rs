@@ -81,7 +81,7 @@ impl ChatRun {
     }
 
     /// Returns the run if it succeeds. `waits` is cancelled once the run is waiting, and so will not end soon.
-    pub async fn result(mut self, waits: CancellationToken) -> Result<RunView, ApiError> {
+    pub async fn wait_for_result(mut self, waits: CancellationToken) -> Result<RunView, ApiError> {
         let ended =
             self.api.chats.closing.run_until_cancelled(self.follow(waits)).await.transpose()?.flatten();
         let on_disconnect = std::mem::replace(&mut self.on_disconnect, OnDisconnect::Keep);

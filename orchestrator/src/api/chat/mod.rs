@@ -10,7 +10,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -21,7 +20,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use utoipa::OpenApi;
 
-use super::auth::Authenticated;
+use super::auth::Authed;
 use super::read::Body;
 use super::runs::idempotency_key;
 use super::{ApiError, RouteGroup, SharedApi};
@@ -60,8 +59,7 @@ pub fn group() -> RouteGroup {
     responses((status = 200, description = "A chat completion, or its chunks", body = Object), (status = "default", description = "Refused, or the run failed", body = ApiError))
 )]
 async fn complete_chat(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     headers: HeaderMap,
     Body(request): Body<ChatRequest>,
 ) -> Result<Response, ApiError> {
@@ -73,7 +71,7 @@ async fn complete_chat(
     let (completion, named) = (Completion::new(&run.id, model), [(headers::RUN, run.id.to_string())]);
     let can_reconnect = run.has_key();
     let waits = CancellationToken::new();
-    let mut result: RunResultFuture = Box::pin(run.result(waits.clone()));
+    let mut result: RunResultFuture = Box::pin(run.wait_for_result(waits.clone()));
     let ended = match streams {
         true => timeout(MAX_FIRST_CHUNK_DELAY, waits.run_until_cancelled(&mut result)).await.ok().flatten(),
         false => Some(result.as_mut().await),

@@ -1,16 +1,15 @@
 //! The model names under which agents and flows are served.
 
 use axum::Json;
-use axum::extract::State;
 use axum::http::StatusCode;
 use orkas_core::flow::Library;
 use orkas_core::run::FlowDefinition;
 use orkas_shared::config::did_you_mean;
 use serde_json::{Value, json};
 
-use crate::api::auth::Authenticated;
+use crate::api::ApiError;
+use crate::api::auth::Authed;
 use crate::api::read::Path;
-use crate::api::{ApiError, SharedApi};
 
 pub enum ChatModel<'a> {
     Agent(&'a str),
@@ -45,12 +44,9 @@ fn described(id: String) -> Value {
 /// List the agents and flows as models
 #[utoipa::path(
     get, path = "/v1/models",
-    responses((status = 200, description = "OpenAI's list of models", body = Object), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "OpenAI's list of models", body = Object))
 )]
-pub async fn list_models(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
-) -> Result<Json<Value>, ApiError> {
+pub async fn list_models(Authed(api, caller): Authed) -> Result<Json<Value>, ApiError> {
     let models: Value = ids(&*api.service.flows(&caller)?).into_iter().map(described).collect();
     Ok(Json(json!({"object": "list", "data": models})))
 }
@@ -58,11 +54,10 @@ pub async fn list_models(
 /// Show an agent or a flow as a model
 #[utoipa::path(
     get, path = "/v1/models/{id}", params(("id" = String, Path)),
-    responses((status = 200, description = "OpenAI's model object", body = Object), (status = "default", description = "Refused", body = ApiError))
+    responses((status = 200, description = "OpenAI's model object", body = Object))
 )]
 pub async fn show_model(
-    State(api): State<SharedApi>,
-    Authenticated(caller): Authenticated,
+    Authed(api, caller): Authed,
     Path(id): Path<String>,
 ) -> Result<Json<Value>, ApiError> {
     ChatModel::find(&*api.service.flows(&caller)?, &id)?;

@@ -35,7 +35,7 @@ pub async fn check(versions: &[EvalTarget<'_>], cases: &[Case]) -> CliResult {
             let here = |cause: String| format!("{}, case {:?}: {cause}", version.label, case.name);
             let request = version.request(case).await.map_err(|error| here(error.to_string()))?;
             let spec = version.service.build_spec(version.caller, &new_run_id(), request).await;
-            spec.map_err(|refusal| here(refusal.to_string()))?;
+            spec.map_err(|error| here(error.to_string()))?;
         }
     }
     for case in cases {

@@ -8,7 +8,7 @@ use orkas_core::run::{Event, NodeStatus, RunId, RunStatus, RunView, Signal, Slot
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::progress::Progress;
+use super::progress::RunProgress;
 use crate::access::Caller;
 use crate::cli::{CliResult, text};
 use crate::service::LocalRuns;
@@ -36,7 +36,7 @@ pub struct Follower<'a> {
     pub caller: &'a Caller,
     pub local_runs: &'a LocalRuns,
     pub answers: Answers,
-    pub progress: Progress,
+    pub progress: RunProgress,
 }
 
 impl Follower<'_> {

@@ -16,11 +16,11 @@ use follow::{Follower, Question};
 use goal::GoalFlags;
 use orkas_core::flow::{self, CheckContext, Planner};
 use orkas_core::run::{Grant, MemoryBinding, RunId, RunSpec, RunStatus, RunView, Signal, Wait};
-use progress::Progress;
+use progress::RunProgress;
 
 use super::config_flags::{ConfigFlags, GatewayFlag, GrantFlags, stop_signal, with_tools};
 use super::shutdown::finish_writes;
-use super::start::{AgentFlags, Inputs, is_file, pair};
+use super::start::{AgentFlags, InputFlags, is_file, pair};
 use super::{CliResult, check, inspect, text};
 use crate::access::Caller;
 use crate::config::read_flow;
@@ -32,12 +32,12 @@ const WAITING: u8 = 3;
 pub const INTERRUPTED: u8 = 130;
 
 #[derive(clap::Args)]
-pub struct Run {
+pub struct RunArgs {
     /// A flow's file, or the name of one that the configuration has
     #[arg(required_unless_present_any = ["resume", "agent", "goal"])]
     flow: Option<String>,
     #[command(flatten)]
-    inputs: Inputs,
+    inputs: InputFlags,
     #[command(flatten)]
     agent: AgentFlags,
     #[command(flatten)]
@@ -70,7 +70,7 @@ pub struct Run {
     planning: GoalFlags,
 }
 
-impl Run {
+impl RunArgs {
     pub async fn run(self) -> CliResult<ExitCode> {
         let mut config = self.config_flags.load()?;
         config.memory.folder = Some(config.server.data.clone());
@@ -82,8 +82,9 @@ impl Run {
         with_tools(&config.tools, &config.mcp, async |tools| {
             check::print_outages(&tools);
             let id = self.resume.as_deref().map_or_else(new_run_id, |id| RunId(id.into()));
-            let world = CheckContext { tools: &tools.describe(), flows: &config.flows, grant: &caller.grant };
-            let spec = self.spec(&id, &config.planner, &world, &caller)?;
+            let context =
+                CheckContext { tools: &tools.describe(), flows: &config.flows, grant: &caller.grant };
+            let spec = self.spec(&id, &config.planner, &context, &caller)?;
             let spec = spec.map(|spec| RunSpec { memory: self.memory.clone(), ..spec });
             let folder = local_runs.folder(&id).filter(|folder| spec.is_some() || folder.exists());
             let folder = folder
@@ -108,7 +109,7 @@ impl Run {
         &self,
         id: &RunId,
         defaults: &Planner,
-        world: &CheckContext,
+        context: &CheckContext,
         caller: &Caller,
     ) -> CliResult<Option<RunSpec>> {
         if let Some(goal) = self.planning.goal.clone() {
@@ -117,18 +118,18 @@ impl Run {
                 id,
                 (goal, planner),
                 self.inputs.object()?,
-                world,
+                context,
                 &caller.name,
             )?));
         }
         if let Some((agent, inputs)) = self.agent.task() {
-            let checked = flow::check_agent(agent, world).map_err(ServiceError::InvalidFlow)?;
+            let checked = flow::check_agent(agent, context).map_err(ServiceError::InvalidFlow)?;
             return Ok(Some(checked.spec(id, inputs, caller.grant.clone(), &caller.name)?));
         }
         let Some(flow) = &self.flow else { return Ok(None) };
         let file = is_file(flow).then(|| read_flow(Path::new(flow))).transpose()?;
-        let source = file.as_ref().map_or_else(|| find_flow(world.flows, flow), Ok)?;
-        let checked = flow::check(source, world).map_err(ServiceError::InvalidFlow)?;
+        let source = file.as_ref().map_or_else(|| find_flow(context.flows, flow), Ok)?;
+        let checked = flow::check(source, context).map_err(ServiceError::InvalidFlow)?;
         Ok(Some(checked.spec(id, self.inputs.object()?, caller.grant.clone(), &caller.name)?))
     }
 
@@ -158,7 +159,7 @@ impl Run {
             callbacks: self.callback.iter().cloned().collect(),
         };
         let mut follower =
-            Follower { service, caller, local_runs, answers, progress: Progress::new(&run, self.quiet) };
+            Follower { service, caller, local_runs, answers, progress: RunProgress::new(&run, self.quiet) };
         let unanswered = tokio::select! {
             unanswered = follower.follow(&mut run) => Some(unanswered?),
             () = stop => None,

@@ -12,13 +12,13 @@ use crate::enum_name::enum_name;
 
 const MAX_NODES_SHOWN: usize = 8;
 
-pub struct Progress {
+pub struct RunProgress {
     bar: ProgressBar,
     running: BTreeSet<Slot>,
     is_quiet: bool,
 }
 
-impl Progress {
+impl RunProgress {
     pub fn new(run: &RunView, is_quiet: bool) -> Self {
         // An agent's nodes are not known beforehand.
         let count = if run.agent.is_some() { "" } else { "{pos}/{len} " };
@@ -91,7 +91,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for RunProgress {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }

@@ -46,25 +46,26 @@ pub async fn import(client: &MemoryClient, scope: &Scope, files: &[PathBuf]) -> 
     }
     let mut progress =
         ImportProgress::new("items stored", batches.iter().map(|batch| batch.items.len() as u64).sum());
-    let mut taken = ImportCounts::default();
+    let mut counts = ImportCounts::default();
     for batch in batches {
         let more = client.import_batch(scope, batch).await;
-        taken += more.map_err(|error| format!("{error}\nthe same command goes on where this one stopped"))?;
-        progress.set_done((taken.added + taken.skipped) as u64);
+        counts +=
+            more.map_err(|error| format!("{error}\nthe same command goes on where this one stopped"))?;
+        progress.set_done((counts.added + counts.skipped) as u64);
     }
     drop(progress);
     if let MemoryClient::Folder(memory, _) = client {
         consolidate(memory).await?;
     }
-    if !taken.clashes.is_empty() {
+    if !counts.clashes.is_empty() {
         let cause = "some messages were left out, since the scope has their ids with another text";
-        let (ids, added) = (&taken.clashes, taken.added);
+        let (ids, added) = (&counts.clashes, counts.added);
         return Err(format!(
             "imported {added}, but {cause}: {ids:?}; make the ids unique, or leave them out"
         )
         .into());
     }
-    Ok(taken)
+    Ok(counts)
 }
 
 fn read(file: &Path) -> CliResult<Vec<Batch>> {

@@ -22,9 +22,9 @@ use client::{MemoryClient, MemoryFlags};
 
 #[derive(Args)]
 #[command(mut_args(|flag| flag.global(true)))]
-pub struct Memory {
+pub struct MemoryArgs {
     #[command(subcommand)]
-    action: Action,
+    action: MemoryCommand,
     /// Print everything, as JSON
     #[arg(long)]
     json: bool,
@@ -33,7 +33,7 @@ pub struct Memory {
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum MemoryCommand {
     /// List the scopes that have memories
     Scopes,
     /// Find what answers a question, best first
@@ -94,10 +94,10 @@ enum Action {
     },
 }
 
-impl Memory {
+impl MemoryArgs {
     pub async fn run(self) -> CliResult {
-        let client = self.flags.find(matches!(self.action, Action::Import { .. })).await?;
-        let outcome = self.action.run(&client, Output { json: self.json }).await;
+        let client = self.flags.find(matches!(self.action, MemoryCommand::Import { .. })).await?;
+        let outcome = self.action.run(&client, Printer { json: self.json }).await;
         if let MemoryClient::Folder(memory, _) = client {
             memory.stop().await;
         }
@@ -105,18 +105,18 @@ impl Memory {
     }
 }
 
-struct Output {
+struct Printer {
     json: bool,
 }
 
-impl Output {
+impl Printer {
     fn print<T: Serialize>(&self, value: &T, readable: impl FnOnce(&T) -> String) -> CliResult {
         if self.json { text::print_json(value) } else { Ok(print(&readable(value))?) }
     }
 }
 
-impl Action {
-    async fn run(self, client: &MemoryClient, output: Output) -> CliResult {
+impl MemoryCommand {
+    async fn run(self, client: &MemoryClient, output: Printer) -> CliResult {
         match self {
             Self::Scopes => {
                 let mut all = client.scopes(None).await?;
@@ -160,10 +160,10 @@ impl Action {
             }
             Self::Export { scope } => files::export(client, &scope).await,
             Self::Import { scope, files } => {
-                output.print(&files::import(client, &scope, &files).await?, |taken| {
+                output.print(&files::import(client, &scope, &files).await?, |counts| {
                     format!(
                         "imported {}; skipped {} already there or forgotten\n",
-                        taken.added, taken.skipped
+                        counts.added, counts.skipped
                     )
                 })
             }

@@ -8,23 +8,23 @@ use crate::memory::browse::{ItemDetail, ItemPage, ScopePage};
 use crate::memory::{Hit, Item, Kind};
 
 pub fn scopes(page: &ScopePage) -> String {
-    sheet("SCOPE ITEMS", page.scopes.iter().map(|one| vec![one.scope.clone(), one.items.to_string()]))
+    titled_table("SCOPE ITEMS", page.scopes.iter().map(|one| vec![one.scope.clone(), one.items.to_string()]))
 }
 
 pub fn hits(hits: &[Hit]) -> String {
     let scored = |hit: &Hit| [vec![format!("{:.2}", hit.score)], row(&hit.item)].concat();
-    sheet("SCORE ID KIND DATE TEXT", hits.iter().map(scored))
+    titled_table("SCORE ID KIND DATE TEXT", hits.iter().map(scored))
 }
 
 pub fn items(page: &ItemPage) -> String {
-    sheet("ID KIND DATE TEXT", page.items.iter().map(row)) + &more(page)
+    titled_table("ID KIND DATE TEXT", page.items.iter().map(row)) + &more(page)
 }
 
 pub fn events(page: &ItemPage) -> String {
     let row = |event: &Item| {
         vec![event.id.clone(), event.topic.clone().unwrap_or_default(), day(event), short_text(event)]
     };
-    sheet("ID KIND DATE TEXT", page.items.iter().map(row)) + &more(page)
+    titled_table("ID KIND DATE TEXT", page.items.iter().map(row)) + &more(page)
 }
 
 pub fn detail(ItemDetail { item, sources, derived_from, history }: &ItemDetail) -> String {
@@ -60,7 +60,7 @@ fn sections(lists: &[(&str, &[Item])]) -> String {
     shown
 }
 
-fn sheet(titles: &str, rows: impl Iterator<Item = Vec<String>>) -> String {
+fn titled_table(titles: &str, rows: impl Iterator<Item = Vec<String>>) -> String {
     table([heading(titles)].into_iter().chain(rows).collect(), usize::MAX)
 }
 

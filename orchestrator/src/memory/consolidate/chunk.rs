@@ -3,7 +3,7 @@
 
 use orkas_core::run::Scope;
 
-use super::digest::{Digest, is_dialogue, truncate_chars};
+use super::digest::{Extraction, is_dialogue, truncate_chars};
 use super::metrics::ConsolidationOutcome;
 use super::model::ConsolidationModel;
 use super::{prompt, reconcile, roll_up, rules};
@@ -30,11 +30,11 @@ pub async fn consolidate(
     if let Some(model) = model.as_ref().filter(|_| !dialogue.is_empty()) {
         shown = related_facts(memory, scope, &dialogue).await?;
         let asked = prompt::for_digest(&dialogue, &shown);
-        written = model.ask(asked, |answer| prompt::read_digest(answer, &dialogue, &shown)).await;
+        written = model.call(asked, |answer| prompt::read_digest(answer, &dialogue, &shown)).await;
         outcome =
             if written.is_some() { ConsolidationOutcome::Model } else { ConsolidationOutcome::Fallback };
     }
-    let Digest { mut claims, summary } = match written {
+    let Extraction { mut claims, summary } = match written {
         Some(digest) => digest,
         None => blocking(move || Ok(rules::digest(&turns))).await?,
     };

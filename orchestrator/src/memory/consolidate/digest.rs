@@ -12,7 +12,7 @@ const MAX_SPEAKER_CHARS: usize = 40;
 const MAX_TOPIC_CHARS: usize = 120;
 
 #[derive(Debug, Default)]
-pub struct Digest {
+pub struct Extraction {
     /// Facts and events, in the order in which they were said.
     pub claims: Vec<Claim>,
     pub summary: Option<Item>,
@@ -21,12 +21,12 @@ pub struct Digest {
 #[derive(Debug)]
 pub struct Claim {
     pub item: Item,
-    pub relation: Relation,
+    pub relation: ClaimRelation,
 }
 
 /// How a claim relates to stored facts, apart from sharing a topic or a text with one.
 #[derive(Debug, PartialEq)]
-pub enum Relation {
+pub enum ClaimRelation {
     None,
     /// It contradicts the fact with this id.
     Replaces(String),

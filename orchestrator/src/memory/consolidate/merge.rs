@@ -3,8 +3,8 @@
 
 use jiff::Timestamp;
 
-use super::digest::{Claim, Relation};
-use crate::memory::store::Change;
+use super::digest::{Claim, ClaimRelation};
+use crate::memory::store::ItemChange;
 use crate::memory::{Item, Kind};
 
 /// A current fact or event.
@@ -14,12 +14,12 @@ pub struct KnownItem {
     pub last_said: Timestamp,
 }
 
-pub fn merge(claims: Vec<Claim>, mut known: Vec<KnownItem>) -> Change {
-    let mut change = Change::default();
+pub fn merge(claims: Vec<Claim>, mut known: Vec<KnownItem>) -> ItemChange {
+    let mut change = ItemChange::default();
     for Claim { item, relation } in claims {
         let conflicts = |old: &KnownItem| {
             let shares_topic = item.topic.is_some() && old.item.topic == item.topic;
-            let is_named = matches!(&relation, Relation::Replaces(id) if *id == old.item.id);
+            let is_named = matches!(&relation, ClaimRelation::Replaces(id) if *id == old.item.id);
             item.kind == Kind::Fact && old.item.kind == Kind::Fact && (shares_topic || is_named)
         };
         let text = normalize(&item.text);
@@ -33,7 +33,7 @@ pub fn merge(claims: Vec<Claim>, mut known: Vec<KnownItem>) -> Change {
             change.merge.push((id, item.sources));
             continue;
         }
-        if let Relation::Denies(denied) = &relation
+        if let ClaimRelation::Denies(denied) = &relation
             && known.iter().any(|old| conflicts(old) && normalize(&old.item.text) != normalize(denied))
         {
             // "I no longer live in Paris" adds nothing once it is known that she lives in Berlin.

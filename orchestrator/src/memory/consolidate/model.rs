@@ -42,18 +42,18 @@ impl<'a> ConsolidationModel<'a> {
         Self { gateway, name, task: new_run_id(), deadline: Instant::now() + timeout }
     }
 
-    pub async fn ask<T>(
+    pub async fn call<T>(
         &self,
         prompt: Prompt,
         read: impl FnOnce(&str) -> Result<T, ModelError>,
     ) -> Option<T> {
-        let answer = self.answer(prompt).await.and_then(|answer| read(&answer));
-        answer
+        let result = self.complete(prompt).await.and_then(|reply| read(&reply));
+        result
             .inspect_err(|cause| tracing::warn!(model = self.name, %cause, "rules consolidate instead"))
             .ok()
     }
 
-    async fn answer(&self, Prompt { instructions, data, schema }: Prompt) -> Result<String, ModelError> {
+    async fn complete(&self, Prompt { instructions, data, schema }: Prompt) -> Result<String, ModelError> {
         let format = json!({"type": "json_schema", "json_schema": {"name": "memory", "strict": true, "schema": schema}});
         let call = ModelCall {
             model: self.name.to_owned(),

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::digest::{self, Claim, Digest, Relation, speaker, truncate_chars, words};
+use super::digest::{self, Claim, ClaimRelation, Extraction, speaker, truncate_chars, words};
 use super::model::ModelError;
 use super::rules::event_kinds;
 use crate::memory::Item;
@@ -97,13 +97,13 @@ fn object(properties: Value) -> Value {
     json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }
 
-pub fn read_digest(answer: &str, turns: &[&Item], known: &[Item]) -> Result<Digest, ModelError> {
+pub fn read_digest(answer: &str, turns: &[&Item], known: &[Item]) -> Result<Extraction, ModelError> {
     let answer = read(answer, turns)?;
     let facts = answer.facts.iter().filter_map(|line| line.fact(&line.cited(turns)?, known));
     let events = answer.events.iter().filter_map(|line| Some(line.event(&line.cited(turns)?)));
     let mut claims: Vec<Claim> = facts.chain(events).collect();
     claims.sort_by_key(|claim| turns.iter().rposition(|turn| claim.item.sources.contains(&turn.id)));
-    Ok(Digest { claims, summary: Some(digest::summary(&answer.summary, turns)) })
+    Ok(Extraction { claims, summary: Some(digest::summary(&answer.summary, turns)) })
 }
 
 pub fn read_roll_up(answer: &str, parts: &[Item]) -> Result<String, ModelError> {
@@ -149,7 +149,7 @@ impl RawClaim {
         let item = digest::fact(text, about, name(&self.topic).unwrap_or(self.text()), cited);
         Some(Claim {
             item,
-            relation: replaced.map_or(Relation::None, |fact| Relation::Replaces(fact.id.clone())),
+            relation: replaced.map_or(ClaimRelation::None, |fact| ClaimRelation::Replaces(fact.id.clone())),
         })
     }
 
@@ -160,7 +160,7 @@ impl RawClaim {
         let day = name(&self.date).and_then(|date| date.parse().ok()).unwrap_or_else(|| day_of(cited[0].at));
         Claim {
             item: digest::event(self.text(), kind.unwrap_or(&"other"), day, cited),
-            relation: Relation::None,
+            relation: ClaimRelation::None,
         }
     }
 }
@@ -189,7 +189,7 @@ mod tests {
         let claims = read_digest(&answer, &[&turn], &[]).unwrap().claims;
 
         let believed: Vec<_> = claims.iter().map(|claim| (&*claim.item.text, &claim.relation)).collect();
-        assert_eq!(believed, [("Ann plays cello", &Relation::None)]);
+        assert_eq!(believed, [("Ann plays cello", &ClaimRelation::None)]);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use orkas_core::run::Scope;
 
 use super::digest::Claim;
 use super::merge::{KnownItem, merge};
-use crate::memory::store::{Change, Filter};
+use crate::memory::store::{Filter, ItemChange};
 use crate::memory::{Item, Kind, Memory, Result};
 
 const MAX_RELATED_ITEMS: usize = 100;
@@ -19,7 +19,7 @@ pub async fn with_stored(
     scope: &Scope,
     mut claims: Vec<Claim>,
     shown: Vec<Item>,
-) -> Result<Change> {
+) -> Result<ItemChange> {
     // A claim that is already stored is skipped, or it could supersede the item that replaced it.
     let ids: Vec<String> = claims.iter().map(|claim| claim.item.id.clone()).collect();
     let stored = memory.store.get(scope, &ids).await?;
@@ -37,10 +37,10 @@ async fn related_items(
 ) -> Result<Vec<KnownItem>> {
     let shown: Vec<String> = shown.into_iter().map(|fact| fact.id).collect();
     let mut found = memory.store.get(scope, &shown).await?;
-    let positions = claims.iter().filter(|claim| claim.item.topic.is_some()).map(|Claim { item, .. }| {
+    let lookups = claims.iter().filter(|claim| claim.item.topic.is_some()).map(|Claim { item, .. }| {
         (item.kind, item.topic.clone(), (item.kind == Kind::Event).then_some(item.at))
     });
-    for (kind, topic, since) in positions.collect::<BTreeSet<_>>() {
+    for (kind, topic, since) in lookups.collect::<BTreeSet<_>>() {
         let until = since.and_then(|day| day.checked_add(jiff::SignedDuration::from_secs(1)).ok());
         let filter =
             Filter { kind: Some(kind), topic, since, until, limit: MAX_RELATED_ITEMS, ..Filter::default() };

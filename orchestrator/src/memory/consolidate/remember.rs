@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use orkas_core::run::Scope;
 use serde::Deserialize;
 
-use super::digest::{self, Claim, Relation, speaker};
+use super::digest::{self, Claim, ClaimRelation, speaker};
 use super::reconcile;
 use crate::memory::store::{Filter, Order};
 use crate::memory::{Item, Kind, Memory, Query, Result, check_range};
@@ -43,7 +43,7 @@ impl Memory {
             .search(scope, &Query { kinds: vec![Kind::Fact], ..Query::new(text, MAX_SIMILAR_FACTS) })
             .await?;
         let similar = similar.into_iter().map(|hit| hit.item).collect();
-        let claims = vec![Claim { item, relation: Relation::None }];
+        let claims = vec![Claim { item, relation: ClaimRelation::None }];
         let change = reconcile::with_stored(self, scope, claims, similar).await?;
         let id = change.merge.first().map_or(id, |(repeated, _)| repeated.clone());
         self.apply(scope, change).await.map(|_| id)

@@ -7,14 +7,14 @@ use orkas_core::run::Scope;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::digest::words;
-use crate::memory::store::{Change, Filter};
+use crate::memory::store::{Filter, ItemChange};
 use crate::memory::{Item, Kind, Memory, Result};
 
 const PAGE_SIZE: usize = 500;
 const MAX_SENTENCES: usize = 200;
 
 /// Returns the change that replaces `old` with `new` and updates the affected summaries.
-pub async fn replacing(memory: &Memory, scope: &Scope, old: &Item, new: Item) -> Result<Change> {
+pub async fn replacing(memory: &Memory, scope: &Scope, old: &Item, new: Item) -> Result<ItemChange> {
     let (revision, correction) = (Revision::between(old, &new), new.id.clone());
     let messages: HashSet<&String> = old.sources.iter().filter(|_| old.kind != Kind::Summary).collect();
     let mut successors = HashMap::from([(old.id.clone(), correction.clone())]);
@@ -42,7 +42,7 @@ pub async fn replacing(memory: &Memory, scope: &Scope, old: &Item, new: Item) ->
             add.push(Item { id, text: text.unwrap_or(summary.text), derived_from, ..summary });
         }
     }
-    Ok(Change { add, supersede: successors.into_iter().collect(), ..Change::default() })
+    Ok(ItemChange { add, supersede: successors.into_iter().collect(), ..ItemChange::default() })
 }
 
 struct Revision {

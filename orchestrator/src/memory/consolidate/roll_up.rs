@@ -36,7 +36,7 @@ pub async fn with_higher_levels(
         parts.sort_by_key(|part| part.at);
         let written = match model {
             Some(model) => {
-                model.ask(prompt::for_roll_up(&parts), |said| prompt::read_roll_up(said, &parts)).await
+                model.call(prompt::for_roll_up(&parts), |said| prompt::read_roll_up(said, &parts)).await
             }
             None => None,
         };

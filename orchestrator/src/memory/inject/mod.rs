@@ -10,7 +10,7 @@ pub use note::{Note, entry};
 use orkas_core::run::Scope;
 
 use super::short::Session;
-use super::store::{Change, Due};
+use super::store::{Due, ItemChange};
 use super::{InputError, Memory, MemoryError, Message, Query, Result, blocking, message};
 use note::NoteContents;
 
@@ -53,8 +53,9 @@ impl Memory {
         let now = Timestamp::now();
         let turns = message::turns(Some(session), messages, now)?;
         let due = Due { at: now + self.short.ttl, max_waiting_turns: MAX_UNCONSOLIDATED_TURNS };
-        let added =
-            self.apply(scope, Change { add: turns.clone(), due: Some(due), ..Change::default() }).await?;
+        let added = self
+            .apply(scope, ItemChange { add: turns.clone(), due: Some(due), ..ItemChange::default() })
+            .await?;
         // The turns are read back, because a forgotten one is not stored again.
         let mut stored =
             self.store.get(scope, &Vec::from_iter(turns.into_iter().map(|turn| turn.id))).await?;

@@ -101,8 +101,9 @@ impl DocumentIndex {
 
     /// Returns the scopes that have a document or a proposal which is not erased.
     pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
-        let has_text = |shelf: &ScopeDocuments| shelf.documents.values().any(|document| !document.is_erased);
-        self.scopes.iter().filter(move |(_, shelf)| has_text(shelf)).map(|(scope, _)| scope)
+        let has_text =
+            |scope_state: &ScopeDocuments| scope_state.documents.values().any(|document| !document.is_erased);
+        self.scopes.iter().filter(move |(_, scope_state)| has_text(scope_state)).map(|(scope, _)| scope)
     }
 
     pub fn versions(&self, scope: &Scope, name: &str) -> Result<&[DocumentVersion]> {
@@ -125,7 +126,7 @@ impl DocumentIndex {
     }
 
     pub fn pending(&self) -> impl Iterator<Item = &Proposal> {
-        self.scopes.values().flat_map(|shelf| &shelf.pending)
+        self.scopes.values().flat_map(|scope_state| &scope_state.pending)
     }
 
     pub fn decide(&self, scope: &Scope, name: &str, request: &ChangeRequest<'_>) -> Result<DocumentAction> {
@@ -140,7 +141,7 @@ impl DocumentIndex {
             }
             Ok(self.document(scope, name).map_or(0, |document| document.versions.len() as u32) + 1)
         };
-        let pending = self.scopes.get(scope).map_or(&[][..], |shelf| &shelf.pending);
+        let pending = self.scopes.get(scope).map_or(&[][..], |scope_state| &scope_state.pending);
         let open = |id: &str| {
             let found = pending.iter().find(|proposal| proposal.id == id);
             found.ok_or_else(|| ConflictError::AlreadyDecided { id: id.to_owned() })
@@ -226,7 +227,7 @@ impl DocumentIndex {
     }
 
     fn documents(&self, scope: &Scope) -> impl Iterator<Item = (&String, &Document)> {
-        self.scopes.get(scope).into_iter().flat_map(|shelf| &shelf.documents)
+        self.scopes.get(scope).into_iter().flat_map(|scope_state| &scope_state.documents)
     }
 
     fn document(&self, scope: &Scope, name: &str) -> Option<&Document> {

@@ -59,8 +59,8 @@ fn is_same(theirs: &DocumentChange, ours: &DocumentChange) -> bool {
     both[0] == both[1]
 }
 
-async fn read(position: &Location) -> Result<ChangeLog> {
-    let log = ChangeLog::new(Objects::open(position)?);
+async fn read(location: &Location) -> Result<ChangeLog> {
+    let log = ChangeLog::new(Objects::open(location)?);
     log.probe().await?;
     log.catch_up().await.map(|()| log)
 }

@@ -62,8 +62,8 @@ pub struct Permanent {
 
 impl Permanent {
     /// Nothing is read until the first use.
-    pub fn open(position: Option<Location>, data: &Path) -> Result<Self> {
-        let objects = Objects::open(&position.unwrap_or_else(|| Location::Folder(data.join(FOLDER))))?;
+    pub fn open(location: Option<Location>, data: &Path) -> Result<Self> {
+        let objects = Objects::open(&location.unwrap_or_else(|| Location::Folder(data.join(FOLDER))))?;
         Ok(Self { log: ChangeLog::new(objects), first_read: OnceCell::new() })
     }
 

@@ -30,8 +30,8 @@ pub struct Objects {
 }
 
 impl Objects {
-    pub fn open(position: &Location) -> Result<Self> {
-        Ok(Self { store: position.open(REQUEST_TIMEOUT).map_err(storage)? })
+    pub fn open(location: &Location) -> Result<Self> {
+        Ok(Self { store: location.open(REQUEST_TIMEOUT).map_err(storage)? })
     }
 
     /// This lists the bucket, because a `get` cannot tell a missing bucket from an empty one.

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use crate::gateway::GatewayClient;
 use crate::memory::Result;
 use crate::memory::config::EmbedderConfig;
-use crate::memory::store::{ItemKey, Space, Store, dot};
+use crate::memory::store::{ItemKey, ItemStore, Space, dot};
 
 const PROBE: &str = "On 3 May, Ana moved her piano to Lisbon.";
 /// This fits in the window of the smallest common models.
@@ -23,7 +23,7 @@ const COOLDOWN: Duration = Duration::from_secs(10);
 pub struct Embedder {
     pub(super) config: EmbedderConfig,
     gateway: GatewayClient,
-    pub(super) store: Arc<dyn Store>,
+    pub(super) store: Arc<dyn ItemStore>,
     pub(super) state: Mutex<EmbedderState>,
     pub(super) work: Notify,
 }
@@ -36,19 +36,19 @@ pub struct EmbedderState {
     cooldown_until: Option<Instant>,
 }
 
-pub struct Embedded {
+pub struct Embeddings {
     pub probe: Vec<f32>,
     pub vectors: Vec<Vec<f32>>,
 }
 
-impl Embedded {
+impl Embeddings {
     pub fn is_in(&self, space: &Space) -> bool {
         space.has(&self.probe)
     }
 }
 
 impl Embedder {
-    pub fn new(config: EmbedderConfig, gateway: GatewayClient, store: Arc<dyn Store>) -> Self {
+    pub fn new(config: EmbedderConfig, gateway: GatewayClient, store: Arc<dyn ItemStore>) -> Self {
         Self { config, gateway, store, state: Mutex::default(), work: Notify::new() }
     }
 
@@ -81,14 +81,14 @@ impl Embedder {
         }
     }
 
-    pub(super) async fn embed(&self, texts: &[&str], timeout: Duration) -> Result<Embedded, RunError> {
+    pub(super) async fn embed(&self, texts: &[&str], timeout: Duration) -> Result<Embeddings, RunError> {
         let start = |text: &&str| text.chars().take(MAX_INPUT_CHARS).collect();
         let input: Vec<String> = texts.iter().chain([&PROBE]).map(start).collect();
         let mut vectors = self.gateway.embed(&self.config.model, &input, timeout).await?;
         let dimensions = vectors.first().map_or(0, Vec::len);
         let is_valid = vectors.iter_mut().all(|vector| vector.len() == dimensions && normalize(vector));
         match vectors.pop() {
-            Some(probe) if is_valid && vectors.len() == texts.len() => Ok(Embedded { probe, vectors }),
+            Some(probe) if is_valid && vectors.len() == texts.len() => Ok(Embeddings { probe, vectors }),
             _ => Err(RunError::new(
                 RunErrorKind::Failed,
                 "the embedder did not give one usable vector for each text",

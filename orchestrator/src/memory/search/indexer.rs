@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
-use super::embedder::{Embedded, Embedder};
+use super::embedder::{Embedder, Embeddings};
 use crate::memory::store::{ItemKey, Space};
 use crate::memory::{Item, MemoryError, Result};
 
@@ -124,7 +124,7 @@ impl Embedder {
     }
 
     /// Tries the text, then its start, then the probe alone. If only the probe works, the model refuses this text.
-    async fn embed_or_truncate(&self, text: &str) -> Result<Embedded, RunError> {
+    async fn embed_or_truncate(&self, text: &str) -> Result<Embeddings, RunError> {
         for text in [text, &text[..text.floor_char_boundary(200)]] {
             match self.embed(&[text], TIMEOUT).await {
                 Err(error) if is_about_the_input(&error) => {}
@@ -134,7 +134,7 @@ impl Embedder {
         self.embed(&[], TIMEOUT).await
     }
 
-    async fn space_of(&self, embedded: &Embedded) -> Result<Space> {
+    async fn space_of(&self, embedded: &Embeddings) -> Result<Space> {
         if let Some(known) = self.store.spaces().await?.into_iter().find(|space| embedded.is_in(space)) {
             return Ok(known);
         }

@@ -25,7 +25,7 @@ pub use words::{content_stems, terms_of};
 use orkas_core::run::Scope;
 
 use super::decay::freshness;
-use super::store::{Candidate, ItemKey, Store};
+use super::store::{Candidate, ItemKey, ItemStore};
 use super::{Item, Kind, Result, blocking, check_range};
 
 const MAX_RESULTS: usize = 1000;
@@ -77,7 +77,7 @@ pub struct Hit {
 }
 
 pub async fn search(
-    store: &dyn Store,
+    store: &dyn ItemStore,
     embedder: Option<&Embedder>,
     scope: &Scope,
     query: &Query,
@@ -109,7 +109,7 @@ pub async fn search(
 
 /// Loads the best matches, and loads more while most have the same text, as with a repeated prompt.
 async fn load_candidates(
-    store: &dyn Store,
+    store: &dyn ItemStore,
     scope: &Scope,
     matches: HashMap<ItemKey, f32>,
     nearest: &[(ItemKey, f32)],

@@ -8,7 +8,7 @@ use orkas_core::run::Scope;
 use super::english;
 use super::period::Period;
 use super::words::{is_unspaced, kind_term, speaker_term, stem, words};
-use crate::memory::store::{ItemKey, Posting, Words};
+use crate::memory::store::{ItemKey, PostingList, Words};
 use crate::memory::{Kind, Result};
 
 /// Only the words at the two ends of a longer query are used.
@@ -97,7 +97,7 @@ impl ParsedQuery {
     }
 }
 
-fn credit(matches: &mut HashMap<ItemKey, f32>, posting: &Posting, weight: f32) {
+fn credit(matches: &mut HashMap<ItemKey, f32>, posting: &PostingList, weight: f32) {
     matches.reserve(posting.keys.len());
     for key in &posting.keys {
         *matches.entry(*key).or_default() += weight;

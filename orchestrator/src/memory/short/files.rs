@@ -9,11 +9,12 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use orkas_core::run::{Millis, Scope, hash_of};
 use serde::{Deserialize, Serialize};
 
 use super::SessionKey;
-use super::store::ReadResult;
+use super::store::{ReadResult, SessionStore, Stamped};
 use crate::error::FileError;
 use crate::memory::{Result, blocking, storage};
 
@@ -41,72 +42,6 @@ impl Files {
     /// Nothing is created until a session is.
     pub fn under(data: &Path) -> Self {
         Self { root: data.join(FOLDER).join(VERSION), clock: crate::clock::now }
-    }
-
-    pub async fn read(&self, key: &SessionKey, known: Option<u64>) -> Result<ReadResult> {
-        let (path, now) = (self.path(key), (self.clock)());
-        self.work(move || {
-            let Some((FileHeader { stamp, until, .. }, mut rest)) = open(&path, now)? else {
-                return Ok(ReadResult::Missing);
-            };
-            if known == Some(stamp) {
-                return Ok(ReadResult::Unchanged);
-            }
-            let mut json = Vec::new();
-            rest.read_to_end(&mut json)?;
-            Ok(ReadResult::Changed { stamp, json, ttl_left: Duration::from_millis(until - now) })
-        })
-        .await
-    }
-
-    /// Returns false if the stamp is no longer `seen`. The write is durable on return.
-    pub async fn swap(
-        &self,
-        key: &SessionKey,
-        seen: Option<u64>,
-        stamp: u64,
-        json: &[u8],
-        ttl: Duration,
-    ) -> Result<bool> {
-        let (folder, path, json, now) = (self.folder(&key.0), self.path(key), json.to_vec(), (self.clock)());
-        let header = FileHeader {
-            scope: Some(key.0.clone()),
-            name: key.1.clone(),
-            stamp,
-            until: now + ttl.as_millis() as Millis,
-        };
-        self.work(move || {
-            create_durably(&folder)?;
-            let Some(locked) = lock(&folder)? else { return Ok(false) };
-            if open(&path, now)?.map(|(header, _)| header.stamp) != seen {
-                return Ok(false);
-            }
-            let mut file = File::create(folder.join(PENDING))?;
-            file.write_all(&[&serde_json::to_vec(&header)?, b"\n".as_slice(), &json].concat())?;
-            file.sync_all()?;
-            fs::rename(folder.join(PENDING), path)?;
-            locked.sync_all().map(|()| true)
-        })
-        .await
-    }
-
-    pub async fn remove(&self, key: &SessionKey) -> Result<()> {
-        let (folder, path) = (self.folder(&key.0), self.path(key));
-        self.work(move || {
-            let Some(locked) = lock(&folder)? else { return Ok(()) };
-            unless_missing(fs::remove_file(path))?;
-            unless_missing(fs::remove_file(folder.join(PENDING)))?;
-            locked.sync_all()
-        })
-        .await
-    }
-
-    /// Lists the scope's live sessions. Its expired and damaged files are removed, since they could not be forgotten by
-    /// name.
-    pub async fn names(&self, scope: &Scope) -> Result<Vec<String>> {
-        let (folder, prefix, now) = (self.folder(scope), hashed(scope.as_str()), (self.clock)());
-        let live = self.work(move || remove_expired(&folder, &prefix, now)).await?;
-        Ok(live.into_iter().map(|header| header.name).collect())
     }
 
     /// Removes the expired sessions, and returns the scope of each live one.
@@ -138,6 +73,73 @@ impl Files {
     ) -> Result<T> {
         let done = blocking(|| Ok(work())).await?;
         done.map_err(FileError::at(&self.root)).map_err(storage)
+    }
+}
+
+#[async_trait]
+impl SessionStore for Files {
+    async fn read(&self, key: &SessionKey, known: Option<u64>) -> Result<ReadResult> {
+        let (path, now) = (self.path(key), (self.clock)());
+        self.work(move || {
+            let Some((FileHeader { stamp, until, .. }, mut rest)) = open(&path, now)? else {
+                return Ok(ReadResult::Missing);
+            };
+            if known == Some(stamp) {
+                return Ok(ReadResult::Unchanged);
+            }
+            let mut json = Vec::new();
+            rest.read_to_end(&mut json)?;
+            Ok(ReadResult::Changed(Stamped { stamp, json, ttl: Duration::from_millis(until - now) }))
+        })
+        .await
+    }
+
+    /// The write is durable on return.
+    async fn swap(&self, key: &SessionKey, seen: Option<u64>, new: Stamped) -> Result<bool> {
+        let Stamped { stamp, json, ttl } = new;
+        let (folder, path, now) = (self.folder(&key.0), self.path(key), (self.clock)());
+        let header = FileHeader {
+            scope: Some(key.0.clone()),
+            name: key.1.clone(),
+            stamp,
+            until: now + ttl.as_millis() as Millis,
+        };
+        self.work(move || {
+            create_durably(&folder)?;
+            let Some(locked) = lock(&folder)? else { return Ok(false) };
+            if open(&path, now)?.map(|(header, _)| header.stamp) != seen {
+                return Ok(false);
+            }
+            let mut file = File::create(folder.join(PENDING))?;
+            file.write_all(&[&serde_json::to_vec(&header)?, b"\n".as_slice(), &json].concat())?;
+            file.sync_all()?;
+            fs::rename(folder.join(PENDING), path)?;
+            locked.sync_all().map(|()| true)
+        })
+        .await
+    }
+
+    async fn remove(&self, key: &SessionKey) -> Result<()> {
+        let (folder, path) = (self.folder(&key.0), self.path(key));
+        self.work(move || {
+            let Some(locked) = lock(&folder)? else { return Ok(()) };
+            unless_missing(fs::remove_file(path))?;
+            unless_missing(fs::remove_file(folder.join(PENDING)))?;
+            locked.sync_all()
+        })
+        .await
+    }
+
+    /// Lists the scope's live sessions. Its expired and damaged files are removed, since they could not be forgotten by
+    /// name.
+    async fn names(&self, scope: &Scope) -> Result<Vec<String>> {
+        let (folder, prefix, now) = (self.folder(scope), hashed(scope.as_str()), (self.clock)());
+        let live = self.work(move || remove_expired(&folder, &prefix, now)).await?;
+        Ok(live.into_iter().map(|header| header.name).collect())
+    }
+
+    async fn scopes_under(&self, scope: &Scope) -> Result<Vec<Scope>> {
+        Ok(self.sweep().await?.into_iter().filter(|other| other.is_under(scope)).collect())
     }
 }
 

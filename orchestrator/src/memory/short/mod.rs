@@ -31,7 +31,7 @@ use files::Files;
 use orkas_core::run::Scope;
 use session::StoredSession;
 pub use session::{Edit, Session};
-use store::{ReadResult, SessionStore};
+use store::{ReadResult, SessionStore, Stamped};
 
 use super::{Item, MemoryError, Result, StorageError, check_range, storage};
 
@@ -124,7 +124,7 @@ pub struct ShortTerm {
     turns: usize,
     pub ttl: Duration,
     cache: Cache<SessionKey, CachedSession, SessionWeighter>,
-    store: SessionStore,
+    store: Box<dyn SessionStore>,
     /// The files are swept even when Redis is used, because an earlier start may not have used it.
     files: Files,
     /// These serialize writers in this process. The stamp detects writers in other processes.
@@ -138,12 +138,15 @@ impl ShortTerm {
     }
 
     fn with_files(config: &ShortTermConfig, files: Files) -> Result<Self> {
-        let redis = config.redis().map_err(storage)?;
+        let store: Box<dyn SessionStore> = match config.redis().map_err(storage)? {
+            Some(redis) => Box::new(redis),
+            None => Box::new(files.clone()),
+        };
         Ok(Self {
             turns: config.turns,
             ttl: config.ttl,
             cache: Cache::with_weighter(ESTIMATED_SESSIONS, MAX_CACHE_BYTES, SessionWeighter),
-            store: redis.map_or_else(|| SessionStore::Files(files.clone()), SessionStore::Redis),
+            store,
             files,
             locks: std::array::from_fn(|_| Mutex::default()),
             hasher: RandomState::new(),
@@ -168,9 +171,7 @@ impl ShortTerm {
     /// An edit whose `edit_key` was seen lately changes nothing.
     pub async fn edit(&self, scope: &Scope, name: &str, edit_key: &str, edit: &Edit) -> Result<Session> {
         let key = key(scope, name)?;
-        if let SessionStore::Redis(redis) = &self.store {
-            redis.list_under_ancestors(scope, self.ttl).await?;
-        }
+        self.store.register_scope(scope, self.ttl).await?;
         self.change(&key, |record| record.edit(edit_key, edit)).await
     }
 
@@ -202,15 +203,9 @@ impl ShortTerm {
         Ok(names.len())
     }
 
-    /// Returns the sub-scopes that have sessions. Redis omits sessions with only turns, which long-term memory also
-    /// has.
+    /// Returns the sub-scopes that have sessions. It may omit one with only turns, which long-term memory has too.
     pub async fn scopes_under(&self, scope: &Scope) -> Result<Vec<Scope>> {
-        match &self.store {
-            SessionStore::Files(files) => {
-                Ok(files.sweep().await?.into_iter().filter(|other| other.is_under(scope)).collect())
-            }
-            SessionStore::Redis(redis) => redis.scopes_under(scope).await,
-        }
+        self.store.scopes_under(scope).await
     }
 
     /// Expired sessions are never served. This frees what they hold.
@@ -247,11 +242,12 @@ impl ShortTerm {
                 return Ok(record.session);
             }
             let (json, stamp) = (serde_json::to_vec(&record).map_err(damaged)?, fastrand::u64(1..));
-            if !self.store.swap(key, seen, stamp, &json, self.ttl).await? {
+            let bytes = json.len();
+            if !self.store.swap(key, seen, Stamped { stamp, json, ttl: self.ttl }).await? {
                 tokio::time::sleep(Duration::from_millis(fastrand::u64(..=attempt))).await;
                 continue;
             }
-            return Ok(self.cache_insert(key, record, stamp, self.ttl, json.len()).record.session.clone());
+            return Ok(self.cache_insert(key, record, stamp, self.ttl, bytes).record.session.clone());
         }
         Err(storage(StorageError::Contended("this session")))
     }
@@ -260,9 +256,9 @@ impl ShortTerm {
         let cached = self.cached(key);
         Ok(match self.store.read(key, cached.as_ref().map(|entry| entry.stamp)).await? {
             ReadResult::Unchanged => cached,
-            ReadResult::Changed { stamp, json, ttl_left } => {
+            ReadResult::Changed(Stamped { stamp, json, ttl }) => {
                 let record = serde_json::from_slice(&json).map_err(damaged)?;
-                Some(self.cache_insert(key, record, stamp, ttl_left, json.len()))
+                Some(self.cache_insert(key, record, stamp, ttl, json.len()))
             }
             ReadResult::Missing => {
                 self.cache.remove(key);
@@ -280,11 +276,10 @@ impl ShortTerm {
         key: &SessionKey,
         record: StoredSession,
         stamp: u64,
-        ttl_left: Duration,
+        ttl: Duration,
         bytes: usize,
     ) -> CachedSession {
-        let entry =
-            CachedSession { record: Arc::new(record), stamp, until: Instant::now() + ttl_left, bytes };
+        let entry = CachedSession { record: Arc::new(record), stamp, until: Instant::now() + ttl, bytes };
         self.cache.insert(key.clone(), entry.clone());
         entry
     }

@@ -4,13 +4,14 @@
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use orkas_core::run::Scope;
 use orkas_shared::redis::{CommandError, Credentials, Mode, RedisClient, Topology, TopologyError};
 use redis::{FromRedisValue, Script, ScriptInvocation};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::SessionKey;
-use super::store::ReadResult;
+use super::store::{ReadResult, SessionStore, Stamped};
 use crate::memory::browse::MAX_PAGE_SIZE;
 use crate::memory::{Item, Result, StorageError, storage};
 
@@ -74,60 +75,6 @@ impl RedisSessions {
         Ok(Self { client, timeout, connection_task: OnceLock::new() })
     }
 
-    pub async fn read(&self, key: &SessionKey, known: Option<u64>) -> Result<ReadResult> {
-        let (stamp, json, ttl_left): (u64, Vec<u8>, u64) =
-            self.run(READ.key(session_key(key)).arg(known.unwrap_or(0))).await?;
-        Ok(match stamp {
-            0 => ReadResult::Missing,
-            _ if known == Some(stamp) => ReadResult::Unchanged,
-            _ => ReadResult::Changed { stamp, json, ttl_left: Duration::from_millis(ttl_left) },
-        })
-    }
-
-    /// Returns false if the stamp is no longer `seen`.
-    pub async fn swap(
-        &self,
-        key: &SessionKey,
-        seen: Option<u64>,
-        stamp: u64,
-        json: &[u8],
-        ttl: Duration,
-    ) -> Result<bool> {
-        let mut swap = SWAP.key(session_key(key));
-        swap.key(scope_key(&key.0)).arg(seen.unwrap_or(0)).arg(stamp).arg(json);
-        self.run(swap.arg(ttl.as_millis() as u64).arg(&key.1)).await
-    }
-
-    pub async fn remove(&self, key: &SessionKey) -> Result<()> {
-        self.run(REMOVE.key(session_key(key)).key(scope_key(&key.0)).arg(&key.1)).await
-    }
-
-    pub async fn names(&self, scope: &Scope) -> Result<Vec<String>> {
-        self.run(&NAMES.key(scope_key(scope))).await
-    }
-
-    /// Makes one call for each ancestor, because a cluster keeps them on different nodes.
-    pub async fn list_under_ancestors(&self, scope: &Scope, ttl: Duration) -> Result<()> {
-        for ancestor in scope.with_ancestors().filter(|ancestor| ancestor != scope) {
-            let mut list = LIST_UNDER.key(under_key(&ancestor));
-            self.run::<()>(list.arg(scope.as_str()).arg(ttl.as_millis() as u64)).await?;
-        }
-        Ok(())
-    }
-
-    pub async fn scopes_under(&self, scope: &Scope) -> Result<Vec<Scope>> {
-        let listed: Vec<String> = self.run(&NAMES.key(under_key(scope))).await?;
-        let mut under = Vec::new();
-        for name in listed.into_iter().rev().take(MAX_PAGE_SIZE) {
-            if let Ok(other) = name.parse::<Scope>()
-                && !self.names(&other).await?.is_empty()
-            {
-                under.push(other);
-            }
-        }
-        Ok(under)
-    }
-
     async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T> {
         self.connection_task.get_or_init(|| {
             let client = self.client.clone();
@@ -150,6 +97,55 @@ impl RedisSessions {
             Ok(result) => result.map_err(storage),
             Err(_) => Err(storage(StorageError::RedisTimeout(self.timeout))),
         }
+    }
+}
+
+#[async_trait]
+impl SessionStore for RedisSessions {
+    async fn read(&self, key: &SessionKey, known: Option<u64>) -> Result<ReadResult> {
+        let (stamp, json, ttl_left): (u64, Vec<u8>, u64) =
+            self.run(READ.key(session_key(key)).arg(known.unwrap_or(0))).await?;
+        Ok(match stamp {
+            0 => ReadResult::Missing,
+            _ if known == Some(stamp) => ReadResult::Unchanged,
+            _ => ReadResult::Changed(Stamped { stamp, json, ttl: Duration::from_millis(ttl_left) }),
+        })
+    }
+
+    async fn swap(&self, key: &SessionKey, seen: Option<u64>, new: Stamped) -> Result<bool> {
+        let mut swap = SWAP.key(session_key(key));
+        swap.key(scope_key(&key.0)).arg(seen.unwrap_or(0)).arg(new.stamp).arg(new.json);
+        self.run(swap.arg(new.ttl.as_millis() as u64).arg(&key.1)).await
+    }
+
+    async fn remove(&self, key: &SessionKey) -> Result<()> {
+        self.run(REMOVE.key(session_key(key)).key(scope_key(&key.0)).arg(&key.1)).await
+    }
+
+    async fn names(&self, scope: &Scope) -> Result<Vec<String>> {
+        self.run(&NAMES.key(scope_key(scope))).await
+    }
+
+    /// Makes one call for each ancestor, because a cluster keeps them on different nodes.
+    async fn register_scope(&self, scope: &Scope, ttl: Duration) -> Result<()> {
+        for ancestor in scope.with_ancestors().filter(|ancestor| ancestor != scope) {
+            let mut list = LIST_UNDER.key(under_key(&ancestor));
+            self.run::<()>(list.arg(scope.as_str()).arg(ttl.as_millis() as u64)).await?;
+        }
+        Ok(())
+    }
+
+    async fn scopes_under(&self, scope: &Scope) -> Result<Vec<Scope>> {
+        let listed: Vec<String> = self.run(&NAMES.key(under_key(scope))).await?;
+        let mut under = Vec::new();
+        for name in listed.into_iter().rev().take(MAX_PAGE_SIZE) {
+            if let Ok(other) = name.parse::<Scope>()
+                && !self.names(&other).await?.is_empty()
+            {
+                under.push(other);
+            }
+        }
+        Ok(under)
     }
 }
 

@@ -2,63 +2,37 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use orkas_core::run::Scope;
 
 use super::SessionKey;
-use super::files::Files;
-use super::redis::RedisSessions;
 use crate::memory::Result;
-
-pub enum SessionStore {
-    Files(Files),
-    Redis(RedisSessions),
-}
 
 pub enum ReadResult {
     Missing,
     /// It has the stamp that the reader knows.
     Unchanged,
-    Changed {
-        stamp: u64,
-        json: Vec<u8>,
-        ttl_left: Duration,
-    },
+    Changed(Stamped),
 }
 
-impl SessionStore {
-    pub async fn read(&self, key: &SessionKey, known: Option<u64>) -> Result<ReadResult> {
-        match self {
-            Self::Files(files) => files.read(key, known).await,
-            Self::Redis(redis) => redis.read(key, known).await,
-        }
-    }
+/// A session's JSON, with its stamp and the time until it expires.
+pub struct Stamped {
+    pub stamp: u64,
+    pub json: Vec<u8>,
+    pub ttl: Duration,
+}
 
-    /// Returns false if the stamp is no longer `seen`.
-    pub async fn swap(
-        &self,
-        key: &SessionKey,
-        seen: Option<u64>,
-        stamp: u64,
-        json: &[u8],
-        ttl: Duration,
-    ) -> Result<bool> {
-        match self {
-            Self::Files(files) => files.swap(key, seen, stamp, json, ttl).await,
-            Self::Redis(redis) => redis.swap(key, seen, stamp, json, ttl).await,
-        }
-    }
+#[async_trait]
+pub trait SessionStore: Send + Sync {
+    async fn read(&self, key: &SessionKey, known: Option<u64>) -> Result<ReadResult>;
+    /// Writes `new`, unless the stamp is no longer `seen`. Returns whether it was written.
+    async fn swap(&self, key: &SessionKey, seen: Option<u64>, new: Stamped) -> Result<bool>;
+    async fn remove(&self, key: &SessionKey) -> Result<()>;
+    async fn names(&self, scope: &Scope) -> Result<Vec<String>>;
+    /// Returns the sub-scopes that have sessions. It may omit those that were never passed to `register_scope`.
+    async fn scopes_under(&self, scope: &Scope) -> Result<Vec<Scope>>;
 
-    pub async fn remove(&self, key: &SessionKey) -> Result<()> {
-        match self {
-            Self::Files(files) => files.remove(key).await,
-            Self::Redis(redis) => redis.remove(key).await,
-        }
-    }
-
-    pub async fn names(&self, scope: &Scope) -> Result<Vec<String>> {
-        match self {
-            Self::Files(files) => files.names(scope).await,
-            Self::Redis(redis) => redis.names(scope).await,
-        }
+    async fn register_scope(&self, _scope: &Scope, _ttl: Duration) -> Result<()> {
+        Ok(())
     }
 }

@@ -22,14 +22,14 @@ const SHORTLIST_FACTOR: usize = 4;
 /// One model's vectors differ a little between calls and machines.
 const SAME_MODEL_COSINE: f32 = 0.995;
 
-pub trait Store: Items + Queue + Words + Vectors {}
+pub trait ItemStore: Items + Queue + Words + Vectors {}
 
-impl<T: Items + Queue + Words + Vectors> Store for T {}
+impl<T: Items + Queue + Words + Vectors> ItemStore for T {}
 
 #[async_trait]
 pub trait Items: Send + Sync {
     /// Applies the change atomically and durably. Returns how many items were new.
-    async fn apply(&self, scope: &Scope, change: Change<Indexed>) -> Result<usize>;
+    async fn apply(&self, scope: &Scope, change: ItemChange<IndexedItem>) -> Result<usize>;
 
     /// Returns the items that exist, in the order of `ids`.
     async fn get(&self, scope: &Scope, ids: &[String]) -> Result<Vec<Item>>;
@@ -111,7 +111,7 @@ pub trait Vectors: Send + Sync {
     ) -> Result<Vec<(ItemKey, f32)>>;
 }
 
-pub struct Change<T = Item> {
+pub struct ItemChange<T = Item> {
     /// Items to add, in order. One is skipped if its id exists, or if it or one of its origins was forgotten.
     pub add: Vec<T>,
     /// Pairs of an item's id and further source messages for it.
@@ -125,7 +125,7 @@ pub struct Change<T = Item> {
     pub finish: Option<(Lease, u32)>,
 }
 
-impl<T> Default for Change<T> {
+impl<T> Default for ItemChange<T> {
     fn default() -> Self {
         Self { add: Vec::new(), merge: Vec::new(), supersede: Vec::new(), due: None, finish: None }
     }
@@ -179,7 +179,7 @@ pub enum Order {
     Newest,
 }
 
-pub struct Indexed {
+pub struct IndexedItem {
     pub item: Item,
     /// Terms separated by spaces, with repeats. A term may have letters, digits, `@`, `#` and any non-ASCII character.
     pub terms: String,
@@ -189,11 +189,11 @@ pub struct Indexed {
 pub struct Postings {
     /// How many items the scope has.
     pub items: u64,
-    pub lists: Vec<Posting>,
+    pub lists: Vec<PostingList>,
 }
 
 #[derive(Default)]
-pub struct Posting {
+pub struct PostingList {
     /// How many items have the term, which may be more than `keys` holds.
     pub count: u64,
     pub keys: Vec<ItemKey>,
@@ -231,7 +231,7 @@ pub fn dot(a: &[f32], b: &[f32]) -> f32 {
 pub struct DumpedItem {
     pub key: ItemKey,
     pub position: Option<u32>,
-    pub indexed: Indexed,
+    pub indexed: IndexedItem,
     /// The vectors are keyed by the id of their space.
     pub vectors: HashMap<i64, Vec<f32>>,
 }

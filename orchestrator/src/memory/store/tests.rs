@@ -1,4 +1,6 @@
-//! What every store promises. Each check takes any [`Store`], and uses scopes of its own.
+//! What every store promises. Each check takes any [`ItemStore`], and uses scopes of its own.
+
+use std::collections::BTreeSet;
 
 use futures_util::future::try_join_all;
 use jiff::{SignedDuration, Timestamp};
@@ -38,21 +40,21 @@ fn fact(id: &str, text: &str, source: &str) -> Item {
     Item { kind: Kind::Fact, sources: vec![source.into()], ..turn(id, text) }
 }
 
-fn adding(items: impl IntoIterator<Item = Item>) -> Change<Indexed> {
-    let add = items.into_iter().map(|item| Indexed { terms: terms_of(&item), item }).collect();
-    Change { add, due: Some(Due { at: NOW, max_waiting_turns: 100 }), ..Change::default() }
+fn adding(items: impl IntoIterator<Item = Item>) -> ItemChange<IndexedItem> {
+    let add = items.into_iter().map(|item| IndexedItem { terms: terms_of(&item), item }).collect();
+    ItemChange { add, due: Some(Due { at: NOW, max_waiting_turns: 100 }), ..ItemChange::default() }
 }
 
 fn ids(items: Vec<Item>) -> Vec<String> {
     items.into_iter().map(|item| item.id).collect()
 }
 
-async fn found(store: &dyn Store, scope: &Scope, query: &str) -> Vec<(String, f32)> {
+async fn found(store: &dyn ItemStore, scope: &Scope, query: &str) -> Vec<(String, f32)> {
     let hits = search(store, None, scope, &Query::new(query, 10), NOW).await.unwrap();
     hits.into_iter().map(|hit| (hit.item.id, hit.score)).collect()
 }
 
-async fn another_scope_changes_no_score(store: &dyn Store) {
+async fn another_scope_changes_no_score(store: &dyn ItemStore) {
     let (ann, bob) = (scope("scores:ann"), scope("scores:bob"));
     store.apply(&ann, adding([turn("1", "The merger is secret"), turn("2", "Lunch?")])).await.unwrap();
     let before = found(store, &ann, "merger lunch").await;
@@ -61,7 +63,7 @@ async fn another_scope_changes_no_score(store: &dyn Store) {
     assert_eq!(found(store, &ann, "merger lunch").await, before);
 }
 
-async fn a_superseded_fact_is_history_and_is_not_found(store: &dyn Store) {
+async fn a_superseded_fact_is_history_and_is_not_found(store: &dyn ItemStore) {
     let ann = scope("history");
     let mut change = adding([fact("old", "Lives in Paris", "1"), fact("new", "Lives in Berlin", "2")]);
     change.supersede.push(("old".into(), "new".into()));
@@ -75,7 +77,7 @@ async fn a_superseded_fact_is_history_and_is_not_found(store: &dyn Store) {
     assert_eq!(current.iter().map(|item| &item.sources).collect::<Vec<_>>(), [&["2", "3"]]);
 }
 
-async fn what_is_forgotten_takes_its_derivatives_and_stays_away(store: &dyn Store) {
+async fn what_is_forgotten_takes_its_derivatives_and_stays_away(store: &dyn ItemStore) {
     let ann = scope("forgetting");
     let summary = Item { derived_from: vec!["f".into()], ..fact("sum", "About xylophones", "2") };
     let all = [turn("1", "xylophones"), turn("2", "drums"), fact("f", "Plays xylophones", "1"), summary];
@@ -89,10 +91,10 @@ async fn what_is_forgotten_takes_its_derivatives_and_stays_away(store: &dyn Stor
     store.forget_scope(&ann).await.unwrap();
 }
 
-async fn only_the_latest_lease_finishes_a_session(store: &dyn Store) {
+async fn only_the_latest_lease_finishes_a_session(store: &dyn ItemStore) {
     let ann = scope("leases");
     let finishing =
-        |lease: &Lease| Change { finish: Some((lease.clone(), lease.positions.end)), ..adding([]) };
+        |lease: &Lease| ItemChange { finish: Some((lease.clone(), lease.positions.end)), ..adding([]) };
     store.apply(&ann, adding([turn("1", "one"), turn("2", "two")])).await.unwrap();
     let first = store.claim(NOW, later(1)).await.unwrap().unwrap();
     assert!(store.claim(NOW, later(1)).await.unwrap().is_none());
@@ -106,7 +108,7 @@ async fn only_the_latest_lease_finishes_a_session(store: &dyn Store) {
     assert_eq!(store.backlog(Some(&ann)).await.unwrap(), 0);
 }
 
-async fn pages_follow_on_in_either_order(store: &dyn Store) {
+async fn pages_follow_on_in_either_order(store: &dyn ItemStore) {
     let ann = scope("pages");
     let items = [("a", 2), ("b", 1), ("c", 2)].map(|(id, minute)| Item { at: later(minute), ..turn(id, id) });
     store.apply(&ann, adding(items)).await.unwrap();
@@ -116,10 +118,10 @@ async fn pages_follow_on_in_either_order(store: &dyn Store) {
     }
 }
 
-async fn a_session_is_due_at_its_time_or_when_enough_turns_wait(store: &dyn Store) {
+async fn a_session_is_due_at_its_time_or_when_enough_turns_wait(store: &dyn ItemStore) {
     let (ann, far) = (scope("due"), Timestamp::now() + SignedDuration::from_hours(9));
     let say =
-        async |id: &str, due| store.apply(&ann, Change { due, ..adding([turn(id, id)]) }).await.unwrap();
+        async |id: &str, due| store.apply(&ann, ItemChange { due, ..adding([turn(id, id)]) }).await.unwrap();
     let claim = async || store.claim(Timestamp::now(), far).await.unwrap();
     let due = Some(Due { at: far, max_waiting_turns: 2 });
     say("never", None).await;
@@ -135,7 +137,7 @@ async fn a_session_is_due_at_its_time_or_when_enough_turns_wait(store: &dyn Stor
     assert_eq!(claim().await.unwrap().attempts, 2);
 }
 
-async fn an_item_is_underived_again_when_its_derivative_is_forgotten(store: &dyn Store) {
+async fn an_item_is_underived_again_when_its_derivative_is_forgotten(store: &dyn ItemStore) {
     let ann = scope("heirs");
     let heir = Item { derived_from: vec!["a".into(), "a".into()], ..fact("heir", "Both", "2") };
     let underived = async || ids(store.list(&ann, &Filter { underived: true, ..listing() }).await.unwrap());
@@ -145,13 +147,13 @@ async fn an_item_is_underived_again_when_its_derivative_is_forgotten(store: &dyn
     assert_eq!(underived().await, ["a"]);
 }
 
-async fn the_longest_text_is_found_by_its_last_word(store: &dyn Store) {
+async fn the_longest_text_is_found_by_its_last_word(store: &dyn ItemStore) {
     let (ann, text) = (scope("long"), String::from_iter((0..140_000).map(|n| format!("{n} "))));
     store.apply(&ann, adding([turn("long", &(text + "zeppelin"))])).await.unwrap();
     assert_eq!(found(store, &ann, "zeppelin").await[0].0, "long");
 }
 
-async fn concurrent_writers_give_each_turn_its_own_position(store: &dyn Store) {
+async fn concurrent_writers_give_each_turn_its_own_position(store: &dyn ItemStore) {
     let ann = scope("writers");
     let writes = (0..20).map(|n| store.apply(&ann, adding([turn(&(n / 2).to_string(), "Hello")])));
     assert_eq!(try_join_all(writes).await.unwrap().iter().sum::<usize>(), 10);
@@ -163,7 +165,7 @@ async fn concurrent_writers_give_each_turn_its_own_position(store: &dyn Store) {
     assert_eq!(store.scopes(None, 9).await.unwrap(), [(ann, 10)]);
 }
 
-async fn only_current_items_have_vectors_and_only_in_their_scope(store: &dyn Store) {
+async fn only_current_items_have_vectors_and_only_in_their_scope(store: &dyn ItemStore) {
     let (ann, bob) = (scope("vectors:ann"), scope("vectors:bob"));
     store.apply(&ann, adding(["old", "near"].map(|id| fact(id, id, "1")))).await.unwrap();
     let space = store.add_space("small", &[1.0, 0.0]).await.unwrap();
@@ -175,7 +177,10 @@ async fn only_current_items_have_vectors_and_only_in_their_scope(store: &dyn Sto
     for _twice in 0..2 {
         store.put_vectors(&space, vectors.clone().collect()).await.unwrap();
     }
-    store.apply(&ann, Change { supersede: vec![("old".into(), "near".into())], ..adding([]) }).await.unwrap();
+    store
+        .apply(&ann, ItemChange { supersede: vec![("old".into(), "near".into())], ..adding([]) })
+        .await
+        .unwrap();
     assert_eq!(store.nearest(&ann, &space, &[1.0, 0.0], 9).await.unwrap(), [(keys[1], 1.0), (keys[2], 0.0)]);
     assert_eq!(store.count_unembedded(&space).await.unwrap(), 0);
 }
@@ -252,20 +257,22 @@ async fn scaled_memory_refuses_a_database_that_cannot_hold_every_script() {
 async fn no_file_holds_a_forgotten_word() {
     let (folder, ann) = (tempfile::tempdir().unwrap(), scope("ann"));
     let store = Sqlite::open(&folder.path().join("memory.db")).unwrap();
-    let word = |n: usize| format!("zq{n}qz");
+    let word = regex::bytes::Regex::new("zq([0-9]+)qz").unwrap();
     let words_on_disk = || {
         let files =
             std::fs::read_dir(&folder).unwrap().map(|file| std::fs::read(file.unwrap().path()).unwrap());
-        let bytes = String::from_utf8_lossy(&files.collect::<Vec<_>>().concat()).into_owned();
-        Vec::from_iter((0..240).filter(|n| bytes.contains(&word(*n))))
+        let bytes = Vec::from_iter(files).concat();
+        BTreeSet::from_iter(
+            word.captures_iter(&bytes).map(|found| String::from_utf8_lossy(&found[1]).into_owned()),
+        )
     };
-    let turns = (0..240).map(|n| turn(&n.to_string(), &format!("{} ", word(n)).repeat(5 + n % 17)));
+    let turns = (0..300).map(|n| turn(&n.to_string(), &format!("zq{n}qz ").repeat(1 + n % 7)));
     store.apply(&ann, adding(turns)).await.unwrap();
-    // Each round makes SQLite move the surviving rows between pages, which leaves old copies of them.
-    for round in 0..6 {
-        let ids = Vec::from_iter((round..240).step_by(6).map(|n| n.to_string()));
-        store.forget(&ann, &ids).await.unwrap();
-        assert_eq!(words_on_disk(), Vec::from_iter((0..240).filter(|n| n % 6 > round)));
+    // Scattered deletions move the surviving rows between pages. Older versions of SQLite left copies of those.
+    let mut kept = Vec::from_iter((0..300).map(|n| (n * 77 % 300).to_string()));
+    while !kept.is_empty() {
+        store.forget(&ann, &Vec::from_iter(kept.drain(..30))).await.unwrap();
+        assert_eq!(words_on_disk(), BTreeSet::from_iter(kept.clone()));
     }
 }
 

@@ -23,7 +23,7 @@ pub use time::{TimeError, read_time};
 
 use orkas_core::run::Scope;
 
-use super::store::{Change, Due};
+use super::store::{Due, ItemChange};
 use super::{InputError, Item, Kind, Memory, Result, blocking, storable};
 
 const MAX_BATCH_ITEMS: usize = 500;
@@ -49,14 +49,14 @@ pub struct Batch {
 /// `Item` cannot refuse unknown fields itself, since a search result flattens it.
 fn items_with_known_fields<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Item>, D::Error> {
     #[derive(Deserialize)]
-    struct WithRest {
+    struct ItemWithRest {
         #[serde(flatten)]
         item: Item,
         #[serde(flatten)]
         unknown: serde_json::Map<String, Value>,
     }
 
-    let check = |WithRest { item, unknown }| match unknown.keys().next() {
+    let check = |ItemWithRest { item, unknown }| match unknown.keys().next() {
         Some(name) => Err(serde::de::Error::custom(format!("item {:?}: unknown field `{name}`", item.id))),
         None => Ok(item),
     };
@@ -95,25 +95,25 @@ impl Memory {
         let stored = self.store.get(scope, &ids).await?;
         let stored: HashMap<&String, &Item> = stored.iter().map(|item| (&item.id, item)).collect();
         let (mut merge, mut clashes) = (Vec::new(), Vec::new());
-        for (item, there) in items.iter().filter_map(|item| Some((item, stored.get(&item.id)?))) {
-            if there.text != storable(&item.text) {
+        for (item, existing) in items.iter().filter_map(|item| Some((item, stored.get(&item.id)?))) {
+            if existing.text != storable(&item.text) {
                 clashes.push(item.id.clone());
-            } else if there.sources != item.sources {
+            } else if existing.sources != item.sources {
                 merge.push((item.id.clone(), item.sources.clone()));
             }
         }
         clashes.truncate(MAX_CLASHES);
-        let added = self.apply(scope, Change { add: items, merge, supersede, due, finish: None }).await?;
+        let added = self.apply(scope, ItemChange { add: items, merge, supersede, due, finish: None }).await?;
         Ok(ImportCounts { added, skipped: ids.len() - added, clashes })
     }
 
     pub async fn import_file(&self, scope: &Scope, file: bytes::Bytes) -> Result<ImportCounts> {
-        let mut taken = ImportCounts::default();
+        let mut counts = ImportCounts::default();
         let batches = blocking(move || Ok(read_file(&file, Timestamp::now()))).await?;
         for batch in batches.map_err(|error| InputError::Import(error.into()))? {
-            taken += self.import_batch(scope, batch).await?;
+            counts += self.import_batch(scope, batch).await?;
         }
-        Ok(taken)
+        Ok(counts)
     }
 }
 

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use super::remote::{McpTool, ServerLink};
 use crate::tool::MAX_NAME_BYTES;
 use crate::tool::callable::{DEFAULT_TIMEOUT, Tool, Transport, positive};
-use crate::tool::config::{Format, ServerConfig, SetupError, ToolSettings};
+use crate::tool::config::{Format, McpServerConfig, SetupError, ToolSettings};
 use crate::tool::output::OutputParser;
 use crate::tool::pattern::{is_name, is_name_character};
 use crate::tool::schema::JsonValidator;
@@ -24,12 +24,12 @@ const MAX_SERVER_NAME_BYTES: usize = 32;
 pub struct ToolCatalog {
     pub tools: BTreeMap<String, Arc<Tool>>,
     listed: Vec<Listed>,
-    config: ServerConfig,
+    config: McpServerConfig,
     link: Arc<ServerLink>,
 }
 
 impl ToolCatalog {
-    pub fn new(config: &ServerConfig, link: Arc<ServerLink>) -> Result<Self, SetupError> {
+    pub fn new(config: &McpServerConfig, link: Arc<ServerLink>) -> Result<Self, SetupError> {
         let name = &link.server;
         if !is_name(name) || name.len() > MAX_SERVER_NAME_BYTES || format!("{name}_").contains(SEPARATOR) {
             let cause = format!(

@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::http_client::McpHttpClient;
 use super::remote::{ServerLink, service_error, transport_error};
-use crate::tool::config::{ServerConfig, SetupError};
+use crate::tool::config::{McpServerConfig, SetupError};
 use crate::tool::error::ToolError;
 use crate::tool::http;
 use crate::tool::output::DEFAULT_MAX_BYTES;
@@ -109,7 +109,7 @@ impl ClientHandler for ToolListListener {
 }
 
 impl Connector {
-    pub fn new(config: &ServerConfig) -> Result<(Self, Secrets), SetupError> {
+    pub fn new(config: &McpServerConfig) -> Result<(Self, Secrets), SetupError> {
         let (transport, secrets) = match (&config.command, &config.url) {
             (Some(_), None) if !config.headers.is_empty() => {
                 return Err(SetupError::at("headers", "are for a server with a `url`; use `env`"));

@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::ToolCall;
 use super::callable::{DEFAULT_TIMEOUT, Tool, failure, positive};
-use super::config::{ServerConfig, SetupError};
+use super::config::{McpServerConfig, SetupError};
 use super::error::ToolError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -41,7 +41,7 @@ pub struct McpServer {
 }
 
 impl McpServer {
-    pub fn new(name: &str, config: &ServerConfig) -> Result<Self, SetupError> {
+    pub fn new(name: &str, config: &McpServerConfig) -> Result<Self, SetupError> {
         super::templates::check_server(config)?;
         let (connector, secrets) = Connector::new(config)?;
         let link = Arc::new(ServerLink::new(name, secrets));

@@ -1,7 +1,7 @@
 use super::*;
 
 #[tokio::test]
-async fn a_mistake_names_its_key_and_cause() {
+async fn an_error_names_its_key_and_cause() {
     let http = json!({"url": "http://127.0.0.1/"});
     let run = |line: &[&str]| json!({"command": {"run": line}});
     let known = json!({"type": "object", "properties": {"path": {}}});

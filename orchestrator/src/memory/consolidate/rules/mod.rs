@@ -12,7 +12,7 @@ use unicode_segmentation::UnicodeSegmentation;
 pub use events::kinds as event_kinds;
 pub use summary::of_summaries;
 
-use super::digest::{self, Claim, Digest, Relation, is_dialogue, speaker};
+use super::digest::{self, Claim, ClaimRelation, Extraction, is_dialogue, speaker};
 use crate::memory::Item;
 use crate::memory::search::day_of;
 
@@ -28,7 +28,7 @@ static UNASSERTED: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-pub fn digest(turns: &[Item]) -> Digest {
+pub fn digest(turns: &[Item]) -> Extraction {
     let mut claims = Vec::new();
     // An unnamed assistant has no personal facts to state.
     let is_person = |turn: &&Item| turn.name.is_some() || turn.role.as_deref() != Some("assistant");
@@ -38,16 +38,16 @@ pub fn digest(turns: &[Item]) -> Digest {
             claims.extend(facts::extract_facts(&sentence.replace('’', "'"), who).into_iter().map(|fact| {
                 Claim {
                     item: digest::fact(&fact.text, who, &fact.topic, &[turn]),
-                    relation: fact.denies.map_or(Relation::None, Relation::Denies),
+                    relation: fact.denies.map_or(ClaimRelation::None, ClaimRelation::Denies),
                 }
             }));
             claims.extend(events::extract_event(sentence, day_of(turn.at)).map(|(kind, day)| Claim {
                 item: digest::event(&format!("{who}: {sentence}"), kind, day, &[turn]),
-                relation: Relation::None,
+                relation: ClaimRelation::None,
             }));
         }
     }
-    Digest { claims, summary: summary::of_turns(turns) }
+    Extraction { claims, summary: summary::of_turns(turns) }
 }
 
 fn sentences(text: &str) -> impl Iterator<Item = &str> {

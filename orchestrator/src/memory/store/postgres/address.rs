@@ -32,7 +32,7 @@ const SETTINGS: &str =
 
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Address {
+pub struct PostgresAddress {
     config: Config,
     root_certificate: Option<PathBuf>,
 }
@@ -47,7 +47,7 @@ pub enum AddressError {
     SslMode,
 }
 
-impl TryFrom<String> for Address {
+impl TryFrom<String> for PostgresAddress {
     type Error = AddressError;
 
     fn try_from(url: String) -> Result<Self, AddressError> {
@@ -81,7 +81,7 @@ impl TryFrom<String> for Address {
     }
 }
 
-impl Address {
+impl PostgresAddress {
     /// The pool connects on first use.
     pub(super) fn pool(&self) -> Result<Pool> {
         let manager = match self.config.get_ssl_mode() {
@@ -116,7 +116,7 @@ impl Address {
 }
 
 /// The fields are hidden, because the URL may hold a password.
-impl fmt::Debug for Address {
+impl fmt::Debug for PostgresAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Address").finish_non_exhaustive()
     }

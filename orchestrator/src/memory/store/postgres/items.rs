@@ -8,12 +8,12 @@ use tokio_postgres::types::ToSql;
 
 use super::row::{self, ITEM};
 use super::{Attempt, Postgres, SCOPE, lock, run, with_retries, write};
-use crate::memory::store::{Change, Filter, Indexed, Items, Order};
+use crate::memory::store::{Filter, IndexedItem, ItemChange, Items, Order};
 use crate::memory::{Item, MemoryError, Result};
 
 #[async_trait]
 impl Items for Postgres {
-    async fn apply(&self, scope: &Scope, change: Change<Indexed>) -> Result<usize> {
+    async fn apply(&self, scope: &Scope, change: ItemChange<IndexedItem>) -> Result<usize> {
         with_retries(|| async {
             let mut connection = self.connection().await?;
             let db = connection.transaction().await?;

@@ -17,7 +17,7 @@ use tokio::sync::OnceCell;
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
-pub use address::Address;
+pub use address::PostgresAddress;
 use orkas_core::run::Scope;
 use retry::{Attempt, PostgresError, with_retries};
 
@@ -39,7 +39,7 @@ pub struct Postgres {
 
 impl Postgres {
     /// The first use connects, and brings the tables up to date.
-    pub fn open(address: &Address) -> Result<Self> {
+    pub fn open(address: &PostgresAddress) -> Result<Self> {
         Ok(Self { pool: address.pool()?, migrated: OnceCell::new() })
     }
 

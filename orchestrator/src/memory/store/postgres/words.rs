@@ -9,7 +9,7 @@ use orkas_core::run::Scope;
 use super::row::{self, ITEM};
 use super::{Attempt, Postgres, SCOPE, run};
 use crate::memory::Result;
-use crate::memory::store::{Candidate, ItemKey, Posting, Postings, Words};
+use crate::memory::store::{Candidate, ItemKey, PostingList, Postings, Words};
 
 /// This many terms fit in a tsvector, even if all have the maximum length.
 const MAX_TERMS_PER_ROW: usize = 2000;
@@ -33,7 +33,7 @@ impl Words for Postgres {
             items: rows.first().map_or(0, |row| row::count(row, "items")),
             lists: rows
                 .iter()
-                .map(|row| Posting { count: row::count(row, "count"), keys: row.get("keys") })
+                .map(|row| PostingList { count: row::count(row, "count"), keys: row.get("keys") })
                 .collect(),
         })
     }

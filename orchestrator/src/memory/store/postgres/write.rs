@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::row::ITEM;
 use super::{Attempt, lock, lock_or_create, queue, run, words};
-use crate::memory::store::{Change, Indexed, ItemKey};
+use crate::memory::store::{IndexedItem, ItemChange, ItemKey};
 use crate::memory::{Item, Kind};
 
-pub async fn apply(db: &Transaction<'_>, scope: &Scope, change: &Change<Indexed>) -> Attempt<usize> {
+pub async fn apply(db: &Transaction<'_>, scope: &Scope, change: &ItemChange<IndexedItem>) -> Attempt<usize> {
     let number =
         if change.add.is_empty() { lock(db, scope).await? } else { Some(lock_or_create(db, scope).await?) };
     if let Some((lease, through)) = &change.finish {
@@ -20,7 +20,7 @@ pub async fn apply(db: &Transaction<'_>, scope: &Scope, change: &Change<Indexed>
     let Some(scope) = number else { return Ok(0) };
     let offered: Vec<&Item> = change.add.iter().map(|indexed| &indexed.item).collect();
     let insert_outcomes = insert_outcomes(db, scope, &offered).await?;
-    let new: Vec<&Indexed> = change
+    let new: Vec<&IndexedItem> = change
         .add
         .iter()
         .zip(insert_outcomes)
@@ -83,14 +83,14 @@ async fn among(db: &Transaction<'_>, table: &str, scope: i64, ids: &[&String]) -
 pub async fn add(
     db: &Transaction<'_>,
     scope: i64,
-    new: &[&Indexed],
+    new: &[&IndexedItem],
     positions: &[Option<u32>],
 ) -> Attempt<Vec<ItemKey>> {
     if new.is_empty() {
         return Ok(Vec::new());
     }
     let mut records = Vec::new();
-    for (Indexed { item, terms }, position) in new.iter().zip(positions) {
+    for (IndexedItem { item, terms }, position) in new.iter().zip(positions) {
         let mut record = json!(item);
         record["at"] = item.at.as_microsecond().into();
         record["used_at"] = item.used_at.map(|at| at.as_microsecond()).into();

@@ -5,7 +5,7 @@ use orkas_core::run::Scope;
 use super::row::{self, FIRST_EXTRA_COLUMN, ITEM};
 use super::{Sqlite, vectors};
 use crate::memory::Result;
-use crate::memory::store::{DumpedItem, DumpedSession, Indexed, ItemKey};
+use crate::memory::store::{DumpedItem, DumpedSession, IndexedItem, ItemKey};
 
 const PAGE_ITEMS: usize = 500;
 const PAGE_BYTES: usize = 4 << 20;
@@ -24,7 +24,7 @@ impl Sqlite {
                 && let Some(row) = rows.next()?
             {
                 let (key, position) = (row.get(FIRST_EXTRA_COLUMN)?, row.get(FIRST_EXTRA_COLUMN + 1)?);
-                let indexed = Indexed { item: row::item(row)?, terms: row.get(FIRST_EXTRA_COLUMN + 2)? };
+                let indexed = IndexedItem { item: row::item(row)?, terms: row.get(FIRST_EXTRA_COLUMN + 2)? };
                 let vectors = of_item
                     .query_map([key], |row| Ok((row.get(0)?, vectors::floats(row.get_ref(1)?.as_blob()?))))?;
                 bytes += indexed.item.text.len();

@@ -7,15 +7,18 @@ use crate::memory::store::ItemKey;
 use crate::memory::{Result, StorageError, blocking, storage};
 
 impl Sqlite {
-    /// Removes the copies of deleted rows that `secure_delete` misses: those that SQLite left in a page when it
-    /// moved the row, and those in the write-ahead log. Writes wait meanwhile, for a time that grows with the file.
-    pub(super) async fn scrub(&self) -> Result<()> {
+    /// Writes wait meanwhile, for a time that grows with the file.
+    pub(super) async fn rewrite(&self) -> Result<()> {
         let (writer, file) = (self.writer.clone().lock_owned().await, self.file.clone());
-        let was_blocked: bool = blocking(move || {
-            crate::sqlite::rewrite(&writer, &file)?;
-            Ok(writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?)
-        })
-        .await?;
+        blocking(move || Ok(crate::sqlite::rewrite(&writer, &file)?)).await
+    }
+
+    /// Empties the write-ahead log, which still holds the pages as they were before a deletion.
+    pub(super) async fn truncate_wal(&self) -> Result<()> {
+        let writer = self.writer.clone().lock_owned().await;
+        let checkpoint =
+            move || Ok(writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?);
+        let was_blocked: bool = blocking(checkpoint).await?;
         if was_blocked {
             return Err(storage(StorageError::CheckpointBlocked));
         }

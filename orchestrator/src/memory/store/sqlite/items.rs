@@ -8,12 +8,12 @@ use rusqlite::{Connection, OptionalExtension, params_from_iter};
 
 use super::row::{self, ITEM};
 use super::{Sqlite, forget, write};
-use crate::memory::store::{Change, Filter, Indexed, Items, Order};
+use crate::memory::store::{Filter, IndexedItem, ItemChange, Items, Order};
 use crate::memory::{Item, MemoryError, Result};
 
 #[async_trait]
 impl Items for Sqlite {
-    async fn apply(&self, scope: &Scope, change: Change<Indexed>) -> Result<usize> {
+    async fn apply(&self, scope: &Scope, change: ItemChange<IndexedItem>) -> Result<usize> {
         let scope = scope.clone();
         self.write(move |db| write::apply(db, &scope, change)).await
     }
@@ -79,12 +79,13 @@ impl Items for Sqlite {
     async fn forget(&self, scope: &Scope, ids: &[String]) -> Result<Vec<String>> {
         let ids = ids.to_vec();
         let erased_ids = self.write_in(scope, move |db, scope| forget::items(db, scope, ids)).await?;
-        self.scrub().await.map(|()| erased_ids)
+        self.truncate_wal().await.map(|()| erased_ids)
     }
 
     async fn forget_scope(&self, scope: &Scope) -> Result<usize> {
         let erased = self.write_in(scope, forget::scope).await?;
-        self.scrub().await.map(|()| erased)
+        self.rewrite().await?;
+        self.truncate_wal().await.map(|()| erased)
     }
 
     async fn scopes(&self, after: Option<&Scope>, limit: usize) -> Result<Vec<(Scope, u64)>> {

@@ -119,7 +119,7 @@ fn scope_number(db: &Connection, scope: &Scope) -> Result<Option<i64>> {
 
 fn configure(connection: &Connection) -> rusqlite::Result<()> {
     connection.set_prepared_statement_cache_capacity(64);
-    // `secure_delete` overwrites what is forgotten.
+    // `secure_delete` overwrites what is forgotten and, in the bundled SQLite, the old copy of a row that is moved.
     connection.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
          PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -16000",

@@ -9,7 +9,7 @@ use rusqlite::{Connection, Row};
 use super::Sqlite;
 use super::row::{self, FIRST_EXTRA_COLUMN, ITEM};
 use crate::memory::Result;
-use crate::memory::store::{Candidate, ItemKey, Posting, Postings, Words};
+use crate::memory::store::{Candidate, ItemKey, PostingList, Postings, Words};
 
 #[async_trait]
 impl Words for Sqlite {
@@ -73,16 +73,16 @@ fn phrase(scope: i64, term: &str) -> String {
     format!("\"{scope}_{}\"", term.replace('"', "\"\""))
 }
 
-fn posting(db: &Connection, scope: i64, term: &str, limit: usize) -> Result<Posting> {
+fn posting(db: &Connection, scope: i64, term: &str, limit: usize) -> Result<PostingList> {
     let phrase = phrase(scope, term);
     let mut newest = db.prepare_cached("SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC")?;
     let keys: Vec<ItemKey> =
         newest.query_map([&phrase], |row| row.get(0))?.take(limit).collect::<Result<_, _>>()?;
     if keys.len() < limit {
-        return Ok(Posting { count: keys.len() as u64, keys });
+        return Ok(PostingList { count: keys.len() as u64, keys });
     }
     let mut all = db.prepare_cached("SELECT count(*) FROM words WHERE words MATCH ?")?;
-    Ok(Posting { count: all.query_row([&phrase], |row| row::count(row, 0))?, keys })
+    Ok(PostingList { count: all.query_row([&phrase], |row| row::count(row, 0))?, keys })
 }
 
 pub fn index(db: &Connection, scope: i64, key: ItemKey, terms: &str) -> Result<()> {

@@ -6,10 +6,10 @@ use orkas_core::run::Scope;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{queue, row, scope_number, words};
-use crate::memory::store::{Change, Due, Indexed, ItemKey};
+use crate::memory::store::{Due, IndexedItem, ItemChange, ItemKey};
 use crate::memory::{Item, Kind, Result};
 
-pub fn apply(db: &Connection, scope: &Scope, change: Change<Indexed>) -> Result<usize> {
+pub fn apply(db: &Connection, scope: &Scope, change: ItemChange<IndexedItem>) -> Result<usize> {
     if let Some((lease, through)) = &change.finish {
         queue::finish(db, lease, *through)?;
     }
@@ -52,7 +52,12 @@ fn is_new(db: &Connection, scope: i64, item: &Item) -> Result<bool> {
     Ok(!db.prepare_cached("SELECT 1 FROM items WHERE scope = ? AND id = ?")?.exists((scope, &item.id))?)
 }
 
-fn add(db: &Connection, scope: i64, Indexed { item, terms }: &Indexed, due: Option<Due>) -> Result<ItemKey> {
+fn add(
+    db: &Connection,
+    scope: i64,
+    IndexedItem { item, terms }: &IndexedItem,
+    due: Option<Due>,
+) -> Result<ItemKey> {
     let session = item.session.as_ref().filter(|_| item.kind == Kind::Turn);
     let position = session.map(|session| queue::next_position(db, scope, session, due)).transpose()?;
     let mut insert = db.prepare_cached(&format!(
