@@ -92,5 +92,5 @@ impl MemoryEffect<'_> {
 }
 
 fn parse_args<T: DeserializeOwned>(args: &Value) -> Result<T, MemoryError> {
-    T::deserialize(args).map_err(|error| crate::memory::InputError::Arguments(error).into())
+    T::deserialize(args).map_err(|error| crate::memory::MemoryInputError::Arguments(error).into())
 }

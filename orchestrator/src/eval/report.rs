@@ -58,19 +58,19 @@ pub struct CaseResult {
 
 impl EvalReport {
     /// `cases` has each one's name, and its runs under each of `versions`.
-    pub fn new(versions: Vec<String>, cases: Vec<(String, Vec<Vec<Trial>>)>, bar: Thresholds) -> Self {
+    pub fn new(versions: Vec<String>, cases: Vec<(String, Vec<Vec<Trial>>)>, thresholds: Thresholds) -> Self {
         let cases: Vec<_> = cases.into_iter().map(|(name, runs)| CaseResult { name, runs }).collect();
         let summary =
             |(at, name)| VersionSummary::of(name, cases.iter().flat_map(|case| &case.runs[at] as &[Trial]));
         let versions = versions.into_iter().enumerate().map(summary).collect();
         let report = Self { format: FORMAT, regressions: Vec::new(), versions, cases };
-        Self { regressions: report.find_regressions(bar), ..report }
+        Self { regressions: report.find_regressions(thresholds), ..report }
     }
 
-    fn find_regressions(&self, bar: Thresholds) -> Vec<String> {
+    fn find_regressions(&self, thresholds: Thresholds) -> Vec<String> {
         let Some((last, before)) = self.versions.split_last() else { return Vec::new() };
         let mut found = Vec::new();
-        let min_success = bar.min_success.unwrap_or(if before.is_empty() { 100.0 } else { 0.0 });
+        let min_success = thresholds.min_success.unwrap_or(if before.is_empty() { 100.0 } else { 0.0 });
         if last.success() < min_success {
             found
                 .push(format!("{} of {} runs passed, which is under {min_success}%", last.passed, last.runs));
@@ -80,12 +80,13 @@ impl EvalReport {
         }
         let Some(baseline) = before.first() else { return found };
         let worse: Vec<_> = self.cases.iter().filter(|case| case.change().is_lt()).collect();
-        if worse.len() > bar.worse_cases {
+        if worse.len() > thresholds.worse_cases {
             found.extend(worse.iter().map(|case| format!("case {:?} got worse", case.name)));
         }
         let (was, is) = (baseline.usage, last.usage);
         for (what, was, is) in [("tokens", was.tokens(), is.tokens()), ("cost", was.nano_usd, is.nano_usd)] {
-            let passed = bar.max_increase.filter(|limit| is as f64 * 100.0 > was as f64 * (100.0 + limit));
+            let passed =
+                thresholds.max_increase.filter(|limit| is as f64 * 100.0 > was as f64 * (100.0 + limit));
             found.extend(passed.map(|limit| format!("{what} rose by more than {limit}%")));
         }
         found

@@ -164,7 +164,7 @@ fn each_expectation_passes_what_it_should_and_nothing_else() {
 }
 
 /// A case is written as `+-/++`: a version's runs, passed or failed, and then the next version's.
-fn regressions(cases: &[&str], bar: Thresholds) -> String {
+fn regressions(cases: &[&str], thresholds: Thresholds) -> String {
     let runs = |(version, marks): (u64, &str)| {
         let usage = Usage { input_tokens: 10 + version, ..Usage::default() };
         marks
@@ -174,7 +174,7 @@ fn regressions(cases: &[&str], bar: Thresholds) -> String {
     };
     let versions = cases[0].split('/').map(str::to_owned).collect();
     let cases = cases.iter().map(|case| (case.to_string(), (0..).zip(case.split('/')).map(runs).collect()));
-    EvalReport::new(versions, cases.collect(), bar).regressions.join("; ")
+    EvalReport::new(versions, cases.collect(), thresholds).regressions.join("; ")
 }
 
 #[test]

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use super::browse::{MAX_PAGE_SIZE, parse_optional_time};
 use super::consolidate::revise;
 use super::permanent::Author;
-use super::{InputError, Item, Kind, Memory, Result, check_range};
+use super::{Item, Kind, Memory, MemoryInputError, Result, check_range};
 use crate::erasure::ErasedCounts;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema, clap::Args)]
@@ -92,10 +92,10 @@ impl Memory {
         let new_id = Item::derive_id(old.kind.as_str(), &parts);
         match (old.kind, old.superseded_by.clone()) {
             (_, Some(successor)) if successor == new_id => return self.item(scope, &new_id).await,
-            (_, Some(successor)) => Err(InputError::Superseded { id: id.to_owned(), successor }),
-            (Kind::Turn, _) => Err(InputError::CorrectedTurn),
-            _ if text.is_empty() => Err(InputError::EmptyCorrection),
-            (Kind::Fact | Kind::Summary, _) if at.is_some() => Err(InputError::NotAnEvent),
+            (_, Some(successor)) => Err(MemoryInputError::Superseded { id: id.to_owned(), successor }),
+            (Kind::Turn, _) => Err(MemoryInputError::CorrectedTurn),
+            _ if text.is_empty() => Err(MemoryInputError::EmptyCorrection),
+            (Kind::Fact | Kind::Summary, _) if at.is_some() => Err(MemoryInputError::NotAnEvent),
             _ => Ok(()),
         }?;
         let new = Item {
@@ -184,7 +184,9 @@ fn redate(text: &str, at: Option<Timestamp>, old_at: Timestamp) -> Result<(Strin
     let day_of = |time| TimeZone::UTC.to_datetime(time).date();
     let is_rewritten = written != day_of(old_at);
     match at.map(day_of) {
-        Some(day) if is_rewritten && day != written => Err(InputError::DatesDiffer { written, day }.into()),
+        Some(day) if is_rewritten && day != written => {
+            Err(MemoryInputError::DatesDiffer { written, day }.into())
+        }
         Some(day) => Ok((format!("{day}: {rest}"), at)),
         None if is_rewritten => {
             Ok((text.to_owned(), parse_optional_time("text", Some(&written.to_string()))?))

@@ -7,7 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::store::{Filter, Order};
 use super::transfer::read_time;
-use super::{InputError, Item, Kind, Memory, MemoryError, Result, check_range};
+use super::{Item, Kind, Memory, MemoryError, MemoryInputError, Result, check_range};
 
 pub const MAX_PAGE_SIZE: usize = 1000;
 const DEFAULT_PAGE_SIZE: usize = 50;
@@ -164,5 +164,5 @@ impl Memory {
 }
 
 pub(super) fn parse_optional_time(field: &'static str, text: Option<&str>) -> Result<Option<Timestamp>> {
-    Ok(text.map(read_time).transpose().map_err(|source| InputError::Time { field, source })?)
+    Ok(text.map(read_time).transpose().map_err(|source| MemoryInputError::Time { field, source })?)
 }

@@ -11,11 +11,11 @@ pub type Result<T, E = MemoryError> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 pub enum MemoryError {
     #[error(transparent)]
-    Invalid(#[from] InputError),
+    Invalid(#[from] MemoryInputError),
     #[error("this scope has no {what} {name:?}")]
     NotFound { what: &'static str, name: String },
     #[error(transparent)]
-    Conflict(#[from] ConflictError),
+    Conflict(#[from] MemoryConflictError),
     #[error("another worker has taken over this session")]
     LeaseLost,
     #[error("memory cannot be stored or read: {0}")]
@@ -33,7 +33,7 @@ pub(super) fn storage(source: impl Into<BoxError>) -> MemoryError {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum InputError {
+pub enum MemoryInputError {
     #[error("{what} must be from 1 to {max}")]
     OutOfRange { what: &'static str, max: usize },
     #[error("{what} may have at most {max} {unit}")]
@@ -68,12 +68,12 @@ pub enum InputError {
     Import(Box<ImportError>),
 }
 
-pub(super) fn check_range(what: &'static str, value: usize, max: usize) -> Result<(), InputError> {
-    if (1..=max).contains(&value) { Ok(()) } else { Err(InputError::OutOfRange { what, max }) }
+pub(super) fn check_range(what: &'static str, value: usize, max: usize) -> Result<(), MemoryInputError> {
+    if (1..=max).contains(&value) { Ok(()) } else { Err(MemoryInputError::OutOfRange { what, max }) }
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum ConflictError {
+pub enum MemoryConflictError {
     #[error("proposal {id} has already been approved or rejected")]
     AlreadyDecided { id: String },
     #[error("this scope already has {max} pending proposals; approve or reject some first")]
@@ -92,7 +92,7 @@ pub enum ConflictError {
 
 /// The storage errors that do not come from a store's own client.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum StorageError {
+pub(super) enum MemoryStorageError {
     #[error("{what} is damaged: {source}")]
     Damaged { what: String, source: serde_json::Error },
     #[error("too many processes are changing {0} at once")]

@@ -1,6 +1,6 @@
 //! What long-term memory holds. An item's text never changes: a correction is a new item that supersedes it.
 
-use super::InputError;
+use super::MemoryInputError;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -105,7 +105,7 @@ impl Item {
         format!("{prefix}-{digits}")
     }
 
-    pub(super) fn check(&self) -> Result<(), InputError> {
+    pub(super) fn check(&self) -> Result<(), MemoryInputError> {
         let names = [
             ("id", Some(&self.id)),
             ("session", self.session.as_ref()),
@@ -118,9 +118,11 @@ impl Item {
         let is_bad = |name: &String| name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains('\0');
         let (kind, id) = (self.kind, || self.id.chars().take(60).collect());
         match names.into_iter().chain(links).find(|(_, name)| name.is_some_and(is_bad)) {
-            Some((field, _)) => Err(InputError::ItemField { kind, id: id(), field, max: MAX_NAME_BYTES }),
+            Some((field, _)) => {
+                Err(MemoryInputError::ItemField { kind, id: id(), field, max: MAX_NAME_BYTES })
+            }
             None if self.text.len() > MAX_TEXT_BYTES => {
-                Err(InputError::ItemText { kind, id: id(), max: MAX_TEXT_BYTES })
+                Err(MemoryInputError::ItemText { kind, id: id(), max: MAX_TEXT_BYTES })
             }
             None => Ok(()),
         }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{InputError, Item, Kind};
+use super::{Item, Kind, MemoryInputError};
 
 /// Other fields of a chat message, such as `tool_calls`, are ignored.
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]
@@ -34,11 +34,15 @@ impl Message {
 
 /// Skips messages with no text. An unnamed session is named after its first turn, so that importing a longer copy of it
 /// extends the shorter one.
-pub fn turns(session: Option<&str>, messages: Vec<Message>, now: Timestamp) -> Result<Vec<Item>, InputError> {
+pub fn turns(
+    session: Option<&str>,
+    messages: Vec<Message>,
+    now: Timestamp,
+) -> Result<Vec<Item>, MemoryInputError> {
     let mut turns: Vec<Item> = Vec::with_capacity(messages.len());
     let mut at = messages.iter().find_map(|message| message.at).unwrap_or(now);
     for (index, message) in messages.into_iter().enumerate() {
-        let text = message.text().ok_or(InputError::MessageContent { index })?;
+        let text = message.text().ok_or(MemoryInputError::MessageContent { index })?;
         at = message.at.unwrap_or(at);
         if text.trim().is_empty() {
             continue;

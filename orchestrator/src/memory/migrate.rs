@@ -8,7 +8,7 @@ use orkas_core::run::Scope;
 use super::store::postgres::{Postgres, PostgresAddress};
 use super::store::sqlite::Sqlite;
 use super::store::{Items, Vectors};
-use super::{ConflictError, DATABASE, Item, Result};
+use super::{DATABASE, Item, MemoryConflictError, Result};
 
 const SCOPES_PER_PAGE: usize = 1000;
 
@@ -69,7 +69,7 @@ async fn verify(target: &Postgres, scope: &Scope, items: &[&Item]) -> Result<()>
     match items.iter().find(|item| !copies.next().is_some_and(|copy| is_copy(item, copy))) {
         None => Ok(()),
         Some(Item { id, .. }) => {
-            Err(ConflictError::OtherItem { id: id.clone(), scope: scope.clone() }.into())
+            Err(MemoryConflictError::OtherItem { id: id.clone(), scope: scope.clone() }.into())
         }
     }
 }

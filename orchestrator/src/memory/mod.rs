@@ -27,8 +27,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use config::MemoryConfig;
-use error::{ConflictError, StorageError, check_range, storage};
-pub use error::{InputError, MemoryError, Result};
+use error::{MemoryConflictError, MemoryStorageError, check_range, storage};
+pub use error::{MemoryError, MemoryInputError, Result};
 pub use item::{Item, Kind};
 pub use message::Message;
 pub use search::{Hit, IndexStatus, Query};

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::inject::{document_scopes, entry};
 use super::permanent::DocumentKind;
-use super::{InputError, Memory, Query, Result};
+use super::{Memory, MemoryInputError, Query, Result};
 
 const MAX_RESULT_BYTES: usize = 2000;
 
@@ -23,7 +23,7 @@ impl Memory {
         scope: &Scope,
         RecallArgs { query, k }: RecallArgs,
     ) -> Result<Vec<Value>> {
-        let (k, _) = recall_limits(k, None).map_err(|error| InputError::RecallLimits(error.into()))?;
+        let (k, _) = recall_limits(k, None).map_err(|error| MemoryInputError::RecallLimits(error.into()))?;
         let (query, scopes) = (Query::new(query, k), document_scopes(scope));
         let (approved, hits) =
             tokio::try_join!(self.permanent.for_call(&scopes, &query.query, k), self.search(scope, &query))?;

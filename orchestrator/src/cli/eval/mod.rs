@@ -152,7 +152,7 @@ impl Eval {
         let no_runs = || versions.iter().map(|_| Vec::<Trial>::new()).collect::<Vec<_>>();
         let mut results: Vec<_> = cases.iter().map(|case| (case.name.clone(), no_runs())).collect();
         trials.into_iter().for_each(|(case, at, trial)| results[case].1[at].push(trial));
-        let bar = Thresholds {
+        let thresholds = Thresholds {
             min_success: self.min_success,
             worse_cases: self.max_worse,
             max_increase: self.max_increase,
@@ -160,7 +160,7 @@ impl Eval {
         Ok(Some(EvalReport::new(
             versions.iter().map(|version| version.label.clone()).collect(),
             results,
-            bar,
+            thresholds,
         )))
     }
 }

@@ -11,7 +11,7 @@ use orkas_core::run::Scope;
 
 use super::short::Session;
 use super::store::{Due, ItemChange};
-use super::{InputError, Memory, MemoryError, Message, Query, Result, blocking, message};
+use super::{Memory, MemoryError, MemoryInputError, Message, Query, Result, blocking, message};
 use note::NoteContents;
 
 pub(super) const MAX_PENDING_USE_COUNTS: usize = 256;
@@ -27,9 +27,12 @@ impl Memory {
         scope: &Scope,
         RecallRequest { query, session, mut known, k, budget }: RecallRequest,
     ) -> Result<Note> {
-        let (k, budget) = recall_limits(k, budget).map_err(|error| InputError::RecallLimits(error.into()))?;
+        let (k, budget) =
+            recall_limits(k, budget).map_err(|error| MemoryInputError::RecallLimits(error.into()))?;
         if known.len() > MAX_KNOWN_TEXTS {
-            return Err(InputError::TooLarge { what: "`known`", max: MAX_KNOWN_TEXTS, unit: "texts" }.into());
+            return Err(
+                MemoryInputError::TooLarge { what: "`known`", max: MAX_KNOWN_TEXTS, unit: "texts" }.into()
+            );
         }
         // More items are fetched than needed, because some will be messages that the model has already.
         let wanted = Query::new(&query, 2 * k + known.len());

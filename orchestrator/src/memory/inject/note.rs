@@ -58,7 +58,7 @@ struct Block {
     lines: Vec<String>,
 }
 
-struct TokenBudget {
+struct NoteBudget {
     tokens: u64,
     left_out: usize,
 }
@@ -68,7 +68,7 @@ pub fn compose(
     k: usize,
     budget: u64,
 ) -> Note {
-    let mut remaining = TokenBudget { tokens: budget, left_out: 0 };
+    let mut remaining = NoteBudget { tokens: budget, left_out: 0 };
     let (mut trusted, mut recalled) = (Block::new(APPROVED), Block::new(RECALLED));
     let max_bytes = budget as usize * BYTES_PER_BUDGET_TOKEN;
     for DocumentVersion { kind, name, text, .. } in approved {
@@ -138,7 +138,7 @@ impl Block {
     }
 
     /// Returns false if the entry does not fit in the budget.
-    fn add(&mut self, entry: Value, remaining: &mut TokenBudget) -> bool {
+    fn add(&mut self, entry: Value, remaining: &mut NoteBudget) -> bool {
         let line = entry.to_string().replace('<', "\\u003c") + "\n";
         let frame = if self.lines.is_empty() { [self.frame.opening, self.frame.closing] } else { [""; 2] };
         let cost = frame.into_iter().chain([line.as_str()]).map(|text| Encoding::O200k.count(text).0).sum();

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::change::{Author, DocumentAction, DocumentChange, DocumentKind};
-use crate::memory::{ConflictError, InputError, MemoryError, Result};
+use crate::memory::{MemoryConflictError, MemoryError, MemoryInputError, Result};
 
 const MAX_DOCUMENTS: usize = 1000;
 const MAX_PENDING_PROPOSALS: usize = 100;
@@ -133,7 +133,7 @@ impl DocumentIndex {
         let current = self.current(scope, name).map(|version| version.version);
         let next = || {
             if current.is_none() && self.in_force(scope).count() >= MAX_DOCUMENTS {
-                return Err(MemoryError::from(InputError::TooLarge {
+                return Err(MemoryError::from(MemoryInputError::TooLarge {
                     what: "a scope",
                     max: MAX_DOCUMENTS,
                     unit: "documents",
@@ -144,17 +144,17 @@ impl DocumentIndex {
         let pending = self.scopes.get(scope).map_or(&[][..], |scope_state| &scope_state.pending);
         let open = |id: &str| {
             let found = pending.iter().find(|proposal| proposal.id == id);
-            found.ok_or_else(|| ConflictError::AlreadyDecided { id: id.to_owned() })
+            found.ok_or_else(|| MemoryConflictError::AlreadyDecided { id: id.to_owned() })
         };
         match *request {
             ChangeRequest::Write(kind) => Ok(DocumentAction::Written { kind, version: next()? }),
             ChangeRequest::Propose(_) if pending.len() >= MAX_PENDING_PROPOSALS => {
-                Err(ConflictError::TooManyProposals { max: MAX_PENDING_PROPOSALS }.into())
+                Err(MemoryConflictError::TooManyProposals { max: MAX_PENDING_PROPOSALS }.into())
             }
             ChangeRequest::Propose(kind) => Ok(DocumentAction::Proposed { kind }),
             ChangeRequest::Approve(id) => match open(id)? {
                 proposal if proposal.replaces != current => {
-                    Err(ConflictError::StaleProposal { name: name.to_owned() }.into())
+                    Err(MemoryConflictError::StaleProposal { name: name.to_owned() }.into())
                 }
                 proposal => Ok(DocumentAction::Approved {
                     proposal: id.to_owned(),

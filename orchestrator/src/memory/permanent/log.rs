@@ -13,7 +13,7 @@ use super::change::{Author, DocumentAction, DocumentChange};
 use super::index::{ChangeRequest, DocumentIndex};
 use super::objects::{ObjectName, Objects};
 use super::rank::DocumentText;
-use crate::memory::{Result, StorageError, storage};
+use crate::memory::{MemoryStorageError, Result, storage};
 
 /// Every this many changes are also stored as one object, so that a start needs few reads.
 const CHANGES_PER_PAGE: usize = 256;
@@ -97,7 +97,7 @@ impl ChangeLog {
                 return Ok(change);
             }
         }
-        Err(storage(StorageError::Contended("permanent memory")))
+        Err(storage(MemoryStorageError::Contended("permanent memory")))
     }
 
     /// Returns false if another replica took the position first. Calls must not overlap.

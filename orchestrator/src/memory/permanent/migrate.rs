@@ -8,13 +8,13 @@ use super::change::{DocumentAction, DocumentChange};
 use super::log::ChangeLog;
 use super::objects::Objects;
 use crate::location::Location;
-use crate::memory::{ConflictError, Result, StorageError, storage};
+use crate::memory::{MemoryConflictError, MemoryStorageError, Result, storage};
 
 /// Returns the number of changes, all of which were read back and verified.
 pub async fn migrate(data: &Path, to: &Location) -> Result<usize> {
     let (source, target) = (read(&Location::Folder(data.join(FOLDER))).await?, read(to).await?);
     let changes = source.index().changes().to_vec();
-    let differs = || ConflictError::OtherHistory { location: to.to_string() }.into();
+    let differs = || MemoryConflictError::OtherHistory { location: to.to_string() }.into();
     if target.index().changes().iter().zip(&changes).any(|(theirs, ours)| !is_same(theirs, ours)) {
         return Err(differs());
     }
@@ -45,7 +45,11 @@ pub async fn migrate(data: &Path, to: &Location) -> Result<usize> {
             let (ours, theirs) = (source.text(&change.id).await?, copy.text(&change.id).await?);
             if ours.as_ref().map(|text| &text.content) != theirs.as_ref().map(|text| &text.content) {
                 let (name, scope) = (change.name.clone(), change.scope.clone());
-                return Err(storage(StorageError::TextDiffers { location: to.to_string(), name, scope }));
+                return Err(storage(MemoryStorageError::TextDiffers {
+                    location: to.to_string(),
+                    name,
+                    scope,
+                }));
             }
         }
     }

@@ -27,7 +27,7 @@ use objects::Objects;
 use orkas_core::run::{Millis, Scope};
 use rank::DocumentText;
 
-use super::{InputError, MemoryError, Result, check_range};
+use super::{MemoryError, MemoryInputError, Result, check_range};
 use crate::location::Location;
 
 pub const FOLDER: &str = "permanent";
@@ -136,9 +136,12 @@ impl Permanent {
 
     pub async fn reject(&self, author: Author, scope: &Scope, proposal: &str, reason: &str) -> Result<()> {
         if reason.len() > MAX_REASON_BYTES {
-            return Err(
-                InputError::TooLarge { what: "a reason", max: MAX_REASON_BYTES, unit: "bytes" }.into()
-            );
+            return Err(MemoryInputError::TooLarge {
+                what: "a reason",
+                max: MAX_REASON_BYTES,
+                unit: "bytes",
+            }
+            .into());
         }
         self.decide_proposal(author, scope, proposal, ChangeRequest::Reject { proposal, reason })
             .await
@@ -309,7 +312,7 @@ fn to_content(text: Option<Arc<DocumentText>>) -> Option<String> {
 fn validate(name: &str, text: &str) -> Result<String> {
     let is_plain = |letter: char| letter.is_alphanumeric() || "-_.".contains(letter);
     if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !name.chars().all(is_plain) || name.starts_with('.') {
-        return Err(InputError::DocumentName { max: MAX_NAME_BYTES }.into());
+        return Err(MemoryInputError::DocumentName { max: MAX_NAME_BYTES }.into());
     }
     let text = text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n");
     check_range("a document's length in bytes", text.len(), MAX_TEXT_BYTES)?;

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::location::{self, Location};
-use crate::memory::{Result, StorageError, storage};
+use crate::memory::{MemoryStorageError, Result, storage};
 
 /// This prefix is the format's version.
 const ROOT: &str = "v1";
@@ -37,7 +37,7 @@ impl Objects {
     /// This lists the bucket, because a `get` cannot tell a missing bucket from an empty one.
     pub async fn probe(&self) -> Result<()> {
         let listing = self.store.list_with_delimiter(Some(&Path::from(ROOT))).await;
-        listing.map(drop).map_err(|error| storage(StorageError::Unreadable(error)))
+        listing.map(drop).map_err(|error| storage(MemoryStorageError::Unreadable(error)))
     }
 
     /// Returns false if the object exists with other content. The same content means that a write was retried.
@@ -66,7 +66,8 @@ impl Objects {
     }
 
     pub async fn get_json<T: DeserializeOwned>(&self, name: ObjectName<'_>) -> Result<Option<T>> {
-        let damaged = |source| storage(StorageError::Damaged { what: self.path(name).to_string(), source });
+        let damaged =
+            |source| storage(MemoryStorageError::Damaged { what: self.path(name).to_string(), source });
         self.get(name).await?.map(|json| serde_json::from_slice(&json).map_err(damaged)).transpose()
     }
 

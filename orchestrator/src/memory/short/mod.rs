@@ -33,7 +33,7 @@ use session::StoredSession;
 pub use session::{Edit, Session};
 use store::{ReadResult, SessionStore, Stamped};
 
-use super::{Item, MemoryError, Result, StorageError, check_range, storage};
+use super::{Item, MemoryError, MemoryStorageError, Result, check_range, storage};
 
 const MAX_NAME_BYTES: usize = 512;
 const MAX_TURNS: usize = 200;
@@ -249,7 +249,7 @@ impl ShortTerm {
             }
             return Ok(self.cache_insert(key, record, stamp, self.ttl, bytes).record.session.clone());
         }
-        Err(storage(StorageError::Contended("this session")))
+        Err(storage(MemoryStorageError::Contended("this session")))
     }
 
     async fn current(&self, key: &SessionKey) -> Result<Option<CachedSession>> {
@@ -295,5 +295,5 @@ fn key(scope: &Scope, name: &str) -> Result<SessionKey> {
 }
 
 fn damaged(source: serde_json::Error) -> MemoryError {
-    storage(StorageError::Damaged { what: "a session".to_owned(), source })
+    storage(MemoryStorageError::Damaged { what: "a session".to_owned(), source })
 }

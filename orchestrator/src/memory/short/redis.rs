@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::SessionKey;
 use super::store::{ReadResult, SessionStore, Stamped};
 use crate::memory::browse::MAX_PAGE_SIZE;
-use crate::memory::{Item, Result, StorageError, storage};
+use crate::memory::{Item, MemoryStorageError, Result, storage};
 
 /// The prefix includes the format's version.
 const PREFIX: &str = "orkas:sessions:v1";
@@ -92,10 +92,10 @@ impl RedisSessions {
         };
         match tokio::time::timeout(self.timeout, attempts).await {
             Ok(Err(CommandError::Failed(error))) if error.is_timeout() => {
-                Err(storage(StorageError::RedisTimeout(self.timeout)))
+                Err(storage(MemoryStorageError::RedisTimeout(self.timeout)))
             }
             Ok(result) => result.map_err(storage),
-            Err(_) => Err(storage(StorageError::RedisTimeout(self.timeout))),
+            Err(_) => Err(storage(MemoryStorageError::RedisTimeout(self.timeout))),
         }
     }
 }

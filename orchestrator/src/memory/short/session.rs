@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use crate::memory::{InputError, Item, Result};
+use crate::memory::{Item, MemoryInputError, Result};
 
 /// A longer turn is truncated here, and kept whole in long-term memory.
 const MAX_TURN_BYTES: usize = 8 << 10;
@@ -85,7 +85,7 @@ impl StoredSession {
         variables.retain(|_, value| !value.is_null());
         if serde_json::to_vec(&(tasks, variables)).is_ok_and(|json| json.len() > MAX_SCRATCH_BYTES) {
             let what = "a session's tasks and variables";
-            return Err(InputError::TooLarge { what, max: MAX_SCRATCH_BYTES, unit: "bytes" }.into());
+            return Err(MemoryInputError::TooLarge { what, max: MAX_SCRATCH_BYTES, unit: "bytes" }.into());
         }
         Ok(())
     }

@@ -139,9 +139,9 @@ async fn a_session_is_due_at_its_time_or_when_enough_turns_wait(store: &dyn Item
 
 async fn an_item_is_underived_again_when_its_derivative_is_forgotten(store: &dyn ItemStore) {
     let ann = scope("heirs");
-    let heir = Item { derived_from: vec!["a".into(), "a".into()], ..fact("heir", "Both", "2") };
+    let derived = Item { derived_from: vec!["a".into(), "a".into()], ..fact("heir", "Both", "2") };
     let underived = async || ids(store.list(&ann, &Filter { underived: true, ..listing() }).await.unwrap());
-    store.apply(&ann, adding([fact("a", "One", "1"), heir])).await.unwrap();
+    store.apply(&ann, adding([fact("a", "One", "1"), derived])).await.unwrap();
     assert_eq!(underived().await, ["heir"]);
     store.forget(&ann, &["heir".into()]).await.unwrap();
     assert_eq!(underived().await, ["a"]);

@@ -4,7 +4,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::TimeError;
-use crate::memory::InputError;
+use crate::memory::MemoryInputError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
@@ -41,7 +41,7 @@ pub enum FormatError {
     #[error(transparent)]
     Time(#[from] TimeError),
     #[error(transparent)]
-    Input(#[from] InputError),
+    Input(#[from] MemoryInputError),
 }
 
 /// An error at an address in the file's text. The line is counted only if the error is reported.

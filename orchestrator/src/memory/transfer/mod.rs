@@ -24,7 +24,7 @@ pub use time::{TimeError, read_time};
 use orkas_core::run::Scope;
 
 use super::store::{Due, ItemChange};
-use super::{InputError, Item, Kind, Memory, Result, blocking, storable};
+use super::{Item, Kind, Memory, MemoryInputError, Result, blocking, storable};
 
 const MAX_BATCH_ITEMS: usize = 500;
 const MAX_BATCH_BYTES: usize = 1 << 20;
@@ -110,7 +110,7 @@ impl Memory {
     pub async fn import_file(&self, scope: &Scope, file: bytes::Bytes) -> Result<ImportCounts> {
         let mut counts = ImportCounts::default();
         let batches = blocking(move || Ok(read_file(&file, Timestamp::now()))).await?;
-        for batch in batches.map_err(|error| InputError::Import(error.into()))? {
+        for batch in batches.map_err(|error| MemoryInputError::Import(error.into()))? {
             counts += self.import_batch(scope, batch).await?;
         }
         Ok(counts)

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tokio_postgres::error::SqlState;
 
 use crate::error::{BoxError, FileError};
-use crate::memory::{InputError, MemoryError, Result, storage};
+use crate::memory::{MemoryError, MemoryInputError, Result, storage};
 
 /// This is long enough for a restart, and shorter than a memory node's timeout.
 const MAX_RETRY_TIME: Duration = Duration::from_secs(20);
@@ -86,7 +86,7 @@ impl From<tokio_postgres::Error> for AttemptError {
         // A rejected certificate is reported as `InvalidData`, and a retry would not help.
         let is_cut_off = io.is_some_and(|io| io.kind() != std::io::ErrorKind::InvalidData);
         match error.code() {
-            Some(code) if NUL_CODES.contains(code) => Self::Permanent(InputError::Nul.into()),
+            Some(code) if NUL_CODES.contains(code) => Self::Permanent(MemoryInputError::Nul.into()),
             Some(code) if TRANSIENT_CODES.contains(code) => Self::Transient(PostgresError::Client(error)),
             None if is_cut_off || error.is_closed() => Self::Transient(PostgresError::Client(error)),
             _ => storage(PostgresError::Client(error)).into(),

@@ -4,7 +4,7 @@ use rusqlite::{Connection, OptionalExtension};
 
 use super::{Sqlite, words};
 use crate::memory::store::ItemKey;
-use crate::memory::{Result, StorageError, blocking, storage};
+use crate::memory::{MemoryStorageError, Result, blocking, storage};
 
 impl Sqlite {
     /// Writes wait meanwhile, for a time that grows with the file.
@@ -20,7 +20,7 @@ impl Sqlite {
             move || Ok(writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?);
         let was_blocked: bool = blocking(checkpoint).await?;
         if was_blocked {
-            return Err(storage(StorageError::CheckpointBlocked));
+            return Err(storage(MemoryStorageError::CheckpointBlocked));
         }
         Ok(())
     }
