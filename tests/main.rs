@@ -8,4 +8,5 @@ mod conformance;
 mod docs;
 mod gateway;
 mod harness;
+mod layers;
 mod orchestrator;

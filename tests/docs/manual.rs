@@ -80,7 +80,7 @@ pub fn assert_same(in_code: &Names, documented: &Names) {
     assert_none("documented, but not in the code", documented.difference(in_code));
 }
 
-fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
+pub fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let paths = paths.flat_map(|path| if path.is_dir() { files(&path, extension) } else { vec![path] });
     paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()

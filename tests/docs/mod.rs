@@ -3,5 +3,5 @@
 mod commands;
 mod keys;
 mod links;
-mod manual;
+pub mod manual;
 mod names;

@@ -30,7 +30,7 @@ use crate::tool::{McpConfig, Registry, ToolsConfig};
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct ConfigDocument {
-    server: ServerConfig,
+    server: DaemonConfig,
     runs: RunsConfig,
     gateway: GatewayConfig,
     tools: ToolsConfig,
@@ -45,7 +45,7 @@ struct ConfigDocument {
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct ServerConfig {
+pub struct DaemonConfig {
     pub listen: SocketAddr,
     pub data: PathBuf,
     pub max_body_bytes: NonZeroUsize,
@@ -54,7 +54,7 @@ pub struct ServerConfig {
     pub shutdown_timeout: Duration,
 }
 
-impl Default for ServerConfig {
+impl Default for DaemonConfig {
     fn default() -> Self {
         const MAX_BODY_BYTES: NonZeroUsize = NonZeroUsize::new(16 << 20).unwrap();
         Self {
@@ -82,7 +82,7 @@ impl Default for GatewayConfig {
 }
 
 pub struct Config {
-    pub server: ServerConfig,
+    pub server: DaemonConfig,
     pub runs: RunsConfig,
     pub gateway: GatewayConfig,
     pub tools: ToolsConfig,
@@ -138,7 +138,7 @@ impl Config {
     pub fn data_folder(path: Option<&Path>) -> Result<PathBuf, ConfigError> {
         let files = &mut FileReader::default();
         let source = read(path, files)?;
-        let Some(data) = source.tree()["server"].get("data") else { return Ok(ServerConfig::default().data) };
+        let Some(data) = source.tree()["server"].get("data") else { return Ok(DaemonConfig::default().data) };
         let only = Source::of_tree(source.file(), serde_json::json!({"server": {"data": data}}));
         Ok(only.expand(|name| std::env::var(name).ok(), files)?.deserialize::<ConfigDocument>()?.server.data)
     }

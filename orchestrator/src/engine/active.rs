@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::indexer::RunIndexer;
 use super::values::Values;
-use super::{PendingApproval, RunSummary, StorageError};
+use super::{PendingApproval, RunStorageError, RunSummary};
 use crate::clock::now;
 
 /// A restore blocks one thread of the pool while others read its large values, so restores must not fill the pool.
@@ -103,7 +103,7 @@ impl ActiveRun {
         id: RunId,
         packed: impl IntoIterator<Item = &'a String>,
         limit: RunLimit,
-    ) -> Result<Self, StorageError> {
+    ) -> Result<Self, RunStorageError> {
         let (mut indexer, mut damage) = (RunIndexer::default(), None);
         let entries = packed.into_iter().map_while(|body| {
             let (run, seq) = (id.clone(), indexer.seq + 1);
@@ -113,15 +113,15 @@ impl ActiveRun {
             };
             let entry = match unpacked {
                 Ok(entry) if entry.seq == seq => Ok(entry),
-                Ok(_) => Err(StorageError::MissingEntry { run, seq }),
-                Err(source) => Err(StorageError::UnreadableEntry { run, seq, source }),
+                Ok(_) => Err(RunStorageError::MissingEntry { run, seq }),
+                Err(source) => Err(RunStorageError::UnreadableEntry { run, seq, source }),
             };
             let entry = entry.map_err(|error| damage = Some(error)).ok()?;
             indexer.apply(&entry);
             Some(entry)
         });
         let core = Core::restore_within(id.clone(), entries, limit);
-        let core = core.map_err(|error| StorageError::UnreadableRun(id.clone(), error.into()));
+        let core = core.map_err(|error| RunStorageError::UnreadableRun(id.clone(), error.into()));
         let core = damage.map_or(core, Err)?;
         Ok(Self { indexed_scopes: core.scopes().clone(), ..Self::new(id, core, indexer) })
     }

@@ -48,7 +48,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_entry_keeps_its_facts_and_loses_its_text() {
+    fn a_redacted_entry_keeps_everything_but_its_text() {
         let (slot, error) = (json!({"node": "pay"}), json!({"kind": "failed", "cause": "SECRET"}));
         let action = json!({"kind": "tool", "tool": "refund", "domain": "business_write"});
         for mut entry in [

@@ -182,14 +182,14 @@ mod tests {
         for _ in 0..20 {
             let crashes = CrashTracker::new(store.clone(), &TaskTracker::new(), &CancellationToken::new());
             let (death, resumed) = (CancellationToken::new(), open.lock().clone());
-            let resume = async |(name, time, is_crash_loop): (&'static str, _, _)| {
+            let resume = async |(name, time, is_fatal): (&'static str, _, _)| {
                 let mut guard = crashes.guard(&RunId(name.into()), None).await;
                 if guard.is_crash_loop() {
                     found.lock().push(name);
                 } else {
                     guard.begin_work().await;
                     timeout(time, guard.track_duration()).await.ok();
-                    if is_crash_loop {
+                    if is_fatal {
                         death.cancel();
                         sleep(FOR_EVER).await;
                     }
@@ -208,7 +208,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn deadly_runs_are_found_among_others_that_were_at_work() {
+    async fn runs_that_crash_the_process_are_found_among_other_busy_runs() {
         let seconds = Duration::from_secs;
         let runs = [
             ("a", seconds(50), false),

@@ -15,27 +15,27 @@ const QUESTION: &str = "/wait/question";
 pub struct SplitEntry {
     pub document: Value,
     pub references: References,
-    pub parts: HashMap<Hash, Part>,
+    pub parts: HashMap<Hash, ValuePart>,
 }
 
-pub enum Part {
+pub enum ValuePart {
     Packed(String),
     /// A part in memory, which is packed only if it still has to be stored.
     Shared(Json),
 }
 
-impl From<Part> for String {
-    fn from(part: Part) -> Self {
+impl From<ValuePart> for String {
+    fn from(part: ValuePart) -> Self {
         match part {
-            Part::Packed(text) => text,
-            Part::Shared(part) => part.packed(),
+            ValuePart::Packed(text) => text,
+            ValuePart::Shared(part) => part.packed(),
         }
     }
 }
 
 impl SplitEntry {
     /// Returns the packed entry, and the parts that it refers to.
-    pub fn split(entry: &Entry) -> serde_json::Result<(String, HashMap<Hash, Part>)> {
+    pub fn split(entry: &Entry) -> serde_json::Result<(String, HashMap<Hash, ValuePart>)> {
         let Self { document, references, parts } = Self::of(entry)?;
         Ok((packed(&document, &references), parts))
     }
@@ -54,8 +54,9 @@ impl SplitEntry {
             // It replaces the packed copy, so that a commit of many questions does not hold each twice.
             question.collect_parts(&mut shared);
         }
-        let packed = packed.into_iter().map(|(hash, text)| (hash, Part::Packed(text)));
-        let parts = packed.chain(shared.into_iter().map(|(hash, part)| (hash, Part::Shared(part)))).collect();
+        let packed = packed.into_iter().map(|(hash, text)| (hash, ValuePart::Packed(text)));
+        let parts =
+            packed.chain(shared.into_iter().map(|(hash, part)| (hash, ValuePart::Shared(part)))).collect();
         Ok(Self { document, references, parts })
     }
 }

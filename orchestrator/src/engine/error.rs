@@ -17,11 +17,11 @@ pub enum EngineError {
     #[error(transparent)]
     Rejected(#[from] SignalError),
     #[error("runs cannot be stored or read: {0}")]
-    Storage(#[source] Arc<StorageError>),
+    Storage(#[source] Arc<RunStorageError>),
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum StorageError {
+pub enum RunStorageError {
     #[error("orkas is stopping")]
     Stopping,
     #[error("{0}; this may yet take effect")]
@@ -55,24 +55,24 @@ impl EngineError {
     /// Marks a storage error as one after which the request may still succeed.
     pub fn unconfirmed(self) -> Self {
         match self {
-            Self::Storage(error) => StorageError::Unconfirmed(error).into(),
+            Self::Storage(error) => RunStorageError::Unconfirmed(error).into(),
             other => other,
         }
     }
 }
 
-impl From<StorageError> for EngineError {
-    fn from(error: StorageError) -> Self {
+impl From<RunStorageError> for EngineError {
+    fn from(error: RunStorageError) -> Self {
         Self::Storage(Arc::new(error))
     }
 }
 
-/// The errors that `?` converts to [`StorageError::Backend`].
+/// The errors that `?` converts to [`RunStorageError::Backend`].
 pub trait BackendError: std::error::Error + Send + Sync + 'static {}
 
 impl<E: BackendError> From<E> for EngineError {
     fn from(error: E) -> Self {
-        StorageError::Backend(error.into()).into()
+        RunStorageError::Backend(error.into()).into()
     }
 }
 

@@ -10,7 +10,7 @@ use orkas_core::run::{RunId, SignalError};
 use super::journal::OfflineJournal;
 use super::snapshot::{self, Journal};
 use super::values::{Hash, ValueError};
-use super::{Engine, EngineError, Result, StorageError};
+use super::{Engine, EngineError, Result, RunStorageError};
 
 const MAX_CONCURRENT_COPIES: usize = 8;
 
@@ -60,7 +60,7 @@ pub async fn runs(
     copied: &[Hash],
     on_progress: impl Fn(&MigratedRuns),
 ) -> Result<MigratedRuns> {
-    let records = target.migration_target().ok_or(StorageError::NotMigrationTarget)?;
+    let records = target.migration_target().ok_or(RunStorageError::NotMigrationTarget)?;
     let move_run = async |run: &RunId| {
         if records.has_erased(run).await? {
             return Ok(false);

@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use audit::AuditEntry;
-pub use error::{EngineError, Result, StorageError};
+pub use error::{EngineError, Result, RunStorageError};
 pub use index::{PendingApproval, RunFilter, RunIndexKey, RunSummary, StateFilter};
 pub use open::{open, open_folder_store, open_store};
 use orkas_core::run::{Entry, Millis, RunId, RunSpec, RunStatus, Signal};

@@ -50,6 +50,6 @@ pub async fn open(
             super::temporal::TemporalEngine::open(config, &location, objects, effects, observer).await?,
         )),
         #[cfg(not(feature = "temporal"))]
-        Some(_) => Err(super::StorageError::NoTemporal.into()),
+        Some(_) => Err(super::RunStorageError::NoTemporal.into()),
     }
 }

@@ -1,4 +1,4 @@
-//! Lets callers wait for a run's next commit. A run that nobody follows costs nothing.
+//! Lets callers wait for a run's next commit. A run that nobody waits for costs nothing.
 
 use std::collections::HashMap;
 

@@ -88,7 +88,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_setback_is_waited_out_up_to_its_own_limit() {
+    fn each_reason_is_retried_up_to_its_own_limit() {
         let (second, minute) = (Duration::from_secs(1), Duration::from_secs(60));
         for (reason, has_ever_answered, seconds) in [
             (RetryReason::RateLimited(minute), true, 3600),

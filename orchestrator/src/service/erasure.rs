@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use orkas_core::run::{Grant, Millis, RunId, Scope, Signal};
 
-use super::{ConflictError, Result, Service, require};
+use super::{Result, RunConflictError, Service, require};
 use crate::access::{Caller, Role};
 use crate::config::Config;
 use crate::engine::journal::{EraseTarget, erase_in};
@@ -38,7 +38,7 @@ impl Service {
         let run = self.find(caller, run).await?;
         let (id, root) = (run.id.clone(), find_root(&*self.engine, run).await?);
         if root.id != id {
-            return Err(ConflictError::DeleteChild(root.id).into());
+            return Err(RunConflictError::DeleteChild(root.id).into());
         }
         let (engine, runs, by) = (self.engine.clone(), [id.clone()], caller.name.clone());
         let erased = match root.ended_at {
@@ -49,7 +49,7 @@ impl Service {
         };
         if erased.runs == 0 {
             self.engine.summary(&id).await?;
-            return Err(ConflictError::NotEnded(id).into());
+            return Err(RunConflictError::NotEnded(id).into());
         }
         tracing::info!(caller = caller.name, run = %id, runs = erased.runs, "run deleted");
         Ok((id, erased))
@@ -93,7 +93,7 @@ async fn forget(
             return Ok(forgotten);
         }
     }
-    Err(ConflictError::ScopeInUse(scope.clone()).into())
+    Err(RunConflictError::ScopeInUse(scope.clone()).into())
 }
 
 /// Returns the roots of the scope's runs, since a parent's journal contains its children's results.

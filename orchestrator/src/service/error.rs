@@ -19,9 +19,9 @@ pub enum ServiceError {
     #[error("{}", .0.iter().map(ConfigError::to_string).collect::<Vec<_>>().join("\n"))]
     InvalidFlow(Vec<ConfigError>),
     #[error(transparent)]
-    Invalid(#[from] InputError),
+    Invalid(#[from] RequestError),
     #[error(transparent)]
-    Conflict(#[from] ConflictError),
+    Conflict(#[from] RunConflictError),
     #[error("this idempotency key was used with another request")]
     KeyReused,
     #[error(transparent)]
@@ -48,7 +48,7 @@ pub enum AccessError {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum InputError {
+pub enum RequestError {
     #[error("give one of `flow` (an object or a name), `yaml`, `agent` and `goal`")]
     AmbiguousWork,
     #[error("`planner` needs `goal`, and neither can be combined with a flow or an agent")]
@@ -72,7 +72,7 @@ pub enum InputError {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum ConflictError {
+pub enum RunConflictError {
     #[error("{short} matches both run {} and run {}; give the whole id", .runs[0], .runs[1])]
     AmbiguousId { short: RunId, runs: [RunId; 2] },
     #[error("run {0} started this one, and holds its result; delete that run instead")]

@@ -2,7 +2,7 @@
 
 use orkas_core::run::RunId;
 
-use super::{ConflictError, InputError, Result, Service, ServiceError, require};
+use super::{RequestError, Result, RunConflictError, Service, ServiceError, require};
 use crate::access::{Caller, Role};
 use crate::engine::{EngineError, RunFilter, RunIndexKey, RunSummary};
 
@@ -14,7 +14,7 @@ impl Service {
                 Ok(run) => *after = run.id,
                 // An empty page would look like the end of the list.
                 Err(ServiceError::Engine(EngineError::NoSuchRun(_))) => {
-                    return Err(InputError::StaleCursor.into());
+                    return Err(RequestError::StaleCursor.into());
                 }
                 Err(error) => return Err(error),
             }
@@ -33,7 +33,7 @@ impl Service {
         };
         if let [one, other] = &found[..] {
             let runs = [one.id.clone(), other.id.clone()];
-            return Err(ConflictError::AmbiguousId { short: run.clone(), runs }.into());
+            return Err(RunConflictError::AmbiguousId { short: run.clone(), runs }.into());
         }
         let found = found.pop().filter(|run| run.is_visible_to(caller));
         Ok(found.ok_or_else(|| EngineError::NoSuchRun(run.clone()))?)

@@ -22,7 +22,7 @@ pub use audit::AuditLine;
 pub use backup::back_up;
 pub use erasure::forget_scope_offline;
 pub use error::ServiceError;
-use error::{AccessError, ConflictError, InputError, Result};
+use error::{AccessError, RequestError, Result, RunConflictError};
 pub use local::LocalRuns;
 pub use migrate::Migration;
 use orkas_core::flow::Library;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use orkas_core::run::{Entry, Event, Grant, RunId, RunSpec, Signal};
 
-use super::{AccessError, ConflictError, InputError, Result, Service, require};
+use super::{AccessError, RequestError, Result, RunConflictError, Service, require};
 use crate::access::{Caller, Role};
 use crate::engine::snapshot::{self, Journal, Snapshot};
 use crate::engine::{EngineError, RunSummary, blocking};
@@ -32,7 +32,7 @@ impl Service {
         let journals = blocking(|| {
             snapshot.into_journals().and_then(|journals| snapshot::check(&journals).map(|()| journals))
         });
-        let mut journals = journals.await?.map_err(InputError::Snapshot)?;
+        let mut journals = journals.await?.map_err(RequestError::Snapshot)?;
         let root = &journals[0];
         let (id, resumes) = (root.id.clone(), root.export().is_some());
         let length = self.local_length(caller, root).await?;
@@ -59,7 +59,7 @@ impl Service {
         require(caller, Role::Runner)?;
         let run = &self.resolve_id(caller, run).await?;
         match &self.engine.spec(run).await?.parent {
-            Some(parent) => Err(ConflictError::ExportChild(parent.run.clone()).into()),
+            Some(parent) => Err(RunConflictError::ExportChild(parent.run.clone()).into()),
             None => Ok(self.engine.signal(run, signal).await.map(|()| run.clone())?),
         }
     }
@@ -74,7 +74,7 @@ impl Service {
         };
         let key = |entry: &Entry| (entry.at, discriminant(&entry.event));
         if ours.entries.iter().zip(&theirs.entries).any(|(ours, theirs)| key(ours) != key(theirs)) {
-            return Err(ConflictError::Diverged(ours.id).into());
+            return Err(RunConflictError::Diverged(ours.id).into());
         }
         if ours.spec().is_some_and(|spec| spec.grant.narrowed(&caller.grant) != spec.grant) {
             return Err(AccessError::WiderGrant(ours.id, caller.name.clone()).into());
@@ -101,7 +101,7 @@ impl Service {
     fn check_tools(&self, spec: &RunSpec, caller: &Caller) -> Result<()> {
         let (tools, grant) = (self.config().tools.describe(), spec.grant.narrowed(&caller.grant));
         for name in spec.work.library().domains.keys() {
-            let missing = || InputError::MissingTool(name.to_owned());
+            let missing = || RequestError::MissingTool(name.to_owned());
             let tool = tools.iter().find(|tool| tool.name == *name).ok_or_else(missing)?;
             grant.permits(name, tool.domain).map_err(AccessError::Grant)?;
         }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::{InputError, Result, Service, ServiceError, require, require_scope};
+use super::{RequestError, Result, Service, ServiceError, require, require_scope};
 use crate::access::{Caller, Role};
 use crate::engine::EngineError;
 use crate::id::new_run_id;
@@ -20,10 +20,10 @@ pub struct RunRequest {
     /// A flow, or the name of one that the daemon has, as `NAME` or `NAME@VERSION`.
     #[serde(skip_serializing_if = "Value::is_null")]
     pub flow: Value,
-    /// In place of `flow`, the text of a flow's file. Mistakes then have line numbers.
+    /// In place of `flow`, the text of a flow's file. Errors then have line numbers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub yaml: Option<String>,
-    /// What to call that file in a mistake.
+    /// What to call that file in an error.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     /// In place of `flow`, an agent's name. The inputs are then a `prompt`, or chat `messages`.
@@ -49,11 +49,11 @@ pub struct RunRequest {
 impl RunRequest {
     fn check_fields(&self) -> Result<()> {
         if self.file.is_some() && self.yaml.is_none() {
-            return Err(InputError::FileWithoutYaml.into());
+            return Err(RequestError::FileWithoutYaml.into());
         }
         let scope = self.memory.scope.as_ref().map(|scope| scope.as_str());
         for (key, text) in [("scope", scope), ("session", self.memory.session.as_deref())] {
-            flow::refuse_tags(text.unwrap_or_default()).map_err(|error| InputError::Memory(key, error))?;
+            flow::refuse_tags(text.unwrap_or_default()).map_err(|error| RequestError::Memory(key, error))?;
         }
         Ok(())
     }
@@ -104,7 +104,7 @@ impl Service {
             let (config, grant) = (self.config(), request.take_grant(caller));
             let RunRequest { goal: Some(goal), flow: Value::Null, yaml: None, agent: None, .. } = request
             else {
-                return Err(InputError::MisplacedGoal.into());
+                return Err(RequestError::MisplacedGoal.into());
             };
             let world = CheckContext { tools: &config.tools.describe(), flows: &config.flows, grant: &grant };
             let planner = request.planner.unwrap_or_default().over(&config.planner);
@@ -113,7 +113,7 @@ impl Service {
             let (checked, grant) = self.check(caller, request).await?;
             checked.spec(id, inputs, grant, &caller.name)
         };
-        let spec = spec.map_err(InputError::Spec)?;
+        let spec = spec.map_err(RequestError::Spec)?;
         require_scope(&spec.grant, memory.scope.as_ref())?;
         Ok(RunSpec { memory, ..spec })
     }
@@ -144,14 +144,14 @@ impl Service {
                         .map_err(|bad| vec![bad])
                         .and_then(|flow| flow::check(&flow, &world))
                 }
-                _ => return Err(InputError::AmbiguousWork.into()),
+                _ => return Err(RequestError::AmbiguousWork.into()),
             };
             if let Err(errors) = &mut checked {
                 registry.explain(errors);
             }
             Ok((checked.map_err(ServiceError::InvalidFlow)?, grant))
         });
-        checked.await.map_err(InputError::CheckPanicked)?
+        checked.await.map_err(RequestError::CheckPanicked)?
     }
 
     async fn was_started(&self, id: &RunId, digest: &Option<String>) -> Result<bool> {
@@ -166,7 +166,7 @@ impl Service {
 
 pub fn find_flow<'a>(flows: &'a Library, name: &str) -> Result<&'a Source> {
     let unknown =
-        || InputError::UnknownFlow { name: name.into(), suggestion: did_you_mean(name, flows.names()) };
+        || RequestError::UnknownFlow { name: name.into(), suggestion: did_you_mean(name, flows.names()) };
     Ok(&flows.find(name).ok_or_else(unknown)?.source)
 }
 

@@ -195,8 +195,6 @@ impl Core {
     }
 }
 
-#[cfg(test)]
-mod simulation;
 #[doc(hidden)]
 pub mod testing;
 #[cfg(test)]

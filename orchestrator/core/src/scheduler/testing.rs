@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::Core;
+pub use super::agent::testing::{assert_paired, calling, saying};
 use crate::flow::testing::checked;
 use crate::run::*;
 

@@ -12,11 +12,11 @@ use crate::engine::active::{ActiveRun, AfterCommit};
 use crate::in_flight::InFlight;
 
 /// The input is `None` if a shutdown cancelled the call after it was sent.
-type Finished = (Slot, Option<Input>, InFlight);
+type CallResult = (Slot, Option<Input>, InFlight);
 
 #[derive(Default)]
 pub struct RunningCalls {
-    tasks: JoinSet<Finished>,
+    tasks: JoinSet<CallResult>,
     by_slot: HashMap<Slot, AbortHandle>,
     /// Calls whose results are not yet committed. They keep their memory reservation until then.
     uncommitted: Vec<InFlight>,
@@ -61,7 +61,7 @@ impl RunningCalls {
         }
     }
 
-    fn input(&mut self, joined: Result<(Id, Finished), JoinError>) -> Option<Input> {
+    fn input(&mut self, joined: Result<(Id, CallResult), JoinError>) -> Option<Input> {
         let (task, (slot, input, in_flight)) = joined.ok()?;
         self.uncommitted.push(in_flight);
         if self.by_slot.get(&slot).is_some_and(|call| call.id() == task) {
@@ -77,7 +77,7 @@ async fn perform(
     run: RunId,
     spec: Arc<RunSpec>,
     request: EffectRequest,
-) -> Finished {
+) -> CallResult {
     let (slot, attempt, in_flight) = (request.slot.clone(), request.attempt, InFlight::default());
     let call = EffectCall { run: &run, spec: &spec, request: &request, in_flight: &in_flight };
     let stopped_unsent = async {

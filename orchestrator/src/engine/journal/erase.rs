@@ -12,7 +12,7 @@ use super::storage::Storage;
 use super::write::{RunKey, id_in, signed};
 use crate::engine::audit::redact;
 use crate::engine::values::Hash;
-use crate::engine::{AuditEntry, EngineError, ErasedCounts, Erasure, StorageError};
+use crate::engine::{AuditEntry, EngineError, ErasedCounts, Erasure, RunStorageError};
 
 /// Other runs wait for these commits, so they are kept short.
 pub const RUNS_PER_COMMIT: usize = 64;
@@ -76,7 +76,7 @@ impl Storage {
         }
         let was_blocked = self.writer.run(checkpoint).await;
         self.log_is_stale.fetch_or(!matches!(was_blocked, Ok(false)), Ordering::SeqCst);
-        if was_blocked? { Err(StorageError::LogInUse.into()) } else { Ok(()) }
+        if was_blocked? { Err(RunStorageError::LogInUse.into()) } else { Ok(()) }
     }
 }
 

@@ -10,7 +10,7 @@ use super::index::IndexUpdate;
 use super::write::{MessageKey, PackedEntry, RowTarget, RunChange, RunKey, RunRow};
 use crate::engine::active::{ActiveRun, AfterCommit};
 use crate::engine::crashes::{CrashGuard, sets_aside};
-use crate::engine::entry::{Part, SplitEntry};
+use crate::engine::entry::{SplitEntry, ValuePart};
 use crate::engine::values::{Hash, split};
 use crate::engine::{EngineError, Result, blocking};
 
@@ -104,7 +104,7 @@ impl LoadedRun {
         &self,
         row: Option<RunRow>,
         received: &[MessageKey],
-    ) -> serde_json::Result<(RunChange, HashMap<Hash, Part>)> {
+    ) -> serde_json::Result<(RunChange, HashMap<Hash, ValuePart>)> {
         let (mut entries, mut sent, mut parts) = (Vec::new(), Vec::new(), HashMap::new());
         for (entry, audited) in self.active.uncommitted() {
             let (body, own) = SplitEntry::split(entry)?;
@@ -113,7 +113,7 @@ impl LoadedRun {
         }
         for (recipient, message) in self.active.unsent() {
             let (body, own) = split(message)?;
-            parts.extend(own.into_iter().map(|(hash, text)| (hash, Part::Packed(text))));
+            parts.extend(own.into_iter().map(|(hash, text)| (hash, ValuePart::Packed(text))));
             sent.push((recipient.clone(), body));
         }
         let active = &self.active;

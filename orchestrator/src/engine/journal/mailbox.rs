@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::write::MessageKey;
 use super::{EngineState, driver, read};
 use crate::engine::active::RunInput;
-use crate::engine::{Result, StorageError};
+use crate::engine::{Result, RunStorageError};
 
 /// Once the message's events are durable, this receives whether the message started the run.
 pub type ReplySender = oneshot::Sender<Result<bool>>;
@@ -44,7 +44,7 @@ impl EngineState {
             mailboxes.insert(run.clone(), sender);
             self.tasks.spawn(driver::drive(self.clone(), run.clone(), mailbox));
         }
-        async { answer.await.unwrap_or_else(|_| Err(StorageError::Stopping.into())) }
+        async { answer.await.unwrap_or_else(|_| Err(RunStorageError::Stopping.into())) }
     }
 
     pub(super) fn wake(self: &Arc<Self>, run: &RunId) {

@@ -15,6 +15,8 @@ mod offline;
 mod read;
 mod reindex;
 mod shred;
+#[cfg(test)]
+mod simulation;
 mod storage;
 mod timers;
 mod write;
@@ -42,7 +44,7 @@ use super::active::{MAX_CONCURRENT_RESTORES, RunInput};
 use super::crashes::CrashTracker;
 use super::{
     AuditEntry, Engine, EngineError, ErasedCounts, Erasure, Observer, PendingApproval, Result, RunFilter,
-    RunSummary, StorageError, watchers,
+    RunStorageError, RunSummary, watchers,
 };
 use crate::effect::Effects;
 
@@ -139,7 +141,7 @@ impl Engine for JournalEngine {
     async fn spec(&self, run: &RunId) -> Result<Arc<RunSpec>> {
         match self.entry(run, 1).await?.event {
             Event::RunStarted { spec } => Ok(spec),
-            _ => Err(StorageError::MissingStart(run.clone()).into()),
+            _ => Err(RunStorageError::MissingStart(run.clone()).into()),
         }
     }
 
@@ -159,7 +161,7 @@ impl Engine for JournalEngine {
                 return Ok(entries);
             }
             let commit = self.0.stop.run_until_cancelled(subscription.next_commit());
-            commit.await.ok_or(StorageError::Stopping)?;
+            commit.await.ok_or(RunStorageError::Stopping)?;
         }
     }
 

@@ -13,9 +13,9 @@ use super::folder::{Folder, OpenError, failed};
 use super::list;
 use super::read::{self, Readers, StoredRun};
 use super::write::Writer;
-use crate::engine::entry::Part;
+use crate::engine::entry::ValuePart;
 use crate::engine::values::{Hash, Values};
-use crate::engine::{EngineError, Result, RunFilter, RunSummary, StorageError};
+use crate::engine::{EngineError, Result, RunFilter, RunStorageError, RunSummary};
 
 pub struct Storage {
     pub values: Values,
@@ -54,7 +54,7 @@ impl Storage {
     }
 
     /// Returns once the large values of one commit are durable.
-    pub async fn store_values(&self, parts: HashMap<Hash, Part>) -> Result<ValuesGuard<'_>> {
+    pub async fn store_values(&self, parts: HashMap<Hash, ValuePart>) -> Result<ValuesGuard<'_>> {
         if parts.is_empty() {
             return Ok(None);
         }
@@ -88,7 +88,7 @@ impl Storage {
 
     pub async fn unpack(&self, run: &RunId, packed: &str) -> Result<Entry> {
         let entry = self.values.unpack_entry(packed).await;
-        Ok(entry.map_err(|error| StorageError::UnreadableRun(run.clone(), error.into()))?)
+        Ok(entry.map_err(|error| RunStorageError::UnreadableRun(run.clone(), error.into()))?)
     }
 
     pub async fn list(&self, filter: &RunFilter) -> Result<Vec<RunSummary>> {

@@ -9,7 +9,7 @@ use rusqlite::{Connection, Row, RowIndex, params};
 use tokio::sync::{mpsc, oneshot};
 
 use super::index::{self, IndexUpdate};
-use crate::engine::{Result, RunSummary, StorageError};
+use crate::engine::{Result, RunStorageError, RunSummary};
 use crate::enum_name::enum_name;
 
 const MAX_BATCH_JOBS: usize = 1024;
@@ -85,7 +85,7 @@ impl Writer {
     pub async fn commit(&self, change: RunChange) -> Result<Option<RunKey>> {
         let (reply, key) = oneshot::channel();
         self.0.send(Job::Commit(Box::new(change), reply)).ok();
-        Ok(key.await.map_err(|_| StorageError::Stopping)??)
+        Ok(key.await.map_err(|_| RunStorageError::Stopping)??)
     }
 
     /// Gives `work` exclusive use of the connection, between two commits.
@@ -95,7 +95,7 @@ impl Writer {
     ) -> Result<T> {
         let (reply, outcome) = oneshot::channel();
         self.0.send(Job::Run(Box::new(|connection| drop(reply.send(work(connection)))))).ok();
-        Ok(outcome.await.map_err(|_| StorageError::Stopping)??)
+        Ok(outcome.await.map_err(|_| RunStorageError::Stopping)??)
     }
 
     /// Like `run`, but in one transaction.

@@ -11,7 +11,7 @@ pub use file::Snapshot;
 use orkas_core::run::{Action, Entry, Event, RunId, RunSpec, RunStatus, SignalError};
 use orkas_core::scheduler::Core;
 
-use super::{Engine, EngineError, Result, StorageError};
+use super::{Engine, EngineError, Result, RunStorageError};
 
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -32,7 +32,7 @@ pub async fn collect(engine: &dyn Engine, run: &RunId) -> Result<Vec<Journal>> {
     let (mut wanted, mut journals) = (VecDeque::from_iter(root.children()), vec![root]);
     while let Some((id, attempt)) = wanted.pop_front() {
         let journal = tokio::time::timeout(EXPORT_TIMEOUT, at_rest(engine, &id, attempt, export.as_deref()));
-        let journal = journal.await.map_err(|_| StorageError::ExportTimedOut(id.clone()))??;
+        let journal = journal.await.map_err(|_| RunStorageError::ExportTimedOut(id.clone()))??;
         wanted.extend(journal.children());
         journals.push(journal);
     }

@@ -10,7 +10,7 @@ use super::pages::journal;
 use super::store::PayloadKind;
 use super::wire::{CallRef, CallRoute, Delivery};
 use crate::effect::EffectCall;
-use crate::engine::{EngineError, Result, StorageError};
+use crate::engine::{EngineError, Result, RunStorageError};
 use crate::in_flight::InFlight;
 
 const STORE_RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -40,7 +40,7 @@ impl Replica {
                 outcome = self.outcome(call, route, request, &in_flight) => Some(outcome),
                 _ = cancelled => None,
                 // Temporal passes a call that fails to another replica.
-                () = self.drop_calls.cancelled() => Some(Err(StorageError::Stopping.into())),
+                () = self.drop_calls.cancelled() => Some(Err(RunStorageError::Stopping.into())),
             };
             self.store.delete_quietly(Vec::from_iter(using_memory)).await;
             let outcome = match outcome {

@@ -52,7 +52,7 @@ use super::values::Values;
 use super::watchers::CommitWatchers;
 use super::{
     AuditEntry, Engine, EngineError, ErasedCounts, Erasure, Observer, PendingApproval, Result, RunFilter,
-    RunSummary, StorageError,
+    RunStorageError, RunSummary,
 };
 use crate::config::TemporalConfig;
 use crate::effect::Effects;
@@ -162,7 +162,7 @@ impl Replica {
                 return Err(EngineError::NoSuchRun(run.clone()));
             }
             let commit = timeout(delay, subscription.next_commit());
-            self.stop.run_until_cancelled(commit).await.ok_or(StorageError::Stopping)?.ok();
+            self.stop.run_until_cancelled(commit).await.ok_or(RunStorageError::Stopping)?.ok();
             delay = delay.mul_f32(1.5).min(MAX_POLL_DELAY);
         }
     }
@@ -182,7 +182,7 @@ impl Replica {
             let page = self.pages.get(run, 0).await?;
             match self.values.unpack::<Entry>(page.entries.first().map_or("", |first| first)).await?.event {
                 Event::RunStarted { spec } => Ok::<_, EngineError>((generation, spec)),
-                _ => Err(StorageError::MissingStart(run.clone()).into()),
+                _ => Err(RunStorageError::MissingStart(run.clone()).into()),
             }
         };
         Ok(self.specs.get_or_insert_async(run, load).await?.1)

@@ -90,9 +90,9 @@ pub type Generation = Arc<str>;
 type CacheKey = (RunId, Generation, u64);
 
 #[derive(Clone)]
-struct BySize;
+struct PageWeighter;
 
-impl Weighter<CacheKey, (Arc<Page>, usize)> for BySize {
+impl Weighter<CacheKey, (Arc<Page>, usize)> for PageWeighter {
     fn weight(&self, _: &CacheKey, (_, bytes): &(Arc<Page>, usize)) -> u64 {
         *bytes as u64
     }
@@ -108,14 +108,14 @@ pub enum AddResult {
 
 pub struct Pages {
     store: ReplicaStore,
-    cached: Cache<CacheKey, (Arc<Page>, usize), BySize>,
+    cached: Cache<CacheKey, (Arc<Page>, usize), PageWeighter>,
     /// Each run's last seen generation, and a lower bound on its number of pages.
     known: Cache<RunId, (Generation, u64)>,
 }
 
 impl Pages {
     pub fn new(store: ReplicaStore) -> Self {
-        let cached = Cache::with_weighter(CACHED_PAGES, CACHED_BYTES, BySize);
+        let cached = Cache::with_weighter(CACHED_PAGES, CACHED_BYTES, PageWeighter);
         Self { store, cached, known: Cache::new(CACHED_LENGTHS) }
     }
 

@@ -1,7 +1,7 @@
 //! Histories that earlier versions wrote. Open runs have such histories, so none may stop replaying.
 //!
 //! Each is a `temporal.api.history.v1.History` in protobuf's binary form: what `temporal workflow show --output
-//! json` prints, converted with protobuf's `json_format`. The SDK's own JSON is another, and changes with it.
+//! json` prints, converted with protobuf's `json_format`. The SDK's own JSON differs, and is not stable.
 
 use prost::Message;
 use temporalio_common::protos::temporal::api::history::v1::History;

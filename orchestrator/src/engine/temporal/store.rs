@@ -226,7 +226,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_parcel_that_is_large_and_too_deep_for_the_parser_comes_back() {
+    fn a_payload_that_is_large_and_too_deep_for_the_parser_comes_back() {
         let content = (0..250).fold(json!("x".repeat(50_000)), |inner, _| json!({"a/b": inner}));
         assert_eq!(decode::<Value>(encode(&content).unwrap().as_bytes()).unwrap(), content);
     }

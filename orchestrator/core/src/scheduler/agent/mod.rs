@@ -201,9 +201,6 @@ fn notice(text: impl std::fmt::Display) -> Json {
     Json::new(json!({"role": "user", "content": format!("[orkas] {text}")}))
 }
 
-#[cfg(test)]
-mod simulation;
-#[cfg(test)]
 pub mod testing;
 #[cfg(test)]
 mod tests;
