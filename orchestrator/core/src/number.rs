@@ -1,4 +1,4 @@
-//! JSON numbers with all their digits. A `serde_json::Number` holds the text that it was read from.
+//! Exact comparison of JSON numbers. A `serde_json::Number` keeps the text that it was read from.
 
 use std::cmp::Ordering;
 
@@ -12,7 +12,7 @@ const NUMBER_TOKEN: &str = "$serde_json::private::Number";
 #[derive(Debug, PartialEq, Eq)]
 pub struct Decimal {
     is_negative: bool,
-    /// Has no zero at either end, so it is empty for zero.
+    /// The digits have no leading or trailing zero, so they are empty for zero.
     digits: String,
     exponent: i64,
 }
@@ -58,12 +58,12 @@ impl PartialOrd for Decimal {
     }
 }
 
-/// Whether it is written without a fraction or an exponent.
+/// Returns whether it is written without a fraction or an exponent.
 pub fn is_integer(number: &Number) -> bool {
     !number.as_str().contains(['.', 'e', 'E'])
 }
 
-/// The float that prints as the same value, if there is one.
+/// Returns the float that prints as the same value, if there is one.
 pub fn exact_float(number: &Number) -> Option<f64> {
     let float = number.as_f64()?;
     (Decimal::of(&Number::from_f64(float)?) == Decimal::of(number)).then_some(float)
@@ -79,8 +79,8 @@ pub fn normalized(mut value: Value) -> Value {
     value
 }
 
-/// As `serde_json::from_value`, which cannot bring an integer of 65 to 128 bits into a tagged enum or a
-/// flattened field. Such a number is handed over as text, as the parser does it.
+/// Works like `serde_json::from_value`, but can also bring an integer of 65 to 128 bits into a tagged enum or a
+/// flattened field. It passes such a number as text, as the parser does.
 pub fn from_value<T: DeserializeOwned>(mut value: Value) -> serde_json::Result<T> {
     replace_numbers(&mut value, &|number| {
         let is_wide = is_integer(number) && !number.is_u64() && !number.is_i64();
@@ -89,7 +89,7 @@ pub fn from_value<T: DeserializeOwned>(mut value: Value) -> serde_json::Result<T
     serde_json::from_value(value)
 }
 
-/// Replaces each number for which `replacement` gives a value.
+/// Replaces each number for which `replacement` returns a value.
 pub fn replace_numbers(value: &mut Value, replacement: &impl Fn(&Number) -> Option<Value>) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| replace_numbers(item, replacement)),

@@ -2,7 +2,7 @@
 
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use orkas_core::flow::{self, Inputs};
+use orkas_core::flow::{self, InputSchemas};
 use orkas_core::run::Agent;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
@@ -45,7 +45,7 @@ async fn list_flows(Authed(api, caller): Authed) -> Result<Json<Value>, ApiError
         let flow = &named.definition;
         json!({
             "name": flow.name, "version": flow.version, "description": flow.description,
-            "inputs": Inputs::of(flow).parameters(), "needs_scope": library.flow_needs_scope(flow),
+            "inputs": InputSchemas::of(flow).parameters(), "needs_scope": library.flow_needs_scope(flow),
         })
     });
     Ok(Json(json!({"flows": flows.collect::<Vec<_>>()})))

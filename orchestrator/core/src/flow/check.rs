@@ -1,4 +1,4 @@
-//! Refuses a bad flow before anything runs, and freezes a good one with all that it reaches.
+//! Checks a flow before anything runs, and freezes it with every flow, agent and tool that it uses.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::graph::{MAX_ERRORS, find_node};
 use super::library::freeze;
 use super::template::VariableUse;
-use super::{FlowGraph, Inputs, Library, MAX_DEPTH, NamedFlow, Node, NodeKind, Template};
+use super::{FlowGraph, InputSchemas, Library, MAX_DEPTH, NamedFlow, Node, NodeKind, Template};
 use super::{accept_inputs, misplaced, timer_due, topology, validator};
 use crate::error::{AtKey, CheckError, FieldError};
 use crate::run::{FlowDefinition, FrozenLibrary, Grant, RunId, RunSpec, ToolInfo, Work};
@@ -19,7 +19,7 @@ pub const RESERVED_SETTINGS: [&str; 8] =
     ["model", "messages", "tools", "tool_choice", "stream", "n", "max_tokens", "max_completion_tokens"];
 const MAX_CYCLE_NODES_SHOWN: usize = 20;
 
-/// What a flow may name.
+/// The tools, flows and agents that a flow may name, and the grant that it is checked under.
 #[derive(Clone, Copy)]
 pub struct CheckContext<'a> {
     pub tools: &'a [ToolInfo],
@@ -86,7 +86,7 @@ impl<'a> Checker<'a> {
             Ok(graph) => graph,
             Err(errors) => return self.report(source, errors),
         };
-        self.report(source, Inputs::of(flow).errors());
+        self.report(source, InputSchemas::of(flow).errors());
         self.report(source, misplaced::in_flow(source.tree()));
         self.report(source, check_references(&graph, flow));
         self.path.push((source, name_of(flow)));
@@ -138,7 +138,7 @@ impl<'a> Checker<'a> {
             return Err(FieldError { key, cause: self.unknown(kind, name), unknown_tool });
         };
         self.check_child(source, name, child).at_key(key)?;
-        let parameters = Inputs::of(&child.definition).parameters();
+        let parameters = InputSchemas::of(&child.definition).parameters();
         check_arguments(&format!("{name:?}"), "input", &parameters, args, ".args")
     }
 
@@ -194,7 +194,7 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// Only names can be checked this early. Values are checked at the call.
+/// Checks the names of the arguments. Their values are not known until the call.
 fn check_arguments(
     callee: &str,
     noun: &str,
@@ -222,7 +222,7 @@ fn check_arguments(
     }
 }
 
-/// Cycles, and whatever a template names but could not read.
+/// Finds cycles, and the inputs and nodes that a template names but cannot read.
 fn check_references(graph: &FlowGraph, flow: &FlowDefinition) -> Vec<FieldError> {
     let order = match topology::order(&graph.nodes) {
         Ok(order) => order,
@@ -248,7 +248,10 @@ fn check_references(graph: &FlowGraph, flow: &FlowDefinition) -> Vec<FieldError>
                 "`item` and `index` exist only in the work of a node with `map`".into()
             }
             VariableUse::Input(name) if !flow.inputs.contains_key(name) => {
-                format!("the flow has no input {name:?}{}", did_you_mean(name, Inputs::of(flow).names()))
+                format!(
+                    "the flow has no input {name:?}{}",
+                    did_you_mean(name, InputSchemas::of(flow).names())
+                )
             }
             VariableUse::Node(name) => match find_node(&graph.index, name) {
                 Ok(read) => {

@@ -1,4 +1,4 @@
-//! Checks an agent against the tools, skills and grant at hand, and freezes it with all that it reaches.
+//! Checks an agent against the available tools, skills and grant, and freezes it with everything that it uses.
 
 use std::collections::HashSet;
 use std::time::Duration;

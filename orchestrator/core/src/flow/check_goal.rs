@@ -7,7 +7,7 @@ use orkas_shared::config::{ConfigError, Source, did_you_mean};
 use serde_json::{Map, Value, json};
 
 use super::inputs::input_object;
-use super::{CheckContext, Inputs, Planner, check};
+use super::{CheckContext, InputSchemas, Planner, check};
 use crate::error::CheckError;
 use crate::run::{
     Domain, FlowDefinition, FrozenLibrary, Goal, Grant, Json, RunBudget, RunId, RunSpec, ToolInfo, Work,
@@ -77,7 +77,7 @@ fn skill_as_tool(context: &CheckContext, name: &str, skill: &FlowDefinition) -> 
     Ok(ToolInfo {
         name: name.to_owned(),
         description: skill.description.clone().unwrap_or_default(),
-        parameters: Json::new(Inputs::of(skill).parameters()),
+        parameters: Json::new(InputSchemas::of(skill).parameters()),
         timeout: Default::default(),
         domain: library.domains.values().copied().fold(least, Domain::max),
     })

@@ -1,4 +1,4 @@
-//! A flow, compiled: nodes by index, with their edges both ways and their templates parsed.
+//! Compiles a flow into a graph: nodes by index, with edges in both directions and parsed templates.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,16 +13,16 @@ use crate::error::{AtKey, CheckError, FieldError};
 use crate::run::{FailurePolicy, FlowDefinition, NodeDefinition, Retry};
 
 const DEFAULT_CONCURRENCY: u32 = 8;
-/// What one step starts must fit in one of Temporal's payloads.
+/// The commands of one step must fit in one of Temporal's payloads.
 const MAX_CONCURRENCY: u32 = 5000;
 const MAX_NAME_BYTES: usize = 128;
-/// Each may cost a search for the nearest name, and nobody reads more.
+/// Each error may cost a search for the nearest name, and nobody reads more than this many.
 pub(super) const MAX_ERRORS: usize = 20;
 
 #[derive(Debug)]
 pub struct FlowGraph {
     pub concurrency: usize,
-    /// In the order of the file.
+    /// The nodes, in the order of the file.
     pub nodes: Vec<Node>,
     pub index: HashMap<Arc<str>, usize>,
     pub output: Template,
@@ -38,7 +38,7 @@ pub struct Node {
     pub timeout: Option<Duration>,
     pub retry: Option<Retry>,
     pub on_failure: OnFailure,
-    /// The node whose alternate this is.
+    /// The node whose `on_failure` runs this one.
     pub alternate_of: Option<usize>,
     pub memory: Option<NodeMemory>,
     pub kind: NodeKind,
@@ -83,7 +83,7 @@ pub(super) fn find_node(index: &HashMap<Arc<str>, usize>, name: &str) -> Result<
     index.get(name).copied().ok_or_else(|| CheckError(format!("there is no node {name:?}{}", hint())))
 }
 
-/// Adds the edges that point back.
+/// Fills in each node's `dependents` and `alternate_of`.
 fn link(nodes: &mut [Node]) -> Result<(), FieldError> {
     for at in 0..nodes.len() {
         for need in nodes[at].needs.clone() {
@@ -110,7 +110,7 @@ fn link(nodes: &mut [Node]) -> Result<(), FieldError> {
 }
 
 impl Node {
-    /// A flaw's key is relative to the node.
+    /// An error's key is relative to the node.
     fn build(
         name: Arc<str>,
         node: &NodeDefinition,
@@ -157,7 +157,7 @@ impl Node {
         })
     }
 
-    /// What must have ended before this node starts.
+    /// Returns the nodes that must end before this one starts.
     pub(super) fn follows(&self) -> impl Iterator<Item = usize> {
         self.needs.iter().copied().chain(self.alternate_of)
     }

@@ -14,7 +14,7 @@ const AGENT_INPUTS: [&str; 2] = ["prompt", "messages"];
 /// Checks the inputs of a run of `work`, and adds the defaults.
 pub fn accept_inputs(work: &Work, given: Value) -> Result<Json, CheckError> {
     match work {
-        Work::Flow { flow, .. } => Inputs::of(flow).accept(given).map(Json::new),
+        Work::Flow { flow, .. } => InputSchemas::of(flow).accept(given).map(Json::new),
         Work::Agent { .. } => check_agent_inputs(&given).map(|()| given.into()),
         Work::Goal(_) => Ok(Json::new(input_object(given)?.into())),
     }
@@ -47,9 +47,9 @@ fn check_agent_inputs(inputs: &Value) -> Result<(), CheckError> {
 }
 
 /// The JSON Schema of each of a flow's inputs.
-pub struct Inputs(BTreeMap<String, Value>);
+pub struct InputSchemas(BTreeMap<String, Value>);
 
-impl Inputs {
+impl InputSchemas {
     pub fn of(flow: &FlowDefinition) -> Self {
         Self(flow.inputs.iter().map(|(name, schema)| (name.clone(), schema.clone().into())).collect())
     }
@@ -62,7 +62,7 @@ impl Inputs {
         self.0.iter().filter_map(|(name, schema)| check_declaration(&format!("inputs.{name}"), schema).err())
     }
 
-    /// All of them as one JSON Schema, like a tool's parameters.
+    /// Returns one JSON Schema for all inputs, in the shape of a tool's parameters.
     pub fn parameters(&self) -> Value {
         let required = self.0.iter().filter(|(_, schema)| schema.get("default").is_none());
         let required: Vec<_> = required.map(|(name, _)| name).collect();

@@ -1,4 +1,4 @@
-//! JSON Schemas that a flow's author or a planner wrote.
+//! Validates values against the JSON Schemas that a flow's author or a planner wrote.
 
 use jsonschema::Validator;
 use serde_json::Value;
@@ -40,7 +40,7 @@ pub fn conforms(schema: &Value, value: &Value) -> Result<(), SchemaError> {
     })
 }
 
-/// The objects and lists that have a reference at any depth. No chain of references passes through more.
+/// Counts the objects and lists that contain a reference at any depth. No chain of references is longer.
 fn referring_parts(part: &Value) -> usize {
     let within: usize = children(part).map(referring_parts).sum();
     let refers = ["$ref", "$dynamicRef", "$recursiveRef"].iter().any(|key| part[key].is_string());

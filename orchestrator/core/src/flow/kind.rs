@@ -1,4 +1,4 @@
-//! What a node does: its one kind, and the keys that go with it.
+//! A node's kind, and the keys that go with each kind.
 
 use serde_json::{Map, Value};
 
@@ -8,7 +8,7 @@ use crate::run::{MemoryTool, NodeDefinition};
 
 #[derive(Debug)]
 pub enum NodeKind {
-    /// A tool or, failing that, a skill.
+    /// Calls the tool of this name or, if there is none, the skill.
     Tool {
         name: String,
         args: Template,
@@ -104,7 +104,7 @@ pub fn timer_due(text: &str, now: u64) -> Result<u64, CheckError> {
     Ok(at.as_millisecond().max(0) as u64)
 }
 
-/// The node's one kind, if all its keys belong to it.
+/// Returns the node's kind. Fails unless it has exactly one, and every other key goes with that.
 fn kind_of(node: &NodeDefinition) -> Result<&'static str, FieldError> {
     let kinds = [
         ("tool", node.tool.is_some()),

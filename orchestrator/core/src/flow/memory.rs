@@ -32,7 +32,7 @@ impl NodeMemory {
     }
 }
 
-/// `None` unless the node is one of memory's. Text alone stands for the one argument that is needed.
+/// Returns `None` unless the node calls memory. A plain string stands for the one required argument.
 pub(super) fn kind(node: &NodeDefinition) -> Option<Result<NodeKind, FieldError>> {
     let kinds = [
         (MemoryTool::Recall, &node.recall),

@@ -35,7 +35,8 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
 static RAW: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?s)\{%\s*raw\s*%\}(.*?)\{%\s*endraw\s*%\}").unwrap());
 
-/// The first in a flow. A default or a schema may well hold braces, so only a flow's own variables give one away.
+/// Finds the first misplaced template in a flow. A default or a schema may contain braces, so a tag there counts only
+/// if it reads one of the flow's variables.
 pub(super) fn in_flow(flow: &Value) -> Option<FieldError> {
     flow.as_object()?.iter().find_map(|(key, value)| match key.as_str() {
         "output" => find(value, key, StringKind::Templates),
@@ -53,17 +54,17 @@ pub(super) fn in_flow(flow: &Value) -> Option<FieldError> {
     })
 }
 
-/// For an agent's `settings`.
+/// Refuses a template anywhere in an agent's `settings`.
 pub fn refuse_templates(value: &Value) -> Result<(), CheckError> {
     find(value, "", StringKind::Settings).map_or(Ok(()), |error| Err(CheckError(error.cause)))
 }
 
-/// For a text in the configuration, such as a header.
+/// Refuses a template in a string of the configuration, such as a header.
 pub fn refuse_tags(text: &str) -> Result<(), CheckError> {
     if TAG.is_match(text) { Err(CheckError(CAUSE.into())) } else { Ok(()) }
 }
 
-/// For prose, which may speak of templates inside `{% raw %}`. Gives it without those marks.
+/// Refuses a template outside `{% raw %}`, and returns the text without those marks.
 pub fn plain_prose(text: &str) -> Result<String, CheckError> {
     let advice = "to keep braces, put them between {% raw %} and {% endraw %}";
     refuse_tags(&RAW.replace_all(text, "")).map_err(|error| CheckError(format!("{error}; {advice}")))?;
@@ -74,7 +75,7 @@ pub fn plain_prose(text: &str) -> Result<String, CheckError> {
 enum StringKind {
     Templates,
     Plain,
-    /// What a model's provider is sent, where any tag is a mistake.
+    /// These strings are sent to a model's provider, so any tag is an error.
     Settings,
 }
 

@@ -23,7 +23,7 @@ pub use check::{CheckContext, CheckedWork, check};
 pub use check_agent::check_agent;
 pub use check_goal::goal_spec;
 pub use graph::{FlowGraph, Node, OnFailure};
-pub use inputs::{Inputs, accept_inputs};
+pub use inputs::{InputSchemas, accept_inputs};
 pub use json_schema::{SchemaError, conforms, validator};
 pub use kind::{ModelNode, NodeKind, timer_due};
 pub use library::{Library, NamedFlow};

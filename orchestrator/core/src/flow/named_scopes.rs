@@ -1,4 +1,4 @@
-//! Finds the memory scopes that a run is known to name before it gets to them, so that forgetting one stops it.
+//! Finds the memory scopes that a run will use before it gets to them, so that forgetting a scope can stop the run.
 //!
 //! A scope is known if it is a literal, or reads only inputs and the items of a list that is made of inputs.
 
@@ -13,12 +13,12 @@ use crate::run::{
     FlowDefinition, FrozenLibrary, Json, MemoryBinding, NodeDefinition, RunId, RunSpec, Scope, Work,
 };
 
-/// Each is written to the index before the run starts. The others are indexed when they are used.
+/// Each scope found is indexed before the run starts. Any others are indexed when they are used.
 const MAX_SCOPES: usize = 1000;
 /// A step looks at one node, one item of a map or one agent.
 const MAX_STEPS: usize = 50_000;
 
-/// Those within the run's grant, in its own flow or agent and in all that it reaches.
+/// Returns the known scopes of the run and its children that its grant allows.
 pub fn named_scopes(run: &RunId, spec: &RunSpec, inputs: &Json) -> BTreeSet<Scope> {
     let library = spec.work.library();
     let mut nodes = library.flows.values().flat_map(|flow| flow.nodes.values());
@@ -47,14 +47,14 @@ struct KnownInputs {
     unknown: BTreeSet<String>,
 }
 
-/// A map's list, and the place in it.
+/// A map's list, and the index of one item.
 type MapItem<'a> = Option<(&'a Json, usize)>;
 
 struct ScopeFinder<'a> {
     run: &'a RunId,
     spec: &'a RunSpec,
     library: &'a FrozenLibrary,
-    /// Without any, no child needs a look.
+    /// If no flow or agent in the library has a scope, children are not visited.
     library_has_scopes: bool,
     found: BTreeSet<Scope>,
     agents: BTreeSet<(String, Option<Scope>)>,
@@ -102,7 +102,7 @@ impl<'a> ScopeFinder<'a> {
         }
     }
 
-    /// `None` if the node's scope is not known, and so neither is any under it.
+    /// Returns `None` if the node's scope is not known, in which case no scope under it is known either.
     fn attempt(
         &mut self,
         node: &NodeDefinition,
@@ -129,7 +129,7 @@ impl<'a> ScopeFinder<'a> {
         Some(())
     }
 
-    /// An agent's own scope does not serve its workers, members or skills.
+    /// An agent's own scope does not apply to its workers, members or skills.
     fn agent(&mut self, name: &str, memory: &MemoryBinding, depth: u32) {
         if !self.may_step(depth) || !self.agents.insert((name.to_owned(), memory.scope.clone())) {
             return;
@@ -145,7 +145,7 @@ impl<'a> ScopeFinder<'a> {
         }
     }
 
-    /// Gives the memory that a node or an agent with this scope of its own uses.
+    /// Records and returns the binding of a node or an agent whose own scope is `own`.
     fn add(&mut self, memory: &MemoryBinding, own: Option<&str>) -> Option<MemoryBinding> {
         let memory = memory.narrowed(own, None).ok()?;
         self.found.extend(memory.scope.clone().filter(|scope| self.spec.grant.permits_scope(scope).is_ok()));
@@ -179,7 +179,7 @@ impl<'a> ScopeFinder<'a> {
         KnownInputs { inputs: Json::object(inputs), unknown }
     }
 
-    /// `None` if it reads what is not known yet, or fails.
+    /// Returns `None` if the template fails, or reads something that is not known yet.
     fn read<T>(
         &self,
         template: &Template,

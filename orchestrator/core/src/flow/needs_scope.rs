@@ -1,4 +1,4 @@
-//! Says whether a flow or an agent can reach a call to memory that has no scope unless the run is given one.
+//! Finds out whether a flow or an agent can call memory without a scope of its own, so that its run must be given one.
 
 use std::collections::HashSet;
 
@@ -31,7 +31,7 @@ impl<'a> ScopeCheck<'a> {
         flow.nodes.values().any(|node| self.node(node))
     }
 
-    /// A node's own scope also serves the run that it starts.
+    /// A node's own scope also applies to the child that it starts.
     fn node(&mut self, node: &'a NodeDefinition) -> bool {
         if node.scope().is_some() {
             return false;
@@ -49,7 +49,7 @@ impl<'a> ScopeCheck<'a> {
             && self.library.find(reference).is_some_and(|flow| self.flow(&flow.definition))
     }
 
-    /// An agent's own scope does not serve its workers, members or skills.
+    /// An agent's own scope does not apply to its workers, members or skills.
     fn agent(&mut self, name: &'a str) -> bool {
         let Ok((agent, _)) = self.library.agents.find(name) else { return false };
         if !self.agents.insert(name) {

@@ -1,4 +1,4 @@
-//! A small world to check flows in.
+//! Checks flows against a small fixed set of tools. The tests of the `orkas` binary use it too.
 
 use orkas_shared::config::{ConfigError, Source};
 use serde_json::json;
@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{AgentRegistry, CheckContext, CheckedWork, Library, check};
 use crate::run::{Domain, Grant, ToolInfo};
 
-/// Checks `flow` beside the named flows in `library`. The mistakes come one to a line.
+/// Checks `flow` with the named flows in `library`. Errors are returned one to a line.
 pub fn checked(flow: &str, library: &[&str]) -> Result<CheckedWork, String> {
     let source = super::parse("f.yaml", flow).map_err(|error| error.to_string())?;
     in_context(library, |context| check(&source, context))
@@ -47,7 +47,7 @@ pub fn in_context<T>(
         .map_err(|errors| errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
 }
 
-/// Each node needs the one before, and reads both that and the first.
+/// Returns a flow in which each node needs the one before, and reads both that and the first.
 pub fn chain(length: usize) -> String {
     let rest = (1..length).map(|at| {
         let before = at - 1;

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::number::exact_float;
 
-/// YAML takes a value that starts with `{{` for a map, and its own complaint does not say so.
+/// YAML reads a value that starts with `{{` as a map, so this adds a hint to the parser's error.
 pub fn parse(file: &str, text: &str) -> Result<Source, ConfigError> {
     Source::parse(file, text).map_err(|mut error| {
         let line = error.line.and_then(|line| text.lines().nth(line.checked_sub(1)?)).unwrap_or_default();
@@ -17,13 +17,13 @@ pub fn parse(file: &str, text: &str) -> Result<Source, ConfigError> {
     })
 }
 
-/// A flow, or a part of one, as a person would write it.
+/// Returns a flow, or a part of one, as YAML.
 pub fn to_yaml(flow: &Value) -> String {
     // JSON is YAML too, and can hold any number.
     serde_saphyr::to_string(&PlainNumbers(flow)).unwrap_or_else(|_| format!("{flow:#}\n"))
 }
 
-/// A JSON value writes its numbers in a form that only `serde_json` understands.
+/// Serializes numbers as plain numbers. `Value` uses a form that only `serde_json` understands.
 struct PlainNumbers<'a>(&'a Value);
 
 impl Serialize for PlainNumbers<'_> {

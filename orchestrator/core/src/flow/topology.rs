@@ -1,8 +1,8 @@
-//! Questions about a plan's edges. None of them recurses, so a long chain cannot overflow the stack.
+//! Algorithms on a flow's graph. None of them recurses, so a long chain cannot overflow the stack.
 
 use super::{Node, OnFailure};
 
-/// The nodes, each after all that it follows. Fails with a cycle, whose first node is also its last.
+/// Sorts the nodes topologically. Fails with a cycle, whose first node is also its last.
 pub fn order(nodes: &[Node]) -> Result<Vec<usize>, Vec<usize>> {
     let mut unmet: Vec<usize> = nodes.iter().map(|node| node.follows().count()).collect();
     let mut order: Vec<usize> = (0..nodes.len()).filter(|&at| unmet[at] == 0).collect();
@@ -17,7 +17,7 @@ pub fn order(nodes: &[Node]) -> Result<Vec<usize>, Vec<usize>> {
         }
         next += 1;
     }
-    // Every node that is left follows another that is left, so walking back must come round.
+    // Every node that is left depends on another that is left, so walking backwards must find a cycle.
     let (mut path, mut seen_at) = (Vec::new(), vec![None; nodes.len()]);
     let mut walker = unmet.iter().position(|&unmet| unmet > 0);
     while let Some(at) = walker {
@@ -30,9 +30,9 @@ pub fn order(nodes: &[Node]) -> Result<Vec<usize>, Vec<usize>> {
     Ok(order)
 }
 
-/// For each `(reader, read)`, whether `read` is upstream of `reader`.
+/// Returns for each `(reader, read)` whether `read` is upstream of `reader`.
 ///
-/// One sweep answers for 128 read nodes, and covers only the stretch from them to their last reader.
+/// One sweep handles 128 read nodes as a bit set, and covers only the nodes from them to their last reader.
 pub fn upstream(nodes: &[Node], order: &[usize], pairs: &[(usize, usize)]) -> Vec<bool> {
     const LANES: usize = u128::BITS as usize;
     let mut place = vec![0; nodes.len()];

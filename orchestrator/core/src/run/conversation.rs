@@ -1,4 +1,4 @@
-//! An agent's conversation: one fold of its events, for its core and for its view.
+//! An agent's conversation, computed from its events for both the scheduler and the view.
 //!
 //! The model call of step N is the slot `stepN`, and the tool calls that it asks for are that slot's items.
 //! Whatever the model wrote, the messages stay valid to send: each call is followed by its own result.
@@ -24,12 +24,12 @@ pub enum AgentState {
     /// The model is being asked.
     Planning,
     ToolCalling,
-    /// A step's results are being taken in.
+    /// A step's results are being processed.
     Observing,
-    /// For something that the model chose to wait for.
+    /// It waits for something that the model asked for.
     Waiting,
     Responding,
-    /// Orkas holds it until a person decides.
+    /// It is paused until a person decides.
     Paused,
     Failed,
 }
@@ -39,10 +39,10 @@ pub struct Conversation {
     pub state: AgentState,
     /// How many times the model has replied.
     pub steps: u32,
-    /// As chat completions spell them.
+    /// The messages, in the format of chat completions.
     #[schema(value_type = Vec<Object>)]
     pub messages: Vec<Json>,
-    /// Those of the last step.
+    /// The tool calls of the last step.
     #[serde(skip)]
     pub calls: Vec<AgentCall>,
     /// The results of which the messages hold only the first page.
@@ -52,7 +52,7 @@ pub struct Conversation {
     pub page_bytes: usize,
     #[serde(skip)]
     unanswered: usize,
-    /// Messages that came between calls and their results.
+    /// Messages that arrived between calls and their results. They are added after the results.
     #[serde(skip)]
     deferred: Vec<Json>,
 }
@@ -61,7 +61,7 @@ pub struct Conversation {
 pub struct AgentCall {
     pub id: String,
     pub tool: String,
-    /// An object, or why it is not one.
+    /// The arguments, or an error if they are not a JSON object.
     pub args: Result<Json, RunError>,
     pub result: Option<Result<Json, RunError>>,
 }
@@ -77,7 +77,7 @@ impl Slot {
 }
 
 impl Conversation {
-    /// `None` unless the run is an agent's. A team has only its members' conversations.
+    /// Returns `None` unless the run is an agent's. A team has only its members' conversations.
     pub fn of(spec: &RunSpec) -> Option<Self> {
         let Work::Agent { agent, library } = &spec.work else { return None };
         let agent = library.agents.get(agent).filter(|agent| !agent.is_team())?;
@@ -120,13 +120,13 @@ impl Conversation {
         }
     }
 
-    /// The model's last word, if it called nothing and has been told nothing since.
+    /// Returns the model's last reply, if it called no tool and no message has been added since.
     pub fn answer(&self) -> Option<&Value> {
         let last = self.messages.last().filter(|last| self.steps > 0 && last["role"] == "assistant")?;
         self.calls.is_empty().then(|| &last["content"])
     }
 
-    /// The call of the last step that `slot` stands for.
+    /// Returns the call of the last step that `slot` stands for.
     pub fn call(&self, slot: &Slot) -> Option<&AgentCall> {
         self.calls.get(slot.item? as usize).filter(|_| slot.step_number() == Some(self.steps))
     }
@@ -180,7 +180,8 @@ impl Conversation {
     }
 }
 
-/// Reads a call, and leaves it in a shape that providers take back. Fields of their own, such as signatures, stay.
+/// Parses a call, and repairs it so that providers accept it in the history. Their own fields, such as signatures, are
+/// kept.
 fn normalize_call(call: &mut Value, (step, at): (u32, usize), ids: &mut HashSet<String>) -> AgentCall {
     let tool = call["function"]["name"].as_str().unwrap_or_default().to_owned();
     let (text, args) = arguments(call);

@@ -7,7 +7,7 @@ use crate::number::{exact_float, is_integer, replace_numbers};
 
 pub type Digest = [u8; 32];
 
-/// The same however the keys are ordered and a fraction is spelled. Runs store the digests of their requests.
+/// Neither the order of keys nor the spelling of a fraction changes the digest. It is stored, so it must stay stable.
 pub fn digest(mut value: Value) -> Digest {
     replace_numbers(&mut value, &|number| {
         exact_float(number).filter(|_| !is_integer(number)).map(Value::from)

@@ -1,4 +1,4 @@
-//! The journal's facts. They are stored, so a field is only ever added, with a default.
+//! The events of a run's journal. They are stored, so fields can only be added, each with a default.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::{AgentState, Domain, Envelope, Json, Millis, RunError, RunId, RunSpec
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
-    /// Counts from 1 within a run, without gaps.
+    /// It counts from 1 within a run, without gaps.
     pub seq: u64,
     pub at: Millis,
     #[serde(flatten)]
@@ -25,18 +25,18 @@ pub enum Event {
     RunChanged {
         status: RunStatus,
     },
-    /// A run that had not succeeded goes on, and `RunChanged` follows. `attempt` counts from 1.
+    /// A run that had not succeeded is retried, and `RunChanged` follows. `attempt` counts from 1.
     RunReopened {
         by: String,
         attempt: u32,
     },
-    /// The run stands still here, and its journal may go on elsewhere.
+    /// The run is paused on this daemon, and may continue on another.
     RunExported {
         by: String,
-        /// The same in every run that one export stopped.
+        /// The id of the export, which is the same in every run that it paused.
         export: String,
     },
-    /// It was imported, or its export was undone.
+    /// The run was imported, or its export was undone.
     RunContinued {
         by: String,
     },
@@ -45,7 +45,7 @@ pub enum Event {
         output: Json,
         error: Option<RunError>,
     },
-    /// `attempt` counts from 1. One that a crash cut short starts again under the same number.
+    /// `attempt` counts from 1. An attempt that a crash interrupted starts again under the same number.
     Started {
         slot: Slot,
         attempt: u32,
@@ -63,7 +63,7 @@ pub enum Event {
         usage: Usage,
         until: Millis,
     },
-    /// The child at `slot` spent this much more, which counts even if it is then cancelled.
+    /// The child at `slot` used this much more, which counts even if the child is then cancelled.
     Spent {
         slot: Slot,
         usage: Usage,
@@ -85,7 +85,7 @@ pub enum Event {
     AgentChanged {
         state: AgentState,
     },
-    /// A chat message joined an agent's conversation, from neither its model nor its tools.
+    /// A message that came from neither the model nor a tool was added to an agent's conversation.
     #[serde(rename = "told")]
     MessageAdded {
         message: Json,
@@ -111,21 +111,22 @@ pub enum Event {
         slot: Slot,
         tokens: u64,
     },
-    /// Model calls at or below `slot` got no whole answer. The budget is charged the most that they could have used.
+    /// Model calls at or below `slot` got no complete reply, so the budget is charged their worst case.
     Unanswered {
         slot: Slot,
         tokens: u64,
     },
-    /// The run ends before the child at `slot` has said what it used. All its tokens count until it goes on.
+    /// The run ends before the child at `slot` has reported its usage. The child's whole reservation counts until it is
+    /// started again.
     Unsettled {
         slot: Slot,
     },
-    /// What the child at `slot` now says of its writes.
+    /// The child at `slot` reported a change in what it has written.
     Wrote {
         slot: Slot,
         written: WriteState,
     },
-    /// The watchdog dropped these calls, which start again.
+    /// The watchdog abandoned these calls, which start again.
     Stalled {
         slots: Vec<Slot>,
     },
@@ -145,7 +146,7 @@ impl Event {
         if let Self::Waiting { wait, .. } = self { wait.question_mut() } else { None }
     }
 
-    /// Its input or output, with the name of that field.
+    /// Returns the event's input or output, with the name of that field.
     pub fn data_mut(&mut self) -> Option<(&'static str, &mut Json)> {
         match self {
             Self::Started { input, .. } => Some(("input", input)),
@@ -169,14 +170,14 @@ pub enum Action {
 #[serde(tag = "for", rename_all = "snake_case")]
 pub enum Wait {
     Approval {
-        /// Text, which is shared if it is large.
+        /// The question is text. It is a `Json` so that a large one is shared.
         question: Json,
         until: Option<Millis>,
-        /// Those of an agent's call, which the approver may correct.
+        /// The arguments of an agent's call, which the approver may correct.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         args: Option<Json>,
     },
-    /// As an approval, but the answer is text.
+    /// Works like an approval, but the answer is text.
     Question {
         question: Json,
         until: Option<Millis>,
@@ -190,18 +191,18 @@ pub enum Wait {
     /// A write may or may not have happened, and a person decides whether to send it again.
     Decision {
         cause: String,
-        /// The attempt that is in doubt, counted from 1. 0 if the journal does not say.
+        /// The attempt that is in doubt, counted from 1. It is 0 if the journal does not say.
         #[serde(default)]
         attempt: u32,
     },
     Child {
         run: RunId,
     },
-    /// A member waits for the bus. It still counts as running: its team says when it is held up.
+    /// A member waits for the bus. It still counts as running, because the team's run records who is blocked.
     Team,
 }
 
-/// What a run or a slot has written, with its children.
+/// What a run or a slot has written, including its children.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WriteState {

@@ -1,4 +1,4 @@
-//! A goal as a run holds it: what is wanted, what a plan may use, and how often planning may be tried.
+//! A goal as a run's spec holds it: its text, the tools that a plan may use, and the limits on planning.
 
 use std::sync::Arc;
 
@@ -6,18 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use super::{FrozenLibrary, Slot, ToolInfo};
 
-/// No flow's node has a `.` in its name, so these never clash with a plan's.
+/// The name of a flow's node cannot have a `.`, so these prefixes never clash with a plan's nodes.
 const PLAN: &str = "plan.";
 const REVIEW: &str = "review.";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Goal {
     pub text: String,
-    /// Plans, and answers a plan's prompts.
+    /// The model that writes the plans and answers their prompts.
     pub model: String,
-    /// All that a plan may call. A skill is in the highest domain that it reaches.
+    /// The tools and skills that a plan may call. A skill has the highest domain of anything that it calls.
     pub tools: Vec<ToolInfo>,
-    /// What those reach, as a flow's run has it.
+    /// The flows, agents and tools that those skills use.
     pub library: Arc<FrozenLibrary>,
     pub mode: GoalMode,
     pub max_repairs: u32,
@@ -37,12 +37,12 @@ pub enum GoalMode {
 }
 
 impl Slot {
-    /// The planner's call with this number. If it succeeds, its output is a flow.
+    /// Returns the slot of a call to the planner. If the call succeeds, its output is a flow.
     pub fn plan(number: u32) -> Self {
         Self::node(format!("{PLAN}{number}"))
     }
 
-    /// The approval of that call's plan.
+    /// Returns the slot in which a person approves the plan of the call with this number.
     pub fn review(number: u32) -> Self {
         Self::node(format!("{REVIEW}{number}"))
     }

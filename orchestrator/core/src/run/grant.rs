@@ -35,12 +35,7 @@ pub enum Domain {
 
 impl fmt::Display for Domain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::ReadOnly => "read_only",
-            Self::BusinessWrite => "business_write",
-            Self::Admin => "admin",
-            Self::Dangerous => "dangerous",
-        })
+        self.serialize(f)
     }
 }
 
@@ -62,7 +57,7 @@ pub struct Grant {
     /// The allow-list. Without one, every tool in `domains` is allowed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tools: Option<BTreeSet<String>>,
-    /// The memory scopes that it reaches, with all under them. Without a list, every scope.
+    /// The allowed memory scopes, each with all scopes under it. Without a list, every scope is allowed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scopes: Option<BTreeSet<Scope>>,
 }
@@ -89,7 +84,7 @@ impl Grant {
         Self { domains: Domain::value_variants().iter().copied().collect(), tools: None, scopes: None }
     }
 
-    /// Reads a request's. A key left out narrows nothing, so a misspelt one is refused.
+    /// Deserializes the grant in a request. A missing key restricts nothing, so a misspelt key is refused.
     pub fn narrowing<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Self>, D::Error> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields, expecting = "an object with any of `domains`, `tools` and `scopes`")]
@@ -107,7 +102,7 @@ impl Grant {
         Ok(Option::deserialize(from)?.map(grant))
     }
 
-    /// The one permission rule.
+    /// This is the only place that decides whether a tool may be called.
     pub fn permits(&self, tool: &str, domain: Domain) -> Result<(), GrantError> {
         match &self.tools {
             _ if !self.domains.contains(&domain) => Err(GrantError::Domain(tool.into(), domain)),
@@ -125,7 +120,7 @@ impl Grant {
         }
     }
 
-    /// What both grants allow.
+    /// Returns what both grants allow.
     pub fn narrowed(&self, other: &Self) -> Self {
         let tools = match (&self.tools, &other.tools) {
             (Some(ours), Some(theirs)) => Some(ours & theirs),

@@ -1,4 +1,4 @@
-//! Names for runs and their parts. A derived name is the same after a restart and on every replica.
+//! The ids of runs, slots and spans. A derived id is the same after a restart and on every replica.
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,12 +15,12 @@ const SHORT_ID_LENGTH: usize = 8;
 pub struct RunId(pub Arc<str>);
 
 impl RunId {
-    /// The run that `caller` gets every time it starts one with this idempotency key.
+    /// Returns the id that `caller` gets every time it starts a run with this idempotency key.
     pub fn keyed(caller: &str, key: &str) -> Self {
         Self(derive(&["start", caller, key]).to_string().into())
     }
 
-    /// Its last eight characters, which lists show.
+    /// Returns the last eight characters, which lists show.
     pub fn short(&self) -> &str {
         self.0.get(self.0.len().saturating_sub(SHORT_ID_LENGTH)..).unwrap_or_default()
     }
@@ -33,7 +33,7 @@ impl RunId {
         Self(derive(&["child", &self.0, &slot.to_string(), &attempt.to_string()]).to_string().into())
     }
 
-    /// The same for every attempt at `slot`.
+    /// The key is the same for every attempt at `slot`.
     pub fn idempotency_key(&self, slot: &Slot) -> String {
         derive(&["effect", &self.0, &slot.to_string()]).to_string()
     }
@@ -77,13 +77,13 @@ impl fmt::Display for Slot {
     }
 }
 
-/// Where a run hangs in a trace. Ids are lower-case hex, as in `traceparent`.
+/// A run's position in a trace. Ids are lower-case hex, as in `traceparent`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TraceContext {
     pub trace: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent_span: Option<String>,
-    /// How many runs stand above the outermost one, each of which took the next for its model.
+    /// How many runs are above the root run, each of which called the next through the chat API.
     #[serde(default)]
     pub nesting: u8,
 }
@@ -93,7 +93,7 @@ impl TraceContext {
         Self { trace: derive(&["trace", &run.0]).simple().to_string(), parent_span: None, nesting: 0 }
     }
 
-    /// Under the span that a caller's `traceparent` names, if that is valid.
+    /// Continues the trace of a caller's `traceparent`, if that is valid.
     pub fn joining(traceparent: &str) -> Option<Self> {
         let valid = SpanIdentity::from_traceparent(traceparent)?;
         Some(Self {
@@ -103,13 +103,13 @@ impl TraceContext {
         })
     }
 
-    /// The span of a slot, or of the run itself.
+    /// Returns the span of a slot, or of the run itself.
     pub fn span_of(run: &RunId, slot: Option<&Slot>) -> String {
         let slot = slot.map(Slot::to_string).unwrap_or_default();
         format!("{:016x}", derive(&["span", &run.0, &slot]).as_u64_pair().0)
     }
 
-    /// The context of whatever `slot` starts.
+    /// Returns the context of whatever `slot` starts.
     pub fn under(&self, run: &RunId, slot: &Slot) -> Self {
         Self { parent_span: Some(Self::span_of(run, Some(slot))), ..self.clone() }
     }

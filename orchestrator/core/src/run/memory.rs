@@ -1,4 +1,4 @@
-//! How a run uses memory. The run's spec and its author say whose memory that is; a model never does.
+//! How a run uses memory. The run's spec and its flow or agent choose the scope, and a model never does.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -6,10 +6,10 @@ use utoipa::ToSchema;
 
 use super::{Action, Domain, Json, RecallRequest, RunError, RunId, Scope};
 
-/// Where an agent gets its note, before its first step.
+/// The slot in which an agent fetches its memory note, before its first step.
 pub const NOTE_SLOT: &str = "recall";
 
-// A run's children inherit it.
+// The scope and session that a run uses. Its children inherit them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::Args)]
 #[schema(as = RunMemory)]
 #[serde(default, deny_unknown_fields)]
@@ -55,7 +55,7 @@ pub struct MemoryCall {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MemoryOp {
-    /// Gives the note's text. If it `records`, the query becomes the user's turn.
+    /// Returns the text of a memory note. If `records` is set, the query is also recorded as the user's turn.
     Note {
         recall: RecallRequest,
         records: bool,
@@ -77,7 +77,7 @@ impl MemoryOp {
     }
 }
 
-/// Each is a tool for agents, and a kind of node for flows.
+/// Each of these is both a tool for agents and a kind of node for flows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MemoryTool {
@@ -101,7 +101,7 @@ impl MemoryTool {
         if matches!(self, Self::Recall | Self::Scratchpad) { Domain::ReadOnly } else { Domain::BusinessWrite }
     }
 
-    /// What a model is told, and the JSON Schema of the arguments.
+    /// Returns the description for a model, and the JSON Schema of the arguments.
     pub fn describe(self) -> (String, Value) {
         let text = |about: &str| json!({"type": "string", "minLength": 1, "description": about});
         let (description, properties, required) = match self {

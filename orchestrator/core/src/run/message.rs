@@ -1,20 +1,20 @@
-//! What a team's members say to each other. Message N is the slot `message:N` of the team's run.
+//! Messages between the members of a team. Message N is the slot `message:N` of the team's run.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Millis, Slot};
 
-/// What a member hands to the bus. The bus answers each post once.
+/// What a member sends to its team's bus. The bus returns one result for each post.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "form", rename_all = "snake_case")]
 pub enum Post {
-    /// Answered with the reply.
+    /// The result is the recipient's reply.
     Request { to: String },
-    /// Answered at once. With no `to`, it goes to every other member.
+    /// The result comes at once. With no `to`, the notice goes to every other member.
     Notice { to: Option<String> },
-    /// Answered at once, and delivered to its sender later.
+    /// The result comes at once, and the text is delivered to its sender at `at`.
     Wake { at: Millis },
-    /// Ends the handling of a message. Answered with the next one, or with null when the team is done.
+    /// Ends the handling of a message. The result is the next message, or null when the team is done.
     Reply,
 }
 
@@ -27,7 +27,7 @@ pub enum MessageKind {
     Wake,
 }
 
-/// A message, but for its text.
+/// Everything about a message except its text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Envelope {
     #[serde(rename = "form")]
@@ -37,7 +37,7 @@ pub struct Envelope {
     pub to: Option<String>,
     /// The number of the message that its sender was handling.
     pub cause: Option<u32>,
-    /// The length of its chain of causes.
+    /// The length of the chain of messages that led to this one.
     pub hops: u32,
     /// The slot of the sender's run that posted it.
     pub call: Option<Slot>,

@@ -1,6 +1,6 @@
-//! The words that the cores, the engines and the fronts share. Nothing here does I/O.
+//! The types that the scheduler, the engines and the fronts share.
 //!
-//! A core takes an [`Input`] and answers with a [`Step`]: events to make durable, then commands to obey.
+//! A core takes an [`Input`] and returns a [`Step`]: events to store, and then commands to execute.
 
 mod conversation;
 mod definition;

@@ -16,7 +16,7 @@ pub struct Outcome {
 pub struct RunError {
     pub kind: RunErrorKind,
     pub cause: String,
-    /// A write that is not idempotent said that it failed, and may have acted first. No `retry` applies.
+    /// A write that is not idempotent reported an error, and may have taken effect first. No `retry` applies.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_have_written: bool,
     /// A model's reply broke off, so the provider may bill the call.
@@ -41,7 +41,7 @@ impl RunError {
         Self::new(RunErrorKind::TimedOut, cause)
     }
 
-    /// The same failure, as that of the node or the run that holds `place`.
+    /// Returns the same error with `place` before its cause.
     pub fn at(&self, place: impl std::fmt::Display) -> Self {
         Self { cause: format!("{place}: {self}"), ..*self }
     }
@@ -53,7 +53,7 @@ impl RunError {
     }
 }
 
-/// Cores read this, never a cause's words.
+/// Decisions are made on the kind, and never on the wording of the cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[schema(as = FailureKind)]

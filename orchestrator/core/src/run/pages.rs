@@ -1,4 +1,4 @@
-//! A large result as a model reads it: one page at a time, or the passages around a search text.
+//! Shows a model a large result, either one page at a time or as the passages around a search text.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -8,11 +8,11 @@ use serde_json::json;
 
 use super::{Json, RunError, Slot};
 
-/// The built-in tool that reads the rest.
+/// The built-in tool that reads the pages after the first.
 pub const READ_RESULT: &str = "read_result";
 pub const DEFAULT_PAGE_BYTES: usize = 32 << 10;
 
-/// On each side of a match.
+/// How much text is shown on each side of a match.
 const CONTEXT_BYTES: usize = 200;
 
 pub struct ResultText<'a> {
@@ -22,7 +22,7 @@ pub struct ResultText<'a> {
 }
 
 impl<'a> ResultText<'a> {
-    /// A string is itself, and anything else is JSON.
+    /// A string is shown as it is, and any other value as JSON.
     pub fn new(slot: &'a Slot, result: &'a Json, page_bytes: usize) -> Self {
         let text = result.as_str().filter(|text| !text.is_empty());
         Self { slot, text: text.map_or_else(|| result.to_string().into(), Cow::Borrowed), page_bytes }
@@ -52,8 +52,8 @@ impl<'a> ResultText<'a> {
         ))
     }
 
-    /// As many passages from `offset` on as fit on a page. Letter case is ignored, and a text is also found
-    /// as JSON writes it within a string.
+    /// Returns as many passages from `offset` on as fit on a page. The search ignores letter case, and also finds the
+    /// text in its JSON-escaped form.
     pub fn search(&self, query: &str, offset: usize) -> Result<String, RunError> {
         let start = self.start_at(offset)?;
         let quoted = json!(query).to_string();

@@ -1,4 +1,4 @@
-//! Reads a chat message, however its server spells it.
+//! Reads chat messages, in the forms that different servers send.
 
 use serde_json::Value;
 
@@ -7,14 +7,14 @@ pub fn is_function_name(name: &str) -> bool {
     (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
 }
 
-/// Content is text, or a list of parts.
+/// Returns the text of a message's `content`, which is a string or a list of parts.
 pub fn text_of(content: &Value) -> String {
     let parts = content.as_array().into_iter().flatten();
     let texts = parts.filter_map(|part| part.as_str().or(part["text"].as_str()));
     content.as_str().into_iter().chain(texts).collect::<Vec<_>>().join("\n")
 }
 
-/// Some servers give an object in place of its text, or nothing for a tool that takes nothing.
+/// Returns a tool call's arguments as JSON text. Some servers send an object instead, or nothing if there are none.
 pub fn arguments_of(call: &Value) -> String {
     match &call["function"]["arguments"] {
         Value::String(text) if !text.trim().is_empty() => text.clone(),
@@ -23,7 +23,7 @@ pub fn arguments_of(call: &Value) -> String {
     }
 }
 
-/// What a forced tool call holds. Some local servers ignore `tool_choice`, so text counts too.
+/// Returns the arguments of a forced tool call. Some local servers ignore `tool_choice`, so text is accepted too.
 pub fn forced_answer(message: &Value) -> String {
     message["tool_calls"].get(0).map_or_else(|| text_of(&message["content"]), arguments_of)
 }

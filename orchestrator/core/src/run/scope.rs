@@ -1,4 +1,4 @@
-//! Whose memory it is. Each scope is a memory of its own: `acme` holds nothing of `acme:ann`.
+//! A scope names the owner of a memory. Each scope is stored apart, so `acme` holds nothing of `acme:ann`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -21,7 +21,7 @@ impl Scope {
         &self.0
     }
 
-    /// Whether a grant of this scope reaches `other`, which is this one or one under it.
+    /// Returns whether `other` is this scope or lies under it.
     pub fn covers(&self, other: &Self) -> bool {
         other.0.strip_prefix(&*self.0).is_some_and(|rest| rest.is_empty() || rest.starts_with(SEPARATOR))
     }
@@ -30,7 +30,7 @@ impl Scope {
         self != other && other.covers(self)
     }
 
-    /// Every scope that covers this one, from the widest to itself.
+    /// Returns every scope that covers this one, from the widest to itself.
     pub fn with_ancestors(&self) -> impl Iterator<Item = Self> {
         let ancestors = self.0.match_indices(SEPARATOR).map(|(end, _)| Self(self.0[..end].into()));
         ancestors.chain([self.clone()])

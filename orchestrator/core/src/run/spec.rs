@@ -1,4 +1,4 @@
-//! Everything that a run needs, frozen at its start, so that later edits to files do not reach it.
+//! A run's spec. It is frozen at the start, so later edits to files do not affect the run.
 
 use std::sync::Arc;
 
@@ -8,14 +8,14 @@ use super::{FrozenFlow, FrozenLibrary, Goal, Grant, Json, MemoryBinding, RunId, 
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunSpec {
-    /// What lists show, such as the flow's name.
+    /// The name in lists of runs, such as the flow's name.
     pub name: String,
     pub work: Work,
     pub inputs: Json,
     pub grant: Grant,
     pub budget: RunBudget,
     pub trace: TraceContext,
-    /// The name of the token that started the outermost run.
+    /// The name of the token that started the root run.
     pub caller: String,
     #[serde(default, skip_serializing_if = "MemoryBinding::is_unnamed")]
     pub memory: MemoryBinding,
@@ -34,7 +34,7 @@ impl RunSpec {
         Self { name, work, inputs, grant, budget, trace, caller, memory, parent: None, request: None }
     }
 
-    /// Whom the run is for: its memory scope or, if it has none, its grant's only scope.
+    /// Returns the scope that owns the run: its memory scope or, if it has none, its grant's only scope.
     pub fn scope(&self) -> Option<&Scope> {
         let own = self.memory.scope.as_ref().filter(|scope| self.grant.permits_scope(scope).is_ok());
         own.or_else(|| self.grant.scopes.as_ref().filter(|scopes| scopes.len() == 1)?.first())
@@ -46,7 +46,7 @@ impl RunSpec {
 pub enum Work {
     /// A model plans a flow, and the run follows it.
     Goal(Arc<Goal>),
-    /// A checked flow as it was written, and the flows that it reaches, by name.
+    /// A flow that has passed the check.
     Flow { flow: FrozenFlow, library: Arc<FrozenLibrary> },
     /// One of the library's agents. The run's inputs are a `prompt` or chat `messages`.
     Agent { agent: String, library: Arc<FrozenLibrary> },
@@ -77,18 +77,19 @@ pub struct RunBudget {
     pub task: RunId,
     /// The task's limit, which the gateway enforces.
     pub task_tokens: Option<u64>,
-    /// The part of it that this run shares out among its own calls.
+    /// The part of the task's limit that this run divides among its own calls.
     pub tokens: Option<u64>,
-    /// How far a call that does not fit in `tokens` may go, where the gateway enforces every limit over it.
+    /// The hard limit for a call that does not fit in `tokens`. It is set only if the gateway enforces every limit
+    /// above this run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ceiling: Option<u64>,
-    /// This run or an ancestor has a budget of its own inside the task, which the gateway knows nothing of.
+    /// This run or an ancestor has its own budget inside the task, which the gateway does not enforce.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_inner_limit: bool,
 }
 
 impl RunBudget {
-    /// For an outermost run.
+    /// Returns the budget of a root run.
     pub fn new(task: RunId, tokens: Option<u64>) -> Self {
         Self { task, task_tokens: tokens, tokens, ceiling: None, has_inner_limit: false }
     }
@@ -98,6 +99,22 @@ impl RunBudget {
 pub struct Parent {
     pub run: RunId,
     pub slot: Slot,
-    /// 1 for a child of the outermost run.
+    /// It is 1 for a child of the root run.
     pub depth: u32,
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn stored_work_is_written_back_byte_for_byte() {
+        let flow =
+            r#"{"nodes":{"z":{"timeout":"90s","tool":"t","args":{"n":19.90}},"a":{"value":1}},"name":"f"}"#;
+        let rest = r#""domains":{"t":"read_only"},"agents":{"a":{"model":"m","timeout":"60m"}},"tools":{}"#;
+        let text = format!(
+            r#"{{"kind":"flow","flow":{flow},"library":{{"format":1,"flows":{{"f":{flow}}},{rest}}}}}"#
+        );
+        let work: super::Work = serde_json::from_str(&text).unwrap();
+        assert_eq!(Vec::from_iter(work.library().flows["f"].nodes.keys()), ["z", "a"]);
+        assert_eq!(serde_json::to_string(&work).unwrap(), text);
+    }
 }

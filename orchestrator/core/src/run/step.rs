@@ -1,4 +1,4 @@
-//! What a core hears, and what it asks its engine to do.
+//! The inputs of a core, and the commands that it gives its engine.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,13 +11,13 @@ use super::{
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
-    /// An order has been carried out.
+    /// An effect has been carried out.
     Done {
         slot: Slot,
         attempt: u32,
         outcome: Outcome,
     },
-    /// An order was not carried out, because the engine is stopping.
+    /// An effect was not carried out, because the engine is stopping.
     Postponed {
         slot: Slot,
         attempt: u32,
@@ -27,7 +27,7 @@ pub enum Input {
     Signal(Signal),
 }
 
-/// Word from outside the run.
+/// An input from a person, another system or another run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Signal {
@@ -55,7 +55,7 @@ pub enum Signal {
     Cancel {
         by: String,
     },
-    /// Cancels a running child. Even one that has ended then reports, since its parent waits to hear what it used.
+    /// Cancels a running child. A child that has ended reports again, since its parent waits for its usage.
     Expire {
         by: String,
     },
@@ -63,7 +63,7 @@ pub enum Signal {
     Retry {
         by: String,
     },
-    /// Stops the run and its children, which then hear only `Continue` and `Cancel`.
+    /// Pauses the run and its children, which then accept only `Continue` and `Cancel`.
     Export {
         by: String,
         export: String,
@@ -71,28 +71,28 @@ pub enum Signal {
     Continue {
         by: String,
     },
-    /// From the slot `call` of a member's run to its team.
+    /// A member's run posts to its team from the slot `call`.
     Post {
         member: Slot,
         call: Slot,
         post: Post,
         text: Json,
     },
-    /// The team's answer to that.
+    /// The team returns the result of a post.
     #[serde(rename = "answer")]
     PostResult {
         call: Slot,
         result: Result<Json, RunError>,
     },
-    /// A parent's retry. The child keeps its finished work, so that no write is repeated.
+    /// The parent retries this child, which keeps its finished work so that no write is repeated.
     Reopen {
         attempt: u32,
     },
-    /// All that a child has spent so far.
+    /// A child reports its total usage so far.
     Spent {
         slot: Slot,
         usage: Usage,
-        /// What its budget was charged for calls that got no whole answer.
+        /// The tokens that its budget was charged for calls that got no complete reply.
         #[serde(default)]
         unanswered: u64,
     },
@@ -119,7 +119,7 @@ pub enum SignalError {
     Invalid(String),
 }
 
-/// The events are durable before any command is obeyed.
+/// The engine must store the events before it executes any command.
 #[derive(Debug, Default, PartialEq)]
 pub struct Step {
     pub events: Vec<Event>,
@@ -128,13 +128,13 @@ pub struct Step {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
-    /// Answered with [`Input::Done`].
+    /// The result comes back as [`Input::Done`].
     Perform(EffectRequest),
     /// Drops the call in flight at this slot.
     Abandon(Slot),
-    /// Starts a child. One that exists already tells its parent its status again.
+    /// Starts a child. If the child already exists, it reports its status again.
     Start { run: RunId, spec: Arc<RunSpec> },
-    /// Delivered at least once, in order, also across a crash.
+    /// Sends a signal. Signals are delivered at least once and in order, also across a crash.
     Send { run: RunId, signal: Signal },
 }
 
@@ -142,9 +142,9 @@ pub enum Command {
 pub struct EffectRequest {
     pub slot: Slot,
     pub attempt: u32,
-    /// This attempt was cut short before, so it may have had its effect.
+    /// An earlier try of this call was interrupted, so it may have taken effect.
     pub again: bool,
-    /// Without one, a tool has its own and a model the default.
+    /// Without a timeout, a tool uses its own and a model the default.
     pub timeout: Option<Duration>,
     pub effect: Effect,
 }
@@ -152,21 +152,21 @@ pub struct EffectRequest {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Effect {
-    /// Gives the tool's data.
+    /// The result is the tool's data.
     Tool {
         tool: String,
         args: Json,
-        /// An earlier slot whose call this tries again, and whose idempotency key it takes.
+        /// The earlier slot whose call this repeats, and whose idempotency key it reuses.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         repeats: Option<Slot>,
     },
-    /// Gives the assistant's message, as chat completions spell it.
+    /// The result is the assistant's message, in the format of chat completions.
     Model(ModelCall),
     Memory(MemoryCall),
 }
 
 impl Effect {
-    /// The call to memory that it makes, if any.
+    /// Returns the effect's call to memory, if it has one.
     pub fn memory_call(&self) -> Option<&MemoryCall> {
         match self {
             Self::Memory(call) => Some(call),
@@ -185,13 +185,14 @@ pub struct ModelCall {
     /// The tool that the model must call.
     pub force: Option<String>,
     pub max_output_tokens: Option<u64>,
-    /// Text that the output limit cut short is an answer, and not a failure.
+    /// Accepts text that was truncated at the output limit, which is otherwise an error.
     #[serde(default)]
     pub allow_truncated: bool,
-    /// How many calls at this slot have had an answer. A call that repeats an unanswered one keeps its key.
+    /// How many calls at this slot have had a reply. It is part of the idempotency key, so a repeat of an unanswered
+    /// call keeps its key.
     #[serde(default)]
     pub round: u32,
-    /// Gives a note, which is added to the user's last message.
+    /// Fetches a memory note, which is added to the user's last message.
     #[serde(default)]
     pub note: Option<Box<MemoryCall>>,
     /// Other fields of the request, such as `temperature`.

@@ -1,4 +1,4 @@
-//! What a run looks like from outside: one fold over its entries, for every front and every kind of run.
+//! The view of a run that every front shows. It is computed from the run's entries alone.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ pub struct RunView {
     #[schema(value_type = Option<String>)]
     pub parent: Option<RunId>,
     pub trace_id: String,
-    /// Who exported it, while it stands still here.
+    /// Who exported the run, while it is paused on this daemon.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exported_by: Option<String>,
     /// The last event that this view includes.
@@ -30,7 +30,7 @@ pub struct RunView {
     pub started_at: Millis,
     #[schema(value_type = Option<u64>)]
     pub ended_at: Option<Millis>,
-    /// With that of its children.
+    /// It includes the usage of the run's children.
     pub usage: Usage,
     #[schema(value_type = Object)]
     pub inputs: Json,
@@ -42,7 +42,7 @@ pub struct RunView {
     #[schema(value_type = Option<Object>)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<Json>,
-    /// Of an agent's run.
+    /// The conversation, if the run is an agent's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<Conversation>,
 }
@@ -65,22 +65,22 @@ pub struct NodeView {
     pub started_at: Option<Millis>,
     #[schema(value_type = Option<u64>)]
     pub ended_at: Option<Millis>,
-    /// Over all attempts and items.
+    /// The total over all attempts and items.
     pub usage: Usage,
     #[schema(value_type = Value)]
     pub input: Json,
     #[schema(value_type = Value)]
     pub output: Json,
-    /// That of the last attempt.
+    /// The error of the last attempt.
     pub error: Option<RunError>,
-    /// Of a node that maps over a list, by index.
+    /// The items of a node that maps over a list, by index.
     #[schema(no_recursion)]
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub items: BTreeMap<u32, NodeView>,
 }
 
 impl RunView {
-    /// `None` unless the entries begin with the run's start.
+    /// Returns `None` unless the entries begin with the run's start.
     pub fn of(id: &RunId, entries: &[Entry]) -> Option<Self> {
         let (first, rest) = entries.split_first()?;
         let Event::RunStarted { spec } = &first.event else { return None };
@@ -154,7 +154,7 @@ impl RunView {
         }
     }
 
-    /// What an earlier plan never started is dropped.
+    /// Drops the nodes that an earlier plan never started.
     fn adopt_plan(&mut self, plan: &Json) {
         self.nodes.retain(|_, node| node.status != NodeStatus::Pending || node.attempts > 0);
         for name in plan["nodes"].as_object().into_iter().flat_map(|nodes| nodes.keys()) {
@@ -168,7 +168,7 @@ impl RunView {
         slot.item.map_or(Some(node), |item| node.items.get(&item))
     }
 
-    /// Each node, followed by its items.
+    /// Returns each node, followed by its items.
     pub fn slots(&self) -> impl Iterator<Item = (Slot, &NodeView)> {
         self.nodes.iter().flat_map(|(name, node)| {
             let items = node.items.iter().map(|(index, item)| (Some(*index), item));

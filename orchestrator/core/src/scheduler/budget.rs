@@ -10,25 +10,25 @@ use crate::run::{Event, ModelCall, RunBudget, RunError, RunErrorKind, Slot};
 
 /// No model writes more in one answer, and the gateway assumes as much of a model that it does not know.
 const MAX_OUTPUT_TOKENS: u64 = 128_000;
-/// An answer shorter than this is not worth a call's input.
+/// A reply shorter than this is not worth the cost of the call's input.
 const MIN_OUTPUT_TOKENS: u64 = 16;
-/// A share that leaves less for the answer is too small for its call.
+/// A share that leaves less than this for the reply is too small for its call.
 const MIN_SHARED_OUTPUT_TOKENS: u64 = 64;
-/// What such a call is given, if there is room elsewhere.
+/// The output limit of a call whose share is too small, if the budget has room elsewhere.
 const OVERDRAFT_OUTPUT_TOKENS: u64 = 1024;
 /// An answer is not cut below this for the sake of other calls or of a retry.
 const TYPICAL_OUTPUT_TOKENS: u64 = 4096;
 /// A longer input may be compressed, so only the gateway can tell whether it fits.
 const LONG_INPUT_TOKENS: u64 = 4096;
-/// For an image, a sound or a file, whose bytes say nothing of its cost.
+/// The estimate for an image, a sound or a file, whose size says nothing about its cost.
 const MEDIA_TOKENS: u64 = 2000;
-/// For the note that memory adds on the way to the model.
+/// The estimate for the memory note, which is added after the reservation.
 const NOTE_TOKENS: u64 = 1500;
 
 /// What a model call or a child asks of the budget.
 #[derive(Clone, Copy)]
 pub struct BudgetClaim {
-    /// Its fair part of the run's tokens. `None` if the run has no budget.
+    /// Its fair share of the run's tokens, or `None` if the run has no budget.
     pub share: Option<u64>,
     /// It can start later, when others have given back what they did not use.
     pub can_wait: bool,
@@ -38,7 +38,7 @@ pub struct BudgetClaim {
 
 /// Why a model call or a child did not start.
 pub enum StartError {
-    /// Others hold the tokens that it needs.
+    /// Other slots have reserved the tokens that it needs.
     TokensHeld,
     Failed(RunError),
 }
@@ -50,7 +50,7 @@ impl From<RunError> for StartError {
 }
 
 impl StartError {
-    /// For a claim that cannot wait.
+    /// Returns the error for a claim that cannot wait.
     pub fn into_error(self) -> RunError {
         match self {
             Self::TokensHeld => {
@@ -73,7 +73,7 @@ impl Turn<'_> {
         let left = left.saturating_sub(self.state.unsettled_tokens(None));
         let input = input_tokens(call, &self.state.spec.budget);
         let reserved = self.state.record(slot).reserved;
-        // A call that a restart cut short has its reservation still.
+        // A call that a restart interrupted still has its reservation.
         if self.state.slots.is_calling(slot) && reserved > input {
             call.max_output_tokens = Some(reserved - input);
             return Ok(());
@@ -98,7 +98,7 @@ impl Turn<'_> {
         Ok(())
     }
 
-    /// Reserves a child's tokens, and gives its budget. `own_limit` is the one that its flow or agent sets.
+    /// Reserves a child's tokens, and returns its budget. `own_limit` is the limit that its flow or agent sets.
     pub fn reserve_for_child(
         &mut self,
         slot: &Slot,
@@ -114,7 +114,7 @@ impl Turn<'_> {
         let (record, held) = (self.state.record(slot), self.state.tokens_held_by_others(slot));
         let (free, may_wait) = (left.saturating_sub(held), held > 0 && claim.can_wait);
         let tokens = if record.child.is_some() {
-            // It exists already, and goes on with the budget that it was started with.
+            // The child already exists, and keeps the budget that it was started with.
             let is_short = self.state.activity(slot).is_none() && record.unused() > free;
             match (is_short && parent.has_inner_limit, may_wait) {
                 (true, true) => return Err(StartError::TokensHeld),
@@ -144,7 +144,7 @@ impl Turn<'_> {
     }
 }
 
-/// The output limits between which a call is content.
+/// The range of output limits that a call accepts.
 struct OutputRange {
     least: u64,
     most: u64,
@@ -164,8 +164,8 @@ impl OutputRange {
     }
 }
 
-/// The output for a call that the run's own tokens have no room for. It relies on the gateway to keep the
-/// task's limit, and the gateway charges a call that timed out only its input.
+/// Returns the output limit for a call that does not fit in the run's own tokens. This relies on the gateway to enforce
+/// the task's limit, so it is 0 once any call has gone unanswered.
 fn room_beyond_share(state: &RunState, input: u64) -> u64 {
     let left = state.tokens_left().unwrap_or_default();
     match state.spec.budget.ceiling {
@@ -191,7 +191,7 @@ fn spent(state: &RunState, needed: u64) -> RunError {
     RunError::new(RunErrorKind::BudgetSpent, cause)
 }
 
-/// Errs high: JSON costs more than its text, and the gateway holds a quarter more where it estimates.
+/// Overestimates: JSON has more tokens than its text, and the gateway reserves a quarter more when it estimates.
 fn input_tokens(call: &ModelCall, budget: &RunBudget) -> u64 {
     let count = |json: &Value| Encoding::O200k.count(&json.to_string()).0;
     let count_part = |part: &Value| if part["text"].is_string() { count(part) } else { MEDIA_TOKENS };

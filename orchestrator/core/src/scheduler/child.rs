@@ -55,7 +55,7 @@ impl Turn<'_> {
         }
         let budget = self.reserve_for_child(&slot, child.work.token_limit(), claim)?;
         let (run, attempt) = (id.child(&slot, 1), self.attempt_at(&slot));
-        // After a restart, a running child has its whole limit again: the time down was not its own.
+        // After a restart, a running child gets its whole timeout again, since the downtime was not its fault.
         if !matches!(self.state.activity(&slot), Some(Activity::ChildWaiting { .. })) {
             let action = Action::Child { run: run.clone(), until: self.after(child.timeout) };
             self.emit(Event::Started { slot: slot.clone(), attempt, action, input: child.inputs.clone() });

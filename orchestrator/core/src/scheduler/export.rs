@@ -1,12 +1,12 @@
-//! Holds a run still while its journal goes to another daemon, and lets it go on, there or here.
+//! Pauses a run while its journal is exported, and continues it on either daemon.
 //!
-//! To the run this is a crash and a restart: what it missed meanwhile is repeated by `resume`.
+//! The run treats this like a crash and a restart, so `resume` repeats what it missed.
 
 use super::Core;
 use crate::run::{Command, Event, Input, Millis, RunStatus, Signal, SignalError, Step};
 
 impl Core {
-    /// `None` for an input that the run should hear as usual.
+    /// Returns `None` for an input that the run should handle as usual.
     pub(super) fn handle_export(&mut self, input: &Input, now: Millis) -> Option<Result<Step, SignalError>> {
         let step = match (input, self.state.is_exported) {
             (Input::Signal(Signal::Export { by, export }), false) if !self.status().has_ended() => {
@@ -24,7 +24,7 @@ impl Core {
         Some(Ok(step))
     }
 
-    /// It has ended or was exported, so its journal is all there is of it.
+    /// Returns whether the run has ended or was exported, so that its journal no longer grows.
     pub fn is_at_rest(&self) -> bool {
         self.state.is_exported || self.status().has_ended()
     }

@@ -35,7 +35,7 @@ impl Machine {
         })
     }
 
-    /// Does all that can be done now.
+    /// Makes every decision that is possible now, and ends the turn.
     pub fn advance(&mut self, mut turn: Turn) -> Step {
         loop {
             while let Some((slot, outcome)) = input::next_expired(&mut turn) {
@@ -66,7 +66,7 @@ impl Machine {
         }
     }
 
-    /// The scope that the call at `slot` names for itself. Events do not hold it.
+    /// Returns the memory scope of the call at `slot`, which events do not record.
     pub fn scope_at(&self, turn: &Turn, slot: &Slot) -> Option<Scope> {
         match self {
             Self::Goal(goal) => goal.flow()?.scope_at(turn, slot),
@@ -85,7 +85,7 @@ impl Machine {
         }
     }
 
-    /// Acts on the data that comes with an approval, or refuses it. A flow's own approval passes it on.
+    /// Applies or refuses the data that comes with an approval. A flow's approval node just outputs it.
     pub fn apply_approval_data(
         &self,
         turn: &mut Turn,

@@ -1,4 +1,4 @@
-//! Decides what a run does next. No I/O, clock or randomness.
+//! Decides what a run does next.
 //!
 //! A decision only emits events, and state changes only by applying them, so a journal rebuilds a core.
 //! [`state`], [`turn`] and [`input`] serve any run, and a [`Machine`] holds what is particular to one kind.
@@ -49,12 +49,12 @@ impl From<RestoreError> for SignalError {
     }
 }
 
-/// How far a core may go. It is not frozen with the run, so a retry can go further.
+/// The limit that a core runs under. It is not frozen with the run, so a retry can have a higher one.
 #[derive(Clone, Copy)]
 pub enum RunLimit {
     /// The run fails once its values take more memory than this.
     MaxBytes(usize),
-    /// Running it kills the process, so the core only ends it. It then needs no node's input or output.
+    /// The run kills the process, so the core only fails it, and needs no node's input or output to do so.
     SetAside,
 }
 
@@ -158,7 +158,7 @@ impl Core {
         Ok(self.machine.advance(turn))
     }
 
-    /// Tells the parent this run's status again, for a start that finds the run there already.
+    /// Reports this run's status to its parent again, after the parent has repeated its start.
     pub fn report(&self) -> Step {
         Step { events: Vec::new(), commands: self.state.report().into_iter().collect() }
     }
@@ -167,7 +167,7 @@ impl Core {
         &self.state.spec
     }
 
-    /// The scope that the run is for, and those whose memory it has used or is known to name.
+    /// Returns the scope that owns the run, and those that it has used or is known to use.
     pub fn scopes(&self) -> &BTreeSet<Scope> {
         &self.state.scopes
     }
@@ -176,7 +176,7 @@ impl Core {
         self.state.status
     }
 
-    /// When to send [`Input::Clock`].
+    /// Returns when to send [`Input::Clock`].
     pub fn wake_at(&self) -> Option<Millis> {
         if self.state.is_exported {
             return None;
@@ -189,7 +189,8 @@ impl Core {
         self.state.slots.next_timer().map(|(at, _)| *at).into_iter().chain(deadline).min()
     }
 
-    /// No call or running child is in flight, so the core may be dropped, and restored without `resume`.
+    /// Returns whether no call or running child is in flight. The core can then be dropped, and restored without
+    /// `resume`.
     pub fn is_idle(&self) -> bool {
         self.state.slots.in_flight() == 0 || self.state.is_exported
     }

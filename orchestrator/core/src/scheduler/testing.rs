@@ -1,4 +1,4 @@
-//! An engine in memory, with a clock that is moved by hand. A crash keeps the journals.
+//! An in-memory engine for tests, with a manual clock. A crash keeps only the journals.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -16,15 +16,15 @@ pub struct FakeEngine {
     pub runs: BTreeMap<RunId, (Core, Vec<Entry>)>,
     pub calls: Vec<(RunId, EffectRequest)>,
     pub mail: VecDeque<Command>,
-    /// Every order that was obeyed.
+    /// Every effect that was started.
     pub performed: Vec<(RunId, EffectRequest)>,
     pub commits: usize,
-    /// Mail outlives a crash too, and so idle runs are not resumed.
+    /// Messages between runs survive a crash too, and idle runs are not resumed.
     pub keeps_mail: bool,
-    /// After each of these commits, it crashes before it obeys a command.
+    /// It crashes after each of these commits, before it executes a command.
     crashes: Vec<usize>,
     succeeded: HashSet<(RunId, Slot)>,
-    /// Sent, with neither a result nor a person's word since.
+    /// The calls that were sent, and have had neither a result nor a person's decision.
     unanswered: HashSet<(RunId, Slot)>,
 }
 
@@ -69,7 +69,7 @@ impl FakeEngine {
         Ok(())
     }
 
-    /// False if it crashed.
+    /// Returns false if it crashed.
     fn commit(&mut self, run: &RunId, step: Step) -> bool {
         let (journal, is_empty) = (&mut self.runs.get_mut(run).unwrap().1, step.events.is_empty());
         for event in step.events {
@@ -137,7 +137,7 @@ impl FakeEngine {
         }
     }
 
-    /// As the service does it: the word spreads, and every run is then rebuilt from its journal alone.
+    /// Exports the run as the service does, and rebuilds it and its children from their journals alone.
     pub fn move_to_another_daemon(&mut self) {
         self.signal(Signal::Export { by: "ann".into(), export: self.commits.to_string() }).unwrap();
         self.deliver();
@@ -182,7 +182,7 @@ impl FakeEngine {
         self.step(&run, Input::Done { slot, attempt, outcome }).unwrap();
     }
 
-    /// A tool gives back its arguments, but fails its first `fail` attempts. `send` is not idempotent.
+    /// Answers a call. A tool returns its arguments, but fails its first `fail` attempts. `send` is not idempotent.
     pub fn perform(&mut self, call: usize) {
         let request = &self.calls[call].1;
         let result = match &request.effect {
@@ -199,7 +199,7 @@ impl FakeEngine {
         self.answer(call, result, 1);
     }
 
-    /// Goes on until only time or a person can move it.
+    /// Runs until only time or a person can move the run.
     pub fn settle(&mut self) -> &mut Self {
         self.deliver();
         while !self.calls.is_empty() {
@@ -223,7 +223,7 @@ impl FakeEngine {
         self.step(&self.root.clone(), Input::Signal(signal))
     }
 
-    /// The tokens that the call or child at `slot` may use.
+    /// Returns the tokens that the call or child at `slot` may use.
     pub fn reserved(&self, run: &RunId, slot: &Slot) -> u64 {
         self.runs[run].0.state.record(slot).reserved
     }
@@ -236,7 +236,7 @@ impl FakeEngine {
         self.runs[&self.root].1.iter().rev().find_map(|entry| read(&entry.event))
     }
 
-    /// The run's output, or the cause of its failure.
+    /// Returns the run's output, or the cause of its failure.
     pub fn result(&self) -> Result<Value, String> {
         let result = self.latest(|event| match event {
             Event::RunEnded { error: Some(error), .. } => Some(Err(error.cause.clone())),
@@ -253,7 +253,7 @@ impl FakeEngine {
         })
     }
 
-    /// The slots that were called, in order.
+    /// Returns the slots that were called, in order.
     pub fn called(&self) -> String {
         self.performed.iter().map(|(_, request)| request.slot.to_string()).collect::<Vec<_>>().join(" ")
     }

@@ -1,4 +1,4 @@
-//! One step in the making, and the moves that any kind of run can make in it.
+//! A turn is the handling of one input. It collects the events and commands of a [`Step`].
 
 use std::time::Duration;
 
@@ -8,10 +8,10 @@ use crate::run::{
     RunError, RunErrorKind, RunId, RunStatus, Scope, Signal, Slot, Step, Usage, WriteState,
 };
 
-/// About 136 years, which keeps every stored time a date.
+/// This is about 136 years, which keeps every stored time a valid date.
 const MAX_WAIT_MILLIS: Millis = u32::MAX as Millis * 1000;
 
-/// Doubling stops here, unless the first wait is longer.
+/// A backoff stops doubling here, unless its first wait is longer.
 const MAX_BACKOFF: Duration = Duration::from_secs(300);
 
 pub struct Turn<'a> {
@@ -20,7 +20,7 @@ pub struct Turn<'a> {
     pub step: Step,
     /// How many of the events the machine has applied.
     seen: usize,
-    /// The parent is owed this run's status.
+    /// The parent must be sent this run's status.
     must_report: bool,
     spent_before: (Usage, u64),
     written_before: WriteState,
@@ -39,7 +39,7 @@ impl<'a> Turn<'a> {
         self.step.events.push(event);
     }
 
-    /// The events since the last call, for the machine to apply.
+    /// Returns the events that the machine has not applied yet.
     pub fn take_new_events(&mut self) -> &[Event] {
         let seen = std::mem::replace(&mut self.seen, self.step.events.len());
         &self.step.events[seen..]
@@ -68,7 +68,7 @@ impl<'a> Turn<'a> {
         Signal::Cancel { by: format!("run {}", self.state.id) }
     }
 
-    /// The number of the attempt to start at `slot`. One that is still open keeps its own.
+    /// Returns the number of the attempt to start at `slot`. An attempt that is still open keeps its number.
     pub fn attempt_at(&self, slot: &Slot) -> u32 {
         let goes_on = |activity: &Activity| matches!(activity, Activity::Calling) || activity.has_child();
         self.state.record(slot).attempt + u32::from(!self.state.activity(slot).is_some_and(goes_on))
@@ -91,13 +91,13 @@ impl<'a> Turn<'a> {
         self.step.commands.push(Command::Perform(EffectRequest { slot, attempt, again, timeout, effect }));
     }
 
-    /// A call to a scope outside the grant is refused, and so uses nothing.
+    /// Records that the run uses `scope`, unless it is outside the grant, where the call is refused.
     pub fn use_scope(&mut self, scope: Option<Scope>) {
         let scope = scope.filter(|scope| self.state.spec.grant.permits_scope(scope).is_ok());
         self.state.scopes.extend(scope);
     }
 
-    /// Sets the next attempt at `slot`.
+    /// Schedules the next attempt at `slot`.
     pub fn retry(&mut self, slot: Slot, retry: Retry, error: RunError, usage: Usage) {
         let wait = backoff(retry, self.state.record(&slot).retries, &self.state.id.idempotency_key(&slot));
         self.emit(Event::Retrying { slot, error, usage, until: self.after(wait) });
@@ -142,7 +142,7 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// A model call that this very step started is never sent, and so is free.
+    /// A model call that this same turn started is never sent, and so costs nothing.
     fn abandon(&mut self, slot: &Slot) {
         let unsent = self.step.commands.iter().rposition(|command| {
             matches!(command, Command::Perform(EffectRequest { slot: at, effect: Effect::Model(_), again: false, .. }) if at == slot)
@@ -156,14 +156,14 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// Machines call this between their decisions, so a run passes its limit by one value at most.
+    /// Machines call this between decisions, so a run exceeds its memory limit by one value at most.
     pub fn end_if_too_large(&mut self) {
         if let (Err(error), false) = (self.state.footprint.check(), self.state.status.has_ended()) {
             self.end_run(Err(error));
         }
     }
 
-    /// Cancels whatever is still open.
+    /// Ends the run, and cancels its open slots.
     pub fn end_run(&mut self, result: Result<Json, RunError>) {
         for slot in self.state.slots.all() {
             self.close_slot(slot, NodeStatus::Cancelled);
@@ -187,7 +187,8 @@ impl<'a> Turn<'a> {
             self.emit(Event::RunChanged { status });
         }
         let (usage, unanswered) = self.state.spending();
-        // The report of a success has the usage in it. A charge is told again, since a parent that had ended missed it.
+        // The report of a success includes the usage. A charge for unanswered calls is sent again with every report,
+        // since a parent that had ended missed it.
         let must_send_usage = unanswered != self.spent_before.1
             || (unanswered > 0 && self.must_report)
             || (usage != self.spent_before.0 && self.state.status != RunStatus::Succeeded);
@@ -201,12 +202,12 @@ impl<'a> Turn<'a> {
     }
 }
 
-/// Rounded up, so that a limit is never none at all.
+/// Rounds up, so that a short limit does not become zero.
 pub fn millis(time: Duration) -> Millis {
     time.as_nanos().div_ceil(1_000_000).min(MAX_WAIT_MILLIS.into()) as Millis
 }
 
-/// Up to a quarter is added, by `key`, so that items which failed together do not come back together.
+/// Adds up to 25% of jitter, derived from `key`, so that items which failed together do not retry together.
 fn backoff(retry: Retry, retries: u32, key: &str) -> Duration {
     let doubled = retry.backoff.saturating_mul(2_u32.saturating_pow(retries));
     let wait = doubled.min(MAX_BACKOFF.max(retry.backoff));
@@ -218,7 +219,7 @@ pub fn status_of(error: &RunError) -> NodeStatus {
     if error.kind == RunErrorKind::TimedOut { NodeStatus::TimedOut } else { NodeStatus::Failed }
 }
 
-/// An outcome that cost nothing.
+/// Returns an outcome that used no tokens.
 pub fn free(result: Result<Json, RunError>) -> Outcome {
     Outcome { result, usage: Usage::default() }
 }

@@ -1,6 +1,6 @@
 //! Converts a chat request to a run request. Settings such as `temperature` are ignored, because the agent has its own.
 
-use orkas_core::flow::Inputs;
+use orkas_core::flow::InputSchemas;
 use orkas_core::run::FlowDefinition;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -101,7 +101,7 @@ impl ChatRequest {
     }
 
     fn inputs_of(&self, flow: &FlowDefinition) -> Result<Value, ApiError> {
-        let typed = Inputs::of(flow);
+        let typed = InputSchemas::of(flow);
         let (schema, declared) = (typed.parameters(), typed.names().collect::<Vec<_>>());
         let has = |name| declared.contains(&name);
         let mut inputs = Map::new();

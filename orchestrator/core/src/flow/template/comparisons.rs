@@ -10,7 +10,7 @@ use super::scan::Token::{Mark, Word};
 use super::scan::{first_token, tags};
 use super::values::AS_TEXT;
 
-/// Operands and the signs between them, as places in the text written so far.
+/// A chain of comparisons, as positions in the rewritten text.
 #[derive(Default)]
 struct Chain {
     start: usize,
@@ -53,12 +53,12 @@ pub fn in_text(source: &str) -> String {
     text + &source[copied..]
 }
 
-/// `a < b` as `__compare(a, '<', b)`.
+/// Rewrites `a < b` as `__compare(a, '<', b)`.
 pub fn in_expression(source: &str) -> String {
     rewrite(&keep_digits(source), false)
 }
 
-/// In a loop's head, the first `in` is no comparison.
+/// In the head of a `for` loop, the first `in` is not a comparison.
 fn rewrite(mut rest: &str, mut awaits_loops_in: bool) -> String {
     let (mut text, mut chain, mut outer) = (String::new(), Chain::default(), Vec::new());
     // The next word names an attribute, a filter or a test, even if it is spelled like a keyword.

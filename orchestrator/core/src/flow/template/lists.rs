@@ -1,4 +1,5 @@
-//! The filters that read a list. minijinja takes null for an empty one, so a failed node's output would sum to 0.
+//! Wraps the filters that read a list. minijinja treats null as an empty list, so a failed node's output would sum to
+//! 0.
 
 use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, State, Value, filters};
@@ -47,7 +48,7 @@ pub fn at_path(item: &Value, path: &str) -> Value {
     })
 }
 
-/// The built-in filter passes over a missing field, such as any field of an item that failed.
+/// The built-in filter skips a missing field, such as any field of an item that failed.
 fn sum(
     state: &State,
     list: Value,

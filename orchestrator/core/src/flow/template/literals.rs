@@ -17,7 +17,7 @@ pub const FUNCTION: &str = "__number";
 static NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^(-\s*)?[0-9][0-9_]*(\.[0-9][0-9_]*)?([eE][-+]?[0-9]+)?").unwrap());
 
-/// A function that reads a number's text as the numbers in the template's variables are read.
+/// Returns a function that reads a number's text as the numbers in the template's variables are read.
 pub fn reader(fractions: Fractions) -> Value {
     Value::from_function(move |text: String| {
         text.parse::<Number>().map(|number| numbers::from_json(&number, fractions)).unwrap_or_default()
@@ -27,7 +27,7 @@ pub fn reader(fractions: Fractions) -> Value {
 /// Writes each fraction that no float holds as `__number('DIGITS')`.
 pub fn keep_digits(mut rest: &str) -> String {
     let mut code = String::with_capacity(rest.len());
-    // Only there is a `-` a number's sign.
+    // A `-` is a number's sign only where an operand is expected.
     let mut awaits_operand = true;
     while let Some((token, length)) = first_token(rest) {
         // Digits after a dot are an index, as in `rows.0.1`.
@@ -49,7 +49,7 @@ pub fn keep_digits(mut rest: &str) -> String {
     code
 }
 
-/// The one that `code` starts with, and its length there.
+/// Returns the long fraction that `code` starts with, and its length there.
 fn long_fraction(code: &str) -> Option<(Number, usize)> {
     let written = NUMBER.find(code)?.as_str();
     let number: Number = written.replace(|c: char| c == '_' || c.is_whitespace(), "").parse().ok()?;

@@ -24,7 +24,7 @@ pub use values::{NodeResult, TemplateScope};
 use crate::error::{AtKey, FieldError};
 use crate::run::Json;
 
-/// What one template may spend: 1 for an instruction, and 1 for every 64 bytes that it builds or writes.
+/// The work that one template may do: 1 for an instruction, and 1 for every 64 bytes that it builds or writes.
 const FUEL: u64 = 1_000_000;
 const VARIABLES: [&str; 5] = ["inputs", "nodes", "run", "item", "index"];
 
@@ -54,7 +54,7 @@ pub struct TemplateError(String);
 #[derive(Debug)]
 pub struct Template {
     root: TemplatePart,
-    /// What it reads, with the key that reads it.
+    /// The variables that it reads, each with the key at which it does.
     uses: Vec<(String, VariableUse)>,
 }
 
@@ -62,7 +62,7 @@ pub struct Template {
 enum TemplatePart {
     Literal(Value),
     Text(String),
-    /// Keeps the type of what it gives.
+    /// An expression keeps the type of its result.
     Expression(String),
     List(Vec<TemplatePart>),
     Object(Vec<(String, TemplatePart)>),
@@ -71,7 +71,7 @@ enum TemplatePart {
 type VariableUses = Vec<(String, VariableUse)>;
 
 impl Template {
-    /// A string that is one whole `{{ }}` keeps the type of what it gives.
+    /// Parses a value. A string that is exactly one `{{ }}` keeps the type of its result.
     pub(super) fn value(value: &Value, key: &str) -> Result<Self, FieldError> {
         Self::new(|uses| TemplatePart::value(value, key, uses))
     }
@@ -80,7 +80,7 @@ impl Template {
         Self::new(|uses| TemplatePart::text(text, key, uses))
     }
 
-    /// As `value`, but a string is an expression even without braces.
+    /// Works like `value`, but a string is an expression even without braces.
     pub(super) fn expression(value: &Value, key: &str) -> Result<Self, FieldError> {
         let Some(text) = value.as_str() else { return Self::value(value, key) };
         Self::new(|uses| TemplatePart::expression(scan::whole_expression(text).unwrap_or(text), key, uses))
@@ -114,7 +114,7 @@ impl Template {
         self.render_shared(scope).map(Json::into_value)
     }
 
-    /// A large list or object that it passes on whole is not copied.
+    /// Works like `render`, but does not copy a large list or object that is passed through whole.
     pub fn render_shared(&self, scope: &TemplateScope) -> Result<Json, TemplateError> {
         self.root.render(&self.contexts(scope), &mut OutputSize::default())
     }
@@ -126,7 +126,7 @@ impl Template {
         })
     }
 
-    /// Whether it is true as `{% if %}` sees it.
+    /// Returns whether it is true as `{% if %}` sees it.
     pub fn is_true(&self, scope: &TemplateScope) -> Result<bool, TemplateError> {
         match &self.root {
             TemplatePart::Expression(source) => {
@@ -136,7 +136,7 @@ impl Template {
         }
     }
 
-    /// They hold only the nodes that are named, so their cost does not grow with the flow.
+    /// The contexts hold only the nodes that the template names, so their cost does not grow with the flow.
     fn contexts<'a>(
         &'a self,
         scope: &'a TemplateScope,
@@ -159,7 +159,7 @@ struct LazyContexts<F> {
 }
 
 impl<F: Fn(Fractions) -> minijinja::Value> LazyContexts<F> {
-    /// Keeps every digit if it can. Arithmetic on a long fraction fails that way, and is then done with floats.
+    /// Evaluates with exact numbers first. Arithmetic on a long fraction fails that way, and is then done with floats.
     fn read<T>(
         &self,
         is_passthrough: bool,
@@ -263,7 +263,7 @@ fn evaluate(source: &str, context: &minijinja::Value) -> Result<minijinja::Value
     value.map_err(|error| describe(&error, source))
 }
 
-/// Checks a template's syntax and variables, and notes what it reads.
+/// Checks a template's syntax and variables, and records what it reads.
 fn check_source(source: &str, key: &str, uses: &mut VariableUses) -> Result<(), FieldError> {
     let mut found = scan::uses(source).at_key(key)?;
     let template = ENGINE.template_from_str(source).map_err(|error| describe(&error, source)).at_key(key)?;

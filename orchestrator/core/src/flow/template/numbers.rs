@@ -16,11 +16,11 @@ const MAX_INDENT: usize = 16;
 /// How a template is given the numbers that have a fraction or an exponent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fractions {
-    /// With their spelling, such as `19.90`, for a template that only passes them on.
+    /// They keep their spelling, such as `19.90`. This is for a template that only passes them through.
     AsWritten,
-    /// As floats, except where that would lose a digit.
+    /// They become floats, except where that would lose a digit.
     Exact,
-    /// As the nearest floats, for arithmetic.
+    /// They become the nearest floats, for arithmetic.
     Rounded,
 }
 
@@ -68,7 +68,7 @@ pub fn from_json(number: &Number, fractions: Fractions) -> Value {
     native.unwrap_or_else(|| Value::from_object(ExactNumber(number.clone())))
 }
 
-/// `None` for anything but a finite number.
+/// Returns `None` for anything but a finite number.
 pub fn to_number(value: &Value) -> Option<Number> {
     match value.downcast_object_ref::<ExactNumber>() {
         Some(digits) => Some(digits.0.clone()),
@@ -82,7 +82,7 @@ pub fn decimal(value: &Value) -> Option<Decimal> {
     to_number(value).as_ref().map(Decimal::of)
 }
 
-/// The built-in conversions make 0 of null, which would then pass for a measurement.
+/// The built-in conversions turn null into 0, which would then look like a real value.
 fn refuse_null(value: &Value, default: &Option<Value>, options: &Kwargs) -> Result<(), Error> {
     if value.is_none() && default.is_none() && !options.has("default") {
         let cause = "null is not a number; give a default, as in `| int(0)`";
@@ -136,8 +136,8 @@ fn tojson(state: &State, value: &Value, indent: Option<Value>, options: Kwargs) 
     }
 }
 
-/// Also charges `state` for the value's size, before its JSON is built. What the template has read costs less than
-/// what it has built, so that a large result fits.
+/// Returns whether `value` contains an [`ExactNumber`], and charges `state` fuel for its size before its JSON is built.
+/// A value from a variable costs less than one that the template built, so that a large result fits.
 fn has_digits(mut state: Option<&State>, value: &Value, depth: usize) -> Result<bool, Error> {
     const MAX_DEPTH: usize = 200;
     if let Some(paying) = state {

@@ -41,7 +41,7 @@ pub fn install(engine: &mut Environment) {
     engine.add_filter("groupby", groupby);
 }
 
-/// Whether a chain such as `1, '<', x, '<=', 9` holds. Each sign is the name of a test.
+/// Returns whether a chain such as `1, '<', x, '<=', 9` holds. Each sign is the name of a test.
 pub fn compare(state: &mut State, chain: Rest<Value>) -> Result<bool, Error> {
     for link in chain.0.windows(3).step_by(2) {
         let (sign, operands) = (link[1].as_str().unwrap_or_default(), [link[0].clone(), link[2].clone()]);
@@ -90,7 +90,7 @@ fn unordered(left: &Value, right: &Value) -> Error {
         ValueKind::Bool => ("true or false", ""),
         _ => ("a value that is no finite number", ""),
     };
-    // The side that needs mending is named first.
+    // The side that needs fixing is named first.
     let is_right_at_fault = right.is_none() || (numbers::decimal(left).is_some() && !left.is_none());
     let (wrong, other) = if is_right_at_fault { (right, left) } else { (left, right) };
     let ((wrong, remedy), (other, _)) = (describe(wrong), describe(other));
@@ -107,7 +107,7 @@ fn sort(state: &State, list: Value, options: Kwargs) -> Result<Value, Error> {
     Ok(keyed.into_list())
 }
 
-/// The first of the least or the greatest items.
+/// Returns the first of the least or the greatest items.
 fn extreme(state: &State, list: Value, options: Kwargs, wanted: Ordering) -> Result<Value, Error> {
     let keyed = Keyed::of(state, &list, &options)?;
     if keyed.has_long_numbers {
@@ -142,13 +142,13 @@ fn groupby(state: &State, list: Value, attribute: Option<&str>, options: Kwargs)
     Ok(groups.into_list())
 }
 
-/// An item, after what it is ordered by.
+/// The keys that an item is sorted by, and the item.
 type KeyedItem = (Vec<Value>, Value);
 
 /// A list whose items can be ordered.
 struct Keyed {
     items: Vec<KeyedItem>,
-    /// The built-in filters would not take those for numbers.
+    /// Some keys are [`ExactNumber`]s, which the built-in filters do not treat as numbers.
     has_long_numbers: bool,
 }
 
@@ -161,7 +161,7 @@ impl Keyed {
         Self::by(state, list, options.peek::<Option<&str>>("attribute")?.unwrap_or_default())
     }
 
-    /// `paths` has commas between them.
+    /// `paths` is a comma-separated list of attributes.
     fn by(state: &State, list: &Value, paths: &str) -> Result<Self, Error> {
         let mut items: Vec<KeyedItem> = Vec::new();
         for item in list.try_iter()? {

@@ -28,7 +28,7 @@ pub enum Token<'a> {
 
 use Token::{Mark, Quoted, Word};
 
-/// What stands inside `text`, if that is one `{{ }}` and nothing else.
+/// Returns the code inside `text`, if `text` is exactly one `{{ }}`.
 pub fn whole_expression(text: &str) -> Option<&str> {
     let inside = text.trim().strip_prefix("{{")?;
     let (_, after) = tag(inside, "}}");
@@ -40,12 +40,12 @@ pub fn whole_expression(text: &str) -> Option<&str> {
 /// One `{{ }}` or `{% %}`.
 pub struct Tag<'a> {
     pub is_statement: bool,
-    /// Where its code stands, without the braces and their `-` or `+`.
+    /// The range of its code, without the braces and their `-` or `+`.
     pub code: Range<usize>,
     tokens: Vec<Token<'a>>,
 }
 
-/// The tags outside comments and `{% raw %}`.
+/// Returns the tags outside comments and `{% raw %}`.
 pub fn tags(source: &str) -> impl Iterator<Item = Tag<'_>> {
     let mut rest = source;
     std::iter::from_fn(move || {
@@ -80,7 +80,7 @@ fn keyword<'a>(tokens: &[Token<'a>]) -> Option<&'a str> {
     tokens.iter().find_map(|token| if let Word(word) = token { Some(*word) } else { None })
 }
 
-/// Whether the code only names a value, as `nodes.a.output['price']` does.
+/// Returns whether the code only names a value, as `nodes.a.output['price']` does.
 pub fn is_path(code: &str) -> bool {
     let mut rest = code.trim();
     while let Some((Word(_) | Quoted(_) | Mark('.' | '[' | ']'), length)) = first_token(rest) {
@@ -89,7 +89,7 @@ pub fn is_path(code: &str) -> bool {
     rest.is_empty()
 }
 
-/// Whether a text that is no template has a tag that reads one of a flow's variables.
+/// Returns whether a text that is no template has a tag that reads one of a flow's variables.
 pub fn reads_a_variable(text: &str) -> bool {
     let is_variable = |token: &Token| matches!(token, Word(word) if super::VARIABLES.contains(word));
     tags(text).any(|tag| tag.tokens.iter().any(is_variable))
@@ -151,7 +151,7 @@ fn read(tokens: &[Token], found: &mut BTreeSet<VariableUse>) -> Result<(), Templ
     Ok(())
 }
 
-/// The name in a leading `.name` or `["name"]`, and what follows it.
+/// Returns the name in a leading `.name` or `["name"]`, and what follows it.
 fn member<'a, 't>(tokens: &'t [Token<'a>]) -> Option<(&'a str, &'t [Token<'a>])> {
     match tokens {
         [Mark('.'), Word(name), after @ ..] | [Mark('['), Quoted(name), Mark(']'), after @ ..] => {
@@ -161,7 +161,7 @@ fn member<'a, 't>(tokens: &'t [Token<'a>]) -> Option<(&'a str, &'t [Token<'a>])>
     }
 }
 
-/// The tokens up to `closing`, and the text after it.
+/// Returns the tokens up to `closing`, and the text after it.
 fn tag<'a>(mut rest: &'a str, closing: &str) -> (Vec<Token<'a>>, &'a str) {
     let (mut tokens, mut open_braces) = (Vec::new(), 0_usize);
     loop {
@@ -177,7 +177,7 @@ fn tag<'a>(mut rest: &'a str, closing: &str) -> (Vec<Token<'a>>, &'a str) {
     }
 }
 
-/// With its length in bytes. White space is a mark like any other.
+/// Returns the first token and its length in bytes. White space counts as a mark.
 pub fn first_token(text: &str) -> Option<(Token<'_>, usize)> {
     let in_word = |c: char| c.is_alphanumeric() || c == '_';
     let first = text.chars().next()?;

@@ -231,7 +231,7 @@ fn five_megabytes_of_json_fit_a_template() {
     );
     assert_eq!(*rendered("{{ inputs.rows | string | length > 5000000 }}"), true);
     let too_large = render_with("{% for n in range(4) %}{{ inputs.rows }}{% endfor %}", &inputs);
-    assert_eq!(too_large.unwrap_err(), "a template gave more than 16 MiB");
+    assert_eq!(too_large.unwrap_err().0, "a template gave more than 16 MiB");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! JSON into templates, without a copy, and back out, within a size limit.
+//! Passes JSON into templates without copying it, and converts their results back within a size limit.
 
 use std::collections::HashMap;
 use std::io;
@@ -15,7 +15,7 @@ use crate::run::{Json, Members, NodeStatus, RunId, Size};
 const MAX_RENDERED_BYTES: usize = 16 << 20;
 /// Keeps a value readable inside an event, since JSON parsers stop at 128 levels.
 const MAX_NESTING: usize = 100;
-/// Each takes 80 bytes or more in memory, however short its text.
+/// Each value takes 80 bytes or more in memory, however short its text.
 const MAX_RENDERED_VALUES: usize = 3_000_000;
 const LONG_STRING_BYTES: usize = 128;
 
@@ -30,7 +30,7 @@ pub struct TemplateScope<'a> {
     pub run: &'a RunId,
     pub inputs: &'a Json,
     pub nodes: &'a dyn Fn(&str) -> Option<NodeResult<'a>>,
-    /// A list, and the place in it.
+    /// A map's list, and the index of the current item.
     pub item: Option<(&'a Json, usize)>,
 }
 
@@ -70,7 +70,7 @@ struct JsonView {
     render: Arc<RenderState>,
 }
 
-/// What the views of one rendering have in common.
+/// The state that the views of one rendering share.
 #[derive(Debug)]
 struct RenderState {
     fractions: Fractions,
@@ -128,7 +128,7 @@ impl JsonView {
         member.into_value()
     }
 
-    /// Its value, which is copied only if it is not a shared one.
+    /// Returns the viewed value, which is copied only if it is not a shared part.
     fn take(&self, total: &mut OutputSize, depth: usize) -> Result<Json, TemplateError> {
         match self.members() {
             Some(Members::Whole(inner)) if !self.path.is_empty() => {
@@ -177,7 +177,7 @@ impl Object for JsonView {
     }
 }
 
-/// What one rendering has produced, as JSON or text.
+/// How much one rendering has produced, as JSON or text.
 #[derive(Clone, Copy, Default)]
 pub struct OutputSize {
     bytes: usize,
@@ -263,7 +263,7 @@ fn to_json(value: &Value, total: &mut OutputSize, depth: usize) -> Result<serde_
     }
 }
 
-/// The size of a list or an object that a template has read, and not built.
+/// Returns the size of a list or an object that came from a variable, and `None` for one that the template built.
 pub fn size_if_read(value: &Value) -> Option<Size> {
     let view = value.downcast_object_ref::<JsonView>()?;
     match view.members()? {
@@ -281,7 +281,7 @@ pub fn as_text(value: &Value) -> Result<Value, Error> {
     json_text(value).map(Value::from)
 }
 
-/// The filter `string`, without that charge for what a template has read.
+/// The filter `string`, which avoids that charge for a value that came from a variable.
 pub fn string(state: &State, value: &Value) -> Result<Value, Error> {
     match size_if_read(value) {
         Some(size) => {
@@ -300,7 +300,7 @@ pub fn invalid(cause: impl ToString) -> Error {
     Error::new(ErrorKind::InvalidOperation, cause.to_string())
 }
 
-/// In text, a string is itself, null is nothing, and anything else is JSON.
+/// Prints a string as it is, null as nothing, and any other value as JSON.
 pub fn print(out: &mut Output, _: &mut State, value: &Value) -> Result<(), Error> {
     match value.as_str() {
         Some(text) => out.write_str(text)?,

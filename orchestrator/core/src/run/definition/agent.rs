@@ -1,4 +1,4 @@
-//! An agent as people write it. A run stores it in the same shape, so a field is only ever added.
+//! An agent as people write it. Runs store it in this shape, so fields can only be added.
 
 use std::collections::BTreeSet;
 use std::num::{NonZeroU32, NonZeroU64};
@@ -7,18 +7,18 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::flow::TokenBudget;
+use super::flow::BudgetDefinition;
 use super::{Debate, Peers, Retry};
 use crate::run::{DEFAULT_PAGE_BYTES, MemoryTool, READ_RESULT, Scope};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Agent {
-    /// What a lead is told of this agent.
+    /// The description that a lead or a peer sees.
     pub description: String,
     pub model: String,
     pub instructions: String,
-    /// Names, or prefixes that end in `*`. A run stores names alone.
+    /// Tool names, or prefixes that end in `*`. A frozen agent has only names.
     pub tools: Vec<String>,
     /// `NAME` or `NAME@VERSION`, offered as a tool called `NAME`.
     pub skills: Vec<String>,
@@ -29,26 +29,27 @@ pub struct Agent {
     pub approve: BTreeSet<String>,
     pub memory: Option<AgentMemory>,
     pub max_steps: NonZeroU32,
-    pub budget: Option<TokenBudget>,
-    /// The limit on the time during which a call or a child is at work.
+    pub budget: Option<BudgetDefinition>,
+    /// The limit on the total time during which a call or a child is in flight.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
     #[serde(with = "humantime_serde")]
     pub model_timeout: Duration,
-    /// How long calls may give no sign of life. A run stores the default, which depends on its tools.
+    /// How long calls may make no progress. The default depends on the tools, and is filled in when the agent is
+    /// frozen.
     #[serde(with = "humantime_serde")]
     pub watchdog: Option<Duration>,
     pub retry: Retry,
     pub escalate: Escalation,
-    /// The limit on one reply.
+    /// The limit on the length of one reply.
     pub max_tokens: Option<NonZeroU64>,
-    /// Text that `max_tokens` cut short is an answer, and not a failure.
+    /// Accepts text that was truncated at `max_tokens`, which is otherwise an error.
     pub allow_truncated: bool,
     /// A longer result of a tool reaches the model one page at a time.
     pub page_bytes: usize,
     /// Other fields of the chat request, such as `temperature`.
     pub settings: Map<String, Value>,
-    /// With one of these two, it is a team, and has no model of its own.
+    /// An agent with `peers` or `debate` is a team, and has no model of its own.
     pub peers: Option<Peers>,
     pub debate: Option<Debate>,
 }
@@ -83,7 +84,7 @@ pub enum WaitKind {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Escalation {
-    /// How many steps in a row one tool may fail in.
+    /// The agent escalates once one tool has failed in this many steps in a row.
     pub after: NonZeroU32,
     pub to: EscalationTarget,
     /// How long a person has to answer, here and in `approve`.
@@ -136,7 +137,7 @@ impl Default for Escalation {
 }
 
 impl Agent {
-    /// Each skill's name as a tool, and its reference.
+    /// Returns each skill's name as a tool, and its reference.
     pub fn skills(&self) -> impl Iterator<Item = (&str, &str)> {
         self.skills.iter().map(|skill| (skill.split('@').next().unwrap_or_default(), skill.as_str()))
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// A graph of nodes that `orkas` runs durably.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a flow, which has `nodes`")]
 #[schemars(title = "Orkas flow")]
 pub struct FlowDefinition {
@@ -25,7 +25,7 @@ pub struct FlowDefinition {
     /// A JSON Schema for each input. One without a `default` is required.
     #[serde(default)]
     pub inputs: BTreeMap<String, Map<String, Value>>,
-    pub budget: Option<TokenBudget>,
+    pub budget: Option<BudgetDefinition>,
     /// How many calls and child runs go at once. The default is 8.
     pub concurrency: Option<NonZeroU32>,
     #[schemars(with = "BTreeMap<String, NodeDefinition>")]
@@ -38,14 +38,14 @@ pub struct FlowDefinition {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a budget such as `{ tokens: 50000 }`")]
 #[schemars(rename = "Budget")]
-pub struct TokenBudget {
+pub struct BudgetDefinition {
     /// Input and output tokens, over every node and child.
     pub tokens: NonZeroU64,
 }
 
 /// Has exactly one of `tool`, `model`, `agent`, `approval`, `timer`, `callback`, `flow`, `skill`, `value`,
 /// `recall`, `remember`, `propose` and `scratchpad`.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a node such as `{ tool: NAME }`")]
 #[schemars(rename = "NodeFile")]
 pub struct NodeDefinition {
@@ -123,7 +123,7 @@ impl NodeDefinition {
     }
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "MemoryFile")]
 pub struct MemoryDefinition {
@@ -153,7 +153,7 @@ fn first_backoff() -> Duration {
 }
 
 /// What happens when the last attempt has failed.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "OnFailure")]
 pub enum FailurePolicy {

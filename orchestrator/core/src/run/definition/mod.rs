@@ -19,7 +19,7 @@ use super::{Domain, RunError, ToolInfo};
 
 /// A typed definition with the document that it was parsed from. It is serialized as that document, so a stored
 /// spec is written back exactly as it was read.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Frozen<T>(Arc<(T, Value)>);
 
 pub type FrozenFlow = Frozen<FlowDefinition>;
@@ -35,12 +35,6 @@ impl<T> std::ops::Deref for Frozen<T> {
 
     fn deref(&self) -> &T {
         &self.0.0
-    }
-}
-
-impl<T> Clone for Frozen<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
     }
 }
 

@@ -50,10 +50,10 @@ impl Default for Peers {
     }
 }
 
-/// A member's place in its team.
+/// What a member's run is told about its team, in its input `seat`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Membership {
-    /// Those that it may write to.
+    /// The members that it may send messages to.
     pub peers: Vec<String>,
 }
 

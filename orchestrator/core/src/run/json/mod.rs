@@ -1,7 +1,7 @@
 //! A JSON value that nodes, events and runs share without copying it.
 //!
-//! Its large parts can be shared too: see [`Json::shared`]. Dereferencing such a value writes it out in full and
-//! keeps that copy, so code that handles any node's output walks [`Json::members`] or serializes it.
+//! Its large parts can be shared too: see [`Json::shared`]. Dereferencing such a value expands it in full and keeps
+//! that copy, so code that handles any node's output should walk [`Json::members`] or serialize it.
 
 mod parts;
 mod size;
@@ -27,7 +27,7 @@ pub struct Json(Arc<JsonInner>);
 #[derive(Default)]
 struct JsonInner {
     repr: Repr,
-    /// Only a large part has one. It is the name under which the part is stored.
+    /// Only a large part has a hash, which is the name that it is stored under.
     hash: Option<Hash>,
     size: OnceLock<Size>,
     expanded: OnceLock<Box<Value>>,
@@ -35,7 +35,7 @@ struct JsonInner {
 
 enum Repr {
     Plain(Value),
-    /// A large list or object, which takes a tenth of the memory as long as nobody looks inside.
+    /// A large list or object as text, which takes a tenth of the memory of a parsed value.
     Text(Box<RawValue>),
     List(Vec<Json>),
     Object(IndexMap<String, Json>),
@@ -78,7 +78,7 @@ impl Json {
         if let Repr::Plain(value) = &self.0.repr { value.as_str() } else { None }
     }
 
-    /// A copy, which this value does not keep.
+    /// Returns an expanded copy, without caching it.
     pub fn to_value(&self) -> Value {
         match &self.0.repr {
             Repr::Plain(value) => value.clone(),
@@ -119,11 +119,11 @@ impl Json {
         *self = Self::new(value);
     }
 
-    /// The start of its JSON text, at a cost that does not grow with the rest.
+    /// Returns the start of the value's JSON text, without serializing the rest.
     pub fn text_up_to(&self, bytes: usize) -> String {
         let mut start = vec![0; bytes];
         let mut room = &mut start[..];
-        // It fails once the room is full.
+        // Serializing stops with an error once the buffer is full.
         serde_json::to_writer(room.by_ref(), self).ok();
         let written = bytes - room.len();
         start[..written].utf8_chunks().next().map(|chunk| chunk.valid().to_owned()).unwrap_or_default()

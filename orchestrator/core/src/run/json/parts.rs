@@ -14,17 +14,17 @@ use super::{Json, JsonInner, Repr};
 
 pub const LARGE_BYTES: usize = 16 * 1024;
 
-/// The parser stops at 128 levels. A value that it once took lies deeper inside an event, so is cut here.
+/// The JSON parser stops at 128 levels, and an event adds levels around a value, so a value is split at this depth.
 pub const DEEP_LEVELS: usize = 100;
 
 const HASH_BYTES: usize = 64;
 
 pub type Hash = String;
 
-/// By JSON pointer.
+/// The hashes of a value's parts, by JSON pointer.
 pub type References = BTreeMap<String, Hash>;
 
-/// It keeps no part alive, and changes only how much memory and time a value takes.
+/// The cache holds only weak references. It affects memory and speed, never a result.
 static PART_CACHE: LazyLock<Mutex<PartCache>> = LazyLock::new(Mutex::default);
 
 #[derive(Default)]
@@ -35,14 +35,14 @@ struct PartCache {
     by_length: HashMap<usize, Weak<JsonInner>>,
 }
 
-/// What is left of a value once its large parts are out.
+/// The size of a value once its large parts have been taken out.
 #[derive(Clone, Copy)]
-struct Remainder {
+struct InlineSize {
     bytes: usize,
     levels: usize,
 }
 
-impl Remainder {
+impl InlineSize {
     const CONTAINER: Self = Self { bytes: 4, levels: 0 };
 
     fn of(value: &Value) -> Self {
@@ -67,13 +67,13 @@ impl Remainder {
 }
 
 impl Json {
-    /// The same value, with each large part replaced by the process's one copy of it.
+    /// Returns the same value, with each large part replaced by the process's one copy of it.
     pub fn shared(self) -> Self {
         if self.0.hash.is_some() {
             return self;
         }
         if let Repr::Plain(value) = &self.0.repr
-            && !Remainder::of(value).is_large()
+            && !InlineSize::of(value).is_large()
         {
             return self;
         }
@@ -88,12 +88,12 @@ impl Json {
         }
     }
 
-    /// The part of this name, if any value in the process has it.
+    /// Returns the part with this hash, if any value in the process holds it.
     pub fn part_in_memory(hash: &str) -> Option<Self> {
         PART_CACHE.lock().by_hash.get(hash)?.upgrade().map(Self)
     }
 
-    /// Puts `part` at a JSON pointer. `None` if there is no such place.
+    /// Puts `part` at a JSON pointer. Returns `None` if there is no such place.
     pub fn graft(&mut self, pointer: &str, part: Self) -> Option<()> {
         let mut place = self;
         for step in pointer.split('/').skip(1) {
@@ -115,7 +115,7 @@ impl Json {
         Some(())
     }
 
-    /// The value with null for each part, which `references` then names under `at`. A part is all null.
+    /// Returns the value with null in place of each part, and adds the parts to `references` under the pointer `at`.
     pub fn outline(&self, at: &str, references: &mut References) -> Value {
         match &self.0.hash {
             Some(hash) => {
@@ -148,7 +148,7 @@ impl Json {
         }
     }
 
-    /// The text under which a part is stored.
+    /// Returns the text under which a part is stored.
     pub fn packed(&self) -> String {
         if self.children().all(|(_, child)| child.is_small()) {
             return self.to_string();
@@ -166,24 +166,24 @@ impl Json {
         }
     }
 
-    /// Of a value that is shared: it is no part, and has none inside.
+    /// Returns whether a shared value is neither a part nor contains one.
     fn is_small(&self) -> bool {
         self.0.hash.is_none() && matches!(self.0.repr, Repr::Plain(_))
     }
 
-    fn remainder(&self) -> Remainder {
+    fn inline_size(&self) -> InlineSize {
         match &self.0.repr {
-            _ if self.0.hash.is_some() => Remainder { bytes: HASH_BYTES, levels: 0 },
-            Repr::Plain(value) => Remainder::of(value),
+            _ if self.0.hash.is_some() => InlineSize { bytes: HASH_BYTES, levels: 0 },
+            Repr::Plain(value) => InlineSize::of(value),
             _ => self
                 .children()
-                .fold(Remainder::CONTAINER, |all, (name, child)| all.with(name, child.remainder())),
+                .fold(InlineSize::CONTAINER, |all, (name, child)| all.with(name, child.inline_size())),
         }
     }
 
     /// Finishes a list or an object whose members are shared.
     fn sealed(self) -> Self {
-        if self.remainder().is_large() {
+        if self.inline_size().is_large() {
             self.into_part()
         } else if self.children().all(|(_, child)| child.is_small()) {
             Self::new(self.into_value())
@@ -220,12 +220,12 @@ impl Json {
     }
 }
 
-/// Takes the value if it is large or has a large part inside, and gives it back shared.
-fn cut(value: &mut Value) -> (Remainder, Option<Json>) {
-    let (mut remainder, mut taken) = (Remainder::CONTAINER, HashMap::new());
+/// If the value is large or contains a large part, takes it out of `value` and returns it shared.
+fn cut(value: &mut Value) -> (InlineSize, Option<Json>) {
+    let (mut inline_size, mut taken) = (InlineSize::CONTAINER, HashMap::new());
     let mut visit = |index: usize, name: &str, member: &mut Value| {
         let (inner, shared) = cut(member);
-        remainder = remainder.with(name, inner);
+        inline_size = inline_size.with(name, inner);
         taken.extend(shared.map(|shared| (index, shared)));
     };
     match value {
@@ -233,10 +233,10 @@ fn cut(value: &mut Value) -> (Remainder, Option<Json>) {
         Value::Object(fields) => {
             fields.iter_mut().enumerate().for_each(|(index, (name, field))| visit(index, name, field));
         }
-        _ => remainder = Remainder::of(value),
+        _ => inline_size = InlineSize::of(value),
     }
-    if taken.is_empty() && !remainder.is_large() {
-        return (remainder, None);
+    if taken.is_empty() && !inline_size.is_large() {
+        return (inline_size, None);
     }
     let has_parts = !taken.is_empty();
     let mut member = |index: usize, value: Value| taken.remove(&index).unwrap_or_else(|| Json::new(value));
@@ -252,7 +252,7 @@ fn cut(value: &mut Value) -> (Remainder, Option<Json>) {
         }
         whole => Json::new(whole).into_part(),
     };
-    (shared.remainder(), Some(shared))
+    (shared.inline_size(), Some(shared))
 }
 
 fn remember<K: Eq + std::hash::Hash>(known: &mut HashMap<K, Weak<JsonInner>>, key: K, node: &Arc<JsonInner>) {
@@ -263,7 +263,7 @@ fn remember<K: Eq + std::hash::Hash>(known: &mut HashMap<K, Weak<JsonInner>>, ke
     known.insert(key, Arc::downgrade(node));
 }
 
-/// A line of JSON with null for every part that was taken out, and if any was, a line that names them.
+/// Returns the stored form: one line of JSON, and a second line with the references if there are any.
 pub fn packed(value: &Value, references: &References) -> String {
     if references.is_empty() {
         value.to_string()

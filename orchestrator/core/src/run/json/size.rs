@@ -6,14 +6,14 @@ use serde_json::Value;
 
 use super::{Hash, Json, Repr};
 
-/// What a parsed value and an object's key take in memory besides their text.
+/// The memory that a parsed value and an object's key take besides their text.
 const BYTES_PER_VALUE: usize = 80;
 const BYTES_PER_KEY: usize = 64;
 
-/// Of a value that is written out in full.
+/// The size of a fully expanded value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Size {
-    /// As compact JSON, with each escaped character counted as itself.
+    /// Its length as compact JSON, counting an escaped character as if it were not escaped.
     pub bytes: usize,
     pub values: usize,
     pub keys: usize,
@@ -64,8 +64,8 @@ impl Json {
         })
     }
 
-    /// The memory that it takes beyond the parts in `counted`, to which its own are added. `is_parsed` says
-    /// whether anything will look inside its large lists and objects.
+    /// Returns the memory that the value takes apart from the parts in `counted`, and adds its own parts there.
+    /// `is_parsed` says whether its large lists and objects will be parsed.
     pub fn memory_beyond(&self, counted: &mut HashSet<Hash>, is_parsed: bool) -> usize {
         if self.0.hash.as_ref().is_some_and(|hash| !counted.insert(hash.clone())) {
             return 0;

@@ -1,4 +1,5 @@
-//! What an agent offers its model, and how each call is made. One that cannot be goes back as an error.
+//! The tools that an agent offers its model, and how each call starts. A call that cannot start returns an error to the
+//! model.
 
 use std::collections::HashMap;
 
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use super::builtin::{self, BuiltinContext};
 use super::{AgentMachine, add_notice, repeats};
 use crate::error::CheckError;
-use crate::flow::{Inputs, accept_inputs, conforms};
+use crate::flow::{InputSchemas, accept_inputs, conforms};
 use crate::run::{
     Action, AgentCall, BuiltinTool, Domain, Effect, Event, FrozenFlow, Json, Outcome, RunError, RunErrorKind,
     SignalError, Slot, Wait, Work,
@@ -18,12 +19,12 @@ use crate::scheduler::child::ChildRun;
 use crate::scheduler::state::RunState;
 use crate::scheduler::turn::Turn;
 
-/// All of them run at once.
+/// The calls of one step all run at once.
 const MAX_CALLS_PER_STEP: u32 = 64;
 
 #[derive(Default)]
 pub struct Toolbox {
-    /// As chat completions spell them, in the same order at every step.
+    /// The tools in the format of chat completions, in the same order at every step.
     pub definitions: Vec<Json>,
     by_name: HashMap<String, OfferedTool>,
 }
@@ -46,7 +47,7 @@ impl Toolbox {
                 toolbox.add(
                     name,
                     description,
-                    &Inputs::of(flow).parameters(),
+                    &InputSchemas::of(flow).parameters(),
                     OfferedTool::Skill(flow.clone()),
                 );
             }
@@ -90,7 +91,7 @@ impl Toolbox {
 }
 
 impl AgentMachine {
-    /// The calls that have no result and are not under way.
+    /// Returns the calls that have no result and are not under way.
     pub(super) fn unstarted(&self, run: &RunState) -> Vec<Slot> {
         let unanswered = self.conversation.calls.iter().zip(0..).filter(|(call, _)| call.result.is_none());
         let slots = unanswered.map(|(_, at)| Slot::step(self.conversation.steps, Some(at)));
@@ -140,7 +141,7 @@ impl AgentMachine {
         }
     }
 
-    /// Makes an approver's `args` those of the call that waits at `slot`, if the tool takes them.
+    /// Replaces the arguments of the call that waits at `slot` with an approver's, if they fit the tool's schema.
     pub fn correct_call(
         &self,
         turn: &mut Turn,
@@ -200,7 +201,7 @@ impl AgentMachine {
         }
     }
 
-    /// A failure has one of these kinds only where another try is safe.
+    /// An error has one of these kinds only if another try is safe.
     pub(super) fn may_retry(&self, turn: &Turn, slot: &Slot, error: &RunError) -> bool {
         matches!(error.kind, RunErrorKind::Unavailable | RunErrorKind::TimedOut)
             && turn.state.record(slot).retries < self.agent.retry.max

@@ -1,4 +1,4 @@
-//! Notices a tool that keeps failing and a call that keeps being repeated, and takes them to a person.
+//! Detects a tool that keeps failing or a call that keeps being repeated, and escalates to a person.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -11,7 +11,8 @@ use crate::run::{
 };
 use crate::scheduler::turn::Turn;
 
-/// In how many steps one call may give one result before the model is told, and before it is escalated.
+/// The number of steps in which one call may return the same result before the model is told, and before it is
+/// escalated.
 const REPEATS_BEFORE_NOTICE: u32 = 3;
 const REPEATS_BEFORE_ESCALATION: u32 = 5;
 
@@ -19,11 +20,11 @@ const SLOT_PREFIX: &str = "help";
 
 #[derive(Default)]
 pub struct LoopDetector {
-    /// By tool: in how many steps it has failed since it last succeeded, and how.
+    /// For each tool, the number of steps in which it has failed since its last success, and its last error.
     failing: BTreeMap<String, (u32, RunError)>,
-    /// By a digest of tool, arguments and result.
+    /// How often each digest of tool, arguments and result has been seen.
     repeats: HashMap<Digest, u32>,
-    /// The last step's most repeated call: how often, and of which tool.
+    /// The count and the tool of the last step's most repeated call.
     most_repeated: Option<(u32, String)>,
 }
 
@@ -50,7 +51,7 @@ impl LoopDetector {
                 *count += 1;
                 self.most_repeated = self.most_repeated.take().max(Some((*count, call.tool.clone())));
             }
-            // A refusal is the model's own mistake, or a person's word.
+            // A refusal comes from the model's own mistake or a person's decision, not from a failing tool.
             if let Some(Err(error)) = &call.result
                 && error.kind != RunErrorKind::Refused
             {
@@ -68,7 +69,7 @@ impl LoopDetector {
 }
 
 impl AgentMachine {
-    /// After each step's results.
+    /// This runs after each step's results.
     pub(super) fn check_for_loops(&self, turn: &mut Turn) -> Result<(), RunError> {
         let LoopDetector { failing, most_repeated, .. } = &self.loops;
         if self.steps_left() == 0 {

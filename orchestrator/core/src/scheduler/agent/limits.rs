@@ -1,16 +1,16 @@
-//! An agent's steps, tokens and time. It is warned once before any of them runs out.
+//! Enforces an agent's limits on steps, tokens and time. The model is warned once before any of them runs out.
 
 use super::{AgentMachine, notice};
 use crate::run::{Event, RunError, RunErrorKind};
 use crate::scheduler::turn::{Turn, millis};
 
-const WRAP_UP: &str = "Your budget is nearly spent. Wrap up: make only calls that you cannot do without, \
+pub const WRAP_UP: &str = "Your budget is nearly spent. Wrap up: make only calls that you cannot do without, \
     then give your final answer, and say what is left undone.";
 
 /// A step resends the whole conversation, so this many times the last one pays for about two more.
 const STEPS_IN_RESERVE: u64 = 3;
 
-/// A run that is retried has its steps and time again, but not its tokens.
+/// A retry resets a run's steps and time, but not its tokens.
 #[derive(Default)]
 pub struct LimitState {
     steps_before: u32,
@@ -40,7 +40,7 @@ impl AgentMachine {
         self.conversation.steps - self.limits.steps_before
     }
 
-    /// Before each step.
+    /// This runs before each step.
     pub(super) fn check_limits(&self, turn: &mut Turn) -> Result<(), RunError> {
         let (tokens_left, worked) = (turn.state.tokens_left(), turn.state.worked(turn.now));
         if self.steps_left() == 0 {

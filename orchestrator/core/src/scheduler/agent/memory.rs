@@ -1,4 +1,4 @@
-//! An agent's memory: one note before its first step, which every step then sends alike, and its answer recorded.
+//! An agent fetches one memory note before its first step, sends it unchanged at every step, and records its answer.
 
 use super::AgentMachine;
 use crate::run::{
@@ -20,7 +20,7 @@ pub fn is_record(slot: &Slot) -> bool {
 }
 
 impl AgentMachine {
-    /// The call to memory that comes next, with the state that the agent is in during it.
+    /// Returns the slot of the call to memory that is due, and the agent's state during it.
     pub(super) fn memory_due(&self, run: &RunState) -> Option<(Slot, AgentState)> {
         self.agent.memory.as_ref()?;
         let ended = |slot: &Slot| run.record(slot).ended;
@@ -60,7 +60,8 @@ impl AgentMachine {
         Ok(())
     }
 
-    /// An agent does not act without its rules. But an answer stands, even if it cannot be recorded.
+    /// Failing to fetch the note fails the run, since the note has the agent's rules. Failing to record the answer does
+    /// not.
     pub(super) fn on_memory_ended(&self, turn: &mut Turn, slot: Slot, outcome: Outcome) {
         match outcome.result.clone() {
             Err(error) if self.may_retry(turn, &slot, &error) => {
@@ -74,7 +75,8 @@ impl AgentMachine {
         }
     }
 
-    /// By default, not a task that another agent wrote: no user said that.
+    /// Returns whether turns are recorded. By default they are not if another agent wrote the task, since no user said
+    /// it.
     fn records(&self, run: &RunState) -> bool {
         let is_worker = run.spec.parent.as_ref().is_some_and(|parent| parent.slot.step_number().is_some());
         let by_default = !is_worker && self.membership.is_none();

@@ -1,4 +1,4 @@
-//! The agent machine: ask the model, make the calls that it asks for, take in their results, and ask again.
+//! The state machine of an agent: ask the model, make its tool calls, add their results, and ask again.
 
 mod builtin;
 mod calls;
@@ -35,9 +35,9 @@ pub struct AgentMachine {
     limits: LimitState,
     loops: LoopDetector,
     repeats: RepeatGuard,
-    /// The last step whose results were taken in.
+    /// The last step whose results were processed.
     observed: u32,
-    /// The watchdog's restarts since anything last ended.
+    /// How often the watchdog has restarted calls since any slot last ended.
     stalls: u32,
 }
 
@@ -133,7 +133,7 @@ impl AgentMachine {
         }
     }
 
-    /// Starts an attempt at a model's call or a tool's, also one that a crash cut short.
+    /// Starts an attempt at `slot`, or repeats one that a crash interrupted.
     pub fn start(&self, turn: &mut Turn, slot: &Slot) {
         match self.conversation.call(slot) {
             Some(call) => self.start_call(turn, slot, call),
@@ -143,7 +143,7 @@ impl AgentMachine {
         }
     }
 
-    /// Ends the slot, or sets its next attempt.
+    /// Ends the slot, or schedules its next attempt.
     pub fn on_attempt_ended(&self, turn: &mut Turn, slot: Slot, outcome: Outcome) {
         match self.conversation.call(&slot) {
             Some(call) => self.on_call_ended(turn, slot, call, outcome),
@@ -155,7 +155,7 @@ impl AgentMachine {
         }
     }
 
-    /// A callback's sender cannot know the step, so the node `callback` stands for the first that awaits one.
+    /// Checks that `slot` exists, after resolving [`builtin::CALLBACK_ALIAS`].
     pub fn find(run: &RunState, slot: &mut Slot) -> Result<(), SignalError> {
         let awaits =
             |open: &Slot| matches!(run.activity(open), Some(Activity::Waiting(Wait::Callback { .. })));
@@ -173,7 +173,6 @@ enum AgentDecision {
     Idle,
 }
 
-/// The state that the open slots amount to, if there are any.
 fn state_of_open_slots(run: &RunState) -> Option<AgentState> {
     let open = run.slots.all();
     if let Some(state) = builtin::state_of_member(run, &open) {
@@ -192,7 +191,7 @@ fn state_of_open_slots(run: &RunState) -> Option<AgentState> {
     })
 }
 
-/// Not a system message: many models take one only at the start.
+/// Adds a user message, because many models accept a system message only at the start.
 fn add_notice(turn: &mut Turn, text: impl std::fmt::Display) {
     turn.emit(Event::MessageAdded { message: notice(text), is_limit_warning: false });
 }

@@ -1,4 +1,4 @@
-//! A step's call to the model, and what counts as a reply.
+//! Makes a step's call to the model, and checks the reply.
 
 use serde_json::Value;
 
@@ -63,7 +63,7 @@ impl AgentMachine {
     }
 }
 
-/// A reply has tool calls or text.
+/// A usable reply has tool calls or text.
 fn usable(mut reply: Json) -> Result<Json, RunError> {
     if reply["content"].is_array() {
         let text = text_of(&reply["content"]);

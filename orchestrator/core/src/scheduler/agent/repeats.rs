@@ -1,4 +1,4 @@
-//! Keeps a model from repeating a write by asking again for one whose fate is unknown.
+//! Keeps a model from repeating a write whose outcome is unknown.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,12 +9,13 @@ use crate::run::{
     AgentCall, AgentState, Conversation, Digest, Event, RunErrorKind, Slot, WriteState, digest,
 };
 
-/// It changes only between steps, so a call's key is the same at each of its attempts.
+/// The guard changes only between steps, so a call's idempotency key is the same at each attempt.
 #[derive(Default)]
 pub struct RepeatGuard {
-    /// Those that are not idempotent, and skills and workers that would write again. Only a person lets one be made again.
+    /// Uncertain writes that are not idempotent, and skills and workers that would write again. Repeating one needs a
+    /// person's approval.
     in_doubt: HashSet<Digest>,
-    /// Those that are, with the slot whose idempotency key they went under.
+    /// Uncertain idempotent writes, each with the slot whose idempotency key it used.
     unsettled: HashMap<Digest, Slot>,
     /// This step's calls that have had an attempt with no answer.
     retried: HashSet<Slot>,
@@ -61,7 +62,7 @@ impl RepeatGuard {
         !self.in_doubt.is_empty() && self.in_doubt.contains(&identity(call))
     }
 
-    /// The earlier call that the one at `slot` tries again. Of twins in one step, only the first does.
+    /// Returns the earlier call that the call at `slot` repeats. Of identical calls in one step, only the first does.
     pub fn repeated_by(&self, slot: &Slot, conversation: &Conversation) -> Option<Slot> {
         let call = conversation.call(slot).filter(|_| !self.unsettled.is_empty())?;
         let mut before = conversation.calls.iter().take(slot.item? as usize);
@@ -70,7 +71,7 @@ impl RepeatGuard {
     }
 }
 
-/// Why the same call to a skill or a worker is not safe to make again, if it is not.
+/// Returns why it is unsafe to repeat a call to a skill or a worker, if it is.
 pub fn warning(written: WriteState, has_failed: bool) -> Option<&'static str> {
     match written {
         WriteState::InDoubt => Some("sent a write that may or may not have happened"),

@@ -1,4 +1,4 @@
-//! Agents on the bench, with the test as their model.
+//! Runs agents on the fake engine, with the test playing their model.
 
 use std::sync::Arc;
 
@@ -12,14 +12,14 @@ use crate::scheduler::testing::FakeEngine;
 /// What each of the model's replies costs.
 pub const STEP_TOKENS: u64 = 100;
 
-/// A run of the agent `a`. `library` has named flows, and configurations that begin with `agents:`.
+/// Returns a run of the agent `a`. `library` has named flows, and configurations that begin with `agents:`.
 pub fn spec(library: &[&str]) -> Result<Arc<RunSpec>, String> {
     let agent = in_context(library, |context| check_agent("a", context))?;
     let spec = agent.spec(&RunId("root".into()), json!({"prompt": "Go."}), Grant::default(), "ann");
     Ok(Arc::new(spec.unwrap()))
 }
 
-/// An assistant's message with these calls.
+/// Returns an assistant's message with these calls.
 pub fn calling(calls: &[(&str, Value)]) -> Value {
     let calls = calls.iter().enumerate().map(|(at, (name, args))| {
         json!({"id": format!("c{at}"), "type": "function", "function": {"name": name, "arguments": args.to_string()}})
@@ -52,7 +52,7 @@ impl FakeEngine {
         Self::crashing(spec(library).unwrap_or_else(|cause| panic!("{cause}")), Vec::new())
     }
 
-    /// The oldest open call to a model, and its place.
+    /// Returns the oldest open call to a model, and its index.
     pub fn asked(&self) -> (usize, &ModelCall) {
         let found = self.calls.iter().enumerate().find_map(|(at, (_, request))| match &request.effect {
             Effect::Model(call) => Some((at, call)),
@@ -61,13 +61,13 @@ impl FakeEngine {
         found.inspect(|(_, call)| assert_paired(&call.messages)).expect("no model is being asked")
     }
 
-    /// The tokens that this call may use, with its input.
+    /// Returns the tokens that this call may use, with its input.
     pub fn share(&self) -> u64 {
         let (run, request) = &self.calls[self.asked().0];
         self.reserved(run, &request.slot)
     }
 
-    /// The text of the last message that the model is being shown.
+    /// Returns the text of the last message that the model is being shown.
     pub fn last_shown(&self) -> &str {
         self.asked().1.messages.last().unwrap()["content"].as_str().unwrap()
     }

@@ -1,4 +1,4 @@
-//! Restarts a step whose calls give no sign of life, and stops an agent whose time is up.
+//! Restarts calls that make no progress, and fails an agent whose time is up.
 
 use super::AgentMachine;
 use crate::run::{Event, Millis, RunError};
@@ -8,14 +8,14 @@ use crate::scheduler::turn::{Turn, millis};
 const MAX_RESTARTS: u32 = 3;
 
 impl AgentMachine {
-    /// Only an agent at work has a deadline. A child has a watchdog of its own.
+    /// An agent has a deadline only while something is in flight. A child has its own watchdog.
     pub fn wake_at(&self, run: &RunState) -> Option<Millis> {
         let deadline = run.deadline(millis(self.agent.timeout))?;
         let watchdog = self.agent.watchdog.filter(|_| !run.slots.calls().is_empty());
         Some(watchdog.map_or(deadline, |watchdog| deadline.min(run.stopwatch.moved_at + millis(watchdog))))
     }
 
-    /// As after a crash: finished calls stay finished, and a write that may have acted is not sent again.
+    /// Calls restart as they do after a crash, so a write that may have taken effect is not sent again.
     pub(super) fn on_deadline(&self, turn: &mut Turn) -> Result<(), RunError> {
         if turn.state.worked(turn.now) >= millis(self.agent.timeout) {
             return Err(self.out_of_time());

@@ -1,4 +1,4 @@
-//! Whose memory a node uses, and its calls to it.
+//! Resolves a node's memory scope, and makes its calls to memory.
 
 use super::FlowMachine;
 use super::progress::{SlotKey, key_of};
@@ -37,7 +37,7 @@ impl FlowMachine {
         Ok(())
     }
 
-    /// For a model node that has `memory`.
+    /// Returns the request for a memory note, if the model node has `memory`.
     pub(super) fn note_for(
         &self,
         turn: &Turn,

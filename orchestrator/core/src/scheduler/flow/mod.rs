@@ -1,4 +1,4 @@
-//! The flow machine: what runs next, and what a failure leads to.
+//! The state machine of a flow. It decides which node runs next, and what follows a failure.
 
 mod memory;
 mod model;
@@ -30,11 +30,11 @@ pub struct FlowMachine {
     done_writes: HashMap<Digest, Json>,
 }
 
-/// What came of one decision.
+/// The result of one decision.
 pub enum FlowDecision {
     Acted,
     Idle,
-    /// The run's result, which has not been emitted.
+    /// The run has this result. Its event has not been emitted yet.
     Ended(Result<Json, RunError>),
 }
 
@@ -67,7 +67,7 @@ impl FlowMachine {
         Err(SignalError::Unknown(format!("the run has no node {:?}{hint}", slot.node)))
     }
 
-    /// False if the slot must wait until others give tokens back.
+    /// Returns false if the slot must wait until other slots release tokens.
     pub fn restart(&self, turn: &mut Turn, slot: &Slot) -> bool {
         key_of(&self.graph, slot).is_some_and(|key| self.start(turn, key))
     }
@@ -90,7 +90,7 @@ impl FlowMachine {
         }
     }
 
-    /// Every event so far must have been applied.
+    /// Makes one decision. Every event so far must have been applied.
     pub fn next(&mut self, turn: &mut Turn) -> FlowDecision {
         let due = turn.state.slots.next_due().and_then(|slot| key_of(&self.graph, slot));
         let next = due.or(self.progress.queued.first().copied());
@@ -153,7 +153,7 @@ impl FlowMachine {
         turn.end_slot(slot, free(Err(error)));
     }
 
-    /// Ends the slot, or sets its next attempt.
+    /// Ends the slot, or schedules its next attempt.
     pub fn on_attempt_ended(&self, turn: &mut Turn, slot: Slot, Outcome { result, usage }: Outcome) {
         let Some((at, _)) = key_of(&self.graph, &slot) else { return };
         let node = &self.graph.nodes[at];
@@ -179,7 +179,7 @@ impl FlowMachine {
         Slot { node: self.graph.nodes[at].name.clone(), item }
     }
 
-    /// Reads `template`, which stands under `field`, with the item of `key` if it has one.
+    /// Evaluates `template`, with the map item of `key` if there is one. An error names `field`.
     fn evaluate<T>(
         &self,
         turn: &Turn,

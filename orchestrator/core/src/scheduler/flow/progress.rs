@@ -1,4 +1,4 @@
-//! How far a flow has got: a fold of its events, which says what is ready. Each event costs its own edges.
+//! Computes from a flow's events which nodes are ready. An event takes time only for its own node's edges.
 
 use std::collections::BTreeSet;
 
@@ -10,9 +10,9 @@ pub type SlotKey = (usize, Option<u32>);
 
 pub struct FlowProgress {
     pub nodes: Vec<NodeState>,
-    /// To be decided at once.
+    /// The slots to decide on at once.
     pub ready: BTreeSet<SlotKey>,
-    /// To be started when `concurrency` has room.
+    /// The slots to start when `concurrency` has room.
     pub queued: BTreeSet<SlotKey>,
     /// Nodes whose failure fails the run.
     pub fatal: Vec<usize>,
@@ -26,11 +26,11 @@ pub struct NodeState {
     pub status: NodeStatus,
     pub output: Json,
     pub error: Option<RunError>,
-    /// It has a reason to run, and is otherwise skipped.
+    /// It is a root, one of its `needs` ran, or it is a failed node's alternate. Otherwise it is skipped.
     pub should_run: bool,
     pub items: Option<MapState>,
     unmet: usize,
-    /// Its dependents have been told, and it never runs again.
+    /// Its dependents have been updated, and it never runs again.
     settled: bool,
 }
 
@@ -38,7 +38,7 @@ pub struct MapState {
     pub list: Json,
     pub outputs: Vec<Option<Json>>,
     pub unfinished: usize,
-    /// The first that failed.
+    /// The first item that failed.
     pub error: Option<(u32, RunError)>,
     /// The node has started and not ended.
     pub open: bool,
@@ -90,7 +90,7 @@ impl FlowProgress {
         (node.status, &node.output, node.error.as_ref().map(|error| error.cause.as_str()))
     }
 
-    /// `widths` is each node's part of `max_spending_calls`.
+    /// `widths` holds each node's share of `max_spending_calls`.
     pub fn apply(&mut self, graph: &FlowGraph, widths: &[usize], event: &Event) {
         let slot = match event {
             Event::Started { slot, .. } | Event::Waiting { slot, .. } | Event::Ended { slot, .. } => slot,
@@ -173,7 +173,7 @@ impl FlowProgress {
         }
     }
 
-    /// An alternate also settles the node that it stands in for.
+    /// Settling an alternate also settles the node that it replaces.
     fn settle(&mut self, graph: &FlowGraph, widths: &[usize], mut at: usize, ran: bool) {
         let output = self.nodes[at].output.clone();
         while !self.nodes[at].settled {
@@ -199,7 +199,7 @@ impl FlowProgress {
         }
     }
 
-    /// What was cancelled goes on. A failed alternate goes back to the node that it stood in for.
+    /// Makes cancelled and failed nodes ready again. For a failed alternate, the node that it replaced runs first.
     fn reopen(&mut self, graph: &FlowGraph) {
         for (at, state) in self.nodes.iter_mut().enumerate() {
             if state.status == NodeStatus::Cancelled {

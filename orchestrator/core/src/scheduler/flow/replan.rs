@@ -1,4 +1,4 @@
-//! What a goal needs of a flow in order to stop it cleanly and follow it with another.
+//! Lets a goal stop a flow cleanly, and follow it with a new plan.
 
 use std::collections::HashMap;
 
@@ -10,12 +10,12 @@ use crate::run::{Digest, Json, NodeStatus, Slot, digest};
 use crate::scheduler::turn::{Turn, free};
 
 impl FlowMachine {
-    /// A node that would make one of these calls, each a digest of `[callee, args]`, gets its output instead.
+    /// A node that would repeat one of these calls gets its output instead. Each key is a digest of `[callee, args]`.
     pub fn never_repeat(&mut self, done_writes: HashMap<Digest, Json>) {
         self.done_writes = done_writes;
     }
 
-    /// True if the call has been made, and `slot` has now ended with its output.
+    /// If the call has already been made, ends `slot` with its output and returns true.
     pub(super) fn reuse(&self, turn: &mut Turn, slot: &Slot, callee: &str, args: &Value) -> bool {
         let done_writes = Some(&self.done_writes).filter(|done_writes| !done_writes.is_empty());
         let Some(output) =

@@ -15,7 +15,7 @@ use crate::scheduler::turn::{Turn, free};
 const CHILD_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl FlowMachine {
-    /// False if the node must wait until others give tokens back.
+    /// Returns false if the node must wait until other slots release tokens.
     pub(super) fn start(&self, turn: &mut Turn, key: SlotKey) -> bool {
         match self.try_start(turn, key) {
             Ok(()) => {}
@@ -98,13 +98,13 @@ impl FlowMachine {
         turn.start_child_with(self.slot(key), child, self.claim(turn, key), self.memory_binding(turn, key)?)
     }
 
-    /// What is left is divided among as many calls as could still run together.
+    /// Divides the tokens that are left among as many calls as could still run together.
     fn claim(&self, turn: &Turn, key: SlotKey) -> BudgetClaim {
         let (slot, retry) = (self.slot(key), self.graph.nodes[key.0].retry);
         let together = self.progress.max_spending_calls.clamp(1, self.graph.concurrency) as u64;
         BudgetClaim {
             share: turn.state.tokens_left().map(|left| left / together),
-            // Nothing would come back to a call that a restart found open.
+            // A call that is restarted after a crash is still open, so nothing would start it later.
             can_wait: !turn.state.slots.is_calling(&slot),
             will_retry: retry.is_some_and(|retry| turn.state.record(&slot).retries < retry.max),
         }

@@ -1,4 +1,4 @@
-//! From what the planner wrote to a checked flow, or to the mistakes that it is asked to mend.
+//! Turns the planner's draft into a checked flow, or into the errors that the planner is asked to fix.
 
 use orkas_shared::config::{Source, did_you_mean};
 use serde_json::{Map, Value, json};
@@ -12,7 +12,7 @@ pub const MAX_NEW_NODES: usize = 100;
 pub const MAX_RETRIES: u64 = 5;
 const MAX_ERRORS_REPORTED: usize = 20;
 
-/// An allow-list, so that a new kind of node is not the planner's until it is added here.
+/// This is an allow-list, so the planner cannot use a new kind of node until it is added here.
 const NODE_KEYS: [&str; 15] = [
     "description",
     "needs",
@@ -37,7 +37,7 @@ pub struct RejectedDraft {
     pub error: RunError,
 }
 
-/// All that bears on the next plan.
+/// Everything that the next plan depends on.
 pub struct PlanContext<'a> {
     pub goal: &'a Goal,
     pub inputs: &'a Value,
@@ -45,7 +45,7 @@ pub struct PlanContext<'a> {
 }
 
 impl PlanContext<'_> {
-    /// The whole flow, with the nodes that have finished. Fails with the draft and its mistakes.
+    /// Returns the document of the whole flow, including the nodes that have already finished.
     pub fn check(&self, message: &Value) -> Result<Value, RejectedDraft> {
         let reject =
             |draft: Value, cause| RejectedDraft { draft: draft.into(), error: RunError::failed(cause) };
@@ -92,7 +92,7 @@ impl PlanContext<'_> {
         Err(CheckError(causes.join("; ")))
     }
 
-    /// A prompt goes to the goal's model and no other. Models write null for a key that they mean to leave out.
+    /// Sends every prompt to the goal's model, and drops nulls, which models write for keys that they mean to omit.
     fn normalize(&self, node: &Value) -> Value {
         let mut node = node.clone();
         if let Some(keys) = node.as_object_mut() {
@@ -104,7 +104,7 @@ impl PlanContext<'_> {
         node
     }
 
-    /// The rules that a plan has and a person's flow has not.
+    /// Checks the rules that apply to a plan's nodes but not to a flow that a person wrote.
     fn check_node(&self, name: &str, node: &Value) -> Result<(), CheckError> {
         let mut keys = node.as_object().into_iter().flat_map(Map::keys);
         let earlier = self.history.finished(name).map(|it| &it.node).or(self.history.committed.get(name));
@@ -135,7 +135,7 @@ fn same_work(one: &Value, other: &Value) -> bool {
     work.iter().all(|key| one[key] == other[key])
 }
 
-/// By type alone, so that a saved plan takes other values.
+/// Declares the inputs by type alone, so that a saved plan accepts other values.
 fn declare(inputs: &Value) -> Map<String, Value> {
     let type_of = |value: &Value| match value {
         Value::Null => "null",

@@ -1,4 +1,4 @@
-//! What a goal's plans have done so far: a fold of their nodes' events, which the next plan builds on.
+//! Computes from events what a goal's plans have done so far, which the next plan builds on.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -15,15 +15,15 @@ const MAX_FAILURES_KEPT: usize = 10;
 #[derive(Default)]
 pub struct PlanHistory {
     goal: Arc<Goal>,
-    /// In the order in which they ended, so each follows all that it needs.
+    /// The nodes in the order in which they ended, so each comes after all that it needs.
     pub finished: Vec<FinishedNode>,
-    /// Nodes that have started a write or a skill. An idempotency key or a child run hangs on each name.
+    /// Nodes that have started a write or a skill. An idempotency key or a child run is derived from each name.
     pub committed: BTreeMap<Arc<str>, Value>,
-    /// The latest, over all plans, so that the planner does not go in circles.
+    /// The latest failures over all plans, so that the planner does not go in circles.
     pub failures: VecDeque<String>,
-    /// The first under the current plan.
+    /// The first error under the current plan.
     pub error: Option<RunError>,
-    /// A new plan would get round a person's refusal or the budget, or might repeat a write.
+    /// A new plan would bypass a person's rejection or the budget, or might repeat a write.
     pub forbids_replanning: bool,
     asking: HashSet<Slot>,
     writing: HashMap<Slot, Digest>,
@@ -62,7 +62,7 @@ impl PlanHistory {
                 let node = &plan["nodes"][&*slot.node];
                 let (was_asking, write) = (self.asking.remove(slot), self.writing.remove(slot));
                 if let Some(error) = error {
-                    // How far a skill got is in its own journal, which only a retry goes on with.
+                    // A skill's progress is in its own journal, which only a retry of this run continues.
                     let half_written = write.is_some() && self.is_skill(node);
                     self.forbids_replanning |=
                         was_asking || half_written || error.kind == RunErrorKind::BudgetSpent;

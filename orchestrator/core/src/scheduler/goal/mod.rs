@@ -1,4 +1,4 @@
-//! The goal machine: plan, check, perhaps ask, run, and plan again after a failure.
+//! The state machine of a goal: plan, check, ask for review if needed, run, and plan again after a failure.
 //!
 //! Every plan's nodes are slots of the one run, so they share its journal, budget and grant.
 
@@ -24,34 +24,37 @@ use crate::run::{
 use draft::{PlanContext, RejectedDraft};
 use history::PlanHistory;
 
-/// A model that reasons takes longer over a plan than over most answers.
+/// A reasoning model takes longer over a plan than over most replies.
 const PLANNING_TIMEOUT: Duration = Duration::from_secs(300);
 
+#[derive(Default)]
 pub struct GoalMachine {
     goal: Arc<Goal>,
     phase: Phase,
     /// The number of the planner's latest call.
     call: u32,
-    /// Its calls that have failed in a row.
+    /// How many of the planner's calls have failed in a row.
     failed_calls: u32,
     replans: u32,
-    /// The failure that a new plan is to get round.
+    /// The cause of the failure that the next plan must work around.
     replan_cause: Option<String>,
     /// The last draft that failed the check, and why.
     rejected: Option<RejectedDraft>,
-    /// The last plan that passed it. Null before the first.
+    /// The last plan that passed the check, or null before the first.
     plan: Json,
     flow: Option<FlowMachine>,
     history: PlanHistory,
 }
 
+#[derive(Default)]
 enum Phase {
+    #[default]
     ToPlan,
     Planning,
     ToReview,
     Reviewing,
     Running,
-    /// The run must end, and a retry takes up `then`.
+    /// The run must fail, and a retry continues in the phase `on_retry`.
     Failed {
         error: RunError,
         on_retry: Box<Phase>,
@@ -60,18 +63,7 @@ enum Phase {
 
 impl GoalMachine {
     pub fn new(goal: Arc<Goal>) -> Self {
-        Self {
-            history: PlanHistory::new(goal.clone()),
-            goal,
-            phase: Phase::ToPlan,
-            call: 0,
-            failed_calls: 0,
-            replans: 0,
-            replan_cause: None,
-            rejected: None,
-            plan: Json::default(),
-            flow: None,
-        }
+        Self { history: PlanHistory::new(goal.clone()), goal, ..Self::default() }
     }
 
     pub fn apply(&mut self, event: &Event) {
@@ -143,11 +135,11 @@ impl GoalMachine {
         }
     }
 
-    /// A retry has every repair and replan again.
+    /// A retry resets the counts of repairs and replans.
     fn reopen(&mut self) {
         (self.failed_calls, self.replans) = (0, 0);
         if let Phase::Failed { on_retry, .. } = &mut self.phase {
-            self.phase = std::mem::replace(on_retry, Phase::ToPlan);
+            self.phase = std::mem::take(on_retry);
         }
     }
 
@@ -248,7 +240,7 @@ impl GoalMachine {
         turn.call(slot, action, input, Effect::Model(call), Some(PLANNING_TIMEOUT));
     }
 
-    /// The question shows what is still to be done.
+    /// The question shows only the nodes that have not finished.
     fn request_review(&self, turn: &mut Turn) {
         let rest = json!({"nodes": self.history.unfinished(&self.plan), "output": self.plan["output"]});
         let question = format!("Run this plan?\n{}", to_yaml(&rest)).into();

@@ -1,4 +1,4 @@
-//! What the planner is asked. Each call stands alone, so repairs and replans do not make it grow.
+//! Builds the planner's prompt. Each call stands alone, so repairs and replans do not make the prompt grow.
 
 use serde_json::{Value, json};
 
@@ -7,11 +7,11 @@ use crate::run::{Json, ModelCall};
 
 const INSTRUCTIONS: &str = include_str!("instructions.md");
 const PLAN_TOOL: &str = "submit_plan";
-/// Enough to show a value's shape. A plan reads the whole of it through a template.
+/// This is enough to show a value's shape. A plan reads the whole value through a template.
 const MAX_EXCERPT_BYTES: usize = 2000;
 
 impl PlanContext<'_> {
-    /// `replan` is the plan that failed and the cause; `rejected` is a draft and its mistakes.
+    /// `replan` is the plan that failed, and the cause of its failure.
     pub fn call(&self, replan: Option<(&Value, &str)>, rejected: Option<&RejectedDraft>) -> ModelCall {
         let tools = lines(self.goal.tools.iter().map(|tool| json!(tool).to_string()));
         let mut parts = vec![format!("The goal:\n{}", self.goal.text)];
@@ -60,7 +60,7 @@ fn lines(lines: impl Iterator<Item = String>) -> String {
     Some(lines.collect::<Vec<_>>().join("\n")).filter(|text| !text.is_empty()).unwrap_or("(none)".into())
 }
 
-/// An output can be far too large to write out.
+/// An output can be far too large to serialize whole.
 fn excerpt_of_output(output: &Json) -> String {
     match output.size().bytes {
         bytes if bytes > MAX_EXCERPT_BYTES => {

@@ -16,7 +16,8 @@ const SKILLS: [&str; 3] = [
 fn spec(planner: Value) -> Result<RunSpec, String> {
     let planner: Planner = serde_json::from_value(planner).unwrap();
     let (id, inputs) = (RunId("root".into()), json!({"who": "ann"}));
-    in_context(&SKILLS, |context| Ok(goal_spec(&id, ("Do it".into(), planner), inputs, context, "ann")))?
+    let spec = in_context(&SKILLS, |it| Ok(goal_spec(&id, ("Do it".into(), planner), inputs, it, "ann")));
+    spec?.map_err(|error| error.0)
 }
 
 fn begin(planner: Value) -> FakeEngine {
@@ -53,7 +54,7 @@ impl FakeEngine {
         self
     }
 
-    /// Goes on until the planner is asked, or nothing is left to do.
+    /// Runs until the planner is asked, or nothing is left to do.
     fn work(&mut self) -> &mut Self {
         self.deliver();
         while self.calls.first().is_some_and(|(_, request)| !request.slot.is_plan()) {

@@ -5,7 +5,7 @@ use crate::run::{Action, Event, Outcome, RunError, RunErrorKind, RunId, RunStatu
 use crate::scheduler::state::Activity;
 use crate::scheduler::turn::Turn;
 
-/// A child reports its totals, over all its attempts.
+/// A child reports its totals over all attempts, so only the increase is recorded.
 pub fn record_usage(turn: &mut Turn, slot: &Slot, usage: Usage, unanswered: u64) {
     if turn.state.status.has_ended() {
         return;
@@ -49,7 +49,7 @@ pub fn on_status(
         _ => {}
     }
     let Outcome { result, usage } = outcome?;
-    // The child counts from its first attempt.
+    // The child's usage includes its earlier attempts.
     let usage = usage.beyond(record.usage);
     let result = result.map_err(|error| match error.kind {
         RunErrorKind::Cancelled => RunError { kind: RunErrorKind::Refused, ..error },

@@ -1,4 +1,4 @@
-//! What an input means to any run. Most end an attempt, and the run's machine decides what follows.
+//! Applies an input to any kind of run. Most inputs end an attempt, and the run's machine decides what follows.
 
 mod children;
 mod waits;
@@ -12,7 +12,7 @@ use waits::{WaitResponse, respond};
 
 type EndedAttempt = Option<(Slot, Outcome)>;
 
-/// The slot that a person or a callback names.
+/// Returns the slot that a person or a callback addresses.
 pub fn target_slot(input: &mut Input) -> Option<&mut Slot> {
     match input {
         Input::Signal(Signal::Approve { slot, .. } | Signal::Reject { slot, .. }) => Some(slot),
@@ -62,7 +62,7 @@ fn on_signal(turn: &mut Turn, signal: Signal) -> Result<EndedAttempt, SignalErro
     Ok(None)
 }
 
-/// The next attempt that the time has ended.
+/// Returns the next attempt whose timer has expired.
 pub fn next_expired(turn: &mut Turn) -> EndedAttempt {
     loop {
         let (_, slot) = turn.state.slots.next_timer().filter(|(at, _)| *at <= turn.now)?.clone();
@@ -96,7 +96,7 @@ fn on_call_ended(turn: &mut Turn, slot: Slot, attempt: u32, outcome: Outcome) ->
     if outcome.result.as_ref().is_err_and(|error| error.kind == RunErrorKind::TimedOut || error.broke_off) {
         turn.charge_unanswered(&slot);
     }
-    // An agent's model can look whether the write happened, so it hears first.
+    // An agent's model can check whether the write happened, so it gets the error before any person does.
     let has_model = matches!(turn.state.spec.work, Work::Agent { .. });
     match outcome.result {
         Err(RunError { kind: RunErrorKind::Uncertain, cause, .. }) if !has_model => {

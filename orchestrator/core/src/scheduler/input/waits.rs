@@ -14,7 +14,7 @@ pub enum WaitResponse {
 }
 
 impl WaitResponse {
-    /// Whether it says again what ended a wait with this output.
+    /// Returns whether this repeats the response that ended a wait with `output`.
     fn repeats(&self, output: &Json) -> bool {
         match self {
             Self::Approve(data) => output.get("data") == Some(data),
@@ -76,7 +76,7 @@ pub fn respond(
     Ok(result.map(|result| (slot, free(result))))
 }
 
-/// Two people who saw the same attempt in doubt, or one whose reply was lost, send the write once between them.
+/// Sends an uncertain write again. It names the attempt, so that two people, or one who retries, send it only once.
 pub fn resend(turn: &mut Turn, slot: Slot, by: String, attempt: u32) -> Result<(), SignalError> {
     let state = match turn.state.activity(&slot) {
         Some(Activity::Waiting(Wait::Decision { attempt: in_doubt, .. })) if *in_doubt == attempt => {

@@ -1,4 +1,4 @@
-//! The memory that a run's journal takes when it is loaded, as its core and its view both do.
+//! Estimates the memory that a run's journal takes once it is loaded, and enforces a limit on it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,7 +6,7 @@ use crate::run::{Action, Event, Hash, Json, RunError, RunSpec, Slot, Wait, Work}
 
 pub const DEFAULT_MAX_BYTES: usize = 256 << 20;
 
-/// A call's input is written out in full while it is sent, so no further call starts beyond this.
+/// A call's input is expanded in full while it is sent, so no further call starts above this total.
 const MAX_BYTES_IN_FLIGHT: usize = 64 << 20;
 const BYTES_PER_EVENT: usize = 200;
 

@@ -1,4 +1,4 @@
-//! What any run knows from its events: its status and spending, and what each open slot is doing.
+//! The state that every kind of run computes from its events: its status, its usage and its slots.
 
 mod footprint;
 mod slots;
@@ -22,31 +22,31 @@ use writes::WriteLog;
 pub struct RunState {
     pub id: RunId,
     pub spec: Arc<RunSpec>,
-    /// The spec's, with their large parts shared.
+    /// The spec's inputs, with their large parts shared.
     pub inputs: Json,
     pub footprint: Footprint,
     pub status: RunStatus,
-    /// Counts from 1, and rises when the run is reopened.
+    /// It counts from 1, and rises when the run is reopened.
     pub attempt: u32,
     pub is_exported: bool,
     pub usage: Usage,
-    /// What the budget was charged for model calls that got no whole answer, with those of children.
+    /// The tokens charged for model calls that got no complete reply, including those of children.
     pub unanswered_tokens: u64,
-    /// Children that were stopped, whose tokens stay reserved until they say what they used. No event records
-    /// this, so a restart cannot leave a run waiting for word that was lost.
+    /// Stopped children whose tokens stay reserved until they report their usage. No event records this, so a restart
+    /// cannot leave a run waiting for a report that was lost.
     pub expiring: BTreeSet<Slot>,
-    /// Children that had not said what they used when this run ended, and have not gone on since.
+    /// Children that had not reported their usage when this run ended, and have not been started since.
     unsettled: BTreeSet<Slot>,
     pub writes: WriteLog,
     pub stopwatch: Stopwatch,
-    /// The scope that the run is for, and those whose memory it has used or is known to name.
+    /// The scope that owns the run, and those that it has used or is known to use.
     pub scopes: BTreeSet<Scope>,
     pub slots: OpenSlots,
     result: Option<Result<Json, RunError>>,
     records: HashMap<Slot, SlotRecord>,
 }
 
-/// What outlives an attempt.
+/// What is known about a slot across its attempts.
 #[derive(Clone, Debug, Default)]
 pub struct SlotRecord {
     pub attempt: u32,
@@ -59,10 +59,10 @@ pub struct SlotRecord {
     /// How many attempts got an answer, good or bad.
     pub round: u32,
     pub usage: Usage,
-    /// The most that its last model call may use, or its child over all attempts.
+    /// The tokens reserved for its last model call, or for its child over all attempts.
     pub reserved: u64,
     pub unanswered_tokens: u64,
-    /// Whether a person or a callback ended its wait, and then the output that this gave.
+    /// Whether a person or a callback ended its wait. `answer` is the output that this produced.
     pub was_answered: bool,
     pub answer: Option<Json>,
     /// The run that it started, and that run's inputs.
@@ -71,7 +71,7 @@ pub struct SlotRecord {
 }
 
 impl SlotRecord {
-    /// What its child has not used of its tokens.
+    /// Returns how many of its reserved tokens the child has not used.
     pub fn unused(&self) -> u64 {
         self.reserved.saturating_sub(self.usage.tokens()).saturating_sub(self.unanswered_tokens)
     }
@@ -202,7 +202,7 @@ impl RunState {
         self.records.get(slot).cloned().unwrap_or_default()
     }
 
-    /// Children that this run has stopped caring about without seeing them succeed.
+    /// Returns the children that this run no longer waits for, and that did not succeed.
     pub fn abandoned_children(&self) -> BTreeSet<RunId> {
         let dismissed = self.records.iter().filter(|(slot, record)| {
             record.ended != Some(NodeStatus::Succeeded)
@@ -215,7 +215,7 @@ impl RunState {
         self.result.as_ref()?.as_ref().err()
     }
 
-    /// Whether the run goes on without word from outside or a timer node.
+    /// Returns whether the run will make progress without a signal or a timer node.
     pub fn is_busy(&self) -> bool {
         self.slots.in_flight() + self.slots.pauses + self.expiring.len() > 0
     }
@@ -224,13 +224,13 @@ impl RunState {
         self.stopwatch.read(now, self.slots.in_flight() > 0)
     }
 
-    /// When the work in flight, if there is any, will have taken `limit` in all.
+    /// Returns when the run will have worked for `limit` in total, if anything is in flight.
     pub fn deadline(&self, limit: Millis) -> Option<Millis> {
         let moved_at = self.stopwatch.moved_at;
         (self.slots.in_flight() > 0).then(|| moved_at + limit.saturating_sub(self.worked(moved_at)))
     }
 
-    /// What is left of this run's part of the budget.
+    /// Returns what is left of this run's share of the budget.
     pub fn tokens_left(&self) -> Option<u64> {
         self.spec.budget.tokens.map(|tokens| tokens.saturating_sub(self.charged()))
     }
@@ -239,18 +239,18 @@ impl RunState {
         self.usage.tokens().saturating_add(self.unanswered_tokens)
     }
 
-    /// What unsettled children may have used, apart from the one at `except`.
+    /// Returns the tokens that unsettled children may have used, apart from the child at `except`.
     pub fn unsettled_tokens(&self, except: Option<&Slot>) -> u64 {
         let others = self.unsettled.iter().filter(|slot| Some(*slot) != except);
         others.map(|slot| self.record(slot).unused()).fold(0, u64::saturating_add)
     }
 
-    /// For the parent: what was used, and what else may have been.
+    /// Returns the known usage, and how many more tokens may have been used.
     pub fn spending(&self) -> (Usage, u64) {
         (self.usage, self.unanswered_tokens.saturating_add(self.unsettled_tokens(None)))
     }
 
-    /// What the model calls and children at other slots may still use.
+    /// Returns the tokens that the model calls and children at other slots may still use.
     pub fn tokens_held_by_others(&self, slot: &Slot) -> u64 {
         let held = |(other, activity): (&Slot, &Activity)| {
             let record =
@@ -270,7 +270,7 @@ impl RunState {
         self.slots.open.iter().filter_map(held).chain(expiring).fold(0, u64::saturating_add)
     }
 
-    /// This run's status, addressed to its parent.
+    /// Returns the command that reports this run's status to its parent.
     pub fn report(&self) -> Option<Command> {
         let parent = self.spec.parent.as_ref()?;
         let signal = Signal::Child {

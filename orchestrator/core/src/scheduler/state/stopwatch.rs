@@ -1,17 +1,17 @@
-//! How long a run has had a call or a child at work. Waits do not count, nor does time lost to a crash.
+//! Measures how long a run has had a call or a child in flight. Waits do not count, nor does time lost to a crash.
 
 use crate::run::{Event, Millis};
 
 #[derive(Default)]
 pub struct Stopwatch {
-    /// Up to `moved_at`, since the run last began or was reopened.
+    /// The time worked between the run's start or last retry and `moved_at`.
     worked: Millis,
     /// When a slot last changed.
     pub moved_at: Millis,
 }
 
 impl Stopwatch {
-    /// `was_at_work` is of the time since the last event.
+    /// `was_at_work` says whether anything was in flight since the last event.
     pub fn apply(&mut self, event: &Event, at: Millis, was_at_work: bool) {
         match event {
             Event::RunReopened { .. } => self.worked = 0,

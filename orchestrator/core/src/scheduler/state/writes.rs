@@ -1,4 +1,4 @@
-//! What a run has written. Its parent hears of it, because a second run of the same work would write again.
+//! Tracks what a run has written. Its parent is told, because a second run of the same work would write again.
 
 use std::collections::HashSet;
 

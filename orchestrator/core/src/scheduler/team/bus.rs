@@ -1,4 +1,4 @@
-//! A team's messages and mailboxes: a fold of its events. A member handles one message at a time.
+//! Computes a team's messages and mailboxes from its events. A member handles one message at a time.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ops::Range;
@@ -23,18 +23,18 @@ pub struct Bus {
 pub struct TeamMessage {
     pub envelope: Envelope,
     pub text: Json,
-    /// When a wake rings, or a request runs out of time.
+    /// When a wake-up is due, or a request times out.
     pub due: Option<Millis>,
     pub is_delivered: bool,
     pub end: Option<Result<(), RunError>>,
-    /// A request's reply; or, for a reply, the message that its sender was given next.
+    /// For a request, its reply. For a reply, the next message that its sender was given.
     pub follow_up: Option<MessageNumber>,
 }
 
 #[derive(Default)]
 pub struct MemberState {
     pub mailbox: VecDeque<MessageNumber>,
-    /// Its wakes that have not rung.
+    /// Its wake-ups that are not due yet.
     pub wakes: BTreeSet<MessageNumber>,
     pub handling: Option<MessageNumber>,
     /// Its last reply, while it waits for a message.
@@ -47,7 +47,7 @@ pub struct MemberState {
 }
 
 impl MemberState {
-    /// All that is addressed to it and not done with.
+    /// Returns every message to this member that it has not finished handling.
     pub fn backlog(&self) -> impl Iterator<Item = MessageNumber> {
         self.handling.iter().chain(&self.mailbox).chain(&self.wakes).copied()
     }
@@ -60,7 +60,7 @@ impl TeamMessage {
 }
 
 impl Bus {
-    /// Gives the message whose post may now have its answer.
+    /// Returns the message whose post may now have a result.
     pub fn apply(&mut self, event: &Event) -> Option<MessageNumber> {
         match event {
             Event::Started { slot, action: Action::Message(envelope), input, .. } => {
@@ -72,7 +72,7 @@ impl Bus {
                 None
             }
             Event::Delivered { slot } => self.deliver(slot.message_number()?),
-            // What a failure of the team cut short goes on when the team is retried.
+            // What the team's failure cancelled continues when the team is retried.
             Event::Ended { status: NodeStatus::Cancelled, .. } => None,
             Event::Ended { slot, error, .. } => match slot.message_number() {
                 Some(number) => self.end(number, error.clone().map_or(Ok(()), Err)),
@@ -147,7 +147,7 @@ impl Bus {
         (kind == MessageKind::Request).then_some(number)
     }
 
-    /// A chain of open requests that leads from one member to another, with both of them in it.
+    /// Returns a chain of open requests that leads from one member to another, including both.
     pub fn waits_through<'a>(&'a self, from: &'a str, to: &'a str) -> Option<Vec<&'a str>> {
         let (mut chains, mut seen) = (VecDeque::from([vec![from]]), BTreeSet::from([from]));
         while let Some(chain) = chains.pop_front() {

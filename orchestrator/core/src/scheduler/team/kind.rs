@@ -1,4 +1,4 @@
-//! What the team itself says to its members, and when it is done.
+//! What differs between peers and a debate: the team's own requests to its members, and when it is done.
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -20,7 +20,7 @@ pub struct TeamRequest {
 }
 
 impl TeamKind {
-    /// The member whose last word is the team's output.
+    /// Returns the member whose last answer is the team's output.
     pub fn leader(&self) -> &str {
         match self {
             Self::Peers(peers) => peers.members.first().map_or("", String::as_str),
@@ -28,7 +28,7 @@ impl TeamKind {
         }
     }
 
-    /// Whether the member gets the task from the team, which then fails without it.
+    /// Returns whether the team sends this member the task, and so fails if the member does.
     pub fn relies_on(&self, member: &str) -> bool {
         matches!(self, Self::Debate(_)) || member == self.leader()
     }
@@ -67,7 +67,7 @@ impl TeamMachine {
         peers.members.iter().filter(|peer| *peer != member).cloned().collect()
     }
 
-    /// What a member reads before its first message.
+    /// Returns what a member reads before its first message.
     pub(super) fn briefing(&self, member: &str) -> String {
         let mut text = format!("You are {member}, ");
         if let TeamKind::Debate(Debate { speakers, judge, .. }) = &self.kind {
@@ -87,7 +87,7 @@ fn speeches(debate: &Debate) -> usize {
     debate.speakers.len().saturating_mul(debate.rounds.get() as usize)
 }
 
-/// Each member is told what was said since it last had the floor.
+/// Each member is told what was said since its last turn.
 fn next_in_debate(debate: &Debate, bus: &Bus, question: &str) -> Option<TeamRequest> {
     let (at, rounds) = (bus.turns.len(), debate.rounds);
     let (to, slice, call) = if at < speeches(debate) {

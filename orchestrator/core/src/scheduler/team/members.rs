@@ -25,7 +25,7 @@ impl TeamMachine {
         }
     }
 
-    /// After a crash or a retry.
+    /// Starts a member again after a crash or a retry.
     pub fn restart(&self, turn: &mut Turn, slot: &Slot) {
         if let Some((_, inputs)) = turn.state.record(slot).child {
             self.start_member(turn, slot, inputs);
@@ -44,10 +44,10 @@ impl TeamMachine {
         }
     }
 
-    /// Sends the answers that are ready, and notes who is held up by the bus.
+    /// Sends the results that are ready, and records which members are blocked on the bus.
     ///
-    /// The team notes that itself, in the step that causes it. Were it to wait for its members' word, it would
-    /// seem to be waiting whenever a message was on its way.
+    /// The team records that itself, in the turn that causes it. If it waited for its members' reports, it would seem
+    /// to be waiting whenever a message was on its way.
     pub(super) fn answer_members(&mut self, turn: &mut Turn) {
         let is_over = self.is_over();
         let mut calls = std::mem::take(&mut self.unanswered);

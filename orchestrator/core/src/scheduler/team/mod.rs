@@ -1,5 +1,5 @@
-//! The team machine. Its journal is the bus: every message passes through this one run, which numbers it,
-//! and so sees each mailbox and each wait.
+//! The state machine of a team. Its journal is the bus: every message passes through this one run, which numbers it,
+//! and so knows every mailbox and every wait.
 
 mod bus;
 mod kind;
@@ -23,14 +23,14 @@ pub struct TeamMachine {
     library: Arc<FrozenLibrary>,
     timeout: std::time::Duration,
     bus: Bus,
-    /// Posts that may have got their answer in this step.
+    /// The posts whose result may have become known in this turn.
     unanswered: BTreeSet<PostId>,
-    /// It was retried, and has not yet woken its members.
+    /// The run was retried, and has not yet restarted its members.
     is_reopened: bool,
 }
 
 impl TeamMachine {
-    /// `None` unless the agent is a team.
+    /// Returns `None` unless the agent is a team.
     pub fn new(team: &Agent, library: &Arc<FrozenLibrary>) -> Option<Self> {
         let members = team.members().map(|name| (name.clone(), MemberState::default())).collect();
         Some(Self {
@@ -43,7 +43,7 @@ impl TeamMachine {
         })
     }
 
-    /// Gives the post that may now have its answer.
+    /// Returns the post whose result may now be known.
     pub fn apply(&mut self, event: &Event) -> Option<PostId> {
         self.is_reopened &= matches!(event, Event::RunChanged { .. });
         if let Event::RunReopened { .. } = event {
@@ -96,7 +96,7 @@ impl TeamMachine {
         state.deadline(millis(self.timeout))
     }
 
-    /// A member has ended, a wake rings, or a speaker's time is up.
+    /// Handles the end of a member's run, of a `wake_me` timer or of a speaker's time.
     pub fn on_attempt_ended(&self, turn: &mut Turn, slot: Slot, outcome: Outcome) {
         let message = slot.message_number().and_then(|number| self.bus.messages.get(&number));
         if message.is_some_and(|message| message.envelope.kind == MessageKind::Request) {
@@ -145,7 +145,7 @@ impl TeamMachine {
         }
     }
 
-    /// The members go on where they stopped, and post again what they were waiting on.
+    /// The members continue where they stopped, and repeat the posts that they were waiting on.
     fn reopen(&self, turn: &mut Turn) {
         for (name, _) in self.bus.members.iter().filter(|(_, member)| member.error.is_none()) {
             if turn.state.record(&Slot::node(name.as_str())).ended != Some(NodeStatus::Succeeded) {

@@ -1,4 +1,4 @@
-//! What the bus makes of a member's post, which messages it refuses, and what it answers.
+//! Turns a member's post into messages, refuses those that break a limit, and computes the post's result.
 
 use serde_json::json;
 
@@ -9,7 +9,7 @@ use crate::scheduler::state::Activity;
 use crate::scheduler::turn::{Turn, free};
 
 impl TeamMachine {
-    /// A post that comes again is only answered again.
+    /// A repeated post only gets its result again.
     pub fn on_post(&mut self, turn: &mut Turn, member: &Slot, call: &Slot, post: &Post, text: &Json) {
         if !turn.state.activity(member).is_some_and(Activity::has_child) {
             return;
@@ -99,7 +99,7 @@ impl TeamMachine {
         }))
     }
 
-    /// `None` while the member must wait.
+    /// Returns `None` while the member must wait.
     pub(super) fn post_result(&self, call: &PostId) -> Option<Result<Json, RunError>> {
         let made = self.bus.messages.range(self.bus.calls.get(call)?.clone());
         let (_, first) = made.clone().next()?;
@@ -131,7 +131,7 @@ impl TeamMessage {
         self.envelope.from.as_ref().filter(|_| self.envelope.kind == MessageKind::Request)
     }
 
-    /// As its recipient reads it.
+    /// Returns the message as its recipient's model reads it.
     pub(super) fn prompt_text(&self, number: MessageNumber) -> String {
         let text = self.text.as_str().unwrap_or_default();
         match (self.envelope.kind, &self.envelope.from) {

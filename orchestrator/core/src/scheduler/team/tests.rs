@@ -10,7 +10,7 @@ use crate::scheduler::testing::FakeEngine;
 const PEERS: &str = "peers: {members: [x, y, z]";
 const DEBATE: &str = "debate: {speakers: [x, y], judge: z, slice: 10s}";
 
-/// The team `a`. Each member's model has the member's name.
+/// Returns the team `a`. Each member's model has the member's name.
 fn config(team: &str) -> String {
     let member = |name| format!("{name}: {{model: {name}, max_steps: 500, waits: [person]}}");
     format!("agents: {{a: {{{team}}}, {}}}", ["x", "y", "z"].map(member).join(", "))

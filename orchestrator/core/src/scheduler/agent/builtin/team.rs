@@ -1,4 +1,4 @@
-//! A member's side of its team's bus. It posts and waits; the team decides everything else.
+//! A member's side of its team's bus. The member posts and waits, and the team decides everything else.
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use crate::scheduler::turn::{Turn, free};
 
 const INBOX: &str = "inbox";
 
-/// Posting again is safe, since the bus knows a post by its slot.
+/// Posting again is safe, since the bus recognises a post by its slot.
 pub fn post(turn: &mut Turn, call: Slot, post: Post, text: &Value) {
     let Some(team) = turn.state.spec.parent.clone() else { return };
     if !turn.state.slots.awaits_team(&call) {
@@ -22,7 +22,7 @@ pub fn is_inbox(slot: &Slot) -> bool {
     slot.node.starts_with(INBOX)
 }
 
-/// The state of a member that waits for its team and nothing else.
+/// Returns the state of a member that waits for its team and nothing else.
 pub fn state_of_member(run: &RunState, open: &[Slot]) -> Option<AgentState> {
     let state = if is_inbox(open.first()?) { AgentState::Idle } else { AgentState::Waiting };
     open.iter().all(|slot| run.slots.awaits_team(slot)).then_some(state)

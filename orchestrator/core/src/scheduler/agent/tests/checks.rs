@@ -1,6 +1,7 @@
 use serde_json::json;
 
-use crate::agent::accept;
+use crate::flow::accept_inputs;
+use crate::run::Work;
 use crate::scheduler::agent::testing::spec;
 use crate::scheduler::testing::FakeEngine;
 
@@ -44,11 +45,13 @@ fn a_prefix_offers_only_the_tools_that_are_granted() {
 
 #[test]
 fn a_task_is_a_prompt_or_chat_messages() {
+    let work = Work::Agent { agent: "a".into(), library: Default::default() };
+    let accept = |inputs| accept_inputs(&work, inputs);
     assert!(accept(json!({"messages": [{"role": "user", "content": "Hi"}], "prompt": "Go."})).is_ok());
     for bad in
         [json!(null), json!([]), json!({"prompt": " "}), json!({"prompt": 1}), json!({"messages": [1]})]
     {
         assert!(accept(bad).is_err());
     }
-    assert!(accept(json!({"promt": "x"})).unwrap_err().contains("did you mean"));
+    assert!(accept(json!({"promt": "x"})).unwrap_err().0.contains("did you mean"));
 }

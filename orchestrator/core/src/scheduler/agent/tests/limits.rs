@@ -118,3 +118,12 @@ fn an_escalation_that_is_rejected_or_ignored_fails_the_run() {
     assert_eq!(fake.result(), Err("the agent asked for help: rejected by ann: no".into()));
     assert!(escalated().pass(3_600_000).result().unwrap_err().contains("nobody answered"));
 }
+
+#[test]
+fn a_message_that_quotes_the_warning_does_not_replace_it() {
+    use crate::scheduler::agent::limits::WRAP_UP;
+    let mut fake = FakeEngine::agent("tools: [echo], max_steps: 4, escalate: {after: 1}");
+    fake.reply(echo(1)).answer(0, failure(RunErrorKind::Failed), 0);
+    approve(&mut fake, "help1", json!(WRAP_UP));
+    assert_eq!(fake.reply(echo(2)).use_tools().last_shown(), format!("[orkas] {WRAP_UP}"));
+}
