@@ -9,6 +9,47 @@ use crate::docs::manual::{assert_none, files, find};
 use crate::harness::binary::workspace;
 
 #[test]
+fn the_gateways_core_imports_only_downward() {
+    let layers = [
+        "config",
+        "route",
+        "context failover key translate",
+        "protocol",
+        "pricing provider",
+        "budget",
+        "catalogue json",
+        "error fingerprint settings sse usage",
+    ];
+    check("gateway/core", &layers, &[]);
+}
+
+#[test]
+fn the_gateway_imports_only_downward() {
+    let layers = [
+        "cli",
+        "replay server",
+        "api loader",
+        "pipeline",
+        "gateway",
+        "calibration holdout keys memory ownership quota summaries telemetry",
+        "forecast rollout statement upstream",
+        "offload print usage",
+        "overload state",
+        "workers",
+    ];
+    check("gateway", &layers, &[]);
+}
+
+#[test]
+fn the_shared_crate_imports_only_downward() {
+    check(
+        "shared",
+        &["reload", "config headers loopback redis retry_after sqlite telemetry terminal tokens"],
+        &[],
+    );
+}
+
+#[test]
 fn the_orchestrators_core_imports_only_downward() {
     check("orchestrator/core", &["scheduler", "flow", "run", "error number"], &[]);
 }
