@@ -4,7 +4,7 @@ import { keepFresh, refreshAll, setStale } from "../kit/live.js";
 import { choices, empty, value, when } from "../kit/parts.js";
 import { MEASURES, panels } from "./panels.js";
 
-const REST_MS = 10_000;
+const POLL_INTERVAL_MS = 10_000;
 const PERIODS = ["7", "30", "90"];
 const SETTING = `gateway:
   admin_url: http://127.0.0.1:6741
@@ -62,7 +62,7 @@ export function gatewayPage({ query, signal }) {
     "div",
     "page",
     h("div", "row", h("h1", {}, "Gateway"), age, h("span", "grow"), measures, periods),
-    keepFresh(signal, read, REST_MS),
+    keepFresh(signal, read, POLL_INTERVAL_MS),
     body,
   );
 }

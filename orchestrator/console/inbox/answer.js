@@ -3,7 +3,7 @@
 import { get, post, Refusal, session } from "../kit/api.js";
 import { pause } from "../kit/live.js";
 
-const RESEND_PATIENCE_MS = 15_000;
+const RESEND_TIMEOUT_MS = 15_000;
 
 /** @param {Asking} asking */
 const routeOf = ({ run, node }) => ["runs", run, "nodes", node];
@@ -46,14 +46,14 @@ export async function answer(asking, verb, body) {
 export async function resend(asking, answering) {
   const { node: name, wait } = asking;
   await answering(() => post([...routeOf(asking), "resend"], { attempt: wait.attempt }));
-  const patience = AbortSignal.timeout(RESEND_PATIENCE_MS);
-  for (let rest = 100; !patience.aborted; rest *= 2) {
+  const timeout = AbortSignal.timeout(RESEND_TIMEOUT_MS);
+  for (let rest = 100; !timeout.aborted; rest *= 2) {
     const node = await readNode(asking);
     if (node?.status === "succeeded") return `Sent ${name} again, and it went through`;
     if (node?.wait?.for === "decision") throw new Error(`Sent ${name} again, and it is in doubt again`);
     if (node?.ended_at)
       throw new Error(`Sent ${name} again, and it failed: ${node.error?.cause ?? "it was cancelled"}`);
-    await pause(patience, rest);
+    await pause(timeout, rest);
   }
   return `Sent ${name} again. Its tool has not answered yet`;
 }

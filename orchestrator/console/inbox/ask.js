@@ -12,7 +12,7 @@ import { origin } from "./origin.js";
 
 /** @typedef {import("./cards.js").Answering} Answering */
 
-const MOST_ARGUMENT_ROWS = 14;
+const MAX_ARGUMENT_ROWS = 14;
 /** Where an agent that keeps failing asks how to go on. */
 const ESCALATION = /^help\d+$/;
 
@@ -73,7 +73,7 @@ export function rejectButton(what, send) {
 function approvalParts(asking, answering) {
   const { node, wait, input } = asking;
   const asked = escapeReordering(JSON.stringify(wait.args, null, 2) ?? "");
-  const rows = Math.min(MOST_ARGUMENT_ROWS, asked.split("\n").length);
+  const rows = Math.min(MAX_ARGUMENT_ROWS, asked.split("\n").length);
   const box = draftBox(
     keyOf(asking),
     { class: "value", rows, spellcheck: "false", readonly: !session.may("approver") },

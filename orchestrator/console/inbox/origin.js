@@ -5,7 +5,7 @@ import { fill, h } from "../kit/dom.js";
 import { shortId } from "../kit/format.js";
 import { facts } from "../kit/parts.js";
 
-const LONGEST_TASK = 500;
+const MAX_TASK_CHARACTERS = 500;
 
 /** @param {Asking} asking */
 export function origin({ run, caller, scope }) {
@@ -14,7 +14,7 @@ export function origin({ run, caller, scope }) {
   const readTask = async () => {
     /** @type {Spec | undefined} */
     const spec = await get(["runs", run, "spec"]).catch(() => undefined);
-    const text = (spec && taskOf(spec).slice(0, LONGEST_TASK)) || "–";
+    const text = (spec && taskOf(spec).slice(0, MAX_TASK_CHARACTERS)) || "–";
     fill(task, text).title = text;
   };
   const sight = new IntersectionObserver((changes) => {

@@ -6,7 +6,7 @@ import { cardList } from "./cards.js";
 import { proposalCard } from "./proposal.js";
 import { readInbox } from "./read.js";
 
-const REST_MS = 4000;
+const POLL_INTERVAL_MS = 4000;
 
 /** @param {Visit} visit */
 export function inboxPage({ signal }) {
@@ -23,5 +23,12 @@ export function inboxPage({ signal }) {
           ),
     );
   };
-  return h("div", "page narrow", h("h1", {}, "Inbox"), keepFresh(signal, read, REST_MS), cards.element, note);
+  return h(
+    "div",
+    "page narrow",
+    h("h1", {}, "Inbox"),
+    keepFresh(signal, read, POLL_INTERVAL_MS),
+    cards.element,
+    note,
+  );
 }

@@ -3,7 +3,7 @@
 import { parse } from "./json.js";
 
 const TOKEN = "orkas.token";
-const PATIENCE_MS = 30_000;
+const TIMEOUT_MS = 30_000;
 const NO_ANSWER = "The daemon does not answer.";
 const MAY_BE_DONE = "No reply came from the daemon, so this may or may not have been done.";
 
@@ -63,7 +63,7 @@ export async function send(route, options = {}) {
 /** @param {string} route @param {RequestInit} options @param {string} silence What to say if no reply comes. */
 async function call(route, options, silence) {
   try {
-    const reply = await send(route, { ...options, signal: AbortSignal.timeout(PATIENCE_MS) });
+    const reply = await send(route, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
     return parse((await reply.text()) || "null");
   } catch (error) {
     throw error instanceof Refusal ? error : new NoReply(silence);

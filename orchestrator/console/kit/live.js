@@ -3,7 +3,7 @@
 import { Refusal } from "./api.js";
 import { fill, h, set } from "./dom.js";
 
-const AFTER_TROUBLE_MS = 3000;
+const RETRY_DELAY_MS = 3000;
 const acts = new EventTarget();
 
 /** Has every page read again now, since the person changed something. */
@@ -41,7 +41,7 @@ export function keepFresh(leaving, read, rest) {
       } catch (error) {
         const isFinal = error instanceof Refusal && error.status < 500;
         if (!signal.aborted) say(causeOf(error), !isFinal && " Trying again…");
-        await pause(signal, isFinal ? undefined : AFTER_TROUBLE_MS);
+        await pause(signal, isFinal ? undefined : RETRY_DELAY_MS);
       }
       end();
     }

@@ -6,7 +6,7 @@ import { ago, count, moment, took, words } from "./format.js";
 import { causeOf, refreshAll } from "./live.js";
 import { hasJustMoved } from "./moves.js";
 
-const CHARACTERS_AT_FIRST = 10_000;
+const INITIAL_CHARACTERS = 10_000;
 
 /** So that colour is never the only sign. @type {Record<string, string>} */
 export const MARKS = {
@@ -59,8 +59,8 @@ export function tick() {
 /** Text as it is, and anything else as JSON. @param {unknown} data */
 export function value(data, style = "value") {
   const text = typeof data === "string" ? data : JSON.stringify(data ?? null, null, 2);
-  const shown = h("pre", style, text.slice(0, CHARACTERS_AT_FIRST));
-  if (text.length > CHARACTERS_AT_FIRST) {
+  const shown = h("pre", style, text.slice(0, INITIAL_CHARACTERS));
+  if (text.length > INITIAL_CHARACTERS) {
     shown.append(
       h(
         "button",

@@ -3,9 +3,9 @@
 import { address, get, send } from "../kit/api.js";
 import { keepFresh, pause } from "../kit/live.js";
 
-const SHORTEST_REST_MS = 200;
+const MIN_POLL_INTERVAL_MS = 200;
 /** An ended run can be retried by someone else. */
-const ENDED_REST_MS = 5000;
+const ENDED_POLL_INTERVAL_MS = 5000;
 
 /** @param {string} id @param {AbortSignal} leaving @param {(run: Run, spec: Spec) => void} show */
 export function follow(id, leaving, show) {
@@ -24,11 +24,11 @@ export function follow(id, leaving, show) {
   /** @param {AbortSignal} signal */
   const nextEvent = async (signal) => {
     // A large run is read less often, so that neither side spends most of its time on it.
-    await pause(signal, Math.max(SHORTEST_REST_MS, 3 * effort));
+    await pause(signal, Math.max(MIN_POLL_INTERVAL_MS, 3 * effort));
     for (;;) {
       const reply = await send(address(["runs", id, "events"], { after: seq }), { signal });
       if (reply.status !== 204) return hasData(reply);
-      await pause(signal, ENDED_REST_MS);
+      await pause(signal, ENDED_POLL_INTERVAL_MS);
     }
   };
   return keepFresh(leaving, read, nextEvent);

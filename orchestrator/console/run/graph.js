@@ -8,7 +8,7 @@ import { roleOf } from "./slots.js";
 import { viewport } from "./viewport.js";
 
 /** Up to this many, the chosen node's edges lead into a folded layer. */
-const MOST_EXACT_EDGES = 24;
+const MAX_EXACT_EDGES = 24;
 
 /** @type {Record<string, Point | undefined>} */
 const DIRECTIONS = {
@@ -79,7 +79,7 @@ export function graph(select) {
       }
       if (chosen === before.chosen && shape === before.shape) return;
       const touching = layout.edges.filter(({ from, to }) => from === chosen || to === chosen);
-      const isFew = touching.length <= MOST_EXACT_EDGES;
+      const isFew = touching.length <= MAX_EXACT_EDGES;
       set(chosenEdges, {
         d: isFew ? touching.map(({ through }) => curve(through)).join("") : bundled(touching),
       });

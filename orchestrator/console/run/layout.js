@@ -6,7 +6,7 @@ const MARGIN = 20;
 /** The room that an edge takes in a layer which it passes. */
 const LANE = 6;
 /** Past this many, edges get no lanes, and run behind the boxes. */
-const MOST_LANES = 500;
+const MAX_LANES = 500;
 
 /** `x` is its centre and `y` its top. @typedef {Point & {width: number, height: number}} Shape */
 /** A box, or a lane. `fold` is the frame around its layer, if that has several rows. @typedef {Shape & {above: Place[], fold?: Shape}} Place */
@@ -28,7 +28,7 @@ export function layOut(graph) {
   const places = new Map(graph.map(([name]) => [name, place(depth(name), BOX.width, [])]));
 
   const pairs = graph.flatMap(([to, needs]) => needs.map((from) => ({ from, to })));
-  const hasLanes = pairs.reduce((sum, { from, to }) => sum + depth(to) - depth(from) - 1, 0) <= MOST_LANES;
+  const hasLanes = pairs.reduce((sum, { from, to }) => sum + depth(to) - depth(from) - 1, 0) <= MAX_LANES;
   const edges = pairs.flatMap(({ from, to }) => {
     const [source, target] = [places.get(from), places.get(to)];
     if (!source || !target) return [];

@@ -15,7 +15,7 @@ import { messagesOf, roleOf, slotsOf } from "./slots.js";
 import { timeline } from "./timeline.js";
 
 /** The inbox has the rest. */
-const MOST_ASKS = 20;
+const MAX_QUESTIONS = 20;
 
 /** @param {Visit} visit */
 export function runPage({ path: [, id], query, signal }) {
@@ -103,7 +103,7 @@ export function runPage({ path: [, id], query, signal }) {
     const slot = slots.get(selected);
     side.classList.toggle("chosen", Boolean(slot));
     const asking = all.flatMap((each) => askingOf(run, each));
-    const wanted = slot ? askingOf(run, slot) : asking.slice(0, MOST_ASKS);
+    const wanted = slot ? askingOf(run, slot) : asking.slice(0, MAX_QUESTIONS);
     const wantedKeys = new Set(wanted.map(keyOf));
     // A card that has been shown stays in the list while it waits, with what was typed into it.
     for (const key of wantedKeys) shownKeys.add(key);

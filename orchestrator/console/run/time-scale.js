@@ -1,7 +1,7 @@
 // Maps a run's time onto its timeline. A long wait is drawn short, or a day's approval would hide all the work.
 
 /** The most that one idle stretch takes, as a share of the time at work. */
-const LONGEST_IDLE = 0.35;
+const MAX_IDLE_SHARE = 0.35;
 
 /** @param {Run} run @param {NodeView[]} nodes */
 export function timeScale(run, nodes) {
@@ -18,7 +18,7 @@ export function timeScale(run, nodes) {
     reached = Math.max(reached, to);
   }
   const busy = idle.reduce((rest, { length }) => rest - length, end - run.started_at);
-  const most = busy > 0 ? busy * LONGEST_IDLE : Number.POSITIVE_INFINITY;
+  const most = busy > 0 ? busy * MAX_IDLE_SHARE : Number.POSITIVE_INFINITY;
 
   /** Between two of these, time runs evenly. */
   const knots = [{ time: run.started_at, place: 0 }];

@@ -7,7 +7,7 @@ import { keepFresh, refreshAll, setStale } from "../kit/live.js";
 import { action, choices, elapsed, empty, status, when } from "../kit/parts.js";
 import { readCatalogue, startRun } from "./start.js";
 
-const REST_MS = 2000;
+const POLL_INTERVAL_MS = 2000;
 const RUN_ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 const SHORT_ID = /^[\da-f]{8}$/i;
 const STATUSES = ["Running", "Waiting", "Succeeded", "Failed", "Cancelled"];
@@ -97,7 +97,7 @@ export function runsPage({ query, signal }) {
       scope,
       h("label", "row", children, "Child runs"),
     ),
-    keepFresh(signal, read, REST_MS),
+    keepFresh(signal, read, POLL_INTERVAL_MS),
     h("div", "card flush", h("table", "runs", h("thead", {}, h("tr", {}, headings)), rows), foot),
   );
 }

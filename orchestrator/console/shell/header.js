@@ -5,7 +5,7 @@ import { keepFresh } from "../kit/live.js";
 import { PAGES, showKeys } from "./keys.js";
 import { switchTheme } from "./theme.js";
 
-const BADGE_REST_MS = 15_000;
+const BADGE_POLL_INTERVAL_MS = 15_000;
 
 const badge = h("span", "badge");
 const links = PAGES.map(({ path, title }) =>
@@ -18,7 +18,7 @@ export function header() {
     const waiting = approvals.length + proposals.length;
     fill(badge, waiting > 0 && `${waiting}${isCut ? "+" : ""}`);
   };
-  keepFresh(new AbortController().signal, count, BADGE_REST_MS);
+  keepFresh(new AbortController().signal, count, BADGE_POLL_INTERVAL_MS);
   const signOut = () => {
     session.keep(null);
     location.reload();
