@@ -3,6 +3,14 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use orkas_gateway_core::config::Config;
+use orkas_gateway_core::context::Compressor;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
+use orkas_gateway_core::failover::Breakers;
+use orkas_gateway_core::fingerprint::Fingerprint;
+use orkas_gateway_core::json::{Document, ItemHints};
+use orkas_gateway_core::protocol::counts::CountCache;
+use orkas_gateway_core::protocol::references::ScannedItems;
 
 use crate::calibration::Calibration;
 use crate::holdout::Holdouts;
@@ -16,14 +24,6 @@ use crate::summaries::Summaries;
 use crate::telemetry::Metrics;
 use crate::upstream::Clients;
 use bytes::Bytes;
-use orkas_gateway_core::config::Config;
-use orkas_gateway_core::context::Compressor;
-use orkas_gateway_core::error::{ErrorKind, GatewayError};
-use orkas_gateway_core::failover::Breakers;
-use orkas_gateway_core::fingerprint::Fingerprint;
-use orkas_gateway_core::json::{Document, ItemHints};
-use orkas_gateway_core::protocol::counts::CountCache;
-use orkas_gateway_core::protocol::references::ScannedItems;
 
 const REMEMBERED_MESSAGES: usize = 100_000;
 const COMPRESSED_HISTORY_BYTES: usize = 16 << 20;

@@ -127,8 +127,8 @@ async fn as_a_sidecar(tools: &Tools) {
         monitoring("orkas.gateway"),
         provider.url
     );
-    let complaint = tools.helm(&format!("{install} --set replicas=2")).await.complaint();
-    assert!(complaint.contains("gateway.config.state.redis"), "{complaint}");
+    let error_output = tools.helm(&format!("{install} --set replicas=2")).await.error_output();
+    assert!(error_output.contains("gateway.config.state.redis"), "{error_output}");
     tools.helm(&install).await.printed();
 
     let pod = Pod::of(tools, "agent").await;
@@ -160,8 +160,9 @@ async fn values_that_cannot_work_are_refused_with_their_cause() {
         ("config.server.listen=:1", "use gateway.ports"),
         ("config.providers.a.base_url=x", "both `providers` and `routes`"),
     ] {
-        let complaint = tools.helm(&format!("template charts/orkas --set gateway.{value}")).await.complaint();
-        assert!(complaint.contains(cause), "{value}: {complaint}");
+        let error_output =
+            tools.helm(&format!("template charts/orkas --set gateway.{value}")).await.error_output();
+        assert!(error_output.contains(cause), "{value}: {error_output}");
     }
 }
 

@@ -94,7 +94,7 @@ async fn values_that_cannot_work_are_refused_with_their_cause() {
         (ENABLED, "replicaCount=2", "replicaCount"),
     ] {
         let words = format!("template charts/orkas {base} --set orchestrator.{value}");
-        let complaint = tools.helm(&words).await.complaint();
-        assert!(complaint.contains(cause), "{value}: {complaint}");
+        let error_output = tools.helm(&words).await.error_output();
+        assert!(error_output.contains(cause), "{value}: {error_output}");
     }
 }

@@ -80,13 +80,13 @@ async fn a_backup_under_load_has_whole_runs_memory_and_rules() {
 async fn a_backup_needs_no_secret_and_overwrites_nothing() {
     let project = Project::new("").file("one.yaml", "nodes: {a: {value: 1}}").file("used/mine", "kept");
     assert!(
-        project.orkas("backup copy").await.complaint().contains("orkas-state holds no runs and no memory")
+        project.orkas("backup copy").await.error_output().contains("orkas-state holds no runs and no memory")
     );
     project.orkas("run one.yaml").await.printed();
     project.write("orkas.yaml", "gateway: {key: '${NOT_SET}'}");
 
-    assert!(project.orkas("backup used").await.complaint().contains("used is not empty"));
-    assert!(project.orkas("backup orkas-state/copy").await.complaint().contains("inside the data folder"));
+    assert!(project.orkas("backup used").await.error_output().contains("used is not empty"));
+    assert!(project.orkas("backup orkas-state/copy").await.error_output().contains("inside the data folder"));
     assert!(project.path("used/mine").exists() && !project.path("orkas-state/copy").exists());
     project.orkas("backup copy").await.printed();
 }

@@ -68,7 +68,7 @@ async fn the_api_shows_the_same_data_after_each_migration(backends: Backends) {
         backends.configure(project()),
         format!("migrate --data {}", old.project.path("orkas-state").display()),
     );
-    assert!(new.orkas(&words).await.complaint().contains("is in use by another orkas"));
+    assert!(new.orkas(&words).await.error_output().contains("is in use by another orkas"));
     old.stop().await;
     let asked = model.calls().len();
     let report = new.orkas(&words).await.printed();
@@ -120,14 +120,18 @@ async fn another_history_of_permanent_memory_is_refused_and_left_as_it_is() {
     rule(&old, "Be brief.").await.ok();
     rule(&other, "Be kind.").await.ok();
     old.stop().await;
-    assert!(old.project.orkas("migrate").await.complaint().contains("nowhere to move to"));
-    assert!(old.project.orkas("migrate --data typo").await.complaint().contains("there is no folder typo"));
+    assert!(old.project.orkas("migrate").await.error_output().contains("nowhere to move to"));
+    assert!(
+        old.project.orkas("migrate --data typo").await.error_output().contains("there is no folder typo")
+    );
 
     let theirs = other.project.path("orkas-state/permanent");
     old.project.write("orkas.yaml", format!("memory: {{permanent: '{}'}}", theirs.display()));
 
-    assert!(old.project.orkas("migrate --data .").await.complaint().contains("holds no runs and no memory"));
-    assert!(old.project.orkas("migrate").await.complaint().contains("holds another history"));
+    assert!(
+        old.project.orkas("migrate --data .").await.error_output().contains("holds no runs and no memory")
+    );
+    assert!(old.project.orkas("migrate").await.error_output().contains("holds another history"));
     assert!(other.get("/v1/memory/ann/documents").await.ok().text().contains("Be kind."));
 }
 

@@ -69,7 +69,7 @@ async fn scaled_memory_speaks_tls_only_to_a_server_that_it_trusts() {
 
     for (query, cause) in [(&*trusting(&other), "invalid peer certificate"), ("", "no encryption")] {
         let listen = Port::reserve();
-        let stderr = project(query).orkas(&format!("serve --listen {listen}")).await.complaint();
+        let stderr = project(query).orkas(&format!("serve --listen {listen}")).await.error_output();
         assert!(stderr.contains(cause) && !stderr.contains(PASSWORD), "{stderr}");
     }
 }
@@ -81,7 +81,8 @@ async fn a_bad_url_is_named_without_its_password() {
         ("postgres://u:secret@/db?nonsense=1", "nonsense"),
         ("postgres://u:secret@127.0.0.1/db?sslmode=prefer", "sslmode must be"),
     ] {
-        let stderr = Project::new(format!("memory: {{postgres: '{url}'}}")).orkas("check").await.complaint();
+        let stderr =
+            Project::new(format!("memory: {{postgres: '{url}'}}")).orkas("check").await.error_output();
         assert!(stderr.contains("memory.postgres") && stderr.contains(cause), "{stderr}");
         assert!(!stderr.contains("secret"), "{stderr}");
     }

@@ -23,7 +23,7 @@ async fn a_daemon_whose_bucket_is_missing_says_so() {
     let (s3, listen) = (Minio::start().await, Port::reserve());
     let project = s3.serving(Project::new("runs: {store: 's3://missing/runs'}"));
 
-    let stderr = project.orkas(&format!("serve --listen {listen}")).await.complaint();
+    let stderr = project.orkas(&format!("serve --listen {listen}")).await.error_output();
 
     assert!(stderr.contains("cannot use s3://missing/runs") && stderr.contains("NoSuchBucket"), "{stderr}");
 }
@@ -40,7 +40,7 @@ async fn a_bad_setting_is_named() {
             "runs.temporal.api_key: has a character",
         ),
     ] {
-        let stderr = Project::new(format!("runs: {runs}")).orkas("check").await.complaint();
+        let stderr = Project::new(format!("runs: {runs}")).orkas("check").await.error_output();
         assert!(stderr.contains(expected), "{stderr}");
     }
 }
@@ -50,7 +50,7 @@ async fn a_daemon_that_cannot_reach_temporal_says_so() {
     let (nobody, listen) = (Port::reserve(), Port::reserve());
     let project = Project::new(format!("runs: {{temporal: {{url: 'http://{nobody}'}}}}"));
 
-    let stderr = project.orkas(&format!("serve --listen {listen}")).await.complaint();
+    let stderr = project.orkas(&format!("serve --listen {listen}")).await.error_output();
 
     assert!(stderr.contains(&format!("cannot use Temporal at http://{nobody}")), "{stderr}");
 }
@@ -64,7 +64,7 @@ async fn an_api_key_is_sent_without_the_newline_of_its_file() {
     Project::new(json!({"runs": {"temporal": temporal}}))
         .orkas(&format!("serve --listen {listen}"))
         .await
-        .complaint();
+        .error_output();
 
     assert_eq!(server.last_call().header("authorization"), Some("Bearer secret"));
 }

@@ -216,7 +216,7 @@ async fn tls_and_a_folder_work_and_a_wrong_namespace_is_named(backends: Backends
     for (project, cause) in
         [(project("other", trusting.clone()), "other"), (project(NAMESPACE, json!({})), "certificate")]
     {
-        let stderr = project.orkas(&format!("serve --listen {}", Port::reserve())).await.complaint();
+        let stderr = project.orkas(&format!("serve --listen {}", Port::reserve())).await.error_output();
         assert!(stderr.contains("cannot use Temporal") && stderr.contains(cause), "{stderr}");
     }
     let daemon = project(NAMESPACE, trusting).serve().await;

@@ -25,7 +25,7 @@ async fn check_error((program, words): (&'static str, &str), yaml: &str) -> Stri
     let mut command = binary::command(program);
     binary::finish(command.args(words.split(' ')).envs(variables).current_dir(project.path("")))
         .await
-        .complaint()
+        .error_output()
 }
 
 /// Collects each property of a JSON Schema, with its parent.

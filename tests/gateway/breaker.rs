@@ -18,7 +18,7 @@ async fn tripped(cooldown: &str) -> (Gateway, Provider) {
 }
 
 /// Calls until one is let through to the first target, and returns that call.
-async fn probe(gateway: &Gateway, first: &Provider) -> JoinHandle<Answer> {
+async fn probe(gateway: &Gateway, first: &Provider) -> JoinHandle<ClientReply> {
     let before = first.calls().len();
     let mut call = gateway.chat(hello()).spawn();
     eventually("a call probes the target", async || {

@@ -34,7 +34,7 @@ pub async fn status(gateway: &Gateway) -> Value {
     gateway.admin("/rollouts").await.ok().json()["rollouts"][0].take()
 }
 
-async fn apply(gateway: &Gateway, action: &str) -> Answer {
+async fn apply(gateway: &Gateway, action: &str) -> ClientReply {
     gateway.admin(&format!("/rollouts/gpt-4o/{action}")).sending("POST", "").await
 }
 
@@ -166,7 +166,7 @@ async fn a_compression_policy_can_be_the_candidate() {
     assert!(!is_compressed().await);
     assert_eq!(apply(&gateway, "restart").await.ok().json()["rollouts"][0]["share"], 0.05);
     assert_eq!(apply(&gateway, "hurry").await.status, 400);
-    assert!(gateway.run("rollouts advance gpt4o").await.complaint().contains("did you mean \"gpt-4o\""));
+    assert!(gateway.run("rollouts advance gpt4o").await.error_output().contains("did you mean \"gpt-4o\""));
 }
 
 #[tokio::test]

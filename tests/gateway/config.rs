@@ -107,7 +107,7 @@ async fn a_built_in_profile_is_taken_by_name() {
     assert!(answer.number("x-orkas-tokens-sent") < answer.number("x-orkas-tokens-in"));
     let mut check = binary::command("orkas-gateway");
     check.args(["check", "--upstream", &provider.url, "--profile", "codign"]);
-    assert!(binary::finish(&mut check).await.complaint().contains("default, coding, classic"));
+    assert!(binary::finish(&mut check).await.error_output().contains("default, coding, classic"));
 }
 
 #[tokio::test]
@@ -158,7 +158,7 @@ async fn what_would_stop_a_start_fails_the_check_and_the_reload() {
         gateway.reload(Setup::to(&[&provider]).with(&format!("server: {{{server}}}"))).await;
 
         gateway.shows(r#"orkas_last_reload_successful{file="config"} 0"#).await;
-        assert!(gateway.run("check").await.complaint().contains(cause), "{server}");
+        assert!(gateway.run("check").await.error_output().contains(cause), "{server}");
     }
     for (variable, value, cause) in [
         ("ORKAS_ADMIN", "127.0.0.1:6740", "give each a port"),
@@ -168,7 +168,7 @@ async fn what_would_stop_a_start_fails_the_check_and_the_reload() {
     ] {
         let mut check = binary::command("orkas-gateway");
         check.args(["check", "--upstream", &provider.url]).env(variable, value);
-        assert!(binary::finish(&mut check).await.complaint().contains(cause), "{variable}");
+        assert!(binary::finish(&mut check).await.error_output().contains(cause), "{variable}");
     }
 }
 

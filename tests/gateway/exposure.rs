@@ -25,8 +25,8 @@ async fn start_everywhere(setup: Setup) -> Gateway {
 async fn provider_keys_are_not_offered_to_a_network_unless_the_operator_says_so() {
     let (provider, port, data) = (Provider::start().await, Port::reserve(), TempDir::new().unwrap());
     let setup = || Setup::to(&[&provider]).flag("--data", data.path().display());
-    let complaint = setup().flag("--listen", everywhere(&port)).complaint().await;
-    assert!(complaint.contains("--allow-anonymous"), "{complaint}");
+    let error_output = setup().flag("--listen", everywhere(&port)).error_output().await;
+    assert!(error_output.contains("--allow-anonymous"), "{error_output}");
 
     start_everywhere(Setup::yaml("").flag("--upstream", &provider.url)).await.chat(hello()).await.ok();
     start_everywhere(setup().env("ORKAS_ALLOW_ANONYMOUS", "true")).await.chat(hello()).await.ok();
@@ -66,7 +66,7 @@ async fn a_token_is_asked_for_on_loopback_too_and_a_short_one_is_refused() {
     let provider = Provider::start().await;
     let setup = |token: &str| Setup::to(&[&provider]).with(&format!("server: {{admin_token: {token}}}"));
     assert_eq!(setup(TOKEN).start().await.admin("/usage").await.status, 401);
-    assert!(setup("short").complaint().await.contains("at least 16"));
+    assert!(setup("short").error_output().await.contains("at least 16"));
 }
 
 #[tokio::test]

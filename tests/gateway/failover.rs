@@ -78,12 +78,12 @@ async fn an_invalid_retry_after_does_no_harm() {
 async fn a_client_error_comes_back_unchanged_and_counts_against_no_target() {
     let (first, spare) = (Provider::start().await, Provider::start().await);
     let gateway = Setup::to(&[&first, &spare]).route("breaker: {failures: 1}").start().await;
-    let complaint = r#"{"error": {"message":"temperature is too high", "param":"temperature"} }"#;
+    let error_output = r#"{"error": {"message":"temperature is too high", "param":"temperature"} }"#;
 
     for status in [400, 422] {
-        first.script([Reply::json(status, complaint)]);
+        first.script([Reply::json(status, error_output)]);
         let answer = gateway.chat(hello()).await;
-        assert_eq!((answer.status.as_u16(), answer.text().as_str()), (status, complaint));
+        assert_eq!((answer.status.as_u16(), answer.text().as_str()), (status, error_output));
     }
     assert_eq!((first.calls().len(), spare.calls().len()), (2, 0));
 }

@@ -145,7 +145,7 @@ async fn usage_from_an_outage_outlives_a_clean_stop_and_is_written_once() {
     gateway.chat(costing(600)).key("k-ann").await.ok();
 
     std::fs::write(left, &copy[..20]).unwrap();
-    assert!(setup(&redis).complaint().await.contains(left.to_str().unwrap()));
+    assert!(setup(&redis).error_output().await.contains(left.to_str().unwrap()));
 }
 
 #[tokio::test]

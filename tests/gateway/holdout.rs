@@ -133,6 +133,6 @@ async fn a_holdout_that_could_compare_nothing_is_refused() {
         ("context: {budget: 1500, holdout: 10}", "10% is written 0.1"),
         ("context: {budget: 1500, holdout: 0.1, mode: observe}", "nothing to compare"),
     ] {
-        assert!(Setup::to(&[&provider]).route(context).complaint().await.contains(cause), "{context}");
+        assert!(Setup::to(&[&provider]).route(context).error_output().await.contains(cause), "{context}");
     }
 }

@@ -43,7 +43,7 @@ async fn the_command_line_creates_rotates_and_revokes_beside_a_running_gateway()
 
         gateway.run("keys revoke ann").await.printed();
         until_status(&gateway, &second, 401).await;
-        assert!(gateway.run("keys revoke ann").await.complaint().contains("no key named \"ann\""));
+        assert!(gateway.run("keys revoke ann").await.error_output().contains("no key named \"ann\""));
     }
 }
 

@@ -69,8 +69,8 @@ async fn files_that_cannot_serve_are_named_at_the_start() {
         ("certificate.pem", "certificate.pem", "server.tls.key: the file must hold"),
         ("authority.pem", "key.pem", "the key cannot be used with the certificate"),
     ] {
-        let complaint =
-            setup(&provider, &files.path().join(certificate), &files.path().join(key)).complaint().await;
-        assert!(complaint.contains(cause), "{complaint}");
+        let error_output =
+            setup(&provider, &files.path().join(certificate), &files.path().join(key)).error_output().await;
+        assert!(error_output.contains(cause), "{error_output}");
     }
 }

@@ -95,7 +95,7 @@ impl Agent {
         Self { request, history, marks, step: 0 }
     }
 
-    async fn take_step(&mut self, gateway: &Gateway, budget: u64) -> Answer {
+    async fn take_step(&mut self, gateway: &Gateway, budget: u64) -> ClientReply {
         let mut messages = self.history.clone();
         for at in self.marks.iter().filter_map(|back| self.history.len().checked_sub(back + 1)) {
             let mut blocks = blocks(&messages[at]);

@@ -141,8 +141,8 @@ async fn a_price_file_replaces_built_in_prices_and_is_reloaded() {
         (list(1, 1)[..40].to_owned(), "prices.json:"),
     ] {
         std::fs::write(&path, text).unwrap();
-        let complaint = setup().complaint().await;
-        assert!(complaint.contains("prices.json") && complaint.contains(cause), "{complaint}");
+        let error_output = setup().error_output().await;
+        assert!(error_output.contains("prices.json") && error_output.contains(cause), "{error_output}");
     }
     assert_eq!(cost("gpt-4o").await.unwrap(), "0.002");
 }

@@ -205,7 +205,7 @@ async fn a_folder_gives_each_call_once_and_goes_on_past_a_bad_log() {
         success && stderr.contains("garbled.jsonl: line 1") && stderr.contains("half.jsonl: line 4"),
         "{stderr}"
     );
-    assert!(replay_folder(&files[3..6], &[]).await.complaint().contains("found no conversation"));
+    assert!(replay_folder(&files[3..6], &[]).await.error_output().contains("found no conversation"));
 }
 
 /// A log of Codex with one call for each turn.

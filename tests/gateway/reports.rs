@@ -82,7 +82,7 @@ async fn the_command_needs_no_gateway_and_no_configuration() {
     assert_eq!(words(&usage(data.path()).await.printed())[1], "bob 1 1000 20 0 0 0 1 0 0");
 
     let mistyped = data.path().join("elsewhere");
-    assert!(usage(&mistyped).await.complaint().contains("there is no data folder"));
+    assert!(usage(&mistyped).await.error_output().contains("there is no data folder"));
     assert!(!mistyped.exists());
 }
 

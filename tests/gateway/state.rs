@@ -112,7 +112,7 @@ async fn known_keys_work_through_an_outage_and_changes_wait_for_its_end() {
     redis.stop();
     gateway.chat(hello()).key(&key).await.ok();
     assert_eq!(gateway.admin("/keys/ann").sending("DELETE", "").await.status, 503);
-    assert!(gateway.run("keys list").await.complaint().contains("Redis is unreachable"));
+    assert!(gateway.run("keys list").await.error_output().contains("Redis is unreachable"));
     let late = late.start().await;
     late.chat(hello()).key(&key).await.refused(503, "state_unavailable");
     late.chat(hello()).await.refused(503, "state_unavailable");
@@ -158,7 +158,7 @@ async fn a_second_gateway_on_one_data_folder_is_told_what_to_do() {
     let (provider, data) = (Provider::start().await, TempDir::new().unwrap());
     let setup = || Setup::to(&[&provider]).flag("--data", data.path().display());
     let _first = setup().start().await;
-    assert!(setup().complaint().await.contains("another gateway is using the data folder"));
+    assert!(setup().error_output().await.contains("another gateway is using the data folder"));
 }
 
 #[tokio::test]
@@ -172,7 +172,7 @@ async fn keys_are_issued_up_to_their_bound() {
     let last = create(&gateway, json!({"name": "last"})).await;
 
     gateway.chat(hello()).key(&last).await.ok();
-    assert!(gateway.run("keys create more").await.complaint().contains("20000 keys"));
+    assert!(gateway.run("keys create more").await.error_output().contains("20000 keys"));
     assert_eq!(gateway.run("keys list").await.printed().lines().count(), 20_001);
 }
 

@@ -127,7 +127,7 @@ async fn a_setting_that_cannot_work_stops_the_start_with_its_name() {
     let bare = collector.collect().trim_start_matches("http://");
     for (name, value) in [("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"), (ENDPOINT, bare)] {
         let setup = Setup::to(&[&provider]).env(ENDPOINT, collector.collect());
-        let complaint = setup.env(name, value).complaint().await;
-        assert!(complaint.contains(name), "{complaint}");
+        let error_output = setup.env(name, value).error_output().await;
+        assert!(error_output.contains(name), "{error_output}");
     }
 }

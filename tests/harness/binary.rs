@@ -35,7 +35,7 @@ impl Exit {
     }
 
     #[track_caller]
-    pub fn complaint(self) -> String {
+    pub fn error_output(self) -> String {
         assert!(!self.success, "{}", self.stdout);
         self.stderr
     }

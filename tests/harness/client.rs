@@ -44,7 +44,10 @@ impl Request {
 
     pub async fn open(self) -> Arriving {
         let (head, rest) = self.send().await.unwrap().into_parts();
-        Arriving { answer: Answer { status: head.status, headers: head.headers, body: Vec::new() }, rest }
+        Arriving {
+            answer: ClientReply { status: head.status, headers: head.headers, body: Vec::new() },
+            rest,
+        }
     }
 
     /// Nothing if the connection fails first.
@@ -64,7 +67,7 @@ impl Request {
     }
 
     /// Sends it in the background. Aborting the task hangs up.
-    pub fn spawn(self) -> tokio::task::JoinHandle<Answer> {
+    pub fn spawn(self) -> tokio::task::JoinHandle<ClientReply> {
         tokio::spawn(self.into_future())
     }
 
@@ -75,8 +78,8 @@ impl Request {
 }
 
 impl IntoFuture for Request {
-    type Output = Answer;
-    type IntoFuture = Pin<Box<dyn Future<Output = Answer> + Send>>;
+    type Output = ClientReply;
+    type IntoFuture = Pin<Box<dyn Future<Output = ClientReply> + Send>>;
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async { self.open().await.finish().await })
@@ -85,7 +88,7 @@ impl IntoFuture for Request {
 
 /// An answer whose body has not ended yet.
 pub struct Arriving {
-    answer: Answer,
+    answer: ClientReply,
     rest: Incoming,
 }
 
@@ -96,7 +99,7 @@ impl Arriving {
         }
     }
 
-    pub async fn finish(mut self) -> Answer {
+    pub async fn finish(mut self) -> ClientReply {
         while self.read().await {}
         self.answer
     }
@@ -108,13 +111,13 @@ impl Arriving {
     }
 }
 
-pub struct Answer {
+pub struct ClientReply {
     pub status: StatusCode,
     headers: HeaderMap,
     pub body: Vec<u8>,
 }
 
-impl Answer {
+impl ClientReply {
     #[track_caller]
     pub fn ok(self) -> Self {
         assert_eq!(self.status, StatusCode::OK, "{}", self.text());

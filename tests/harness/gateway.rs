@@ -67,11 +67,13 @@ impl Setup {
     }
 
     /// What a gateway that refuses to start says.
-    pub async fn complaint(mut self) -> String {
+    pub async fn error_output(mut self) -> String {
         let (folder, listen, admin) = (TempDir::new().unwrap(), Port::reserve(), Port::reserve());
         fs::write(folder.path().join("gateway.yaml"), &self.yaml).unwrap();
         self.command.env("ORKAS_LISTEN", listen.to_string()).env("ORKAS_ADMIN", admin.to_string());
-        binary::finish(self.command.args(["--config", "gateway.yaml"]).current_dir(&folder)).await.complaint()
+        binary::finish(self.command.args(["--config", "gateway.yaml"]).current_dir(&folder))
+            .await
+            .error_output()
     }
 
     /// For a set-up that already names its ports in some way.

@@ -25,7 +25,7 @@ mod tunnel;
 
 use std::time::{Duration, Instant};
 
-pub use client::{Answer, Request};
+pub use client::{ClientReply, Request};
 pub use gateway::{Gateway, Setup};
 pub use http::StatusCode;
 pub use port::Port;

@@ -95,11 +95,11 @@ async fn no_request_or_retry_widens_a_tokens_grant() {
 
 #[tokio::test]
 async fn an_unsafe_start_is_refused() {
-    let open = Project::new("").orkas("serve --listen 0.0.0.0:0").await.complaint();
+    let open = Project::new("").orkas("serve --listen 0.0.0.0:0").await.error_output();
     let weak = Project::new("tokens:\n  - { name: a, token: hunter2, roles: [admin] }")
         .orkas("check")
         .await
-        .complaint();
+        .error_output();
 
     assert!(open.contains("add `tokens`"), "{open}");
     assert!(weak.contains("orkas.yaml:2: tokens[0].token") && !weak.contains("hunter2"), "{weak}");

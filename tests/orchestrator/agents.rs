@@ -72,7 +72,7 @@ async fn orkas_run_leaves_a_question_open_and_resumes_with_its_answer() {
     let project = fixture.project("waits: [person]");
     fixture.model.script([calling(&[("ask_person", json!({"question": "Which colour?"}))]), saying("Done.")]);
 
-    let asked = project.orkas("run --agent helper --prompt Paint").await.complaint();
+    let asked = project.orkas("run --agent helper --prompt Paint").await.error_output();
     let hint = asked.lines().last().unwrap().trim().strip_prefix("orkas ").unwrap();
     let resume = hint.replace('\'', "").replace("TEXT", "Red");
 
@@ -89,7 +89,9 @@ async fn a_bad_request_for_an_agent_is_refused_with_its_cause() {
     }
     assert_eq!(daemon.get("/v1/agents").await.ok().json()["agents"][0]["name"], "helper");
     daemon.project.write("orkas.yaml", "agents:\n  helper:\n    model: m\n    tools: [ghost]");
-    assert!(daemon.project.orkas("check").await.complaint().contains("orkas.yaml:4: agents.helper.tools[0]"));
+    assert!(
+        daemon.project.orkas("check").await.error_output().contains("orkas.yaml:4: agents.helper.tools[0]")
+    );
 }
 
 #[tokio::test]
@@ -212,7 +214,7 @@ async fn the_example_lead_hands_out_work_and_its_scribe_writes_only_once_approve
             .contains(":    tools: [add_note]")
     );
     assert!(
-        daemon.project.orkas(&format!("answer {run} no")).await.complaint().contains("waits for no text")
+        daemon.project.orkas(&format!("answer {run} no")).await.error_output().contains("waits for no text")
     );
     assert!(!daemon.project.path("notes.txt").exists());
     daemon.project.orkas(&format!("approve {run}")).await.printed();

@@ -226,7 +226,7 @@ async fn a_template_in_the_configuration_is_refused_where_none_is_read() {
         ("agents: {a: {model: m, instructions: 'Help {{ inputs.name }}'}}", "agents.a.instructions"),
         ("agents: {a: {model: m, settings: {user: '{{ run.id }}'}}}", "agents.a.settings"),
     ] {
-        let stderr = Project::new(config).orkas("check").await.complaint();
+        let stderr = Project::new(config).orkas("check").await.error_output();
         assert!(stderr.contains(key) && stderr.contains("template"), "{stderr}");
     }
 }

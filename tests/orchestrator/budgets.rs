@@ -222,7 +222,7 @@ async fn the_gateways_key_comes_from_the_variable_or_else_the_file() {
     };
 
     assert_eq!(project("the-right-key-0123456789").orkas("run a.json").await.printed(), GREETING);
-    assert!(project("wrong").orkas("run a.json").await.complaint().contains("the gateway answered 401"));
+    assert!(project("wrong").orkas("run a.json").await.error_output().contains("the gateway answered 401"));
     let overruled = project("wrong").env("ORKAS_GATEWAY_KEY", "the-right-key-0123456789");
     assert_eq!(overruled.orkas("run a.json").await.printed(), GREETING);
 }

@@ -112,7 +112,7 @@ async fn what_a_tool_writes_cannot_drive_the_terminal() {
     let shown = project.orkas("run two.yaml --input text=a").await.printed();
     let json = project.orkas(&format!("show {} --json", newest(&project).await)).await.printed();
     tool.always(Reply::new(400, "text/plain").send(text));
-    let failed = project.orkas("run two.yaml --input text=a").await.complaint();
+    let failed = project.orkas("run two.yaml --input text=a").await.error_output();
 
     assert_eq!(shown, "a\\u001b[2J\\u009b1m\\u202e\\u000db\nc");
     assert_eq!(json.parse::<Value>().unwrap()["output"], text);
@@ -125,9 +125,9 @@ async fn check_names_the_line_and_a_grant_takes_a_flag() {
     let project = Project::with_tools(&tool, "").file("wipe.yaml", "nodes:\n  a: { tool: wipe }\n");
 
     for command in ["check", "run"] {
-        let stderr = project.orkas(&format!("{command} wipe.yaml")).await.complaint();
+        let stderr = project.orkas(&format!("{command} wipe.yaml")).await.error_output();
         assert!(stderr.contains("wipe.yaml:2: nodes.a.tool") && stderr.contains("dangerous"), "{stderr}");
-        project.orkas(&format!("{command} wipe.yaml --grant dangerous --tool echo")).await.complaint();
+        project.orkas(&format!("{command} wipe.yaml --grant dangerous --tool echo")).await.error_output();
         assert!(tool.calls().is_empty());
         project.orkas(&format!("{command} wipe.yaml --grant dangerous")).await.printed();
     }
@@ -164,7 +164,7 @@ async fn commands_drive_a_daemon_with_a_token() {
     assert!(orkas("audit".into()).await.contains("answered by ops"));
     assert!(orkas("tools".into()).await.contains("business_write"));
     let unsigned = binary::finish(daemon.project.command("runs").env_remove("ORKAS_TOKEN")).await;
-    assert!(unsigned.complaint().contains("ORKAS_TOKEN"));
+    assert!(unsigned.error_output().contains("ORKAS_TOKEN"));
 }
 
 #[tokio::test]
@@ -188,7 +188,7 @@ async fn the_advice_to_resume_runs_as_written_whatever_flags_the_run_had() {
 
     let failed = project.orkas("run wipe.yaml --grant dangerous --config mine.yaml --data elsewhere").await;
 
-    let advice = failed.complaint();
+    let advice = failed.error_output();
     assert_eq!(project.orkas(advice.trim_end().rsplit_once("orkas ").unwrap().1).await.printed(), "done");
 }
 
@@ -230,6 +230,6 @@ async fn the_gateways_variables_are_left_to_the_gateway() {
 #[tokio::test]
 async fn start_names_the_file_and_the_line_of_an_error() {
     let daemon = Project::new("").file("bad.yaml", "nodes:\n  a: { tool: nope }").serve().await;
-    let stderr = daemon.project.orkas("start bad.yaml").await.complaint();
+    let stderr = daemon.project.orkas("start bad.yaml").await.error_output();
     assert!(stderr.contains("bad.yaml:2: nodes.a.tool"), "{stderr}");
 }

@@ -116,19 +116,19 @@ async fn the_command_line_is_as_plain_about_answers_inputs_and_tokens() {
 
     let run = orkas(r#"start refund.yaml --input order:={"a":1}"#.into()).await.printed();
     daemon.reaches(&run, "waiting").await;
-    assert!(orkas(format!("approve {run}")).await.complaint().contains("in doubt again"));
+    assert!(orkas(format!("approve {run}")).await.error_output().contains("in doubt again"));
     assert!(orkas(format!("show {run}")).await.printed().contains("attempt 2 is in doubt too"));
     assert_eq!(orkas(format!("approve {run}")).await.printed(), "sent refund again, and it went through");
     assert_eq!(tool.last_call().json(), json!({"a": 1}));
 
     let run = orkas("start --agent helper --prompt Paint".into()).await.printed();
     daemon.reaches(&run, "waiting").await;
-    assert!(orkas(format!("answer {run} ")).await.complaint().contains("the answer is empty"));
-    assert!(orkas(format!("approve {run}")).await.complaint().contains("asks a question"));
+    assert!(orkas(format!("answer {run} ")).await.error_output().contains("the answer is empty"));
+    assert!(orkas(format!("approve {run}")).await.error_output().contains("asks a question"));
 
     let quoted =
         binary::finish(daemon.project.command("runs").env("ORKAS_TOKEN", format!("“{ADMIN}”"))).await;
-    assert!(quoted.complaint().contains("has the character '“'"));
+    assert!(quoted.error_output().contains("has the character '“'"));
 }
 
 #[tokio::test]
@@ -198,7 +198,7 @@ async fn a_gateway_that_cannot_be_read_is_explained() {
         assert!(answer.status == 502 && answer.text().contains(cause), "{}", answer.text());
         assert_eq!(daemon.get("/v1/gateway?days=0").await.status, 400);
     }
-    let stderr = Project::new("gateway: {admin_url: 'localhost:6741'}").orkas("check").await.complaint();
+    let stderr = Project::new("gateway: {admin_url: 'localhost:6741'}").orkas("check").await.error_output();
     assert!(stderr.contains("gateway.admin_url is not a URL"), "{stderr}");
 }
 

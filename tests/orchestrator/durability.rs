@@ -19,7 +19,7 @@ async fn serve(tool: &Provider) -> Daemon {
         .await
 }
 
-async fn approve(daemon: &Daemon, run: &str, node: &str) -> Answer {
+async fn approve(daemon: &Daemon, run: &str, node: &str) -> ClientReply {
     daemon.post(&format!("/v1/runs/{run}/nodes/{node}/approve"), "{}").await
 }
 
@@ -108,7 +108,7 @@ async fn starts_with_one_key_make_one_run_also_across_a_crash() {
 async fn a_second_process_is_refused_the_folder() {
     let daemon = serve(&Provider::echo().await).await;
     let port = Port::reserve();
-    let stderr = daemon.project.orkas(&format!("serve --listen {port}")).await.complaint();
+    let stderr = daemon.project.orkas(&format!("serve --listen {port}")).await.error_output();
     assert!(stderr.contains("is in use by another orkas"), "{stderr}");
 }
 

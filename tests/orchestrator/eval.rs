@@ -55,7 +55,7 @@ async fn one_agent_is_compared_under_two_configurations() {
     assert_eq!(totals(&report["versions"][0]), json!([2, 40, 4 * 35_000, 1]));
     assert_eq!(totals(&report["versions"][1]), json!([0, 20, 2 * 35_000, 0]));
     assert_eq!(report["cases"][0]["runs"][1][0]["output"], "Lyon");
-    assert!(exit.complaint().contains("regression: case \"#1\" got worse"));
+    assert!(exit.error_output().contains("regression: case \"#1\" got worse"));
 }
 
 #[tokio::test]
@@ -84,7 +84,7 @@ async fn an_error_in_the_last_case_is_found_before_the_first_runs() {
     for (last, cause) in [("inputs: {x: 1}", "has no input \"x\""), ("avoids: sned", "did you mean \"send\"")]
     {
         project.write("c.yaml", format!("[{{}}, {{{last}}}]"));
-        let stderr = project.orkas("eval c.yaml f.yaml").await.complaint();
+        let stderr = project.orkas("eval c.yaml f.yaml").await.error_output();
         assert!(stderr.contains("case \"#2\"") && stderr.contains(cause), "{stderr}");
     }
     assert!(tool.calls().is_empty());

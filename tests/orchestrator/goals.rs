@@ -36,7 +36,7 @@ async fn a_plan_is_repaired_within_the_named_tools_and_saved_as_a_flow_that_runs
     assert!(repair["messages"][1]["content"].as_str().unwrap().contains("there is no tool \"send\""));
     assert_eq!(project.orkas("run greet.yaml --input who=bob").await.printed(), "bob");
     assert_eq!((tool.last_call().json(), model.calls().len()), (json!({"who": "bob", "1": awkward}), 2));
-    assert!(project.orkas("run --goal Greet --save greet.yaml").await.complaint().contains("exists"));
+    assert!(project.orkas("run --goal Greet --save greet.yaml").await.error_output().contains("exists"));
 }
 
 #[tokio::test]
@@ -45,7 +45,7 @@ async fn a_plan_that_is_shown_or_held_calls_nothing_until_it_is_approved() {
     model.always(plan(json!({"a": {"tool": "send"}}), "sent"));
 
     assert!(project.orkas("run --goal Send --plan-only").await.printed().contains("tool: send"));
-    let held = project.orkas("run --goal Send --review").await.complaint();
+    let held = project.orkas("run --goal Send --review").await.error_output();
     assert!(held.contains("tool: send") && tool.calls().is_empty(), "{held}");
     assert!(held.contains("waiting   review.1  Run this plan? nodes:"), "{held}");
 

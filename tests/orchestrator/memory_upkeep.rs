@@ -52,7 +52,7 @@ async fn a_person_sees_corrects_moves_and_forgets_memories(project: &Project) {
     assert_eq!(texts(&shown["history"]), ["Ann lives in Paris", "Ann lives in Berlin", "Bonn"]);
     assert_eq!(shown["sources"][0]["id"], "m/2");
     assert!(project.orkas("memory show ann m/2").await.printed().contains("yesterday.\\u001b[2J"));
-    assert!(project.orkas("memory show bob m/2").await.complaint().contains("has no item"));
+    assert!(project.orkas("memory show bob m/2").await.error_output().contains("has no item"));
 
     let export = project.orkas("memory export ann").await.printed();
     project.write("ann.jsonl", &export);
@@ -78,20 +78,20 @@ async fn a_person_sees_corrects_moves_and_forgets_memories(project: &Project) {
     }
 
     project.write("bad.jsonl", format!("{LOG}{{\"role\": "));
-    let stderr = project.orkas("memory import bob log.jsonl bad.jsonl").await.complaint();
+    let stderr = project.orkas("memory import bob log.jsonl bad.jsonl").await.error_output();
     assert!(stderr.contains("bad.jsonl: line 4: this is not JSON"), "{stderr}");
     assert_eq!(memory(project, "list bob").await["items"], json!([]));
 
     project
         .write("other.jsonl", json!({"id": "m1", "role": "user", "content": "Another first."}).to_string());
-    let stderr = project.orkas("memory import bob log.jsonl other.jsonl").await.complaint();
+    let stderr = project.orkas("memory import bob log.jsonl other.jsonl").await.error_output();
     assert!(stderr.contains("with another text: [\"m1\"]"), "{stderr}");
 }
 
 #[tokio::test]
 async fn every_command_works_with_no_daemon() {
     let project = Project::new("{}");
-    assert!(project.orkas("memory forget ann --all").await.complaint().contains("give --data"));
+    assert!(project.orkas("memory forget ann --all").await.error_output().contains("give --data"));
     a_person_sees_corrects_moves_and_forgets_memories(&project).await;
 }
 

@@ -124,7 +124,7 @@ async fn no_daemon_starts_without_its_rules_on_a_mistyped_bucket_or_key() {
         (on("memory").env("AWS_SECRET_ACCESS_KEY", "mistyped"), "SignatureDoesNotMatch"),
     ] {
         let listen = Port::reserve();
-        let stderr = project.orkas(&format!("serve --listen {listen}")).await.complaint();
+        let stderr = project.orkas(&format!("serve --listen {listen}")).await.error_output();
         assert!(stderr.contains("memory.permanent") && stderr.contains(cause), "{stderr}");
     }
 }

@@ -56,7 +56,7 @@ async fn a_server_that_is_down_stops_neither_the_daemon_nor_other_tools() {
     let error = daemon.submit(json!("find"), json!({})).await.text().to_owned();
     assert!(error.contains("far__find") && error.contains("cannot connect"), "{error}");
     for command in ["run find.yaml", "check"] {
-        let stderr = daemon.project.orkas(command).await.complaint();
+        let stderr = daemon.project.orkas(command).await.error_output();
         assert!(stderr.contains("MCP server far is down: cannot connect"), "{stderr}");
     }
     let log = daemon.stop().await;

@@ -8,13 +8,13 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressFinish};
+use orkas_gateway_core::fingerprint::Fingerprint;
 use orkas_shared::terminal::{print, visible};
 use orkas_shared::tokens::Tokens;
 
 use crate::loader::{ConfigSource, Profile};
 use crate::replay::logs::{self, LoggedCall, LoggedConversation};
 use crate::replay::{ReplayOptions, ReplayReport, ReplayTotals, replay};
-use orkas_gateway_core::fingerprint::Fingerprint;
 
 #[derive(clap::Args)]
 pub struct Replay {
@@ -27,7 +27,7 @@ pub struct Replay {
     /// Use a built-in profile's `context` [default: coding for coding agents' logs, and otherwise default]
     #[arg(long, env = "ORKAS_PROFILE", value_name = "NAME", ignore_case = true)]
     profile: Option<Profile>,
-    /// Input tokens above which history is compressed [default: the profile's or the route's, or 12000]
+    /// ReplayInput tokens above which history is compressed [default: the profile's or the route's, or 12000]
     #[arg(long, value_name = "TOKENS", value_parser = clap::value_parser!(u64).range(1..))]
     budget: Option<u64>,
     /// Print one JSON object
@@ -151,7 +151,7 @@ impl SeenCalls {
     }
 }
 
-struct Input {
+struct ReplayInput {
     path: PathBuf,
     /// The path from the folder that was named.
     label: String,
@@ -160,7 +160,7 @@ struct Input {
 }
 
 struct Inputs {
-    files: Vec<Input>,
+    files: Vec<ReplayInput>,
     progress: ProgressBar,
     problems: usize,
     /// How many of the named files gave errors and no conversation.
@@ -173,7 +173,7 @@ impl Inputs {
         let mut inputs = Self { files: Vec::new(), progress, problems: 0, unreadable: 0 };
         for named in paths {
             if !named.is_dir() {
-                inputs.files.push(Input {
+                inputs.files.push(ReplayInput {
                     path: named.clone(),
                     label: named.display().to_string(),
                     is_named: true,
@@ -184,7 +184,7 @@ impl Inputs {
                 match found {
                     Ok(path) => {
                         let label = path.strip_prefix(named).unwrap_or(&path).display().to_string();
-                        inputs.files.push(Input { path, label, is_named: false });
+                        inputs.files.push(ReplayInput { path, label, is_named: false });
                     }
                     Err(error) => inputs.warn(named, error),
                 }
@@ -197,7 +197,7 @@ impl Inputs {
     /// Visits one conversation at a time. Fails if there is none.
     fn each(
         &mut self,
-        mut visit: impl FnMut(&Input, LoggedConversation) -> Result<ControlFlow<()>, String>,
+        mut visit: impl FnMut(&ReplayInput, LoggedConversation) -> Result<ControlFlow<()>, String>,
     ) -> Result<(), String> {
         let (mut visited, mut flow) = (0, ControlFlow::Continue(()));
         for file in std::mem::take(&mut self.files) {

@@ -12,7 +12,7 @@ use bytes::{Buf, Bytes};
 use http_body::{Body, Frame, SizeHint};
 use tokio::sync::Notify;
 
-use super::{Lease, METRICS};
+use super::{METRICS, PoolShare};
 
 /// Longer than load balancers keep an idle connection, so they close first.
 const KEEP_ALIVE: Duration = Duration::from_secs(620);
@@ -105,11 +105,11 @@ impl Activity {
 pub struct RequestGuard {
     activity: Arc<Activity>,
     /// Its place among the requests in flight, once it is admitted.
-    slot: Option<Lease>,
+    slot: Option<PoolShare>,
 }
 
 impl RequestGuard {
-    pub(super) fn admit(&mut self, slot: Lease) {
+    pub(super) fn admit(&mut self, slot: PoolShare) {
         if self.slot.replace(slot).is_none() {
             self.activity.admitted_requests.fetch_add(1, Relaxed);
         }

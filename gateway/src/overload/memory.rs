@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::pool::Lease;
+use super::pool::PoolShare;
 use super::{MEMORY, METRICS, scope};
 
 /// A body of up to this size is not counted: the limit on requests in flight covers it.
@@ -14,7 +14,7 @@ static OVERDRAFT: Semaphore = Semaphore::const_new(1);
 
 /// The memory of one body, counted against the current request's tenant until this is dropped.
 pub struct BodyMemory {
-    lease: Lease,
+    lease: PoolShare,
     overdraft: Option<SemaphorePermit<'static>>,
 }
 

@@ -1,4 +1,4 @@
-//! Metrics that show how near the process is to its limits.
+//! OverloadMetrics that show how near the process is to its limits.
 
 use std::sync::LazyLock;
 
@@ -7,18 +7,18 @@ use prometheus::{IntCounterVec, IntGauge, Opts};
 
 const MANY_CONNECTIONS: i64 = 256;
 
-pub static METRICS: LazyLock<Metrics> =
-    LazyLock::new(|| Metrics::new().expect("a metric's name and labels are valid"));
+pub static METRICS: LazyLock<OverloadMetrics> =
+    LazyLock::new(|| OverloadMetrics::new().expect("a metric's name and labels are valid"));
 
 #[derive(Clone)]
-pub struct Metrics {
+pub struct OverloadMetrics {
     pub connections: IntGauge,
     pub slow_clients: IntCounterVec,
     pub(super) buffered: IntGauge,
     pub(super) shed: IntCounterVec,
 }
 
-impl Metrics {
+impl OverloadMetrics {
     fn new() -> prometheus::Result<Self> {
         let counter = |name, help, label, values: &[&str]| {
             let counter = IntCounterVec::new(Opts::new(name, help), &[label])?;

@@ -12,7 +12,7 @@ use std::time::Duration;
 pub use activity::{Activity, RequestGuard, TrackedBody};
 pub use memory::BodyMemory;
 pub use metrics::METRICS;
-pub use pool::{Lease, Pool, Tenant};
+pub use pool::{Pool, PoolShare, Tenant};
 pub use scope::{BodySize, admit, current_request, on_body, record_body, serve, serve_detached};
 pub use upload::Upload;
 

@@ -60,11 +60,11 @@ impl Pool {
     }
 
     /// Returns a lease that holds nothing yet.
-    pub fn lease(&'static self, tenant: Tenant) -> Lease {
-        Lease { pool: self, tenant, amount: 0, from_reserve: 0 }
+    pub fn lease(&'static self, tenant: Tenant) -> PoolShare {
+        PoolShare { pool: self, tenant, amount: 0, from_reserve: 0 }
     }
 
-    pub fn try_take_one(&'static self, tenant: Tenant) -> Option<Lease> {
+    pub fn try_take_one(&'static self, tenant: Tenant) -> Option<PoolShare> {
         let mut lease = self.lease(tenant);
         if !lease.can_grow_to(1) {
             return None;
@@ -88,14 +88,14 @@ impl Pool {
 }
 
 /// A part of a pool, which is returned when the lease is dropped.
-pub struct Lease {
+pub struct PoolShare {
     pool: &'static Pool,
     tenant: Tenant,
     amount: usize,
     from_reserve: usize,
 }
 
-impl Lease {
+impl PoolShare {
     pub fn amount(&self) -> usize {
         self.amount
     }
@@ -147,7 +147,7 @@ impl Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for PoolShare {
     fn drop(&mut self) {
         self.release();
     }
@@ -157,7 +157,7 @@ impl Drop for Lease {
 mod tests {
     use super::*;
 
-    fn take(pool: &'static Pool, tenant: u16, amount: usize) -> Option<Lease> {
+    fn take(pool: &'static Pool, tenant: u16, amount: usize) -> Option<PoolShare> {
         let mut lease = pool.lease(Tenant(tenant));
         lease.can_grow_to(amount).then(|| lease.grow_to(amount)).map(|()| lease)
     }

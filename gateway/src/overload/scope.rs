@@ -8,7 +8,7 @@ use super::{MEMORY, METRICS, REQUESTS, RequestGuard, Shed};
 use crate::workers::{self, LARGE_BODY_BYTES};
 
 tokio::task_local! {
-    static SCOPE: Scope;
+    static SCOPE: RequestScope;
 }
 
 /// A body of the smallest parts has about one object in this many bytes.
@@ -21,7 +21,7 @@ pub struct BodySize {
 }
 
 #[derive(Default)]
-struct Scope {
+struct RequestScope {
     /// `None` until the request's key is known.
     tenant: Cell<Option<Tenant>>,
     /// The largest body that the request has read, its reply included.
@@ -37,7 +37,7 @@ pub async fn serve<F: Future>(
     request: RequestGuard,
     handler: impl FnOnce() -> F,
 ) -> (F::Output, RequestGuard) {
-    let scope = Scope { request: Some(request).into(), ..Scope::default() };
+    let scope = RequestScope { request: Some(request).into(), ..RequestScope::default() };
     let mut handling = pin!(SCOPE.scope(scope, handler()));
     let reply = handling.as_mut().await;
     let request = handling.take_value().and_then(|scope| scope.request.take());
@@ -46,7 +46,10 @@ pub async fn serve<F: Future>(
 
 /// Runs a call that has no client, such as a shadow's copy, as a tenant of its own.
 pub fn serve_detached<F: Future>(tenant: Tenant, body: BodySize, call: F) -> impl Future<Output = F::Output> {
-    SCOPE.scope(Scope { tenant: Some(tenant).into(), body: body.into(), ..Scope::default() }, call)
+    SCOPE.scope(
+        RequestScope { tenant: Some(tenant).into(), body: body.into(), ..RequestScope::default() },
+        call,
+    )
 }
 
 /// Counts the current request, and all that it goes on to hold, against `tenant`.
@@ -74,7 +77,8 @@ pub(super) fn tenant() -> Tenant {
 
 /// Returns a guard that keeps the current request open after its reply, or `None` if its key is not known.
 pub(super) fn extend_request() -> Option<RequestGuard> {
-    let extend = |scope: &Scope| scope.tenant.get().and(Some(scope.request.borrow().as_ref()?.extend()));
+    let extend =
+        |scope: &RequestScope| scope.tenant.get().and(Some(scope.request.borrow().as_ref()?.extend()));
     SCOPE.try_with(extend).ok()?
 }
 

@@ -138,7 +138,7 @@ impl Claim {
         self.base + self.step * each_answer.0
     }
 
-    /// Returns the tokens that are taken from `tokens_per_minute` up front. Settling corrects the amount.
+    /// Returns the tokens that are taken from `tokens_per_minute` up front. Debouncer corrects the amount.
     pub fn expected(&self) -> Tokens {
         match self.output {
             Output::Exactly(each) | Output::Between { max: each, is_requested: true, .. } => {

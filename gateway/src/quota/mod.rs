@@ -2,6 +2,7 @@
 
 mod account_tiers;
 mod alert;
+mod allowance;
 mod charges;
 mod claim;
 mod clock;
@@ -12,7 +13,6 @@ mod metrics;
 mod rate;
 mod receipt;
 mod reservation;
-mod room;
 mod shards;
 mod stored;
 
@@ -109,7 +109,7 @@ impl Quota {
         Ok(Reservation::new(self.clone(), claim, grant))
     }
 
-    async fn grant(&self, claim: &Claim) -> Result<Option<room::Grant>, GatewayError> {
+    async fn grant(&self, claim: &Claim) -> Result<Option<allowance::Grant>, GatewayError> {
         Ok(match &self.store {
             _ if claim.is_unbounded() => None,
             QuotaStore::Local(local) => Some(local.reserve(claim)?),

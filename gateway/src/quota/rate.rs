@@ -15,8 +15,8 @@ use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use orkas_gateway_core::key::{Caller, Key};
 use orkas_shared::tokens::Tokens;
 
+use super::allowance::CONTENDED_RETRY_AFTER;
 use super::claim::Claim;
-use super::room::CONTENDED_RETRY_AFTER;
 
 const MINUTE_NANOS: u128 = 60_000_000_000;
 

@@ -9,9 +9,9 @@ use orkas_gateway_core::pricing::Tariff;
 use orkas_gateway_core::usage::Usage;
 use orkas_shared::tokens::Tokens;
 
+use super::allowance::Grant;
 use super::charges::CallUsage;
 use super::receipt::{OpenCall, Payer, Receipt};
-use super::room::Grant;
 use super::{Claim, Quota, QuotaStore};
 use crate::usage::Totals;
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use orkas_gateway_core::config::StateSettings;
 use orkas_gateway_core::config::{Config, ServerSettings, TlsFiles};
 use orkas_shared::config::{ConfigError, FileReader};
-use orkas_shared::reload::{LOOK_EVERY, QUIET, ReloadMetrics, Settling, Watcher};
+use orkas_shared::reload::{CHECK_INTERVAL, Debouncer, ReloadMetrics, SETTLE_TIME, Watcher};
 use tokio::signal::unix::SignalKind;
 
 use super::capacity::Capacity;
@@ -46,19 +46,19 @@ fn load(origin: &ConfigSource, flags: &ServerFlags, files: &mut FileReader) -> R
 
 pub struct CertificateFiles {
     files: TlsFiles,
-    pem: Settling<Result<Pem, String>>,
+    pem: Debouncer<Result<Pem, String>>,
     pub certificate: Arc<Certificate>,
 }
 
 impl CertificateFiles {
     pub fn open(files: &TlsFiles) -> Result<Self, String> {
         let pem = Pem::read(files)?;
-        Ok(Self { files: files.clone(), certificate: Certificate::new(&pem)?, pem: Settling::new(Ok(pem)) })
+        Ok(Self { files: files.clone(), certificate: Certificate::new(&pem)?, pem: Debouncer::new(Ok(pem)) })
     }
 
     fn renew(&mut self, is_forced: bool) -> Option<Result<(), String>> {
         let seen = Pem::read(&self.files);
-        let quiet = if is_forced { Duration::ZERO } else { QUIET };
+        let quiet = if is_forced { Duration::ZERO } else { SETTLE_TIME };
         self.pem.offer(&seen, quiet, Instant::now()).then(|| self.certificate.replace(&seen?))
     }
 }
@@ -96,7 +96,7 @@ pub fn start(
     };
     gateway.state.background.spawn_detached(async move {
         loop {
-            let is_forced = tokio::time::timeout(LOOK_EVERY, sighup.recv()).await.is_ok();
+            let is_forced = tokio::time::timeout(CHECK_INTERVAL, sighup.recv()).await.is_ok();
             match tokio::task::spawn_blocking(move || reloader.poll(is_forced)).await {
                 Ok(returned) => reloader = returned,
                 Err(error) => return tracing::error!(cause = %error, "files are no longer watched"),

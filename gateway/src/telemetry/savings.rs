@@ -1,11 +1,11 @@
 //! The metrics of compression: what it removed, and what that is worth once the prompt cache is counted.
 
-use prometheus::{CounterVec, GaugeVec, IntCounterVec, Opts, Registry};
-
-use super::metrics::registered;
 use orkas_gateway_core::catalogue::Price;
 use orkas_gateway_core::context::savings::Saving;
 use orkas_gateway_core::context::{Mode, Stage};
+use prometheus::{CounterVec, GaugeVec, IntCounterVec, Opts, Registry};
+
+use super::metrics::registered;
 
 pub struct SavingMetrics {
     removed: IntCounterVec,

@@ -30,18 +30,18 @@ const CALLS_PER_POOL: usize = 96;
 const MAX_READ_AHEAD_BYTES: usize = 256 << 10;
 
 /// Hyper keeps room for 32 requests on every connection. With the body boxed, that fits in 8 KiB.
-type Pool = Client<HttpsConnector<Dialer>, Box<Outgoing>>;
+type ConnectionPool = Client<HttpsConnector<Dialer>, Box<Outgoing>>;
 type BoxError = Box<dyn Error + Send + Sync>;
 
 /// A call's place in a pool, to be kept until its answer has been read.
 pub struct PoolSlot {
-    _pool: Arc<Pool>,
+    _pool: Arc<ConnectionPool>,
 }
 
 /// Each thread has pools of its own, so a call never waits for another thread.
 pub struct Clients {
     connector: HttpsConnector<Dialer>,
-    pools: ThreadLocal<RefCell<Vec<Arc<Pool>>>>,
+    pools: ThreadLocal<RefCell<Vec<Arc<ConnectionPool>>>>,
 }
 
 impl Clients {
@@ -76,7 +76,7 @@ impl Clients {
         (pool.request(request.map(|body| Box::new(body.into()))), PoolSlot { _pool: pool })
     }
 
-    fn new_pool(&self) -> Pool {
+    fn new_pool(&self) -> ConnectionPool {
         Client::builder(TokioExecutor::new())
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())

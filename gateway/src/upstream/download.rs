@@ -13,12 +13,12 @@ use http::header;
 use http::response::Parts;
 use http_body::Body;
 use hyper::body::Incoming;
+use orkas_gateway_core::error::{ErrorKind, GatewayError};
 use tokio::time::{Instant, Sleep};
 
 use super::client::PoolSlot;
 use crate::overload::{self, BodyMemory};
 use crate::workers::{self, LARGE_BODY_BYTES};
-use orkas_gateway_core::error::{ErrorKind, GatewayError};
 
 /// The most that is held of a whole reply, or of one event.
 pub const MAX_REPLY_BYTES: usize = 256 << 20;

@@ -5,10 +5,10 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-
-use crate::overload::Upload;
 use orkas_gateway_core::error::GatewayError;
 use orkas_gateway_core::json::Spliced;
+
+use crate::overload::Upload;
 
 pub enum Outgoing {
     Held(Spliced),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use orkas_shared::config::{ConfigError, FileReader};
-use orkas_shared::reload::{LOOK_EVERY, ReloadMetrics, Watcher};
+use orkas_shared::reload::{CHECK_INTERVAL, ReloadMetrics, Watcher};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::CliResult;
@@ -39,7 +39,7 @@ impl ConfigFile {
 
     async fn next_change(&mut self, config_flags: &ConfigFlags) -> Result<Config, ConfigError> {
         loop {
-            let at_once = tokio::time::timeout(LOOK_EVERY, self.hang_ups.recv()).await.is_ok();
+            let at_once = tokio::time::timeout(CHECK_INTERVAL, self.hang_ups.recv()).await.is_ok();
             let has_appeared = self.path.is_none() && at_once;
             if has_appeared {
                 self.path = config_flags.file().map(PathBuf::from);

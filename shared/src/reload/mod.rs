@@ -7,18 +7,18 @@ use std::time::{Duration, Instant};
 
 pub use metrics::ReloadMetrics;
 use settle::quiet_for;
-pub use settle::{QUIET, Settling};
+pub use settle::{Debouncer, SETTLE_TIME};
 
 use crate::config::{FileReader, FileSet};
 
-pub const LOOK_EVERY: Duration = Duration::from_millis(500);
+pub const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Watches every file that the last load read, whether or not that load succeeded.
-pub struct Watcher(Settling<FileSet>);
+pub struct Watcher(Debouncer<FileSet>);
 
 impl Watcher {
     pub fn new(read: FileSet) -> Self {
-        Self(Settling::new(read))
+        Self(Debouncer::new(read))
     }
 
     /// Calls `load` if a file has changed and has since stayed the same, or if `at_once` is set. It blocks.
@@ -45,6 +45,6 @@ impl Watcher {
             let old = old.get(path).and_then(|old| old.as_deref().ok());
             Some(quiet_for(old.unwrap_or_default(), new.as_ref().ok()?))
         });
-        waits.fold(QUIET, Duration::max)
+        waits.fold(SETTLE_TIME, Duration::max)
     }
 }

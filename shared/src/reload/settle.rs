@@ -2,16 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-pub const QUIET: Duration = Duration::from_secs(1);
+pub const SETTLE_TIME: Duration = Duration::from_secs(1);
 const QUIET_IF_TRUNCATED: Duration = Duration::from_secs(10);
 
-pub struct Settling<T> {
+pub struct Debouncer<T> {
     /// The content that was last acted on, whether or not it was valid.
     taken: T,
     pending: Option<(T, Instant)>,
 }
 
-impl<T: Clone + PartialEq> Settling<T> {
+impl<T: Clone + PartialEq> Debouncer<T> {
     pub fn new(taken: T) -> Self {
         Self { taken, pending: None }
     }
@@ -44,7 +44,7 @@ impl<T: Clone + PartialEq> Settling<T> {
 
 /// A file that looks truncated must stay unchanged for longer, because the start of a YAML file is often valid too.
 pub fn quiet_for(old: &str, new: &str) -> Duration {
-    if old.starts_with(new) || !new.ends_with(['\n', '}']) { QUIET_IF_TRUNCATED } else { QUIET }
+    if old.starts_with(new) || !new.ends_with(['\n', '}']) { QUIET_IF_TRUNCATED } else { SETTLE_TIME }
 }
 
 #[cfg(test)]
@@ -53,7 +53,7 @@ mod tests {
 
     /// Returns the seconds at which a change is accepted, if one text is seen each second.
     fn taken_at(old: &'static str, looks: &[&'static str]) -> Vec<u64> {
-        let (mut settling, start) = (Settling::new(old), Instant::now());
+        let (mut settling, start) = (Debouncer::new(old), Instant::now());
         let mut is_taken = |(second, seen): &(u64, &&'static str)| {
             settling.offer(seen, quiet_for(settling.taken(), seen), start + Duration::from_secs(*second))
         };

@@ -107,7 +107,7 @@ pub trait Protocol: Sync {
     }
 
     /// Where a request may name the objects that a provider keeps.
-    fn id_places(&self) -> &'static references::places::Shape {
+    fn id_places(&self) -> &'static references::places::IdLayout {
         &references::places::CHAT_REQUEST
     }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use orkas_gateway_core::error::GatewayError;
 use orkas_gateway_core::protocol::object::Storage;
-use orkas_gateway_core::protocol::references::places::Shape;
+use orkas_gateway_core::protocol::references::places::IdLayout;
 use orkas_gateway_core::protocol::references::{Reference, References};
 
 pub use access::{Affinity, authorize, not_found};
@@ -78,7 +78,7 @@ async fn check_references(
     Ok(Some(Box::new(PendingRecord { storage, shared: affinity.shared, watch_permit })))
 }
 
-pub fn read_query(references: &mut References, query: Option<&str>, places: &'static Shape) {
+pub fn read_query(references: &mut References, query: Option<&str>, places: &'static IdLayout) {
     // Some servers also take a semicolon for a separator.
     for pairs in query.into_iter().flat_map(|query| query.split(';')) {
         for (name, value) in form_urlencoded::parse(pairs.as_bytes()) {

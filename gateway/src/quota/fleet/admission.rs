@@ -12,12 +12,12 @@ use serde::Serialize;
 use super::Fleet;
 use super::restore::restoring;
 use super::script::{self, AccountNames, LeaseId, UnconfirmedCharge, unreadable};
+use crate::quota::allowance::{
+    Allowance, BudgetState, MAX_UNBUDGETED_HOLD, MAX_UNSHARED_OUTPUT_TOKENS, MIN_CONTENDED_OUTPUT_TOKENS,
+    OUTPUT_SHARE_DIVISOR, SPARE_OUTPUT_TOKENS,
+};
 use crate::quota::claim::{BudgetScope, Claim};
 use crate::quota::rate::Limit;
-use crate::quota::room::{
-    Allowance, MAX_UNBUDGETED_HOLD, MAX_UNSHARED_OUTPUT_TOKENS, MIN_CONTENDED_OUTPUT_TOKENS,
-    OUTPUT_SHARE_DIVISOR, Room, SPARE_OUTPUT_TOKENS,
-};
 use crate::state::StateError;
 
 static RESERVE: LazyLock<Script> =
@@ -115,7 +115,7 @@ fn read(claim: &Claim, reply: &[u64]) -> Option<Admission> {
         [NO_ROOM, scope, unit, per, limit, spent, held] => {
             let (scope, unit, per) =
                 (pick(&BudgetScope::ALL, scope)?, pick(&Unit::ALL, unit)?, pick(&Period::ALL, per)?);
-            Err(claim.allowance([Room { scope, unit, per, limit, spent, held }].into_iter()).err()?)
+            Err(claim.allowance([BudgetState { scope, unit, per, limit, spent, held }].into_iter()).err()?)
         }
         [LIMITED, limit, wait] => {
             Err(pick(&Limit::ALL, limit)?.reached(&claim.caller.key, Duration::from_micros(wait)))

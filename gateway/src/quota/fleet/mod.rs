@@ -22,13 +22,13 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::alert::Alerter;
+use super::allowance::Grant;
 use super::charges::{CallUsage, Charges};
 use super::claim::{Claim, TaskDigest};
 use super::clock::Clock;
 use super::metrics::QuotaMetrics;
 use super::rate::{Rates, tokens_to_take};
 use super::receipt::Receipt;
-use super::room::Grant;
 use super::shards::Shards;
 use crate::state::{self, Backup, OpenError, Redis, StateError};
 use crate::usage::Totals;

@@ -1,4 +1,4 @@
--- Admits a call or consumes nothing. It decides as `room.rs` and `rate.rs` do.
+-- Admits a call or consumes nothing. It decides as `allowance.rs` and `rate.rs` do.
 
 -- Returns nil while Redis is being restored.
 if has_lost_data() or (restored_at <= now and now < restored_at + RESTORE_TIME) then return false end

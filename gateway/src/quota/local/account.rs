@@ -6,8 +6,8 @@ use orkas_gateway_core::budget::{Budget, Budgets, Cap, Period};
 use serde::{Deserialize, Serialize};
 
 use crate::quota::alert::BudgetLevel;
+use crate::quota::allowance::BudgetState;
 use crate::quota::claim::{BudgetScope, TASK_LIFETIME};
-use crate::quota::room::Room;
 
 /// For each kind of period, the latest one and the spend in it. All are kept whichever budgets there
 /// are, so that a budget added later knows what its period has already cost.
@@ -66,9 +66,9 @@ impl Account {
         scope: BudgetScope,
         budgets: &Budgets,
         now: Timestamp,
-    ) -> impl Iterator<Item = Room> {
+    ) -> impl Iterator<Item = BudgetState> {
         self.spend.roll(now);
-        budgets.caps().map(move |cap| Room {
+        budgets.caps().map(move |cap| BudgetState {
             scope,
             unit: cap.unit,
             per: cap.per,
@@ -117,11 +117,11 @@ impl TaskAccount {
         }
     }
 
-    pub fn rooms(&self, of_key: impl Iterator<Item = Cap>) -> impl Iterator<Item = Room> {
+    pub fn rooms(&self, of_key: impl Iterator<Item = Cap>) -> impl Iterator<Item = BudgetState> {
         let own = Unit::ALL.into_iter().zip(self.limits).filter_map(|(unit, limit)| Some((unit, limit?)));
         of_key.map(|cap| (cap.unit, cap.limit)).chain(own).map(|(unit, limit)| {
             let (spent, held) = (self.spent[unit], self.holds.amount[unit]);
-            Room { scope: BudgetScope::Task, unit, per: Period::Total, limit, spent, held }
+            BudgetState { scope: BudgetScope::Task, unit, per: Period::Total, limit, spent, held }
         })
     }
 

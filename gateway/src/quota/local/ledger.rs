@@ -10,10 +10,10 @@ use orkas_gateway_core::error::GatewayError;
 use super::account::{Account, Spend, TaskAccount};
 use super::tasks::Tasks;
 use crate::quota::alert::BudgetLevel;
+use crate::quota::allowance::{Allowance, Grant};
 use crate::quota::claim::{BudgetScope, Claim, TaskDigest};
 use crate::quota::clock::Now;
 use crate::quota::rate::{Rates, tokens_to_take};
-use crate::quota::room::{Allowance, Grant};
 use crate::quota::shards::Shards;
 use crate::usage::Totals;
 

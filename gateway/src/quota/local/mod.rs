@@ -21,11 +21,11 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::alert::{Alerter, BudgetLevel};
+use super::allowance::{Allowance, Grant};
 use super::charges::{CallUsage, Charges, requests_in};
 use super::claim::Claim;
 use super::clock::Clock;
 use super::metrics::QuotaMetrics;
-use super::room::{Allowance, Grant};
 use crate::state::{Folder, OpenError, StateError};
 use crate::usage::ReportBuilder;
 use database::UsageChanges;

@@ -1,7 +1,8 @@
 //! What both stores promise.
 
-use super::*;
 use orkas_gateway_core::pricing::Unpriced;
+
+use super::*;
 
 #[test]
 fn a_budget_in_either_unit_is_held_then_settled_to_the_last_token() {

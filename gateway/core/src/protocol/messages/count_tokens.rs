@@ -9,7 +9,7 @@ use crate::json::{Document, Patch};
 use crate::protocol::counts::CountCache;
 use crate::protocol::history::HistoryFormat;
 use crate::protocol::output_limit::OutputCap;
-use crate::protocol::references::places::{MODEL_REQUEST, Shape};
+use crate::protocol::references::places::{IdLayout, MODEL_REQUEST};
 use crate::protocol::reply::ReplyDecoder;
 use crate::protocol::{Protocol, RequestParams};
 use crate::provider::{Api, Provider};
@@ -39,7 +39,7 @@ impl Protocol for CountTokens {
         Messages.lists()
     }
 
-    fn id_places(&self) -> &'static Shape {
+    fn id_places(&self) -> &'static IdLayout {
         &MODEL_REQUEST
     }
 

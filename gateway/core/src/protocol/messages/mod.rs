@@ -19,7 +19,7 @@ use super::counts::CountCache;
 use super::history::HistoryFormat;
 use super::object::{ObjectKind, Storage};
 use super::output_limit::{OutputCap, lower_thinking, min_output};
-use super::references::places::{MODEL_REQUEST, Shape};
+use super::references::places::{IdLayout, MODEL_REQUEST};
 use super::reply::ReplyDecoder;
 use super::{Protocol, RequestParams, read_model};
 use crate::catalogue::{Counting, ServiceTier};
@@ -75,7 +75,7 @@ impl Protocol for Messages {
         document.get("thread").get("previous_message_id").is_null()
     }
 
-    fn id_places(&self) -> &'static Shape {
+    fn id_places(&self) -> &'static IdLayout {
         &MODEL_REQUEST
     }
 

@@ -19,7 +19,7 @@ use super::passthrough::{batch, form};
 use crate::error::{ErrorKind, GatewayError};
 use crate::fingerprint::Fingerprint;
 use crate::json::{Document, Item, Json};
-use places::{Place, Shape};
+use places::{IdLayout, Place};
 
 const MAX_REFERENCES: usize = 50_000;
 /// No provider's id is this long, so one that is cut here has no owner.
@@ -87,7 +87,7 @@ impl References {
     }
 
     /// Of the items that were seen before, only those that hold a reference are read again.
-    pub fn of_document(document: &Document, shape: &Shape, scanned: &ScannedItems) -> Self {
+    pub fn of_document(document: &Document, shape: &IdLayout, scanned: &ScannedItems) -> Self {
         let mut references = Self::default();
         for (name, value, items) in document.fields() {
             let Some(place) = shape.place(&field_name(name)) else { continue };
@@ -109,7 +109,7 @@ impl References {
         references
     }
 
-    pub fn read(&mut self, json: Json<'_>, shape: &'static Shape) {
+    pub fn read(&mut self, json: Json<'_>, shape: &'static IdLayout) {
         self.read_value(json, Place::Within(shape), 0);
     }
 
@@ -118,7 +118,7 @@ impl References {
         &mut self,
         body: &[u8],
         parameters: Option<&str>,
-        shape: &'static Shape,
+        shape: &'static IdLayout,
     ) -> Result<(), GatewayError> {
         match parameters {
             _ if body.is_empty() => {}
@@ -139,7 +139,7 @@ impl References {
     }
 
     /// Reads a field of a form or a query, whose name may be a path such as `images[0][file_id]`.
-    pub fn read_field(&mut self, name: &str, value: &[u8], is_file: bool, shape: &'static Shape) {
+    pub fn read_field(&mut self, name: &str, value: &[u8], is_file: bool, shape: &'static IdLayout) {
         let name = fold(name.into());
         let mut steps =
             name.split(['[', ']', '.']).filter(|step| !step.bytes().all(|it| it.is_ascii_digit()));
@@ -235,7 +235,7 @@ impl References {
         }
     }
 
-    fn read_object(&mut self, object: Json<'_>, shape: &Shape, depth: usize) {
+    fn read_object(&mut self, object: Json<'_>, shape: &IdLayout, depth: usize) {
         let mut passes = None;
         for (name, value) in object.fields() {
             match shape.place(&field_name(name)) {

@@ -16,10 +16,10 @@ pub(super) enum Place {
     Id(ReferenceKind),
     /// An id, if the object that has the field passes this test.
     IdIf(ReferenceKind, fn(Json<'_>) -> bool),
-    IdOrWithin(ReferenceKind, &'static Shape),
-    Within(&'static Shape),
+    IdOrWithin(ReferenceKind, &'static IdLayout),
+    Within(&'static IdLayout),
     /// A content block. An object with no `type` is a tool's own data.
-    WithinTyped(&'static Shape),
+    WithinTyped(&'static IdLayout),
     Model,
     Skill,
     /// The kind of data that an eval reads.
@@ -27,13 +27,13 @@ pub(super) enum Place {
 }
 
 /// The fields of a JSON object that hold ids or lead to some. The name `*` stands for any field.
-pub struct Shape {
+pub struct IdLayout {
     fields: &'static [(&'static str, Place)],
     /// A shape whose fields this one has too.
-    base: Option<&'static Shape>,
+    base: Option<&'static IdLayout>,
 }
 
-impl Shape {
+impl IdLayout {
     const fn new(fields: &'static [(&'static str, Place)]) -> Self {
         Self { fields, base: None }
     }
@@ -45,18 +45,18 @@ impl Shape {
 }
 
 /// A chat completion, or any other call that names no history.
-pub static CHAT_REQUEST: Shape = Shape::new(&[
+pub static CHAT_REQUEST: IdLayout = IdLayout::new(&[
     ("model", Model),
     ("models", Model),
     ("messages", Within(&MESSAGE)),
     ("tools", Within(&TOOL)),
     ("container", IdOrWithin(Object, &CONTAINER)),
-    ("audio", Within(&Shape::new(&[("voice", Within(&ID))]))),
+    ("audio", Within(&IdLayout::new(&[("voice", Within(&ID))]))),
     ("moderation", Within(&MODEL)),
 ]);
 
 /// A call of any model, directly or in a batch.
-pub static MODEL_REQUEST: Shape = Shape {
+pub static MODEL_REQUEST: IdLayout = IdLayout {
     base: Some(&CHAT_REQUEST),
     fields: &[
         // Responses
@@ -65,11 +65,11 @@ pub static MODEL_REQUEST: Shape = Shape {
         ("previous_response_id", Id(History(Response))),
         ("conversation", IdOrWithin(History(Conversation), &CONVERSATION)),
         ("prompt", Within(&PROMPT)),
-        ("prompt_cache_options", Within(&Shape::new(&[("comparison_response_id", Id(Reply))]))),
+        ("prompt_cache_options", Within(&IdLayout::new(&[("comparison_response_id", Id(Reply))]))),
         // Messages
         ("system", Within(&BLOCK)),
         ("thread", Within(&THREAD)),
-        ("diagnostics", Within(&Shape::new(&[("previous_message_id", Id(Reply))]))),
+        ("diagnostics", Within(&IdLayout::new(&[("previous_message_id", Id(Reply))]))),
         ("fallbacks", IdOrWithin(ReferenceKind::Model, &MODEL)),
         // Audio, images and videos
         ("file_id", Id(Object)),
@@ -86,7 +86,7 @@ pub static MODEL_REQUEST: Shape = Shape {
 };
 
 /// The body, form or query of a call that makes, changes or reads a stored object.
-pub static OBJECT_REQUEST: Shape = Shape {
+pub static OBJECT_REQUEST: IdLayout = IdLayout {
     base: Some(&MODEL_REQUEST),
     fields: &[
         ("file_ids", Id(Object)),
@@ -96,7 +96,7 @@ pub static OBJECT_REQUEST: Shape = Shape {
         ("items", Within(&ITEM)),
         // Batches
         ("input_file_id", Id(BatchInput)),
-        ("requests", Within(&Shape::new(&[("params", Within(&MODEL_REQUEST))]))),
+        ("requests", Within(&IdLayout::new(&[("params", Within(&MODEL_REQUEST))]))),
         // Assistants
         ("assistant_id", Id(Object)),
         ("thread_id", Id(Object)),
@@ -122,32 +122,34 @@ pub static OBJECT_REQUEST: Shape = Shape {
 };
 
 /// A line of a batch's input file.
-pub static BATCH_LINE: Shape = Shape::new(&[("body", Within(&MODEL_REQUEST))]);
+pub static BATCH_LINE: IdLayout = IdLayout::new(&[("body", Within(&MODEL_REQUEST))]);
 
-static ID: Shape = Shape::new(&[("id", Id(Object)), ("file_id", Id(Object))]);
-static MODEL: Shape = Shape::new(&[("model", Model)]);
-static CONVERSATION: Shape = Shape::new(&[("id", Id(History(Conversation)))]);
-static SKILL: Shape = Shape::new(&[("skill_id", Skill)]);
-static CITATION: Shape = Shape::new(&[("file_id", Id(Mention)), ("container_id", Id(Mention))]);
+static ID: IdLayout = IdLayout::new(&[("id", Id(Object)), ("file_id", Id(Object))]);
+static MODEL: IdLayout = IdLayout::new(&[("model", Model)]);
+static CONVERSATION: IdLayout = IdLayout::new(&[("id", Id(History(Conversation)))]);
+static SKILL: IdLayout = IdLayout::new(&[("skill_id", Skill)]);
+static CITATION: IdLayout = IdLayout::new(&[("file_id", Id(Mention)), ("container_id", Id(Mention))]);
 
-static PROMPT: Shape =
-    Shape::new(&[("id", Id(Object)), ("variables", Within(&Shape::new(&[("*", WithinTyped(&BLOCK))])))]);
+static PROMPT: IdLayout = IdLayout::new(&[
+    ("id", Id(Object)),
+    ("variables", Within(&IdLayout::new(&[("*", WithinTyped(&BLOCK))]))),
+]);
 
 /// Anthropic's `thread`, or the one that OpenAI's assistants create with a run.
-static THREAD: Shape = Shape::new(&[
+static THREAD: IdLayout = IdLayout::new(&[
     ("previous_message_id", Id(History(Thread))),
     ("messages", Within(&MESSAGE)),
     ("tool_resources", Within(&TOOL_RESOURCES)),
 ]);
 
-static MESSAGE: Shape = Shape::new(&[
+static MESSAGE: IdLayout = IdLayout::new(&[
     ("content", Within(&BLOCK)),
     ("audio", Within(&ID)),
     ("attachments", Within(&BLOCK)),
     ("file_ids", Id(Object)),
 ]);
 
-static ITEM: Shape = Shape {
+static ITEM: IdLayout = IdLayout {
     base: Some(&MESSAGE),
     fields: &[
         ("id", IdIf(History(Item), stored::may_be_loaded_by_id)),
@@ -160,7 +162,7 @@ static ITEM: Shape = Shape {
     ],
 };
 
-static BLOCK: Shape = Shape::new(&[
+static BLOCK: IdLayout = IdLayout::new(&[
     ("file_id", Id(Object)),
     ("file", Within(&BLOCK)),
     ("image_file", Within(&BLOCK)),
@@ -172,7 +174,7 @@ static BLOCK: Shape = Shape::new(&[
     ("tool_changes", Within(&BLOCK)),
 ]);
 
-static TOOL: Shape = Shape::new(&[
+static TOOL: IdLayout = IdLayout::new(&[
     ("vector_store_ids", Id(Object)),
     ("container", IdOrWithin(Object, &CONTAINER)),
     ("environment", Within(&CONTAINER)),
@@ -189,14 +191,14 @@ static TOOL: Shape = Shape::new(&[
     ("definition", Within(&TOOL)),
 ]);
 
-static CONTAINER: Shape = Shape::new(&[
+static CONTAINER: IdLayout = IdLayout::new(&[
     ("id", Id(Object)),
     ("container_id", Id(Object)),
     ("file_ids", Id(Object)),
     ("skills", Within(&SKILL)),
 ]);
 
-static TOOL_RESOURCES: Shape = Shape::new(&[
+static TOOL_RESOURCES: IdLayout = IdLayout::new(&[
     ("code_interpreter", Within(&TOOL_RESOURCES)),
     ("file_search", Within(&TOOL_RESOURCES)),
     ("vector_stores", Within(&TOOL_RESOURCES)),
@@ -204,24 +206,27 @@ static TOOL_RESOURCES: Shape = Shape::new(&[
     ("vector_store_ids", Id(Object)),
 ]);
 
-static GRADER: Shape = Shape::new(&[
+static GRADER: IdLayout = IdLayout::new(&[
     ("reinforcement", Within(&GRADER)),
     ("grader", Within(&GRADER)),
     // The SDKs send one grader here, and the guide shows a map of them.
-    ("graders", Within(&Shape::new(&[("model", Model), ("input", Within(&ITEM)), ("*", Within(&GRADER))]))),
+    (
+        "graders",
+        Within(&IdLayout::new(&[("model", Model), ("input", Within(&ITEM)), ("*", Within(&GRADER))])),
+    ),
     ("model", Model),
     ("input", Within(&ITEM)),
 ]);
 
-static DATA_SOURCE: Shape = Shape::new(&[
-    ("source", Within(&Shape::new(&[("type", EvalSource), ("id", Id(Object))]))),
+static DATA_SOURCE: IdLayout = IdLayout::new(&[
+    ("source", Within(&IdLayout::new(&[("type", EvalSource), ("id", Id(Object))]))),
     ("model", Model),
-    ("input_messages", Within(&Shape::new(&[("template", Within(&ITEM))]))),
+    ("input_messages", Within(&IdLayout::new(&[("template", Within(&ITEM))]))),
     ("sampling_params", Within(&TOOL)),
 ]);
 
 /// What hosted tools made, in a model's reply or in one of its events. What a reply only cites is left out.
-pub static MODEL_REPLY: Shape = Shape::new(&[
+pub static MODEL_REPLY: IdLayout = IdLayout::new(&[
     ("container", Within(&ID)),
     ("audio", Within(&ID)),
     ("choices", Within(&MODEL_REPLY)),
@@ -236,18 +241,18 @@ pub static MODEL_REPLY: Shape = Shape::new(&[
     ("annotation", Within(&OUTPUT)),
 ]);
 
-static OUTPUT: Shape = Shape::new(&[
+static OUTPUT: IdLayout = IdLayout::new(&[
     ("file_id", IdIf(Object, is_generated_file)),
     ("container_id", Id(Object)),
     ("environment", Within(&OUTPUT)),
     ("content", Within(&OUTPUT)),
     ("annotations", Within(&OUTPUT)),
     ("outputs", Within(&GENERATED)),
-    ("results", Within(&Shape::new(&[("files", Within(&GENERATED))]))),
+    ("results", Within(&IdLayout::new(&[("files", Within(&GENERATED))]))),
 ]);
 
 /// What a batch, an upload, a fine-tuning job or an assistant's run made, in its description or in an event.
-pub static JOB_REPLY: Shape = Shape::new(&[
+pub static JOB_REPLY: IdLayout = IdLayout::new(&[
     ("output_file_id", Id(BatchOutput)),
     ("error_file_id", Id(Object)),
     ("file", Within(&ID)),
@@ -262,12 +267,12 @@ pub static JOB_REPLY: Shape = Shape::new(&[
 ]);
 
 /// An assistant or a thread, which may have been given a new vector store.
-pub static ASSISTANT_REPLY: Shape = Shape {
+pub static ASSISTANT_REPLY: IdLayout = IdLayout {
     base: Some(&JOB_REPLY),
-    fields: &[("tool_resources", Within(&Shape::new(&[("file_search", Within(&TOOL_RESOURCES))])))],
+    fields: &[("tool_resources", Within(&IdLayout::new(&[("file_search", Within(&TOOL_RESOURCES))])))],
 };
 
-static RUN_OUTPUT: Shape = Shape::new(&[
+static RUN_OUTPUT: IdLayout = IdLayout::new(&[
     ("image_file", Within(&GENERATED)),
     ("text", Within(&RUN_OUTPUT)),
     ("annotations", Within(&RUN_OUTPUT)),
@@ -277,8 +282,8 @@ static RUN_OUTPUT: Shape = Shape::new(&[
     ("outputs", Within(&GENERATED)),
 ]);
 
-static GENERATED: Shape =
-    Shape::new(&[("file_id", Id(Object)), ("files", Within(&GENERATED)), ("image", Within(&GENERATED))]);
+static GENERATED: IdLayout =
+    IdLayout::new(&[("file_id", Id(Object)), ("files", Within(&GENERATED)), ("image", Within(&GENERATED))]);
 
 fn is_image_tool_without_model(tool: Json<'_>) -> bool {
     let [kind, model] = tool.pick(["type", "model"]);

@@ -8,7 +8,7 @@ fn ids(references: &References) -> Vec<&str> {
     references.iter().map(|(reference, _)| &*reference.id).collect()
 }
 
-fn read(text: &str, shape: &'static Shape) -> References {
+fn read(text: &str, shape: &'static IdLayout) -> References {
     let mut references = References::default();
     references.read_body(text.as_bytes(), None, shape).unwrap();
     references
@@ -28,7 +28,7 @@ fn body_with(path: &str, id: &str) -> String {
     path.rsplit('.').fold(id.into(), wrap).to_string()
 }
 
-fn assert_places(shape: &'static Shape, id: &str, paths: &str, expected: &[&str]) {
+fn assert_places(shape: &'static IdLayout, id: &str, paths: &str, expected: &[&str]) {
     for path in paths.split_whitespace() {
         assert_eq!(ids(&read(&body_with(path, id), shape)), expected, "{path}");
     }

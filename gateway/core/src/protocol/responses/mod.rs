@@ -14,7 +14,7 @@ use super::history::HistoryFormat;
 use super::meter::Meter;
 use super::object::{ObjectKind, Storage};
 use super::output_limit::{OutputCap, min_output};
-use super::references::places::{MODEL_REQUEST, Shape};
+use super::references::places::{IdLayout, MODEL_REQUEST};
 use super::reply::ReplyDecoder;
 use super::{Protocol, RequestParams, openai, read_model};
 use crate::catalogue::Counting;
@@ -114,7 +114,7 @@ impl Protocol for Responses {
         *self == Self::Create
     }
 
-    fn id_places(&self) -> &'static Shape {
+    fn id_places(&self) -> &'static IdLayout {
         &MODEL_REQUEST
     }
 

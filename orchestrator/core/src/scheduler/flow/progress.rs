@@ -173,7 +173,7 @@ impl FlowProgress {
         }
     }
 
-    /// Settling an alternate also settles the node that it replaces.
+    /// Debouncer an alternate also settles the node that it replaces.
     fn settle(&mut self, graph: &FlowGraph, widths: &[usize], mut at: usize, ran: bool) {
         let output = self.nodes[at].output.clone();
         while !self.nodes[at].settled {

@@ -26,7 +26,7 @@ const UNFORESEEN_RETRY_AFTER: Duration = Duration::from_secs(10);
 
 /// One budget's limit, and how much of it is spent and held.
 #[derive(Clone, Copy, Debug)]
-pub struct Room {
+pub struct BudgetState {
     pub scope: BudgetScope,
     pub unit: Unit,
     pub per: Period,
@@ -62,10 +62,10 @@ impl Claim {
     }
 
     /// Returns the call's budgets as if nothing were spent or held.
-    pub fn unspent_rooms(&self) -> impl Iterator<Item = Room> {
+    pub fn unspent_rooms(&self) -> impl Iterator<Item = BudgetState> {
         let of_task = self.task.iter().flat_map(|task| task.budget.caps());
         let of_task = of_task.chain(self.key_task_caps()).map(|cap| (BudgetScope::Task, cap));
-        self.caps().chain(of_task).map(|(scope, Cap { unit, per, limit, .. })| Room {
+        self.caps().chain(of_task).map(|(scope, Cap { unit, per, limit, .. })| BudgetState {
             scope,
             unit,
             per,
@@ -76,7 +76,7 @@ impl Claim {
     }
 
     /// An exhausted budget is reported before one that is only held by other calls.
-    pub fn allowance(&self, rooms: impl Iterator<Item = Room>) -> Result<Allowance, GatewayError> {
+    pub fn allowance(&self, rooms: impl Iterator<Item = BudgetState>) -> Result<Allowance, GatewayError> {
         let (mut output_cap, mut contended, mut bounded) = (None::<Tokens>, None, [false; 2]);
         for room in rooms {
             bounded[room.unit as usize] = true;
@@ -94,7 +94,7 @@ impl Claim {
     }
 
     /// Returns the output limit that `room` allows.
-    fn output_within(&self, room: Room) -> Result<Tokens, GatewayError> {
+    fn output_within(&self, room: BudgetState) -> Result<Tokens, GatewayError> {
         let (unit, min_output) = (room.unit, self.min_output());
         if let Some(unpriced) = self.unpriced.as_ref().filter(|it| it.rules_out(unit)) {
             return Err(unpriced.error(&self.budget_name(room.scope, room.per)));
