@@ -18,7 +18,7 @@ use super::failover::{CallBreakers, SendError, Sender, Targets};
 use super::output_limit::OutputLimit;
 use super::{ActiveCall, outbound, pricing};
 use crate::gateway::Gateway;
-use crate::telemetry::CallRecord;
+use crate::telemetry::{CallRecord, hex_digits};
 use crate::upstream::{self, ProviderReply, ReplyContent};
 
 struct Delivery<'a> {
@@ -218,7 +218,7 @@ impl Delivery<'_> {
     /// another deployment or provider. An orchestrator then gives a retry the run that the first attempt started.
     fn retry_key(&self, request_id: &str, model: &str) -> Option<(HeaderName, HeaderValue)> {
         let version = XxHash3_64::oneshot_with_seed(self.rewrites.into(), model.as_bytes());
-        let key = format!("{RETRY_KEY_PREFIX}{request_id}-{version:016x}");
-        Some((HeaderName::from_static(IDEMPOTENCY_KEY), HeaderValue::try_from(key).ok()?))
+        let key = [RETRY_KEY_PREFIX.as_bytes(), request_id.as_bytes(), b"-", &hex_digits(version)].concat();
+        Some((const { HeaderName::from_static(IDEMPOTENCY_KEY) }, HeaderValue::from_bytes(&key).ok()?))
     }
 }

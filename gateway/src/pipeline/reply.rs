@@ -96,25 +96,34 @@ pub fn add_headers(reply: &mut Parts, record: &mut CallRecord) {
     record.outcome.status = Some(reply.status);
     let CallRecord { id, request, compression, delivery, outcome, .. } = record;
     reply.headers.reserve(7);
-    let mut set = |name: &'static str, value: Option<HeaderValue>| {
+    let mut set = |name: HeaderName, value: Option<HeaderValue>| {
         if let Some(value) = value {
-            reply.headers.insert(HeaderName::from_static(name), value);
+            reply.headers.insert(name, value);
         }
     };
     let text = |text: &str| if text.is_empty() { None } else { HeaderValue::from_str(text).ok() };
-    set(headers::REQUEST_ID, text(id));
-    set(headers::TARGET, text(&delivery.target));
-    set(headers::DEPLOYMENT, text(&delivery.deployment));
-    set(headers::CANARY, request.is_canary.then(|| HeaderValue::from_static("true")));
-    set(headers::ATTEMPTS, Some(delivery.attempts.into()));
+    set(const { HeaderName::from_static(headers::REQUEST_ID) }, text(id));
+    set(const { HeaderName::from_static(headers::TARGET) }, text(&delivery.target));
+    set(const { HeaderName::from_static(headers::DEPLOYMENT) }, text(&delivery.deployment));
+    set(
+        const { HeaderName::from_static(headers::CANARY) },
+        request.is_canary.then(|| HeaderValue::from_static("true")),
+    );
+    set(const { HeaderName::from_static(headers::ATTEMPTS) }, Some(delivery.attempts.into()));
     if let Some(compression) = compression {
-        set(headers::TOKENS_IN, Some(compression.tokens_in.0.into()));
-        set(headers::TOKENS_SENT, Some(compression.tokens_sent.0.into()));
-        set(headers::COMPRESSION, text(&compression.stages));
+        set(const { HeaderName::from_static(headers::TOKENS_IN) }, Some(compression.tokens_in.0.into()));
+        set(const { HeaderName::from_static(headers::TOKENS_SENT) }, Some(compression.tokens_sent.0.into()));
+        set(const { HeaderName::from_static(headers::COMPRESSION) }, text(&compression.stages));
     }
-    set(headers::COST_USD, outcome.cost.and_then(|cost| cost.to_string().try_into().ok()));
-    set(headers::INTERRUPTED, (delivery.interrupted_attempts > 0).then(|| HeaderValue::from_static("true")));
-    set(headers::MEMORY, request.memory.as_deref().and_then(text));
-    set(headers::SKIPPED, text(&delivery.skipped));
-    set(headers::OMITTED, text(&delivery.omitted));
+    set(
+        const { HeaderName::from_static(headers::COST_USD) },
+        outcome.cost.and_then(|cost| cost.to_string().try_into().ok()),
+    );
+    set(
+        const { HeaderName::from_static(headers::INTERRUPTED) },
+        (delivery.interrupted_attempts > 0).then(|| HeaderValue::from_static("true")),
+    );
+    set(const { HeaderName::from_static(headers::MEMORY) }, request.memory.as_deref().and_then(text));
+    set(const { HeaderName::from_static(headers::SKIPPED) }, text(&delivery.skipped));
+    set(const { HeaderName::from_static(headers::OMITTED) }, text(&delivery.omitted));
 }

@@ -9,5 +9,5 @@ mod target_label;
 mod trace;
 
 pub use metrics::Metrics;
-pub use record::{CallKind, CallRecord, CompressionRecord, Outcome};
+pub use record::{CallKind, CallRecord, CompressionRecord, Outcome, hex_digits};
 pub use trace::Trace;

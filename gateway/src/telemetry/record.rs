@@ -96,10 +96,15 @@ pub struct Outcome {
     pub unconfirmed_cost: NanoUsd,
 }
 
+/// Returns what `{:016x}` writes, without the cost of formatting.
+pub fn hex_digits(number: u64) -> [u8; 16] {
+    std::array::from_fn(|at| b"0123456789abcdef"[(number >> (60 - 4 * at)) as usize & 15])
+}
+
 impl CallRecord {
     pub fn new(kind: CallKind, api: &'static str) -> Self {
         Self {
-            id: format!("{:016x}", fastrand::u64(..)),
+            id: hex_digits(fastrand::u64(..)).map(char::from).iter().collect(),
             kind,
             began: Instant::now(),
             request: RequestRecord { api, ..RequestRecord::default() },

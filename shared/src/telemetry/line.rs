@@ -2,6 +2,7 @@
 //! `tracing-subscriber` costs several times as much.
 
 use std::fmt::Debug;
+use std::io::Write;
 use std::time::SystemTime;
 
 use serde::Serialize;
@@ -17,7 +18,7 @@ pub struct JsonLines<F>(pub F);
 impl<S: Subscriber, F: Fn(&[u8]) + 'static> Layer<S> for JsonLines<F> {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut line = Line(Vec::with_capacity(LINE_CAPACITY_BYTES));
-        line.field("timestamp", format_args!("{}", humantime::format_rfc3339_micros(SystemTime::now())));
+        let _ = write!(line.0, r#"{{"timestamp":"{}""#, humantime::format_rfc3339_micros(SystemTime::now()));
         line.field("level", event.metadata().level().as_str());
         event.record(&mut line);
         line.0.extend_from_slice(b"}\n");
@@ -29,8 +30,9 @@ struct Line(Vec<u8>);
 
 impl Line {
     /// Names come from the source code, and need no escaping.
+    #[inline]
     fn field(&mut self, name: &str, value: impl Serialize) {
-        self.0.extend_from_slice(if self.0.is_empty() { b"{\"" } else { b",\"" });
+        self.0.extend_from_slice(b",\"");
         self.0.extend_from_slice(name.as_bytes());
         self.0.extend_from_slice(b"\":");
         // Writing a string or a number to memory cannot fail.

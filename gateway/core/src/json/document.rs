@@ -52,10 +52,33 @@ struct TopLevelField {
     items: Vec<Item>,
 }
 
+/// A Bloom filter of field names. Most of the fields that the gateway looks for are missing from a request.
+#[derive(Clone, Copy, Default)]
+struct NameFilter {
+    seen: u64,
+    seen_twice: u64,
+}
+
+impl NameFilter {
+    #[inline]
+    fn bit(name: &[u8]) -> u64 {
+        let letter = |byte: Option<&u8>| usize::from(byte.copied().unwrap_or(0));
+        1 << ((name.len() * 11 + letter(name.first()) * 5 + letter(name.last())) % 64)
+    }
+
+    /// A name with escapes may stand for any name.
+    fn add(&mut self, quoted: &[u8]) {
+        let bits = if quoted.contains(&b'\\') { u64::MAX } else { Self::bit(&quoted[1..quoted.len() - 1]) };
+        self.seen_twice |= self.seen & bits;
+        self.seen |= bits;
+    }
+}
+
 #[derive(Clone)]
 pub struct Document {
     bytes: Bytes,
     fields: Vec<TopLevelField>,
+    names: NameFilter,
     scope: Fingerprint,
     known_bytes: usize,
 }
@@ -74,13 +97,14 @@ impl Document {
         if scanner.peek() != Some(b'{') {
             return scanner.fail("expected a JSON object");
         }
-        let (mut fields, mut known_bytes) = (Vec::with_capacity(8), 0);
+        let (mut fields, mut names, mut known_bytes) = (Vec::with_capacity(8), NameFilter::default(), 0);
         scanner.each_member(b'}', |scanner| {
             if fields.len() == MAX_FIELDS {
                 return scanner.fail("the object has more than 1,024 fields");
             }
             let name = scanner.name()?;
             check_utf8(&bytes[name.clone()], name.start)?;
+            names.add(&bytes[name.clone()]);
             let list = lists.iter().find(|list| Json(&bytes[name.clone()]).is(list));
             let (is_array, start) = (scanner.peek() == Some(b'['), scanner.at);
             let items = match list {
@@ -96,7 +120,7 @@ impl Document {
             Ok(())
         })?;
         scanner.finish()?;
-        Ok(Self { bytes, fields, scope, known_bytes })
+        Ok(Self { bytes, fields, names, scope, known_bytes })
     }
 
     pub fn bytes(&self) -> &Bytes {
@@ -119,6 +143,7 @@ impl Document {
     }
 
     /// The field's value, null where missing.
+    #[inline]
     pub fn get(&self, name: &str) -> Json<'_> {
         self.named(name).next_back().map_or(Json::NULL, |field| self.at(&field.value))
     }
@@ -138,7 +163,7 @@ impl Document {
     }
 
     pub fn is_repeated(&self, name: &str) -> bool {
-        self.named(name).nth(1).is_some()
+        self.names.seen_twice & NameFilter::bit(name.as_bytes()) != 0 && self.named(name).nth(1).is_some()
     }
 
     /// Returns the first of these lower-case names that a field has in another letter case.
@@ -161,8 +186,11 @@ impl Document {
         self.fields.last().map(|field| field.value.end)
     }
 
+    #[inline]
     fn named(&self, name: &str) -> impl DoubleEndedIterator<Item = &TopLevelField> {
-        self.fields.iter().filter(move |field| self.at(&field.name).is(name))
+        let may_exist = self.names.seen & NameFilter::bit(name.as_bytes()) != 0;
+        let candidates = if may_exist { &self.fields[..] } else { &[] };
+        candidates.iter().filter(move |field| self.at(&field.name).is(name))
     }
 
     fn at(&self, span: &Range<usize>) -> Json<'_> {

@@ -42,8 +42,11 @@ impl Spliced {
     }
 
     pub fn append(&mut self, mut other: Self) {
-        other.flush_tail();
+        if other.tail.len() >= MIN_SHARED_BYTES {
+            other.flush_tail();
+        }
         other.pieces.iter().for_each(|piece| self.share(piece, 0..piece.len()));
+        self.write(&other.tail);
     }
 
     pub fn to_vec(&self) -> Vec<u8> {
@@ -105,7 +108,8 @@ impl<'a> Patch<'a> {
             self.changes.push((span, json.into()));
         } else if let Some(end) = self.document.end_of_fields() {
             let mut field = Spliced::default();
-            field.write(format!(",\"{name}\":").as_bytes());
+            field.tail.reserve(64);
+            [",\"", name, "\":"].iter().for_each(|piece| field.write(piece.as_bytes()));
             field.append(json.into());
             self.changes.push((end..end, field));
         }
@@ -118,6 +122,9 @@ impl<'a> Patch<'a> {
         }
         self.changes.sort_by_key(|(span, _)| span.start);
         let (mut body, mut at) = (Spliced::default(), 0);
+        if source.len() < MIN_SHARED_BYTES {
+            body.tail.reserve(source.len() + 64 * self.changes.len());
+        }
         for (span, json) in self.changes {
             body.share(source, at..span.start);
             body.append(json);

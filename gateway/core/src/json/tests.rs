@@ -86,6 +86,21 @@ fn an_escaped_name_is_the_same_field() {
 }
 
 #[test]
+fn names_that_look_alike_are_told_apart() {
+    let body = document(r#"{"":0,"a1z":1,"a2z":2,"b":3,"b":4}"#, &ItemHints::new(64)).unwrap();
+    let expected = [
+        ("", Some(0), false),
+        ("a1z", Some(1), false),
+        ("a2z", Some(2), false),
+        ("a3z", None, false),
+        ("b", Some(4), true),
+    ];
+    for (name, value, is_repeated) in expected {
+        assert_eq!((body.get(name).as_u64(), body.is_repeated(name)), (value, is_repeated), "{name:?}");
+    }
+}
+
+#[test]
 fn a_long_list_is_read_alike_wherever_it_differs_from_one_seen_before() {
     let hints = ItemHints::new(1024);
     for changed in (0..30).chain(0..30) {

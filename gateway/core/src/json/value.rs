@@ -97,9 +97,13 @@ impl<'a> Json<'a> {
 
     /// A whole number that is not negative, however it is spelled: `400`, `400.0` or `4e2`.
     pub fn as_u64(self) -> Option<u64> {
-        let text = self.source();
-        let spelled_as_float = || text.parse().ok().filter(|n: &f64| *n >= 0.0 && n.fract() == 0.0);
-        text.parse().ok().or_else(|| spelled_as_float().map(|n| n as u64))
+        if !self.is_number() {
+            return None;
+        }
+        let add_digit =
+            |sum: u64, byte: &u8| sum.checked_mul(10)?.checked_add(char::from(*byte).to_digit(10)?.into());
+        let spelled_as_float = || self.source().parse().ok().filter(|n: &f64| *n >= 0.0 && n.fract() == 0.0);
+        self.0.iter().try_fold(0, add_digit).or_else(|| spelled_as_float().map(|n| n as u64))
     }
 
     /// A string's text. A lone surrogate reads as U+FFFD.
@@ -127,8 +131,15 @@ impl<'a> Json<'a> {
     /// Whether this is the string `text`.
     #[inline]
     pub fn is(self, text: &str) -> bool {
+        // The first letter decides most comparisons, so only this part is inlined.
+        self.0
+            .get(1)
+            .is_some_and(|first| *first == b'\\' || text.as_bytes().first().is_none_or(|it| it == first))
+            && self.spells(text)
+    }
+
+    fn spells(self, text: &str) -> bool {
         match self.0 {
-            [b'"', first, _, ..] if *first != b'\\' && text.as_bytes().first() != Some(first) => false,
             [b'"', inner @ .., b'"'] if inner.len() <= text.len() => inner == text.as_bytes(),
             [b'"', inner @ .., b'"'] => inner.contains(&b'\\') && self.text().is_some_and(|own| own == text),
             _ => false,
@@ -136,12 +147,14 @@ impl<'a> Json<'a> {
     }
 
     /// An array's items; none for any other value.
+    #[inline]
     pub fn items(self) -> impl Iterator<Item = Json<'a>> + use<'a> {
         let mut rest = if self.is_array() { &self.0[1..] } else { &[] };
         std::iter::from_fn(move || next_value(&mut rest))
     }
 
     /// An object's names and values, in order; none for any other value.
+    #[inline]
     pub fn fields(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> + use<'a> {
         let mut rest = if self.is_object() { &self.0[1..] } else { &[] };
         std::iter::from_fn(move || Some((next_value(&mut rest)?, next_value(&mut rest)?)))
@@ -150,6 +163,9 @@ impl<'a> Json<'a> {
     /// The named fields, null where missing. Of a repeated name the last counts, as at providers.
     pub fn pick<const N: usize>(self, names: [&str; N]) -> [Json<'a>; N] {
         let mut found = [Self::NULL; N];
+        if !self.is_object() {
+            return found;
+        }
         for (name, value) in self.fields() {
             if let Some(index) = names.iter().position(|wanted| name.is(wanted)) {
                 found[index] = value;

@@ -91,8 +91,10 @@ impl References {
         let mut references = Self::default();
         for (name, value, items) in document.fields() {
             let Some(place) = shape.place(&field_name(name)) else { continue };
-            if items.is_empty() || document.bytes().len() <= MAX_UNCACHED_BYTES {
+            if items.is_empty() {
                 references.read_value(value, place, 1);
+            } else if document.bytes().len() <= MAX_UNCACHED_BYTES {
+                items.iter().for_each(|item| references.read_value(document.item(item), place, 2));
             } else {
                 references.read_items(document, items, place, scanned);
             }
@@ -145,7 +147,7 @@ impl References {
             name.split(['[', ']', '.']).filter(|step| !step.bytes().all(|it| it.is_ascii_digit()));
         let place = steps.try_fold(Place::Within(shape), |place, step| match place {
             Place::Within(shape) | Place::WithinTyped(shape) | Place::IdOrWithin(_, shape) => {
-                shape.place(step)
+                shape.place(step.as_bytes())
             }
             _ => None,
         });
@@ -260,7 +262,7 @@ impl References {
                 }
             }
             Place::EvalSource
-                if ["stored_completions", "responses"].iter().any(|it| is_same_name(text, it)) =>
+                if ["stored_completions", "responses"].iter().any(|it| is_same_name(text.as_bytes(), it)) =>
             {
                 self.fail(
                     "an eval may not read stored completions or responses, which hold other keys' calls too",
@@ -296,8 +298,13 @@ pub fn is_built_in_skill(id: &str) -> bool {
 }
 
 /// Returns a field's name without its escapes, for [`is_same_name`].
-pub(super) fn field_name(name: Json<'_>) -> Cow<'_, str> {
-    fold(name.text().unwrap_or_default())
+pub(super) fn field_name(name: Json<'_>) -> Cow<'_, [u8]> {
+    match name.raw() {
+        [b'"', plain @ .., b'"'] if plain.iter().all(|byte| byte.is_ascii() && *byte != b'\\') => {
+            plain.into()
+        }
+        _ => fold(name.text().unwrap_or_default()).into_owned().into_bytes().into(),
+    }
 }
 
 /// Servers written in Go take a long s for an `s`, and the Kelvin sign for a `k`.
@@ -306,7 +313,7 @@ fn fold(name: Cow<'_, str>) -> Cow<'_, str> {
 }
 
 /// Ignores letter case and underscores, so that `fileId` is `file_id`.
-pub(super) fn is_same_name(given: &str, known: &str) -> bool {
-    let is_letter = |byte: &u8| *byte != b'_';
-    given.bytes().filter(is_letter).map(|byte| byte.to_ascii_lowercase()).eq(known.bytes().filter(is_letter))
+pub(super) fn is_same_name(given: &[u8], known: &str) -> bool {
+    let letters = given.iter().filter(|byte| **byte != b'_').map(u8::to_ascii_lowercase);
+    letters.eq(known.bytes().filter(|byte| *byte != b'_'))
 }

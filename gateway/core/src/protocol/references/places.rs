@@ -38,8 +38,10 @@ impl IdLayout {
         Self { fields, base: None }
     }
 
-    pub(super) fn place(&self, name: &str) -> Option<Place> {
-        let own = self.fields.iter().find(|(known, _)| *known == "*" || is_same_name(name, known));
+    pub(super) fn place(&self, name: &[u8]) -> Option<Place> {
+        let initial = name.iter().find(|byte| **byte != b'_').map(u8::to_ascii_lowercase);
+        let is_named = |known: &str| known.bytes().next() == initial && is_same_name(name, known);
+        let own = self.fields.iter().find(|(known, _)| *known == "*" || is_named(known));
         own.map(|(_, place)| *place).or_else(|| self.base?.place(name))
     }
 }
