@@ -145,12 +145,12 @@ impl Document {
     /// The field's value, null where missing.
     #[inline]
     pub fn get(&self, name: &str) -> Json<'_> {
-        self.named(name).next_back().map_or(Json::NULL, |field| self.at(&field.value))
+        self.last_named(name).map_or(Json::NULL, |field| self.at(&field.value))
     }
 
     /// The items of a field that was named to [`Document::parse`].
     pub fn items(&self, name: &str) -> &[Item] {
-        self.named(name).next_back().map_or(&[], |field| &field.items)
+        self.last_named(name).map_or(&[], |field| &field.items)
     }
 
     pub fn item(&self, item: &Item) -> Json<'_> {
@@ -162,6 +162,7 @@ impl Document {
         self.fields.iter().map(|field| (self.at(&field.name), self.at(&field.value), &field.items[..]))
     }
 
+    #[inline]
     pub fn is_repeated(&self, name: &str) -> bool {
         self.names.seen_twice & NameFilter::bit(name.as_bytes()) != 0 && self.named(name).nth(1).is_some()
     }
@@ -178,7 +179,7 @@ impl Document {
     }
 
     pub(super) fn span_of(&self, name: &str) -> Option<Range<usize>> {
-        self.named(name).next_back().map(|field| field.value.clone())
+        self.last_named(name).map(|field| field.value.clone())
     }
 
     /// Where the last field ends.
@@ -186,11 +187,19 @@ impl Document {
         self.fields.last().map(|field| field.value.end)
     }
 
+    /// Inlined, so that the filter's bit for a constant name is worked out when compiling.
     #[inline]
+    fn last_named(&self, name: &str) -> Option<&TopLevelField> {
+        if self.names.seen & NameFilter::bit(name.as_bytes()) == 0 { None } else { self.search(name) }
+    }
+
+    #[inline(never)]
+    fn search(&self, name: &str) -> Option<&TopLevelField> {
+        self.named(name).next_back()
+    }
+
     fn named(&self, name: &str) -> impl DoubleEndedIterator<Item = &TopLevelField> {
-        let may_exist = self.names.seen & NameFilter::bit(name.as_bytes()) != 0;
-        let candidates = if may_exist { &self.fields[..] } else { &[] };
-        candidates.iter().filter(move |field| self.at(&field.name).is(name))
+        self.fields.iter().filter(move |field| self.at(&field.name).is(name))
     }
 
     fn at(&self, span: &Range<usize>) -> Json<'_> {

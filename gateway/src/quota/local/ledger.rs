@@ -64,12 +64,15 @@ impl Ledger {
             if let Some((account, task)) = task.as_mut().zip(claim.task.as_ref()) {
                 account.lower_limits(task.budget);
             }
-            let of_key = record.account.rooms(BudgetScope::Key, &key.budget, now.wall);
-            let of_team =
-                team.as_mut().map(|(team, account)| account.rooms(BudgetScope::Team, &team.budget, now.wall));
-            let of_task = task.as_deref().map(|task| task.rooms(claim.key_task_caps()));
-            let rooms = of_key.chain(of_team.into_iter().flatten()).chain(of_task.into_iter().flatten());
-            let allowance = claim.allowance(rooms)?;
+            let mut rooms = Vec::with_capacity(4);
+            rooms.extend(record.account.rooms(BudgetScope::Key, &key.budget, now.wall));
+            if let Some((team, account)) = &mut team {
+                rooms.extend(account.rooms(BudgetScope::Team, &team.budget, now.wall));
+            }
+            if let Some(task) = &task {
+                rooms.extend(task.rooms(claim.key_task_caps()));
+            }
+            let allowance = claim.allowance(rooms.into_iter())?;
             record.rates.check(key, rate_taken, claim.is_retry, now.monotonic)?;
             let mut grant = Grant { allowance, rate_taken, at: now.wall.as_second(), lease: None };
             let Some(record_call) = record_call else { return Ok(grant) };

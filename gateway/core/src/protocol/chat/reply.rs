@@ -1,5 +1,9 @@
 //! Decodes a chat completion, whole or chunk by chunk.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
 use crate::json::Json;
 use crate::protocol::openai;
 use crate::protocol::reply::{
@@ -33,8 +37,12 @@ impl ReplyDecoder for ChatDecoder {
             out.emit(ReplyEvent::Start { id, model });
         }
         let usage = openai::usage(report.present().unwrap_or_else(|| groq.get("usage")));
-        let mut has_choices = false;
-        for choice in choices.items() {
+        let is_metered = out.is_metering && out.is_whole && usage.is_some() && has_only_good_choices(choices);
+        if is_metered && !has_failed {
+            out.emit(ReplyEvent::Stop(StopReason::EndTurn));
+        }
+        let mut has_choices = is_metered;
+        for choice in if is_metered { Json::NULL } else { choices }.items() {
             let [index, delta, message, finish, text] =
                 choice.pick(["index", "delta", "message", "finish_reason", "text"]);
             has_choices = true;
@@ -121,6 +129,12 @@ impl ChatDecoder {
         };
         out.delta(kind, arguments.present().unwrap_or(input));
     }
+}
+
+/// A quick test, which spares the meter reading the choices of a whole reply that reports its usage.
+fn has_only_good_choices(choices: Json<'_>) -> bool {
+    static ERROR: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(r#""error""#));
+    choices.raw().starts_with(b"[{") && ERROR.find(choices.raw()).is_none()
 }
 
 fn stop(finish_reason: Json<'_>, out: &mut EventSink<'_>) {

@@ -231,6 +231,7 @@ impl References {
             _ if value.is_array() => value.items().for_each(|item| self.read_value(item, place, depth + 1)),
             Place::WithinTyped(_)
                 if !value.fields().any(|(name, _)| is_same_name(&field_name(name), "type")) => {}
+            Place::Within(_) if !value.is_object() => {}
             Place::Within(shape) | Place::WithinTyped(shape) => self.read_object(value, shape, depth),
             Place::IdOrWithin(_, shape) if value.is_object() => self.read_object(value, shape, depth),
             _ => self.read_text(&value.text().unwrap_or_default(), place),
