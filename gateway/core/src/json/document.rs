@@ -5,16 +5,15 @@
 
 use std::ops::Range;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use quick_cache::sync::Cache;
 
 use super::Json;
-use super::scan::{JsonError, Scanner, check_utf8};
+use super::scan::{JsonError, Scanner, check_utf8, without_byte_order_mark};
 use crate::fingerprint::Fingerprint;
 
 const MAX_FIELDS: usize = 1024;
 const MAX_ITEMS: usize = 100_000;
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// Each look-up in a large cache waits for memory, so what is known of this many items in a row is also kept together.
 pub const RUN_ITEMS: usize = 8;
@@ -86,13 +85,12 @@ pub struct Document {
 impl Document {
     /// Checks that `bytes` is a JSON object, and indexes the items of the fields named in `lists`.
     pub fn parse(
-        bytes: Bytes,
+        mut bytes: Bytes,
         lists: &[&str],
         scope: Fingerprint,
         hints: &ItemHints,
     ) -> Result<Self, JsonError> {
-        let bytes =
-            if bytes.starts_with(BYTE_ORDER_MARK) { bytes.slice(BYTE_ORDER_MARK.len()..) } else { bytes };
+        bytes.advance(bytes.len() - without_byte_order_mark(&bytes).len());
         let mut scanner = Scanner::new(&bytes);
         if scanner.peek() != Some(b'{') {
             return scanner.fail("expected a JSON object");

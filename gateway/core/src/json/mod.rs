@@ -8,7 +8,7 @@ mod value;
 mod write;
 
 pub use document::{Document, Item, ItemHints, RUN_ITEMS};
-pub use scan::JsonError;
+pub use scan::{JsonError, without_byte_order_mark};
 pub use splice::{Patch, Spliced};
 pub use stencil::Stencil;
 pub use value::{Json, unescape};

@@ -189,3 +189,7 @@ pub(super) fn check_utf8(bytes: &[u8], offset: usize) -> Result<(), JsonError> {
         Err(error) => Err(JsonError { at: offset + error.valid_up_to(), cause: "the text is not UTF-8" }),
     }
 }
+
+pub fn without_byte_order_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text)
+}

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::io::BufRead;
 
 use jiff::Timestamp;
+use orkas_gateway_core::json::without_byte_order_mark;
 use orkas_shared::tokens::Tokens;
 use serde_json::value::RawValue;
 
 use super::LogError;
-
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// Takes a value and the line on which it starts.
 type Visitor<'v> = &'v mut dyn FnMut(Result<(usize, &str), LogError>);
@@ -24,9 +23,7 @@ pub fn read(mut input: impl BufRead, each: Visitor<'_>) {
             Ok(_) => {}
             Err(error) => return each(Err(LogError { line, cause: error.to_string() })),
         }
-        if bytes.starts_with(BYTE_ORDER_MARK) {
-            bytes.drain(..BYTE_ORDER_MARK.len());
-        }
+        bytes.drain(..bytes.len() - without_byte_order_mark(&bytes).len());
         if bytes.trim_ascii().is_empty() {
             continue;
         }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::{Method, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
+use orkas_gateway_core::json::without_byte_order_mark;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -80,7 +81,7 @@ async fn read<T: DeserializeOwned>(body: Incoming) -> Result<T, AdminError> {
         )));
     };
     let body = body.to_bytes();
-    let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
+    let text = without_byte_order_mark(&body).trim_ascii();
     serde_json::from_slice(if text.is_empty() { b"{}" } else { text })
         .map_err(|error| AdminError::invalid(format!("the body is not valid: {error}")))
 }

@@ -93,7 +93,7 @@ impl BatchScanner {
 
     fn read_line(&mut self, line: &[u8]) {
         self.lines += 1;
-        let line = without_byte_order_mark(line).trim_ascii();
+        let line = json::without_byte_order_mark(line).trim_ascii();
         if line.is_empty() || self.has_failed() {
             return;
         }
@@ -129,10 +129,6 @@ fn is_plain_text(line: &[u8]) -> bool {
     !text.contains(['{', '\0'])
         && !text.contains("-encoding")
         && !text.replace("charset=utf-8", "").contains("charset")
-}
-
-pub fn without_byte_order_mark(text: &[u8]) -> &[u8] {
-    text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text)
 }
 
 /// Returns the model's reply in a line of a batch's results, and what the provider may keep it as.

@@ -15,10 +15,10 @@ use memchr::memmem::Finder;
 use quick_cache::sync::Cache;
 
 use super::object::ObjectKind;
-use super::passthrough::{batch, form};
+use super::passthrough::form;
 use crate::error::{ErrorKind, GatewayError};
 use crate::fingerprint::Fingerprint;
-use crate::json::{Document, Item, Json};
+use crate::json::{Document, Item, Json, without_byte_order_mark};
 use places::{IdLayout, Place};
 
 const MAX_REFERENCES: usize = 50_000;
@@ -134,7 +134,7 @@ impl References {
                 let invalid = |error| {
                     ErrorKind::InvalidRequest.error(format!("the body is not a valid request: {error}"))
                 };
-                self.read(Json::parse(batch::without_byte_order_mark(body)).map_err(invalid)?, shape);
+                self.read(Json::parse(without_byte_order_mark(body)).map_err(invalid)?, shape);
             }
         }
         Ok(())
@@ -231,7 +231,6 @@ impl References {
             _ if value.is_array() => value.items().for_each(|item| self.read_value(item, place, depth + 1)),
             Place::WithinTyped(_)
                 if !value.fields().any(|(name, _)| is_same_name(&field_name(name), "type")) => {}
-            Place::Within(_) if !value.is_object() => {}
             Place::Within(shape) | Place::WithinTyped(shape) => self.read_object(value, shape, depth),
             Place::IdOrWithin(_, shape) if value.is_object() => self.read_object(value, shape, depth),
             _ => self.read_text(&value.text().unwrap_or_default(), place),
